@@ -1,0 +1,1 @@
+"""Measures agentd beside its peers. Run `python -m benchmarks` from the repository root."""

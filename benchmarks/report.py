@@ -1,0 +1,47 @@
+"""Results as Markdown, with the versions and hardware that produced them."""
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from benchmarks.contestants import AGENTD, REPORTED_PACKAGES, Contestant
+from benchmarks.measure import Result
+
+
+def table(results: Sequence[Result]) -> str:
+    header = ["| Figure (median) | agentd | Peers | Ratio to best peer | Target | Result |"]
+    return "\n".join([*header, "|---|--:|---|--:|--:|---|", *map(_row, results)])
+
+
+def conditions(contestants: Sequence[Contestant]) -> str:
+    lines = [f"- {_hardware()}; {platform.system()}; Python {platform.python_version()}"]
+    for contestant in contestants:
+        versions = contestant.versions()
+        if packages := [f"{name} {versions[name]}" for name in REPORTED_PACKAGES if name in versions]:
+            lines.append(f"- {', '.join(packages)}")
+    return "\n".join(lines)
+
+
+def _row(result: Result) -> str:
+    figure = result.figure
+    shown = {who: f"{median:,.{0 if median >= 100 else 1}f}" for who, median in result.medians.items()}
+    cells = [
+        f"{figure.title} ({figure.unit})",
+        shown.get(AGENTD, "-"),
+        ", ".join(f"{peer.name} {shown[peer]}" for peer in figure.peers),
+        "-" if result.ratio is None else f"{result.ratio:.2f}x",
+        f"<= {figure.target:g}x",
+        "-" if result.ratio is None else "**missed**" if result.missed else "met",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def _hardware() -> str:
+    model = re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    cores = len(os.sched_getaffinity(0))
+    memory = psutil.virtual_memory().total / 2**30
+    return f"{model[1] if model else platform.machine()}, {cores} cores, {memory:.0f} GiB"
