@@ -1,13 +1,18 @@
-"""The HTTP under both stubs: JSON posted to one path on loopback, over kept-alive connections."""
+"""The HTTP under both stubs: JSON posted to one path on loopback, over kept-alive connections.
+
+Time spent here is added to every contestant's turn, and pulls each ratio towards 1. That is why this avoids
+`http.server` and `json.loads`, which together took a millisecond a turn.
+"""
 
 import contextlib
-import json
 import threading
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 from typing import Any, Self
+
+from pydantic_core import from_json
 
 Json = dict[str, Any]
 
@@ -37,7 +42,7 @@ class Stub(ABC):
 
     def __enter__(self) -> Self:
         self._server = _Server(self)
-        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        self.origin = f"http://127.0.0.1:{self._server.server_address[1]}"
         threading.Thread(target=self._server.serve_forever, kwargs={"poll_interval": 0.1}).start()
         return self
 
@@ -46,27 +51,32 @@ class Stub(ABC):
         self._server.server_close()
 
 
-class _Server(ThreadingHTTPServer):
+class _Server(ThreadingTCPServer):
+    daemon_threads = True
+
     def __init__(self, stub: Stub) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.stub = stub
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(StreamRequestHandler):
     server: _Server
-    protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True  # With delayed ACKs, it can add 40 ms to a reply.
 
     def handle(self) -> None:
+        stub = self.server.stub
         with contextlib.suppress(ConnectionError):  # Contestants exit, or are killed, with connections open.
-            super().handle()
+            while request_line := self.rfile.readline():
+                body = self._read_body()
+                if not request_line.startswith(f"POST {stub.path} ".encode()):
+                    self.wfile.write(Reply(status=HTTPStatus.NOT_FOUND).encode())
+                elif reply := stub.respond(from_json(body)):
+                    self.wfile.write(reply.encode())
 
-    def do_POST(self) -> None:
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.path != self.server.stub.path:
-            self.send_error(HTTPStatus.NOT_FOUND)
-        elif reply := self.server.stub.respond(json.loads(body)):
-            self.wfile.write(reply.encode())
-
-    def log_request(self, *_: object) -> None:
-        """Log only errors."""
+    def _read_body(self) -> bytes:
+        length = 0
+        while header := self.rfile.readline().strip():
+            name, _, value = header.partition(b":")
+            if name.lower() == b"content-length":
+                length = int(value)
+        return self.rfile.read(length)
