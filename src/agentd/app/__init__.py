@@ -1,0 +1,1 @@
+"""Assembly: the whole settings model, and the ways to start a supervisor on it."""

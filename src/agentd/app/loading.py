@@ -1,0 +1,156 @@
+"""From files, variables and flags to checked settings. Later layers win, key by key."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentd.app.settings import Settings, cross_check
+from agentd.base.errors import ConfigError, suggest
+from agentd.base.redaction import Redactor
+from agentd.base.values import Json
+from agentd.config.document import read_document
+from agentd.config.dotenv import read_dotenv
+from agentd.config.origin import Origin, Table, Text, origin_of, sourced
+from agentd.config.paths import misspelt_variables, settings_of
+from agentd.config.secrets import Vault
+from agentd.config.validation import problem_at, validate
+from agentd.tools.desktop import read_servers
+
+SETTINGS = {setting.dotted: setting for setting in settings_of(Settings)}
+VARIABLES = {
+    "INSTRUCTION": SETTINGS["agent.instruction"],
+    "AGENTD_INTELLIGENCE": SETTINGS["intelligence.endpoints"],
+    **{setting.variable: setting for setting in SETTINGS.values()},
+}
+_ALTERNATIVES = {"agent": {"instruction"}, "intelligence": {"token", "token_file"}}
+"""Keys that say one thing between them, so that a layer which gives any replaces them all."""
+
+
+@dataclass
+class Sources:
+    """What the caller was given. `overrides` is the top layer, and the `mcp_` lists add servers."""
+
+    files: Sequence[Path] = ()
+    env_files: Sequence[Path] = ()
+    overrides: Table = field(default_factory=Table)
+    mcp_files: Sequence[Path] = ()
+    mcp_servers: list[Table] = field(default_factory=list)
+    mcp_tags: Sequence[str] = ()
+    problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self.problems += error.problems
+
+    def add_server(self, flag: str, value: str) -> None:
+        """From `--mcp name=URL` or `--mcp-command 'name=PROGRAM ARG...'`."""
+        origin, is_url = Origin(flag), flag == "--mcp"
+        name, _, target = value.partition("=")
+        try:
+            words = [target] if is_url else shlex.split(target)
+        except ValueError as error:
+            raise ConfigError(origin.problem(f"{name}: {error}.")) from None
+        if not any(words) or "://" in name:
+            raise ConfigError(origin.problem(f"write it as NAME={'URL' if is_url else 'PROGRAM ARG...'}"))
+        how = {"endpoint": target} if is_url else {"command": words[0], "args": words[1:]}
+        self.mcp_servers.append(sourced({"name": name, **how}, origin))
+
+
+@dataclass(frozen=True)
+class Loaded:
+    settings: Settings
+    redactor: Redactor
+    name: str
+    dotenv: Mapping[str, str]
+    """Variables from `--env` files, which the real environment did not set."""
+
+
+def load(sources: Sources) -> Loaded:
+    """Raises `ConfigError` with every problem that it can find. It changes nothing."""
+    dotenv: dict[str, Text] = {}
+    for path in sources.env_files:
+        with sources.collecting():
+            dotenv |= {name: value for name, value in read_dotenv(path).items() if name not in os.environ}
+    environ = dotenv | {name: Text(value) for name, value in os.environ.items()}
+    raw = _merge(sources, environ)
+    unread = bool(sources.problems)  # Then whatever seems to be missing may just be in what was not read.
+
+    problems, vault = sources.problems, Vault(environ)
+    settings, broken = validate(Settings, raw, vault, problems)
+    if not unread:
+        problems += (problem_at(raw, *problem) for problem in cross_check(settings, broken))
+    secrets = {name for name, _ in vault.found}
+    problems += (problem for name, problem in misspelt_variables(environ, VARIABLES) if name not in secrets)
+    redactor = Redactor(vault.found)
+    if problems:
+        raise ConfigError(*redactor.mask(list(dict.fromkeys(problems))))
+    return Loaded(settings, redactor, settings.agent.name or _default_name(sources.files), dotenv)
+
+
+def _merge(sources: Sources, environ: Mapping[str, Text]) -> Table:
+    raw = Table()
+    for path in sources.files:
+        with sources.collecting():
+            _lay_over(raw, read_document(path))
+    variables = Table()
+    for name, setting in VARIABLES.items():
+        if value := environ.get(name):
+            origin = origin_of(value) if origin_of(value).source else Origin(name)
+            with sources.collecting():
+                variables.put_path(setting.keys, setting.read(value, origin), origin)
+    _lay_over(raw, variables)
+    _lay_over(raw, sources.overrides)
+    _add_servers(raw, sources, environ)
+    return raw
+
+
+def _lay_over(raw: Table, layer: Table) -> None:
+    for section, keys in _ALTERNATIVES.items():
+        earlier, later = raw.get(section), layer.get(section)
+        if isinstance(earlier, Table) and isinstance(later, Table) and keys & later.keys():
+            for key in keys:
+                earlier.pop(key, None)
+    raw.merge(layer)
+
+
+def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> None:
+    if not isinstance(raw.get("mcp"), Table | None):
+        return  # Validation will say so.
+    declared: Json = raw.get_path(("mcp", "servers")) or []
+    servers = [*declared] if isinstance(declared, list) else [declared]
+    for path in sources.mcp_files:
+        with sources.collecting():
+            servers += read_servers(path, environ)
+    servers += sources.mcp_servers
+    if sources.mcp_files or sources.mcp_servers:
+        raw.put_path(("mcp", "servers"), servers, Origin())
+    by_name = {str(server.get("name")): server for server in servers if isinstance(server, Table)}
+    for value in sources.mcp_tags:
+        name, _, listed = value.partition("=")
+        origin = Origin("--mcp-tags")
+        if not listed:
+            sources.problems.append(origin.problem("write it as NAME=TAG,TAG"))
+        elif name not in by_name:
+            sources.problems.append(origin.problem(f"no server is named {name!r}. {suggest(name, by_name)}"))
+        else:
+            tags = [Text(tag.strip(), origin) for tag in listed.split(",")]
+            earlier = by_name[name].get_path(("tags", "*")) or []
+            by_name[name].put_path(
+                ("tags", "*"), (earlier if isinstance(earlier, list) else [earlier]) + tags, origin
+            )
+
+
+def _default_name(files: Sequence[Path]) -> str:
+    if not files:
+        return "default"
+    path = files[0].absolute()
+    stem = re.sub(r"[^\w-]+", "-", path.stem)[:64]
+    return f"{stem}-{hashlib.sha256(os.fsencode(os.path.normpath(path))).hexdigest()[:8]}"

@@ -1,0 +1,39 @@
+"""How a run or the process can end, and the exit code for each."""
+
+from typing import Literal
+
+Status = Literal[
+    "completed",
+    "drained",
+    "failed",
+    "invalid_config",
+    "partial",
+    "loop_detected",
+    "stalled",
+    "interrupted",
+    "intelligence_unavailable",
+    "refused",
+    "mcp_unavailable",
+    "exhausted_steps",
+    "exhausted_tokens",
+    "deadline",
+    "killed",
+]
+
+EXIT_CODES: dict[Status, int] = {
+    "completed": 0,
+    "drained": 0,
+    "failed": 1,
+    "invalid_config": 2,
+    "partial": 3,
+    "loop_detected": 3,
+    "stalled": 3,
+    "interrupted": 3,
+    "intelligence_unavailable": 4,
+    "refused": 5,
+    "mcp_unavailable": 6,
+    "exhausted_steps": 7,
+    "exhausted_tokens": 7,
+    "deadline": 7,
+    "killed": 124,
+}

@@ -1,0 +1,60 @@
+"""`agentd demo`: the report-to-summary job, run by the very command that it prints."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from agentd.app import demo
+from agentd.base.text import printable
+from agentd.testing import ScriptedModel
+
+_ENDPOINT_VARIABLES = ("AGENTD_INTELLIGENCE", "AGENTD_INTELLIGENCE_ENDPOINTS")
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--intelligence", metavar="URL", help="Your model endpoint. Or set AGENTD_INTELLIGENCE.")
+@click.option("--model", metavar="NAME", help="The model to ask for.")
+def command(intelligence: str | None, model: str | None) -> int:
+    """Run a small job in a scratch folder: read a report, and write its summary.
+
+    With no endpoint, a script stands in for the model. A key is read from AGENTD_INTELLIGENCE_TOKEN.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="agentd-demo-"))
+    flags = demo.prepare(folder)
+    with ExitStack() as stack:
+        if not intelligence and not any(map(os.environ.get, _ENDPOINT_VARIABLES)):
+            intelligence = stack.enter_context(ScriptedModel(demo.SCRIPT)).url
+            _say(
+                "No model endpoint is configured, so a scripted one stands in: no real model is called.\n"
+                "The supervisor, the worker and the MCP server are real. To use your own model:\n"
+                "  agentd demo --intelligence https://HOST/v1 --model NAME\n"
+            )
+        for flag, value in (("--intelligence", intelligence), ("--model", model)):
+            flags += [flag, value] if value else []
+        pairs = (shlex.join(flags[at : at + 2]) for at in range(0, len(flags), 2))
+        _say("$ agentd " + " \\\n    ".join(pairs) + "\n")
+        code = _run(flags)
+    summary = folder / "summary.md"
+    if summary.exists():
+        _say(f"\n{summary}:\n{summary.read_text(encoding='utf-8').rstrip()}")
+    elif code == 0:
+        raise click.ClickException("the model said that it was done, but wrote no summary.md")
+    return code
+
+
+def _run(flags: list[str]) -> int:
+    with subprocess.Popen([sys.executable, "-P", "-m", "agentd", *flags]) as job:
+        try:
+            return job.wait()
+        finally:
+            job.terminate()
+
+
+def _say(text: str) -> None:
+    click.echo(printable(text), err=True)

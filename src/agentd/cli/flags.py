@@ -1,0 +1,116 @@
+"""The flags that give settings: a short one for the common few, and its own path for each."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from agentd.app.loading import SETTINGS, Sources
+from agentd.base.errors import ConfigError
+from agentd.config.origin import Origin, Table, Text
+
+
+class Short(NamedTuple):
+    path: str
+    metavar: str | None
+    help: str
+
+
+SHORT_FLAGS = {
+    "--instruction": Short("agent.instruction", "TEXT", "The task: text, a file, a URI, or - for stdin."),
+    "--intelligence": Short("intelligence.endpoints", "URL", "Model endpoint. Commas give a failover order."),
+    "--model": Short("intelligence.model", "NAME", "The model to ask for."),
+    "--intelligence-token": Short(
+        "intelligence.token", "TOKEN", "Its key. Prefer AGENTD_INTELLIGENCE_TOKEN."
+    ),
+    "--intelligence-token-file": Short("intelligence.token_file", "FILE", "A file that holds its key."),
+    "--read-only": Short("agent.tools.read_only", None, "Allow only read-only tools."),
+    "--allow-trifecta": Short("security.allow_trifecta", None, "Let one agent hold all three tags."),
+    "--max-steps": Short("limits.run.steps", "N", "Model calls in a run (500)."),
+    "--max-tokens": Short("limits.run.tokens", "N", "Tokens in a run (2000000)."),
+    "--deadline": Short("limits.run.deadline", "TIME", "Time that a run may execute (1h)."),
+    "--drain-timeout": Short("lifecycle.drain_timeout", "TIME", "Time to finish after SIGTERM (25s)."),
+    "--run-id": Short("lifecycle.run_id", "ID", "The run's id."),
+    "--tls-ca": Short("security.tls_ca", "FILE", "More certificates to trust."),
+    "--log-level": Short("observability.log_level", "LEVEL", "debug, info, warn or error."),
+    "--log-format": Short("observability.log_format", "FORMAT", "auto, json or text."),
+    "--log-content": Short("observability.log_content", None, "Log content, and not only sizes."),
+}
+_PATHS = {flag: short.path for flag, short in SHORT_FLAGS.items()} | {f"--{path}": path for path in SETTINGS}
+
+_FILE = click.Path(path_type=Path, readable=False)
+CONFIG = click.Option(
+    ["-c", "--config"],
+    type=_FILE,
+    multiple=True,
+    metavar="FILE",
+    help="YAML or JSON settings. Later files win.",
+)
+ENV = click.Option(
+    ["--env"], type=_FILE, multiple=True, metavar="FILE", help="Read variables from a dotenv file."
+)
+SERVERS = [
+    click.Option(["--mcp"], multiple=True, metavar="NAME=URL", help="Add an MCP server."),
+    click.Option(
+        ["--mcp-command"], multiple=True, metavar="'NAME=CMD ...'", help="Add one that speaks stdio."
+    ),
+    click.Option(
+        ["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."
+    ),
+    click.Option(
+        ["--mcp-tags"], multiple=True, metavar="NAME=TAG,...", help="untrusted_input, sensitive, egress."
+    ),
+]
+INSTRUCTION_FILE = click.Option(
+    ["--instruction.file", "instruction_file"], metavar="FILE", help="Read the task from a file."
+)
+
+
+def option(flag: str) -> click.Option:
+    short = SHORT_FLAGS.get(flag)
+    return click.Option(
+        [flag, _parameter(flag)],
+        is_flag=SETTINGS[_PATHS[flag]].shape is bool,
+        metavar=short and short.metavar,
+        help=short and short.help,
+        hidden=short is None,
+    )
+
+
+def all_options() -> list[click.Parameter]:
+    first, *rest = map(option, _PATHS)
+    return [first, INSTRUCTION_FILE, *rest[:4], *SERVERS, CONFIG, ENV, *rest[4:]]
+
+
+def sources_from(values: Mapping[str, Any]) -> Sources:
+    sources = Sources(
+        files=values.get("config", ()),
+        env_files=values.get("env", ()),
+        mcp_files=values.get("mcp_config", ()),
+        mcp_tags=values.get("mcp_tags", ()),
+    )
+    for flag in ("--mcp", "--mcp-command"):
+        for value in values.get(flag[2:].replace("-", "_"), ()):
+            with sources.collecting():
+                sources.add_server(flag, value)
+    for flag, path in _PATHS.items():
+        if (value := values.get(_parameter(flag))) not in (None, False):
+            with sources.collecting():
+                setting, origin = SETTINGS[path], Origin(flag)
+                _override(sources.overrides, path, value is True or setting.read(value, origin), origin)
+    if (file := values.get("instruction_file")) is not None:
+        with sources.collecting():
+            origin = Origin("--instruction.file")
+            _override(sources.overrides, "agent.instruction", {"file": Text(file, origin)}, origin)
+    return sources
+
+
+def _override(overrides: Table, path: str, value: object, origin: Origin) -> None:
+    if overrides.get_path(path.split(".")) is not None:
+        raise ConfigError(origin.problem(f"another flag has already set {path}."))
+    overrides.put_path(path.split("."), value, origin)
+
+
+def _parameter(flag: str) -> str:
+    return "set" + flag.replace("-", "_").replace(".", "__")

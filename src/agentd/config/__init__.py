@@ -1,0 +1,1 @@
+"""Reading layered settings and secrets. Each package declares its own."""

@@ -1,0 +1,33 @@
+"""Reading the text files that users write."""
+
+import io
+from pathlib import Path
+from typing import BinaryIO
+
+from agentd.base.errors import ConfigError
+from agentd.base.units import show_size
+
+MAX_FILE = 10 * 2**20
+
+
+def read_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return read_stream(file, str(path))
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def read_stream(stream: BinaryIO, name: str) -> str:
+    """UTF-8 text, without its byte-order mark and with every line ending as a newline."""
+    data = stream.read(MAX_FILE + 1)
+    if len(data) > MAX_FILE:
+        raise ConfigError(f"{name}: is over the limit of {show_size(MAX_FILE)}.")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{name}:{line}: is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise ConfigError(f"{name}: holds NUL bytes, as UTF-16 and binary files do. Save it as UTF-8.")
+    return text

@@ -1,0 +1,145 @@
+"""Secrets in settings: `{{secret:NAME}}` and `{{secret-file:PATH}}`, and where a literal one is allowed."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+
+from agentd.base.urls import check_url
+from agentd.base.values import Json
+from agentd.config.fields import parsed, resolve_path, text_of, word_of
+from agentd.config.files import read_file
+from agentd.config.origin import Origin, Text, origin_of
+
+REFERENCE = re.compile(r"\{\{\s*(secret|secret-file):\s*([^{}]*[^{}\s])\s*\}\}")
+_CREDENTIAL_NAME = re.compile(
+    r"(token|secret|password|passwd|key|auth|authorization|cookie|(^|[-_])(pat|pass|pwd|dsn))$", re.IGNORECASE
+)
+_URL_CREDENTIAL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
+
+
+@dataclass(frozen=True)
+class Secret:
+    """Text that may hold a secret, and so never prints."""
+
+    value: str
+
+    def __repr__(self) -> str:
+        return "***"
+
+
+@dataclass
+class Vault:
+    """Resolves references while settings are validated, and collects every secret for the redactor."""
+
+    environ: Mapping[str, str]
+    found: set[tuple[str, str]] = field(default_factory=set)
+
+    def expand(self, text: str) -> str:
+        if "{{secret" in REFERENCE.sub("", text):
+            raise ValueError("has a broken reference. Write {{secret:NAME}} or {{secret-file:PATH}}.")
+        return REFERENCE.sub(lambda match: self._resolve(match[1], match[2], origin_of(text)), text)
+
+    def read(self, path: Path) -> str:
+        if not (value := read_file(path).strip()):
+            raise ValueError(f"{path} is empty.")
+        self.found.add((path.name, value))
+        return value
+
+    def credential(self, name: str, text: str) -> str:
+        """The value of a setting that is known to be a credential."""
+        if "{{secret" in text or not text:
+            return self.expand(text)
+        if not origin_of(text).literal_secrets:
+            raise ValueError(
+                f"{name} is a literal secret. Write {{{{secret:NAME}}}} or {{{{secret-file:PATH}}}}."
+            )
+        bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text.strip())
+        self.found.add((name, bare))
+        return str(text)
+
+    def named(self, name: str, text: str) -> str:
+        """The value of a header or variable, whose name says whether it is a credential."""
+        if is_credential(name):
+            return self.credential(name, text)
+        for password, parameter, value in _URL_CREDENTIAL.findall(text):
+            if password or is_credential(parameter):
+                self.credential(parameter or name, Text(password or value, origin_of(text)))
+        return self.expand(text)
+
+    def _resolve(self, kind: str, name: str, origin: Origin) -> str:
+        if kind == "secret-file":
+            return self.read(resolve_path(Text(name, origin)))
+        if not (value := self.environ.get(name, "").strip()):
+            raise ValueError(f"the secret {name} is not set. Export it, or load it with --env FILE.")
+        self.found.add((name, value))
+        return value
+
+
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL_NAME.search(name))
+
+
+def vault_of(info: ValidationInfo) -> Vault:
+    assert isinstance(info.context, Vault)
+    return info.context
+
+
+def _token(value: Json, info: ValidationInfo) -> Secret:
+    return Secret(_header_value(vault_of(info).credential("token", text_of(value))))
+
+
+def _token_file(value: Json, info: ValidationInfo) -> Secret:
+    return Secret(_header_value(vault_of(info).read(resolve_path(value))))
+
+
+def _url(value: Json, info: ValidationInfo) -> Secret:
+    url = vault_of(info).named("url", text_of(value)).strip()
+    check_url(url)
+    return Secret(url)
+
+
+def _header_value(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        raise ValueError("must be printable ASCII on one line, since it is sent in an HTTP header.")
+    return text.strip()
+
+
+def _pair_with_names(table: Json) -> Json:
+    return {name: (name, value) for name, value in table.items()} if isinstance(table, dict) else table
+
+
+def _variable(pair: tuple[str, Json], info: ValidationInfo) -> Secret:
+    name, value = pair
+    if not name or "=" in name or "\0" in name:
+        raise ValueError("is not a name for a variable.")
+    return Secret(vault_of(info).named(name, text_of(word_of(value))))
+
+
+def _header(pair: tuple[str, Json], info: ValidationInfo) -> Secret:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", pair[0], re.ASCII):
+        raise ValueError("is not a name for a header.")
+    return Secret(_header_value(_variable(pair, info).value))
+
+
+def _no_secret(value: Json) -> Json:
+    if "{{secret" in repr(value):
+        raise ValueError("cannot hold a secret, which would show. Secrets go in tokens, headers and env.")
+    return value
+
+
+def reveal(secrets: Mapping[str, Secret]) -> dict[str, str]:
+    return {name: secret.value for name, secret in secrets.items()}
+
+
+NoSecret = AfterValidator(_no_secret)
+Token = Annotated[Secret, *parsed(_token, "secret", "string")]
+TokenFile = Annotated[Secret, *parsed(_token_file, "path", "string")]
+Url = Annotated[Secret, *parsed(_url, "URL", "string")]
+_Header = Annotated[Secret, *parsed(_header, "text", "string", "integer", "boolean")]
+_Variable = Annotated[Secret, *parsed(_variable, "text", "string", "integer", "boolean")]
+Headers = Annotated[dict[str, _Header], BeforeValidator(_pair_with_names)]
+Variables = Annotated[dict[str, _Variable], BeforeValidator(_pair_with_names)]

@@ -1,0 +1,1 @@
+"""The journal: one append-only stream of records for each run."""

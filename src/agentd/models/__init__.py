@@ -1,0 +1,1 @@
+"""Calling model endpoints: dialects, retries and failover. Only workers import this."""

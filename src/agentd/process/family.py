@@ -1,0 +1,55 @@
+"""Adopting, finding and killing the descendants of this process."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Makes this process, instead of init, the parent of any descendant that loses its own."""
+    if sys.platform == "linux" and ctypes.CDLL(None, use_errno=True).prctl(
+        _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0
+    ):
+        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+
+
+def children() -> set[int]:
+    """This process's children, zombies included. Without `/proc`, none are known."""
+    found, parent = set(), os.getpid()
+    with suppress(FileNotFoundError):
+        for entry in os.scandir("/proc"):
+            if entry.name.isdigit():
+                with suppress(OSError), open(f"{entry.path}/stat", "rb") as stat:  # noqa: PTH123
+                    if int(stat.read().rpartition(b")")[2].split()[1]) == parent:
+                        found.add(int(entry.name))
+    return found
+
+
+def kill_descendants(spare: Collection[int] = ()) -> None:
+    """Kills and reaps one generation after another, as this subreaper adopts them.
+
+    Only our own unreaped children are signalled, so a pid cannot have been reused.
+    """
+    spared = set(spare)
+    while generation := children() - spared:
+        for pid in generation:
+            try:
+                os.kill(pid, signal.SIGKILL)
+            except PermissionError:  # It changed its user, as sudo does.
+                spared.add(pid)
+        for pid in generation - spared:
+            os.waitpid(pid, 0)
+
+
+def signal_group(group: int, number: int) -> bool:
+    """Whether the process group had a member to signal."""
+    try:
+        os.killpg(group, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True

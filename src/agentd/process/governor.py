@@ -1,0 +1,26 @@
+"""The restart governor: how long to wait before starting again something that keeps dying."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Governor:
+    """The first restart is immediate. Then delays double, and `limit` deaths in a row trip it."""
+
+    initial: float = 0.25
+    ceiling: float = 30.0
+    limit: int = 5
+    stable_after: float = 30.0
+    deaths: int = 0
+
+    def died(self, uptime: float) -> float:
+        """Counts a death, and returns the seconds to wait."""
+        self.deaths = 1 if uptime >= self.stable_after else self.deaths + 1
+        return 0 if self.deaths == 1 else min(self.initial * 2.0 ** min(self.deaths - 2, 32), self.ceiling)
+
+    def recovered(self) -> None:
+        self.deaths = 0
+
+    @property
+    def tripped(self) -> bool:
+        return self.deaths >= self.limit

@@ -1,0 +1,148 @@
+"""The keeper: the process that forks, signals and reaps every child of an owner.
+
+Its stdin is the lifeline. When that closes, for whatever reason, it kills all of its descendants. It has one
+thread, so it can also be the warm parent of children that run Python: see `Kernel`.
+"""
+
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+
+from agentd.process import family
+from agentd.process.launch import become_child
+from agentd.process.protocol import EXITED, GONE, REPORT, REQUEST, SPAWN
+
+_LEFTOVER_GRACE = 2.0
+"""How long the rest of a group has between TERM and KILL, when its leader ends unasked."""
+
+
+class Group:
+    """A child and its process group. `ladder` holds the signals still to send, and when."""
+
+    def __init__(self, child: int, pid: int) -> None:
+        self.child = child
+        self.pid = pid
+        self.exited = False
+        self.ladder: list[tuple[float, int]] = []
+        self.kill_at = float("inf")
+
+    def stop(self, term_at: float, kill_at: float) -> None:
+        if kill_at < self.kill_at:  # A second request can only hurry it.
+            self.kill_at = kill_at
+            self.ladder = [(term_at, signal.SIGTERM), (kill_at, signal.SIGKILL)]
+
+    def climb(self, now: float) -> None:
+        while self.ladder and self.ladder[0][0] <= now:
+            _, number = self.ladder.pop(0)
+            if not family.signal_group(self.pid, number) and not self.exited:
+                with suppress(PermissionError):
+                    os.kill(self.pid, number)  # It has yet to make its group.
+
+    def is_gone(self, now: float) -> bool:
+        return self.exited and (now >= self.kill_at or not family.signal_group(self.pid, 0))
+
+
+class Keeper:
+    def __init__(self, lifeline: socket.socket, warm_main: Callable[[], None] | None) -> None:
+        self._lifeline = lifeline
+        self._warm_main = warm_main
+        self._groups: dict[int, Group] = {}
+        self._woken, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
+        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def serve(self) -> None:
+        try:
+            while True:
+                ready, _, _ = select.select([self._lifeline, self._woken], [], [], self._patience())
+                if self._woken in ready:
+                    self._woken.recv(4096)
+                if self._lifeline in ready:
+                    self._obey()
+                self._reap()
+                self._tend()
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            for group in self._groups.values():
+                family.signal_group(group.pid, signal.SIGKILL)
+            family.kill_descendants()
+
+    def _patience(self) -> float | None:
+        due = [group.ladder[0][0] for group in self._groups.values() if group.ladder]
+        return max(0, min(due) - time.monotonic()) if due else None
+
+    def _obey(self) -> None:
+        message, descriptors, _, _ = socket.recv_fds(self._lifeline, REQUEST.size, 4)
+        if not message:
+            raise EOFError
+        operation, child, term_after, kill_after = REQUEST.unpack(message)
+        if operation == SPAWN:
+            self._spawn(child, descriptors)
+        elif group := next((each for each in self._groups.values() if each.child == child), None):
+            term_at = time.monotonic() + term_after
+            group.stop(term_at, term_at + kill_after)
+
+    def _spawn(self, child: int, descriptors: list[int]) -> None:
+        try:
+            pid = os.fork()
+        except OSError as error:
+            with suppress(OSError):
+                os.write(descriptors[0], f"0\ncannot fork: {error.strerror}".encode())
+            self._report(EXITED, child, 1)
+            self._report(GONE, child)
+        else:
+            if pid == 0:
+                self._lifeline.detach()  # The child's stdin takes its place.
+                signal.set_wakeup_fd(-1)
+                self._woken.close()
+                self._waker.close()
+                become_child(descriptors, self._warm_main)
+            self._groups[pid] = Group(child, pid)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                if group := self._groups.get(reaped[0]):  # Anything else is an adopted orphan.
+                    group.exited = True
+                    if not group.ladder:
+                        now = time.monotonic()
+                        group.stop(now, now + _LEFTOVER_GRACE)
+                    self._report(EXITED, group.child, os.waitstatus_to_exitcode(reaped[1]))
+
+    def _tend(self) -> None:
+        now = time.monotonic()
+        for group in list(self._groups.values()):
+            group.climb(now)
+            if group.is_gone(now):
+                del self._groups[group.pid]
+                self._report(GONE, group.child)
+
+    def _report(self, what: bytes, child: int, code: int = 0) -> None:
+        self._lifeline.sendall(REPORT.pack(what, child, code))
+
+
+def main(warm_module: str | None = None) -> None:
+    gc.disable()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # Only the lifeline ends the keeper.
+    family.adopt_orphans()
+    warm_main = import_module(warm_module).warm() if warm_module else None
+    gc.freeze()  # The collector would otherwise write to the pages that children share.
+    gc.enable()
+    Keeper(socket.socket(fileno=0), warm_main).serve()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,141 @@
+"""The owner's side of the process kernel. Nothing else in the owner may spawn or wait for a child."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import struct
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+from agentd.process import family
+from agentd.process.child import Child, SpawnError
+from agentd.process.protocol import EXITED, REPORT, REQUEST, SPAWN, STOP
+
+_KEEPER_VARIABLES = {
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE"),  # Some interpreters need these to start.
+}
+_KEEPER_EXIT_TIMEOUT = 5.0
+
+
+class Program(NamedTuple):
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: str | None = None
+
+
+class Kernel:
+    """Runs children under a keeper for as long as its `async with` block lasts.
+
+    The keeper starts with a clean environment and calls `warm()` in the module named `warm_module`. That
+    loads what forks will share, and returns the function that each fork runs.
+    """
+
+    def __init__(self, warm_module: str | None = None) -> None:
+        self._warm_module = warm_module
+        self._children: dict[int, Child] = {}
+        self._ids = count(1)
+        self._lifeline: socket.socket | None = None
+        self._keeper = 0
+        self._keeper_gone = asyncio.Event()
+        self._inherited: set[int] = set()
+
+    async def __aenter__(self) -> "Kernel":
+        family.adopt_orphans()
+        self._inherited = family.children()  # Started by whatever exec'd us, so not ours to kill.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap_inherited)
+        self._start_keeper()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if self._lifeline is not None:
+                self._lifeline.shutdown(socket.SHUT_WR)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._keeper_gone.wait(), _KEEPER_EXIT_TIMEOUT)
+        finally:
+            self._bury_keeper()
+            asyncio.get_running_loop().remove_signal_handler(signal.SIGCHLD)
+
+    def spawn(self, program: Program | None, *, patience: float, grace: float) -> Child:
+        """Starts a program, or with `None` a warm fork, at once. Enter the child to use it."""
+        number = next(self._ids)
+        try:
+            lifeline = self._lifeline or self._start_keeper()
+            child = Child(patience, grace, partial(self._stop, number))
+        except OSError as error:
+            raise SpawnError(error.strerror) from error
+        self._children[number] = child
+        with suppress(ConnectionError):  # The keeper died: entering the child will say so.
+            try:
+                socket.send_fds(lifeline, [REQUEST.pack(SPAWN, number, 0, 0)], child.their_ends)
+            finally:
+                for descriptor in child.their_ends:
+                    os.close(descriptor)
+            child.launch.sendall(json.dumps(program and program._asdict()).encode())
+            child.launch.shutdown(socket.SHUT_WR)
+        return child
+
+    def kill_all(self) -> None:
+        for child in self._children.values():
+            child.kill()
+
+    def _stop(self, number: int, patience: float, grace: float) -> None:
+        if self._lifeline is not None and number in self._children:
+            with suppress(ConnectionError):
+                self._lifeline.sendall(REQUEST.pack(STOP, number, patience, grace))
+
+    def _start_keeper(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        env = {name: value for name, value in os.environ.items() if name.upper() in _KEEPER_VARIABLES}
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        argv = [sys.executable, "-P", "-m", "agentd.process.keeper", *filter(None, [self._warm_module])]
+        stdio = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
+        with theirs:
+            self._keeper = os.posix_spawn(sys.executable, argv, env, file_actions=stdio, setsid=True)
+        self._lifeline = ours
+        self._keeper_gone.clear()
+        asyncio.get_running_loop().add_reader(ours, self._hear, ours)
+        return ours
+
+    def _hear(self, lifeline: socket.socket) -> None:
+        try:
+            what, number, code = REPORT.unpack(lifeline.recv(REPORT.size, socket.MSG_WAITALL))
+        except (ConnectionError, struct.error):
+            self._bury_keeper()
+            return
+        if what == EXITED:
+            self._children[number].code = code
+            self._children[number].exited.set()
+        else:
+            self._children.pop(number).gone.set()
+
+    def _bury_keeper(self) -> None:
+        """Kills whatever the keeper left. The next spawn starts a new one."""
+        if self._lifeline is None:
+            return
+        asyncio.get_running_loop().remove_reader(self._lifeline)
+        self._lifeline.close()
+        self._lifeline = None
+        os.kill(self._keeper, signal.SIGKILL)
+        os.waitpid(self._keeper, 0)
+        family.kill_descendants(spare=self._inherited)
+        while self._children:
+            _, child = self._children.popitem()
+            if child.code is None:
+                child.code = -signal.SIGKILL
+            child.exited.set()
+            child.gone.set()
+        self._keeper_gone.set()
+
+    def _reap_inherited(self) -> None:
+        """Collects children that we did not start: inherited ones, and their orphans."""
+        for pid in family.children() - {self._keeper}:
+            if os.waitpid(pid, os.WNOHANG)[0]:
+                self._inherited.discard(pid)

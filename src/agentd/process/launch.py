@@ -1,0 +1,56 @@
+"""What a new child does between the keeper's fork and its own code.
+
+The child, not the keeper, reads the program and its environment from the launch socket. So one child's
+credentials never enter the memory that other children are forked from.
+"""
+
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+_CHANGED_SIGNALS = ("SIGCHLD", "SIGHUP", "SIGINT", "SIGTERM", "SIGPIPE", "SIGXFSZ")
+
+
+def become_child(descriptors: Sequence[int], warm_main: Callable[[], None] | None) -> NoReturn:
+    """Answers on the launch socket with a line that holds the pid, then the reason if the launch fails."""
+    launch, *stdio = descriptors
+    code = 1
+    try:
+        os.setsid()
+        for name in _CHANGED_SIGNALS:
+            signal.signal(signal.Signals[name], signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        for target, source in enumerate(stdio):
+            os.dup2(source, target)
+            os.close(source)
+        os.set_inheritable(launch, False)
+        with open(launch, "rb", closefd=False) as file:
+            program = json.load(file)
+        os.write(launch, b"%d\n" % os.getpid())
+        if program is not None:
+            _execute(program["argv"], program["env"], program["cwd"], launch)
+        elif warm_main is not None:
+            os.close(launch)
+            signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+            warm_main()
+            code = 0
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+    finally:
+        os._exit(code)
+
+
+def _execute(argv: list[str], env: dict[str, str], cwd: str | None, launch: int) -> None:
+    subject = cwd
+    try:
+        if cwd is not None:
+            os.chdir(cwd)
+        subject = argv[0]
+        os.execvpe(argv[0], argv, env)
+    except (OSError, ValueError) as error:
+        os.write(launch, os.fsencode(f"{subject}: {getattr(error, 'strerror', error)}"))

@@ -1,0 +1,183 @@
+"""The supervisor's settings."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from agentd.base.errors import suggest
+from agentd.base.status import EXIT_CODES
+from agentd.base.values import Json
+from agentd.config.fields import (
+    Count,
+    Data,
+    Duration,
+    FilePath,
+    Many,
+    Section,
+    Shorthand,
+    Size,
+    Timeout,
+    Word,
+    required,
+    section,
+    setting,
+)
+from agentd.config.origin import Text, origin_of
+from agentd.config.secrets import Headers, NoSecret, Secret, Token, TokenFile, Url
+from agentd.runtime.instruction import InstructionField
+from agentd.tools.settings import Mcp, ToolPolicy
+
+ControlToolName = Literal["finish", "sleep", "result_read", "resource_read"]
+Dialect = Literal["openai"]
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.:@+=-]{0,127}", name):
+        raise ValueError(f"{name!r} is not a name. Use up to 128 letters, digits and . _ - : @ + =")
+    return name
+
+
+def _chat_url(url: Secret) -> Secret:
+    if url.value.partition("?")[0].rstrip("/").endswith(("/responses", "/messages")):
+        raise ValueError("only Chat Completions is supported. Give the base URL, such as https://host/v1.")
+    return url
+
+
+def _split_commas(value: Json) -> Json:
+    if not isinstance(value, str):
+        return value
+    return [
+        Text(url.strip(), origin_of(value))
+        for url in re.split(r",(?=\s*(?:[\w+-]+://|\{\{|$))", value)
+        if url.strip()
+    ]
+
+
+def _own_params(params: dict[str, Json]) -> dict[str, Json]:
+    if taken := sorted(params.keys() & {"messages", "tools"}):
+        raise ValueError(f"agentd sets {' and '.join(taken)} itself.")
+    return params
+
+
+def _room_for_a_note(size: int) -> int:
+    if size < 256:
+        raise ValueError("must be at least 256 bytes.")
+    return size
+
+
+def _outcomes(mapping: dict[str, int]) -> dict[str, int]:
+    known = {*EXIT_CODES, *map(str, EXIT_CODES.values())}
+    for key in sorted(mapping.keys() - known):
+        raise ValueError(f"{key!r} is neither a status nor an exit code. {suggest(key, known)}")
+    return mapping
+
+
+def _certificates(path: Path) -> Path:
+    import ssl
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except ssl.SSLError:
+        raise ValueError(f"{path} holds no PEM certificate.") from None
+    except OSError as error:
+        raise ValueError(f"{path}: cannot be read: {error.strerror}.") from None
+    return path
+
+
+Name = Annotated[Word, AfterValidator(_name)]
+
+
+class AgentTools(ToolPolicy):
+    internal: Many[ControlToolName] = setting(
+        ["finish", "sleep", "result_read", "resource_read"],
+        "The control tools that an agent may have. Each is offered only once it can be of use.",
+    )
+
+
+class Agent(Section):
+    instruction: InstructionField | None = setting(
+        None, "The task: text, `-` for stdin, a file or a URI. `{text: ...}` and `{file: ...}` say which."
+    )
+    name: Name | None = setting(None, "Names this instance. By default it comes from the first config file.")
+    tools: AgentTools = section()
+
+
+class Endpoint(Section):
+    url: Annotated[Url, AfterValidator(_chat_url)] = required(
+        "A base URL such as `https://host/v1`, or a full one."
+    )
+    model: Annotated[str, NoSecret] | None = setting(None, "In place of `intelligence.model`.")
+    token: Token | None = setting(None, "In place of `intelligence.token`.")
+    dialect: Dialect | None = setting(None, "In place of `intelligence.dialect`.")
+    headers: Headers = setting({}, "Added to `intelligence.headers`.")
+
+
+class Intelligence(Section):
+    endpoints: Annotated[Many[Annotated[Endpoint, Shorthand("url")]], BeforeValidator(_split_commas)] = (
+        setting([], "Model endpoints, in failover order. Each is a URL or a map.")
+    )
+    token: Token | None = setting(None, "Sent as a bearer token.")
+    token_file: TokenFile | None = setting(None, "A file that holds the token.")
+    model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
+    dialect: Dialect = setting("openai", "The wire format: OpenAI's Chat Completions.")
+    headers: Headers = setting({}, "Sent with each request.")
+    params: Annotated[dict[str, Data], NoSecret, AfterValidator(_own_params)] = setting(
+        {}, "Merged into each request, such as `temperature`. A `null` leaves that field out."
+    )
+    timeout: Timeout = setting("10m", "How long an endpoint may stay silent before the call is retried.")
+
+
+class RunLimits(Section):
+    steps: Count = setting(500, "Model calls in a run.")
+    tokens: Count = setting(2_000_000, "Tokens in a run, in and out.")
+    deadline: Timeout = setting("3600s", "Time that a run spends executing. Waits do not count.")
+
+
+class Limits(Section):
+    run: RunLimits = section()
+    kill_grace: Duration = setting("5s", "How long a child has between TERM and KILL, or past its deadline.")
+    tool_result_bytes: Annotated[Size, AfterValidator(_room_for_a_note)] = setting(
+        "64KiB", "A larger result reaches the model as its head and tail."
+    )
+
+
+class Lifecycle(Section):
+    run_until: Literal["auto", "idle", "drained"] = setting(
+        "auto", "`idle` exits when no work is left, and `drained` only on a signal."
+    )
+    drain_timeout: Duration = setting("25s", "How long work in flight may go on after SIGTERM or SIGINT.")
+    run_id: Name | None = setting(None, "The run's id. By default, a fresh one.")
+    exit_code_map: Annotated[dict[str, Annotated[int, Field(ge=0, le=255)]], AfterValidator(_outcomes)] = (
+        setting({}, "Exit codes to use instead, by status or by code.")
+    )
+
+
+class Security(Section):
+    allow_trifecta: bool = setting(False, "Let one agent hold tools with all three tags.")
+    tls_ca: Annotated[FilePath, AfterValidator(_certificates)] | None = setting(
+        None, "A PEM file of certificates to trust, besides the system's."
+    )
+
+
+class Observability(Section):
+    log_level: Literal["debug", "info", "warn", "error"] = setting("info", "The least level to log.")
+    log_format: Literal["auto", "json", "text"] = setting(
+        "auto", "`auto` is text on a terminal, and else JSON."
+    )
+    log_content: bool = setting(False, "Log what is said and read, and not only its size.")
+
+
+class Settings(Section):
+    agent: Agent = section()
+    intelligence: Intelligence = section()
+    mcp: Mcp = section()
+    limits: Limits = section()
+    lifecycle: Lifecycle = section()
+    security: Security = section()
+    observability: Observability = section()
+
+    @property
+    def tls_ca(self) -> str | None:
+        return str(self.security.tls_ca) if self.security.tls_ca else None

@@ -1,0 +1,171 @@
+"""The supervisor's side of its workers: starting them, feeding them, and killing those that hang or die.
+
+A worker holds only a copy of its agent's transcript, so any of them can be replaced at any moment.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from agentd.base import wire
+from agentd.base.effects import Failure, Reply
+from agentd.base.messages import Message, ToolSpec
+from agentd.base.units import show_duration
+from agentd.config.secrets import reveal
+from agentd.process.child import Overlong, SpawnError, lines
+from agentd.process.governor import Governor
+from agentd.process.kernel import Kernel
+from agentd.runtime.settings import Settings
+from agentd.telemetry.children import relay_stderr
+from agentd.telemetry.log import Log
+
+WARM_MODULE = "agentd.worker.main"
+HEARTBEAT_TIMEOUT = 30.0
+
+
+class WorkerLost(Exception):
+    """The worker died, hung or spoke nonsense."""
+
+
+class Worker:
+    """One process. `live` owns it, from the fork until it is gone."""
+
+    def __init__(self, kernel: Kernel, briefing: wire.Briefing, grace: float, log: Log) -> None:
+        self._child = kernel.spawn(None, patience=0.5, grace=grace)
+        self._log = log
+        self._frames: AsyncIterator[bytes | Overlong] = lines(self._child.stdout, wire.MAX_FRAME)
+        self._briefing = briefing
+        self._sent = 0
+        self._tools: tuple[ToolSpec, ...] = ()
+        self._started: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self._dismissed = asyncio.Event()
+
+    async def live(self) -> None:
+        child = self._child
+        try:
+            async with relay_stderr(child, self._log, "worker.stderr", deque(maxlen=0)):
+                self._log.info("worker.spawn", pid=child.pid)
+                child.write(wire.encode(self._briefing))
+                self._started.set_result(None)
+                await self._dismissed.wait()
+        except SpawnError as error:
+            self._started.set_result(f"could not start: {error}")
+        finally:
+            if child.pid:
+                self._log.info("worker.exit", pid=child.pid, code=child.code)
+
+    def dismiss(self, *, kill: bool) -> None:
+        self._dismissed.set()
+        if kill:
+            self._child.kill()
+
+    async def ask(
+        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float
+    ) -> Reply | Failure:
+        if error := await asyncio.shield(self._started):
+            raise WorkerLost(error)
+        news, changed = tuple(transcript[self._sent :]), None if tools == self._tools else tools
+        self._sent, self._tools = len(transcript), tools
+        self._child.write(wire.encode(wire.Ask(news, changed, deadline - time.monotonic())))
+        while True:
+            match await self._next_frame():
+                case wire.Setback(endpoint, error, None):
+                    self._log.warn("model.failover", endpoint=endpoint, error=error)
+                case wire.Setback(endpoint, error, float(delay)):
+                    self._log.warn(
+                        "model.retry", endpoint=endpoint, error=error, delay_ms=round(delay * 1000)
+                    )
+                case Reply() | Failure() as outcome:
+                    return outcome
+
+    async def _next_frame(self) -> wire.Up:
+        try:
+            async with asyncio.timeout(HEARTBEAT_TIMEOUT):
+                line = await anext(self._frames, None)
+                if line is None:
+                    await self._child.exited.wait()
+                    raise WorkerLost(self._child.fate)
+        except TimeoutError:
+            raise WorkerLost(f"missed its heartbeat for {show_duration(HEARTBEAT_TIMEOUT)}") from None
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+            if not isinstance(line, Overlong):
+                return wire.UP.decode(line)
+        raise WorkerLost("sent a frame that cannot be read")
+
+
+class Seat:
+    """An agent's place in the process tree. It keeps its id while workers come and go."""
+
+    def __init__(
+        self, number: int, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log
+    ) -> None:
+        self.log = log.bind(agent_id=f"a{number}", agent_path=f"0.{number}", comp="agent")
+        self._kernel = kernel
+        self._owner = owner
+        self._settings = settings
+        self._worker: Worker | None = None
+        self._governor = Governor()
+
+    async def ask(
+        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float
+    ) -> Reply | Failure:
+        grace = self._settings.limits.kill_grace
+        try:
+            async with asyncio.timeout(seconds + grace):
+                return await self._persist(transcript, tools, time.monotonic() + seconds)
+        except TimeoutError:
+            self.vacate(kill=True)
+            return Failure(
+                "killed", f"the worker outlived its deadline by {show_duration(grace)}, and was killed"
+            )
+        except asyncio.CancelledError:
+            self.vacate(kill=True)
+            raise
+
+    def vacate(self, *, kill: bool = False) -> None:
+        if self._worker is not None:
+            self._worker.dismiss(kill=kill)
+            self._worker = None
+
+    async def _persist(
+        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float
+    ) -> Reply | Failure:
+        self._governor.recovered()
+        while time.monotonic() < deadline:
+            try:
+                return await (self._worker or self._hire()).ask(transcript, tools, deadline)
+            except (WorkerLost, SpawnError) as error:
+                self.vacate(kill=True)
+                delay = self._governor.died(uptime=0)
+                if self._governor.tripped:
+                    return Failure(
+                        "stalled", f"{self._governor.deaths} workers died in a row; the last {error}"
+                    )
+                self.log.warn("worker.restart", error=f"the worker {error}", delay_ms=round(delay * 1000))
+                await asyncio.sleep(min(delay, deadline - time.monotonic()))
+        return Failure("deadline", "the deadline passed while waiting for the model")
+
+    def _hire(self) -> Worker:
+        self._worker = Worker(
+            self._kernel, briefing(self._settings), self._settings.limits.kill_grace, self.log
+        )
+        self._owner.create_task(self._worker.live())
+        return self._worker
+
+
+def briefing(settings: Settings) -> wire.Briefing:
+    shared = settings.intelligence
+    endpoints = []
+    for each in shared.endpoints:
+        token = each.token or shared.token or shared.token_file
+        headers = {"authorization": f"Bearer {token.value}"} if token and token.value else {}
+        for given in (shared.headers, each.headers):
+            headers |= {name.lower(): value for name, value in reveal(given).items()}
+        endpoints.append(
+            wire.Endpoint(each.url.value, each.model or shared.model, headers, shared.params, shared.timeout)
+        )
+    return wire.Briefing(tuple(endpoints), settings.tls_ca)

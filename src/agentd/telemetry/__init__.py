@@ -1,0 +1,1 @@
+"""Telemetry: events on stderr, as JSON lines or as text for a person."""

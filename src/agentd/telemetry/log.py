@@ -1,0 +1,73 @@
+"""Making events: their common fields, their level, and what they may reveal."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from agentd.base.redaction import Redactor
+from agentd.base.text import clip, well_formed
+from agentd.base.values import as_text
+
+Line = dict[str, Any]
+Sink = Callable[[Line], None]
+
+LEVELS = {"debug": 0, "info": 1, "warn": 2, "error": 3}
+_LONGEST_TEXT = 16384
+
+
+@dataclass(frozen=True)
+class Log:
+    """Writes events that carry `context`, with every secret masked."""
+
+    sink: Sink
+    redactor: Redactor = field(default_factory=Redactor)
+    level: str = "info"
+    with_content: bool = False
+    context: Mapping[str, object] = field(default_factory=dict)
+
+    def bind(self, **context: object) -> "Log":
+        return replace(self, context={**self.context, **context})
+
+    def content(self, **fields: object) -> dict[str, object]:
+        """Fields that hold what was said or read: dropped unless the operator asked for content."""
+        return {name: as_text(value) for name, value in fields.items()} if self.with_content else {}
+
+    def debug(self, event: str, **fields: object) -> None:
+        self.emit("debug", event, **fields)
+
+    def info(self, event: str, **fields: object) -> None:
+        self.emit("info", event, **fields)
+
+    def warn(self, event: str, **fields: object) -> None:
+        self.emit("warn", event, **fields)
+
+    def error(self, event: str, **fields: object) -> None:
+        self.emit("error", event, **fields)
+
+    def emit(self, level: str, event: str, **fields: object) -> None:
+        if LEVELS[level] >= LEVELS[self.level]:
+            self.always(level, event, **fields)
+
+    def always(self, level: str, event: str, **fields: object) -> None:
+        ts = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        line: Line = {"ts": ts, "level": level, "event": event, **self.context}
+        for name, value in self.redactor.mask(fields).items():
+            if value is not None:  # Masked first, since cutting could leave half of a secret.
+                line[name] = clip(well_formed(value), _LONGEST_TEXT) if isinstance(value, str) else value
+        self.sink(line)
+
+
+def capture_libraries(log: Log) -> None:
+    """Turns what libraries log or warn into events, so that stderr holds nothing else.
+
+    Their text can quote a message, so it counts as content.
+    """
+
+    class Forward(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            log.debug("library.log", logger=record.name, **log.content(message=self.format(record)))
+
+    logging.basicConfig(level=logging.WARNING, handlers=[Forward()], force=True)
+    logging.captureWarnings(True)

@@ -1,0 +1,78 @@
+"""An event as one line for a person."""
+
+from collections.abc import Callable
+
+from agentd.base.text import clip, count, printable
+from agentd.base.units import show_duration, show_size
+from agentd.base.values import as_text
+from agentd.telemetry.log import Line
+
+_COMMON = {"ts", "level", "event", "run_id", "agent_id", "agent_path", "comp"}
+_CONTENT = ("arguments", "result", "text")
+
+
+def describe(line: Line) -> str:
+    if phrase := _PHRASES.get(line["event"]):
+        content = (f"  {clip(line[name], 200)}" for name in _CONTENT if line.get(name))
+        text = phrase(line) + "".join(content)
+    else:
+        fields = (f"{name}={as_text(value)}" for name, value in line.items() if name not in _COMMON)
+        text = " ".join([line["event"], *fields])
+    return printable(text).replace("\n", " ")
+
+
+def tool_name(line: Line) -> str:
+    return f"{line['server']}.{line['tool']}" if "server" in line else str(line["tool"])
+
+
+def _took(line: Line) -> str:
+    return show_duration(line["duration_ms"] / 1000)
+
+
+def _spent(line: Line) -> str:
+    return count(line["input_tokens"] + line["output_tokens"], "token")
+
+
+def _because(line: Line) -> str:
+    return f": {line['error']}" if "error" in line else ""
+
+
+def _model_result(line: Line) -> str:
+    said = f"asked for {count(line['calls'], 'call')}" if line["calls"] else "answered"
+    return f"model {said} ({_spent(line)}, {_took(line)})"
+
+
+def _tool_result(line: Line) -> str:
+    what = {
+        "ok": f"returned {show_size(line['bytes'])}",
+        "failed": "returned an error",
+        "refused": "was not reached",
+        "unknown": "gave no answer",
+    }[line["outcome"]]
+    return f"{tool_name(line)} {what} ({_took(line)}){_because(line)}"
+
+
+def _run_end(line: Line) -> str:
+    totals = f"{count(line['steps'], 'model call')}, {_spent(line)}, {_took(line)}"
+    return f"{line['workflow']} {line['status']} ({totals})"
+
+
+_PHRASES: dict[str, Callable[[Line], str]] = {
+    "proc.start": lambda e: f"agentd {e['version']} started (pid {e['pid']}, run {e['run_id']})",
+    "proc.exit": lambda e: f"exit {e['code']}, {e['status']}{_because(e)}",
+    "mcp.connect": lambda e: f"connected to {e['server']} ({count(e['tools'], 'tool')}, MCP {e['protocol']})",
+    "mcp.disconnect": lambda e: f"no connection to {e['server']}{_because(e)}",
+    "mcp.stderr": lambda e: f"{e['server']} | {e['line']}",
+    "model.call": lambda e: f"calling the model (step {e['step']})",
+    "model.result": _model_result,
+    "model.retry": lambda e: (
+        f"{e['endpoint']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}"
+    ),
+    "model.failover": lambda e: f"{e['endpoint']}{_because(e)}; trying the next endpoint",
+    "tool.call": lambda e: f"calling {tool_name(e)}",
+    "tool.result": _tool_result,
+    "tool.refused": lambda e: f"refused a call to {tool_name(e)}{_because(e)}",
+    "run.sleep": lambda e: f"sleeping for {_took(e)}",
+    "run.end": _run_end,
+    "config.warning": lambda e: str(e["problem"]),
+}

@@ -1,0 +1,68 @@
+"""What a script is made of."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import takewhile
+from typing import Any, TypeAlias
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. Arguments given as a string are sent as they are, even if they are not JSON."""
+
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A reply in full. `usage` is its tokens in and out, or `None` to report none."""
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    _: KW_ONLY
+    finish_reason: str | None = None
+    usage: tuple[int, int] | None = (100, 10)
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Any HTTP response. A body that is not text goes as JSON. With `drop`, the connection then dies."""
+
+    body: Any = ""
+    _: KW_ONLY
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    drop: bool = False
+
+
+@dataclass(frozen=True)
+class Hang:
+    """No answer, until the endpoint is closed."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the agent sent: the JSON body, and the headers with their names in lower case."""
+
+    body: dict[str, Any]
+    headers: dict[str, str]
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return list(self.body["messages"])
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of the tools on offer."""
+        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+
+    @property
+    def results(self) -> list[str]:
+        """The results of the last reply's calls, in order."""
+        latest = takewhile(lambda message: message["role"] == "tool", reversed(self.messages))
+        return [message["content"] for message in latest][::-1]
+
+
+Turn: TypeAlias = "str | Call | list[Call] | Reply | Raw | Hang | Callable[[Request], Turn]"
+"""The answer to one request: text, calls, something more exact, or a function that decides."""

@@ -1,0 +1,1 @@
+"""Tools: connections to MCP servers, and the gate that every call passes."""

@@ -1,0 +1,20 @@
+"""How a request to an MCP server can fail, sorted by whether it ran."""
+
+MAX_MESSAGE = 64 * 2**20
+TOO_LARGE = "the server's message is over the limit of 64 MiB"
+
+
+class ServerDown(Exception):
+    """There is no connection, and none could be made. Nothing was sent."""
+
+
+class NeverRan(Exception):
+    """The session is gone, and the server did not act. It is safe to send the request again."""
+
+
+class Unanswered(Exception):
+    """The request was sent and no usable answer came: it may or may not have run."""
+
+
+class Rejected(Exception):
+    """The server answered with an error."""

@@ -1,0 +1,85 @@
+"""MCP over Streamable HTTP: the SDK's transport, on a client that bounds replies and explains errors."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from mcp_types import CONNECTION_CLOSED, INVALID_REQUEST, JSONRPCError
+
+from agentd.base import tls
+from agentd.base.urls import is_loopback
+from agentd.tools.errors import MAX_MESSAGE, TOO_LARGE
+
+_CONNECT_TIMEOUT = 5.0
+_GOODBYE_TIMEOUT = 1.0
+
+
+@asynccontextmanager
+async def transport(url: str, headers: dict[str, str], tls_ca: str | None) -> AsyncIterator[Any]:
+    client = httpx2.AsyncClient(
+        headers={"accept-encoding": "identity", **headers},
+        timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),  # Each call has a timeout of its own.
+        limits=httpx2.Limits(max_connections=None, keepalive_expiry=4),
+        verify=tls.context_for(url, tls_ca),
+        trust_env=not is_loopback(url),
+        event_hooks={"request": [_hurry_goodbye], "response": [_bound, _clarify]},
+    )
+    options: dict[str, Any] = {"max_sse_event_size": MAX_MESSAGE, "keep_open_on_network_error": True}
+    async with client, streamable_http_client(url, http_client=client, **options) as streams:
+        yield streams
+
+
+async def _hurry_goodbye(request: httpx2.Request) -> None:
+    """Ending a session is a courtesy, which a hung server must not turn into a wait."""
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(_GOODBYE_TIMEOUT).as_dict()
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            size += len(chunk)
+            if size > MAX_MESSAGE:
+                raise httpx2.StreamError(TOO_LARGE)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _bound(response: httpx2.Response) -> None:
+    """The SDK bounds each event of a stream, but not a plain body."""
+    if response.is_error or "text/event-stream" not in response.headers.get("content-type", "").lower():
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Bounded(response.stream)
+
+
+async def _clarify(response: httpx2.Response) -> None:
+    """Makes an HTTP error one that the SDK reports faithfully."""
+    if not response.is_error or response.request.method != "POST":
+        return
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    body = b""
+    with suppress(httpx2.StreamError):
+        body = b"".join([chunk async for chunk in response.stream])
+    await response.stream.aclose()
+    status = response.status_code
+    if status == 400 and "mcp-session-id" in response.request.headers and b"session" in body.lower():
+        response.status_code = 404  # Older servers say 400 for a session that they do not know.
+    try:
+        JSONRPCError.model_validate_json(body)
+    except ValueError:
+        # After a gateway's 5xx, the server behind it may still have acted.
+        code = CONNECTION_CLOSED if status >= 500 else INVALID_REQUEST
+        error = {"code": code, "message": f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}"}
+        body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
+    response.headers["content-type"] = "application/json"
+    response.headers.pop("content-encoding", None)
+    response.stream = httpx2.ByteStream(body)

@@ -1,0 +1,85 @@
+"""The settings for MCP servers and for what agents may call."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from agentd.base.values import Json
+from agentd.config.fields import FilePath, Many, Section, Timeout, Word, required, resolve_path, setting
+from agentd.config.origin import Table, origin_of
+from agentd.config.secrets import Headers, NoSecret, Url, Variables
+
+Tag = Literal["untrusted_input", "sensitive", "egress"]
+
+
+def _server_name(name: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,100}", name):
+        raise ValueError(f"{name!r} is not a name for a server. Use letters, digits, - and _.")
+    return name
+
+
+class Annotations(Section):
+    read_only: bool | None = setting(None, "The tool changes nothing.", alias="readOnlyHint")
+    idempotent: bool | None = setting(
+        None, "Calling it twice does no more than once.", alias="idempotentHint"
+    )
+    destructive: bool | None = setting(None, "It may delete or overwrite.", alias="destructiveHint")
+
+
+class Server(Section):
+    name: Annotated[Word, AfterValidator(_server_name)] = required("The first part of its tools' names.")
+    endpoint: Url | None = setting(None, "Its Streamable HTTP URL: `https://`, or `http://` on loopback.")
+    headers: Headers = setting({}, "Sent with each request to `endpoint`.")
+    command: Annotated[str, NoSecret] | None = setting(None, "Or a program that speaks MCP on stdio.")
+    args: Many[Annotated[Word, NoSecret]] = setting([], "The program's arguments. No shell reads them.")
+    env: Variables = setting({}, "All that the program gets, besides `PATH`, `HOME` and the locale.")
+    cwd: FilePath | None = setting(
+        None, "The program's folder. By default, that of the file that declares it."
+    )
+    required: bool = setting(True, "Whether to stop, with exit 6, when it is down.")
+    timeout: Timeout | None = setting(None, "How long a call may take, in place of `mcp.default_timeout`.")
+    protocol: Literal["auto", "legacy", "2026-07-28"] = setting(
+        "auto", "`auto` tries 2026-07-28 and then the older handshake. The others pin one."
+    )
+    tags: dict[str, Many[Tag]] = setting(
+        {}, "Trifecta tags, by tool glob. An untagged tool is `untrusted_input`."
+    )
+    annotations: dict[str, Annotations] = setting({}, "Corrections to the server's own hints, by tool glob.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _locate_program(cls, data: Json) -> Json:
+        """A program declared in a file runs beside it, and a path to one is relative to it."""
+        if isinstance(data, Table) and isinstance(command := data.get("command"), str):
+            folder = origin_of(command).folder
+            if folder and "cwd" not in data:
+                data.put("cwd", str(folder), data.origin)
+            if "/" in command:
+                data["command"] = str(resolve_path(command))
+        return data
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.endpoint) == bool(self.command):
+            raise ValueError("needs an endpoint or a command, and not both.")
+        other, misplaced = (
+            ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers"])
+        )
+        if keys := [key for key in misplaced if getattr(self, key)]:
+            raise ValueError(f"only a server with {other} takes {' and '.join(keys)}.")
+        return self
+
+
+class Mcp(Section):
+    servers: Many[Server] = setting([], "Where tools come from.")
+    default_timeout: Timeout = setting("60s", "How long a tool call may take.")
+    connect_timeout: Timeout | None = setting(
+        None, "How long to wait for a server: `5s`, or `60s` for a program."
+    )
+
+
+class ToolPolicy(Section):
+    allow: Many[str] = setting(["*"], "Globs over `server.tool` (or `server__tool`) that may be called.")
+    deny: Many[str] = setting([], "Globs that may not, even if allowed.")
+    read_only: bool = setting(False, "Allow only tools that are marked read-only.")

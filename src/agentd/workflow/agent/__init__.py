@@ -1,0 +1,1 @@
+"""The agent loop and its guards. They live in the core, where no prompt can reach them."""

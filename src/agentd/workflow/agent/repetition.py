@@ -1,0 +1,29 @@
+"""Noticing that a model is going round in circles."""
+
+from collections import deque
+from collections.abc import Hashable
+
+WARN_AT = 3
+STOP_AT = 6
+_LONGEST_CYCLE = 4
+
+
+class Repetition:
+    def __init__(self) -> None:
+        self._turns: deque[Hashable] = deque(maxlen=_LONGEST_CYCLE * STOP_AT)
+
+    def reset(self) -> None:
+        self._turns.clear()
+
+    def count(self, turn: Hashable) -> int:
+        """Adds a turn's calls and results, and returns how often its cycle has now come in a row."""
+        self._turns.appendleft(turn)
+        turns = list(self._turns)
+        return max(_repeats(turns, length) for length in range(1, _LONGEST_CYCLE + 1))
+
+
+def _repeats(turns: list[Hashable], length: int) -> int:
+    repeats = 1
+    while turns[repeats * length : (repeats + 1) * length] == turns[:length]:
+        repeats += 1
+    return repeats

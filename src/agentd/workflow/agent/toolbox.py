@@ -1,0 +1,88 @@
+"""An agent's tools: what the model is offered, and what becomes of each call that it makes."""
+
+from agentd.base.effects import CallTool, Catalogue, Grant, ToolOutput
+from agentd.base.errors import suggest
+from agentd.base.events import Refused
+from agentd.base.messages import ToolCall, ToolResult, ToolSpec
+from agentd.base.schemas import violations
+from agentd.base.text import clip
+from agentd.base.values import Json, parse_json
+from agentd.workflow.agent.control import CONTROL_TOOLS, FINISH
+from agentd.workflow.agent.names import name_tools
+from agentd.workflow.agent.repetition import Repetition
+from agentd.workflow.agent.shelf import Shelf
+from agentd.workflow.context import Context
+
+_UNKNOWN = (
+    "No answer came ({}), so the outcome is unknown: the call may have run. Check before you repeat it."
+)
+
+
+class Toolbox:
+    def __init__(self, cx: Context, grant: Grant, catalogue: Catalogue) -> None:
+        rules = cx.run.defined.rules
+        self.cx = cx
+        self.grant = grant
+        self.resource_servers = catalogue.resource_servers
+        self.shelf = Shelf(rules.tool_result_bytes, can_page="result_read" in rules.control_tools)
+        self.repetition = Repetition()
+        self.can_finish = "finish" in rules.control_tools
+        self._tools = name_tools(catalogue.tools)
+        self._control = {name: tool for name, tool in CONTROL_TOOLS.items() if name in rules.control_tools}
+        self._offered = {
+            name: ToolSpec(name, tool.description, tool.schema) for name, tool in self._tools.items()
+        }
+        if self.can_finish:
+            self._offered["finish"] = FINISH
+
+    def offer(self) -> tuple[ToolSpec, ...]:
+        """A control tool joins the end of the list once it can be of use, so the rest stays cacheable."""
+        for name, tool in self._control.items():
+            if name not in self._offered and (described := tool.describe(self)):
+                self._offered[name] = described
+        return tuple(self._offered.values())
+
+    def is_read_only(self, call: ToolCall) -> bool:
+        tool = self._tools.get(call.name) or self._control.get(call.name)
+        return tool is not None and tool.read_only
+
+    async def run(self, name: str, call: ToolCall) -> ToolOutput:
+        try:
+            return await self._run(name, call)
+        except ValueError as error:
+            return self.refuse(name, call, str(error))
+
+    async def _run(self, name: str, call: ToolCall) -> ToolOutput:
+        if call.name not in self._offered:
+            raise ValueError(
+                f"You have no tool named {clip(call.name, 100)!r}. {suggest(call.name, self._offered)}"
+            )
+        arguments = arguments_of(call)
+        if tool := self._tools.get(call.name):
+            key = f"{self.cx.run.id}/{self.cx.node.key}/{name}"
+            return await self.cx.perform(
+                name, CallTool(tool.server, tool.name, arguments, key, self.grant), ToolOutput
+            )
+        if wrong := violations(self._offered[call.name].schema, arguments):
+            raise ValueError(f"The arguments do not fit the tool: {wrong}")
+        return await self._control[call.name].handle(self, name, arguments)
+
+    def refuse(self, name: str, call: ToolCall, reason: str) -> ToolOutput:
+        if self.cx.is_new(name):
+            self.cx.record(Refused(self.cx.child(name).node.key, clip(call.name, 100), reason))
+        return ToolOutput(reason, error="refused")
+
+    def result(self, name: str, call: ToolCall, output: ToolOutput) -> ToolResult:
+        text = _UNKNOWN.format(output.text) if output.error == "unknown" else output.text
+        return ToolResult(call.id, self.shelf.fit(name, text or "(no output)"), output.error is not None)
+
+
+def arguments_of(call: ToolCall) -> dict[str, Json]:
+    """Raises `ValueError`, with words for the model."""
+    try:
+        arguments = parse_json(call.arguments.strip() or "{}")
+    except ValueError as error:
+        raise ValueError(f"The arguments are not valid JSON ({error}). Send the call again.") from None
+    if not isinstance(arguments, dict):
+        raise ValueError("The arguments must be a JSON object.")
+    return arguments

@@ -1,0 +1,136 @@
+"""What a step can do: reuse a recorded outcome, or else ask for an effect and wait for one."""
+
+from collections.abc import Coroutine, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from agentd.base.effects import AskModel, Effect, Failure, Outcome, Reply, Sleep
+from agentd.base.events import Abandoned, Event, Offered, Record, Requested, Resolved
+from agentd.base.messages import Message, ToolSpec
+from agentd.base.status import Status
+from agentd.base.units import show_duration
+from agentd.base.values import Json
+from agentd.workflow.state import Node, Run
+from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
+
+T = TypeVar("T")
+
+
+class StepFailed(Exception):
+    """A step ended as something other than `completed`. `output` is what it had by then."""
+
+    def __init__(self, message: str, status: Status = "failed", output: Json = None) -> None:
+        super().__init__(message)
+        self.status: Status = status
+        self.output = output
+
+
+@dataclass
+class Frame:
+    """What the tasks of one run share."""
+
+    run: Run
+    now: float = 0
+    scheduler: Scheduler = field(default_factory=Scheduler)
+    waiters: dict[str, Task[Any]] = field(default_factory=dict)
+    records: list[Record] = field(default_factory=list)
+
+    def record(self, event: Event) -> None:
+        self.records.append(record := Record(self.now, event))
+        self.run.apply(record)
+        if isinstance(event, Resolved) and (waiter := self.waiters.pop(event.key, None)):
+            self.scheduler.ready.append(waiter)
+
+
+class Context:
+    """A step's place in its run. Every `name` must be the same each time that the run is executed."""
+
+    def __init__(self, frame: Frame, node: Node) -> None:
+        self._frame = frame
+        self.run = frame.run
+        self.node = node
+
+    @property
+    def now(self) -> float:
+        return self._frame.now
+
+    def child(self, name: str) -> "Context":
+        return Context(self._frame, self.run.child(self.node, name))
+
+    def group(self) -> Group[Any]:
+        return Group(self._frame.scheduler)
+
+    def record(self, event: Event) -> None:
+        self._frame.record(event)
+
+    def is_new(self, name: str) -> bool:
+        return self.run.child(self.node, name).last is None
+
+    async def perform(self, name: str, effect: Effect, expected: type[T]) -> T:
+        outcome = await self.attempt(name, effect)
+        if isinstance(outcome, Failure):
+            raise StepFailed(outcome.message, outcome.status)
+        assert isinstance(outcome, expected), f"{effect} gave {outcome}"
+        return outcome
+
+    async def attempt(self, name: str, effect: Effect) -> Outcome:
+        node = self.run.child(self.node, name)
+        if node.last is None:
+            self.check_deadline()
+            self.record(Requested(node.key, effect))
+        try:
+            while not isinstance(node.last, Resolved):
+                self._frame.waiters[node.key] = self._frame.scheduler.current
+                await suspend()
+        except Cancel:
+            self._frame.waiters.pop(node.key, None)
+            if self.run.is_pending(node.key):
+                self.record(Abandoned(node.key))
+            raise
+        return node.last.outcome
+
+    async def ask(self, name: str, news: Iterable[Message], tools: tuple[ToolSpec, ...] = ()) -> Reply:
+        """Adds to this step's transcript, and calls the model."""
+        if self.is_new(name):
+            self._check_steps()
+            self.check_tokens()
+            if tools != self.node.tools:
+                self.record(Offered(self.node.key, tools))
+        return await self.perform(name, AskModel(tuple(news)), Reply)
+
+    async def sleep(self, name: str, seconds: float) -> None:
+        await self.attempt(name, Sleep(self.now + seconds))
+
+    async def gather(self, bodies: Iterable[Coroutine[None, None, T]], at_once: int) -> list[T]:
+        """Runs up to `at_once` of these together, and returns their results in order."""
+        results: dict[str, T] = {}
+        with self.group() as group:
+            for place, body in enumerate(bodies):
+                group.start(str(place), body)
+                if len(group) >= at_once:
+                    task = await group.next()
+                    results[task.name] = task.result()
+            while group:
+                task = await group.next()
+                results[task.name] = task.result()
+        return [results[str(place)] for place in range(len(results))]
+
+    def check_deadline(self) -> None:
+        for node in self.node.lineage():
+            if node.limits and (limit := node.limits.deadline) and node.executed(self.now) >= limit:
+                raise StepFailed(f"the deadline of {show_duration(limit)} passed", "deadline")
+
+    def check_tokens(self) -> None:
+        for node in self.node.lineage():
+            if node.limits and (limit := node.limits.tokens) and node.usage.total_tokens >= limit:
+                spent = node.usage.total_tokens
+                raise StepFailed(
+                    f"{spent:,} tokens were spent, and the limit is {limit:,}", "exhausted_tokens"
+                )
+
+    def _check_steps(self) -> None:
+        for node in self.node.lineage():
+            if node.limits and (limit := node.limits.steps) and node.steps >= limit:
+                raise StepFailed(
+                    f"the model was not done after its limit of {limit:,} calls", "exhausted_steps"
+                )

@@ -1,0 +1,109 @@
+"""A deterministic scheduler for the coroutines that steps are written as.
+
+They are not asyncio's. All that one can wait for is a recorded outcome or another task, so running them again
+over the same journal brings them back to the same place.
+"""
+
+from collections import deque
+from collections.abc import Coroutine, Generator
+from contextlib import suppress
+from types import coroutine
+from typing import Any, Generic, Self, TypeVar
+
+T = TypeVar("T")
+
+
+class Cancel(BaseException):
+    """Thrown into a task whose result is no longer wanted."""
+
+
+class Task(Generic[T]):
+    def __init__(self, body: Coroutine[None, None, T], name: str, group: "Group[T] | None") -> None:
+        self.body = body
+        self.name = name
+        self.group = group
+        self.done = False
+        self._value: T
+        self._error: Exception | None = None
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def resume(self) -> None:
+        try:
+            self.body.send(None)
+            return
+        except StopIteration as stop:
+            self._value = stop.value
+        except Exception as error:
+            self._error = error
+        self.done = True
+        if self.group is not None:
+            self.group.finished(self)
+
+    def cancel(self) -> None:
+        if not self.done:
+            self.done = True
+            with suppress(Cancel):
+                self.body.throw(Cancel())
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self.ready: deque[Task[Any]] = deque()
+        self.current: Task[Any]
+
+    def step(self) -> None:
+        """Runs the next ready task until it waits."""
+        self.current = self.ready.popleft()
+        if not self.current.done:
+            self.current.resume()
+
+
+class Group(Generic[T]):
+    """Owns tasks. Leaving its `with` block cancels those that have not finished."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.running: dict[str, Task[T]] = {}
+        self._scheduler = scheduler
+        self._finished: deque[Task[T]] = deque()
+        self._waiter: Task[Any] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        for task in list(self.running.values()):
+            if kind is GeneratorExit:  # The run is only being dropped from memory.
+                task.body.close()
+            else:
+                task.cancel()
+
+    def __len__(self) -> int:
+        """How many results have yet to be collected."""
+        return len(self.running) + len(self._finished)
+
+    def start(self, name: str, body: Coroutine[None, None, T]) -> None:
+        self.running[name] = Task(body, name, self)
+        self._scheduler.ready.append(self.running[name])
+
+    async def next(self) -> Task[T]:
+        """The next task to finish."""
+        while not self._finished:
+            self._waiter = self._scheduler.current
+            await suspend()
+        return self._finished.popleft()
+
+    def finished(self, task: Task[T]) -> None:
+        self._finished.append(self.running.pop(task.name))
+        if self._waiter is not None:
+            self._scheduler.ready.append(self._waiter)
+            self._waiter = None
+
+
+@coroutine
+def suspend() -> Generator[None, None, None]:
+    """Waits until something puts the current task back among the ready."""
+    yield

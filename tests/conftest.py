@@ -1,0 +1,42 @@
+"""Fixtures for every test: the installed command, a scripted model, and a seeded Hypothesis."""
+
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from agentd.testing import ScriptedModel
+from tests.support.command import Agentd
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"would be skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def agentd(tmp_path):
+    with Agentd(tmp_path) as command:
+        yield command
+
+
+@pytest.fixture
+def model():
+    """Starts a scripted endpoint: `model([...turns])`."""
+    with ExitStack() as stack:
+        yield lambda script, **options: stack.enter_context(ScriptedModel(script, **options))
