@@ -135,7 +135,8 @@ def describe(error: BaseException) -> str:
     if unparsed or isinstance(error, ValidationError):  # Their text could quote half of a secret.
         return "the server's answer does not follow the protocol"
     if isinstance(error, MCPError) and isinstance(error.__cause__, httpx2.HTTPError):
-        return f"{'cannot connect' if _never_connected(error) else 'connection lost'}: {explain(error.__cause__)}"
+        what = "cannot connect" if _never_connected(error) else "connection lost"
+        return f"{what}: {explain(error.__cause__)}"
     return explain(error)
 
 
