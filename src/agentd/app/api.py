@@ -8,7 +8,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
+
+import anyio
 
 from agentd.base.errors import ConfigError
 from agentd.base.messages import Usage
@@ -80,13 +83,17 @@ async def arun(instruction: str | os.PathLike[str] | None = None, **options: Unp
         answer = await child.stdout.read()
     finally:
         child.stdin.close()
-        await child.stdout.read()
-        code = await child.wait()
+        with anyio.CancelScope(shield=True):  # A host built on anyio cancels every await, not just one.
+            await child.stdout.read()
+            code = await child.wait()
     return _result(answer, code)
 
 
 def _environ() -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    """The host's import path without its own folders, where a `secrets.py` or `mcp/` would hide ours."""
+    own = {Path.cwd(), Path(sys.argv[0]).resolve().parent} - {Path(__file__).resolve().parents[2]}
+    folders = (Path(entry).resolve() for entry in sys.path)
+    return os.environ | {"PYTHONPATH": os.pathsep.join(str(each) for each in folders if each not in own)}
 
 
 def _request(instruction: str | os.PathLike[str] | None, options: Options) -> bytes:

@@ -28,6 +28,8 @@ def main() -> int:
         sys.stdout.buffer.flush()
 
     line, lifeline = sys.stdin.buffer.readline(), os.dup(0)
+    if not line.endswith(b"\n"):
+        return 1  # The host is gone already.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
         request, origin = parse_json(line), Origin()

@@ -80,7 +80,7 @@ def load(sources: Sources) -> Loaded:
         with sources.collecting():
             dotenv |= {name: value for name, value in read_dotenv(path).items() if name not in os.environ}
     environ = dotenv | {name: Text(value) for name, value in os.environ.items()}
-    raw = _merge(sources, environ)
+    raw = _merge(sources, dotenv, environ)
     unread = bool(sources.problems)  # Then whatever seems to be missing may just be in what was not read.
 
     problems, vault = sources.problems, Vault(environ)
@@ -95,21 +95,26 @@ def load(sources: Sources) -> Loaded:
     return Loaded(settings, redactor, settings.agent.name or _default_name(sources.files), dotenv)
 
 
-def _merge(sources: Sources, environ: Mapping[str, Text]) -> Table:
+def _merge(sources: Sources, dotenv: Mapping[str, Text], environ: Mapping[str, Text]) -> Table:
     raw = Table()
     for path in sources.files:
         with sources.collecting():
             _lay_over(raw, read_document(path))
+    _lay_over(raw, _variables(sources, dotenv))
+    _lay_over(raw, _variables(sources, os.environ))
+    _lay_over(raw, sources.overrides)
+    _add_servers(raw, sources, environ)
+    return raw
+
+
+def _variables(sources: Sources, environ: Mapping[str, str]) -> Table:
     variables = Table()
     for name, setting in VARIABLES.items():
         if value := environ.get(name):
             origin = origin_of(value) if origin_of(value).source else Origin(name)
             with sources.collecting():
                 variables.put_path(setting.keys, setting.read(value, origin), origin)
-    _lay_over(raw, variables)
-    _lay_over(raw, sources.overrides)
-    _add_servers(raw, sources, environ)
-    return raw
+    return variables
 
 
 def _lay_over(raw: Table, layer: Table) -> None:

@@ -29,7 +29,7 @@ def parse_size(value: object) -> int:
         raise ValueError(f"{value!r} is not a size. Write it like 64KiB, 512MB, 2G or a number of bytes.")
     count, prefix, binary = match.groups()
     power = "kmgt".index(prefix) + 1 if prefix else 0
-    return int(float(count) * (1024 if binary else 1000) ** power)
+    return round(float(count) * (1024.0 if binary else 1000.0) ** power)
 
 
 def show_duration(seconds: float) -> str:

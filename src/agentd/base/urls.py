@@ -1,5 +1,6 @@
 """Which URLs agentd will dial."""
 
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -30,7 +31,5 @@ def check_url(url: str) -> None:
 
 
 def show_url(url: str) -> str:
-    """The URL without its query and user, where credentials hide."""
-    scheme, slashes, rest = url.partition("?")[0].rpartition("://")
-    host, slash, path = rest.partition("/")
-    return f"{scheme}{slashes}{host.rpartition('@')[2]}{slash}{path}"
+    """The URL without its query, fragment and user, where credentials hide."""
+    return re.sub(r"(^|://)[^/]*@", r"\1", re.split("[?#]", url, maxsplit=1)[0])

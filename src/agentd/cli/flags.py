@@ -72,6 +72,7 @@ def option(flag: str) -> click.Option:
     return click.Option(
         [flag, _parameter(flag)],
         is_flag=SETTINGS[_PATHS[flag]].shape is bool,
+        multiple=_takes_many(flag),
         metavar=short and short.metavar,
         help=short and short.help,
         hidden=short is None,
@@ -95,9 +96,13 @@ def sources_from(values: Mapping[str, Any]) -> Sources:
             with sources.collecting():
                 sources.add_server(flag, value)
     for flag, path in _PATHS.items():
-        if (value := values.get(_parameter(flag))) not in (None, False):
+        given: Any = values.get(_parameter(flag))
+        if given not in (None, False, ()):
             with sources.collecting():
                 setting, origin = SETTINGS[path], Origin(flag)
+                value, *more = given if _takes_many(flag) else [given]
+                if more:
+                    raise ConfigError(origin.problem("is given twice. Give all its values at once, as JSON."))
                 _override(sources.overrides, path, value is True or setting.read(value, origin), origin)
     if (file := values.get("instruction_file")) is not None:
         with sources.collecting():
@@ -110,6 +115,11 @@ def _override(overrides: Table, path: str, value: object, origin: Origin) -> Non
     if overrides.get_path(path.split(".")) is not None:
         raise ConfigError(origin.problem(f"another flag has already set {path}."))
     overrides.put_path(path.split("."), value, origin)
+
+
+def _takes_many(flag: str) -> bool:
+    """Such a flag looks as if repeating it would add, so a repeat must not quietly replace."""
+    return SETTINGS[_PATHS[flag]].shape in (tuple, dict)
 
 
 def _parameter(flag: str) -> str:

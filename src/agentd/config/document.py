@@ -15,7 +15,7 @@ from ruamel.yaml.reader import ReaderError
 from agentd.base.errors import ConfigError
 from agentd.base.text import well_formed
 from agentd.base.values import Json
-from agentd.config.files import MAX_FILE, read_file
+from agentd.config.files import CURLY, MAX_FILE, folder_of, read_file
 from agentd.config.origin import Origin, Table, Text
 
 MAX_VALUES = 200_000
@@ -23,7 +23,7 @@ MAX_DEPTH = 50
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
-_FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,30}|(?=\.))(\.[0-9]+|(?<=[0-9]))([eE][-+]?[0-9]{1,2})?")
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 
 
@@ -31,7 +31,7 @@ def read_document(path: Path, *, literal_secrets: bool = False) -> Table:
     text = read_file(path)
     if path.suffix.lower() in (".json", ".jsonc"):  # Editors allow comments there.
         text = _STRING_OR_COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
-    origin = Origin(str(path), 1, path.absolute().parent, literal_secrets)
+    origin = Origin(str(path), 1, folder_of(path), literal_secrets)
     document = parse_document(text, origin)
     if document is None:
         return Table(origin)
@@ -48,7 +48,10 @@ def parse_document(text: str, origin: Origin) -> Json:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, (error.context, error.problem)))
         hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        builder.fail(mark.line if mark else 0, f"is not valid YAML or JSON: {problem}.{hint}")
+        line = mark.line if mark else 0
+        if "\xa0" in "".join(text.split("\n")[max(line - 1, 0) : line + 1]):
+            hint = " Replace the no-break space here, or on the line above, with a plain one."
+        builder.fail(line, f"is not valid YAML or JSON: {problem}.{hint}")
     except ReaderError as error:
         builder.fail(
             text.count("\n", 0, error.position), f"holds the control character {error.character:#x}."
@@ -90,6 +93,8 @@ class _Builder:
             value, values, characters, height = self._anchors[event.anchor]
             self._count(line, values, characters, depth + height)
             return value
+        if isinstance(event, events.ScalarEvent) and event.style is None and event.value.startswith(CURLY):
+            self.fail(line, 'has curly quotes. Use straight ones, or put "straight ones" around them.')
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             self.fail(line, f"the tag {event.tag} is not supported. If it is text, put it in quotes.")
         values, characters, deepest, self._deepest = self._values, self._characters, self._deepest, depth
@@ -142,7 +147,7 @@ class _Builder:
 
 
 def _scalar(event: Any, origin: Origin) -> Json:
-    """Only JSON's own numbers are numbers, so `007` and `2026-01-01` stay as they were typed."""
+    """Only JSON's numbers and `.5` are numbers, so `007` and `2026-01-01` stay as they were typed."""
     text: str = event.value
     if event.style is None and event.tag is None:
         if text.lower() in _WORDS:

@@ -7,7 +7,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from agentd.base.errors import ConfigError
-from agentd.config.files import read_file
+from agentd.config.files import CURLY, folder_of, read_file
 from agentd.config.origin import Origin, Text
 
 
@@ -15,12 +15,12 @@ def read_dotenv(path: Path) -> dict[str, Text]:
     variables, problems = {}, []
     for key, value, (source, line), error in parse_stream(io.StringIO(read_file(path))):
         blank_lines = source[: len(source) - len(source.lstrip())].count("\n")
-        origin = Origin(str(path), line + blank_lines, path.absolute().parent)
+        origin = Origin(str(path), line + blank_lines, folder_of(path))
         if key is None and not error:
             continue
         if key is None or value is None or not re.fullmatch(r"[\w.-]+", key):
             problems.append(origin.problem("is not NAME=VALUE. Check its name, its = and its quotes."))
-        elif value.startswith(("\u201c", "\u2018")):
+        elif value.startswith(CURLY):
             problems.append(origin.problem(f"{key} has curly quotes. Use straight ones."))
         else:
             variables[key] = Text(value, origin)

@@ -115,9 +115,10 @@ def _positive(number: float) -> float:
     return number
 
 
-def _no_flag(value: Json) -> Json:
-    if isinstance(value, bool):
-        raise ValueError("must be a number.")
+def _whole(value: Json) -> Json:
+    """Pydantic would read `true` as 1, and `50.000` as 50."""
+    if isinstance(value, bool | float) or (isinstance(value, str) and "." in value):
+        raise ValueError("must be a whole number, in digits alone.")
     return value
 
 
@@ -139,8 +140,12 @@ Timeout = Annotated[
 ]
 Size = Annotated[int, *parsed(lambda value, _: parse_size(value), "size", "string", "integer")]
 FilePath = Annotated[Path, *parsed(lambda value, _: resolve_path(value), "path", "string")]
-Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(_no_flag)]
-Word = Annotated[str, BeforeValidator(word_of)]
+Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(_whole)]
+Word = Annotated[
+    str,
+    BeforeValidator(word_of),
+    WithJsonSchema({"type": ["string", "integer", "boolean"], "x-type": "text"}),
+]
 Data = Annotated[Json, BeforeValidator(plain)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed), OrSingle()]
 """A list, for which a single value may stand."""

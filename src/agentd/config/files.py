@@ -8,6 +8,13 @@ from agentd.base.errors import ConfigError
 from agentd.base.units import show_size
 
 MAX_FILE = 10 * 2**20
+CURLY = ("\u201c", "\u2018")
+"""The opening quotes that word processors put in place of straight ones."""
+
+
+def folder_of(path: Path) -> Path:
+    """What the paths in a file are relative to. A pipe has no folder of its own."""
+    return path.absolute().parent if path.is_file() else Path.cwd()
 
 
 def read_file(path: Path) -> str:

@@ -15,9 +15,12 @@ from agentd.config.files import read_file
 from agentd.config.origin import Origin, Text, origin_of
 
 REFERENCE = re.compile(r"\{\{\s*(secret|secret-file):\s*([^{}]*[^{}\s])\s*\}\}")
+_OPENING = re.compile(r"\{\{\s*secret")
 _CREDENTIAL_NAME = re.compile(
-    r"(token|secret|password|passwd|key|auth|authorization|cookie|(^|[-_])(pat|pass|pwd|dsn))$", re.IGNORECASE
+    r"(token|secret|password|passwd|key|auth|authorization|cookie|[-_]pwd|(^|[-_])(pat|pass|dsn))$",
+    re.IGNORECASE,
 )
+_SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "0", "1"}
 _URL_CREDENTIAL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
 
 
@@ -39,7 +42,7 @@ class Vault:
     found: set[tuple[str, str]] = field(default_factory=set)
 
     def expand(self, text: str) -> str:
-        if "{{secret" in REFERENCE.sub("", text):
+        if mentions_secret(REFERENCE.sub("", text)):
             raise ValueError("has a broken reference. Write {{secret:NAME}} or {{secret-file:PATH}}.")
         return REFERENCE.sub(lambda match: self._resolve(match[1], match[2], origin_of(text)), text)
 
@@ -51,7 +54,7 @@ class Vault:
 
     def credential(self, name: str, text: str) -> str:
         """The value of a setting that is known to be a credential."""
-        if "{{secret" in text or not text:
+        if mentions_secret(text) or not text:
             return self.expand(text)
         if not origin_of(text).literal_secrets:
             raise ValueError(
@@ -63,9 +66,9 @@ class Vault:
 
     def named(self, name: str, text: str) -> str:
         """The value of a header or variable, whose name says whether it is a credential."""
-        if is_credential(name):
+        if is_credential(name) and text.lower() not in _SWITCHES:
             return self.credential(name, text)
-        for password, parameter, value in _URL_CREDENTIAL.findall(text):
+        for password, parameter, value in _URL_CREDENTIAL.findall(REFERENCE.sub("", text)):
             if password or is_credential(parameter):
                 self.credential(parameter or name, Text(password or value, origin_of(text)))
         return self.expand(text)
@@ -77,6 +80,11 @@ class Vault:
             raise ValueError(f"the secret {name} is not set. Export it, or load it with --env FILE.")
         self.found.add((name, value))
         return value
+
+
+def mentions_secret(text: str) -> bool:
+    """Whether the text holds a reference, or an attempt at one."""
+    return bool(_OPENING.search(text))
 
 
 def is_credential(name: str) -> bool:
@@ -109,14 +117,20 @@ def _header_value(text: str) -> str:
 
 
 def _pair_with_names(table: Json) -> Json:
-    return {name: (name, value) for name, value in table.items()} if isinstance(table, dict) else table
+    if not isinstance(table, dict):
+        return table
+    origin = origin_of(table)
+    return {
+        name: (name, Text(word_of(value), origin) if isinstance(value, int) else value)
+        for name, value in table.items()
+    }
 
 
 def _variable(pair: tuple[str, Json], info: ValidationInfo) -> Secret:
     name, value = pair
     if not name or "=" in name or "\0" in name:
         raise ValueError("is not a name for a variable.")
-    return Secret(vault_of(info).named(name, text_of(word_of(value))))
+    return Secret(vault_of(info).named(name, text_of(value)))
 
 
 def _header(pair: tuple[str, Json], info: ValidationInfo) -> Secret:
@@ -126,7 +140,7 @@ def _header(pair: tuple[str, Json], info: ValidationInfo) -> Secret:
 
 
 def _no_secret(value: Json) -> Json:
-    if "{{secret" in repr(value):
+    if mentions_secret(repr(value)):
         raise ValueError("cannot hold a secret, which would show. Secrets go in tokens, headers and env.")
     return value
 

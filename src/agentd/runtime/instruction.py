@@ -3,16 +3,18 @@
 import re
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 from agentd.base.urls import check_url
 from agentd.base.values import Json
 from agentd.config.fields import parsed, resolve_path, text_of
 from agentd.config.files import read_file, read_stream
+from agentd.config.secrets import mentions_secret
 
 _URI = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://\S*")
-_PATH = re.compile(r"(\.{0,2}/|~)\S*|[!-~]*/[!-~]*|\S*\.(md|markdown|txt|text|rst|prompt)", re.IGNORECASE)
+_PATH = re.compile(r"(\.{0,2}/|~)\S*|(?=.*/)[!-~]+|\S*\.(md|markdown|txt|text|rst|prompt)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ def _read(value: Json, _: object) -> Instruction:
         case dict():
             raise ValueError("must be text, {text: ...} or {file: ...}.")
     if text_of(value) == "-":
-        return _text(read_stream(sys.stdin.buffer, "stdin"), "stdin")
+        return _text(_read_once(sys.stdin.buffer), "stdin")
+    if mentions_secret(value):
+        raise ValueError("cannot hold a secret, which the model would see.")
     if uri := _URI.fullmatch(value):
         if uri[1].lower() == "oci":
             raise ValueError("oci:// instructions are not supported.")
@@ -41,9 +45,13 @@ def _read(value: Json, _: object) -> Instruction:
         return Instruction(uri=str(value))
     if _PATH.fullmatch(value) or _is_file(value):
         return _file(resolve_path(value))
-    if "{{secret" in value:
-        raise ValueError("cannot hold a secret, which the model would see.")
     return _text(value, "the instruction")
+
+
+@cache
+def _read_once(stdin: BinaryIO) -> str:
+    """Bad settings are validated more than once, and a terminal would wait for the text each time."""
+    return read_stream(stdin, "stdin")
 
 
 def _is_file(value: str) -> bool:

@@ -37,7 +37,7 @@ def render(reply: Reply, request: dict[str, Any]) -> Raw:
         ),
         {"choices": [ending | {"delta": {}}]},
     ]
-    if usage and request.get("stream_options", {}).get("include_usage"):
+    if usage and (request.get("stream_options") or {}).get("include_usage"):
         chunks.append({"choices": [], "usage": usage})
     events = [json.dumps(envelope | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
     body = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])

@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from itertools import repeat
+from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from agentd.testing.chat import render
@@ -28,6 +29,8 @@ class ScriptedModel:
         models: Sequence[str] = ("scripted",),
         tls: ssl.SSLContext | None = None,
     ) -> None:
+        if isinstance(script, str):
+            raise TypeError("a script is a list of turns: put the text in [brackets]")
         self.requests: list[Request] = []
         self._turns = repeat(script) if callable(script) else iter(script)
         self._models = models
@@ -36,8 +39,10 @@ class ScriptedModel:
         self._errors: list[BaseException] = []
         self._server = _Server(("127.0.0.1", 0), partial(_Handler, self._answer))
         if tls is not None:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}/v1"
+            self._server.socket = tls.wrap_socket(
+                self._server.socket, server_side=True, do_handshake_on_connect=False
+            )
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_address[1]}/v1"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -65,16 +70,21 @@ class ScriptedModel:
             return Raw({"object": "list", "data": listed})
         if route != "POST /v1/chat/completions":
             return _error(404, f"no route for {route}")
-        request = Request(json.loads(body), headers)
-        with self._arrived:
-            self.requests.append(request)
-            turn = next(self._turns, _error(400, f"the script has no turn for request {len(self.requests)}"))
-            self._arrived.notify_all()
         try:
-            return self._play(turn, request)
+            request = Request(json.loads(body), headers)
+        except ValueError:
+            return _error(400, "the request is not JSON")
+        try:
+            return self._play(self._take_turn(request), request)
         except BaseException as error:  # A test's failure need not be an `Exception`.
             self._errors.append(error)
             return _error(400, f"the script raised {error!r}")
+
+    def _take_turn(self, request: Request) -> Turn:
+        with self._arrived:
+            self.requests.append(request)
+            self._arrived.notify_all()
+            return next(self._turns, _error(400, f"the script has no turn for request {len(self.requests)}"))
 
     def _play(self, turn: Turn, request: Request) -> Raw | None:
         match turn:
@@ -98,7 +108,8 @@ def _error(status: int, message: str) -> Raw:
     return Raw({"error": {"message": message}}, status=status)
 
 
-class _Server(ThreadingHTTPServer):
+class _Server(ThreadingTCPServer):
+    daemon_threads = True
     request_queue_size = 256
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
 from agentd.config.document import read_document
+from agentd.config.files import folder_of
 from agentd.config.origin import Table, Text
 from agentd.config.secrets import is_credential
 
@@ -23,7 +24,7 @@ def read_servers(path: Path, environ: Mapping[str, str]) -> list[Table]:
         raise ConfigError(
             document.origin.problem('needs an "mcpServers" or "servers" object, keyed by name.')
         )
-    folder = path.absolute().parent
+    folder = folder_of(path)
     workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
     variables = {**environ, "workspaceFolder": str(workspace), "userHome": environ.get("HOME", "")}
     problems: list[str] = []
@@ -44,7 +45,7 @@ def _translate(name: str, entry: Table, variables: Mapping[str, str], problems: 
     server.put("name", Text(re.sub(r"[^\w-]+", "-", name.strip()), entry.origin), entry.origin)
     for key, value in entry.items():
         origin = entry.origins[key]
-        if key in ("type", "transport"):
+        if key in ("type", "transport", "transportType"):
             if str(value) not in _TRANSPORTS:
                 problems.append(
                     origin.problem(f"the transport {value!r} is not supported. Use stdio or http.")

@@ -14,7 +14,7 @@ INSTRUCTION = "Read report.md and write a 3-bullet summary to summary.md"
 def prepare(folder: Path) -> list[str]:
     """Puts the report in the folder, and returns the flags for the job."""
     (folder / "report.md").write_bytes((files(__name__) / "report.md").read_bytes())
-    server = shlex.join([sys.executable, "-m", "agentd.app.demo.server", str(folder)])
+    server = shlex.join([sys.executable, "-P", "-m", "agentd.app.demo.server", str(folder)])
     return ["--instruction", INSTRUCTION, "--mcp-command", f"files={server}"]
 
 
