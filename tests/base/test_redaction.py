@@ -1,0 +1,23 @@
+import json
+from urllib.parse import quote
+
+import pytest
+
+from agentd.base.redaction import Redactor
+
+SECRET = 'pa"ss/wörd 123'
+
+
+@pytest.mark.parametrize("echo", [SECRET, json.dumps(SECRET)[1:-1], quote(SECRET), quote(SECRET, safe="")])
+def test_a_secret_is_found_however_it_is_echoed(echo):
+    redactor = Redactor([("KEY", SECRET)])
+    assert redactor.mask({echo: [f"<{echo}>", 1, True]}) == {"***": ["<***>", 1, True]}
+    assert redactor.marker_in(redactor.mark(echo)) == "[redacted:KEY]"
+
+
+def test_a_value_under_eight_characters_is_not_searched_for():
+    assert Redactor([("A", "1234567"), ("B", "87654321")]).mask(["1234567", 87654321]) == ["1234567", "***"]
+
+
+def test_a_secret_that_holds_another_goes_whole():
+    assert Redactor([("A", "abcdefgh"), ("B", "abcdefgh-tail")]).mark("abcdefgh-tail") == "[redacted:B]"
