@@ -74,6 +74,17 @@ def test_json_may_have_comments_and_trailing_commas():
     assert (table, table.origins["a"].line) == ({"a": "https://x/*y*/"}, 3)
 
 
+def test_json_text_may_hold_what_yaml_takes_for_a_line_break():
+    value = {"a": "x \u2028 y\x85\x7f"}
+    assert read(json.dumps(value, ensure_ascii=False), "a.json") == value
+
+
+@pytest.mark.parametrize("value", ['[8080 "x"]', "NaN", "'x'"])
+def test_broken_json_is_not_read_as_yaml_text(value):
+    with pytest.raises(ConfigError, match=r"a\.json:2: is not valid JSON"):
+        read(f'{{\n"a": {value}}}', "a.json")
+
+
 def test_merged_keys_give_way_to_written_ones():
     assert read("a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}")["b"] == {"x": 1, "y": 3}
 

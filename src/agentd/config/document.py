@@ -25,14 +25,16 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,30}|(?=\.))(\.[0-9]+|(?<=[0-9]))([eE][-+]?[0-9]{1,2})?")
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_SPECIAL_TO_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def read_document(path: Path, *, literal_secrets: bool = False) -> Table:
     text = read_file(path)
-    if path.suffix.lower() in (".json", ".jsonc"):  # Editors allow comments there.
+    if is_json := path.suffix.lower() in (".json", ".jsonc"):  # Editors allow comments there.
         text = _STRING_OR_COMMENT.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
+        text = _SPECIAL_TO_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     origin = Origin(str(path), 1, folder_of(path), literal_secrets)
-    document = parse_document(text, origin)
+    document = parse_document(text, origin, is_json=is_json)
     if document is None:
         return Table(origin)
     if not isinstance(document, Table):
@@ -40,8 +42,8 @@ def read_document(path: Path, *, literal_secrets: bool = False) -> Table:
     return document
 
 
-def parse_document(text: str, origin: Origin) -> Json:
-    builder = _Builder(YAML(pure=True).parse(text), origin)
+def parse_document(text: str, origin: Origin, *, is_json: bool = False) -> Json:
+    builder = _Builder(YAML(pure=True).parse(text), origin, is_json)
     try:
         return builder.document()
     except MarkedYAMLError as error:
@@ -61,8 +63,9 @@ def parse_document(text: str, origin: Origin) -> Json:
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[Any], origin: Origin) -> None:
+    def __init__(self, stream: Iterator[Any], origin: Origin, is_json: bool) -> None:
         self._stream = stream
+        self._is_json = is_json
         self._origin = origin
         self._anchors: dict[str, tuple[Json, int, int, int]] = {}
         self._values = 0
@@ -105,6 +108,8 @@ class _Builder:
             value = [self._value(item, depth + 1) for item in self._members()]
         else:
             value = _scalar(event, self._at(line))
+            if self._is_json and isinstance(value, Text) and event.style != '"':
+                self.fail(line, 'is not valid JSON: text needs "double quotes", or a comma is missing.')
         if event.anchor:
             extent = self._values - values, self._characters - characters, self._deepest - depth
             self._anchors[event.anchor] = value, *extent
