@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from agentd.testing import ScriptedModel
 from tests.support.command import Agentd
+from tests.support.servers import Servers
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -40,3 +41,10 @@ def model():
     """Starts a scripted endpoint: `model([...turns])`."""
     with ExitStack() as stack:
         yield lambda script, **options: stack.enter_context(ScriptedModel(script, **options))
+
+
+@pytest.fixture
+def servers(tmp_path_factory):
+    """Makes MCP servers: `servers.stub("http")`."""
+    with Servers(tmp_path_factory.mktemp("servers")) as made:
+        yield made

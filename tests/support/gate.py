@@ -1,0 +1,66 @@
+"""The real gate, connections and process kernel in the test's own process, which saves starting agentd."""
+
+import asyncio
+from contextlib import asynccontextmanager, suppress
+
+from agentd.base.effects import CallTool
+from agentd.base.redaction import Redactor
+from agentd.config.secrets import Vault
+from agentd.process.kernel import Kernel
+from agentd.telemetry.log import Log
+from agentd.tools.connection import Connection, Surroundings
+from agentd.tools.errors import ServerDown
+from agentd.tools.gate import Gate
+from agentd.tools.settings import Mcp, ToolPolicy
+from tests.support.command import PATIENCE
+
+
+class Rig:
+    def __init__(self, kernel, mcp, policy):
+        self.lines = []
+        around = Surroundings(mcp, kernel, Log(self.lines.append), 0.1, None)
+        self.connections = {server.name: Connection(server, around) for server in mcp.servers}
+        self.gate = Gate(self.connections, policy, False, Redactor())
+
+    async def call(self, tool, /, **arguments):
+        """Calls `server.tool`."""
+        call = CallTool(*tool.split(".", 1), arguments, "key")
+        return self.gate.refusal(call) or await self.gate.call(call, "run")
+
+    @property
+    def tools(self):
+        return [f"{tool.server}.{tool.name}" for tool in self.gate.catalogue(()).tools]
+
+    def events(self, name):
+        return [line for line in self.lines if line["event"] == name]
+
+
+async def soon(condition):
+    """Like `eventually`, but the event loop runs meanwhile."""
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+@asynccontextmanager
+async def connected(*entries, policy=None, connect_timeout=PATIENCE):
+    """A `Rig`, once each server's first attempt to connect has ended, well or not."""
+
+    async def first_attempt(connection):
+        with suppress(ServerDown):
+            await connection.session()
+
+    mcp = Mcp.model_validate(
+        {"servers": list(entries), "connect_timeout": connect_timeout}, context=Vault({})
+    )
+    async with Kernel() as kernel:
+        rig = Rig(kernel, mcp, ToolPolicy.model_validate(policy or {}))
+        keepers = [asyncio.create_task(each.keep()) for each in rig.connections.values()]
+        try:
+            await asyncio.gather(*map(first_attempt, rig.connections.values()))
+            yield rig
+        finally:
+            for keeper in keepers:
+                keeper.cancel()
+            await asyncio.wait(keepers)
+        assert all(keeper.cancelled() for keeper in keepers), keepers

@@ -1,0 +1,60 @@
+"""An MCP server on the Python SDK: `sdk.py LEDGER`. It serves HTTP if `PORT` is set, and otherwise stdio."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import anyio
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp_types import ToolAnnotations
+
+READ_ONLY = ToolAnnotations(read_only_hint=True)
+
+
+async def record(context, call_next):
+    with Path(sys.argv[1]).open("a") as ledger:
+        entry = {"pid": os.getpid(), "method": context.method, "params": context.params or {}}
+        ledger.write(json.dumps(entry) + "\n")
+    return await call_next(context)
+
+
+server = MCPServer("sdk", log_level="WARNING", middleware=[record])
+
+
+@server.tool(annotations=READ_ONLY)
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+@server.tool()
+def write(text: str) -> str:
+    """Stands for any change: the ledger shows how often it was made."""
+    return f"wrote {text}"
+
+
+@server.tool()
+def fail(text: str) -> str:
+    """Fail with this text."""
+    raise ToolError(text)
+
+
+@server.tool()
+async def wait(path: str) -> str:
+    """Answer once this file exists."""
+    while not await anyio.Path(path).exists():
+        await anyio.sleep(0.01)
+    return "released"
+
+
+@server.resource("instruction://task")
+def task() -> str:
+    return "Add 2 and 3."
+
+
+if "PORT" in os.environ:
+    server.run("streamable-http", host="127.0.0.1", port=int(os.environ["PORT"]))
+else:
+    server.run()
