@@ -1,11 +1,15 @@
 """Checking values against JSON Schemas that came from outside. `jsonschema` is slow to load, so it waits."""
 
+import re
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
+from agentd.base.cpu import cpu_limit
 from agentd.base.text import clip
 from agentd.base.values import Json
 
@@ -15,10 +19,15 @@ if TYPE_CHECKING:
 _MOST_PROBLEMS = 5
 
 
-def violations(schema: Json, value: Json) -> str | None:
-    """What is wrong with the value, in words that a model can act on."""
+def violations(schema: Json, value: Json, cpu_seconds: float | None = None) -> str | None:
+    """What is wrong with the value, in words that a model can act on.
+
+    A `pattern` or nested `$ref`s can take for ever, so give `cpu_seconds` for a stranger's schema.
+    """
     try:
-        errors = list(islice(_validator(msgspec.json.encode(schema)).iter_errors(value), _MOST_PROBLEMS))
+        validator = _validator(msgspec.json.encode(schema))
+        with cpu_limit(cpu_seconds) if cpu_seconds else nullcontext():
+            errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
     except Exception as error:  # A broken schema can raise nearly anything.
         return f"its schema cannot be used: {clip(str(error), 200) or type(error).__name__}"
     places = (error.json_path.removeprefix("$").removeprefix(".") for error in errors)
@@ -41,10 +50,18 @@ def check_schema(schema: Json) -> None:
 @lru_cache(maxsize=256)
 def _validator(encoded: bytes) -> "Validator":
     import referencing
+    from jsonschema.validators import extend
 
     schema = msgspec.json.decode(encoded)
+    draft = _draft(schema)
+
+    def pattern(*arguments: Any) -> Iterator[Any]:
+        with suppress(re.error):  # Such as JavaScript's `\p{L}`. Better unchecked than never accepted.
+            yield from draft.VALIDATORS["pattern"](*arguments)
+
+    lenient = cast("type[Validator]", extend(draft, {"pattern": pattern}))  # type: ignore[no-untyped-call]
     # An empty registry, or a `$ref` would be fetched from the network or the disk.
-    return _draft(schema)(schema, registry=referencing.Registry())
+    return lenient(schema, registry=referencing.Registry())
 
 
 def _draft(schema: Json) -> "type[Validator]":

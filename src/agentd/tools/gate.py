@@ -18,6 +18,8 @@ from agentd.tools.settings import ToolPolicy
 if TYPE_CHECKING:
     from agentd.tools.session import Session
 
+_SCHEMA_CPU_SECONDS = 1.0
+
 
 class Gate:
     def __init__(
@@ -96,8 +98,10 @@ class Gate:
             return (
                 f"The arguments hold {marker}, which stands for a secret that you cannot use. Leave it out."
             )
-        if isinstance(effect, CallTool) and (wrong := violations(tool.schema, effect.arguments)):
-            return f"The arguments do not fit the tool: {wrong}"
+        if isinstance(effect, CallTool):
+            schema = self._redactor.mark(tool.schema)  # A violation quotes it, and could cut a secret in two.
+            if wrong := violations(schema, effect.arguments, _SCHEMA_CPU_SECONDS):
+                return f"The arguments do not fit the tool: {wrong}"
         return None
 
     async def _send(
