@@ -4,6 +4,14 @@ MAX_MESSAGE = 64 * 2**20
 TOO_LARGE = "the server's message is over the limit of 64 MiB"
 
 
+class Disconnected(Exception):
+    """A session could not be opened, or has ended."""
+
+
+class HungUp(Disconnected):
+    """The server was reached, and closed the connection."""
+
+
 class ServerDown(Exception):
     """There is no connection, and none could be made. Nothing was sent."""
 

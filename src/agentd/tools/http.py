@@ -13,15 +13,16 @@ from agentd.base import tls
 from agentd.base.urls import is_loopback
 from agentd.tools.errors import MAX_MESSAGE, TOO_LARGE
 
-_CONNECT_TIMEOUT = 5.0
 _GOODBYE_TIMEOUT = 1.0
 
 
 @asynccontextmanager
-async def transport(url: str, headers: dict[str, str], tls_ca: str | None) -> AsyncIterator[Any]:
+async def transport(
+    url: str, headers: dict[str, str], tls_ca: str | None, patience: float
+) -> AsyncIterator[Any]:
     client = httpx2.AsyncClient(
         headers={"accept-encoding": "identity", **headers},
-        timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT),  # Each call has a timeout of its own.
+        timeout=httpx2.Timeout(None, connect=patience),  # Each call has a timeout of its own.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=4),
         verify=tls.context_for(url, tls_ca),
         trust_env=not is_loopback(url),
@@ -39,26 +40,28 @@ async def _hurry_goodbye(request: httpx2.Request) -> None:
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
+    """A response's body, counted after decompression: a server may compress it though asked not to."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._body = httpx2.Response(response.status_code, headers=response.headers, stream=response.stream)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._stream:
+        async for chunk in self._body.aiter_bytes():
             size += len(chunk)
             if size > MAX_MESSAGE:
                 raise httpx2.StreamError(TOO_LARGE)
             yield chunk
 
     async def aclose(self) -> None:
-        await self._stream.aclose()
+        await self._body.aclose()
 
 
 async def _bound(response: httpx2.Response) -> None:
     """The SDK bounds each event of a stream, but not a plain body."""
     if response.is_error or "text/event-stream" not in response.headers.get("content-type", "").lower():
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _Bounded(response.stream)
+        response.stream = _Bounded(response)
+        response.headers.pop("content-encoding", None)
 
 
 async def _clarify(response: httpx2.Response) -> None:
@@ -67,7 +70,7 @@ async def _clarify(response: httpx2.Response) -> None:
         return
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     body = b""
-    with suppress(httpx2.StreamError):
+    with suppress(httpx2.StreamError, httpx2.DecodingError):
         body = b"".join([chunk async for chunk in response.stream])
     await response.stream.aclose()
     status = response.status_code
@@ -81,5 +84,4 @@ async def _clarify(response: httpx2.Response) -> None:
         error = {"code": code, "message": f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}"}
         body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
     response.headers["content-type"] = "application/json"
-    response.headers.pop("content-encoding", None)
     response.stream = httpx2.ByteStream(body)

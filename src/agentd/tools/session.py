@@ -1,13 +1,13 @@
 """One MCP session, on the official SDK. The SDK's types and errors go no further than this module."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple, NoReturn
 
 import httpx2
 import mcp_types as types
-from mcp import Client, ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from agentd import __version__
@@ -16,27 +16,47 @@ from agentd.base.errors import explain, innermost
 from agentd.base.units import show_duration, show_size
 from agentd.base.values import Json, as_text, check_depth
 from agentd.telemetry.log import Log
-from agentd.tools.errors import NeverRan, Rejected, Unanswered
+from agentd.tools.errors import Disconnected, NeverRan, Rejected, Unanswered
 
 MAX_PAGES = 1000
+_LONGEST_PROBE = 10.0
+_SETTLE_TIMEOUT = 2.0
+
+
+class Timeouts(NamedTuple):
+    connect: float
+    request: float
 
 
 class Session:
-    def __init__(self, server: str, client: Client, timeout: float) -> None:
-        self._server = server
-        self._client = client
-        self._timeout = timeout
+    """`lost` is set once it can carry no more requests: by the transport, or by one that never ran."""
+
+    def __init__(self, client: Client, tools: list[Tool], timeout: float, lost: asyncio.Event) -> None:
+        self.tools = tools
         self.protocol = client.protocol_version
         self.has_resources = client.server_capabilities.resources is not None
+        self._client = client
+        self._timeout = timeout
+        self._lost = lost
+        self._why_lost = "the connection closed"
+        self._in_flight: set[asyncio.Future[None]] = set()
 
-    async def list_tools(self) -> list[Tool]:
-        if self._client.server_capabilities.tools is None:
-            return []
-        pages = await self._pages(self._client.list_tools)
-        return [self._tool(tool) for page in pages for tool in page.tools]
+    @property
+    def is_open(self) -> bool:
+        return not self._lost.is_set()
+
+    async def hold(self) -> NoReturn:
+        """Waits until the session is lost, and raises `Disconnected`."""
+        try:
+            await self._lost.wait()
+        finally:
+            self._lost.set()
+        if self._in_flight:  # They are about to learn, each for itself, whether they ran.
+            await asyncio.wait(self._in_flight, timeout=_SETTLE_TIMEOUT)
+        raise Disconnected(self._why_lost)
 
     async def call(self, tool: str, arguments: dict[str, Json], meta: Json) -> ToolOutput:
-        with self._translated_errors():
+        async with self._request():
             result = await self._client.call_tool(tool, arguments, meta=meta)
             check_depth(result.structured_content)
         texts = [_text(block) for block in result.content]
@@ -45,64 +65,59 @@ class Session:
         return ToolOutput("\n".join(texts), result.structured_content, "failed" if result.is_error else None)
 
     async def read(self, uri: str) -> ToolOutput:
-        with self._translated_errors():
+        async with self._request():
             result = await self._client.read_resource(uri)
         return ToolOutput("\n".join(map(_contents, result.contents)))
 
     async def list_resources(self) -> ToolOutput:
-        pages = await self._pages(self._client.list_resources)
+        async with self._request():
+            pages = await _pages(self._client.list_resources)
         fields = {"uri", "name", "description", "mime_type"}
         found = [resource for page in pages for resource in page.resources]
         listing = [each.model_dump(include=fields, by_alias=True, exclude_none=True) for each in found]
         return ToolOutput(as_text(listing))
 
-    async def _pages(self, fetch: Callable[..., Awaitable[Any]]) -> list[Any]:
-        with self._translated_errors():
-            pages = [await fetch()]
-            while cursor := pages[-1].next_cursor:
-                if len(pages) == MAX_PAGES:
-                    raise Rejected(f"the server's list runs to more than {MAX_PAGES} pages")
-                pages.append(await fetch(cursor=cursor))
-        return pages
-
-    def _tool(self, tool: types.Tool) -> Tool:
-        hints = tool.annotations or types.ToolAnnotations()
-        return Tool(
-            self._server,
-            tool.name,
-            tool.description or "",
-            tool.input_schema,
-            read_only=hints.read_only_hint is True,
-            idempotent=hints.idempotent_hint is True,
-            destructive=hints.destructive_hint is not False,
-        )
-
-    @contextmanager
-    def _translated_errors(self) -> Iterator[None]:
+    @asynccontextmanager
+    async def _request(self) -> AsyncIterator[None]:
+        """Bounds a request, and sorts its failures by whether it ran."""
+        if not self.is_open:
+            raise NeverRan(self._why_lost)
+        self._in_flight.add(done := asyncio.Future[None]())
         try:
-            yield
-        except SessionNotFoundError as error:
-            raise NeverRan("the server forgot the session") from error
-        except RequestTimeoutError as error:
+            async with asyncio.timeout(self._timeout):
+                yield
+        except TimeoutError as error:
             raise Unanswered(f"it timed out after {show_duration(self._timeout)}") from error
+        except SessionNotFoundError as error:
+            raise self._lose("the server forgot the session") from error
         except MCPError as error:
             if _never_connected(error):
-                raise NeverRan(describe(error)) from error
+                raise self._lose(describe(error)) from error
             lost = error.code in (types.CONNECTION_CLOSED, types.PARSE_ERROR)
             raise (Unanswered if lost else Rejected)(describe(error)) from error
         except (ValueError, RuntimeError) as error:
             raise Unanswered(describe(error)) from error
+        finally:
+            self._in_flight.remove(done)
+            done.set_result(None)
+
+    def _lose(self, reason: str) -> NeverRan:
+        self._why_lost = reason
+        self._lost.set()
+        return NeverRan(reason)
 
 
 @asynccontextmanager
 async def open_session(
-    server: str, transport: Any, mode: str, timeout: float, probe_timeout: float, log: Log
+    server: str, transport: Any, mode: str, timeouts: Timeouts, lost: asyncio.Event, log: Log
 ) -> AsyncIterator[Session]:
+    """Raises `TimeoutError` if the tools are not listed in time."""
+
     async def tolerate(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
         """Keeps a server's silence at the probe, or one bad tool, from costing the whole server."""
-        if message.method == "server/discover":
+        if message.method == "server/discover" and mode == "auto":
             try:
-                return await asyncio.wait_for(call_next(message), probe_timeout)
+                return await asyncio.wait_for(call_next(message), min(timeouts.connect / 2, _LONGEST_PROBE))
             except TimeoutError:
                 raise MCPError(types.REQUEST_TIMEOUT, "no answer to server/discover") from None
         result = await call_next(message)
@@ -114,17 +129,19 @@ async def open_session(
         transport,
         mode=mode,
         client_info=types.Implementation(name="agentd", version=__version__),
-        read_timeout_seconds=timeout,
         validate_tool_results=False,  # The call has run by then: the model should see what it returned.
         middleware=[tolerate],
         cache=None,
     )
-    async with client:
+    async with asyncio.timeout(timeouts.connect) as limit, client:
         if mode not in ("auto", "legacy"):  # Pinning skips the probe, which is what lists the capabilities.
             client.session.adopt(
                 types.DiscoverResult.model_validate(await client.session.send_discover(mode))
             )
-        yield Session(server, client, timeout)
+        pages = await _pages(client.list_tools) if client.server_capabilities.tools is not None else []
+        limit.reschedule(None)
+        tools = [_tool(server, tool) for page in pages for tool in page.tools]
+        yield Session(client, tools, timeouts.request, lost)
 
 
 def describe(error: BaseException) -> str:
@@ -156,13 +173,33 @@ def _never_connected(error: MCPError) -> bool:
     )
 
 
+async def _pages(fetch: Callable[..., Awaitable[Any]]) -> list[Any]:
+    pages = [await fetch()]
+    while cursor := pages[-1].next_cursor:
+        if len(pages) == MAX_PAGES:
+            raise Rejected(f"the server's list runs to more than {MAX_PAGES} pages")
+        pages.append(await fetch(cursor=cursor))
+    return pages
+
+
+def _tool(server: str, tool: types.Tool) -> Tool:
+    hints = tool.annotations or types.ToolAnnotations()
+    return Tool(
+        server,
+        tool.name,
+        tool.description or "",
+        tool.input_schema,
+        read_only=hints.read_only_hint is True,
+        idempotent=hints.idempotent_hint is True,
+        destructive=hints.destructive_hint is not False,
+    )
+
+
 def _is_usable(tool: Json, log: Log) -> bool:
-    try:
+    with suppress(ValueError):
         check_depth(tool)
         if types.Tool.model_validate(tool, by_name=False).input_schema.get("type") == "object":
             return True
-    except ValueError:
-        pass
     name = tool.get("name") if isinstance(tool, dict) else None
     log.warn("mcp.tool_skipped", tool=name, error="it is malformed, or its input schema is not an object")
     return False

@@ -20,19 +20,31 @@ Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObj
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
 _ID_FIRST = re.compile(rb'\s*\{\s*(?:%b\s*,\s*)?"id"\s*:\s*(\d+)\s*,(?!\s*"method")' % _VERSION)
 _ID_LAST = re.compile(rb'"id"\s*:\s*(\d+)\s*(?:,\s*%b\s*)?\}\s*$' % _VERSION)
+_LAST_ANSWERS_TIMEOUT = 0.5
 
 
 @asynccontextmanager
-async def transport(child: Child, log: Log) -> AsyncIterator[Streams]:
+async def transport(child: Child, lost: asyncio.Event, log: Log) -> AsyncIterator[Streams]:
+    """Sets `lost` as soon as the child can answer nothing more, and before its pending calls fail."""
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read() -> None:
-        with to_client, suppress(anyio.BrokenResourceError):
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for line in lines(child.stdout, MAX_MESSAGE):
                 if message := _parse(line, log):
                     await to_client.send(SessionMessage(message))
-        await child.stop()  # It can answer nothing more.
+            end()
+
+    async def watch() -> None:
+        await child.exited.wait()
+        await asyncio.sleep(_LAST_ANSWERS_TIMEOUT)  # A descendant may hold its stdout open for good.
+        reader.cancel()
+        end()
+
+    def end() -> None:
+        lost.set()
+        to_client.close()
 
     async def write() -> None:
         with from_client:
@@ -40,8 +52,9 @@ async def transport(child: Child, log: Log) -> AsyncIterator[Streams]:
                 child.write(sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
     async with asyncio.TaskGroup() as group:
-        pumps = group.create_task(read()), group.create_task(write())
-        with incoming, outgoing:
+        reader = group.create_task(read())
+        pumps = reader, group.create_task(write()), group.create_task(watch())
+        with incoming, outgoing, to_client:
             yield incoming, outgoing
         for pump in pumps:
             pump.cancel()

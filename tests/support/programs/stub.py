@@ -11,12 +11,14 @@ It speaks 2025-11-25. QUIRKS is a JSON file, read at each start, with any of the
   slow       seconds to wait before answering `initialize`
   stubborn   ignore TERM and the end of stdin
   sse        answer as an event stream
+  gzip       compress answers, though asked not to
   forgotten  the HTTP status for an unknown session (404)
   get        the HTTP status for a GET (405)
   redirect   where a POST to /mcp is sent
   token      the bearer token to demand
 """
 
+import gzip
 import json
 import os
 import signal
@@ -238,8 +240,10 @@ def serve_http(port):
             self.send_response(status)
             for name, value in (headers or {}).items():
                 self.send_header(name, value)
+            if QUIRKS.get("gzip"):
+                self.send_header("content-encoding", "gzip")
             self.end_headers()
-            self.wfile.write(body.encode())
+            self.wfile.write(gzip.compress(body.encode(), 1) if QUIRKS.get("gzip") else body.encode())
 
     ThreadingHTTPServer.request_queue_size = 128
     ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
