@@ -5,7 +5,9 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack
 from functools import partial
+from io import FileIO
 from typing import NamedTuple
 
 
@@ -38,10 +40,14 @@ class Child:
         self._stdin: asyncio.WriteTransport | None = None
         self._readers: list[asyncio.ReadTransport] = []
 
-        self.launch, their_launch = socket.socketpair()
-        (their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr) = os.pipe(), os.pipe(), os.pipe()
-        self.their_ends = [their_launch.detach(), their_stdin, their_stdout, their_stderr]
-        self._pipes = os.fdopen(stdin, "wb", 0), os.fdopen(stdout, "rb", 0), os.fdopen(stderr, "rb", 0)
+        with ExitStack() as opened:  # Descriptors can run out halfway.
+            self.launch, their_launch = map(opened.enter_context, socket.socketpair())
+            their_stdin, stdin = map(opened.enter_context, _pipe())
+            stdout, their_stdout = map(opened.enter_context, _pipe())
+            stderr, their_stderr = map(opened.enter_context, _pipe())
+            opened.pop_all()
+        self.their_ends = their_launch, their_stdin, their_stdout, their_stderr
+        self._pipes = stdin, stdout, stderr
 
     async def __aenter__(self) -> "Child":
         try:
@@ -111,6 +117,11 @@ class Child:
             reader.close()
         for pipe in self._pipes[(self._stdin is not None) + len(self._readers) :]:
             pipe.close()
+
+
+def _pipe() -> tuple[FileIO, FileIO]:
+    reader, writer = os.pipe()
+    return FileIO(reader), FileIO(writer, "w")
 
 
 async def lines(stream: asyncio.StreamReader, limit: int) -> AsyncIterator[bytes | Overlong]:

@@ -54,6 +54,7 @@ class Keeper:
         self._lifeline = lifeline
         self._warm_main = warm_main
         self._groups: dict[int, Group] = {}
+        self._reports = bytearray()  # Queued: the owner may be too busy writing to us to read.
         self._woken, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
@@ -62,7 +63,10 @@ class Keeper:
     def serve(self) -> None:
         try:
             while True:
-                ready, _, _ = select.select([self._lifeline, self._woken], [], [], self._patience())
+                unsent = [self._lifeline] if self._reports else []
+                ready, room, _ = select.select([self._lifeline, self._woken], unsent, [], self._patience())
+                if room:
+                    del self._reports[: self._lifeline.send(self._reports[: REPORT.size * 64])]
                 if self._woken in ready:
                     self._woken.recv(4096)
                 if self._lifeline in ready:
@@ -129,18 +133,21 @@ class Keeper:
                 self._report(GONE, group.child)
 
     def _report(self, what: bytes, child: int, code: int = 0) -> None:
-        self._lifeline.sendall(REPORT.pack(what, child, code))
+        self._reports += REPORT.pack(what, child, code)
 
 
 def main(warm_module: str | None = None) -> None:
     gc.disable()
+    with suppress(FileNotFoundError):  # What the owner inherited is not for its children.
+        os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)  # Only the lifeline ends the keeper.
     family.adopt_orphans()
     warm_main = import_module(warm_module).warm() if warm_module else None
     gc.freeze()  # The collector would otherwise write to the pages that children share.
     gc.enable()
-    Keeper(socket.socket(fileno=0), warm_main).serve()
+    lifeline = socket.socket(fileno=0)  # Held open until the exit, so that the owner learns the true code.
+    Keeper(lifeline, warm_main).serve()
     os._exit(0)
 
 

@@ -74,10 +74,11 @@ class Kernel:
         self._children[number] = child
         with suppress(ConnectionError):  # The keeper died: entering the child will say so.
             try:
-                socket.send_fds(lifeline, [REQUEST.pack(SPAWN, number, 0, 0)], child.their_ends)
+                descriptors = [end.fileno() for end in child.their_ends]
+                socket.send_fds(lifeline, [REQUEST.pack(SPAWN, number, 0, 0)], descriptors)
             finally:
-                for descriptor in child.their_ends:
-                    os.close(descriptor)
+                for end in child.their_ends:
+                    end.close()
             child.launch.sendall(json.dumps(program and program._asdict()).encode())
             child.launch.shutdown(socket.SHUT_WR)
         return child
@@ -98,7 +99,9 @@ class Kernel:
         argv = [sys.executable, "-P", "-m", "agentd.process.keeper", *filter(None, [self._warm_module])]
         stdio = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
         with theirs:
-            self._keeper = os.posix_spawn(sys.executable, argv, env, file_actions=stdio, setsid=True)
+            self._keeper = os.posix_spawn(
+                sys.executable, argv, env, file_actions=stdio, setsid=True, setsigmask=()
+            )
         self._lifeline = ours
         self._keeper_gone.clear()
         asyncio.get_running_loop().add_reader(ours, self._hear, ours)
@@ -124,8 +127,8 @@ class Kernel:
         self._lifeline.close()
         self._lifeline = None
         os.kill(self._keeper, signal.SIGKILL)
-        os.waitpid(self._keeper, 0)
-        family.kill_descendants(spare=self._inherited)
+        if os.waitpid(self._keeper, 0)[1]:  # After a clean exit, any orphan here is an inherited child's.
+            family.kill_descendants(spare=self._inherited)
         while self._children:
             _, child = self._children.popitem()
             if child.code is None:
