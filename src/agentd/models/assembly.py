@@ -7,6 +7,7 @@ from agentd.base.messages import Assistant, ToolCall, Usage
 from agentd.base.text import well_formed
 from agentd.base.values import Json, as_text
 from agentd.models.errors import ModelError, from_body
+from agentd.models.lenient import encodable
 
 Ending = Literal["whole", "cut", "refused"]
 
@@ -20,7 +21,9 @@ _ENDINGS: dict[str, Ending] = {
 _BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
 _CALL_FIELDS = {"id", "index", "type", "function"}
 _REASONING_FIELDS = ("reasoning_content",)
-"""Fields that a provider refuses the next request without."""
+"""Streamed text that a provider refuses the next request without."""
+_SIGNATURE_FIELDS = ("extra_content",)
+"""Likewise, but each comes whole."""
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Assembly:
         self._text: list[str] = []
         self._refusal: list[str] = []
         self._reasoning: dict[str, list[str]] = {}
+        self._signatures: dict[str, Json] = {}
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
         self._finish_reason = ""
@@ -62,7 +66,7 @@ class Assembly:
         if refusal := _join(self._refusal):
             return Assistant(refusal), "refused"
         calls = tuple(ToolCall(call.id, call.name, _join(call.arguments), call.extra) for call in self._calls)
-        extra = {name: _join(parts) for name, parts in self._reasoning.items()}
+        extra = {name: _join(parts) for name, parts in self._reasoning.items()} | self._signatures
         private = extra or any(call.extra for call in calls)
         message = Assistant(_join(self._text), calls, extra, origin if private else "")
         return message, _ENDINGS.get(self._finish_reason, "whole")
@@ -84,22 +88,27 @@ class Assembly:
         for name in _REASONING_FIELDS:
             if isinstance(delta.get(name), str):
                 self._reasoning.setdefault(name, []).append(delta[name])
-        for part in delta.get("tool_calls") or ():
-            self._add_call(part)
+        self._signatures |= {name: encodable(delta[name]) for name in _SIGNATURE_FIELDS if delta.get(name)}
+        for place, part in enumerate(delta.get("tool_calls") or ()):
+            self._add_call(part if choice.get("delta") else part | {"index": place})
 
     def _add_call(self, part: Json) -> None:
         function = part.get("function") or {}
         name, arguments = well_formed(_string(function.get("name"))), function.get("arguments")
         call = self._call_for(well_formed(_string(part.get("id"))), part.get("index"), name)
         call.name = call.name or name
-        call.arguments.append("" if arguments is None else as_text(arguments))
-        call.extra |= {key: value for key, value in part.items() if key not in _CALL_FIELDS and value}
+        if arguments is not None:
+            call.arguments.append(arguments if isinstance(arguments, str) else as_text(encodable(arguments)))
+        if extra := {key: value for key, value in part.items() if key not in _CALL_FIELDS and value}:
+            call.extra |= encodable(extra)
 
     def _call_for(self, call_id: str, index: int | None, name: str) -> _Call:
         """A new id opens a new call. Otherwise the index decides, and with neither, a name opens one."""
         last = self._calls[-1] if self._calls else None
         call = last if index is None else self._by_index.get(index)
-        if call and (call_id not in ("", call.id) or (index is None and name and call.name and not call_id)):
+        if call and call_id not in ("", call.id):
+            call = None if name else next((each for each in self._calls if each.id == call_id), None)
+        elif call and index is None and name and call.name and not call_id:
             call = None
         if call is None:
             self._calls.append(call := _Call(call_id))

@@ -1,10 +1,12 @@
 """The `openai` dialect: one attempt at a streamed Chat Completions call."""
 
-import json
 import secrets
+import ssl
 import string
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from urllib.parse import urlsplit
 
 import httpx2
@@ -20,6 +22,7 @@ from agentd.base.values import Json, parse_json
 from agentd.base.wire import Endpoint
 from agentd.models.assembly import Assembly
 from agentd.models.errors import ModelError, from_body
+from agentd.models.lenient import encodable, loads
 
 CONNECT_TIMEOUT = 4.0
 MAX_REPLY = 48 * 2**20
@@ -35,13 +38,7 @@ class ChatEndpoint:
         self._model = endpoint.model
         self._encoded: list[msgspec.Raw] = []
         self._call_ids: set[str] = set()
-        self._http = httpx2.Client(
-            headers={"content-type": "application/json", "accept-encoding": "identity", **endpoint.headers},
-            timeout=httpx2.Timeout(endpoint.timeout, connect=CONNECT_TIMEOUT),
-            verify=tls.context_for(endpoint.url, tls_ca),
-            trust_env=not is_loopback(endpoint.url),
-            event_hooks={"response": [_bound]},
-        )
+        self._tls_ca = tls_ca
 
     def complete(self, transcript: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
         try:
@@ -51,7 +48,9 @@ class ChatEndpoint:
             with self._http.stream("POST", self._url("/chat/completions"), content=body) as response:
                 assembly = _read(response)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            raise ModelError("unreachable", f"cannot connect: {explain(error)}") from error
+            raise _connect_error(error) from error
+        except httpx2.InvalidURL as error:
+            raise ModelError("unusable", explain(error)) from error
         except httpx2.ReadTimeout as error:
             raise ModelError("transient", f"silent for {show_duration(self._endpoint.timeout)}") from error
         except httpx2.HTTPError as error:
@@ -61,6 +60,26 @@ class ChatEndpoint:
         sizes = len(body), len(msgspec.json.encode(message))
         usage = assembly.usage or Usage(*(size // _BYTES_PER_TOKEN for size in sizes))
         return Reply(message, usage, ending, self._model)
+
+    @cached_property
+    def _http(self) -> httpx2.Client:
+        endpoint = self._endpoint
+        try:
+            return httpx2.Client(
+                headers={
+                    "content-type": "application/json",
+                    "accept-encoding": "identity",
+                    **endpoint.headers,
+                },
+                timeout=httpx2.Timeout(endpoint.timeout, connect=CONNECT_TIMEOUT),
+                verify=tls.context_for(endpoint.url, self._tls_ca),
+                trust_env=not is_loopback(endpoint.url),
+                event_hooks={"response": [_bound]},
+            )
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            raise ModelError(
+                "unusable", f"check the proxy and certificate settings: {explain(error)}"
+            ) from error
 
     @property
     def _origin(self) -> str:
@@ -74,21 +93,22 @@ class ChatEndpoint:
         response = self._http.get(self._url("/models"))
         match _decode(response):
             case {"data": [{"id": str(model)}]} if response.is_success:
-                return model
-        if response.status_code in (429, 503):  # It may list its model once it is ready.
+                return str(encodable(model))
+        if response.status_code in (429, 502, 503, 504):  # It may list its model once it is ready.
             raise _error(response)
         return ""
 
     def _request(self, transcript: Sequence[Message], tools: Sequence[ToolSpec]) -> bytes:
         for message in transcript[len(self._encoded) :]:
             self._encoded.append(msgspec.Raw(msgspec.json.encode(self._encode(message))))
+        params = self._endpoint.params
         request = {
             "model": self._model or None,
             "messages": self._encoded,
             "tools": [_encode_tool(tool) for tool in tools] or None,
             "stream": True,
-            "stream_options": {"include_usage": True},
-            **self._endpoint.params,
+            "stream_options": {"include_usage": True} if params.get("stream", True) else None,
+            **params,
         }
         return msgspec.json.encode({key: value for key, value in request.items() if value is not None})
 
@@ -138,17 +158,30 @@ def _read(response: httpx2.Response) -> Assembly:
     if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
         assembly.add(_decode(response))
         return assembly
-    # Reading on to the end keeps the connection for the next call, but only a framed body is sure to end.
-    framed = "transfer-encoding" in response.headers or "content-length" in response.headers
-    for event in httpx2.EventSource(response, max_event_size=MAX_REPLY):
+    events = iter(httpx2.EventSource(response, max_event_size=MAX_REPLY))
+    for event in events:
         if event.event == "error":
-            raise from_body(_loads(event.data))
+            raise from_body(loads(event.data))
         if event.data.strip() == "[DONE]":
-            if not framed:
-                break
-        elif event.data:
-            assembly.add(_loads(event.data))
+            break
+        if event.data:
+            assembly.add(loads(event.data))
+    # Reading on to the end keeps the connection for the next call, but only a framed body is sure to end.
+    if "transfer-encoding" in response.headers or "content-length" in response.headers:
+        with suppress(httpx2.HTTPError):
+            deque(events, maxlen=0)
     return assembly
+
+
+def _connect_error(error: Exception) -> ModelError:
+    cause: BaseException | None = error
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            advice = "If it comes from a private authority, pass --tls-ca."
+            return ModelError(
+                "unusable", f"its certificate is not trusted ({cause.verify_message}). {advice}"
+            )
+    return ModelError("unreachable", f"cannot connect: {explain(error)}")
 
 
 def _error(response: httpx2.Response) -> ModelError:
@@ -159,15 +192,7 @@ def _error(response: httpx2.Response) -> ModelError:
 
 
 def _decode(response: httpx2.Response) -> Json:
-    return _loads(response.read().decode(errors="replace"))
-
-
-def _loads(text: str) -> Json:
-    """JSON, or else the text. Unlike `parse_json`, this takes half of a surrogate pair."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
+    return loads(response.read().decode(errors="replace"))
 
 
 class _Bounded(httpx2.SyncByteStream):

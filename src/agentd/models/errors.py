@@ -4,7 +4,9 @@ import time
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from agentd.base.text import well_formed
 from agentd.base.values import Json, as_text
+from agentd.models.lenient import encodable
 
 Kind = Literal[
     "unreachable",  # Try again, for a short while.
@@ -22,19 +24,20 @@ _KINDS: dict[int, Kind] = {
     422: "rejected",
     429: "transient",
 }
+_FOREVER = 365 * 86400.0
 _FILTER_CODES = {"content_filter", "content_policy_violation"}
 
 
 class ModelError(Exception):
     def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
+        super().__init__(well_formed(message))
         self.kind = kind
         self.retry_after = retry_after
 
 
 def from_body(body: Json, status: int | None = None, retry_after: str | None = None) -> ModelError:
     """Classifies an error body. Inside a 200 there is no `status`, and the error's own code decides."""
-    error = body[0] if isinstance(body, list) and body else body
+    error = encodable(body[0] if isinstance(body, list) and body else body)
     if isinstance(error, dict):
         error = error.get("error") or error
     details = error if isinstance(error, dict) else {}
@@ -54,7 +57,7 @@ def _seconds(retry_after: str | None) -> float | None:
         return None
     try:
         if retry_after.replace(".", "", 1).isdecimal():
-            return float(retry_after)
+            return min(float(retry_after), _FOREVER)
         return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
     except (ValueError, OverflowError):
         return None

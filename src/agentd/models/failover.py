@@ -7,7 +7,6 @@ from typing import Protocol
 
 from agentd.base.effects import Failure, Reply
 from agentd.base.messages import Assistant, Message, ToolSpec, Usage
-from agentd.base.text import well_formed
 from agentd.base.units import show_duration
 from agentd.base.wire import Setback
 from agentd.models.errors import ModelError
@@ -46,15 +45,15 @@ class Failover:
                 reply = self._persist(endpoint, transcript, tools)
             except ModelError as error:
                 if error.kind == "filtered":
-                    return Reply(Assistant(well_formed(str(error))), Usage(), "refused")
+                    return Reply(Assistant(str(error)), Usage(), "refused")
                 errors.append((endpoint.name, error))
                 if endpoint is not self._endpoints[-1]:
-                    self._report(Setback(endpoint.name, well_formed(str(error)), None))
+                    self._report(Setback(endpoint.name, str(error), None))
             else:
                 self._endpoints.insert(0, self._endpoints.pop(place))
                 return reply
         rejected = all(error.kind == "rejected" for _, error in errors)
-        causes = well_formed("; ".join(f"{name}: {error}" for name, error in errors))
+        causes = "; ".join(f"{name}: {error}" for name, error in errors)
         return Failure("failed" if rejected else "intelligence_unavailable", causes)
 
     def _persist(self, endpoint: Dialect, transcript: Sequence[Message], tools: Sequence[ToolSpec]) -> Reply:
@@ -72,6 +71,6 @@ class Failover:
                     give_up_at = self._clock() + delay + PATIENCE
                 elif self._clock() + delay > give_up_at:
                     raise
-                self._report(Setback(endpoint.name, well_formed(str(error)), delay))
+                self._report(Setback(endpoint.name, str(error), delay))
                 self._sleep(delay)
         return endpoint.complete(transcript, tools)

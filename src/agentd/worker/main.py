@@ -4,7 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx2
 
@@ -21,7 +21,8 @@ class _OutOfTime(BaseException):
 
 def warm() -> Callable[[], None]:
     """Runs once, in the keeper: loads all that a first call needs, so that each fork starts ready."""
-    httpx2.Client(verify=tls.context(None), trust_env=False).close()
+    with suppress(OSError):  # A bad `SSL_CERT_FILE` is reported by the call that needs it.
+        httpx2.Client(verify=tls.context(None), trust_env=False).close()
     "".encode("idna")
     return main
 
