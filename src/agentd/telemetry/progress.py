@@ -1,30 +1,35 @@
 """Live progress on a terminal: a line for each thing done, above one that shows what is happening now."""
 
 import time
+from contextlib import suppress
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.live import Live
-from rich.spinner import Spinner
 from rich.text import Text
 
-from agentd.base.text import count
+from agentd.base.text import clip, count
 from agentd.base.units import show_duration
 from agentd.telemetry.log import Line
 from agentd.telemetry.prose import describe
 
 _ACTIVITIES = {"model.call", "tool.call", "run.sleep"}
 _ROUTINE = {"proc.ready", "run.start", "worker.spawn", "worker.exit"}
+_ASIDES = {"proc.start", "model.result", "mcp.stderr", "worker.stderr"}
 _STYLES = {"debug": "dim", "warn": "yellow", "error": "red"}
+_FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_LONGEST_LINE = 2000
 
 
 class Progress:
+    """The live line appears with `proc.start`. A level that hides that hides all that the line shows."""
+
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._activity = "starting"
         self._tokens = 0
-        self._spinner = Spinner("dots", style="cyan")
+        self._console = Console(stderr=True, highlight=False)
         self._live = Live(
-            console=Console(stderr=True, highlight=False),
+            console=self._console,
             get_renderable=self._status,
             refresh_per_second=8,
             transient=True,
@@ -33,11 +38,11 @@ class Progress:
         )
 
     def __enter__(self) -> "Progress":
-        self._live.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._live.stop()
+        with suppress(OSError):
+            self._live.stop()
 
     def show(self, line: Line) -> None:
         event = line["event"]
@@ -48,14 +53,23 @@ class Progress:
         elif event in ("proc.ready", "run.end"):
             self._activity = "idle"
         passing = event in _ROUTINE or (event in _ACTIVITIES and "arguments" not in line)
-        if not passing or line["level"] != "info":
-            style = "dim" if event.endswith(".stderr") else _STYLES.get(line["level"], "")
-            elapsed = f"{time.monotonic() - self._began:6.1f}s  "
-            self._live.console.print(Text.assemble((elapsed, "dim"), (describe(line), style)), soft_wrap=True)
+        with suppress(OSError):  # A terminal that was closed must not end the agent.
+            if event == "proc.start":
+                self._live.start()
+                self._console.show_cursor()  # If we are killed or suspended, nobody else would.
+            if not passing or line["level"] != "info":
+                self._print(line)
 
-    def _status(self) -> RenderableType:
-        totals = (
-            f"  {show_duration(round(time.monotonic() - self._began) or 1)}, {count(self._tokens, 'token')}"
-        )
-        self._spinner.update(text=Text.assemble(self._activity[:60], (totals, "dim")))
-        return self._spinner
+    def _print(self, line: Line) -> None:
+        usual = "green" if line["event"] == "proc.exit" else "dim" if line["event"] in _ASIDES else ""
+        text = clip(describe(line), _LONGEST_LINE), _STYLES.get(line["level"], usual)
+        elapsed = f"{time.monotonic() - self._began:6.1f}s  ", "dim"
+        self._console.print(Text.assemble(elapsed, text), soft_wrap=True)
+
+    def _status(self) -> Text:
+        elapsed = show_duration(round(time.monotonic() - self._began) or 1)
+        totals = f"  {elapsed}, {count(self._tokens, 'token')} "
+        activity = Text(self._activity)
+        activity.truncate(max(self._console.width - len(totals) - 10, 10), overflow="ellipsis")
+        frame = _FRAMES[int(time.monotonic() * 8) % len(_FRAMES)]
+        return Text.assemble((f"{frame:>7}  ", "cyan"), activity, (totals, "dim"))
