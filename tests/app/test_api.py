@@ -58,9 +58,7 @@ async def test_a_run_that_falls_short_is_a_result_and_not_an_exception(model, tm
     endpoint = model([Reply("Half", finish_reason="length")])
     (tmp_path / "task").write_text("From a file.")
     (tmp_path / "a.yaml").write_text(f"intelligence: {{endpoints: {endpoint.url}}}")
-    result = await arun(
-        tmp_path / "task", config=tmp_path / "a.yaml", settings={"intelligence": {"model": "m"}}
-    )
+    result = await arun(tmp_path / "task", config=tmp_path / "a.yaml", settings={"intelligence": {"model": "m"}})
     assert (result.status, result.output, result.exit_code) == ("partial", "Half", 3)
     assert endpoint.requests[0].messages[-1]["content"] == "From a file."
 

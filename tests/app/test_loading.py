@@ -41,13 +41,9 @@ def test_the_defaults_are_those_documented():
 def test_each_layer_wins_over_the_last_key_by_key():
     write(
         "a.yaml",
-        "limits: {run: {steps: 1, tokens: 1, deadline: 1}, kill_grace: 1}\n"
-        "agent: {tools: {deny: ['*a', '*b']}}",
+        "limits: {run: {steps: 1, tokens: 1, deadline: 1}, kill_grace: 1}\nagent: {tools: {deny: ['*a', '*b']}}",
     )
-    write(
-        "b.json",
-        '{"limits": {"run": {"steps": 2, "tokens": 2, "deadline": 2}}, "agent": {"tools": {"deny": "*c"}}}',
-    )
+    write("b.json", '{"limits": {"run": {"steps": 2, "tokens": 2, "deadline": 2}}, "agent": {"tools": {"deny": "*c"}}}')
     write("c.yaml", "limits:\n  # all commented out")
     found = settings(
         *JOB,
@@ -123,16 +119,11 @@ def test_no_two_settings_share_a_variable():
 def test_the_short_variables_give_a_whole_job_with_its_failover_order():
     found = settings(INSTRUCTION="Do it.", AGENTD_INTELLIGENCE=f"{URL}?a=1,2, http://localhost:1/v1,")
     assert found.agent.instruction.text == "Do it."
-    assert [each.url.value for each in found.intelligence.endpoints] == [
-        f"{URL}?a=1,2",
-        "http://localhost:1/v1",
-    ]
+    assert [each.url.value for each in found.intelligence.endpoints] == [f"{URL}?a=1,2", "http://localhost:1/v1"]
 
 
 def test_a_later_token_replaces_an_earlier_token_file():
-    found = settings(
-        *JOB, "-c", write("a.yaml", "intelligence: {token_file: gone}"), "--intelligence-token", "t"
-    )
+    found = settings(*JOB, "-c", write("a.yaml", "intelligence: {token_file: gone}"), "--intelligence-token", "t")
     assert (found.intelligence.token.value, found.intelligence.token_file) == ("t", None)
 
 
@@ -153,12 +144,7 @@ def test_server_flags_add_to_the_declared_servers():
         "a=egress, untrusted_input",
     ).mcp.servers
     assert a.tags == {"*": ("sensitive", "egress", "untrusted_input")}
-    assert (b.command, c.endpoint.value, d.command, d.args) == (
-        "y",
-        f"{URL}?x=1",
-        "run",
-        ("two words", "$HOME"),
-    )
+    assert (b.command, c.endpoint.value, d.command, d.args) == ("y", f"{URL}?x=1", "run", ("two words", "$HOME"))
 
 
 def test_paths_in_a_file_are_relative_to_it(tmp_path):
@@ -185,9 +171,7 @@ def test_paths_in_a_piped_config_are_relative_to_the_current_folder():
 
 @pytest.mark.parametrize("version", ["1", "2", "'1'", '"2"'])
 def test_config_version_may_be_quoted_or_not(version):
-    assert settings(
-        *JOB, "-c", write("a.yaml", f"config_version: {version}")
-    ).config_version == version.strip("'\"")
+    assert settings(*JOB, "-c", write("a.yaml", f"config_version: {version}")).config_version == version.strip("'\"")
 
 
 def test_the_default_name_follows_the_first_files_absolute_path(tmp_path):
@@ -205,9 +189,7 @@ def test_every_problem_is_listed_at_once_with_its_place_and_nearest_key():
         "limits:\n  run:\n    stpes: 5\n    deadline: soon\n"
         "mcp:\n  servers:\n    - name: a\n      comand: x\n    - command: y\ninteligence: {}\n",
     )
-    assert problems(
-        "-c", "a.yaml", "--intelligence", URL, "--max-tokens", "0", AGENTD_LIMITS_KILL_GRAC="1"
-    ) == [
+    assert problems("-c", "a.yaml", "--intelligence", URL, "--max-tokens", "0", AGENTD_LIMITS_KILL_GRAC="1") == [
         "--max-tokens: limits.run.tokens: must be greater than 0.",
         "a.yaml:3: limits.run.stpes: unknown key. Did you mean 'steps'?",
         "a.yaml:4: limits.run.deadline: 'soon' is not a duration. Write it like 250ms, 30s, 5m, 1h30m or 2d.",
@@ -252,15 +234,11 @@ def test_a_count_in_a_file_is_never_guessed(count):
 
 
 @pytest.mark.parametrize(
-    "value",
-    [None, True, -1, 0.5, "", "\0", "~nobody-here/x", [], [None], [[]], {"a": None}, [{"a": {}}]],
-    ids=repr,
+    "value", [None, True, -1, 0.5, "", "\0", "~nobody-here/x", [], [None], [[]], {"a": None}, [{"a": {}}]], ids=repr
 )
 def test_any_value_under_any_key_is_taken_or_refused_with_its_place(value):
     paths = {path.rsplit(".", depth)[0] for path in SETTINGS for depth in range(3)}
-    documents = [
-        reduce(lambda inner, key: {key: inner}, reversed(path.split(".")), value) for path in sorted(paths)
-    ]
+    documents = [reduce(lambda inner, key: {key: inner}, reversed(path.split(".")), value) for path in sorted(paths)]
     keys = "name", "endpoint", "headers", "command", "args", "env", "cwd", "timeout", "tags", "annotations"
     documents += [{"mcp": {"servers": {"name": "s", "command": "x", key: value}}} for key in keys]
     for document in documents:

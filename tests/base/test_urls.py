@@ -3,9 +3,7 @@ import pytest
 from agentd.base.urls import check_url, show_url
 
 
-@pytest.mark.parametrize(
-    "url", ["https://a.example", "http://localhost:1/v1", "http://127.0.0.2/", "http://[::1]:80/"]
-)
+@pytest.mark.parametrize("url", ["https://a.example", "http://localhost:1/v1", "http://127.0.0.2/", "http://[::1]:80/"])
 def test_https_and_loopback_http_are_allowed(url):
     assert check_url(url) is None
 

@@ -20,17 +20,11 @@ def test_with_no_endpoint_a_script_stands_in_and_says_so(agentd, demo):
 
 
 def test_a_users_endpoint_is_used_and_the_printed_command_does_the_same(agentd, demo, model):
-    writes = [
-        Call("files__write_file", {"name": name, "text": "Mine."}) for name in ("../out.md", "summary.md")
-    ]
+    writes = [Call("files__write_file", {"name": name, "text": "Mine."}) for name in ("../out.md", "summary.md")]
     endpoint = model([writes, "Done."] * 2)
     run = demo("--intelligence", endpoint.url, "--model", "mine", AGENTD_INTELLIGENCE_TOKEN="sk-0123456789")
     first = endpoint.requests[0]
-    assert (run.code, first.body["model"], first.headers["authorization"]) == (
-        0,
-        "mine",
-        "Bearer sk-0123456789",
-    )
+    assert (run.code, first.body["model"], first.headers["authorization"]) == (0, "mine", "Bearer sk-0123456789")
     assert "stands in" not in run.stderr and "sk-0123456789" not in run.stderr
     assert not (agentd.folder / "out.md").exists()
     printed = run.stderr.partition("$ agentd ")[2].partition("\n\n")[0].replace("\\\n", "")

@@ -43,11 +43,7 @@ def test_the_schema_takes_a_real_config_and_refuses_mistakes(agentd):
     Draft202012Validator.check_schema(schema)
     validator = Draft202012Validator(schema)
     validator.validate(YAML().load(CONFIG))
-    for mistake in (
-        {"limit": {}},
-        {"limits": {"run": {"steps": 0}}},
-        {"mcp": {"servers": [{"command": "x"}]}},
-    ):
+    for mistake in ({"limit": {}}, {"limits": {"run": {"steps": 0}}}, {"mcp": {"servers": [{"command": "x"}]}}):
         assert not validator.is_valid(mistake), mistake
 
 
@@ -66,11 +62,7 @@ def test_version_goes_to_stdout(agentd, flags):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [
-        ([], "nothing to do"),
-        (["--max-step", "1"], "--max-steps"),
-        (["--read-only=false"], "does not take a value"),
-    ],
+    [([], "nothing to do"), (["--max-step", "1"], "--max-steps"), (["--read-only=false"], "does not take a value")],
 )
 def test_a_wrong_command_line_exits_2_and_points_to_help(agentd, flags, message):
     run = agentd.run(*flags)

@@ -13,9 +13,7 @@ from tests.support.settings import scratch_folder as scratch_folder
 
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text()
 values = st.recursive(
-    scalars,
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4),
-    max_leaves=10,
+    scalars, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4), max_leaves=10
 )
 
 
@@ -123,8 +121,7 @@ def test_a_bad_document_is_refused_with_its_line_and_cause(case):
 
 
 @pytest.mark.parametrize(
-    ("path", "message"),
-    [("gone.yaml", "No such file"), (".", "Is a directory"), ("/dev/zero", "over the limit")],
+    ("path", "message"), [("gone.yaml", "No such file"), (".", "Is a directory"), ("/dev/zero", "over the limit")]
 )
 def test_what_is_not_a_config_file_is_refused(path, message):
     assert message in problem("-c", path)

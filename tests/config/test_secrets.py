@@ -84,7 +84,5 @@ def test_a_secret_may_not_go_on_a_command_line(reference):
 
 
 def test_an_error_masks_the_secret_that_it_would_echo():
-    found = problem(
-        *config(mcp={"servers": {"name": "s", "endpoint": "http://s.example/{{secret:KEY}}"}}), KEY=KEY
-    )
+    found = problem(*config(mcp={"servers": {"name": "s", "endpoint": "http://s.example/{{secret:KEY}}"}}), KEY=KEY)
     assert "http://s.example/*** is plain http://" in found

@@ -62,9 +62,7 @@ def test_calls_in_a_whole_message_stay_apart_even_with_one_id():
     assert [call.arguments for call in message.calls] == ["1", "2"]
 
 
-@pytest.mark.parametrize(
-    ("finish", "ending"), [("STOP", "whole"), ("length", "cut"), ("content_filter", "refused")]
-)
+@pytest.mark.parametrize(("finish", "ending"), [("STOP", "whole"), ("length", "cut"), ("content_filter", "refused")])
 def test_the_finish_reason_says_how_a_reply_ended(finish, ending):
     assert assemble({"content": "so"}, finish=finish) == (Assistant("so"), ending)
 

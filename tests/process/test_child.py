@@ -18,6 +18,4 @@ def test_lines_do_not_depend_on_how_they_arrive_and_long_ones_keep_their_ends(ch
     arriving = iter(chunks)
     *ended, rest = b"".join(chunks).split(b"\n")
     whole = [line + b"\n" for line in ended] + [rest] * bool(rest)
-    assert asyncio.run(read()) == [
-        each if len(each) <= 4 else Overlong(each[:4], each[-4:]) for each in whole
-    ]
+    assert asyncio.run(read()) == [each if len(each) <= 4 else Overlong(each[:4], each[-4:]) for each in whole]

@@ -18,14 +18,7 @@ def instruction(*flags):
 
 @pytest.mark.parametrize(
     "text",
-    [
-        "Hello",
-        "Read /data/a.md",
-        "https://a.example is down, why?",
-        "总结/翻译",
-        "x " * 5000,
-        '{"file": "a"}',
-    ],
+    ["Hello", "Read /data/a.md", "https://a.example is down, why?", "总结/翻译", "x " * 5000, '{"file": "a"}'],
     ids=range(6),
 )
 def test_text_stays_text(text):

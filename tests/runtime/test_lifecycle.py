@@ -85,16 +85,10 @@ def test_run_until_drained_stays_up_until_a_signal(agentd, model):
     assert (run.stop().code, run.status, run.wait_for("proc.start")["mode"]) == (0, "drained", "daemon")
 
 
-@pytest.mark.parametrize(
-    ("mapping", "code"), [({"4": 75}, 75), ({"4": 75, "intelligence_unavailable": 0}, 0)]
-)
+@pytest.mark.parametrize(("mapping", "code"), [({"4": 75}, 75), ({"4": 75, "intelligence_unavailable": 0}, 0)])
 def test_exit_codes_can_be_mapped_by_code_or_by_status(agentd, model, mapping, code):
     run = agentd.run(*job(model([Raw(status=401)]), "--lifecycle.exit_code_map", json.dumps(mapping)))
-    assert (run.code, run.wait_for("proc.exit")["code"], run.status) == (
-        code,
-        code,
-        "intelligence_unavailable",
-    )
+    assert (run.code, run.wait_for("proc.exit")["code"], run.status) == (code, code, "intelligence_unavailable")
 
 
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "<&- 2>&-"])

@@ -133,12 +133,7 @@ async def test_the_deadline_beats_a_trickling_model(agentd):
 def test_each_endpoint_gets_its_own_model_token_and_headers(agentd, model):
     first, second = model([Raw("bad key first-token", status=401)]), model(["done"])
     own = {"url": first.url, "model": "own", "token": "{{secret:A}}", "headers": {"X-Team": "own"}}
-    shared = {
-        "model": "shared",
-        "token": "{{secret:B}}",
-        "headers": {"x-team": "shared"},
-        "params": {"seed": 1},
-    }
+    shared = {"model": "shared", "token": "{{secret:B}}", "headers": {"x-team": "shared"}, "params": {"seed": 1}}
     config = agentd.config({"intelligence": {"endpoints": [own, second.url], **shared}})
     run = agentd.run("-c", config, "--instruction", "Go on.", env={"A": "first-token", "B": "second-token"})
     assert [

@@ -50,9 +50,7 @@ async def connected(*entries, policy=None, connect_timeout=PATIENCE):
         with suppress(ServerDown):
             await connection.session()
 
-    mcp = Mcp.model_validate(
-        {"servers": list(entries), "connect_timeout": connect_timeout}, context=Vault({})
-    )
+    mcp = Mcp.model_validate({"servers": list(entries), "connect_timeout": connect_timeout}, context=Vault({}))
     async with Kernel() as kernel:
         rig = Rig(kernel, mcp, ToolPolicy.model_validate(policy or {}))
         keepers = [asyncio.create_task(each.keep()) for each in rig.connections.values()]

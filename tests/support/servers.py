@@ -100,9 +100,7 @@ class HttpServer(McpServer):
     def start(self):
         env = {"PATH": os.environ["PATH"], "PORT": str(self.port)}
         with (self._folder / "output").open("a") as output:
-            self.process = subprocess.Popen(
-                self.argv, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-            )
+            self.process = subprocess.Popen(self.argv, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         eventually(self._is_listening)
 
     def kill(self):

@@ -45,9 +45,7 @@ def test_a_terminal_shows_the_activity_and_tokens_and_leaves_the_cursor_visible(
     screen = terminal(job(server, *stubborn_flags(tmp_path), "--log-content"))
     screen.until("calling the model (step 2)")
     shown = screen.until("s, 110 tokens")
-    assert all(
-        words in shown for words in (r"model says \x1b[2J [red]", r"tool says \x1b[2J", r"\x07 [bold]")
-    )
+    assert all(words in shown for words in (r"model says \x1b[2J [red]", r"tool says \x1b[2J", r"\x07 [bold]"))
     assert not any(escape in shown for escape in ("\x1b[2J", "\x1b]", "\x07"))
     assert shown.rfind("\x1b[?25h") > shown.rfind("\x1b[?25l")
 

@@ -27,10 +27,7 @@ def ask(endpoint, **options):
 
 
 def ask_streaming(endpoint):
-    with (
-        client(endpoint) as sdk,
-        sdk.chat.completions.stream(**ASK, stream_options={"include_usage": True}) as stream,
-    ):
+    with client(endpoint) as sdk, sdk.chat.completions.stream(**ASK, stream_options={"include_usage": True}) as stream:
         return stream.get_final_completion()
 
 
@@ -69,9 +66,7 @@ def test_models_are_listed_over_tls(model):
 
 def test_a_function_sees_the_tools_and_the_latest_results(model):
     endpoint = model(lambda request: " ".join(request.tools + request.results))
-    results = [
-        {"role": role, "content": str(n)} for n, role in enumerate(["tool", "assistant", "tool", "tool"])
-    ]
+    results = [{"role": role, "content": str(n)} for n, role in enumerate(["tool", "assistant", "tool", "tool"])]
     reply = ask(endpoint, messages=results, tools=[{"type": "function", "function": {"name": "f"}}])
     assert reply.choices[0].message.content == "f 2 3"
     assert endpoint.wait_for().headers["authorization"] == "Bearer key"
@@ -93,11 +88,7 @@ def test_failures_can_be_scripted_and_a_spent_script_says_so(model):
 
 @pytest.mark.parametrize("script", [[lambda _: 1 / 0], (1 / 0 for _ in "x")], ids=["function", "generator"])
 def test_an_error_in_the_script_is_raised_when_the_block_ends(script):
-    with (
-        pytest.raises(ZeroDivisionError),
-        ScriptedModel(script) as endpoint,
-        pytest.raises(openai.BadRequestError),
-    ):
+    with pytest.raises(ZeroDivisionError), ScriptedModel(script) as endpoint, pytest.raises(openai.BadRequestError):
         ask(endpoint)
 
 

@@ -49,9 +49,7 @@ def test_variables_are_filled_in_as_editors_do(tmp_path):
         "args": ["${workspaceFolder}", "${PWD}", "${env:A}", "${B:-b}"],
         "env": {"X": "${MY_TOKEN}"},
     }
-    found = loaded(
-        *flags({"s": entry}, "servers", ".vscode/mcp.json"), A="a", PWD="/some/folder", MY_TOKEN=KEY
-    )
+    found = loaded(*flags({"s": entry}, "servers", ".vscode/mcp.json"), A="a", PWD="/some/folder", MY_TOKEN=KEY)
     [server] = found.settings.mcp.servers
     assert (server.args, reveal(server.env)) == ((str(tmp_path), "/some/folder", "a", "b"), {"X": KEY})
     assert found.redactor.mask(f"{KEY} /some/folder") == "*** /some/folder"

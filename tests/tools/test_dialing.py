@@ -68,9 +68,7 @@ def test_a_run_goes_on_without_its_optional_servers(agentd, model, servers):
 
 
 def test_a_secret_header_reaches_the_server(agentd, model, servers):
-    entry = servers.stub("http", token="open-sesame").entry(
-        headers={"Authorization": "Bearer {{secret:KEY}}"}
-    )
+    entry = servers.stub("http", token="open-sesame").entry(headers={"Authorization": "Bearer {{secret:KEY}}"})
     run = agentd.run(*job(model(["Done."]), *declare(entry)), env={"KEY": "open-sesame"})
     assert run.code == 0 and run.events("mcp.connect")
 

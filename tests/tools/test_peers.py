@@ -21,9 +21,7 @@ def test_a_report_is_read_and_a_summary_written(agentd, model, servers, tmp_path
 
     llm = model([Call("fs__read_text_file", {"path": str(report)}), summarise, "Wrote 3 bullets."])
     instruction = f"Read {report} and write a 3-bullet summary to {summary}"
-    run = agentd.run(
-        "--instruction", instruction, "--intelligence", llm.url, *servers.filesystem(tmp_path).flags
-    )
+    run = agentd.run("--instruction", instruction, "--intelligence", llm.url, *servers.filesystem(tmp_path).flags)
 
     assert (run.code, run.status, run.stdout) == (0, "completed", "Wrote 3 bullets.\n")
     assert summary.read_text() == "- Sales rose.\n- Costs fell.\n- Morale held.\n"
@@ -44,9 +42,7 @@ def test_server_everything_works(agentd, model, servers, transport):
     ]
 
     def read_the_first(request):
-        return Call(
-            "resource_read", {"server": "everything", "uri": json.loads(request.results[3])[0]["uri"]}
-        )
+        return Call("resource_read", {"server": "everything", "uri": json.loads(request.results[3])[0]["uri"]})
 
     llm = model([calls, read_the_first, "Done."])
     run = agentd.run(*job(llm, *servers.everything(transport).flags))
@@ -74,11 +70,7 @@ def test_server_everything_listens_only_on_loopback_and_may_restart_mid_run(agen
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_a_python_sdk_server_gives_the_instruction_and_tools(agentd, model, servers, transport):
     server = servers.sdk(transport)
-    calls = [
-        Call("sdk__add", {"a": 2, "b": 3}),
-        Call("sdk__add", {"a": "2"}),
-        Call("sdk__fail", {"text": "no"}),
-    ]
+    calls = [Call("sdk__add", {"a": 2, "b": 3}), Call("sdk__add", {"a": "2"}), Call("sdk__fail", {"text": "no"})]
     llm = model([calls, "5"])
     run = agentd.run(*job(llm, *server.flags, "--instruction", "instruction://task", "--run-id", "r1"))
 

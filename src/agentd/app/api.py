@@ -54,9 +54,7 @@ def run(instruction: str | os.PathLike[str] | None = None, **options: Unpack[Opt
     """
     request = _request(instruction, options)
     pipe = subprocess.PIPE
-    with subprocess.Popen(
-        _SUPERVISOR, stdin=pipe, stdout=pipe, env=_environ(), start_new_session=True
-    ) as child:
+    with subprocess.Popen(_SUPERVISOR, stdin=pipe, stdout=pipe, env=_environ(), start_new_session=True) as child:
         assert child.stdin is not None and child.stdout is not None
         try:
             child.stdin.write(request)
@@ -100,8 +98,7 @@ def _request(instruction: str | os.PathLike[str] | None, options: Options) -> by
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")
     named = {
-        "agent.instruction": instruction
-        and {"text" if isinstance(instruction, str) else "file": instruction},
+        "agent.instruction": instruction and {"text" if isinstance(instruction, str) else "file": instruction},
         "intelligence.endpoints": options.get("intelligence"),
         "intelligence.model": options.get("model"),
         "intelligence.token": options.get("token"),

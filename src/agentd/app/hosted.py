@@ -13,14 +13,14 @@ def main() -> int:
     from agentd.app.launch import launch
     from agentd.app.loading import Sources, load
     from agentd.base.errors import ConfigError
-    from agentd.base.events import RunEnded
     from agentd.base.values import parse_json
     from agentd.config.origin import Origin, sourced
+    from agentd.runtime.lifecycle import Ending
 
-    def deliver(ended: RunEnded, run_id: str, code: int) -> None:
+    def deliver(ended: Ending, run_id: str, code: int) -> None:
         result = {
             "status": ended.status,
-            "output": ended.output,
+            "output": ended.outputs if len(ended.outputs) > 1 else next(iter(ended.outputs), None),
             "usage": ended.usage,
             "error": ended.error or None,
         }
@@ -33,16 +33,14 @@ def main() -> int:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
         request, origin = parse_json(line), Origin()
-        sources = Sources(
-            files=list(map(Path, request["files"])), mcp_servers=sourced(request["servers"], origin)
-        )
+        sources = Sources(files=list(map(Path, request["files"])), mcp_servers=sourced(request["servers"], origin))
         for path, value in request["settings"].items():
             sources.overrides.put_path(path.split("."), sourced(value, origin), origin)
         loaded = load(sources)
     except (ConfigError, ValueError) as error:
-        deliver(RunEnded("invalid_config", error=str(error)), "", 2)
+        deliver(Ending("invalid_config", str(error)), "", 2)
         return 2
-    return launch(loaded, deliver, lifeline)
+    return launch(loaded, deliver, lifeline=lifeline)
 
 
 if __name__ == "__main__":

@@ -3,87 +3,106 @@
 import asyncio
 import gc
 import os
-import secrets
 import signal
-import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 
 from agentd import __version__
 from agentd.app.loading import Loaded
 from agentd.base.errors import explain
-from agentd.base.events import RunEnded
 from agentd.base.status import EXIT_CODES
-from agentd.runtime.supervisor import Supervisor
+from agentd.runtime.lifecycle import Ending
+from agentd.runtime.runs import new_run_id
+from agentd.runtime.supervisor import Launch, Supervisor
 from agentd.telemetry.log import Log, capture_libraries
 from agentd.telemetry.sinks import stderr_sink
 
-Deliver = Callable[[RunEnded, str, int], None]
-"""Hands over how the run ended, its id, and the exit code."""
+Deliver = Callable[[Ending, str, int], None]
+"""Hands over how the process ended, its run id, and the exit code."""
+
+_SIGNALS = signal.SIGTERM, signal.SIGINT
 
 
-def launch(loaded: Loaded, deliver: Deliver, lifeline: int | None = None) -> int:
+def launch(loaded: Loaded, deliver: Deliver, *, fresh: bool = False, lifeline: int | None = None) -> int:
     """Returns the exit code. If the descriptor `lifeline` closes, the run is killed."""
     settings, shown = loaded.settings, loaded.settings.observability
     os.environ.update(loaded.dotenv)
-    run_id = settings.lifecycle.run_id or f"{time.time_ns() // 10**6:x}{secrets.token_hex(3)}"
+    run_id = settings.lifecycle.run_id or new_run_id()
     context = {"run_id": run_id, "agent_id": "sup", "agent_path": "0", "comp": "supervisor"}
 
-    def exit_code(ended: RunEnded) -> int:
-        code, instead = EXIT_CODES[ended.status], settings.lifecycle.exit_code_map
-        return instead.get(ended.status, instead.get(str(code), code))
+    def exit_code(ending: Ending) -> int:
+        code, instead = EXIT_CODES[ending.status], settings.lifecycle.exit_code_map
+        return instead.get(ending.status, instead.get(str(code), code))
 
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Until there is a supervisor to take them.
     with stderr_sink(shown.log_format) as sink:
         log = Log(sink, loaded.redactor, shown.log_level, shown.log_content, context)
         capture_libraries(log)
-        mode = "daemon" if settings.lifecycle.run_until == "drained" else "once"
-        servers = len(settings.mcp.servers)
         log.info(
             "proc.start",
             pid=os.getpid(),
             version=__version__,
             name=loaded.name,
-            mode=mode,
-            mcp_servers=servers,
-            subscribe=0,
+            mode="daemon" if settings.is_daemon else "once",
+            mcp_servers=len(settings.mcp.servers),
+            subscribe=sum(start.kind == "subscribe" for each in settings.workflows for _, start in each.starts()),
         )
         try:
-            ended = asyncio.run(_supervise(Supervisor(settings, run_id, log), lifeline))
+            supervisor = Supervisor(Launch(settings, loaded.name, run_id, loaded.secrets, fresh, log))
+            ending = asyncio.run(_supervise(supervisor, lifeline))
         except Exception as error:
             log.error("proc.error", traceback=traceback.format_exc())
-            ended = RunEnded("failed", error=loaded.redactor.mask(f"internal error: {explain(error)}"))
-    try:
-        deliver(ended, run_id, exit_code(ended))
-    except OSError as error:
-        ended = RunEnded("failed", error=f"cannot write the result: {error.strerror}", usage=ended.usage)
+            ending = Ending("failed", f"internal error: {explain(error)}")
+    ending = replace(ending, error=loaded.redactor.mask(ending.error))
+    ending = _deliver(lambda: deliver(ending, run_id, exit_code(ending)), ending)
     log.always(
-        "error" if EXIT_CODES[ended.status] else "info",
+        "error" if EXIT_CODES[ending.status] else "info",
         "proc.exit",
-        status=ended.status,
-        code=exit_code(ended),
-        error=ended.error or None,
-        input_tokens=ended.usage.input_tokens,
-        output_tokens=ended.usage.output_tokens,
+        status=ending.status,
+        code=exit_code(ending),
+        error=ending.error or None,
+        input_tokens=ending.usage.input_tokens,
+        output_tokens=ending.usage.output_tokens,
     )
-    return exit_code(ended)
+    return exit_code(ending)
 
 
-async def _supervise(supervisor: Supervisor, lifeline: int | None) -> RunEnded:
-    loop, signals = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
+async def _supervise(supervisor: Supervisor, lifeline: int | None) -> Ending:
+    loop = asyncio.get_running_loop()
 
     def orphaned(descriptor: int) -> None:
         loop.remove_reader(descriptor)
-        supervisor.stop()
+        supervisor.drain()
         supervisor.stop()
 
-    for number in signals:
+    for number in _SIGNALS:
         loop.add_signal_handler(number, supervisor.stop)
     if lifeline is not None:
         loop.add_reader(lifeline, orphaned, lifeline)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
     try:
         return await supervisor.supervise(on_ready=_start_collecting)
     finally:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signals)  # The outcome is settled, and must be told.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # The outcome is settled, and must be told.
+
+
+def _deliver(deliver: Callable[[], None], ending: Ending) -> Ending:
+    """A result that was not delivered is no success. A new signal ends the wait for a reader."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # Forgets any that is pending.
+        signal.signal(number, signal.default_int_handler)
+    try:
+        try:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+            deliver()
+        finally:
+            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    except OSError as error:
+        return replace(ending, status="failed", error=f"cannot write the result: {error.strerror}")
+    except KeyboardInterrupt:
+        return replace(ending, status="interrupted", error="stopped while writing the result")
+    return ending
 
 
 def _start_collecting() -> None:

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentd.app.settings import Settings, cross_check
+from agentd.app.settings import Settings, check_workflows, cross_check
+from agentd.app.workflows import include_workflows, resolve_secrets
 from agentd.base.errors import ConfigError, suggest
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json
@@ -71,31 +72,61 @@ class Loaded:
     name: str
     dotenv: Mapping[str, str]
     """Variables from `--env` files, which the real environment did not set."""
+    secrets: Mapping[str, str]
+    """The value of each reference that an `http` step holds."""
 
 
 def load(sources: Sources) -> Loaded:
     """Raises `ConfigError` with every problem that it can find. It changes nothing."""
-    dotenv: dict[str, Text] = {}
-    for path in sources.env_files:
-        with sources.collecting():
-            dotenv |= {name: value for name, value in read_dotenv(path).items() if name not in os.environ}
-    environ = dotenv | {name: Text(value) for name, value in os.environ.items()}
-    raw = _merge(sources, dotenv, environ)
+    dotenv, environ = _environment(sources)
+    raw = _merge(sources, dotenv)
+    _add_servers(raw, sources, environ)
+    include_workflows(raw, sources.problems)
     unread = bool(sources.problems)  # Then whatever seems to be missing may just be in what was not read.
 
     problems, vault = sources.problems, Vault(environ)
     settings, broken = validate(Settings, raw, vault, problems)
     if not unread:
         problems += (problem_at(raw, *problem) for problem in cross_check(settings, broken))
-    secrets = {name for name, _ in vault.found}
-    problems += (problem for name, problem in misspelt_variables(environ, VARIABLES) if name not in secrets)
+    secrets = resolve_secrets(settings.workflows, raw, vault, problems)
+    taken = {name for name, _ in vault.found}
+    problems += (problem for name, problem in misspelt_variables(environ, VARIABLES) if name not in taken)
     redactor = Redactor(vault.found)
     if problems:
         raise ConfigError(*redactor.mask(list(dict.fromkeys(problems))))
-    return Loaded(settings, redactor, settings.agent.name or _default_name(sources.files), dotenv)
+    return Loaded(settings, redactor, _name(settings, sources.files), dotenv, secrets)
 
 
-def _merge(sources: Sources, dotenv: Mapping[str, Text], environ: Mapping[str, Text]) -> Table:
+def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, str]:
+    """The settings less those for endpoints and servers, and the instance's name.
+
+    Unless `whole`, only what says where the store is. A half-edited workflow then does not get in the way.
+    """
+    raw = _merge(sources, _environment(sources)[0])
+    if whole:
+        include_workflows(raw, sources.problems)
+    elif isinstance(agent := raw.get("agent"), Table):
+        for key in agent.keys() - {"name"}:
+            del agent[key]
+    for key in raw.keys() & {"intelligence", "mcp"} if whole else raw.keys() - {"agent", "store"}:
+        del raw[key]
+    settings, broken = validate(Settings, raw, Vault({}), sources.problems)
+    problems = [*sources.problems, *(problem_at(raw, *each) for each in check_workflows(settings, {*broken, "mcp"}))]
+    if problems:
+        raise ConfigError(*problems)
+    return settings, _name(settings, sources.files)
+
+
+def _environment(sources: Sources) -> tuple[dict[str, Text], dict[str, Text]]:
+    """What the `--env` files add, and the whole environment with that."""
+    dotenv: dict[str, Text] = {}
+    for path in sources.env_files:
+        with sources.collecting():
+            dotenv |= {name: value for name, value in read_dotenv(path).items() if name not in os.environ}
+    return dotenv, dotenv | {name: Text(value) for name, value in os.environ.items()}
+
+
+def _merge(sources: Sources, dotenv: Mapping[str, Text]) -> Table:
     raw = Table()
     for path in sources.files:
         with sources.collecting():
@@ -103,7 +134,6 @@ def _merge(sources: Sources, dotenv: Mapping[str, Text], environ: Mapping[str, T
     _lay_over(raw, _variables(sources, dotenv))
     _lay_over(raw, _variables(sources, os.environ))
     _lay_over(raw, sources.overrides)
-    _add_servers(raw, sources, environ)
     return raw
 
 
@@ -148,14 +178,14 @@ def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> No
         else:
             tags = [Text(tag.strip(), origin) for tag in listed.split(",")]
             earlier = by_name[name].get_path(("tags", "*")) or []
-            by_name[name].put_path(
-                ("tags", "*"), (earlier if isinstance(earlier, list) else [earlier]) + tags, origin
-            )
+            by_name[name].put_path(("tags", "*"), (earlier if isinstance(earlier, list) else [earlier]) + tags, origin)
 
 
-def _default_name(files: Sequence[Path]) -> str:
-    if not files:
-        return "default"
+def _name(settings: Settings, files: Sequence[Path]) -> str:
+    if settings.agent.name or not files:
+        return settings.agent.name or "default"
     path = files[0].absolute()
     stem = re.sub(r"[^\w-]+", "-", path.stem)[:64]
+    if settings.store.chosen_kind == "mcp":  # The same on every machine that may take the store over.
+        return stem
     return f"{stem}-{hashlib.sha256(os.fsencode(os.path.normpath(path))).hexdigest()[:8]}"

@@ -21,15 +21,46 @@ class Settings(runtime.Settings):
 
 
 def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
-    """Says nothing about a section that is `broken`, since it holds only defaults."""
-    if "agent" not in broken and settings.agent.instruction is None:
-        yield (), "nothing to do. Give --instruction TEXT, or agent.instruction in a file. See agentd --help."
-    if "intelligence" not in broken and not settings.intelligence.endpoints:
+    """Says nothing that rests on a section which is `broken`, since that holds only defaults."""
+    workflows = settings.workflows
+    if not broken & {"agent", "workflows"} and not workflows and settings.agent.instruction is None:
+        yield (), "nothing to do. Give --instruction TEXT, or workflows in a file. See agentd --help."
+    needs_model = not workflows or any(step.needs_model for each in workflows for _, step in each.walk())
+    if needs_model and not broken & {"intelligence", "workflows"} and not settings.intelligence.endpoints:
         yield (), "no model endpoint. Give --intelligence URL, or intelligence.endpoints in a file."
     if settings.intelligence.token and settings.intelligence.token_file:
         yield ("intelligence", "token_file"), "give this or intelligence.token, not both."
+    if settings.store_kind == "mcp" and not settings.store.mcp.server:
+        yield ("store", "kind"), "mcp needs store.mcp.server."
     if "mcp" not in broken:
         yield from _check_servers(settings)
+    if workflows or settings.agent.verify:
+        yield from check_workflows(settings, broken)
+
+
+def check_workflows(settings: Settings, broken: set[str]) -> Iterator[Problem]:
+    from agentd.workflow.checks import check, check_alone
+
+    servers = None if "mcp" in broken else [server.name for server in settings.mcp.servers]
+    config, names = None if "vars" in broken else settings.vars, [each.name for each in settings.workflows]
+    for place, workflow in enumerate(settings.workflows):
+        if workflow.name in names[:place]:
+            yield ("workflows", place, "name"), f"another workflow is already named {workflow.name!r}."
+        yield from ((("workflows", place, *at), text) for at, text in check(workflow, servers, names, config))
+    if verify := settings.agent.verify:
+        yield from ((("agent", "verify", *at), text) for at, text in check_alone(verify, config))
+    kinds = {step.kind for workflow in settings.workflows for _, step in workflow.walk()}
+    if names and "agent" not in kinds:
+        for key in ("instruction", "verify"):
+            if getattr(settings.agent, key):
+                yield ("agent", key), "would do nothing, since no workflow has an agent step."
+    if (
+        names
+        and not settings.is_daemon
+        and settings.store_kind == "memory"
+        and not kinds & {"once", "loop", "schedule"}
+    ):
+        yield ("lifecycle", "run_until"), "with idle, nothing here would ever start. Use drained."
 
 
 def _check_servers(settings: Settings) -> Iterator[Problem]:
@@ -37,8 +68,18 @@ def _check_servers(settings: Settings) -> Iterator[Problem]:
     for place, name in enumerate(names):
         if name in names[:place]:
             yield ("mcp", "servers", place, "name"), f"another server is already named {name!r}."
-    for key in ("allow", "deny"):
-        for place, pattern in enumerate(getattr(settings.agent.tools, key)):
+    agent = settings.agent
+    named = {("store", "mcp"): settings.store.mcp.server, ("agent", "verify"): getattr(agent.verify, "server", None)}
+    for at, server in named.items():
+        if server and server not in names:
+            yield (*at, "server"), f"no server is named {server!r}. {suggest(server, names)}"
+    globs = {
+        ("tools", "allow"): agent.tools.allow,
+        ("tools", "deny"): agent.tools.deny,
+        ("approve",): agent.approve_globs,
+    }
+    for key, patterns in globs.items():
+        for place, pattern in enumerate(patterns):
             if not pattern.startswith("*") and not any(servers_matching(pattern, names)):
                 hint = suggest(pattern.partition(".")[0], names)
-                yield ("agent", "tools", key, place), f"{pattern!r} is not server.tool for any server. {hint}"
+                yield ("agent", *key, place), f"{pattern!r} is not server.tool for any server. {hint}"

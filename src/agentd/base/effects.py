@@ -1,13 +1,15 @@
 """What the core asks the runtime to do, and what can come back.
 
-Tags are stored in journals: never rename one.
+Tags and field names are stored in journals: never rename one.
 """
 
 from typing import Literal
 
-from agentd.base.messages import Assistant, Message, Usage
+from agentd.base.messages import Assistant, Message, ToolSpec, Usage
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
+
+Priority = Literal["low", "normal", "high"]
 
 
 class Narrowing(Value, frozen=True):
@@ -17,26 +19,37 @@ class Narrowing(Value, frozen=True):
     servers: tuple[str, ...] | None = None
 
 
+def only(server: str, tool: str) -> Narrowing:
+    literal = "".join(f"[{character}]" if character in "*?[" else character for character in tool)
+    return Narrowing((f"{server}.{literal}",), (server,))
+
+
 Grant = tuple[Narrowing, ...]
 """What the operator allows, less whatever any of these leaves out. So a grant can only shrink."""
 
 
-class ListTools(Value, frozen=True, tag="list_tools"):
-    grant: Grant = ()
+# Work: effects on the world outside.
 
 
 class AskModel(Value, frozen=True, tag="ask_model"):
     """One model call. `messages` holds only what was added to the transcript since the last reply."""
 
     messages: tuple[Message, ...]
+    priority: Priority = "normal"
 
 
 class CallTool(Value, frozen=True, tag="call_tool"):
+    """A call that a model `chosen` may need to be `approved`. `answers` and `state` continue `NeedsInput`."""
+
     server: str
     tool: str
     arguments: dict[str, Json]
     idempotency_key: str
     grant: Grant = ()
+    chosen: bool = False
+    approved: bool = False
+    answers: dict[str, "Decision"] = {}
+    state: str | None = None
 
 
 class ReadResource(Value, frozen=True, tag="read_resource"):
@@ -47,11 +60,114 @@ class ReadResource(Value, frozen=True, tag="read_resource"):
     grant: Grant = ()
 
 
+class SecretRef(Value, frozen=True):
+    """Stands for a secret until the moment that it is sent."""
+
+    reference: str
+
+
+Sealed = tuple[str | SecretRef, ...]
+
+
+class SendHttp(Value, frozen=True, tag="send_http"):
+    method: str
+    url: Sealed
+    idempotency_key: str
+    headers: dict[str, Sealed] = {}
+    query: dict[str, Sealed] = {}
+    body: str | None = None
+    allow_private: bool = False
+
+
+Work = AskModel | CallTool | ReadResource | SendHttp
+
+
+# Chores: effects on the instance itself. Each is saved together with its outcome, so it happens exactly once.
+
+
+class ListTools(Value, frozen=True, tag="list_tools"):
+    """With `workflows`, the grant also holds those that can be started by hand."""
+
+    grant: Grant = ()
+    workflows: bool = False
+
+
+class UseMemory(Value, frozen=True, tag="use_memory"):
+    """For `list`, the key is a prefix."""
+
+    op: Literal["get", "set", "list", "delete"]
+    key: str
+    value: Json = None
+    ttl: float | None = None
+
+
+class StartRun(Value, frozen=True, tag="start_run"):
+    workflow: str
+    inputs: Json
+    chosen: bool = False
+    approved: bool = False
+
+
+class SendSignal(Value, frozen=True, tag="send_signal"):
+    name: str
+    payload: Json = None
+    run: str | None = None
+
+
+class CancelRun(Value, frozen=True, tag="cancel_run"):
+    run: str
+
+
+class DefineWorkflow(Value, frozen=True, tag="define_workflow"):
+    """A model's own workflow, which holds only its `grant` and `control_tools`."""
+
+    definition: dict[str, Json]
+    grant: Grant
+    control_tools: tuple[str, ...]
+
+
+Chore = ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow
+
+
+# Waits: they hold no slot and no process, count towards no deadline, and outlast a restart.
+
+
 class Sleep(Value, frozen=True, tag="sleep"):
     until: float
+    is_timeout: bool = False
 
 
-Effect = ListTools | AskModel | CallTool | ReadResource | Sleep
+class AskPerson(Value, frozen=True, tag="ask_person"):
+    """A question, or with `tool` an approval of exactly these `arguments`."""
+
+    question: str
+    until: float
+    schema: Json = None
+    tool: str | None = None
+    arguments: Json = None
+
+
+class AwaitSignal(Value, frozen=True, tag="await_signal"):
+    name: str
+
+
+class AwaitResource(Value, frozen=True, tag="await_resource"):
+    """Ends when the resource is updated, or is found to differ from the digest `seen`."""
+
+    server: str
+    uri: str
+    seen: str
+
+
+class AwaitRun(Value, frozen=True, tag="await_run"):
+    """A run that is `owned` is cancelled if the wait is given up."""
+
+    run: str
+    owned: bool = False
+
+
+Wait = Sleep | AskPerson | AwaitSignal | AwaitResource | AwaitRun
+Effect = Work | Chore | Wait
 
 
 class Tool(Value, frozen=True):
@@ -65,10 +181,12 @@ class Tool(Value, frozen=True):
 
 
 class Catalogue(Value, frozen=True, tag="catalogue"):
-    """What a grant holds: tools, and the servers whose resources it may read."""
+    """What a grant holds, and whether a person can be reached."""
 
     tools: tuple[Tool, ...] = ()
     resource_servers: tuple[str, ...] = ()
+    workflows: tuple[ToolSpec, ...] = ()
+    can_ask: bool = False
 
 
 class Reply(Value, frozen=True, tag="reply"):
@@ -86,6 +204,44 @@ class ToolOutput(Value, frozen=True, tag="tool_output"):
     text: str
     structured: Json = None
     error: Literal["failed", "refused", "unknown"] | None = None
+    read_only: bool = False
+
+
+class NeedsApproval(Value, frozen=True, tag="needs_approval"):
+    """The gate held the call back. It was not sent."""
+
+
+class Question(Value, frozen=True):
+    text: str
+    schema: Json = None
+
+
+class NeedsInput(Value, frozen=True, tag="needs_input"):
+    """The server wants these answered, and the call made again."""
+
+    questions: dict[str, Question]
+    state: str | None = None
+
+
+class InDoubt(Value, frozen=True, tag="in_doubt"):
+    """The supervisor stopped between the intent and the result."""
+
+
+class Decision(Value, frozen=True, tag="decision"):
+    verdict: Literal["approved", "rejected", "expired", "unanswerable"]
+    value: Json = None
+    reason: str = ""
+    by: str = ""
+
+
+class Joined(Value, frozen=True, tag="joined"):
+    """How another run ended."""
+
+    status: Status
+    output: Json = None
+    error: str = ""
+    usage: Usage = Usage()
+    final: bool = False
 
 
 class Done(Value, frozen=True, tag="done"):
@@ -99,4 +255,4 @@ class Failure(Value, frozen=True, tag="failure"):
     message: str
 
 
-Outcome = Catalogue | Reply | ToolOutput | Done | Failure
+Outcome = Catalogue | Reply | ToolOutput | NeedsApproval | NeedsInput | InDoubt | Decision | Joined | Done | Failure

@@ -1,17 +1,17 @@
 """What a run's journal records. A run's state is a fold over these.
 
 A `key` is a path such as `review/3/ask`, naming a step or one of its effects. The same work has the same key
-every time that a run is executed. Tags are stored in journals: never rename one.
+every time that a run is executed. Tags and field names are stored in journals: never rename one.
 """
 
 from typing import Literal
 
-from agentd.base.effects import Effect, Outcome
+from agentd.base.effects import Effect, Grant, Outcome, Priority
 from agentd.base.messages import ToolSpec, Usage
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
-StepStatus = Status | Literal["skipped", "pruned", "cancelled"]
+StepStatus = Status | Literal["skipped", "pruned"]
 
 
 class Limits(Value, frozen=True):
@@ -28,6 +28,15 @@ class Rules(Value, frozen=True):
     limits: Limits
     tool_result_bytes: int
     control_tools: tuple[str, ...]
+    approval_timeout: float
+    priority: Priority = "normal"
+    vars: dict[str, Json] = {}
+    policy: str = ""
+    verify: Json = None
+    grant: Grant = ()
+    by_model: bool = False
+    is_bare: bool = False
+    """The run stands for an instruction alone, so messages do not speak of its steps."""
 
 
 class Defined(Value, frozen=True, tag="run.defined"):
@@ -38,8 +47,15 @@ class Defined(Value, frozen=True, tag="run.defined"):
 
 
 class RunStarted(Value, frozen=True, tag="run.started"):
+    """The start step that fired, and who or what fired it. With an `error`, its inputs were wrong."""
+
     start: str
-    inputs: dict[str, Json] = {}
+    by: str
+    payload: Json = None
+    inputs: Json = {}
+    error: str = ""
+    stands_in: bool = False
+    """The start did not fire: the run was started by hand, and its workflow has no `manual` start."""
 
 
 class StepStarted(Value, frozen=True, tag="step.started"):
@@ -80,15 +96,40 @@ class Refused(Value, frozen=True, tag="call.refused"):
     reason: str
 
 
+class Noted(Value, frozen=True, tag="value.noted"):
+    """A value that could come out differently if it were computed again."""
+
+    key: str
+    value: Json
+
+
+class Assigned(Value, frozen=True, tag="var.assigned"):
+    name: str
+    mode: Literal["overwrite", "append", "merge"]
+    value: Json
+
+
 class StepEnded(Value, frozen=True, tag="step.ended"):
     key: str
     status: StepStatus
     output: Json = None
     error: str = ""
+    final: bool = False
+
+
+class Signalled(Value, frozen=True, tag="run.signalled"):
+    name: str
+    by: str
+    payload: Json = None
+
+
+class Idled(Value, frozen=True, tag="run.idled"):
+    """For this long the run could not execute: it had no slot, no store or no supervisor."""
+
+    seconds: float
 
 
 class Cancelled(Value, frozen=True, tag="run.cancelled"):
-    status: Status
     reason: str
 
 
@@ -98,6 +139,7 @@ class RunEnded(Value, frozen=True, tag="run.ended"):
     error: str = ""
     usage: Usage = Usage()
     steps: int = 0
+    final: bool = False
 
 
 Event = (
@@ -109,7 +151,11 @@ Event = (
     | Resolved
     | Abandoned
     | Refused
+    | Noted
+    | Assigned
     | StepEnded
+    | Signalled
+    | Idled
     | Cancelled
     | RunEnded
 )

@@ -19,10 +19,7 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         self._markers = {
-            form: f"[redacted:{name}]"
-            for name, value in secrets
-            for form in _forms(value)
-            if len(form) >= SHORTEST
+            form: f"[redacted:{name}]" for name, value in secrets for form in _forms(value) if len(form) >= SHORTEST
         }
         # Longest first, so that a secret which holds another goes whole.
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._markers, key=len, reverse=True))))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
@@ -19,22 +19,20 @@ if TYPE_CHECKING:
 _MOST_PROBLEMS = 5
 
 
-def violations(schema: Json, value: Json, cpu_seconds: float | None = None) -> str | None:
+def violations(schema: Json, value: Json, cpu_seconds: float = 10) -> str | None:
     """What is wrong with the value, in words that a model can act on.
 
-    A `pattern` or nested `$ref`s can take for ever, so give `cpu_seconds` for a stranger's schema.
+    A `pattern` or nested `$ref`s can take for ever, so the check gets only `cpu_seconds`.
     """
     try:
         validator = _validator(msgspec.json.encode(schema))
-        with cpu_limit(cpu_seconds) if cpu_seconds else nullcontext():
+        with cpu_limit(cpu_seconds):
             errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
     except Exception as error:  # A broken schema can raise nearly anything.
         return f"its schema cannot be used: {clip(str(error), 200) or type(error).__name__}"
     places = (error.json_path.removeprefix("$").removeprefix(".") for error in errors)
     messages = (_shorten(error.message) for error in errors)
-    return (
-        "; ".join(f"{at}: {text}" if at else text for at, text in zip(places, messages, strict=True)) or None
-    )
+    return "; ".join(f"{at}: {text}" if at else text for at, text in zip(places, messages, strict=True)) or None
 
 
 def check_schema(schema: Json) -> None:

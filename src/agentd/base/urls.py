@@ -17,9 +17,7 @@ def check_url(url: str) -> None:
     """Raises `ValueError` unless the URL is `https://`, or `http://` on loopback."""
     try:
         parts = urlsplit(url)
-        sound = (
-            parts.scheme in ("http", "https") and parts.port != 0 and (parts.hostname or "").encode("idna")
-        )
+        sound = parts.scheme in ("http", "https") and parts.port != 0 and (parts.hostname or "").encode("idna")
     except ValueError:
         sound = False
     if not sound or " " in url or not url.isprintable():

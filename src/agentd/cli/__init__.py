@@ -6,7 +6,7 @@ import sys
 
 from agentd import __version__
 
-SUBCOMMANDS = ("demo",)
+SUBCOMMANDS = ("demo", "runs")
 
 
 def main() -> None:

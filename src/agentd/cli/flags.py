@@ -21,9 +21,7 @@ SHORT_FLAGS = {
     "--instruction": Short("agent.instruction", "TEXT", "The task: text, a file, a URI, or - for stdin."),
     "--intelligence": Short("intelligence.endpoints", "URL", "Model endpoint. Commas give a failover order."),
     "--model": Short("intelligence.model", "NAME", "The model to ask for."),
-    "--intelligence-token": Short(
-        "intelligence.token", "TOKEN", "Its key. Prefer AGENTD_INTELLIGENCE_TOKEN."
-    ),
+    "--intelligence-token": Short("intelligence.token", "TOKEN", "Its key. Prefer AGENTD_INTELLIGENCE_TOKEN."),
     "--intelligence-token-file": Short("intelligence.token_file", "FILE", "A file that holds its key."),
     "--read-only": Short("agent.tools.read_only", None, "Allow only read-only tools."),
     "--allow-trifecta": Short("security.allow_trifecta", None, "Let one agent hold all three tags."),
@@ -41,26 +39,14 @@ _PATHS = {flag: short.path for flag, short in SHORT_FLAGS.items()} | {f"--{path}
 
 _FILE = click.Path(path_type=Path, readable=False)
 CONFIG = click.Option(
-    ["-c", "--config"],
-    type=_FILE,
-    multiple=True,
-    metavar="FILE",
-    help="YAML or JSON settings. Later files win.",
+    ["-c", "--config"], type=_FILE, multiple=True, metavar="FILE", help="YAML or JSON settings. Later files win."
 )
-ENV = click.Option(
-    ["--env"], type=_FILE, multiple=True, metavar="FILE", help="Read variables from a dotenv file."
-)
+ENV = click.Option(["--env"], type=_FILE, multiple=True, metavar="FILE", help="Read variables from a dotenv file.")
 SERVERS = [
     click.Option(["--mcp"], multiple=True, metavar="NAME=URL", help="Add an MCP server."),
-    click.Option(
-        ["--mcp-command"], multiple=True, metavar="'NAME=CMD ...'", help="Add one that speaks stdio."
-    ),
-    click.Option(
-        ["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."
-    ),
-    click.Option(
-        ["--mcp-tags"], multiple=True, metavar="NAME=TAG,...", help="untrusted_input, sensitive, egress."
-    ),
+    click.Option(["--mcp-command"], multiple=True, metavar="'NAME=CMD ...'", help="Add one that speaks stdio."),
+    click.Option(["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."),
+    click.Option(["--mcp-tags"], multiple=True, metavar="NAME=TAG,...", help="untrusted_input, sensitive, egress."),
 ]
 INSTRUCTION_FILE = click.Option(
     ["--instruction.file", "instruction_file"], metavar="FILE", help="Read the task from a file."

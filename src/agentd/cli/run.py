@@ -1,5 +1,6 @@
 """`agentd [flags]`: run an agent."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -8,13 +9,13 @@ import msgspec
 
 from agentd import __version__
 from agentd.app.loading import load
-from agentd.app.settings import Settings
+from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.base.values import as_text
 from agentd.cli.flags import all_options, sources_from
 
 if TYPE_CHECKING:
-    from agentd.base.events import RunEnded
+    from agentd.runtime.lifecycle import Ending
 
 _EPILOG = """\b
 Every setting is also a flag and a variable:
@@ -23,14 +24,16 @@ Every setting is also a flag and a variable:
 \b
 Commands:
   agentd demo    Watch a small job run. It needs no key.
+  agentd runs    See and steer runs: list, show, approve, signal...
 """
 
 
 @click.command(params=all_options(), epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--fresh", is_flag=True, help="Start a new generation of the store.")
 @click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
 @click.option("--config-schema", is_flag=True, help="Print the settings' JSON Schema.")
 @click.version_option(__version__, message="agentd %(version)s", help="Print the version.")
-def command(validate_config: bool, config_schema: bool, **values: Any) -> int:
+def command(fresh: bool, validate_config: bool, config_schema: bool, **values: Any) -> int:
     """Run an agent as a supervised, bounded process. The result goes to stdout, telemetry to stderr, and the
     exit code says how it ended.
 
@@ -39,20 +42,23 @@ def command(validate_config: bool, config_schema: bool, **values: Any) -> int:
         --intelligence https://gw.example/v1 --mcp fs=https://fs.example/mcp
     """
     if config_schema:
-        click.echo(msgspec.json.format(msgspec.json.encode(Settings.model_json_schema())))
+        from agentd.app.schema import settings_schema
+
+        click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
         return 0
     loaded = load(sources_from(values))
+    if fresh and loaded.settings.store_kind == "memory":
+        raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
     if validate_config:
         click.echo("agentd: the settings are valid", err=True)
         return 0
     from agentd.app.launch import launch
 
-    return launch(loaded, _print_output)
+    return launch(loaded, _print_outputs, fresh=fresh)
 
 
-def _print_output(ended: "RunEnded", *_: object) -> None:
-    if ended.output is not None:
-        text = as_text(ended.output)
-        text = printable(text) if sys.stdout.isatty() else text
-        sys.stdout.buffer.write(text.removesuffix("\n").encode() + b"\n")
-        sys.stdout.buffer.flush()
+def _print_outputs(ending: "Ending", *_: object) -> None:
+    for text in map(as_text, ending.outputs):
+        unsent = memoryview(f"{printable(text) if sys.stdout.isatty() else text}".removesuffix("\n").encode() + b"\n")
+        while unsent:
+            unsent = unsent[os.write(sys.stdout.fileno(), unsent) :]

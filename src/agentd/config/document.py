@@ -55,9 +55,7 @@ def parse_document(text: str, origin: Origin, *, is_json: bool = False) -> Json:
             hint = " Replace the no-break space here, or on the line above, with a plain one."
         builder.fail(line, f"is not valid YAML or JSON: {problem}.{hint}")
     except ReaderError as error:
-        builder.fail(
-            text.count("\n", 0, error.position), f"holds the control character {error.character:#x}."
-        )
+        builder.fail(text.count("\n", 0, error.position), f"holds the control character {error.character:#x}.")
     except (ValueError, OverflowError, AssertionError) as error:  # A wild escape, or another YAML version.
         builder.fail(0, f"is not valid YAML 1.2: {error}.")
 

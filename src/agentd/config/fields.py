@@ -29,12 +29,7 @@ T = TypeVar("T")
 class Section(BaseModel):
     """A group of settings. A field's description is its line in the reference and the JSON Schema."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        defer_build=True,
-        allow_inf_nan=False,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -135,16 +130,12 @@ class OrSingle:
 
 
 Duration = Annotated[float, *parsed(lambda value, _: parse_duration(value), "duration", "string", "number")]
-Timeout = Annotated[
-    float, *parsed(lambda value, _: _positive(parse_duration(value)), "duration", "string", "number")
-]
+Timeout = Annotated[float, *parsed(lambda value, _: _positive(parse_duration(value)), "duration", "string", "number")]
 Size = Annotated[int, *parsed(lambda value, _: parse_size(value), "size", "string", "integer")]
 FilePath = Annotated[Path, *parsed(lambda value, _: resolve_path(value), "path", "string")]
 Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(_whole)]
 Word = Annotated[
-    str,
-    BeforeValidator(word_of),
-    WithJsonSchema({"type": ["string", "integer", "boolean"], "x-type": "text"}),
+    str, BeforeValidator(word_of), WithJsonSchema({"type": ["string", "integer", "boolean"], "x-type": "text"})
 ]
 Data = Annotated[Json, BeforeValidator(plain)]
 Many = Annotated[tuple[T, ...], BeforeValidator(_listed), OrSingle()]

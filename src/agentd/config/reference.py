@@ -30,9 +30,7 @@ def _rows(schema: Json, definitions: Json, prefix: str) -> Iterator[tuple[str, s
         if "items" in shape:
             yield from _rows(_resolve(shape["items"], definitions), definitions, f"{prefix}{name}[].")
         elif isinstance(shape.get("additionalProperties"), dict):
-            yield from _rows(
-                _resolve(shape["additionalProperties"], definitions), definitions, f"{prefix}{name}.*."
-            )
+            yield from _rows(_resolve(shape["additionalProperties"], definitions), definitions, f"{prefix}{name}.*.")
         else:
             yield from _rows(shape, definitions, f"{prefix}{name}.")
 

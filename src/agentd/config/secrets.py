@@ -17,8 +17,7 @@ from agentd.config.origin import Origin, Text, origin_of
 REFERENCE = re.compile(r"\{\{\s*(secret|secret-file):\s*([^{}]*[^{}\s])\s*\}\}")
 _OPENING = re.compile(r"\{\{\s*secret")
 _CREDENTIAL_NAME = re.compile(
-    r"(token|secret|password|passwd|key|auth|authorization|cookie|[-_]pwd|(^|[-_])(pat|pass|dsn))$",
-    re.IGNORECASE,
+    r"(token|secret|password|passwd|key|auth|authorization|cookie|[-_]pwd|(^|[-_])(pat|pass|dsn))$", re.IGNORECASE
 )
 _SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "0", "1"}
 _URL_CREDENTIAL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
@@ -57,9 +56,7 @@ class Vault:
         if mentions_secret(text) or not text:
             return self.expand(text)
         if not origin_of(text).literal_secrets:
-            raise ValueError(
-                f"{name} is a literal secret. Write {{{{secret:NAME}}}} or {{{{secret-file:PATH}}}}."
-            )
+            raise ValueError(f"{name} is a literal secret. Write {{{{secret:NAME}}}} or {{{{secret-file:PATH}}}}.")
         bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text.strip())
         self.found.add((name, bare))
         return str(text)
@@ -121,8 +118,7 @@ def _pair_with_names(table: Json) -> Json:
         return table
     origin = origin_of(table)
     return {
-        name: (name, Text(word_of(value), origin) if isinstance(value, int) else value)
-        for name, value in table.items()
+        name: (name, Text(word_of(value), origin) if isinstance(value, int) else value) for name, value in table.items()
     }
 
 

@@ -1,1 +1,1 @@
-"""The journal: one append-only stream of records for each run."""
+"""The journal: a stream of records for each run and the instance's own state, on one of three stores."""

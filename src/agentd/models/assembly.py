@@ -60,9 +60,7 @@ class Assembly:
 
     def finish(self, origin: str) -> tuple[Assistant, Ending]:
         if not self._finish_reason or self._finish_reason in _BROKEN_OFF:
-            raise ModelError(
-                "transient", f"the reply broke off ({self._finish_reason or 'no finish reason'})"
-            )
+            raise ModelError("transient", f"the reply broke off ({self._finish_reason or 'no finish reason'})")
         if refusal := _join(self._refusal):
             return Assistant(refusal), "refused"
         calls = tuple(ToolCall(call.id, call.name, _join(call.arguments), call.extra) for call in self._calls)

@@ -66,20 +66,14 @@ class ChatEndpoint:
         endpoint = self._endpoint
         try:
             return httpx2.Client(
-                headers={
-                    "content-type": "application/json",
-                    "accept-encoding": "identity",
-                    **endpoint.headers,
-                },
+                headers={"content-type": "application/json", "accept-encoding": "identity", **endpoint.headers},
                 timeout=httpx2.Timeout(endpoint.timeout, connect=CONNECT_TIMEOUT),
                 verify=tls.context_for(endpoint.url, self._tls_ca),
                 trust_env=not is_loopback(endpoint.url),
                 event_hooks={"response": [_bound]},
             )
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            raise ModelError(
-                "unusable", f"check the proxy and certificate settings: {explain(error)}"
-            ) from error
+            raise ModelError("unusable", f"check the proxy and certificate settings: {explain(error)}") from error
 
     @property
     def _origin(self) -> str:
@@ -178,16 +172,12 @@ def _connect_error(error: Exception) -> ModelError:
     while cause := cause and (cause.__cause__ or cause.__context__):
         if isinstance(cause, ssl.SSLCertVerificationError):
             advice = "If it comes from a private authority, pass --tls-ca."
-            return ModelError(
-                "unusable", f"its certificate is not trusted ({cause.verify_message}). {advice}"
-            )
+            return ModelError("unusable", f"its certificate is not trusted ({cause.verify_message}). {advice}")
     return ModelError("unreachable", f"cannot connect: {explain(error)}")
 
 
 def _error(response: httpx2.Response) -> ModelError:
-    body = (
-        f"redirected to {show_url(response.headers['location'])}" if response.has_redirect_location else None
-    )
+    body = f"redirected to {show_url(response.headers['location'])}" if response.has_redirect_location else None
     return from_body(body or _decode(response), response.status_code, response.headers.get("retry-after"))
 
 

@@ -12,9 +12,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def adopt_orphans() -> None:
     """Makes this process, instead of init, the parent of any descendant that loses its own."""
-    if sys.platform == "linux" and ctypes.CDLL(None, use_errno=True).prctl(
-        _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0
-    ):
+    if sys.platform == "linux" and ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
 

@@ -1,86 +1,182 @@
-"""Driving the core: wait for an event, decide, save, and only then act."""
+"""The supervisor's loop: wait, decide, save, and only then act."""
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
-from agentd.base.effects import Effect, Sleep
-from agentd.base.events import (
-    Abandoned,
-    Defined,
-    Record,
-    Refused,
-    Requested,
-    Resolved,
-    RunEnded,
-    RunStarted,
-    StepEnded,
-)
-from agentd.journal.memory import MemoryJournal
+from agentd.base.effects import AskPerson, AwaitResource, Decision, Question, Work
+from agentd.base.events import Abandoned, Idled, Record, Requested, Resolved, RunEnded, StepEnded
+from agentd.runtime.chores import Chores
+from agentd.runtime.inbox import Inbox
+from agentd.runtime.instance import Instance
+from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
-from agentd.telemetry.log import Log
-from agentd.workflow.definition import Workflow
-from agentd.workflow.execution import Execution, Input
+from agentd.runtime.watches import Watches
+from agentd.workflow.execution import Input
 from agentd.workflow.state import Run
+
+T = TypeVar("T")
+
+_RECORDS_PER_SAVE = 1000
+_LONGEST_NAP = 10.0
+"""Timers are checked against the wall clock this often, since the loop's own clock stops during suspend."""
+_STALL = 1.0
 
 
 class Driver:
-    def __init__(self, run_id: str, defined: Defined, performer: Performer, log: Log) -> None:
-        self.run = Run(run_id, defined, time.time())
-        self.inbox: asyncio.Queue[Input] = asyncio.Queue()
-        self._execution = Execution(self.run, Workflow.model_validate(defined.workflow))
-        self._journal = MemoryJournal()
+    def __init__(
+        self,
+        instance: Instance,
+        inbox: Inbox,
+        chores: Chores,
+        performer: Performer,
+        watches: Watches,
+        narrator: Narrator,
+    ) -> None:
+        self.fires_triggers = False
+        self.admits = False
+        self._instance = instance
+        self._runs = instance.runs
+        self._inbox = inbox
+        self._chores = chores
         self._performer = performer
-        self._log = log
-        self._effects: dict[str, asyncio.Task[None]] = {}
-        self._began = time.time()
+        self._watches = watches
+        self._narrator = narrator
+        self._to_start: list[tuple[Run, str, Work]] = []
+        self._effects: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._questions: dict[tuple[str, str], asyncio.Future[Decision]] = {}
 
-    async def drive(self) -> RunEnded:
-        await self._journal.append(self.run.id, [Record(self._began, self.run.defined)])
-        self.inbox.put_nowait(RunStarted("start"))
-        async with asyncio.TaskGroup() as group:
-            while self.run.ended is None:
-                records, effects = self._execution.advance(await self._next_event(), time.time())
-                await self._journal.append(self.run.id, records)
-                for record in records:
-                    self._follow(record)
-                for key, effect in effects.items():
-                    self._effects[key] = group.create_task(self._perform(key, effect))
-                if self.run.root.is_waiting:
-                    self._performer.rest(self.run)
-        return self.run.ended
+    async def drive(self, on_ready: Callable[[], Awaitable[None]], ending: Callable[[], T | None]) -> T:
+        """Runs until `ending` gives something. Work that is then still in flight is dropped, unrecorded."""
+        async with asyncio.TaskGroup() as owner:
+            try:
+                await self._run_until(lambda: self._watches.are_established() or None, owner)
+                self.fires_triggers = self.admits = True
+                await on_ready()
+                return await self._run_until(ending, owner)
+            finally:
+                for task in self._effects.values():
+                    task.cancel()
+                self._watches.close()
+                self._performer.release_all()
 
-    async def _next_event(self) -> Input | None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.run.wake_at and self.run.wake_at - time.time()):
-                return await self.inbox.get()
-        return None
+    async def _run_until(self, ending: Callable[[], T | None], owner: asyncio.TaskGroup) -> T:
+        while True:
+            await self._decide()
+            await self._save()
+            self._act(owner)
+            if (end := ending()) is not None:
+                return end
+            await self._wait()
 
-    async def _perform(self, key: str, effect: Effect) -> None:
-        self.inbox.put_nowait(Resolved(key, await self._performer.perform(self.run, key, effect)))
-        del self._effects[key]
+    async def _decide(self) -> None:
+        instance, runs = self._instance, self._runs
+        runs.now = now = time.time()
+        await self._inbox.work()
+        for run_id in runs.waiters.due(now):
+            await runs.post(run_id, None)
+            if len(runs.outbox) > _RECORDS_PER_SAVE:
+                break
+        if self._is_firing:
+            await instance.triggers.fire_due(now)
+        if instance.prune_at <= now:
+            await instance.prune()
+        enough = len(runs.outbox) + _RECORDS_PER_SAVE
+        while True:
+            if self.admits and not instance.is_paused:
+                await runs.admit()
+            if not runs.ready or len(runs.outbox) >= enough:
+                return
+            await self._advance(next(iter(runs.ready)))
 
-    def _follow(self, record: Record) -> None:
-        workflow = self.run.defined.workflow["name"]
+    async def _advance(self, run_id: str) -> None:
+        run, (records, work) = await self._runs.advance(run_id)
+        asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
+        for key, effect in (work | asked).items():
+            if not run.is_pending(key):
+                continue
+            if outcome := await self._chores.settle(run, effect):
+                self._narrator.settled(run, key, effect, outcome)
+                await self._post(run, Resolved(key, outcome))
+            elif isinstance(effect, Work):
+                self._to_start.append((run, key, effect))
+
+    async def _save(self) -> None:
+        runs = self._runs
+        await runs.journal.commit()
+        if (stall := time.time() - runs.now) > _STALL:  # The store's time is not charged to any deadline.
+            runs.now += stall
+            for run_id in list(runs.admission.executing):
+                await runs.post(run_id, Idled(stall))
+            await runs.journal.commit()
+
+    def _act(self, owner: asyncio.TaskGroup) -> None:
+        outbox, self._runs.outbox = self._runs.outbox, []
+        for run, record in outbox:
+            self._narrator.tell(run, record)
+            self._follow(run, record)
+        for run in {run.id: run for run, _ in outbox}.values():
+            if run.id not in self._runs.admission.executing:
+                self._performer.rest(run)
+        for run, key, effect in self._to_start:
+            if run.is_pending(key):
+                self._effects[run.id, key] = owner.create_task(self._perform(run, key, effect))
+        self._to_start.clear()
+        self._watches.reconcile(owner)
+        self._inbox.answer()
+
+    async def _wait(self) -> None:
+        now = time.time()
+        alarms = self._runs.waiters.next_alarm, self._instance.triggers.due_at if self._is_firing else None
+        soonest = min([self._instance.prune_at, *(min(at, now + _LONGEST_NAP) for at in alarms if at is not None)])
+        if self._runs.ready or soonest <= now:
+            await asyncio.sleep(0)
+        else:
+            await self._inbox.wait(soonest - now)
+
+    @property
+    def _is_firing(self) -> bool:
+        return self.fires_triggers and not self._instance.is_paused
+
+    def _follow(self, run: Run, record: Record) -> None:
         match event := record.event:
-            case RunStarted():
-                self._log.info("run.start", workflow=workflow)
-            case Requested(_, Sleep(until)):
-                self._log.info("run.sleep", duration_ms=round((until - record.at) * 1000))
-            case Abandoned(key) if key in self._effects:
-                self._effects.pop(key).cancel()
-            case Refused(key, tool, reason):
-                log = self._performer.log_for(self.run, key.rpartition("/")[0])
-                log.warn("tool.refused", tool=tool, **log.content(error=reason))
-            case StepEnded(key):
-                self._performer.release(self.run, key)
+            case Requested(_, AwaitResource(server, uri)):
+                self._watches.refresh(server, uri)
+            case Resolved(key, Decision() as decision) if (run.id, key) in self._questions:
+                self._questions.pop((run.id, key)).set_result(decision)
+            case Abandoned(key) if (run.id, key) in self._questions:
+                self._questions.pop((run.id, key)).set_result(Decision("expired"))
+            case Abandoned(key) if (run.id, key) in self._effects:
+                self._effects.pop((run.id, key)).cancel()
+            case StepEnded():
+                self._performer.release(run, event.key)
             case RunEnded():
-                self._log.info(
-                    "run.end",
-                    workflow=workflow,
-                    status=event.status,
-                    steps=event.steps,
-                    input_tokens=event.usage.input_tokens,
-                    output_tokens=event.usage.output_tokens,
-                    duration_ms=round((record.at - self._began) * 1000),
-                )
+                self._performer.release(run)
+
+    async def _perform(self, run: Run, key: str, effect: Work) -> None:
+        outcome = await self._performer.perform(run, key, effect, partial(self._ask, run, key))
+        del self._effects[run.id, key]
+        self._inbox.submit(partial(self._post, run, Resolved(key, outcome)))
+
+    async def _ask(self, run: Run, call: str, question: Question) -> Decision:
+        """Records a question that a server asks in the middle of a call, and waits for its answer."""
+        answer = asyncio.Future[Decision]()
+
+        async def record() -> None:
+            request = AskPerson(question.text, self._runs.now + run.rules.approval_timeout, question.schema)
+            key = f"{call}/ask{len(run.node(call).children) + 1}"
+            outcome = await self._chores.settle(run, request) if run.is_pending(call) else Decision("expired")
+            if isinstance(outcome, Decision):
+                answer.set_result(outcome)
+            else:
+                self._questions[run.id, key] = answer
+                await self._post(run, Requested(key, request))
+
+        self._inbox.submit(record)
+        return await asyncio.shield(answer)
+
+    async def _post(self, run: Run, event: Input) -> None:
+        if run.id in self._runs.live:
+            await self._runs.post(run.id, event)

@@ -1,81 +1,102 @@
-"""Carrying out the core's effects. Whatever comes back is redacted here, once, before it is recorded."""
+"""Carrying out work: calls to models, tools and URLs, each within its run's deadline."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from itertools import count
+
+from msgspec.structs import replace
 
 from agentd.base.effects import (
     AskModel,
     CallTool,
-    Effect,
+    Decision,
     Failure,
-    ListTools,
+    NeedsInput,
     Outcome,
+    Question,
     ReadResource,
     Reply,
+    SendHttp,
     ToolOutput,
+    Work,
 )
-from agentd.base.text import clip
+from agentd.runtime.http import HttpSender
 from agentd.runtime.workers import Seat
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.state import Node, Run
 
+Asker = Callable[[Question], Awaitable[Decision]]
+
 
 class Performer:
-    def __init__(self, gate: Gate, new_seat: Callable[[int, Log], Seat], log: Log) -> None:
+    def __init__(self, gate: Gate, http: HttpSender, new_seat: Callable[[int, Log], Seat], log: Log) -> None:
         self._gate = gate
+        self._http = http
         self._new_seat = new_seat
         self._log = log
         self._seats: dict[str, dict[str, Seat]] = {}
         self._numbers = count(1)
 
-    async def perform(self, run: Run, key: str, effect: Effect) -> Outcome:
-        node = run.node(key)
-        assert node.parent is not None
-        outcome = self._log.redactor.mark(await self._perform(run, node.parent, effect))
-        if isinstance(outcome, Failure):
-            return Failure(outcome.status, clip(outcome.message, 2000))
-        return outcome
+    async def perform(self, run: Run, key: str, effect: Work, ask: Asker) -> Outcome:
+        step = run.node(key).parent
+        assert step is not None
+        seconds = run.time_left(step, time.time())
+        if isinstance(effect, AskModel):
+            return await self._ask_model(run, step, effect, seconds)
 
-    def log_for(self, run: Run, step: str) -> Log:
+        async def ask_off_the_clock(question: Question) -> Decision:
+            limit.reschedule(None)
+            try:
+                return await ask(Question(f"{name} asks: {question.text}", question.schema))
+            finally:
+                if run.is_pending(key) and not is_done and math.isfinite(left := run.time_left(step, time.time())):
+                    limit.reschedule(asyncio.get_running_loop().time() + left)
+
+        log, is_done = self.log_for(run, key), False
+        name = "a URL" if isinstance(effect, SendHttp) else f"{effect.server}.{getattr(effect, 'tool', RESOURCES)}"
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                if isinstance(effect, SendHttp):
+                    return await self._http.send(effect, log)
+                return await self._call(run, effect, ask_off_the_clock, log)
+        except TimeoutError:
+            return Failure("deadline", f"the deadline passed during a call to {name}")
+        finally:
+            is_done = True
+
+    def log_for(self, run: Run, key: str) -> Log:
         """Events about an agent's calls carry its own id and path."""
-        seat = self._seats.get(run.id, {}).get(step)
-        return seat.log if seat else self._log.bind(run_id=run.id)
-
-    def release(self, run: Run, step: str) -> None:
-        if seat := self._seats.get(run.id, {}).pop(step, None):
-            seat.vacate()
-            if not self._seats[run.id]:
-                del self._seats[run.id]
+        seat = self._seats.get(run.id, {}).get(key.rpartition("/")[0])
+        return seat.log if seat else self._log.bind(run_id=run.id, comp="agent")
 
     def rest(self, run: Run) -> None:
         """A waiting run holds no process."""
         for seat in self._seats.get(run.id, {}).values():
             seat.vacate()
 
-    async def _perform(self, run: Run, step: Node, effect: Effect) -> Outcome:
-        seconds = run.time_left(step, time.time())
-        match effect:
-            case ListTools():
-                return self._gate.catalogue(effect.grant)
-            case AskModel():
-                return await self._ask(run, step, seconds)
-            case CallTool() | ReadResource():
-                try:
-                    async with asyncio.timeout(seconds):
-                        return await self._call(run, step, effect)
-                except TimeoutError:
-                    return Failure("deadline", f"the deadline passed during a call to {effect.server}")
-        raise AssertionError(f"{effect} is the core's own business")
+    def release(self, run: Run, step: str | None = None) -> None:
+        """Gives up the seat of one step, or of them all."""
+        seats = self._seats.get(run.id, {})
+        for key in list(seats) if step is None else seats.keys() & {step}:
+            seats.pop(key).vacate()
+        if not seats:
+            self._seats.pop(run.id, None)
 
-    async def _ask(self, run: Run, step: Node, seconds: float) -> Reply | Failure:
+    def release_all(self) -> None:
+        for seats in self._seats.values():
+            for seat in seats.values():
+                seat.vacate()
+
+    async def _ask_model(self, run: Run, step: Node, effect: AskModel, seconds: float) -> Reply | Failure:
         seats = self._seats.setdefault(run.id, {})
         if step.key not in seats:
             seats[step.key] = self._new_seat(next(self._numbers), self._log.bind(run_id=run.id))
         seat, began = seats[step.key], time.monotonic()
+        seat.priority = effect.priority
         seat.log.info("model.call", step=step.steps, messages=len(step.transcript), tools=len(step.tools))
         reply = await seat.ask(step.transcript, step.tools, seconds)
         if isinstance(reply, Reply):
@@ -90,17 +111,15 @@ class Performer:
             )
         return reply
 
-    async def _call(self, run: Run, step: Node, effect: CallTool | ReadResource) -> ToolOutput | Failure:
-        tool, arguments = (
-            (effect.tool, effect.arguments) if isinstance(effect, CallTool) else (RESOURCES, effect.uri)
-        )
-        log, began = self.log_for(run, step.key).bind(server=effect.server, tool=tool), time.monotonic()
-        if refusal := self._gate.refusal(effect):
-            log.warn("tool.refused", **log.content(error=refusal.text))
-            return refusal
-        log.info("tool.call", **log.content(arguments=arguments))
+    async def _call(
+        self, run: Run, effect: CallTool | ReadResource, ask: Asker, log: Log
+    ) -> ToolOutput | NeedsInput | Failure:
+        log, began = log.bind(server=effect.server, tool=getattr(effect, "tool", RESOURCES)), time.monotonic()
+        log.info("tool.call", **log.content(arguments=effect.arguments if isinstance(effect, CallTool) else effect.uri))
         if isinstance(effect, CallTool):
-            output = await self._gate.call(effect, run.id)
+            output = await self._gate.call(effect, run.id, ask)
+            if isinstance(output, ToolOutput) and self._gate.is_read_only(effect):
+                output = replace(output, read_only=True)
         else:
             output = await self._gate.read(effect.server, effect.uri)
         if isinstance(output, ToolOutput):

@@ -1,6 +1,7 @@
 """The supervisor's settings."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,8 +29,21 @@ from agentd.config.origin import Text, origin_of
 from agentd.config.secrets import Headers, NoSecret, Secret, Token, TokenFile, Url
 from agentd.runtime.instruction import InstructionField
 from agentd.tools.settings import Mcp, ToolPolicy
+from agentd.workflow.definition import Verify, Workflow
 
-ControlToolName = Literal["finish", "sleep", "result_read", "resource_read"]
+ControlToolName = Literal[
+    "finish",
+    "sleep",
+    "result_read",
+    "resource_read",
+    "ask_human",
+    "workflow_run",
+    "subscribe",
+    "workflow_define",
+    "memory_get",
+    "memory_set",
+]
+StoreKind = Literal["file", "memory", "mcp"]
 Dialect = Literal["openai"]
 
 
@@ -49,9 +63,7 @@ def _split_commas(value: Json) -> Json:
     if not isinstance(value, str):
         return value
     return [
-        Text(url.strip(), origin_of(value))
-        for url in re.split(r",(?=\s*(?:[\w+-]+://|\{\{|$))", value)
-        if url.strip()
+        Text(url.strip(), origin_of(value)) for url in re.split(r",(?=\s*(?:[\w+-]+://|\{\{|$))", value) if url.strip()
     ]
 
 
@@ -91,7 +103,7 @@ Name = Annotated[Word, AfterValidator(_name)]
 
 class AgentTools(ToolPolicy):
     internal: Many[ControlToolName] = setting(
-        ["finish", "sleep", "result_read", "resource_read"],
+        ["finish", "sleep", "result_read", "resource_read", "ask_human", "workflow_run"],
         "The control tools that an agent may have. Each is offered only once it can be of use.",
     )
 
@@ -102,12 +114,19 @@ class Agent(Section):
     )
     name: Name | None = setting(None, "Names this instance. By default it comes from the first config file.")
     tools: AgentTools = section()
+    approve: Many[str] = setting(
+        "none", "Which of a model's calls wait for a person: `none`, `destructive`, `all`, or globs over `server.tool`."
+    )
+    approval_timeout: Timeout = setting("24h", "How long a request for a person stays open.")
+    verify: Verify | None = setting(None, "A tool call that decides whether an agent succeeded.")
+
+    @property
+    def approve_globs(self) -> list[str]:
+        return [each for each in self.approve if each not in ("none", "destructive", "all", "workflow_run")]
 
 
 class Endpoint(Section):
-    url: Annotated[Url, AfterValidator(_chat_url)] = required(
-        "A base URL such as `https://host/v1`, or a full one."
-    )
+    url: Annotated[Url, AfterValidator(_chat_url)] = required("A base URL such as `https://host/v1`, or a full one.")
     model: Annotated[str, NoSecret] | None = setting(None, "In place of `intelligence.model`.")
     token: Token | None = setting(None, "In place of `intelligence.token`.")
     dialect: Dialect | None = setting(None, "In place of `intelligence.dialect`.")
@@ -115,8 +134,8 @@ class Endpoint(Section):
 
 
 class Intelligence(Section):
-    endpoints: Annotated[Many[Annotated[Endpoint, Shorthand("url")]], BeforeValidator(_split_commas)] = (
-        setting([], "Model endpoints, in failover order. Each is a URL or a map.")
+    endpoints: Annotated[Many[Annotated[Endpoint, Shorthand("url")]], BeforeValidator(_split_commas)] = setting(
+        [], "Model endpoints, in failover order. Each is a URL or a map."
     )
     token: Token | None = setting(None, "Sent as a bearer token.")
     token_file: TokenFile | None = setting(None, "A file that holds the token.")
@@ -137,6 +156,7 @@ class RunLimits(Section):
 
 class Limits(Section):
     run: RunLimits = section()
+    max_runs: Count = setting(8, "Runs executing at once. A waiting run does not count.")
     kill_grace: Duration = setting("5s", "How long a child has between TERM and KILL, or past its deadline.")
     tool_result_bytes: Annotated[Size, AfterValidator(_room_for_a_note)] = setting(
         "64KiB", "A larger result reaches the model as its head and tail."
@@ -145,16 +165,45 @@ class Limits(Section):
 
 class Lifecycle(Section):
     run_until: Literal["auto", "idle", "drained"] = setting(
-        "auto", "`idle` exits when no work is left, and `drained` only on a signal."
+        "auto", "`idle` exits when no work is left, and `drained` only on a signal. `auto` decides by the starts."
     )
     drain_timeout: Duration = setting("25s", "How long work in flight may go on after SIGTERM or SIGINT.")
-    run_id: Name | None = setting(None, "The run's id. By default, a fresh one.")
-    exit_code_map: Annotated[dict[str, Annotated[int, Field(ge=0, le=255)]], AfterValidator(_outcomes)] = (
-        setting({}, "Exit codes to use instead, by status or by code.")
+    run_id: Name | None = setting(
+        None, "The job's id, by default a fresh one. On a durable store, it resumes that run."
     )
+    exit_code_map: Annotated[dict[str, Annotated[int, Field(ge=0, le=255)]], AfterValidator(_outcomes)] = setting(
+        {}, "Exit codes to use instead, by status or by code."
+    )
+
+
+class FileStore(Section):
+    path: FilePath | None = setting(None, "The folder. By default, `$XDG_STATE_HOME/agentd/NAME`.")
+
+
+class McpStore(Section):
+    server: Word | None = setting(None, "The MCP server that offers the `state.*` tools.")
+
+
+class Store(Section):
+    kind: Literal[StoreKind, "none"] | None = setting(
+        None, "By default, the one that is set up below. Otherwise `file` for a daemon, and `memory` for a job."
+    )
+    file: FileStore = section()
+    mcp: McpStore = section()
+    retention: Duration = setting("30d", "How long an ended run is kept.")
+
+    @property
+    def chosen_kind(self) -> StoreKind | None:
+        implied: StoreKind | None = "mcp" if self.mcp.server else "file" if self.file.path else None
+        return "memory" if self.kind == "none" else self.kind or implied
+
+
+class WorkflowSecurity(Section):
+    immutable: bool = setting(False, "Stop the model from defining workflows or subscriptions.")
 
 
 class Security(Section):
+    workflows: WorkflowSecurity = section()
     allow_trifecta: bool = setting(False, "Let one agent hold tools with all three tags.")
     tls_ca: Annotated[FilePath, AfterValidator(_certificates)] | None = setting(
         None, "A PEM file of certificates to trust, besides the system's."
@@ -163,9 +212,7 @@ class Security(Section):
 
 class Observability(Section):
     log_level: Literal["debug", "info", "warn", "error"] = setting("info", "The least level to log.")
-    log_format: Literal["auto", "json", "text"] = setting(
-        "auto", "`auto` is text on a terminal, and else JSON."
-    )
+    log_format: Literal["auto", "json", "text"] = setting("auto", "`auto` is text on a terminal, and else JSON.")
     log_content: bool = setting(False, "Log what is said and read, and not only its size.")
 
 
@@ -177,6 +224,26 @@ class Settings(Section):
     lifecycle: Lifecycle = section()
     security: Security = section()
     observability: Observability = section()
+    store: Store = section()
+    vars: Annotated[dict[str, Data], NoSecret] = setting({}, "Values that templates read as `config.NAME`.")
+    workflows: Many[Workflow] = setting([], "Definitions: each inline, `{name, file}` or `{dir, glob}`.")
+
+    @cached_property
+    def is_daemon(self) -> bool:
+        """Under `auto`, it is one if something long-lived is armed, or if only an operator could start a run."""
+        if self.lifecycle.run_until != "auto":
+            return self.lifecycle.run_until == "drained"
+        starts = [start for workflow in self.workflows for _, start in workflow.starts()]
+        return any(each.long_lived for each in starts) or (bool(starts) and all(each.kind != "once" for each in starts))
+
+    @property
+    def store_kind(self) -> StoreKind:
+        return self.store.chosen_kind or ("file" if self.is_daemon else "memory")
+
+    @property
+    def control_tools(self) -> tuple[str, ...]:
+        barred = ("workflow_define", "subscribe") if self.security.workflows.immutable else ()
+        return tuple(name for name in self.agent.tools.internal if name not in barred)
 
     @property
     def tls_ca(self) -> str | None:

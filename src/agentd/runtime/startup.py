@@ -1,8 +1,8 @@
-"""What must hold between connecting and the first call: servers up, globs that match, an instruction."""
+"""What comes before the first run: the servers must be up, and the instruction read."""
 
 import asyncio
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from agentd.base.effects import Failure, ToolOutput
 from agentd.base.errors import ConfigError, explain
@@ -10,11 +10,9 @@ from agentd.base.urls import check_url, is_loopback, show_url
 from agentd.config.files import MAX_FILE, read_stream
 from agentd.runtime.instruction import Instruction
 from agentd.runtime.settings import Settings
-from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
 from agentd.tools.errors import ServerDown
 from agentd.tools.gate import Gate
-from agentd.tools.policy import is_wildcard
 
 _FETCH_TIMEOUT = 30
 _MOST_REDIRECTS = 5
@@ -38,42 +36,14 @@ async def connect(connections: Mapping[str, Connection]) -> None:
         raise ServerDown("; ".join(map(str, errors.exceptions))) from None
 
 
-def check_tools(settings: Settings, gate: Gate, log: Log) -> None:
-    """A name that matches no tool is a typo. A wildcard that matches none may be a precaution."""
-    problems = []
-    for key, pattern in _tool_patterns(settings):
-        if hint := gate.unmatched(pattern):
-            problem = f"{key}: {pattern!r} matches no tool. {hint}"
-            if is_wildcard(pattern):
-                log.warn("config.warning", problem=problem)
-            else:
-                problems.append(problem)
-    if isinstance(catalogue := gate.catalogue(()), Failure):
-        problems.append(catalogue.message)
-    if problems:
-        raise ConfigError(*problems)
-
-
-def _tool_patterns(settings: Settings) -> Iterator[tuple[str, str]]:
-    policy = settings.agent.tools
-    yield from (("agent.tools.allow", pattern) for pattern in policy.allow)
-    yield from (("agent.tools.deny", pattern) for pattern in policy.deny)
-    for server in settings.mcp.servers:
-        yield from (("tags", f"{server.name}.{pattern}") for pattern in server.tags)
-        yield from (("annotations", f"{server.name}.{pattern}") for pattern in server.annotations)
-
-
-async def read_instruction(
-    instruction: Instruction, gate: Gate, connections: Mapping[str, Connection], tls_ca: str | None
-) -> str:
+async def read_instruction(settings: Settings, gate: Gate) -> str:
+    instruction = settings.agent.instruction or Instruction()
     if not (uri := instruction.uri):
         return instruction.text
     if uri.lower().startswith(("http:", "https:")):
-        text = await _download(uri, tls_ca)
+        text = await _download(uri, settings.tls_ca)
     else:
-        text = await _read_resource(
-            uri, gate, [name for name, each in connections.items() if each.has_resources]
-        )
+        text = await _read_resource(uri, gate, [name for name, each in gate.connections.items() if each.has_resources])
     if not text.strip():
         raise ConfigError(f"the instruction at {show_url(uri)} is empty.")
     return text.strip()
@@ -87,9 +57,7 @@ async def _read_resource(uri: str, gate: Gate, servers: list[str]) -> str:
                 return text
             case ToolOutput(reason) | Failure(_, reason):
                 answers.append(f"{server}: {reason}")
-    raise ConfigError(
-        f"no MCP server offers the instruction {uri} ({'; '.join(answers) or 'none has resources'})."
-    )
+    raise ConfigError(f"no MCP server offers the instruction {uri} ({'; '.join(answers) or 'none has resources'}).")
 
 
 async def _download(url: str, tls_ca: str | None) -> str:

@@ -1,96 +1,196 @@
-"""The supervisor's life: connect, check, run, drain, and leave nothing behind."""
+"""The supervisor's life: claim the store, connect, check, run, drain, and leave nothing behind."""
 
 import asyncio
-from collections.abc import Callable
+import hashlib
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 
-from agentd.base.errors import ConfigError
-from agentd.base.events import Cancelled, Defined, Limits, Rules, RunEnded
+from agentd.base.errors import ConfigError, innermost
+from agentd.base.values import canonical
+from agentd.journal.journal import Journal
+from agentd.journal.remote import TOOLS
+from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.process.kernel import Kernel
-from agentd.runtime import startup
+from agentd.runtime import control, startup, terminal
+from agentd.runtime.chores import Chores
+from agentd.runtime.commands import Commands, operator
 from agentd.runtime.driver import Driver
+from agentd.runtime.http import HttpSender
+from agentd.runtime.inbox import Inbox
+from agentd.runtime.instance import Instance
+from agentd.runtime.library import Library
+from agentd.runtime.lifecycle import Ending, Lifecycle
+from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
+from agentd.runtime.runs import Denied
 from agentd.runtime.settings import Settings
+from agentd.runtime.storage import Storage
+from agentd.runtime.vetting import Vetting
+from agentd.runtime.watches import Watches
 from agentd.runtime.workers import WARM_MODULE, Seat
 from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection, Surroundings
 from agentd.tools.errors import ServerDown
 from agentd.tools.gate import Gate
-from agentd.workflow.definition import job
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What a supervisor is started with."""
+
+    settings: Settings
+    name: str
+    run_id: str
+    secrets: Mapping[str, str]
+    fresh: bool
+    log: Log
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, run_id: str, log: Log) -> None:
-        self._settings = settings
-        self._run_id = run_id
-        self._log = log
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._settings = launch.settings
+        self._log = launch.log
         self._kernel = Kernel(WARM_MODULE)
-        self._stopping = asyncio.Event()
-        self._driver: Driver | None = None
+        self._inbox = Inbox()
+        self._main: asyncio.Task[Ending] | None = None
+        self._running: tuple[Lifecycle, Driver] | None = None
+        self._cut = Ending("interrupted", "stopped during start-up")
+        self._is_draining = False
 
-    async def supervise(self, on_ready: Callable[[], None]) -> RunEnded:
-        settings, log = self._settings, self._log
-        async with self._kernel, asyncio.TaskGroup() as owner:
-            around = Surroundings(
-                settings.mcp, self._kernel, log, settings.limits.kill_grace, settings.tls_ca
-            )
-            connections = {server.name: Connection(server, around) for server in settings.mcp.servers}
-            keepers = [owner.create_task(connection.keep()) for connection in connections.values()]
-            self._main = owner.create_task(self._work(connections, owner, on_ready))
-            await asyncio.wait([self._main])
-            for task in keepers:
-                task.cancel()
-        return (
-            RunEnded("interrupted", error="stopped during start-up")
-            if self._main.cancelled()
-            else self._main.result()
-        )
+    async def supervise(self, on_ready: Callable[[], None]) -> Ending:
+        try:
+            with Storage(self._settings, self._launch.name, self._log) as storage:
+                await storage.claim()
+                return await self._run_children(storage, on_ready)
+        except Exception as failure:
+            match error := innermost(failure):
+                case ServerDown():
+                    return Ending("mcp_unavailable", str(error))
+                case ConfigError() | Denied():
+                    return Ending("invalid_config", str(error))
+                case StoreUnavailable() | StoreUnusable():
+                    return Ending("failed", str(error))
+            raise
 
     def stop(self) -> None:
         """The first call drains, and the second kills."""
-        if self._stopping.is_set():
+        if self._is_draining:
+            self._interrupt("killed by a second signal", killed=True)
             self._kernel.kill_all()
-            self._interrupt("killed by a second signal")
-            return
-        self._stopping.set()
-        timeout = self._settings.lifecycle.drain_timeout
-        self._log.info("proc.drain", timeout_ms=round(timeout * 1000))
-        if self._driver is None:
-            self._main.cancel()
-        else:
-            asyncio.get_running_loop().call_later(
-                timeout, self._interrupt, "not done within the drain timeout"
-            )
+        self.drain()
 
-    def _interrupt(self, reason: str) -> None:
-        if self._driver is not None:
-            self._driver.inbox.put_nowait(Cancelled("interrupted", reason))
+    def drain(self) -> None:
+        if self._is_draining:
+            return
+        self._is_draining, timeout = True, self._settings.lifecycle.drain_timeout
+        self._log.info("proc.drain", timeout_ms=round(timeout * 1000))
+        if self._running is None:
+            self._interrupt("")
+            return
+        lifecycle, driver = self._running
+        lifecycle.drain_by = time.time() + timeout
+        driver.fires_triggers, driver.admits = False, lifecycle.has_job_left
+        asyncio.get_running_loop().call_later(timeout, self._interrupt, "it was not done within the drain timeout")
+        self._inbox.wake()
+
+    def _interrupt(self, reason: str, killed: bool = False) -> None:
+        if self._running is not None:
+            self._cut = self._running[0].cut_short(reason, killed=killed)
+        if self._main is not None:
+            self._main.cancel()
+
+    async def _run_children(self, storage: Storage, on_ready: Callable[[], None]) -> Ending:
+        settings = self._settings
+        if self._is_draining:
+            return self._cut
+        async with self._kernel, asyncio.TaskGroup() as owner:
+            around = Surroundings(settings.mcp, self._kernel, self._log, settings.limits.kill_grace, settings.tls_ca)
+            connections = {server.name: Connection(server, around) for server in settings.mcp.servers}
+            keepers = [owner.create_task(connection.keep()) for connection in connections.values()]
+            self._main = main = owner.create_task(self._work(storage, connections, owner, on_ready))
+            await asyncio.wait([main])
+            for task in keepers:
+                task.cancel()
+        return self._cut if main.cancelled() else main.result()
 
     async def _work(
-        self, connections: dict[str, Connection], owner: asyncio.TaskGroup, on_ready: Callable[[], None]
-    ) -> RunEnded:
-        settings, log = self._settings, self._log
-        gate = Gate(connections, settings.agent.tools, settings.security.allow_trifecta, log.redactor)
-        assert settings.agent.instruction is not None
-        try:
-            await startup.connect(connections)
-            startup.check_tools(settings, gate, log)
-            instruction = await startup.read_instruction(
-                settings.agent.instruction, gate, connections, settings.tls_ca
-            )
-        except ServerDown as error:
-            return RunEnded("mcp_unavailable", error=str(error))
-        except ConfigError as error:
-            return RunEnded("invalid_config", error=str(error))
-        on_ready()
-        log.info("proc.ready")
-        performer = Performer(gate, lambda number, log: Seat(number, self._kernel, owner, settings, log), log)
-        limits = Limits(**settings.limits.run.model_dump())
-        rules = Rules(limits, settings.limits.tool_result_bytes, settings.agent.tools.internal)
-        self._driver = Driver(
-            self._run_id, Defined(job(log.redactor.mark(instruction)), rules), performer, log
+        self,
+        storage: Storage,
+        connections: dict[str, Connection],
+        owner: asyncio.TaskGroup,
+        on_ready: Callable[[], None],
+    ) -> Ending:
+        settings, log, launch = self._settings, self._log, self._launch
+        await startup.connect(connections)
+        gate = _gate(settings, connections, log)
+        library = Library(settings, await startup.read_instruction(settings, gate))
+        vetting = Vetting(gate, library, log)
+        if problems := list(vetting.settings_problems(settings)):
+            raise ConfigError(*problems)
+
+        journal = await Journal.open(await storage.open(connections), fresh=launch.fresh)
+        instance = Instance(journal, library, settings, log.redactor, log)
+        has_person = not settings.is_daemon and terminal.has_person()
+        lifecycle = Lifecycle(instance, settings, launch.run_id, has_person)
+        await lifecycle.load()
+        await self._announce_store(instance, storage.place)
+
+        def new_seat(number: int, log: Log) -> Seat:
+            return Seat(number, self._kernel, owner, settings, log)
+
+        performer = Performer(gate, HttpSender(launch.secrets, settings.tls_ca), new_seat, log)
+        chores = Chores(instance, gate, vetting, can_ask=has_person or storage.listener is not None)
+        watches = Watches(instance, connections, self._inbox, log)
+        driver = Driver(instance, self._inbox, chores, performer, watches, Narrator(performer, log))
+        commands = Commands(instance, self._inbox.submit, self.drain)
+        person = terminal.Terminal(commands, operator(), log)
+
+        async def ready() -> None:
+            await lifecycle.start_job()
+            self._running = lifecycle, driver
+            on_ready()
+            log.info("proc.ready")
+
+        def ending() -> Ending | None:
+            person.notice()
+            return lifecycle.ending()
+
+        async with AsyncExitStack() as stack:
+            if storage.listener is not None:
+                await stack.enter_async_context(control.serving(storage.listener, commands))
+            if has_person:
+                stack.callback(owner.create_task(person.attend()).cancel)
+            return await driver.drive(ready, ending)
+
+    async def _announce_store(self, instance: Instance, place: str) -> None:
+        journal, kind = instance.journal, self._settings.store_kind
+        if kind == "memory" and not self._settings.is_daemon:
+            return
+        live = len(instance.runs.live)
+        self._log.info(
+            "store.open", kind=kind, place=place, new=journal.is_new, generation=journal.generation, unfinished=live
         )
-        ended = await self._driver.drive()
-        if settings.lifecycle.run_until != "drained":
-            return ended
-        await self._stopping.wait()
-        return RunEnded("drained", usage=ended.usage)
+        digest = _fingerprint(self._settings, instance.library)
+        if await journal.get("config") not in (None, digest):
+            self._log.warn("store.config_changed")
+        journal.put("config", digest)
+        if instance.is_paused:
+            self._log.warn("proc.paused")
+
+
+def _gate(settings: Settings, connections: Mapping[str, Connection], log: Log) -> Gate:
+    policy = settings.agent.tools
+    if settings.store_kind == "mcp":
+        hidden = (f"{settings.store.mcp.server}.{tool}" for tool in TOOLS)
+        policy = policy.model_copy(update={"deny": (*policy.deny, *hidden)})
+    return Gate(connections, policy, settings.security.allow_trifecta, log.redactor, settings.agent.approve)
+
+
+def _fingerprint(settings: Settings, library: Library) -> str:
+    """Of what decides how runs go. A secret prints as `***`, so a new key changes nothing."""
+    sections = settings.mcp, settings.intelligence, settings.agent.tools, settings.agent.approve
+    entries = [[each.workflow.source, each.rules] for each in library.entries.values() if not each.rules.by_model]
+    return hashlib.sha256(canonical([repr(sections), entries])).hexdigest()

@@ -4,6 +4,7 @@ A worker holds only a copy of its agent's transcript, so any of them can be repl
 """
 
 import asyncio
+import os
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
@@ -12,7 +13,7 @@ from contextlib import suppress
 import msgspec
 
 from agentd.base import wire
-from agentd.base.effects import Failure, Reply
+from agentd.base.effects import Failure, Priority, Reply
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.units import show_duration
 from agentd.config.secrets import reveal
@@ -25,6 +26,7 @@ from agentd.telemetry.log import Log
 
 WARM_MODULE = "agentd.worker.main"
 HEARTBEAT_TIMEOUT = 30.0
+_NICENESS = {"low": 10, "normal": 0, "high": -5}
 
 
 class WorkerLost(Exception):
@@ -34,7 +36,8 @@ class WorkerLost(Exception):
 class Worker:
     """One process. `live` owns it, from the fork until it is gone."""
 
-    def __init__(self, kernel: Kernel, briefing: wire.Briefing, grace: float, log: Log) -> None:
+    def __init__(self, kernel: Kernel, briefing: wire.Briefing, grace: float, niceness: int, log: Log) -> None:
+        self._niceness = niceness
         self._child = kernel.spawn(None, patience=0.5, grace=grace)
         self._log = log
         self._frames: AsyncIterator[bytes | Overlong] = lines(self._child.stdout, wire.MAX_FRAME)
@@ -49,6 +52,8 @@ class Worker:
         try:
             async with relay_stderr(child, self._log, "worker.stderr", deque(maxlen=0)):
                 self._log.info("worker.spawn", pid=child.pid)
+                with suppress(OSError):  # Only a privileged process may raise a priority.
+                    os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + self._niceness)
                 child.write(wire.encode(self._briefing))
                 self._started.set_result(None)
                 await self._dismissed.wait()
@@ -63,9 +68,7 @@ class Worker:
         if kill:
             self._child.kill()
 
-    async def ask(
-        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float
-    ) -> Reply | Failure:
+    async def ask(self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float) -> Reply | Failure:
         if error := await asyncio.shield(self._started):
             raise WorkerLost(error)
         news, changed = tuple(transcript[self._sent :]), None if tools == self._tools else tools
@@ -76,9 +79,7 @@ class Worker:
                 case wire.Setback(endpoint, error, None):
                     self._log.warn("model.failover", endpoint=endpoint, error=error)
                 case wire.Setback(endpoint, error, float(delay)):
-                    self._log.warn(
-                        "model.retry", endpoint=endpoint, error=error, delay_ms=round(delay * 1000)
-                    )
+                    self._log.warn("model.retry", endpoint=endpoint, error=error, delay_ms=round(delay * 1000))
                 case Reply() | Failure() as outcome:
                     return outcome
 
@@ -100,28 +101,23 @@ class Worker:
 class Seat:
     """An agent's place in the process tree. It keeps its id while workers come and go."""
 
-    def __init__(
-        self, number: int, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log
-    ) -> None:
+    def __init__(self, number: int, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log) -> None:
         self.log = log.bind(agent_id=f"a{number}", agent_path=f"0.{number}", comp="agent")
+        self.priority: Priority = "normal"
         self._kernel = kernel
         self._owner = owner
         self._settings = settings
         self._worker: Worker | None = None
         self._governor = Governor()
 
-    async def ask(
-        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float
-    ) -> Reply | Failure:
+    async def ask(self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float) -> Reply | Failure:
         grace = self._settings.limits.kill_grace
         try:
             async with asyncio.timeout(seconds + grace):
                 return await self._persist(transcript, tools, time.monotonic() + seconds)
         except TimeoutError:
             self.vacate(kill=True)
-            return Failure(
-                "killed", f"the worker outlived its deadline by {show_duration(grace)}, and was killed"
-            )
+            return Failure("killed", f"the worker outlived its deadline by {show_duration(grace)}, and was killed")
         except asyncio.CancelledError:
             self.vacate(kill=True)
             raise
@@ -142,16 +138,14 @@ class Seat:
                 self.vacate(kill=True)
                 delay = self._governor.died(uptime=0)
                 if self._governor.tripped:
-                    return Failure(
-                        "stalled", f"{self._governor.deaths} workers died in a row; the last {error}"
-                    )
+                    return Failure("stalled", f"{self._governor.deaths} workers died in a row; the last {error}")
                 self.log.warn("worker.restart", error=f"the worker {error}", delay_ms=round(delay * 1000))
                 await asyncio.sleep(min(delay, deadline - time.monotonic()))
         return Failure("deadline", "the deadline passed while waiting for the model")
 
     def _hire(self) -> Worker:
         self._worker = Worker(
-            self._kernel, briefing(self._settings), self._settings.limits.kill_grace, self.log
+            self._kernel, briefing(self._settings), self._settings.limits.kill_grace, _NICENESS[self.priority], self.log
         )
         self._owner.create_task(self._worker.live())
         return self._worker

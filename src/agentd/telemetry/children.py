@@ -34,11 +34,7 @@ async def _relay(stream: asyncio.StreamReader, log: Log, event: str, tail: deque
     second, seen = 0, 0
     async for line in lines(stream, MAX_LINE):
         # Part of a line could hold part of a secret, which the redactor would not know.
-        text = (
-            "(a line too long to show)"
-            if isinstance(line, Overlong)
-            else line.decode(errors="replace").rstrip()
-        )
+        text = "(a line too long to show)" if isinstance(line, Overlong) else line.decode(errors="replace").rstrip()
         if not text:
             continue
         tail.append(clip(log.redactor.mask(text), 300))

@@ -13,7 +13,7 @@ from agentd.telemetry.log import Line
 from agentd.telemetry.prose import describe
 
 _ACTIVITIES = {"model.call", "tool.call", "run.sleep"}
-_ROUTINE = {"proc.ready", "run.start", "worker.spawn", "worker.exit"}
+_ROUTINE = {"proc.ready", "run.start", "worker.spawn", "worker.exit", "request.prompt", "request.prompted"}
 _ASIDES = {"proc.start", "model.result", "mcp.stderr", "worker.stderr"}
 _STYLES = {"debug": "dim", "warn": "yellow", "error": "red"}
 _FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -27,6 +27,7 @@ class Progress:
         self._began = time.monotonic()
         self._activity = "starting"
         self._tokens = 0
+        self._was_live = False
         self._console = Console(stderr=True, highlight=False)
         self._live = Live(
             console=self._console,
@@ -54,7 +55,10 @@ class Progress:
             self._activity = "idle"
         passing = event in _ROUTINE or (event in _ACTIVITIES and "arguments" not in line)
         with suppress(OSError):  # A terminal that was closed must not end the agent.
-            if event == "proc.start":
+            if event == "request.prompt":  # The terminal is the person's until they have answered.
+                self._was_live = self._live.is_started
+                self._live.stop()
+            elif event == "proc.start" or (event == "request.prompted" and self._was_live):
                 self._live.start()
                 self._console.show_cursor()  # If we are killed or suspended, nobody else would.
             if not passing or line["level"] != "info":

@@ -53,8 +53,13 @@ def _tool_result(line: Line) -> str:
 
 
 def _run_end(line: Line) -> str:
-    totals = f"{count(line['steps'], 'model call')}, {_spent(line)}, {_took(line)}"
-    return f"{line['workflow']} {line['status']} ({totals})"
+    totals = f"{count(line['steps'], 'model call')}, {_spent(line)}, " * bool(line["steps"]) + _took(line)
+    return f"{line['workflow']} {line['status']} ({totals}), run {line['run_id']}{_because(line)}"
+
+
+def _store_open(line: Line) -> str:
+    state = "new" if line["new"] else count(line["unfinished"], "unfinished run")
+    return f"store: {line['place']} (generation {line['generation']}, {state})"
 
 
 _PHRASES: dict[str, Callable[[Line], str]] = {
@@ -65,14 +70,24 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "mcp.stderr": lambda e: f"{e['server']} | {e['line']}",
     "model.call": lambda e: f"calling the model (step {e['step']})",
     "model.result": _model_result,
-    "model.retry": lambda e: (
-        f"{e['endpoint']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}"
-    ),
+    "model.retry": lambda e: f"{e['endpoint']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
     "model.failover": lambda e: f"{e['endpoint']}{_because(e)}; trying the next endpoint",
     "tool.call": lambda e: f"calling {tool_name(e)}",
     "tool.result": _tool_result,
     "tool.refused": lambda e: f"refused a call to {tool_name(e)}{_because(e)}",
+    "run.start": lambda e: f"{e['workflow']} started by {e['by']}, run {e['run_id']}",
     "run.sleep": lambda e: f"sleeping for {_took(e)}",
     "run.end": _run_end,
+    "step.end": lambda e: f"{e['workflow']}: step {e['step']} {e['status']}{_because(e)}",
+    "request.open": lambda e: f"request {e['id']} waits for a person" + f" to approve {e.get('tool')}" * ("tool" in e),
+    "request.close": lambda e: f"request {e['id']} {e['verdict']}",
+    "call.in_doubt": lambda e: f"the call {e['key']} was in flight when agentd stopped, and may have run",
+    "store.open": _store_open,
+    "store.error": lambda e: str(e["error"]),
+    "store.config_changed": lambda e: "the settings have changed; unfinished runs keep their old definitions",
+    "subscription.up": lambda e: f"subscribed to {e['uri']} on {e['server']}",
+    "subscription.lost": lambda e: f"no subscription to {e['uri']} on {e['server']}{_because(e)}",
+    "proc.paused": lambda e: "paused: no run executes until `agentd runs resume`",
+    "proc.drain": lambda e: f"draining for up to {show_duration(e['timeout_ms'] / 1000)}; signal again to kill",
     "config.warning": lambda e: str(e["problem"]),
 }

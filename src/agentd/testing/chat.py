@@ -26,15 +26,9 @@ def render(reply: Reply, request: dict[str, Any]) -> Raw:
     }
     if not request.get("stream"):
         message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls or None}
-        return Raw(
-            envelope
-            | {"object": "chat.completion", "choices": [ending | {"message": message}], "usage": usage}
-        )
+        return Raw(envelope | {"object": "chat.completion", "choices": [ending | {"message": message}], "usage": usage})
     chunks: list[dict[str, Any]] = [
-        *(
-            {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-            for delta in _deltas(reply.text, calls)
-        ),
+        *({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in _deltas(reply.text, calls)),
         {"choices": [ending | {"delta": {}}]},
     ]
     if usage and (request.get("stream_options") or {}).get("include_usage"):

@@ -39,9 +39,7 @@ class ScriptedModel:
         self._errors: list[BaseException] = []
         self._server = _Server(("127.0.0.1", 0), partial(_Handler, self._answer))
         if tls is not None:
-            self._server.socket = tls.wrap_socket(
-                self._server.socket, server_side=True, do_handshake_on_connect=False
-            )
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_address[1]}/v1"
 
     def __enter__(self) -> Self:
@@ -64,9 +62,7 @@ class ScriptedModel:
 
     def _answer(self, route: str, body: bytes, headers: dict[str, str]) -> Raw | None:
         if route == "GET /v1/models":
-            listed = [
-                {"id": name, "object": "model", "created": 0, "owned_by": "agentd"} for name in self._models
-            ]
+            listed = [{"id": name, "object": "model", "created": 0, "owned_by": "agentd"} for name in self._models]
             return Raw({"object": "list", "data": listed})
         if route != "POST /v1/chat/completions":
             return _error(404, f"no route for {route}")
@@ -125,9 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         length = int(self.headers.get("content-length", 0))
         body, headers = self.rfile.read(length), {name.lower(): value for name, value in self.headers.items()}
-        raw = len(body) == length and self._answer(
-            f"{self.command} {self.path.partition('?')[0]}", body, headers
-        )
+        raw = len(body) == length and self._answer(f"{self.command} {self.path.partition('?')[0]}", body, headers)
         self.close_connection = not raw or raw.drop
         if raw:
             self._send(raw)
@@ -139,9 +133,7 @@ class _Handler(BaseHTTPRequestHandler):
         data = body.encode() if isinstance(body, str) else body
         given = {name.lower(): value for name, value in raw.headers.items()}
         self.send_response(raw.status)
-        for name, value in (
-            {"content-type": "application/json", "transfer-encoding": "chunked"} | given
-        ).items():
+        for name, value in ({"content-type": "application/json", "transfer-encoding": "chunked"} | given).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data) * bool(data) + b"0\r\n\r\n" * (not raw.drop))

@@ -33,6 +33,7 @@ class Connection:
         self.server = server
         self.tools: dict[str, Tool] = {}
         self.has_resources = False
+        self.can_subscribe = False
         self.has_connected = False
         self._around = around
         self._log = around.log.bind(comp="mcp", server=server.name)
@@ -83,6 +84,7 @@ class Connection:
     def _adopt(self, session: "Session") -> None:
         self.tools = {tool.name: self._annotated(tool) for tool in session.tools}
         self.has_resources = session.has_resources
+        self.can_subscribe = session.can_subscribe
         self.has_connected = True
         self._session = session
         self._conclude(session)

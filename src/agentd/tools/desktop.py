@@ -21,9 +21,7 @@ def read_servers(path: Path, environ: Mapping[str, str]) -> list[Table]:
     document = read_document(path, literal_secrets=True)
     groups = [document[key] for key in ("mcpServers", "servers") if key in document]
     if not groups or not all(isinstance(group, Table) for group in groups):
-        raise ConfigError(
-            document.origin.problem('needs an "mcpServers" or "servers" object, keyed by name.')
-        )
+        raise ConfigError(document.origin.problem('needs an "mcpServers" or "servers" object, keyed by name.'))
     folder = folder_of(path)
     workspace = folder.parent if folder.name in (".vscode", ".cursor") else folder
     variables = {**environ, "workspaceFolder": str(workspace), "userHome": environ.get("HOME", "")}
@@ -47,9 +45,7 @@ def _translate(name: str, entry: Table, variables: Mapping[str, str], problems: 
         origin = entry.origins[key]
         if key in ("type", "transport", "transportType"):
             if str(value) not in _TRANSPORTS:
-                problems.append(
-                    origin.problem(f"the transport {value!r} is not supported. Use stdio or http.")
-                )
+                problems.append(origin.problem(f"the transport {value!r} is not supported. Use stdio or http."))
         elif key == "timeout" and isinstance(value, int | float):
             problems.append(origin.problem('clients differ on the unit of timeout. Give one, like "60s".'))
         elif key not in _FOR_OTHER_CLIENTS and not (key == "disabled" and value is False):
@@ -66,9 +62,7 @@ def _expand(value: Json, variables: Mapping[str, str], on_command_line: bool) ->
     def fill(match: re.Match[str]) -> str:
         name, default = match.groups()
         if is_credential(name) and on_command_line:
-            raise ConfigError(
-                value.origin.problem(f"{match[0]} would show on a command line. Pass it in env.")
-            )
+            raise ConfigError(value.origin.problem(f"{match[0]} would show on a command line. Pass it in env."))
         if variables.get(name):
             return f"{{{{secret:{name}}}}}" if is_credential(name) else variables[name]
         if default is None:

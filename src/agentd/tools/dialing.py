@@ -15,6 +15,7 @@ from agentd.process.kernel import Kernel, Program
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
 from agentd.tools.errors import Disconnected, HungUp
+from agentd.tools.push import Push
 from agentd.tools.settings import Mcp, Server
 
 if TYPE_CHECKING:
@@ -76,16 +77,18 @@ class _Attempt:
         await asyncio.sleep(0)  # Every other program is spawned too, and they all boot during this import.
         from agentd.tools import http, session, stdio
 
+        push = Push()
         if self._child is not None:
+            push.open()
             await stack.enter_async_context(relay_stderr(self._child, log, "mcp.stderr", self._stderr))
             transport = stdio.transport(self._child, self._lost, log)
         else:
             assert server.endpoint is not None
             headers = reveal(server.headers)
-            transport = http.transport(server.endpoint.value, headers, around.tls_ca, self._patience)
+            transport = http.transport(server.endpoint.value, headers, around.tls_ca, self._patience, push)
         timeouts = session.Timeouts(self._patience, server.timeout or around.mcp.default_timeout)
         return await stack.enter_async_context(
-            session.open_session(server.name, transport, mode, timeouts, self._lost, log)
+            session.open_session(server.name, transport, mode, timeouts, self._lost, push, log)
         )
 
     def _explained(self, error: Exception) -> Disconnected:

@@ -26,3 +26,7 @@ class Unanswered(Exception):
 
 class Rejected(Exception):
     """The server answered with an error."""
+
+
+class CannotSubscribe(Exception):
+    """The server has no way to tell us of a resource's updates."""

@@ -1,8 +1,10 @@
 """MCP over Streamable HTTP: the SDK's transport, on a client that bounds replies and explains errors."""
 
 import json
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -12,21 +14,24 @@ from mcp_types import CONNECTION_CLOSED, INVALID_REQUEST, JSONRPCError
 from agentd.base import tls
 from agentd.base.urls import is_loopback
 from agentd.tools.errors import MAX_MESSAGE, TOO_LARGE
+from agentd.tools.push import Push
 
 _GOODBYE_TIMEOUT = 1.0
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
 @asynccontextmanager
 async def transport(
-    url: str, headers: dict[str, str], tls_ca: str | None, patience: float
+    url: str, headers: dict[str, str], tls_ca: str | None, patience: float, push: Push
 ) -> AsyncIterator[Any]:
+    hooks: dict[str, list[Any]] = {"request": [_hurry_goodbye], "response": [_bound, _clarify, partial(_track, push)]}
     client = httpx2.AsyncClient(
         headers={"accept-encoding": "identity", **headers},
         timeout=httpx2.Timeout(None, connect=patience),  # Each call has a timeout of its own.
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=4),
         verify=tls.context_for(url, tls_ca),
         trust_env=not is_loopback(url),
-        event_hooks={"request": [_hurry_goodbye], "response": [_bound, _clarify]},
+        event_hooks=hooks,
     )
     options: dict[str, Any] = {"max_sse_event_size": MAX_MESSAGE, "keep_open_on_network_error": True}
     async with client, streamable_http_client(url, http_client=client, **options) as streams:
@@ -85,3 +90,31 @@ async def _clarify(response: httpx2.Response) -> None:
         body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
     response.headers["content-type"] = "application/json"
     response.stream = httpx2.ByteStream(body)
+
+
+class _Standing(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, push: Push) -> None:
+        self._stream = stream
+        self._push = push
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._stream.__aiter__()
+
+    async def aclose(self) -> None:
+        self._push.close()
+        await self._stream.aclose()
+
+
+async def _track(push: Push, response: httpx2.Response) -> None:
+    """Has the kernel notice a stream whose peer has vanished, and tells `push` about the standing one."""
+    if not response.is_success or "text/event-stream" not in response.headers.get("content-type", "").lower():
+        return
+    with suppress(OSError):  # It may have closed already.
+        connection = response.extensions["network_stream"].get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name in _KEEPALIVE.keys() & vars(socket).keys():
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])
+    if response.request.method == "GET" and not push.opened.is_set():
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = _Standing(response.stream, push)
+        push.open()

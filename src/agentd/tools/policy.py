@@ -30,6 +30,11 @@ def is_granted(tool: Tool, policy: ToolPolicy, grant: Grant) -> bool:
     )
 
 
+def needs_approval(tool: Tool, approve: Sequence[str]) -> bool:
+    is_destructive = tool.destructive and not tool.read_only
+    return "all" in approve or ("destructive" in approve and is_destructive) or matches(tool, approve)
+
+
 def tags_of(tool: Tool, server: Server) -> set[Tag]:
     lists = [tags for pattern, tags in server.tags.items() if fnmatchcase(tool.name, pattern)]
     return {tag for tags in lists for tag in tags} if lists else {"untrusted_input"}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple, NoReturn
 
 import httpx2
@@ -11,12 +11,15 @@ from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
 from agentd import __version__
-from agentd.base.effects import Tool, ToolOutput
+from agentd.base.effects import CallTool, NeedsInput, Tool, ToolOutput
 from agentd.base.errors import explain, innermost
 from agentd.base.units import show_duration, show_size
 from agentd.base.values import Json, as_text, check_depth
 from agentd.telemetry.log import Log
+from agentd.tools.elicitation import Asker, OpenCalls, needs_input, responses
 from agentd.tools.errors import Disconnected, NeverRan, Rejected, Unanswered
+from agentd.tools.push import Push
+from agentd.tools.subscriptions import Notify, Subscriptions, can_subscribe
 
 MAX_PAGES = 1000
 _LONGEST_PROBE = 10.0
@@ -31,13 +34,24 @@ class Timeouts(NamedTuple):
 class Session:
     """`lost` is set once it can carry no more requests: by the transport, or by one that never ran."""
 
-    def __init__(self, client: Client, tools: list[Tool], timeout: float, lost: asyncio.Event) -> None:
+    def __init__(
+        self,
+        client: Client,
+        tools: list[Tool],
+        timeout: float,
+        lost: asyncio.Event,
+        open_calls: OpenCalls,
+        subscriptions: Subscriptions,
+    ) -> None:
         self.tools = tools
         self.protocol = client.protocol_version
         self.has_resources = client.server_capabilities.resources is not None
+        self.can_subscribe = can_subscribe(client)
         self._client = client
         self._timeout = timeout
         self._lost = lost
+        self._open_calls = open_calls
+        self._subscriptions = subscriptions
         self._why_lost = "the connection closed"
         self._in_flight: set[asyncio.Future[None]] = set()
 
@@ -55,9 +69,22 @@ class Session:
             await asyncio.wait(self._in_flight, timeout=_SETTLE_TIMEOUT)
         raise Disconnected(self._why_lost)
 
-    async def call(self, tool: str, arguments: dict[str, Json], meta: Json) -> ToolOutput:
-        async with self._request():
-            result = await self._client.call_tool(tool, arguments, meta=meta)
+    async def closed(self) -> None:
+        await self._lost.wait()
+
+    async def call(self, call: CallTool, meta: Json, ask: Asker) -> ToolOutput | NeedsInput:
+        async with self._request() as limit:
+            with self._open_calls.during(ask, limit):
+                result = await self._client.session.call_tool(
+                    call.tool,
+                    call.arguments,
+                    meta=meta,
+                    input_responses=responses(call.answers),
+                    request_state=call.state,
+                    allow_input_required=True,
+                )
+            if isinstance(result, types.InputRequiredResult):
+                return needs_input(result)
             check_depth(result.structured_content)
         texts = [_text(block) for block in result.content]
         if not texts and result.structured_content is not None:  # Otherwise it repeats the content.
@@ -78,14 +105,25 @@ class Session:
         return ToolOutput(as_text(listing))
 
     @asynccontextmanager
-    async def _request(self) -> AsyncIterator[None]:
+    async def subscription(self, uri: str, notify: Notify) -> AsyncIterator[Callable[[], Awaitable[object]]]:
+        """Calls `notify` at each update. Yields a function that returns once they may have stopped."""
+        async with AsyncExitStack() as stack:
+            try:
+                opening = self._subscriptions.open(self._client, uri, notify, self._request)
+                ended = await stack.enter_async_context(opening)
+            except Disconnected as error:  # Only a new session brings a new stream.
+                raise self._lose(str(error)) from error
+            yield ended
+
+    @asynccontextmanager
+    async def _request(self) -> AsyncIterator[asyncio.Timeout]:
         """Bounds a request, and sorts its failures by whether it ran."""
         if not self.is_open:
             raise NeverRan(self._why_lost)
         self._in_flight.add(done := asyncio.Future[None]())
         try:
-            async with asyncio.timeout(self._timeout):
-                yield
+            async with asyncio.timeout(self._timeout) as limit:
+                yield limit
         except TimeoutError as error:
             raise Unanswered(f"it timed out after {show_duration(self._timeout)}") from error
         except SessionNotFoundError as error:
@@ -109,7 +147,7 @@ class Session:
 
 @asynccontextmanager
 async def open_session(
-    server: str, transport: Any, mode: str, timeouts: Timeouts, lost: asyncio.Event, log: Log
+    server: str, transport: Any, mode: str, timeouts: Timeouts, lost: asyncio.Event, push: Push, log: Log
 ) -> AsyncIterator[Session]:
     """Raises `TimeoutError` if the tools are not listed in time."""
 
@@ -125,6 +163,7 @@ async def open_session(
             result["tools"] = [tool for tool in result["tools"] if _is_usable(tool, log)]
         return result
 
+    open_calls, subscriptions = OpenCalls(), Subscriptions(push)
     client = Client(
         transport,
         mode=mode,
@@ -132,23 +171,22 @@ async def open_session(
         validate_tool_results=False,  # The call has run by then: the model should see what it returned.
         middleware=[tolerate],
         cache=None,
+        elicitation_callback=open_calls.elicit,
+        elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
+        message_handler=subscriptions.hear,
     )
     async with asyncio.timeout(timeouts.connect) as limit, client:
         if mode not in ("auto", "legacy"):  # Pinning skips the probe, which is what lists the capabilities.
-            client.session.adopt(
-                types.DiscoverResult.model_validate(await client.session.send_discover(mode))
-            )
+            client.session.adopt(types.DiscoverResult.model_validate(await client.session.send_discover(mode)))
         pages = await _pages(client.list_tools) if client.server_capabilities.tools is not None else []
         limit.reschedule(None)
         tools = [_tool(server, tool) for page in pages for tool in page.tools]
-        yield Session(client, tools, timeouts.request, lost)
+        yield Session(client, tools, timeouts.request, lost, open_calls, subscriptions)
 
 
 def describe(error: BaseException) -> str:
     error = innermost(error)
-    unparsed = (
-        isinstance(error, MCPError) and error.code == types.PARSE_ERROR and "input_value" in error.message
-    )
+    unparsed = isinstance(error, MCPError) and error.code == types.PARSE_ERROR and "input_value" in error.message
     if unparsed or isinstance(error, ValidationError):  # Their text could quote half of a secret.
         return "the server's answer does not follow the protocol"
     if isinstance(error, MCPError) and isinstance(error.__cause__, httpx2.HTTPError):

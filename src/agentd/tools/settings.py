@@ -21,9 +21,7 @@ def _server_name(name: str) -> str:
 
 class Annotations(Section):
     read_only: bool | None = setting(None, "The tool changes nothing.", alias="readOnlyHint")
-    idempotent: bool | None = setting(
-        None, "Calling it twice does no more than once.", alias="idempotentHint"
-    )
+    idempotent: bool | None = setting(None, "Calling it twice does no more than once.", alias="idempotentHint")
     destructive: bool | None = setting(None, "It may delete or overwrite.", alias="destructiveHint")
 
 
@@ -34,17 +32,13 @@ class Server(Section):
     command: Annotated[str, NoSecret] | None = setting(None, "Or a program that speaks MCP on stdio.")
     args: Many[Annotated[Word, NoSecret]] = setting([], "The program's arguments. No shell reads them.")
     env: Variables = setting({}, "All that the program gets, besides `PATH`, `HOME` and the locale.")
-    cwd: FilePath | None = setting(
-        None, "The program's folder. By default, that of the file that declares it."
-    )
+    cwd: FilePath | None = setting(None, "The program's folder. By default, that of the file that declares it.")
     required: bool = setting(True, "Whether to stop, with exit 6, when it is down.")
     timeout: Timeout | None = setting(None, "How long a call may take, in place of `mcp.default_timeout`.")
     protocol: Literal["auto", "legacy", "2026-07-28"] = setting(
         "auto", "`auto` tries 2026-07-28 and then the older handshake. The others pin one."
     )
-    tags: dict[str, Many[Tag]] = setting(
-        {}, "Trifecta tags, by tool glob. An untagged tool is `untrusted_input`."
-    )
+    tags: dict[str, Many[Tag]] = setting({}, "Trifecta tags, by tool glob. An untagged tool is `untrusted_input`.")
     annotations: dict[str, Annotations] = setting({}, "Corrections to the server's own hints, by tool glob.")
 
     @model_validator(mode="before")
@@ -63,9 +57,7 @@ class Server(Section):
     def _one_transport(self) -> Self:
         if bool(self.endpoint) == bool(self.command):
             raise ValueError("needs an endpoint or a command, and not both.")
-        other, misplaced = (
-            ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers"])
-        )
+        other, misplaced = ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers"])
         if keys := [key for key in misplaced if getattr(self, key)]:
             raise ValueError(f"only a server with {other} takes {' and '.join(keys)}.")
         return self
@@ -74,9 +66,7 @@ class Server(Section):
 class Mcp(Section):
     servers: Many[Server] = setting([], "Where tools come from.")
     default_timeout: Timeout = setting("60s", "How long a tool call may take.")
-    connect_timeout: Timeout | None = setting(
-        None, "How long to wait for a server: `5s`, or `60s` for a program."
-    )
+    connect_timeout: Timeout | None = setting(None, "How long to wait for a server: `5s`, or `60s` for a program.")
 
 
 class ToolPolicy(Section):

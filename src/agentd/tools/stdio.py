@@ -69,15 +69,11 @@ def _parse(line: bytes | Overlong, log: Log) -> JSONRPCMessage | None:
     except ValueError:
         if not line.strip():
             return None
-        return _failure(
-            Overlong(line[:1024], line[-1024:]), "the server's message is not valid JSON-RPC", log
-        )
+        return _failure(Overlong(line[:1024], line[-1024:]), "the server's message is not valid JSON-RPC", log)
 
 
 def _failure(line: Overlong, reason: str, log: Log) -> JSONRPCError | None:
     log.warn("mcp.bad_message", error=reason)
     if found := _ID_FIRST.match(line.head) or _ID_LAST.search(line.tail):
-        return JSONRPCError(
-            jsonrpc="2.0", id=int(found[1]), error=ErrorData(code=PARSE_ERROR, message=reason)
-        )
+        return JSONRPCError(jsonrpc="2.0", id=int(found[1]), error=ErrorData(code=PARSE_ERROR, message=reason))
     return None

@@ -54,9 +54,7 @@ def _heartbeat(seconds_left: float) -> Iterator[None]:
     deadline = time.monotonic() + seconds_left
 
     def arm() -> None:
-        signal.setitimer(
-            signal.ITIMER_REAL, min(max(deadline - time.monotonic(), 0.001), wire.HEARTBEAT_INTERVAL)
-        )
+        signal.setitimer(signal.ITIMER_REAL, min(max(deadline - time.monotonic(), 0.001), wire.HEARTBEAT_INTERVAL))
 
     def beat(*_: object) -> None:
         if time.monotonic() >= deadline:

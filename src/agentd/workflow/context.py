@@ -1,11 +1,11 @@
 """What a step can do: reuse a recorded outcome, or else ask for an effect and wait for one."""
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from agentd.base.effects import AskModel, Effect, Failure, Outcome, Reply, Sleep
-from agentd.base.events import Abandoned, Event, Offered, Record, Requested, Resolved
+from agentd.base.effects import AskModel, Chore, Done, Effect, Failure, Outcome, Priority, Reply, Sleep
+from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.status import Status
 from agentd.base.units import show_duration
@@ -17,12 +17,20 @@ T = TypeVar("T")
 
 
 class StepFailed(Exception):
-    """A step ended as something other than `completed`. `output` is what it had by then."""
+    """A step ended as something other than `completed`. `output` is what it had by then.
 
-    def __init__(self, message: str, status: Status = "failed", output: Json = None) -> None:
+    A `final` failure is never retried, since that could repeat a call that has run.
+    """
+
+    def __init__(self, message: str, status: Status = "failed", output: Json = None, final: bool = False) -> None:
         super().__init__(message)
         self.status: Status = status
         self.output = output
+        self.final = final
+
+
+class StepSkipped(Exception):
+    """The step turned out not to be wanted."""
 
 
 @dataclass
@@ -36,6 +44,10 @@ class Frame:
     records: list[Record] = field(default_factory=list)
 
     def record(self, event: Event) -> None:
+        if isinstance(event, Resolved | Abandoned):  # Any question that the call held open ends with it.
+            for question in self.run.node(event.key).children.values():
+                if question.key in self.run.waits:
+                    self.record(Abandoned(question.key))
         self.records.append(record := Record(self.now, event))
         self.run.apply(record)
         if isinstance(event, Resolved) and (waiter := self.waiters.pop(event.key, None)):
@@ -49,10 +61,20 @@ class Context:
         self._frame = frame
         self.run = frame.run
         self.node = node
+        self.priority: Priority = self.run.rules.priority
 
     @property
     def now(self) -> float:
         return self._frame.now
+
+    @property
+    def step_key(self) -> str:
+        """The step's key, whichever attempt this is."""
+        return "/".join(name for name in self.node.key.split("/") if not name.startswith("#"))
+
+    @property
+    def idempotency_key(self) -> str:
+        return f"{self.run.id}/{self.step_key}"
 
     def child(self, name: str) -> "Context":
         return Context(self._frame, self.run.child(self.node, name))
@@ -66,12 +88,16 @@ class Context:
     def is_new(self, name: str) -> bool:
         return self.run.child(self.node, name).last is None
 
+    def remember(self, name: str, compute: Callable[[], T]) -> T:
+        """Computes a value once for the life of the run."""
+        node = self.run.child(self.node, name)
+        if node.last is None:
+            self.record(Noted(node.key, compute()))
+        assert isinstance(node.last, Noted)
+        return cast(T, node.last.value)
+
     async def perform(self, name: str, effect: Effect, expected: type[T]) -> T:
-        outcome = await self.attempt(name, effect)
-        if isinstance(outcome, Failure):
-            raise StepFailed(outcome.message, outcome.status)
-        assert isinstance(outcome, expected), f"{effect} gave {outcome}"
-        return outcome
+        return expect(await self.attempt(name, effect), expected)
 
     async def attempt(self, name: str, effect: Effect) -> Outcome:
         node = self.run.child(self.node, name)
@@ -96,7 +122,10 @@ class Context:
             self.check_tokens()
             if tools != self.node.tools:
                 self.record(Offered(self.node.key, tools))
-        return await self.perform(name, AskModel(tuple(news)), Reply)
+        return await self.perform(name, AskModel(tuple(news), self.priority), Reply)
+
+    async def chore(self, chore: Chore, name: str = "do") -> Json:
+        return (await self.perform(name, chore, Done)).value
 
     async def sleep(self, name: str, seconds: float) -> None:
         await self.attempt(name, Sleep(self.now + seconds))
@@ -117,20 +146,23 @@ class Context:
 
     def check_deadline(self) -> None:
         for node in self.node.lineage():
-            if node.limits and (limit := node.limits.deadline) and node.executed(self.now) >= limit:
+            if node.limits and (limit := node.limits.deadline) and self.run.executed(node, self.now) >= limit:
                 raise StepFailed(f"the deadline of {show_duration(limit)} passed", "deadline")
 
     def check_tokens(self) -> None:
         for node in self.node.lineage():
             if node.limits and (limit := node.limits.tokens) and node.usage.total_tokens >= limit:
                 spent = node.usage.total_tokens
-                raise StepFailed(
-                    f"{spent:,} tokens were spent, and the limit is {limit:,}", "exhausted_tokens"
-                )
+                raise StepFailed(f"{spent:,} tokens were spent, and the limit is {limit:,}", "exhausted_tokens")
 
     def _check_steps(self) -> None:
         for node in self.node.lineage():
             if node.limits and (limit := node.limits.steps) and node.steps >= limit:
-                raise StepFailed(
-                    f"the model was not done after its limit of {limit:,} calls", "exhausted_steps"
-                )
+                raise StepFailed(f"the model was not done after its limit of {limit:,} calls", "exhausted_steps")
+
+
+def expect(outcome: Outcome, expected: type[T]) -> T:
+    if isinstance(outcome, Failure):
+        raise StepFailed(outcome.message, outcome.status)
+    assert isinstance(outcome, expected), f"{outcome} is not a {expected}"
+    return outcome

@@ -1,48 +1,128 @@
-"""A workflow: named steps, each of one of the kinds declared here."""
+"""A workflow's definition."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Annotated, Literal
 
-from pydantic import Field
+import msgspec
 
+from agentd.base.effects import Priority
+from agentd.base.events import Limits, RunStarted
+from agentd.base.schemas import violations
 from agentd.base.values import Json
-from agentd.config.fields import Section
-from agentd.workflow.agent.loop import Agent
-from agentd.workflow.context import Context
-from agentd.workflow.step import Scope, Step
+from agentd.config.fields import Count, Section, Timeout, Word, required, section, setting
+from agentd.workflow.cel import DataError, Expression
+from agentd.workflow.fields import Id, Recordable, Schema, Whole, expression, template
+from agentd.workflow.step import Graph
+from agentd.workflow.steps.starts import Manual, Start
+from agentd.workflow.templates import Template, verbatim
 
 
-class Once(Step):
-    kind: Literal["once"]
+class OwnLimits(Section):
+    steps: Count | None = setting(None, "Model calls.")
+    tokens: Count | None = setting(None, "Tokens, in and out.")
+    deadline: Timeout | None = setting(None, "Time spent executing. Waits do not count.")
 
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return None
-
-
-class AgentStep(Step):
-    kind: Literal["agent"]
-    instruction: str
-
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return await Agent(cx, grant=()).work(self.instruction)
+    def over(self, outer: Limits) -> Limits:
+        return Limits(self.steps or outer.steps, self.tokens or outer.tokens, self.deadline or outer.deadline)
 
 
-class Finish(Step):
-    kind: Literal["finish"]
-
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return scope.outputs[self.depends_on[0]]
-
-
-class Workflow(Section):
-    name: str
-    steps: dict[str, Annotated[Once | AgentStep | Finish, Field(discriminator="kind")]]
+class Verify(Recordable):
+    server: Word = required("The MCP server.")
+    tool: str = required("The tool to call once the agent says that it is done.")
+    args: Annotated[Template, *template("output")] = setting({}, "Its arguments. `output` is the agent's answer.")
+    expect: Annotated[Expression, *expression("result", "output")] | None = setting(
+        None, "What must be true of `result`. Without it, the call must only succeed."
+    )
+    retries: Whole = setting(2, "How many misses go back to the model, before the run is `unverified`.")
 
 
-def job(instruction: str) -> dict[str, Json]:
-    """The definition that an instruction alone stands for."""
+class Inputs(Section):
+    schema_: Schema | None = setting(
+        None, "What a run's inputs must fit. Its top-level defaults are filled in.", alias="schema"
+    )
+
+
+class Concurrency(Section):
+    max_runs: Count = setting(4, "How many of its runs may execute at once.")
+    on_overflow: Literal["queue", "drop", "replace"] = setting(
+        "queue",
+        "With that many runs unfinished, waiting ones too, a new one queues, is dropped, or cancels the oldest.",
+    )
+
+
+class Workflow(Graph, Recordable):
+    name: Id = required("Its name.")
+    description: str = setting("", "What it does. A model that may run it is told this.")
+    inputs: Inputs = section()
+    concurrency: Concurrency = section()
+    limits: OwnLimits = setting({}, "For each run, in place of `limits.run`.")
+    priority: Priority = setting("normal", "Which queued run goes first, and the default for its agents.")
+
+    def started(self, start: str, payload: Json, by: str, config: Json) -> RunStarted:
+        """The event for a start that has fired. If its inputs are wrong, the run is recorded, and fails."""
+        try:
+            return RunStarted(start, by, payload, self._inputs(start, payload, config))
+        except DataError as error:
+            return RunStarted(start, by, payload, error=str(error))
+
+    def started_by_hand(self, inputs: Json, by: str, config: Json) -> RunStarted:
+        """Raises `DataError`. Without a `manual` start, the first stands in, and `inputs` are taken as given."""
+        if start := self.manual_start:
+            return RunStarted(start, by, inputs, self._inputs(start, inputs, config))
+        return RunStarted(next(self.starts())[0], by, inputs, self._fitted(inputs), stands_in=True)
+
+    def restarted(self, started: RunStarted, config: Json) -> RunStarted:
+        """The same firing, with the inputs that this definition would make of it."""
+        step = dict(self.starts()).get(started.start)
+        return (
+            started
+            if step is None or started.stands_in
+            else self.started(started.start, started.payload, started.by, config)
+        )
+
+    def _inputs(self, start: str, payload: Json, config: Json) -> Json:
+        step = dict(self.starts())[start]
+        if step.inputs is not None:
+            return self._fitted(step.inputs.render({"payload": payload, "config": config}))
+        return self._fitted(payload if isinstance(step, Manual) else {})
+
+    def _fitted(self, inputs: Json) -> Json:
+        if not isinstance(inputs, dict):
+            raise DataError(f"the inputs of {self.name} must be a map")
+        if (schema := self.inputs.schema_) is None:
+            return inputs
+        fields = schema.get("properties", {}).items()
+        inputs = {
+            name: each["default"] for name, each in fields if isinstance(each, dict) and "default" in each
+        } | inputs
+        if wrong := violations(schema, inputs):
+            raise DataError(f"the inputs do not fit {self.name}: {wrong}")
+        return inputs
+
+    def starts(self) -> Iterator[tuple[str, Start]]:
+        return ((name, step) for name, step in self.steps.items() if isinstance(step, Start))
+
+    @property
+    def manual_start(self) -> str | None:
+        return next((name for name, step in self.starts() if isinstance(step, Manual)), None)
+
+
+def recorded(source: dict[str, Json]) -> Workflow:
+    """The workflow that a run began with."""
+    return _parse(msgspec.json.encode(source))
+
+
+@lru_cache(maxsize=64)
+def _parse(encoded: bytes) -> Workflow:
+    return Workflow.model_validate(msgspec.json.decode(encoded))
+
+
+def one_agent(name: str, start: dict[str, Json], instruction: str) -> dict[str, Json]:
+    """The definition of `start -> agent -> finish`. The instruction is text, and never read as a template."""
     steps = {
-        "start": {"kind": "once"},
-        "agent": {"kind": "agent", "depends_on": ["start"], "instruction": instruction},
+        "start": start,
+        "agent": {"kind": "agent", "depends_on": ["start"], "instruction": verbatim(instruction)},
         "finish": {"kind": "finish", "depends_on": ["agent"]},
     }
-    return {"name": "job", "steps": steps}
+    return {"name": name, "steps": steps}

@@ -1,63 +1,126 @@
-"""The core's one entry point: an event goes in, and out come events to record and effects to start."""
+"""The core's one entry point: an event goes in, and out come records to save and effects to start."""
 
 from typing import NamedTuple
 
-from agentd.base.effects import Done, Effect
-from agentd.base.events import Cancelled, Record, Requested, Resolved, RunEnded, RunStarted
+from agentd.base import effects, events
+from agentd.base.effects import Chore, Outcome, Wait, Work
+from agentd.base.events import Record, Requested, Resolved
 from agentd.base.status import Status
 from agentd.base.values import Json
 from agentd.workflow.context import Context, Frame, StepFailed
-from agentd.workflow.definition import Workflow
-from agentd.workflow.graph import run_graph
-from agentd.workflow.state import Run
+from agentd.workflow.definition import Workflow, recorded
+from agentd.workflow.graph import run_workflow
+from agentd.workflow.state import Run, due_at
 from agentd.workflow.tasks import Task
 
-Input = RunStarted | Resolved | Cancelled
+Input = events.RunStarted | Resolved | Requested | events.Signalled | events.Idled | events.Cancelled
+"""`Requested` comes from outside only when a server asks a question in the middle of a call."""
+
+STRIDE = 500
+"""An advance stops after about this many records, so that one run cannot hold up the rest."""
 
 
 class Advance(NamedTuple):
-    """The records must be saved before any of the effects starts."""
+    """The records must be saved before any work starts."""
 
     records: list[Record]
-    effects: dict[str, Effect]
+    effects: dict[str, Work | Chore]
 
 
 class Execution:
-    def __init__(self, run: Run, workflow: Workflow) -> None:
+    """Takes a run on from wherever its journal left it."""
+
+    def __init__(self, run: Run, workflow: Workflow | None = None, stride: int = STRIDE) -> None:
         self.run = run
         self._frame = Frame(run)
         self._workflow = workflow
+        self._stride = stride
         self._main: Task[Json] | None = None
+        self._orphans = list(run.work)
 
-    def advance(self, event: Input | None, now: float) -> Advance:
-        """With no event, only time has passed. An event that nothing waits for any more is dropped."""
+    @property
+    def is_ready(self) -> bool:
+        """Whether an advance could do something, with no new event."""
+        if self.run.ended:
+            return False
+        return self._main is None or bool(self._frame.scheduler.ready)
+
+    def accept(self, event: Input | None, now: float) -> list[Record]:
+        """Records an event and the timers that are due, but takes no step. A late event is dropped."""
         run, frame = self.run, self._frame
         frame.now, frame.records = now, []
         if run.ended is None:
-            if event is not None and (not isinstance(event, Resolved) or run.is_pending(event.key)):
+            if isinstance(event, events.Idled):
                 frame.record(event)
-            for key in [key for key, wait in run.waits.items() if wait.until <= now]:
-                frame.record(Resolved(key, Done()))
-            self._proceed()
-        requests = (record.event for record in frame.records if isinstance(record.event, Requested))
-        return Advance(frame.records, {each.key: each.effect for each in requests if each.key in run.work})
+            self._end_waits()
+            if event is not None and self._is_wanted(event):
+                frame.record(event)
+                self._end_waits()
+            if run.cancelled:
+                self._cancel(run.cancelled.reason)
+        return frame.records
 
-    def _proceed(self) -> None:
-        scheduler = self._frame.scheduler
-        if self._main is None:
-            self._main = Task(run_graph(Context(self._frame, self.run.root), self._workflow.steps), "", None)
+    def advance(self, event: Input | None, now: float) -> Advance:
+        run, scheduler = self.run, self._frame.scheduler
+        records, again = self.accept(event, now), []
+        if self._main is None and not run.ended:
+            again = self._recover()
+            workflow = self._workflow or recorded(run.defined.workflow)
+            self._main = Task(run_workflow(Context(self._frame, run.root), workflow), "", None)
             scheduler.ready.append(self._main)
-        if cancelled := self.run.cancelled:
-            self._main.cancel()
-            self._end(cancelled.status, error=cancelled.reason)
-            return
-        while scheduler.ready:
+        while self._main and not run.ended and scheduler.ready and len(records) < self._stride:
             scheduler.step()
-        if self._main.done:
-            try:
-                self._end("completed", self._main.result())
-            except StepFailed as failure:
-                self._end(failure.status, failure.output, str(failure))
+            if not scheduler.ready:
+                self._end_waits()
+            if self._main.done:
+                self._conclude(self._main)
+        keys = again + [record.event.key for record in records if isinstance(record.event, Requested)]
+        return Advance(records, {key: run.work[key] for key in keys if key in run.work})
 
-    def _end(self, status: Status, output: Json = None, error: str = "") -> None:
-        self._frame.record(RunEnded(status, output, error, self.run.root.usage, self.run.root.steps))
+    def close(self) -> None:
+        """Drops the run from memory, recording nothing."""
+        if self._main is not None:
+            self._main.body.close()
+
+    def _is_wanted(self, event: Input) -> bool:
+        if isinstance(event, Requested):
+            return event.key.rpartition("/")[0] in self.run.work
+        return self.run.is_pending(event.key) if isinstance(event, Resolved) else not isinstance(event, events.Idled)
+
+    def _recover(self) -> list[str]:
+        """Of the work that an earlier supervisor left unfinished, returns what is safe to start again."""
+        for key in self._orphans:
+            if isinstance(self.run.work.get(key), effects.CallTool | effects.SendHttp):
+                self._frame.record(Resolved(key, effects.InDoubt()))
+        return self._orphans
+
+    def _end_waits(self) -> None:
+        for key, wait in list(self.run.waits.items()):
+            if outcome := self._outcome_of(wait):
+                self._frame.record(Resolved(key, outcome))
+
+    def _outcome_of(self, wait: Wait) -> Outcome | None:
+        if isinstance(wait, effects.AwaitSignal) and (letters := self.run.mailbox.get(wait.name)):
+            return effects.Done(letters[0])
+        if (due := due_at(wait)) is not None and due <= self._frame.now:
+            return effects.Done() if isinstance(wait, effects.Sleep) else effects.Decision("expired")
+        return None
+
+    def _cancel(self, reason: str) -> None:
+        if self._main is not None:
+            self._main.cancel()
+        self._end("cancelled", error=reason)
+
+    def _conclude(self, main: Task[Json]) -> None:
+        try:
+            self._end("completed", main.result())
+        except StepFailed as failure:
+            self._end(failure.status, failure.output, str(failure), failure.final)
+        except Exception as error:  # A fault of ours. Raising it would take down every other run, at each start.
+            self._end("failed", error=f"internal error: {error!r}")
+
+    def _end(self, status: Status, output: Json = None, error: str = "", final: bool = False) -> None:
+        run = self.run
+        for key in [*run.waits, *run.work]:
+            self._frame.record(events.Abandoned(key))
+        self._frame.record(events.RunEnded(status, output, error, run.root.usage, run.root.steps, final))

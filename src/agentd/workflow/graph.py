@@ -1,40 +1,126 @@
 """Running a graph of steps, each as soon as its dependencies allow."""
 
-from collections.abc import Mapping
-from graphlib import TopologicalSorter
+from collections import ChainMap
+from typing import TYPE_CHECKING
 
-from agentd.base.events import StepEnded, StepStarted
+from agentd.base.events import StepEnded
 from agentd.base.values import Json
+from agentd.workflow.attempts import run_step
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.step import Scope, Step
-from agentd.workflow.tasks import Cancel
+from agentd.workflow.step import Graph
+from agentd.workflow.steps.flow import Finish, Switch
+from agentd.workflow.steps.starts import Start
+from agentd.workflow.templates import Scope
+
+if TYPE_CHECKING:
+    from agentd.workflow.definition import Workflow
 
 
-async def run_graph(cx: Context, steps: Mapping[str, Step]) -> Json:
-    """Returns the output of the last step to end."""
-    order = TopologicalSorter({name: step.depends_on for name, step in steps.items()})
-    order.prepare()
-    scope = Scope({})
-    with cx.group() as group:
-        while order.is_active():
-            for name in order.get_ready():
-                group.start(name, _run_step(cx.child(name), steps[name], scope))
-            task = await group.next()
-            scope.outputs[task.name] = task.result()
-            order.done(task.name)
-    return scope.outputs[task.name]
+async def run_workflow(cx: Context, workflow: "Workflow") -> Json:
+    started = cx.run.started
+    scope = {"inputs": started.inputs, "config": cx.run.rules.vars, "run": {"id": cx.run.id, "workflow": workflow.name}}
+    walk = Walk(cx, workflow, scope | {"steps": {}})
+    await walk.run()
+    if walk.finish is None:
+        raise StepFailed("no step is left to take, and no finish step was reached", "stalled")
+    return walk.result()
 
 
-async def _run_step(cx: Context, step: Step, scope: Scope) -> Json:
-    key = cx.node.key
-    cx.record(StepStarted(key, step.kind))
-    try:
-        output = await step.run(cx, scope)
-    except StepFailed as failure:
-        cx.record(StepEnded(key, failure.status, failure.output, str(failure)))
-        raise
-    except Cancel:
-        cx.record(StepEnded(key, "cancelled"))
-        raise
-    cx.record(StepEnded(key, "completed", output))
-    return output
+async def run_body(cx: Context, body: Graph, scope: Scope) -> Json:
+    walk = Walk(cx, body, scope)
+    await walk.run()
+    return walk.result()
+
+
+class Walk:
+    """One pass over a graph.
+
+    Once a `finish` has run, nothing new starts. Plain waits are given up, and other steps run to their end.
+    """
+
+    def __init__(self, cx: Context, graph: Graph, outer: Scope) -> None:
+        self._cx = cx
+        self._graph = graph
+        self._ended: dict[str, StepEnded] = {}
+        self._views: dict[str, Json] = {}
+        self.scope = {**outer, "steps": ChainMap(self._views, outer["steps"])}
+        done = (name for name, node in cx.node.children.items() if _status(node.last) == "completed")
+        self.finish = next((name for name in done if isinstance(graph.steps.get(name), Finish)), None)
+
+    async def run(self) -> None:
+        graph = self._graph
+        blockers = {name: len(parents) for name, parents in graph.parents.items()}
+        ready = [name for name, count in blockers.items() if not count]
+        with self._cx.group() as group:
+            while True:
+                for name in sorted(ready, key=lambda name: isinstance(graph.steps[name], Finish)):
+                    if self.finish is None or not self._cx.is_new(name):
+                        group.start(name, self._take(name))
+                if self.finish is not None:
+                    group.cancel(name for name in group.running if self._only_waits(name))
+                if not group:
+                    return
+                task = await group.next()
+                self._note(task.name, task.result())
+                ready = []
+                for child in graph.children[task.name]:
+                    blockers[child] -= 1
+                    ready += [] if blockers[child] else [child]
+
+    def result(self) -> Json:
+        """What `finish` gave, or else the output of the last step that was not pruned."""
+        if self.finish is None:
+            ends = (self._ended[name] for name in reversed(self._graph.order))
+            return next((end.output for end in ends if end.status != "pruned"), None)
+        step, end = self._graph.steps[self.finish], self._cx.child(self.finish).node.last
+        assert isinstance(step, Finish) and isinstance(end, StepEnded)
+        if step.status != "completed":
+            raise StepFailed(f"step {self.finish} finished as {step.status}", step.status, end.output)
+        return end.output
+
+    async def _take(self, name: str) -> StepEnded:
+        cx = self._cx.child(name)
+        if cx.node.last is None and self._is_pruned(name):
+            cx.record(StepEnded(cx.node.key, "pruned"))
+        step = self._graph.steps[name]
+        parents = {"parents": self._graph.parents[name]} if isinstance(step, Finish) else {}
+        return await run_step(cx, step, self.scope | parents)
+
+    def _note(self, name: str, end: StepEnded) -> None:
+        step, failed = self._graph.steps[name], end.status not in ("completed", "skipped", "pruned")
+        if failed and step.on_error == "fail":
+            assert end.status not in ("skipped", "pruned")
+            where = "" if end.error.startswith("step ") or self._cx.run.rules.is_bare else f"step {end.key}: "
+            raise StepFailed(where + end.error, end.status, end.output, end.final)
+        self._ended[name] = end
+        self._views[name] = view = {"status": end.status, "error": end.error or None}
+        if end.status == "completed" or end.output is not None:
+            view["output"] = end.output
+        if isinstance(step, Finish) and end.status == "completed":
+            self.finish = self.finish or name
+
+    def _only_waits(self, name: str) -> bool:
+        return self._graph.steps[name].only_waits and _status(self._cx.child(name).node.last) in (None, "cancelled")
+
+    def _is_pruned(self, name: str) -> bool:
+        graph = self._graph
+        if isinstance(graph.steps[name], Start):
+            return name != self._cx.run.started.start
+        live = [parent for parent in graph.parents[name] if self._ended[parent].status != "pruned"]
+        passed_over = [parent for parent in live if self._passes_over(parent, name)]
+        live = [parent for parent in live if parent not in passed_over]
+        if any(name in graph.steps[parent].targets() for parent in live):
+            return False
+        # A target that was passed over still runs if the branch that was taken leads to it.
+        rejoined = all(any(graph.is_upstream(switch, of=parent) for parent in live) for switch in passed_over)
+        return bool(graph.parents[name]) and not (live and rejoined)
+
+    def _passes_over(self, parent: str, name: str) -> bool:
+        step, end = self._graph.steps[parent], self._ended[parent]
+        if not isinstance(step, Switch) or name not in step.targets():
+            return False
+        return name != (step.choose(end.output) if end.status == "completed" else step.default)
+
+
+def _status(event: object) -> str | None:
+    return event.status if isinstance(event, StepEnded) else None

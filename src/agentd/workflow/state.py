@@ -1,27 +1,15 @@
 """A run's state: a fold over its journal, and nothing else."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from agentd.base.effects import AskModel, Effect, Reply, Sleep
-from agentd.base.events import (
-    Abandoned,
-    Cancelled,
-    Defined,
-    Event,
-    Limits,
-    Offered,
-    Record,
-    Refused,
-    Requested,
-    Resolved,
-    RunEnded,
-    RunStarted,
-    StepEnded,
-    StepStarted,
-)
+from agentd.base import effects, events
+from agentd.base.effects import Chore, Effect, Outcome, Wait, Work
+from agentd.base.events import Event, Limits, Record
 from agentd.base.messages import Message, ToolSpec, Usage
+from agentd.base.values import Json
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +21,8 @@ class Node:
     since: float
     last: Event | None = None
     children: dict[str, "Node"] = field(default_factory=dict)
+    vars: dict[str, Json] = field(default_factory=dict)
+    """The run's variables as they were when the step started."""
     limits: Limits | None = None
     steps: int = 0
     usage: Usage = Usage()  # noqa: RUF009 - it is frozen
@@ -44,7 +34,7 @@ class Node:
 
     @property
     def is_waiting(self) -> bool:
-        return self.waiting > 0 and self.working == 0
+        return self.waiting > 0 and self.working <= 0
 
     def lineage(self) -> Iterator["Node"]:
         node: Node | None = self
@@ -53,26 +43,41 @@ class Node:
             node = node.parent
 
     def executed(self, clock: float) -> float:
-        """Seconds spent executing. Waits do not count."""
         return self.elapsed + (0 if self.is_waiting else max(0, clock - self.since))
 
 
 class Run:
-    def __init__(self, run_id: str, defined: Defined, at: float) -> None:
+    def __init__(self, run_id: str, first: Record) -> None:
+        assert isinstance(first.event, events.Defined)
         self.id = run_id
-        self.defined = defined
-        self.root = Node("", None, at, limits=defined.rules.limits)
-        self.started: RunStarted | None = None
-        self.cancelled: Cancelled | None = None
-        self.ended: RunEnded | None = None
-        self.work: dict[str, Effect] = {}
-        """Effects under way, by key."""
-        self.waits: dict[str, Sleep] = {}
-        self._clock = at
+        self.defined = first.event
+        self.rules = first.event.rules
+        self.root = Node("", None, first.at, limits=self.rules.limits)
+        self.length = 1
+        self.started_at = self.updated_at = first.at
+        self.started = events.RunStarted("", "")
+        self.cancelled: events.Cancelled | None = None
+        self.ended: events.RunEnded | None = None
+        self.work: dict[str, Work | Chore] = {}
+        self.waits: dict[str, Wait] = {}
+        self.vars: dict[str, Json] = {}
+        """Replaced at each assignment, and never changed in place."""
+        self.mailbox: dict[str, deque[Json]] = {}
+        self.did_work = False
+        """Whether it has changed anything outside itself."""
+        self._idled = 0.0
+
+    @classmethod
+    def fold(cls, run_id: str, records: list[Record]) -> "Run":
+        run = cls(run_id, records[0])
+        for record in records[1:]:
+            run.apply(record)
+        return run
 
     def child(self, parent: Node, name: str) -> Node:
         if name not in parent.children:
-            parent.children[name] = Node(f"{parent.key}/{name}" if parent.key else name, parent, self._clock)
+            key = f"{parent.key}/{name}" if parent.key else name
+            parent.children[name] = Node(key, parent, self.updated_at - self._idled)
         return parent.children[name]
 
     def node(self, key: str) -> Node:
@@ -84,63 +89,101 @@ class Run:
     def is_pending(self, key: str) -> bool:
         return key in self.work or key in self.waits
 
+    def executed(self, node: Node, now: float) -> float:
+        """Seconds spent executing. Waits and downtime do not count."""
+        return node.executed(now - self._idled)
+
     def time_left(self, node: Node, now: float) -> float:
         """Seconds until the nearest deadline above the node."""
         bounded = ((each, each.limits.deadline) for each in node.lineage() if each.limits)
-        return min((limit - each.executed(now) for each, limit in bounded if limit), default=math.inf)
-
-    @property
-    def wake_at(self) -> float | None:
-        return min((wait.until for wait in self.waits.values()), default=None)
+        return min((limit - self.executed(each, now) for each, limit in bounded if limit), default=math.inf)
 
     def apply(self, record: Record) -> None:
-        self._clock = record.at
+        self.length += 1
+        self.updated_at = record.at
         match event := record.event:
-            case RunStarted():
-                self.started = event
-            case StepStarted() | Refused():
-                self.node(event.key).last = event
-            case Offered():
-                self.node(event.key).tools = event.tools
-            case Requested():
-                self._request(self.node(event.key), event)
-            case Resolved() | Abandoned():
-                self._settle(self.node(event.key), event)
-            case StepEnded():
+            case events.StepEnded():
                 node = self.node(event.key)
-                node.last, node.children, node.transcript = event, {}, []
-            case Cancelled():
+                node.last, node.children, node.transcript, node.vars = event, {}, [], {}
+            case events.StepStarted():
+                node = self.node(event.key)
+                node.last, node.vars = event, self.vars
+            case events.Requested():
+                self._request(self.node(event.key), event)
+            case events.Resolved() | events.Abandoned():
+                self._settle(self.node(event.key), event)
+            case events.Noted() | events.Refused():
+                self.node(event.key).last = event
+            case events.Offered():
+                self.node(event.key).tools = event.tools
+            case events.Assigned():
+                self.vars = self.vars | {event.name: _assigned(self.vars.get(event.name), event)}
+            case events.Signalled():
+                self.mailbox.setdefault(event.name, deque()).append(event.payload)
+            case events.Idled():
+                self._idled += event.seconds
+            case events.RunStarted():
+                self.started = event
+            case events.Cancelled():
                 self.cancelled = event
-            case RunEnded():
+            case events.RunEnded():
                 self.ended = event
 
-    def _request(self, node: Node, event: Requested) -> None:
+    def _request(self, node: Node, event: events.Requested) -> None:
         node.last = event
-        if isinstance(effect := event.effect, Sleep):
+        if isinstance(effect := event.effect, Wait):
             self.waits[node.key] = effect
-            self._count(node, waiting=1)
         else:
             self.work[node.key] = effect
-            self._count(node, working=1)
-        if isinstance(effect, AskModel) and node.parent:
+        self._count(node, effect, +1)
+        if isinstance(effect, effects.AskModel) and node.parent:
             node.parent.transcript += effect.messages
             for each in node.lineage():
                 each.steps += 1
 
-    def _settle(self, node: Node, event: Resolved | Abandoned) -> None:
+    def _settle(self, node: Node, event: events.Resolved | events.Abandoned) -> None:
         node.last = event
-        if self.waits.pop(node.key, None):
-            self._count(node, waiting=-1)
-        else:
-            del self.work[node.key]
-            self._count(node, working=-1)
-        if isinstance(event, Resolved) and isinstance(reply := event.outcome, Reply) and node.parent:
-            node.parent.transcript.append(reply.message)
+        effect = self.waits.pop(node.key, None) or self.work.pop(node.key)
+        self._count(node, effect, -1)
+        if isinstance(event, events.Abandoned):
+            return
+        outcome = event.outcome
+        self.did_work |= _is_a_change(effect, outcome)
+        if isinstance(effect, effects.AwaitSignal):
+            self.mailbox[effect.name].popleft()
+        if isinstance(outcome, effects.Reply) and node.parent:
+            node.parent.transcript.append(outcome.message)
+        if isinstance(outcome, effects.Reply | effects.Joined):
             for each in node.lineage():
-                each.usage += reply.usage
+                each.usage += outcome.usage
 
-    def _count(self, node: Node, *, working: int = 0, waiting: int = 0) -> None:
+    def _count(self, node: Node, effect: Effect, change: int) -> None:
+        working, waiting = (0, change) if isinstance(effect, Wait) else (change, 0)
+        if waiting and node.parent and node.parent.key in self.work:
+            working = -change  # A server's question holds its call open, and the call waits with it.
+        clock = self.updated_at - self._idled
         for each in node.lineage():
-            each.elapsed, each.since = each.executed(self._clock), self._clock
+            each.elapsed, each.since = each.executed(clock), clock
             each.working += working
             each.waiting += waiting
+
+
+def due_at(wait: Wait) -> float | None:
+    return wait.until if isinstance(wait, effects.Sleep | effects.AskPerson) else None
+
+
+def _assigned(old: Json, event: events.Assigned) -> Json:
+    if event.mode == "append":
+        return [*(old or ()), event.value]
+    return (old or {}) | event.value if event.mode == "merge" else event.value
+
+
+def _is_a_change(effect: Effect, outcome: Outcome) -> bool:
+    match effect:
+        case effects.CallTool():
+            return isinstance(outcome, effects.ToolOutput) and not (outcome.error or outcome.read_only)
+        case effects.SendHttp():
+            return effect.method not in ("GET", "HEAD")
+        case effects.UseMemory():
+            return effect.op in ("set", "delete")
+    return isinstance(effect, effects.StartRun | effects.SendSignal)

@@ -5,7 +5,7 @@ over the same journal brings them back to the same place.
 """
 
 from collections import deque
-from collections.abc import Coroutine, Generator
+from collections.abc import Coroutine, Generator, Iterable
 from contextlib import suppress
 from types import coroutine
 from typing import Any, Generic, Self, TypeVar
@@ -75,11 +75,11 @@ class Group(Generic[T]):
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for task in list(self.running.values()):
-            if kind is GeneratorExit:  # The run is only being dropped from memory.
+        if kind is GeneratorExit:  # The run is only being dropped from memory.
+            for task in self.running.values():
                 task.body.close()
-            else:
-                task.cancel()
+        else:
+            self.cancel(self.running)
 
     def __len__(self) -> int:
         """How many results have yet to be collected."""
@@ -88,6 +88,10 @@ class Group(Generic[T]):
     def start(self, name: str, body: Coroutine[None, None, T]) -> None:
         self.running[name] = Task(body, name, self)
         self._scheduler.ready.append(self.running[name])
+
+    def cancel(self, names: Iterable[str]) -> None:
+        for name in list(names):
+            self.running.pop(name).cancel()
 
     async def next(self) -> Task[T]:
         """The next task to finish."""

@@ -29,18 +29,13 @@ def test_awkward_names_are_made_legal_and_lead_back_to_their_tools(agentd, model
 
 
 def test_read_only_calls_run_together_and_any_other_turn_in_order(agentd, model, servers):
-    meeting = [
-        Call("stub__flag", {"wave": "a", "await_": "b"}),
-        Call("stub__flag", {"wave": "b", "await_": "a"}),
-    ]
+    meeting = [Call("stub__flag", {"wave": "a", "await_": "b"}), Call("stub__flag", {"wave": "b", "await_": "a"})]
     llm = model([meeting, [ECHO, WRITE, Call("stub__tick")], "Done."])
     run = agentd.run(*job(llm, *servers.stub().flags))
 
     assert llm.requests[1].results == ["a b", "b a"]
     events = [(event["event"], event["tool"]) for event in run.events() if event["event"].startswith("tool.")]
-    assert events[4:] == [
-        (e, tool) for tool in ("echo", "write", "tick") for e in ("tool.call", "tool.result")
-    ]
+    assert events[4:] == [(e, tool) for tool in ("echo", "write", "tick") for e in ("tool.call", "tool.result")]
 
 
 def test_each_bad_call_becomes_a_result_in_call_order_and_never_reaches_the_server(agentd, model, servers):

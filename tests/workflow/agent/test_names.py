@@ -15,10 +15,7 @@ def named(*identities):
 
 
 def test_a_name_that_fits_is_server_and_tool():
-    assert list(named(("git", "create_issue"), ("lab", "create_issue"))) == [
-        "git__create_issue",
-        "lab__create_issue",
-    ]
+    assert list(named(("git", "create_issue"), ("lab", "create_issue"))) == ["git__create_issue", "lab__create_issue"]
 
 
 @given(st.lists(IDENTITIES, unique=True))

@@ -25,8 +25,4 @@ def _summarise(request: Request) -> Turn:
     return Call("files__write_file", {"name": "summary.md", "text": bullets})
 
 
-SCRIPT: list[Turn] = [
-    Call("files__read_file", {"name": "report.md"}),
-    _summarise,
-    lambda request: request.results[0],
-]
+SCRIPT: list[Turn] = [Call("files__read_file", {"name": "report.md"}), _summarise, lambda request: request.results[0]]

@@ -1,13 +1,32 @@
 """The control tools: the only ones that agentd itself offers a model. Every word here costs tokens."""
 
+import hashlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from agentd.base.effects import ReadResource, ToolOutput
+from msgspec.structs import replace
+
+from agentd.base.effects import (
+    AwaitRun,
+    DefineWorkflow,
+    Done,
+    Failure,
+    Joined,
+    NeedsApproval,
+    Outcome,
+    ReadResource,
+    StartRun,
+    ToolOutput,
+    UseMemory,
+)
 from agentd.base.messages import ToolSpec
 from agentd.base.units import parse_duration, show_duration
-from agentd.base.values import Json
+from agentd.base.values import Json, as_text
+from agentd.workflow import people
+from agentd.workflow.calling import names_from, unapproved
+from agentd.workflow.context import expect
+from agentd.workflow.definition import one_agent
 
 if TYPE_CHECKING:
     from agentd.workflow.agent.toolbox import Toolbox
@@ -18,6 +37,8 @@ Handler = Callable[["Toolbox", str, Json], Awaitable[ToolOutput]]
 """Raises `ValueError` to refuse the call."""
 
 _TEXT = {"type": "string"}
+_MAP = {"type": "object"}
+_ANY = {"description": "Any JSON value."}
 
 
 def spec(name: str, description: str, required: dict[str, Json], optional: Json = None) -> ToolSpec:
@@ -36,14 +57,8 @@ class ControlTool:
 
 FINISH_STATUSES = ["completed", "partial", "refused"]
 FINISH = spec(
-    "finish",
-    "End the task, with its result.",
-    {"status": {**_TEXT, "enum": FINISH_STATUSES}, "output": _TEXT},
+    "finish", "End the task, with its result.", {"status": {**_TEXT, "enum": FINISH_STATUSES}, "output": _TEXT}
 )
-
-
-def _describe_sleep(toolbox: "Toolbox") -> ToolSpec:
-    return spec("sleep", "Wait for a duration, such as 30s or 5m.", {"duration": _TEXT})
 
 
 async def _sleep(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -65,12 +80,10 @@ async def _result_read(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOu
 
 
 def _describe_resource_read(toolbox: "Toolbox") -> ToolSpec | None:
-    if not toolbox.resource_servers:
+    if not toolbox.catalogue.resource_servers:
         return None
-    server = {**_TEXT, "enum": list(toolbox.resource_servers)}
-    return spec(
-        "resource_read", "Read a resource. Without uri, list them.", {"server": server}, {"uri": _TEXT}
-    )
+    server = {**_TEXT, "enum": list(toolbox.catalogue.resource_servers)}
+    return spec("resource_read", "Read a resource. Without uri, list them.", {"server": server}, {"uri": _TEXT})
 
 
 async def _resource_read(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -78,8 +91,114 @@ async def _resource_read(toolbox: "Toolbox", name: str, arguments: Json) -> Tool
     return await toolbox.cx.perform(name, effect, ToolOutput)
 
 
+def _describe_ask_human(toolbox: "Toolbox") -> ToolSpec | None:
+    if not toolbox.catalogue.can_ask:
+        return None
+    return spec("ask_human", "Ask a person, if you cannot go on without them.", {"question": _TEXT})
+
+
+async def _ask_human(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    decision = await people.ask(toolbox.cx, name, arguments["question"])
+    if decision.verdict != "approved":
+        return ToolOutput(f"There is no answer: {people.refusal(decision)}.", error="failed")
+    return ToolOutput("Yes." if decision.value is True else as_text(decision.value))
+
+
+def _describe_workflow_run(toolbox: "Toolbox") -> ToolSpec | None:
+    if not toolbox.workflows:
+        return None
+    lines = [
+        f"{each.name}: {each.description} {f'Inputs: {as_text(each.schema)}' if each.schema else ''}".strip(": ")
+        for each in toolbox.workflows.values()
+    ]
+    description = "\n".join(["Run a workflow and get its output.", *lines])
+    return spec("workflow_run", description, {"name": {**_TEXT, "enum": list(toolbox.workflows)}}, {"inputs": _MAP})
+
+
+async def _workflow_run(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    cx, names = toolbox.cx, names_from(name)
+    start = StartRun(arguments["name"], arguments.get("inputs", {}), chosen=True)
+    if isinstance(outcome := await cx.attempt(next(names), start), NeedsApproval):
+        decision = await people.approve(
+            cx, next(names), f"Run the workflow {start.workflow}?", "workflow_run", arguments
+        )
+        if decision.verdict != "approved":
+            return unapproved(people.refusal(decision))
+        outcome = await cx.attempt(next(names), replace(start, approved=True))
+    end = await cx.perform(next(names), AwaitRun(_value(outcome), owned=True), Joined)
+    if end.status != "completed":
+        return ToolOutput(f"The run ended as {end.status}: {end.error}", error="failed")
+    return ToolOutput(as_text(end.output))
+
+
+_WORKFLOW_DEFINE = spec(
+    "workflow_define",
+    "Define or replace a workflow of your own. steps maps an id to {kind, depends_on, ...}. It needs a start "
+    "(manual, loop {interval}, schedule {cron}) and a finish. Other kinds: agent {instruction}, "
+    "mcp.tool {server, tool, args}, sleep {duration}. Text may hold {{inputs.X}} and {{steps.ID.output}}.",
+    {"name": _TEXT, "steps": _MAP},
+    {"description": _TEXT},
+)
+
+
+async def _workflow_define(toolbox: "Toolbox", name: str, definition: Json) -> ToolOutput:
+    effect = DefineWorkflow(definition, toolbox.grant, toolbox.control_tools)
+    if _value(await toolbox.cx.attempt(name, effect))["manual"]:
+        toolbox.workflows[definition["name"]] = ToolSpec(definition["name"], definition.get("description", ""), {})
+    return ToolOutput(f"The workflow {definition['name']} is defined.")
+
+
+def _describe_subscribe(toolbox: "Toolbox") -> ToolSpec | None:
+    if not toolbox.catalogue.resource_servers:
+        return None
+    fields = {"server": {**_TEXT, "enum": list(toolbox.catalogue.resource_servers)}, "uri": _TEXT, "instruction": _TEXT}
+    return spec("subscribe", "Have an agent follow an instruction whenever a resource changes.", fields)
+
+
+async def _subscribe(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    server, uri = arguments["server"], arguments["uri"]
+    probe = await toolbox.cx.perform(f"{name}+read", ReadResource(server, uri, toolbox.grant), ToolOutput)
+    if probe.error:
+        return probe
+    label = hashlib.sha256(f"{server} {uri}".encode()).hexdigest()[:8]
+    start = {"kind": "subscribe", "server": server, "uri": uri}
+    await _workflow_define(toolbox, name, one_agent(f"subscription-{label}", start, arguments["instruction"]))
+    return ToolOutput(f"Subscribed to {uri}.")
+
+
+async def _memory_get(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    return ToolOutput(as_text(_value(await toolbox.cx.attempt(name, UseMemory("get", arguments["key"])))))
+
+
+async def _memory_set(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    _value(await toolbox.cx.attempt(name, UseMemory("set", arguments["key"], arguments["value"])))
+    return ToolOutput("Saved.")
+
+
+def _value(outcome: Outcome) -> Json:
+    if isinstance(outcome, Failure):  # The model can act on it, so it does not end the step.
+        raise ValueError(outcome.message)
+    return expect(outcome, Done).value
+
+
+def _always(described: ToolSpec) -> Describer:
+    return lambda _: described
+
+
 CONTROL_TOOLS = {
-    "sleep": ControlTool(_describe_sleep, _sleep),
+    "sleep": ControlTool(
+        _always(spec("sleep", "Wait for a duration, such as 30s or 5m.", {"duration": _TEXT})), _sleep
+    ),
     "result_read": ControlTool(_describe_result_read, _result_read, read_only=True),
     "resource_read": ControlTool(_describe_resource_read, _resource_read, read_only=True),
+    "ask_human": ControlTool(_describe_ask_human, _ask_human),
+    "workflow_run": ControlTool(_describe_workflow_run, _workflow_run),
+    "workflow_define": ControlTool(_always(_WORKFLOW_DEFINE), _workflow_define),
+    "subscribe": ControlTool(_describe_subscribe, _subscribe),
+    "memory_get": ControlTool(
+        _always(spec("memory_get", "Read a value kept between runs.", {"key": _TEXT})), _memory_get, read_only=True
+    ),
+    "memory_set": ControlTool(
+        _always(spec("memory_set", "Keep a value between runs.", {"key": _TEXT, "value": _ANY})), _memory_set
+    ),
 }

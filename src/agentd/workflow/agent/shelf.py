@@ -34,11 +34,7 @@ class Shelf:
         if offset >= len(data):
             raise ValueError(f"The result has only {len(data)} bytes.")
         start, end = _boundary(data, offset), _boundary(data, offset + self._room)
-        note = (
-            "End of the result."
-            if end == len(data)
-            else f'{len(data) - end} bytes more, from "offset": {end}.'
-        )
+        note = "End of the result." if end == len(data) else f'{len(data) - end} bytes more, from "offset": {end}.'
         return f"{data[start:end].decode()}\n[{note}]"
 
 

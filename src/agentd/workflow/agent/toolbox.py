@@ -11,42 +11,52 @@ from agentd.workflow.agent.control import CONTROL_TOOLS, FINISH
 from agentd.workflow.agent.names import name_tools
 from agentd.workflow.agent.repetition import Repetition
 from agentd.workflow.agent.shelf import Shelf
+from agentd.workflow.calling import Doubt, call_tool
 from agentd.workflow.context import Context
 
-_UNKNOWN = (
-    "No answer came ({}), so the outcome is unknown: the call may have run. Check before you repeat it."
-)
+MOST_CALLS_AT_ONCE = 16
+_UNKNOWN = "No answer came ({}), so the outcome is unknown: the call may have run. Check before you repeat it."
 
 
 class Toolbox:
-    def __init__(self, cx: Context, grant: Grant, catalogue: Catalogue) -> None:
-        rules = cx.run.defined.rules
+    def __init__(
+        self, cx: Context, grant: Grant, control_tools: tuple[str, ...], doubt: Doubt, catalogue: Catalogue
+    ) -> None:
         self.cx = cx
         self.grant = grant
-        self.resource_servers = catalogue.resource_servers
-        self.shelf = Shelf(rules.tool_result_bytes, can_page="result_read" in rules.control_tools)
+        self.control_tools = control_tools
+        self.catalogue = catalogue
+        self.workflows = {workflow.name: workflow for workflow in catalogue.workflows}
+        self.shelf = Shelf(cx.run.rules.tool_result_bytes, can_page="result_read" in control_tools)
         self.repetition = Repetition()
-        self.can_finish = "finish" in rules.control_tools
+        self.can_finish = "finish" in control_tools
+        self._doubt = doubt
         self._tools = name_tools(catalogue.tools)
-        self._control = {name: tool for name, tool in CONTROL_TOOLS.items() if name in rules.control_tools}
-        self._offered = {
-            name: ToolSpec(name, tool.description, tool.schema) for name, tool in self._tools.items()
-        }
+        self._control = {name: tool for name, tool in CONTROL_TOOLS.items() if name in control_tools}
+        self._offered = {name: ToolSpec(name, tool.description, tool.schema) for name, tool in self._tools.items()}
         if self.can_finish:
             self._offered["finish"] = FINISH
 
     def offer(self) -> tuple[ToolSpec, ...]:
         """A control tool joins the end of the list once it can be of use, so the rest stays cacheable."""
         for name, tool in self._control.items():
-            if name not in self._offered and (described := tool.describe(self)):
+            if described := tool.describe(self):
                 self._offered[name] = described
         return tuple(self._offered.values())
 
-    def is_read_only(self, call: ToolCall) -> bool:
+    async def run_all(self, calls: dict[str, ToolCall]) -> dict[str, ToolOutput]:
+        """Together if all are read-only, and else in order."""
+        if calls and self.cx.is_new(next(iter(calls))):
+            self.cx.check_tokens()
+        at_once = MOST_CALLS_AT_ONCE if all(map(self._is_read_only, calls.values())) else 1
+        outputs = await self.cx.gather(map(self._run_or_refuse, calls, calls.values()), at_once)
+        return dict(zip(calls, outputs, strict=True))
+
+    def _is_read_only(self, call: ToolCall) -> bool:
         tool = self._tools.get(call.name) or self._control.get(call.name)
         return tool is not None and tool.read_only
 
-    async def run(self, name: str, call: ToolCall) -> ToolOutput:
+    async def _run_or_refuse(self, name: str, call: ToolCall) -> ToolOutput:
         try:
             return await self._run(name, call)
         except ValueError as error:
@@ -54,15 +64,12 @@ class Toolbox:
 
     async def _run(self, name: str, call: ToolCall) -> ToolOutput:
         if call.name not in self._offered:
-            raise ValueError(
-                f"You have no tool named {clip(call.name, 100)!r}. {suggest(call.name, self._offered)}"
-            )
+            raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {suggest(call.name, self._offered)}")
         arguments = arguments_of(call)
         if tool := self._tools.get(call.name):
             key = f"{self.cx.run.id}/{self.cx.node.key}/{name}"
-            return await self.cx.perform(
-                name, CallTool(tool.server, tool.name, arguments, key, self.grant), ToolOutput
-            )
+            chosen = CallTool(tool.server, tool.name, arguments, key, self.grant, chosen=True)
+            return await call_tool(self.cx, name, chosen, self._doubt)
         if wrong := violations(self._offered[call.name].schema, arguments):
             raise ValueError(f"The arguments do not fit the tool: {wrong}")
         return await self._control[call.name].handle(self, name, arguments)

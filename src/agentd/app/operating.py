@@ -1,0 +1,80 @@
+"""Reaching an instance for `agentd runs`: through its supervisor, or else by taking its store's lock."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+
+from agentd.app.loading import Sources, load_without_secrets
+from agentd.app.settings import Settings
+from agentd.base.redaction import Redactor
+from agentd.base.values import Json
+from agentd.journal.folder import Locked
+from agentd.journal.journal import Journal
+from agentd.journal.sqlite import SqliteStore
+from agentd.journal.store import StoreUnavailable, StoreUnusable
+from agentd.runtime import control
+from agentd.runtime.commands import READS, Commands, operator
+from agentd.runtime.instance import Instance
+from agentd.runtime.library import Library
+from agentd.runtime.runs import Denied
+from agentd.runtime.storage import folder_of
+from agentd.telemetry.log import Log
+
+_PATIENCE = 90.0
+"""A supervisor takes the lock before its servers are up, and answers only once they are."""
+
+
+class Operator:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._located, self._name = load_without_secrets(sources, whole=False)
+        self._folder = folder_of(self._located, self._name)
+
+    def settings(self) -> Settings:
+        return load_without_secrets(self._sources, whole=True)[0]
+
+    def execute(self, op: str, **arguments: Json) -> Json:
+        """Raises `Denied`."""
+        give_up_at = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                if connection := self._folder.connect():
+                    return control.request(connection, op, arguments, operator())
+                self._check_store(op)
+                with self._folder.lock("agentd runs"):
+                    return asyncio.run(self._execute_alone(op, arguments))
+            except Locked as holder:
+                if time.monotonic() > give_up_at:
+                    raise Denied(f"the store {self._folder.path} is held by {holder}, which does not answer") from None
+            except (StoreUnavailable, StoreUnusable) as error:
+                raise Denied(str(error)) from None
+            except OSError as error:
+                raise Denied(f"{self._folder.path}: {error.strerror}") from None
+            time.sleep(0.05)
+
+    def _check_store(self, op: str) -> None:
+        if (kind := self._located.store.chosen_kind) not in (None, "file"):
+            raise Denied(f"no supervisor of {self._name} is running here, and only it can reach its {kind} store")
+        if op == "start" and self.settings().store_kind == "file":
+            self._folder.create()
+        elif not self._folder.database.exists():
+            raise Denied(f"there is no store at {self._folder.path}. A job keeps one only with store.kind: file")
+
+    async def _execute_alone(self, op: str, arguments: dict[str, Json]) -> Json:
+        settings = self._located if op in READS else self.settings()
+        with closing(SqliteStore(self._folder.database)) as store:
+            journal = await Journal.open(store)
+
+            async def write(change: Callable[[], Awaitable[Json]]) -> Json:
+                result = await change()
+                await journal.commit()
+                return result
+
+            instruction = settings.agent.instruction
+            if op == "start" and instruction and instruction.uri:
+                raise Denied("only a running supervisor can fetch agent.instruction, so start it first")
+            library = Library(settings, instruction.text if instruction else "")
+            instance = Instance(journal, library, settings, Redactor(), Log(lambda _: None))
+            await instance.load(fire_once=False)
+            return await Commands(instance, write, drain=None).execute(op, arguments, operator())

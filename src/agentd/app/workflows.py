@@ -1,0 +1,78 @@
+"""What the loader does for workflows: reading those kept in files, and resolving their secrets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentd.base.effects import SecretRef
+from agentd.base.errors import ConfigError
+from agentd.base.values import Json
+from agentd.config.document import read_document
+from agentd.config.fields import resolve_path
+from agentd.config.origin import Table, Text
+from agentd.config.secrets import Vault, is_credential
+from agentd.config.validation import problem_at
+from agentd.workflow.definition import Workflow
+from agentd.workflow.templates import Template
+
+_SUFFIXES = ".yaml", ".yml", ".json"
+
+
+def include_workflows(raw: Table, problems: list[str]) -> None:
+    """Replaces each `{name, file}` and `{dir, glob}` by the definitions that it stands for."""
+    if (listed := raw.get("workflows")) is None:
+        return
+    raw["workflows"] = definitions = []
+    for item in listed if isinstance(listed, list) else [listed]:
+        if not isinstance(item, Table) or not item.keys() & {"file", "dir"}:
+            definitions.append(item)
+            continue
+        try:
+            definitions += [_read(path, item) for path in _paths(item)]
+        except ConfigError as error:
+            problems += error.problems
+        except (ValueError, NotImplementedError) as error:
+            problems.append(item.origin.problem(f"workflows: {error}"))
+
+
+def _paths(item: Table) -> list[Path]:
+    if not (item.keys() <= {"name", "file"} or item.keys() <= {"dir", "glob"}):
+        raise ValueError("an entry is a definition, {name, file} or {dir, glob}, and not a mixture.")
+    if "file" in item:
+        return [resolve_path(item["file"])]
+    folder = resolve_path(item["dir"])
+    found = folder.glob(str(item["glob"])) if "glob" in item else (p for p in folder.glob("*") if p.suffix in _SUFFIXES)
+    if not (paths := sorted(path for path in found if path.is_file() and not path.name.startswith("."))):
+        raise ValueError(f"{folder} holds no {item.get('glob') or 'YAML or JSON file'}.")
+    return paths
+
+
+def _read(path: Path, item: Table) -> Table:
+    definition = read_document(path)
+    if "name" in item:
+        definition.put("name", item["name"], item.origins["name"])
+    elif "name" not in definition:
+        definition.put("name", path.stem, definition.origin)
+    return definition
+
+
+def resolve_secrets(workflows: Sequence[Workflow], raw: Json, vault: Vault, problems: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for number, workflow in enumerate(workflows):
+        for place, step in workflow.walk():
+            for field, template in step.sealed():
+                try:
+                    _resolve(field[-1], template, vault, values)
+                except (ValueError, ConfigError) as error:
+                    problems.append(problem_at(raw, ("workflows", number, *place, *field), str(error)))
+    return values
+
+
+def _resolve(name: str, template: Template, vault: Vault, values: dict[str, str]) -> None:
+    if not template.holes and (is_credential(name) or name == "url"):
+        # A definition is recorded with each run, so even a flag may not put a literal secret in one.
+        vault.named(name, Text(template.source, template.origin._replace(literal_secrets=False)))
+    for hole in template.holes:
+        if isinstance(hole, SecretRef):
+            value = vault.expand(Text(hole.reference, template.origin))
+            if values.setdefault(hole.reference, value) != value:
+                raise ValueError(f"{hole.reference} names another file elsewhere. Give one of them a fuller path.")

@@ -1,0 +1,188 @@
+"""What `agentd runs` shows a person. Everything that came from a model or a tool is made printable."""
+
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import click
+import msgspec
+
+from agentd.base.status import EXIT_CODES
+from agentd.base.text import clip, count, printable
+from agentd.base.units import show_duration
+from agentd.base.values import Json, as_text
+from agentd.runtime.commands import timestamp
+from agentd.workflow.people import request_id
+
+_COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
+_PIPED_WIDTH = 200
+
+
+def table(runs: Json) -> None:
+    if not runs:
+        click.echo("No runs.")
+        return
+    rows = [("RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "TOKENS", ""), *map(_row, runs)]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
+    for place, row in enumerate(rows):
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=False)]
+        note = _line(row[-1], _width() - sum(widths) - 2 * len(widths))
+        cells[2] = _coloured(cells[2], row[2]) if place else cells[2]
+        click.secho("  ".join([*cells, note]).rstrip(), bold=not place or None)
+
+
+def _row(run: Json) -> tuple[str, ...]:
+    started = datetime.fromisoformat(run["started"])
+    took = (datetime.fromisoformat(run["ended"]) - started).total_seconds() if run["ended"] else None
+    tokens = run["input_tokens"] + run["output_tokens"]
+    note = run["error"] or (f"on: {', '.join(run['waiting_for'])}" if run["waiting_for"] else "")
+    when = f"{started.astimezone():%Y-%m-%d %H:%M:%S}"
+    return (
+        run["id"],
+        run["workflow"],
+        run["status"],
+        when,
+        "" if took is None else show_duration(took),
+        f"{tokens:,}" * bool(tokens),
+        note,
+    )
+
+
+def requests(pending: Json) -> None:
+    if not pending:
+        click.echo("Nothing waits for a person.")
+    for place, request in enumerate(pending):
+        expires = datetime.fromisoformat(request["expires"]).astimezone()
+        about = f"  {request['workflow']}, run {request['run']}, expires {expires:%Y-%m-%d %H:%M}"
+        click.echo("\n" * bool(place) + click.style(request["id"], bold=True) + about)
+        lines = [request["question"]]
+        if request["tool"]:  # Never cut: it is what gets approved.
+            lines.append(msgspec.json.format(msgspec.json.encode(request["arguments"])).decode())
+        if request["schema"]:
+            lines.append(f"The answer must fit {as_text(request['schema'])}")
+        click.echo("  " + printable("\n".join(lines)).replace("\n", "\n  "))
+
+
+def decision(result: Json) -> None:
+    click.echo(
+        f"{'Rejected' if result['verdict'] == 'rejected' else 'Recorded'} {result['id']}, of run {result['run']}."
+    )
+
+
+def reached(result: Json) -> None:
+    click.echo(f"Reached {count(len(result['runs']), 'run')}{': ' * bool(result['runs'])}{', '.join(result['runs'])}.")
+
+
+def replayed(result: Json) -> None:
+    click.echo(
+        "It would do the same." if result["same"] else printable(f"It would not do the same: {result['difference']}")
+    )
+
+
+def flattened(run: str, records: Sequence[Json], first: int) -> list[Json]:
+    """Records as `show --json` gives them: each event with its place and time, and a request with its id."""
+    events = [{"seq": seq, "ts": timestamp(each["at"]), **each["event"]} for seq, each in enumerate(records, first)]
+    for event in events:
+        if event.get("effect", {}).get("type") == "ask_person":
+            event["request"] = request_id(run, event["key"])
+    return events
+
+
+def timeline(events: Json) -> None:
+    for event in events:
+        for status, text in _tell(event):
+            at = f"{datetime.fromisoformat(event['ts']).astimezone():%H:%M:%S.%f}"[:-3]
+            key = _line(event.get("key", ""), 40).ljust(14)
+            line = _line(text, _width() - len(at) - len(key) - 4)
+            click.echo(f"{click.style(at, dim=True)}  {click.style(key, dim=True)}  {_coloured(line, status)}")
+
+
+def _tell(event: Json) -> Iterator[tuple[str | None, str]]:
+    """Lines for an event, each with the status that colours it."""
+    match event:
+        case {"type": "run.defined"}:
+            day = datetime.fromisoformat(event["ts"]).astimezone()
+            yield None, f"workflow {event['workflow']['name']}, on {day:%Y-%m-%d}"
+        case {"type": "run.started"}:
+            yield None, f"started by {event['by']}{_shown(event.get('inputs') or event.get('payload'))}"
+        case {"type": "step.started"}:
+            yield None, f"{event['kind']} began"
+        case {"type": "step.ended" | "run.ended", "status": status} if status != "pruned":
+            what = "run " * (event["type"] == "run.ended") + status
+            yield status, what + _shown(event.get("error") or event.get("output"))
+        case {"type": "effect.requested"}:
+            yield from ((None, text) for text in _intent(event["effect"], event))
+        case {"type": "effect.resolved"}:
+            yield from _outcome(event["outcome"])
+        case {"type": "effect.abandoned"}:
+            yield None, "given up"
+        case {"type": "call.refused"}:
+            yield "failed", f"{event['tool']} refused: {event['reason']}"
+        case {"type": "run.signalled"}:
+            yield None, f"signal {event['name']} from {event['by']}{_shown(event.get('payload'))}"
+        case {"type": "run.idled", "seconds": seconds} if seconds >= 1:
+            yield None, f"was not running for {show_duration(seconds)}"
+
+
+def _intent(effect: Json, event: Json) -> Iterator[str]:
+    match effect["type"]:
+        case "ask_model":
+            yield from (f"to the model: {each['text']}" for each in effect["messages"] if each["role"] == "user")
+        case "call_tool":
+            yield f"call {effect['server']}.{effect['tool']} {as_text(effect['arguments'])}"
+        case "read_resource":
+            yield f"read {effect.get('uri', 'the resources')} on {effect['server']}"
+        case "send_http":
+            yield f"{effect['method']} " + "".join(part if isinstance(part, str) else "***" for part in effect["url"])
+        case "ask_person":
+            yield f"request {event['request']}: {effect['question']}"
+        case "sleep" if not effect.get("is_timeout"):
+            yield f"sleep until {datetime.fromtimestamp(effect['until']):%Y-%m-%d %H:%M:%S}"
+        case "await_signal":
+            yield f"wait for the signal {effect['name']}"
+        case "await_resource":
+            yield f"wait for {effect['uri']} on {effect['server']}"
+        case "await_run":
+            yield f"wait for the run {effect['run']}"
+        case "use_memory":
+            yield f"memory {effect['op']} {effect['key']}"
+        case "define_workflow":
+            yield f"define the workflow {effect['definition'].get('name')}"
+
+
+def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
+    match outcome["type"]:
+        case "reply":
+            message, tokens = outcome["message"], sum(outcome["usage"].values())
+            said = message.get("text") or "calls " + ", ".join(each["name"] for each in message.get("calls", ()))
+            yield None, f"model ({count(tokens, 'token')}): {said}"
+        case "tool_output":
+            yield ("failed" if "error" in outcome else None, f"{outcome.get('error', 'result')}: {outcome['text']}")
+        case "needs_approval":
+            yield "waiting", "held for approval"
+        case "in_doubt":
+            yield "waiting", "in doubt: agentd stopped during the call"
+        case "decision":
+            by = f" by {outcome['by']}" if "by" in outcome else ""
+            answer = outcome.get("reason") or (None if outcome.get("value") is True else outcome.get("value"))
+            yield None, outcome["verdict"] + by + _shown(answer)
+        case "failure":
+            yield "failed", outcome["message"]
+
+
+def _shown(value: Json) -> str:
+    return "" if value is None else f": {as_text(value)}"
+
+
+def _coloured(text: str, status: str | None) -> str:
+    colour = _COLOURS.get(status, "red" if status in EXIT_CODES else None) if status else None
+    return click.style(text, fg=colour) if colour else text
+
+
+def _line(text: str, width: int) -> str:
+    return clip(printable(" ".join(text[:5000].split())), max(width, 20))
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH

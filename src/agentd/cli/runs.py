@@ -1,0 +1,218 @@
+"""`agentd runs`: see and steer an instance's runs."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+import msgspec
+
+from agentd.app.operating import Operator
+from agentd.base.errors import suggest
+from agentd.base.events import Defined, Record
+from agentd.base.values import Json, parse_json
+from agentd.cli import flags, run_views
+from agentd.runtime.library import Entry, Library
+from agentd.runtime.runs import Denied
+from agentd.workflow.mermaid import flowchart
+from agentd.workflow.replay import first_difference
+
+_FOLLOW_INTERVAL = 0.25
+_SHOWN = 50
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True, params=[flags.CONFIG]
+)
+@click.option("--json", "as_json", is_flag=True, hidden=True)
+@click.pass_context
+def command(context: click.Context, /, **shared: Any) -> None:
+    """See and steer an instance's runs, whether or not its supervisor is up.
+
+    \b
+      agentd runs pending -c agent.yaml
+      agentd runs approve 3f9c2a71b0de -c agent.yaml
+
+    Each command takes the instance's -c FILE, and --json. None needs its secrets.
+    """
+    context.obj = shared
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def _subcommand(
+    view: Callable[[Json], object], name: str | None = None
+) -> Callable[[Callable[..., Json]], click.Command]:
+    """Makes a command of a function that takes an `Operator` and returns JSON. `view` shows that to a person."""
+
+    def declare(function: Callable[..., Json]) -> click.Command:
+        own = getattr(function, "__click_params__", [])
+
+        @wraps(function)
+        def invoke(as_json: bool, **values: Any) -> int:
+            shared = click.get_current_context().obj
+            values["config"] = (*shared["config"], *values["config"])
+            arguments = {each.name: values[each.name] for each in own}
+            show = _print_json if as_json or shared["as_json"] else view
+            try:
+                for result in function(Operator(flags.sources_from(values)), **arguments):
+                    show(result)
+            except Denied as denial:
+                raise click.ClickException(str(denial)) from None
+            return int(isinstance(result, dict) and result.get("same") is False)
+
+        declared = command.command(name or function.__name__)(invoke)
+        declared.params += [
+            flags.CONFIG,
+            flags.ENV,
+            *map(flags.option, ("--store.file.path", "--store.kind", "--agent.name")),
+        ]
+        declared.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))
+        return declared
+
+    return declare
+
+
+def _print_json(result: Json) -> None:
+    click.echo(msgspec.json.encode(result))
+
+
+def _json_value(context: click.Context, parameter: click.Parameter, text: str) -> Json:
+    try:
+        return parse_json(text.encode(errors="surrogateescape"))
+    except ValueError as error:
+        raise click.BadParameter(f"it is not JSON: {error}.") from None
+
+
+_generation = click.option("--generation", type=int, metavar="N", help="One from before a --fresh.")
+
+
+@_subcommand(run_views.table, "list")
+@click.option("--workflow", metavar="NAME", help="Only that workflow's.")
+@click.option("--status", metavar="STATUS", help="Only those with this status.")
+@click.option("--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many, or 0 for all ({_SHOWN}).")
+@_generation
+def list_runs(operator: Operator, limit: int | None, **filters: Json) -> Json:
+    """List runs: the unfinished ones, then the latest to end."""
+    yield operator.execute("list", limit=(_SHOWN if limit is None else limit) or None, **filters)
+
+
+@_subcommand(run_views.timeline)
+@click.argument("run")
+@click.option("--follow", is_flag=True, help="Go on until the run ends. With --json, print a list for each batch.")
+@_generation
+def show(operator: Operator, run: str, follow: bool, generation: int | None) -> Json:
+    """Show what happened in a run."""
+    seen = 0
+    while True:
+        found = operator.execute("records", run=run, after=seen, generation=generation)
+        if not seen and not found["records"]:
+            raise Denied(f"the run {run} was pruned. It ended as {found['run']['status']}")
+        if found["records"]:
+            yield run_views.flattened(run, found["records"], seen)
+        seen += len(found["records"])
+        if not follow or found["run"]["ended"]:
+            return
+        time.sleep(_FOLLOW_INTERVAL)
+
+
+@_subcommand(run_views.requests)
+def pending(operator: Operator) -> Json:
+    """List the requests that wait for a person."""
+    yield operator.execute("pending")
+
+
+@_subcommand(run_views.decision)
+@click.argument("id")
+def approve(operator: Operator, id: str) -> Json:
+    """Approve a request, for exactly the arguments shown."""
+    yield operator.execute("approve", id=id)
+
+
+@_subcommand(run_views.decision)
+@click.argument("id")
+@click.option("--reason", default="", metavar="TEXT", help="Passed on to the model or the step.")
+def reject(operator: Operator, id: str, reason: str) -> Json:
+    """Reject a request."""
+    yield operator.execute("reject", id=id, reason=reason)
+
+
+@_subcommand(run_views.decision)
+@click.argument("id")
+@click.argument("value")
+def answer(operator: Operator, id: str, value: str) -> Json:
+    """Answer a question, with JSON or text."""
+    yield operator.execute("answer", id=id, text=value)
+
+
+@_subcommand(lambda result: click.echo(result["id"]))
+@click.argument("workflow")
+@click.option("--inputs", default="{}", callback=_json_value, metavar="JSON", help="The run's inputs.")
+def start(operator: Operator, workflow: str, inputs: Json) -> Json:
+    """Start a run, and print its id."""
+    yield operator.execute("start", workflow=workflow, inputs=inputs)
+
+
+@_subcommand(run_views.reached)
+@click.argument("name")
+@click.option("--run", metavar="RUN", help="Send it to this run alone, which keeps it until it waits.")
+@click.option("--payload", default="null", callback=_json_value, metavar="JSON", help="Its payload.")
+def signal(operator: Operator, name: str, run: str | None, payload: Json) -> Json:
+    """Send a signal to the waits and starts of that name."""
+    yield operator.execute("signal", name=name, run=run, payload=payload)
+
+
+@_subcommand(lambda result: click.echo(f"Cancelled {result['id']}."))
+@click.argument("run")
+def cancel(operator: Operator, run: str) -> Json:
+    """Cancel a run."""
+    yield operator.execute("cancel", run=run)
+
+
+@_subcommand(lambda _: click.echo("Paused. Runs that are executing go on, and no other starts or wakes."))
+def pause(operator: Operator) -> Json:
+    """Hold back triggers and queued runs, even across a restart."""
+    yield operator.execute("pause")
+
+
+@_subcommand(lambda _: click.echo("Resumed."))
+def resume(operator: Operator) -> Json:
+    """Undo pause."""
+    yield operator.execute("resume")
+
+
+@_subcommand(lambda _: click.echo("Draining."))
+def drain(operator: Operator) -> Json:
+    """Stop the supervisor, as SIGTERM does."""
+    yield operator.execute("drain")
+
+
+@_subcommand(run_views.replayed)
+@click.argument("run")
+@_generation
+def replay(operator: Operator, run: str, generation: int | None) -> Json:
+    """Run today's definition on a run's recorded replies. Exit 1 if it differs."""
+    found = operator.execute("records", run=run, after=0, generation=generation)
+    if not (records := msgspec.convert(found["records"], list[Record])):
+        raise Denied(f"the run {run} was pruned")
+    defined = records[0].event
+    assert isinstance(defined, Defined)
+    entry = Library.for_replay(operator.settings(), defined) or _entry(operator, found["run"]["workflow"])
+    difference = first_difference(run, records, entry.workflow, entry.rules)
+    yield {"run": run, "same": difference is None, "difference": difference}
+
+
+@_subcommand(lambda result: click.echo(result["mermaid"]))
+@click.argument("workflow")
+def graph(operator: Operator, workflow: str) -> Json:
+    """Print a workflow as a Mermaid flowchart."""
+    yield {"workflow": workflow, "mermaid": flowchart(_entry(operator, workflow).workflow)}
+
+
+def _entry(operator: Operator, name: str) -> Entry:
+    settings = operator.settings()
+    entries = Library(settings, settings.agent.instruction.text if settings.agent.instruction else "").entries
+    if name not in entries:
+        raise Denied(f"the settings have no workflow named {name!r}. {suggest(name, entries)}")
+    return entries[name]

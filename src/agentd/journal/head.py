@@ -1,0 +1,40 @@
+"""What is known of a run without reading its records."""
+
+from typing import Literal
+
+from agentd.base.effects import Wait
+from agentd.base.messages import Usage
+from agentd.base.status import Status
+from agentd.base.values import Value
+
+RunStatus = Literal["queued", "running"] | Status
+LIVE = "queued", "running", "waiting"
+
+
+class Lineage(Value, frozen=True):
+    """Where a run came from."""
+
+    job: str = ""
+    """The id of the job that it is part of. No other job resumes it."""
+    trigger: str = ""
+    depth: int = 0
+    """How many runs stand between it and the first, each started by the one before."""
+    named: bool = False
+    """Its id was chosen, so its status outlasts pruning."""
+
+
+class Head(Value, frozen=True):
+    id: str
+    workflow: str
+    status: RunStatus
+    started_at: float
+    updated_at: float
+    lineage: Lineage = Lineage()
+    waits: dict[str, Wait] = {}
+    steps: int = 0
+    usage: Usage = Usage()
+    error: str = ""
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE

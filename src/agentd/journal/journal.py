@@ -1,0 +1,145 @@
+"""The journal's layout on a store. Changes are staged, seen by reads at once, and saved together by `commit`."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from agentd.base.events import Record
+from agentd.base.values import Json
+from agentd.journal.head import Head
+from agentd.journal.packing import pack, references, unpack
+from agentd.journal.store import Store, StoreUnusable
+
+T = TypeVar("T")
+
+
+class Journal:
+    """One generation: its runs, and the instance's own state."""
+
+    def __init__(self, store: Store, generation: int, is_new: bool) -> None:
+        self.generation = generation
+        self.is_new = is_new
+        self._store = store
+        self._root = f"{generation}/"
+        self._staged: dict[str, str | None] = {"generation": str(generation)} if is_new else {}
+        self._blobs: dict[str, str] = {}
+
+    @classmethod
+    async def open(cls, store: Store, *, fresh: bool = False) -> "Journal":
+        latest = _decode(await store.get("generation") or "0", int, "generation")
+        is_new = fresh or not latest
+        return cls(store, latest + is_new, is_new)
+
+    def at_generation(self, generation: int) -> "Journal":
+        return Journal(self._store, generation, is_new=False)
+
+    async def commit(self) -> None:
+        for digest, blob in self._blobs.items():
+            if not await self._keys(f"blob/{digest}"):
+                self._stage(f"blob/{digest}", blob)
+        if self._staged:
+            await self._store.write(self._staged)
+        self._staged, self._blobs = {}, {}
+
+    def append(self, run_id: str, index: int, records: Sequence[Record]) -> None:
+        """`index` is the place of the first of these in the run."""
+        blobs: dict[str, str] = {}
+        self._stage(f"run/{run_id}/{index:010}", pack(records, blobs))
+        for digest in blobs:
+            self._stage(f"use/{digest}/{run_id}", "")
+        self._blobs |= blobs
+
+    async def read(self, run_id: str) -> list[Record]:
+        records: list[Record] = []
+        blobs = dict(self._blobs)
+        for key, text in (await self._scan(f"run/{run_id}/")).items():
+            for digest in references(text) - blobs.keys():
+                blobs[digest] = await self._get(f"blob/{digest}") or ""
+            try:
+                if int(key.rpartition("/")[2]) != len(records):
+                    raise ValueError("the records before it are missing")
+                records += unpack(text, blobs)
+            except ValueError as error:
+                raise _damaged(key, error) from None
+        return records
+
+    def save(self, head: Head) -> None:
+        encoded = msgspec.json.encode(head).decode()
+        self._stage(f"live/{head.id}", encoded if head.is_live else None)
+        if not head.is_live:
+            self._stage(f"ended/{head.id}", encoded)
+            self._stage(f"age/{int(head.updated_at * 1000):015}/{head.id}", "")
+
+    async def live(self) -> list[Head]:
+        """Oldest first."""
+        heads = (_decode(text, Head, key) for key, text in (await self._scan("live/")).items())
+        return sorted(heads, key=lambda head: head.started_at)
+
+    async def head(self, run_id: str) -> Head | None:
+        text = await self._get(f"ended/{run_id}") or await self._get(f"live/{run_id}")
+        return None if text is None else _decode(text, Head, run_id)
+
+    async def ended(self) -> AsyncIterator[Head]:
+        """Latest first."""
+        for key in reversed(await self._keys("age/")):
+            if head := await self.head(key.rpartition("/")[2]):
+                yield head
+
+    async def prune(self, before: float, most: int) -> int:
+        """Forgets up to `most` runs that ended before then, and returns how many."""
+        old = [key for key in await self._keys("age/", most) if int(key.split("/")[1]) < before * 1000]
+        for key in old:
+            run_id = key.rpartition("/")[2]
+            head, chunks = await self.head(run_id), await self._scan(f"run/{run_id}/")
+            for each in (key, *chunks, *([] if head and head.lineage.named else [f"ended/{run_id}"])):
+                self._stage(each, None)
+            for digest in set().union(*map(references, chunks.values())):
+                self._stage(f"use/{digest}/{run_id}", None)
+                if not await self._keys(f"use/{digest}/", 1):
+                    self._stage(f"blob/{digest}", None)
+        return len(old)
+
+    def put(self, key: str, value: Json) -> None:
+        """Sets part of the instance's state. `None` deletes it."""
+        self._stage(f"state/{key}", None if value is None else msgspec.json.encode(value).decode())
+
+    async def get(self, key: str) -> Json:
+        return _decode(await self._get(f"state/{key}") or "null", object, key)
+
+    async def items(self, prefix: str) -> dict[str, Any]:
+        """The instance's state under a prefix, by the rest of each key."""
+        found = await self._scan(full := f"state/{prefix}")
+        return {key.removeprefix(full): _decode(text, object, key) for key, text in found.items()}
+
+    def _stage(self, key: str, value: str | None) -> None:
+        self._staged[self._root + key] = value
+
+    def _staged_under(self, prefix: str) -> dict[str, str | None]:
+        prefix = self._root + prefix
+        return {key: value for key, value in self._staged.items() if key.startswith(prefix)}
+
+    async def _get(self, key: str) -> str | None:
+        key = self._root + key
+        return self._staged[key] if key in self._staged else await self._store.get(key)
+
+    async def _keys(self, prefix: str, limit: int | None = None) -> list[str]:
+        staged = self._staged_under(prefix)
+        stored = await self._store.keys(self._root + prefix, limit and limit + len(staged))
+        present = sorted(key for key in {*stored, *staged} if staged.get(key, "") is not None)
+        return [key.removeprefix(self._root) for key in present[:limit]]
+
+    async def _scan(self, prefix: str) -> dict[str, str]:
+        merged = await self._store.scan(self._root + prefix) | self._staged_under(prefix)
+        return {key.removeprefix(self._root): value for key, value in sorted(merged.items()) if value is not None}
+
+
+def _decode(text: str, kind: type[T], key: str) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except ValueError as error:
+        raise _damaged(key, error) from None
+
+
+def _damaged(key: str, error: Exception) -> StoreUnusable:
+    return StoreUnusable(f"the store is damaged at {key}: {error}.")

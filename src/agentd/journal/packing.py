@@ -1,0 +1,47 @@
+"""Records as JSON text. A large value is replaced by `{"$blob": HASH}`, and stored once however often it recurs."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from agentd.base.events import Record
+from agentd.base.values import Json
+
+_LARGE = 1024
+_MARK = b'{"$blob":'
+_REFERENCE = re.compile(r'\{"\$blob":"([0-9a-f]{64})"\}')
+_RECORDS = msgspec.json.Decoder(list[Record])
+
+
+def pack(records: Sequence[Record], blobs: dict[str, str]) -> str:
+    """Adds to `blobs` each value that the text refers to."""
+    return (b"[" + b",".join(_pack(record, blobs) for record in records) + b"]").decode()
+
+
+def references(text: str) -> set[str]:
+    return set(_REFERENCE.findall(text))
+
+
+def unpack(text: str, blobs: Mapping[str, str]) -> list[Record]:
+    return _RECORDS.decode(_REFERENCE.sub(lambda match: blobs[match[1]], text))
+
+
+def _pack(value: Json, blobs: dict[str, str]) -> bytes:
+    encoded = msgspec.json.encode(value)
+    # Data that looks like a reference becomes a blob itself, and blobs are not searched for references.
+    if len(encoded) < _LARGE and _MARK not in encoded:
+        return encoded
+    if isinstance(value, msgspec.Struct):
+        fields = {name: _pack_field(name, getattr(value, name), blobs) for name in value.__struct_fields__}
+        return msgspec.json.encode(msgspec.structs.replace(value, **fields))
+    digest = hashlib.sha256(encoded).hexdigest()
+    blobs[digest] = encoded.decode()
+    return b'%b"%b"}' % (_MARK, digest.encode())
+
+
+def _pack_field(name: str, value: Json, blobs: dict[str, str]) -> Json:
+    if name == "messages":  # One at a time, so that a result shares its blob with the outcome that it came from.
+        return [msgspec.Raw(_pack(message, blobs)) for message in value]
+    return msgspec.Raw(_pack(value, blobs)) if value else value

@@ -1,0 +1,78 @@
+"""What the journal needs of a place to keep things: ordered keys, and writes that are all or nothing."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol, TypeVar
+
+from agentd.process.governor import Governor
+from agentd.telemetry.log import Log
+
+T = TypeVar("T")
+Changes = Mapping[str, str | None]
+"""New values by key. `None` deletes."""
+
+FORMAT = 1
+
+
+class StoreUnavailable(Exception):
+    """The store cannot be reached, or is full. The same operation may work later."""
+
+
+class StoreUnusable(Exception):
+    """The store is damaged, is of a newer format, or belongs to another supervisor."""
+
+
+class Store(Protocol):
+    async def get(self, key: str) -> str | None: ...
+
+    async def keys(self, prefix: str, limit: int | None = None) -> list[str]:
+        """In order."""
+
+    async def scan(self, prefix: str) -> dict[str, str]:
+        """In order."""
+
+    async def write(self, changes: Changes) -> None:
+        """Returns once all of the changes would survive a power cut. After a failure, call it with the same."""
+
+
+def check_format(found: object, place: str) -> None:
+    if found != FORMAT:
+        raise StoreUnusable(f"{place} has format {found}, and this agentd reads only up to {FORMAT}. Upgrade agentd.")
+
+
+class Patient:
+    """A store that waits out `StoreUnavailable`, for up to `patience` seconds."""
+
+    def __init__(self, store: Store, patience: float, log: Log) -> None:
+        self._store = store
+        self._patience = patience
+        self._log = log
+
+    async def get(self, key: str) -> str | None:
+        return await self._persist(lambda: self._store.get(key))
+
+    async def keys(self, prefix: str, limit: int | None = None) -> list[str]:
+        return await self._persist(lambda: self._store.keys(prefix, limit))
+
+    async def scan(self, prefix: str) -> dict[str, str]:
+        return await self._persist(lambda: self._store.scan(prefix))
+
+    async def write(self, changes: Changes) -> None:
+        await self._persist(lambda: self._store.write(changes))
+
+    async def _persist(self, operation: Callable[[], Awaitable[T]]) -> T:
+        governor, began = Governor(ceiling=5), time.monotonic()
+        while True:
+            try:
+                result = await operation()
+            except StoreUnavailable as error:
+                if time.monotonic() - began >= self._patience:
+                    raise
+                if governor.deaths % 12 == 0:  # At once, and then about once a minute.
+                    self._log.error("store.error", error=f"{error}. Nothing new starts until it is back.")
+                await asyncio.sleep(governor.died(uptime=0))
+            else:
+                if governor.deaths:
+                    self._log.info("store.recovered", duration_ms=round((time.monotonic() - began) * 1000))
+                return result

@@ -1,0 +1,74 @@
+"""Effects that can be settled on the spot. Each outcome is saved in the same write as its intent."""
+
+from msgspec.structs import replace
+
+from agentd.base import effects
+from agentd.base.effects import Catalogue, Done, Effect, Failure, Outcome
+from agentd.base.events import Signalled
+from agentd.base.values import Json
+from agentd.journal.head import Lineage
+from agentd.runtime.instance import Instance
+from agentd.runtime.runs import Denied, joined
+from agentd.runtime.vetting import Vetting
+from agentd.tools.gate import Gate
+from agentd.workflow.state import Run
+
+_APPROVES_WORKFLOWS = {"all", "destructive", "workflow_run"}
+
+
+class Chores:
+    def __init__(self, instance: Instance, gate: Gate, vetting: Vetting, can_ask: bool) -> None:
+        self._instance = instance
+        self._runs = instance.runs
+        self._gate = gate
+        self._vetting = vetting
+        self._can_ask = can_ask
+
+    async def settle(self, run: Run, effect: Effect) -> Outcome | None:
+        """The outcome, if there can be one without going outside or waiting."""
+        match effect:
+            case effects.CallTool() | effects.ReadResource():
+                return self._gate.refusal(effect)
+            case effects.ListTools():
+                found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow)
+                return replace(found, can_ask=self._can_ask) if isinstance(found, Catalogue) else found
+            case effects.AskPerson() if not self._can_ask:
+                return effects.Decision("unanswerable")
+            case effects.AwaitRun(other) if other not in self._runs.live or other == run.id:
+                return joined(other, await self._runs.outcome_of(other))
+            case effects.StartRun(chosen=True, approved=False) if _APPROVES_WORKFLOWS & {*self._gate.approve}:
+                return effects.NeedsApproval()
+        if not isinstance(effect, effects.Chore):
+            return None
+        try:
+            return Done(await self._do(run, effect))
+        except Denied as denial:
+            return Failure("failed", str(denial))
+
+    async def _do(self, run: Run, chore: effects.Chore) -> Json:
+        by, ours = f"run {run.id}", self._runs.live[run.id].lineage
+        match chore:
+            case effects.UseMemory():
+                return await self._instance.use_memory(chore)
+            case effects.StartRun(workflow, inputs):
+                return await self._runs.start_by_hand(workflow, inputs, by, Lineage(ours.job, depth=ours.depth + 1))
+            case effects.SendSignal(name, payload, target):
+                signal = Signalled(name, by, payload)
+                return {"runs": await self._instance.triggers.signal(signal, target, Lineage(ours.job))}
+            case effects.CancelRun(target):
+                if await self._runs.journal.head(target) is None:
+                    raise Denied(f"no run has the id {target!r}")
+                return {"cancelled": await self._runs.cancel(target, f"cancelled by {by}")}
+            case effects.DefineWorkflow():
+                return await self._define(chore)
+        raise AssertionError(chore)
+
+    async def _define(self, effect: effects.DefineWorkflow) -> Json:
+        try:
+            entry = self._instance.library.define(effect)
+        except ValueError as error:
+            raise Denied(str(error)) from None
+        if problems := [f"{place}: {problem}" for place, problem in self._vetting.problems(entry)]:
+            raise Denied(" ".join(problems))
+        await self._instance.add(entry, effect)
+        return {"manual": entry.workflow.manual_start is not None}

@@ -1,0 +1,156 @@
+"""Sending an `http` step's request: secrets go in at the last moment, and each hop's address is checked."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address, ip_network
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from agentd import __version__
+from agentd.base.effects import Sealed, SendHttp, ToolOutput
+from agentd.base.errors import explain
+from agentd.base.urls import is_loopback
+from agentd.base.values import as_text
+from agentd.telemetry.log import Log
+
+if TYPE_CHECKING:
+    import httpx2
+
+MAX_BODY = 16 * 2**20
+SILENCE = 60.0
+_MOST_REDIRECTS = 5
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+class _Unsent(Exception):
+    """The request cannot be sent."""
+
+
+@dataclass(frozen=True)
+class HttpSender:
+    secrets: Mapping[str, str]
+    """Values by reference, for the references that the settings hold."""
+    tls_ca: str | None
+
+    async def send(self, effect: SendHttp, log: Log) -> ToolOutput:
+        import httpx2
+
+        began, sent = time.monotonic(), False
+        try:
+            if marker := log.redactor.marker_in(as_text(effect)):
+                raise _Unsent(f"it holds {marker}, which stands for a secret")
+            request = self._request(effect)
+            for _ in range(_MOST_REDIRECTS + 1):
+                response, text = await self._exchange(request, effect.allow_private)
+                sent = True
+                if not response.has_redirect_location:
+                    break
+                request = _redirected(request, response)
+            else:
+                raise _Unsent(f"it was redirected more than {_MOST_REDIRECTS} times")
+        except (_Unsent, httpx2.InvalidURL, httpx2.ConnectError, httpx2.ConnectTimeout, UnicodeError) as error:
+            return ToolOutput(explain(error), error="unknown" if sent else "refused")
+        except httpx2.HTTPError as error:
+            return ToolOutput(explain(error), error="unknown")
+        elapsed = round((time.monotonic() - began) * 1000)
+        log.info(
+            "http.result", method=effect.method, host=request.url.host, status=response.status_code, duration_ms=elapsed
+        )
+        return ToolOutput(text, {"status": response.status_code, "headers": dict(response.headers)})
+
+    def _request(self, effect: SendHttp) -> "httpx2.Request":
+        import httpx2
+
+        headers = {"user-agent": f"agentd/{__version__}"}
+        if effect.method not in ("GET", "HEAD", "OPTIONS"):
+            headers["idempotency-key"] = effect.idempotency_key.encode("ascii", "backslashreplace").decode()
+        for name, value in effect.headers.items():
+            headers[name] = text = self._open(value).strip()
+            if not (text.isascii() and text.isprintable()):
+                raise _Unsent(f"the header {name} must be printable ASCII on one line")
+        url = httpx2.URL(self._open(effect.url))
+        for name, value in effect.query.items():
+            url = url.copy_add_param(name, self._open(value))
+        return httpx2.Request(effect.method, url, headers=headers, content=effect.body)
+
+    def _open(self, sealed: Sealed) -> str:
+        try:
+            return "".join(part if isinstance(part, str) else self.secrets[part.reference] for part in sealed)
+        except KeyError as error:
+            raise _Unsent(f"the settings no longer hold {error.args[0]}") from None
+
+    async def _exchange(self, request: "httpx2.Request", allow_private: bool) -> tuple["httpx2.Response", str]:
+        import httpx2
+
+        from agentd.base import tls
+
+        url = request.url
+        if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 2**16:
+            raise _Unsent("its URL must be an http:// or https:// one")
+        proxied = _is_proxied(str(url))
+        if not allow_private:
+            address = await _public_address(url.raw_host.decode())
+            if not proxied:  # Dial the very address that was checked: a second lookup could give another.
+                request = httpx2.Request(
+                    request.method, url.copy_with(host=address), headers=request.headers, content=request.content
+                )
+                request.extensions["sni_hostname"] = url.raw_host.decode()
+        request.extensions["timeout"] = httpx2.Timeout(SILENCE, connect=10).as_dict()
+        async with httpx2.AsyncClient(verify=tls.context_for(str(url), self.tls_ca), trust_env=proxied) as client:
+            response, body = await client.send(request, stream=True), bytearray()
+            try:
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > MAX_BODY:
+                        raise httpx2.ReadError("the response is over the limit of 16 MiB")
+            finally:
+                await response.aclose()
+        return response, body.decode(response.encoding or "utf-8", "replace")
+
+
+def _redirected(request: "httpx2.Request", response: "httpx2.Response") -> "httpx2.Request":
+    import httpx2
+
+    url = request.url.join(response.headers["location"])
+    if request.url.scheme == "https" and url.scheme != "https":
+        raise _Unsent("it was redirected from https:// to something less")
+    keeps_body = response.status_code in (307, 308) or request.method == "HEAD"
+    if (url.scheme, url.netloc) == (request.url.scheme, request.url.netloc):
+        headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+    else:  # Any of the step's own headers may be a credential.
+        headers = {
+            name: value for name, value in request.headers.items() if name in ("user-agent", "accept", "content-type")
+        }
+    return httpx2.Request(
+        request.method if keeps_body else "GET", url, headers=headers, content=request.content if keeps_body else None
+    )
+
+
+def _is_proxied(url: str) -> bool:
+    from urllib.request import getproxies, proxy_bypass
+
+    parts, proxies = urlsplit(url), getproxies()
+    return bool({parts.scheme, "all"} & proxies.keys()) and not (is_loopback(url) or proxy_bypass(parts.netloc))
+
+
+async def _public_address(host: str) -> str:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise _Unsent(f"cannot resolve {host}: {error.strerror}") from None
+    addresses = [str(entry[4][0]) for entry in found]
+    for address in addresses:
+        if not is_public(address):
+            raise _Unsent(f"{address} is a private or loopback address. Set allow_private if that is meant")
+    return addresses[0]
+
+
+def is_public(text: str) -> bool:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address):  # It may only be a wrapping for an IPv4 address.
+        inner = ip_address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
+        address = inner or address
+    return address.is_global and not address.is_multicast

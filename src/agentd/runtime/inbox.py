@@ -1,0 +1,46 @@
+"""The way into the supervisor's loop, which is the only writer. Whoever asks is answered only after the save."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from agentd.runtime.runs import Denied
+
+T = TypeVar("T")
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._jobs: deque[tuple[Callable[[], Awaitable[Any]], asyncio.Future[Any]]] = deque()
+        self._answers: list[tuple[asyncio.Future[Any], Any]] = []
+        self._woken = asyncio.Event()
+
+    def submit(self, job: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
+        self._jobs.append((job, answer := asyncio.Future[T]()))
+        self.wake()
+        return answer
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def wait(self, timeout: float | None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._woken.wait()
+
+    async def work(self) -> None:
+        self._woken.clear()
+        for _ in range(len(self._jobs)):
+            job, answer = self._jobs.popleft()
+            try:
+                self._answers.append((answer, await job()))
+            except Denied as denial:
+                self._answers.append((answer, denial))
+
+    def answer(self) -> None:
+        for answer, result in self._answers:
+            if not answer.cancelled():
+                answer.set_exception(result) if isinstance(result, Denied) else answer.set_result(result)
+        self._answers.clear()

@@ -1,0 +1,90 @@
+"""An instance's whole state, as its journal holds it: runs, triggers, memory, and what the model has defined."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from agentd.base.effects import DefineWorkflow, UseMemory
+from agentd.base.redaction import Redactor
+from agentd.base.values import Json
+from agentd.journal.head import Head
+from agentd.journal.journal import Journal
+from agentd.runtime.library import Entry, Library
+from agentd.runtime.runs import Denied, Runs
+from agentd.runtime.settings import Settings
+from agentd.runtime.triggers import Triggers
+from agentd.telemetry.log import Log
+
+LONGEST_KEY = 512
+LARGEST_VALUE = 2**20
+_PRUNED_AT_ONCE = 200
+_LONGEST_BETWEEN_PRUNES = 3600
+
+
+class Instance:
+    def __init__(self, journal: Journal, library: Library, settings: Settings, redactor: Redactor, log: Log) -> None:
+        self.journal = journal
+        self.library = library
+        self.runs = Runs(journal, library, redactor, settings.limits.max_runs)
+        self.triggers = Triggers(self.runs, log)
+        self.is_paused = False
+        self.prune_at = 0.0
+        self._settings = settings
+        self._log = log
+
+    async def load(self, is_ours: Callable[[Head], bool] = lambda _: True, fire_once: bool = True) -> None:
+        self.is_paused = bool(await self.journal.get("paused"))
+        self.runs.adopt(filter(is_ours, await self.journal.live()))
+        for entry in self.library.entries.values():
+            await self.triggers.arm(entry, fire_once)
+        for name, saved in (await self.journal.items("defined/")).items():
+            effect = msgspec.convert(saved, DefineWorkflow)
+            try:
+                if not {"workflow_define", "subscribe"}.intersection(self._settings.control_tools):
+                    raise ValueError("The model may no longer define workflows.")
+                await self.add(self.library.define(effect), effect)
+            except ValueError as error:
+                self._log.warn("workflow.dormant", workflow=name, error=str(error))
+
+    async def add(self, entry: Entry, effect: DefineWorkflow) -> None:
+        self.library.entries[entry.workflow.name] = entry
+        self.journal.put(f"defined/{entry.workflow.name}", effect)
+        await self.triggers.arm(entry)
+
+    def pause(self, paused: bool) -> None:
+        self.is_paused = paused
+        self.journal.put("paused", paused or None)
+
+    async def use_memory(self, effect: UseMemory) -> Json:
+        if len(effect.key) > LONGEST_KEY or not effect.key.isprintable() or not (effect.key or effect.op == "list"):
+            raise Denied(f"a memory key is 1 to {LONGEST_KEY} printable characters")
+        key, now = f"memory/{effect.key}", self.runs.now
+        if effect.op == "list":
+            found = await self.journal.items(key)
+            return [effect.key + rest for rest, item in found.items() if not _has_expired(item, now)]
+        if effect.op == "set":
+            if len(msgspec.json.encode(effect.value)) > LARGEST_VALUE:
+                raise Denied("a value in memory may be at most 1 MiB")
+            self.journal.put(key, {"value": effect.value, "expires": None if effect.ttl is None else now + effect.ttl})
+            return None
+        item = await self.journal.get(key)
+        is_found = item is not None and not _has_expired(item, now)
+        if effect.op == "delete":
+            self.journal.put(key, None)
+            return {"found": is_found}
+        return {"found": is_found, "value": item["value"] if is_found else None}
+
+    async def prune(self) -> None:
+        """Forgets old runs, a few at a time, and expired memory."""
+        now, retention = self.runs.now, self._settings.store.retention
+        if pruned := await self.journal.prune(now - retention, _PRUNED_AT_ONCE):
+            self._log.debug("store.pruned", runs=pruned)
+        if pruned < _PRUNED_AT_ONCE:
+            for key, item in (await self.journal.items("memory/")).items():
+                if _has_expired(item, now):
+                    self.journal.put(f"memory/{key}", None)
+            self.prune_at = now + min(max(retention, 1), _LONGEST_BETWEEN_PRUNES)
+
+
+def _has_expired(item: Json, now: float) -> bool:
+    return item["expires"] is not None and item["expires"] <= now

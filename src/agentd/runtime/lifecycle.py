@@ -1,0 +1,142 @@
+"""When the process is done, and with what status."""
+
+from dataclasses import dataclass, field
+
+from agentd.base.events import RunEnded
+from agentd.base.messages import Usage
+from agentd.base.status import Status
+from agentd.base.text import count
+from agentd.base.values import Json
+from agentd.journal.head import Head, Lineage
+from agentd.runtime.instance import Instance
+from agentd.runtime.runs import Denied
+from agentd.runtime.settings import Settings
+from agentd.workflow.state import Run
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    error: str = ""
+    outputs: list[Json] = field(default_factory=list)
+    usage: Usage = Usage()  # noqa: RUF009 - it is frozen
+
+
+class Lifecycle:
+    """A daemon ends only when it is drained. Anything else ends when no work is left."""
+
+    def __init__(self, instance: Instance, settings: Settings, run_id: str, has_person: bool) -> None:
+        self.drain_by: float | None = None
+        self._instance = instance
+        self._runs = instance.runs
+        self._settings = settings
+        self._run_id = run_id
+        self._has_person = has_person
+        self._once = [
+            (entry, name)
+            for entry in instance.library.entries.values()
+            for name, step in entry.workflow.starts()
+            if step.kind == "once"
+        ] * (not settings.is_daemon)
+        self._results: dict[str, RunEnded | None] = {}
+        """Of the runs that the process is judged by."""
+        self._usage = Usage()
+        self._runs.on_end.append(self._on_end)
+
+    async def load(self) -> None:
+        """A job takes on only its own runs."""
+        await self._instance.load(self._is_ours, fire_once=self._settings.is_daemon)
+
+    async def start_job(self) -> None:
+        """Fires a job's `once` starts, unless it has done so before under this id."""
+        for number, (entry, start) in enumerate(self._once, 1):
+            run_id = self._run_id + f".{number}" * (number > 1)
+            self._results[run_id] = await self._runs.outcome_of(run_id)
+            if await self._runs.journal.head(run_id) is None:
+                started = entry.workflow.started(start, None, "once", entry.rules.vars)
+                lineage = Lineage(self._run_id, named=self._settings.lifecycle.run_id is not None)
+                await self._runs.start(entry.workflow.name, started, lineage, run_id)
+            elif self._results[run_id] is None and run_id not in self._runs.live:
+                raise Denied(f"the run {run_id} belongs to a daemon or to another job")
+
+    @property
+    def is_daemon(self) -> bool:
+        """A job becomes one if its model arms something long-lived."""
+        armed = any(each.step.long_lived for each in self._instance.triggers.armed.values())
+        return self._settings.is_daemon or (self._settings.lifecycle.run_until == "auto" and armed)
+
+    @property
+    def has_job_left(self) -> bool:
+        return None in self._results.values() or not self.is_daemon
+
+    def ending(self) -> Ending | None:
+        runs, is_draining = self._runs, self.drain_by is not None
+        if runs.admission.executing:
+            return None
+        if not self.has_job_left:
+            return self._conclude("drained") if is_draining else None
+        if not runs.live and (is_draining or self._instance.triggers.due_at is None):
+            return self._conclude("completed")
+        if self.drain_by is not None:
+            alarm = runs.waiters.next_alarm
+            wakes_in_time = alarm is not None and alarm < self.drain_by
+            return None if wakes_in_time else self.cut_short("it was waiting when it was told to stop")
+        return None if self._can_go_on() else self._stuck()
+
+    def cut_short(self, reason: str, *, killed: bool = False) -> Ending:
+        """What is unfinished in a durable store goes on at the next start."""
+        if self.has_job_left or killed:
+            return self._conclude("interrupted", reason + self._how_to_resume())
+        return self._conclude("drained")
+
+    def _is_ours(self, head: Head) -> bool:
+        return not self._once or head.lineage.job == self._run_id
+
+    def _can_go_on(self) -> bool:
+        waiters = self._runs.waiters
+        if self._runs.admission.queued:
+            return not self._instance.is_paused
+        if (
+            self._instance.triggers.due_at is not None
+            or waiters.any("sleep")
+            or waiters.any("resource")
+            or self.is_daemon
+        ):
+            return True
+        return self._has_person if waiters.any("person") else waiters.any("timeout")
+
+    def _stuck(self) -> Ending:
+        waiters = self._runs.waiters
+        if self._runs.admission.queued:
+            what = "`agentd runs resume`, since the instance is paused"
+        elif waiters.any("person"):
+            what = f"a person to decide {count(len(waiters.topics('person')), 'request')} (see `agentd runs pending`)"
+        else:
+            what = " and ".join(f"the signal {name!r}" for (name,) in waiters.topics("signal")) or "another run"
+        if self._settings.store_kind == "file":
+            return self._conclude("waiting", f"it is waiting for {what}{self._how_to_resume()}")
+        return self._conclude(
+            "stalled", f"it is waiting for {what}, which nothing can send to a job without a file store"
+        )
+
+    def _how_to_resume(self) -> str:
+        return f". Resume it with --run-id {self._run_id}" * (
+            self._settings.store_kind != "memory" and bool(self._once)
+        )
+
+    def _conclude(self, status: Status, error: str = "") -> Ending:
+        ended = [each for each in self._results.values() if each is not None]
+        if status in ("completed", "drained") and (bad := [each for each in ended if each.status != "completed"]):
+            status, error = "interrupted" if bad[0].status == "cancelled" else bad[0].status, bad[0].error
+        usage = sum((run.root.usage for run in self._runs.in_memory()), self._usage)
+        return Ending(status, error, [each.output for each in ended if each.output is not None], usage)
+
+    async def _on_end(self, head: Head, run: Run) -> None:
+        assert run.ended is not None
+        if not head.lineage.depth:  # The others' tokens are counted by whoever waited for them.
+            self._usage += run.ended.usage
+        if run.id in self._results:
+            self._results[run.id] = run.ended
+        elif not (self._once or self.is_daemon or head.lineage.depth):
+            failed = [(key, each) for key, each in self._results.items() if each and each.status != "completed"]
+            self._results = dict([*failed[:1], (run.id, run.ended)])  # The first failure, and the latest.

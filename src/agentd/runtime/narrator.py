@@ -1,0 +1,62 @@
+"""Telemetry about runs, told from their records once those are saved."""
+
+from agentd.base import effects, events
+from agentd.base.effects import Effect, Outcome
+from agentd.base.events import Record
+from agentd.runtime.performer import Performer
+from agentd.telemetry.log import Log
+from agentd.tools.policy import RESOURCES
+from agentd.workflow.people import request_id
+from agentd.workflow.state import Run
+
+
+class Narrator:
+    def __init__(self, performer: Performer, log: Log) -> None:
+        self._performer = performer
+        self._log = log
+
+    def settled(self, run: Run, key: str, effect: Effect, outcome: Outcome) -> None:
+        if isinstance(effect, effects.CallTool | effects.ReadResource) and isinstance(outcome, effects.ToolOutput):
+            log = self._performer.log_for(run, key)
+            tool = getattr(effect, "tool", RESOURCES)
+            log.warn("tool.refused", server=effect.server, tool=tool, **log.content(error=outcome.text))
+        elif isinstance(effect, effects.DefineWorkflow) and isinstance(outcome, effects.Done):
+            self._performer.log_for(run, key).info("workflow.defined", workflow=effect.definition["name"])
+
+    def tell(self, run: Run, record: Record) -> None:
+        event = record.event
+        if isinstance(event, events.StepEnded) and not event.error and self._log.level != "debug":
+            return
+        log, workflow = self._log.bind(run_id=run.id), run.defined.workflow["name"]
+        match event:
+            case events.RunStarted():
+                log.info("run.start", workflow=workflow, start=event.start, by=event.by)
+            case events.StepEnded() if not run.rules.is_bare:
+                level = "warn" if event.error else "debug"
+                log.emit(
+                    level, "step.end", workflow=workflow, step=event.key, status=event.status, error=event.error or None
+                )
+            case events.Requested(_, effects.Sleep(until, is_timeout=False)):
+                log.info("run.sleep", duration_ms=round((until - record.at) * 1000))
+            case events.Requested(key, effects.AskPerson() as ask) if key in run.waits:
+                content = log.content(question=ask.question, arguments=ask.arguments)
+                log.info("request.open", id=request_id(run.id, key), tool=ask.tool, **content)
+            case events.Resolved(key, effects.Decision() as decision):
+                log.info("request.close", id=request_id(run.id, key), verdict=decision.verdict, by=decision.by or None)
+            case events.Resolved(key, effects.InDoubt()):
+                log.warn("call.in_doubt", key=key)
+            case events.Refused(key, tool, reason):
+                log = self._performer.log_for(run, key)
+                log.warn("tool.refused", tool=tool, **log.content(error=reason))
+            case events.RunEnded():
+                log.emit(
+                    "info" if event.status in ("completed", "cancelled") else "warn",
+                    "run.end",
+                    workflow=workflow,
+                    status=event.status,
+                    error=event.error or None,
+                    steps=event.steps,
+                    input_tokens=event.usage.input_tokens,
+                    output_tokens=event.usage.output_tokens,
+                    duration_ms=round((record.at - run.started_at) * 1000),
+                )

@@ -1,0 +1,203 @@
+"""Every run of the instance: starting one, and the one way in which anything reaches its journal.
+
+Nothing here starts an effect, so it also serves `agentd runs` when no supervisor is up.
+"""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable
+
+from msgspec.structs import replace
+
+from agentd.base.effects import AwaitRun, Failure, Joined
+from agentd.base.errors import suggest
+from agentd.base.events import Cancelled, Defined, Idled, Record, Requested, Resolved, RunEnded, RunStarted
+from agentd.base.redaction import Redactor
+from agentd.base.text import clip
+from agentd.base.values import Json
+from agentd.journal.head import Head, Lineage, RunStatus
+from agentd.journal.journal import Journal
+from agentd.runtime.admission import Admission
+from agentd.runtime.library import Library
+from agentd.runtime.waiters import Waiters
+from agentd.workflow.cel import DataError
+from agentd.workflow.execution import Advance, Execution, Input
+from agentd.workflow.state import Run
+
+MOST_QUEUED = 20_000
+DEEPEST = 100
+_KEPT_IN_MEMORY = 32
+"""How many runs without a slot stay loaded, in case they wake soon."""
+
+
+class Denied(Exception):
+    """What was asked cannot be done. The message is for whoever asked."""
+
+
+def new_run_id() -> str:
+    return f"{time.time_ns() // 10**6:x}{secrets.token_hex(4)}"
+
+
+class Runs:
+    """Its methods must be called one at a time, and `journal.commit` called before anyone is told of a change."""
+
+    def __init__(self, journal: Journal, library: Library, redactor: Redactor, max_runs: int) -> None:
+        self.journal = journal
+        self.library = library
+        self.admission = Admission(library, max_runs)
+        self.waiters = Waiters()
+        self.live: dict[str, Head] = {}
+        self.now = time.time()
+        self.ready: dict[str, None] = {}
+        """Runs that hold a slot and can advance."""
+        self.outbox: list[tuple[Run, Record]] = []
+        self.on_end: list[Callable[[Head, Run], Awaitable[None]]] = []
+        self._redactor = redactor
+        self._loaded: dict[str, Execution] = {}
+        self._unfinished: Counter[str] = Counter()
+
+    def adopt(self, heads: Iterable[Head]) -> None:
+        """Takes on runs from the journal. One that was running has lost its slot, with its supervisor."""
+        for head in heads:
+            self.live[head.id] = head
+            self._unfinished[head.workflow] += 1
+            self.waiters.update(None, head)
+            if head.status != "waiting":
+                self.admission.enqueue(head.id, head.workflow)
+
+    async def start(self, workflow: str, started: RunStarted, lineage: Lineage, run_id: str | None = None) -> str:
+        """Records a run, which then queues for a slot. Raises `Denied`."""
+        entry = self.library.entries[workflow]
+        if lineage.depth > DEEPEST:
+            raise Denied(f"{DEEPEST} runs in a row have each started the next, which is the limit")
+        if self.admission.queued >= MOST_QUEUED:
+            raise Denied(f"{MOST_QUEUED:,} runs are queued, which is the limit")
+        await self._make_room(workflow)
+        first = Record(self.now, self._redactor.mark(Defined(entry.workflow.source, entry.rules)))
+        run = Run(run_id or new_run_id(), first)
+        self._loaded[run.id] = Execution(run, entry.workflow)
+        self.adopt([Head(run.id, workflow, "queued", self.now, 0, lineage)])
+        self.journal.append(run.id, 0, [first])
+        await self.post(run.id, started)
+        return run.id
+
+    async def start_by_hand(self, workflow: str, inputs: Json, by: str, lineage: Lineage) -> str:
+        if (entry := self.library.entries.get(workflow)) is None:
+            raise Denied(f"no workflow is named {workflow!r}. {suggest(workflow, self.library.entries)}")
+        try:
+            started = entry.workflow.started_by_hand(inputs, by, entry.rules.vars)
+        except DataError as error:
+            raise Denied(str(error)) from None
+        return await self.start(workflow, started, lineage)
+
+    async def post(self, run_id: str, event: Input | None) -> None:
+        """Records an event for a live run. Secrets are redacted here, once, whatever they came in."""
+        execution = await self._load(run_id)
+        records = self._idle(execution) + execution.accept(self._redactor.mark(event), self.now)
+        await self._absorb(execution, records)
+
+    async def admit(self) -> None:
+        while run_id := self.admission.admit():
+            execution = await self._load(run_id)
+            await self._absorb(execution, self._idle(execution, admitted=True))
+
+    async def advance(self, run_id: str) -> tuple[Run, Advance]:
+        execution = self._loaded[run_id]
+        advance = execution.advance(None, self.now)
+        await self._absorb(execution, advance.records)
+        return execution.run, advance
+
+    async def cancel(self, run_id: str, reason: str) -> bool:
+        if is_live := run_id in self.live:
+            await self.post(run_id, Cancelled(reason))
+        return is_live
+
+    async def outcome_of(self, run_id: str) -> RunEnded | None:
+        """How a run ended, if it has. Of a pruned run with a chosen id, only the status is left."""
+        if (head := await self.journal.head(run_id)) is None or head.status in ("queued", "running", "waiting"):
+            return None
+        records = await self.journal.read(run_id)
+        ended = records[-1].event if records else RunEnded(head.status, None, head.error, head.usage)
+        assert isinstance(ended, RunEnded)
+        return ended
+
+    async def loaded(self, run_id: str) -> Run:
+        return (await self._load(run_id)).run
+
+    def in_memory(self) -> list[Run]:
+        return [execution.run for execution in self._loaded.values()]
+
+    async def _make_room(self, workflow: str) -> None:
+        concurrency = self.library.entries[workflow].workflow.concurrency
+        if concurrency.on_overflow == "queue" or self._unfinished[workflow] < concurrency.max_runs:
+            return
+        if concurrency.on_overflow == "drop":
+            raise Denied(f"{workflow} already has its limit of {concurrency.max_runs} unfinished runs")
+        oldest = next(head for head in self.live.values() if head.workflow == workflow)
+        await self.cancel(oldest.id, "replaced by a newer run")
+
+    async def _load(self, run_id: str) -> Execution:
+        execution = self._loaded.pop(run_id, None) or Execution(Run.fold(run_id, await self.journal.read(run_id)))
+        if len(self._loaded) > len(self.admission.executing) + _KEPT_IN_MEMORY:
+            self._loaded.pop(next(each for each in self._loaded if each not in self.admission.executing)).close()
+        self._loaded[run_id] = execution
+        return execution
+
+    def _idle(self, execution: Execution, admitted: bool = False) -> list[Record]:
+        """Time without a slot does not count towards a run's deadline."""
+        run = execution.run
+        had_slot = run.id in self.admission.executing and not admitted
+        if had_slot or run.root.is_waiting or self.now <= run.updated_at:
+            return []
+        return execution.accept(Idled(self.now - run.updated_at), self.now)
+
+    async def _absorb(self, execution: Execution, records: list[Record]) -> None:
+        """Stages records and the head that they lead to."""
+        run = execution.run
+        if records:
+            self.journal.append(run.id, run.length - len(records), records)
+            self.outbox += ((run, record) for record in records)
+        old, status = self.live[run.id], self._place(execution)
+        if (status, run.waits) != (old.status, old.waits) or not old.updated_at:
+            error = clip(run.ended.error, 500) if run.ended else ""
+            totals = {"steps": run.root.steps, "usage": run.root.usage, "error": error}
+            self.live[run.id] = head = replace(old, status=status, updated_at=self.now, waits=dict(run.waits), **totals)
+            self.journal.save(head)
+            self.waiters.update(old, head)
+        if run.ended:
+            await self._end(run, run.ended)
+        asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
+        for key, wait in (old.waits | asked).items():
+            if isinstance(wait, AwaitRun) and wait.owned and key not in run.waits:
+                await self.cancel(wait.run, f"the run {run.id}, which started it, no longer waits for it")
+
+    def _place(self, execution: Execution) -> RunStatus:
+        """Puts a run where it belongs: in the queue, among the ready, or nowhere."""
+        run, workflow = execution.run, self.live[execution.run.id].workflow
+        self.ready.pop(run.id, None)
+        if run.ended or not (run.work or execution.is_ready):
+            self.admission.leave(run.id, workflow)
+            return run.ended.status if run.ended else "waiting"
+        if run.id not in self.admission.executing:
+            self.admission.enqueue(run.id, workflow)
+            return "queued"
+        if execution.is_ready:
+            self.ready[run.id] = None
+        return "running"
+
+    async def _end(self, run: Run, ended: RunEnded) -> None:
+        head = self.live.pop(run.id)
+        self._unfinished[head.workflow] -= 1
+        self._loaded.pop(run.id).close()
+        for run_id, key in self.waiters.on("run", run.id):
+            if run_id in self.live:
+                await self.post(run_id, Resolved(key, joined(run.id, ended)))
+        for react in self.on_end:
+            await react(head, run)
+
+
+def joined(run_id: str, ended: RunEnded | None) -> Joined | Failure:
+    if ended is None:
+        return Failure("failed", f"there is no run {run_id!r} to wait for")
+    return Joined(ended.status, ended.output, ended.error, ended.usage, ended.final)

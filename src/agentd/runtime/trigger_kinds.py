@@ -1,0 +1,184 @@
+"""When each kind of start fires. A trigger's state is staged together with the run that it starts, so it fires once."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+from agentd.base.values import Json, canonical
+from agentd.journal.head import Lineage
+from agentd.runtime.library import Entry
+from agentd.runtime.runs import Denied, Runs
+from agentd.telemetry.log import Log
+from agentd.workflow.calling import json_or_text
+from agentd.workflow.cel import DataError, Expression
+from agentd.workflow.slots import latest_slots, slots_after
+from agentd.workflow.state import Run
+from agentd.workflow.steps import starts
+from agentd.workflow.steps.waits import digest
+
+S = TypeVar("S", bound=starts.Start)
+
+MOST_CATCH_UP = 1000
+_ON_TIME = 5.0
+_LONGEST_BURST = 10
+
+
+class Trigger(Generic[S]):
+    """One armed start. Its saved `state` is kept as long as its `identity` is the same."""
+
+    def __init__(self, runs: Runs, entry: Entry, name: str, step: S, log: Log) -> None:
+        self.key = f"{entry.workflow.name}/{name}"
+        self.entry = entry
+        self.step = step
+        self.state: dict[str, Json] = {}
+        self._name = name
+        self._runs = runs
+        self._log = log.bind(workflow=entry.workflow.name, start=name)
+
+    @property
+    def identity(self) -> Json:
+        return [self.step.kind]
+
+    @property
+    def due_at(self) -> float | None:
+        return None
+
+    async def arm(self) -> None:
+        saved = await self._runs.journal.get(f"trigger/{self.key}") or {}
+        self.state = saved["state"] if saved.get("identity") == self.identity else {}
+
+    async def on_due(self, now: float) -> None:
+        raise NotImplementedError
+
+    def save(self, **state: Json) -> None:
+        self.state |= state
+        self._runs.journal.put(f"trigger/{self.key}", {"identity": self.identity, "state": self.state})
+
+    async def fire(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str | None:  # noqa: B008
+        workflow = self.entry.workflow
+        started = workflow.started(self._name, payload, by or self.step.kind, self.entry.rules.vars)
+        try:
+            return await self._runs.start(workflow.name, started, Lineage(lineage.job, self.key, lineage.depth))
+        except Denied as denial:
+            self._log.warn("trigger.dropped", error=str(denial))
+            return None
+
+    def holds(self, condition: Expression, **scope: Json) -> bool | None:
+        """`None`, and an error in the log, if it cannot be judged."""
+        try:
+            return condition.holds({"config": self.entry.rules.vars, **scope})
+        except DataError as error:
+            self._log.error("trigger.error", error=str(error))
+            return None
+
+
+class Once(Trigger[starts.Once]):
+    @property
+    def due_at(self) -> float | None:
+        return None if self.state else 0
+
+    async def on_due(self, now: float) -> None:
+        self.save(run=await self.fire(None))
+
+
+class Loop(Trigger[starts.Loop]):
+    @property
+    def due_at(self) -> float | None:
+        state, step = self.state, self.step
+        is_spent = step.max_iterations is not None and state.get("iterations", 0) >= step.max_iterations
+        if (
+            is_spent
+            or state.get("until") == (step.until.source if step.until else False)
+            or state.get("run") in self._runs.live
+        ):
+            return None
+        backoff = step.backoff.delay(state["misses"]) if state.get("misses") else 0
+        return float(state["ended_at"] + max(step.interval, backoff)) if "ended_at" in state else 0
+
+    async def on_due(self, now: float) -> None:
+        iteration = self.state.get("iterations", 0) + 1
+        if run := await self.fire({"iteration": iteration}):
+            self.save(iterations=iteration, run=run)
+        else:
+            self.save(ended_at=now, misses=self.state.get("misses", 0) + 1)
+
+    def on_end(self, run: Run) -> None:
+        assert run.ended is not None
+        step, went_well = self.step, run.ended.status == "completed"
+        if went_well and step.until:
+            is_met = self.holds(step.until, last=run.ended.output)
+            went_well = is_met is not None
+            self.state["until"] = step.until.source if is_met else None
+        is_miss = not went_well or (step.interval == 0 and not run.did_work)
+        self.save(ended_at=self._runs.now, misses=self.state.get("misses", 0) + 1 if is_miss else 0)
+        if self.due_at is None:
+            self._log.info("trigger.done", iterations=self.state["iterations"])
+
+
+class Schedule(Trigger[starts.Schedule]):
+    @property
+    def identity(self) -> Json:
+        return [self.step.kind, self.step.cron, self.step.every, str(self.step.at), self.step.tz]
+
+    @property
+    def due_at(self) -> float | None:
+        return None if self._next is None else self._next + self._jitter(self._next)
+
+    async def arm(self) -> None:
+        await super().arm()
+        self._armed_at = now = self._runs.now
+        if not self.state:
+            self.save(origin=now, last=0 if self.step.at else now)
+        self._look_ahead()
+
+    async def on_due(self, now: float) -> None:
+        assert self._next is not None
+        until, catch_up = max(self._next, now - self.step.jitter), self.step.catch_up
+        due = latest_slots(self.step, self.state["origin"], self.state["last"], until, MOST_CATCH_UP)
+        lateness = now - due[-1] - self._jitter(due[-1])
+        on_time = len(due) == 1 and due[0] >= self._armed_at - self.step.jitter and lateness <= _ON_TIME
+        fired = due if catch_up == "all" or on_time else due[-1:] if catch_up == "one" else []
+        if skipped := len(due) - len(fired):
+            self._log.warn("trigger.skipped", missed=skipped, catch_up=catch_up)
+        for slot in fired:
+            await self.fire({"scheduled": datetime.fromtimestamp(slot, UTC).isoformat().replace("+00:00", "Z")})
+        self.save(last=due[-1], skipped=self.state.get("skipped", 0) + skipped)
+        self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        self._next = next(slots_after(self.step, self.state["origin"], self.state["last"]), None)
+
+    def _jitter(self, slot: float) -> float:
+        """It looks random, but is the same after a restart."""
+        seed = hashlib.sha256(canonical([self.key, self.state["origin"], slot])).digest()
+        return self.step.jitter * int.from_bytes(seed[:4]) / 2**32
+
+
+class Subscription(Trigger[starts.Subscribe]):
+    @property
+    def identity(self) -> Json:
+        return [self.step.kind, self.step.server, self.step.uri]
+
+    @property
+    def due_at(self) -> float | None:
+        if not (pending := self.state.get("pending")):
+            return None
+        debounce = self.step.debounce_ms / 1000
+        return float(min(pending["latest"] + debounce, pending["first"] + debounce * _LONGEST_BURST))
+
+    def on_content(self, text: str | None, announced: bool) -> None:
+        seen, is_first = None if text is None else digest(text), not self.state
+        if not (is_first or announced or seen != self.state["seen"]):
+            return
+        if text is not None:
+            content, now = json_or_text(text), self._runs.now
+            self.state["window"] = window = [*self.state.get("window", ()), content][-self.step.window.samples :]
+            payload = {"uri": self.step.uri, "content": content, "window": window}
+            if not is_first and (not self.step.filter or self.holds(self.step.filter, payload=payload, **payload)):
+                first = (self.state.get("pending") or {}).get("first", now)
+                self.state["pending"] = {"payload": payload, "first": first, "latest": now}
+        self.save(seen=seen)
+
+    async def on_due(self, now: float) -> None:
+        await self.fire(self.state["pending"]["payload"])
+        self.save(pending=None)

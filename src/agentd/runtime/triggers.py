@@ -1,0 +1,78 @@
+"""The armed starts, and the signals and events that they listen for."""
+
+from collections.abc import Iterator
+
+from agentd.base.events import Signalled
+from agentd.base.values import Json
+from agentd.journal.head import Head, Lineage
+from agentd.runtime.library import Entry
+from agentd.runtime.runs import Denied, Runs
+from agentd.runtime.trigger_kinds import Loop, Once, Schedule, Subscription, Trigger
+from agentd.telemetry.log import Log
+from agentd.workflow.state import Run
+
+MOST_LETTERS = 1000
+_KINDS: dict[str, type[Trigger[Json]]] = {"once": Once, "loop": Loop, "schedule": Schedule, "subscribe": Subscription}
+
+
+class Triggers:
+    def __init__(self, runs: Runs, log: Log) -> None:
+        self.armed: dict[str, Trigger[Json]] = {}
+        self._runs = runs
+        self._log = log
+        runs.on_end.append(self._on_end)
+
+    async def arm(self, entry: Entry, once: bool = True) -> None:
+        """Replaces those of any workflow of the same name. A job fires its own `once` starts."""
+        self.armed = {key: each for key, each in self.armed.items() if each.entry.workflow.name != entry.workflow.name}
+        for name, step in entry.workflow.starts():
+            if once or step.kind != "once":
+                trigger = _KINDS.get(step.kind, Trigger)(self._runs, entry, name, step, self._log)
+                await trigger.arm()
+                self.armed[trigger.key] = trigger
+
+    @property
+    def due_at(self) -> float | None:
+        return min((due for each in self.armed.values() if (due := each.due_at) is not None), default=None)
+
+    async def fire_due(self, now: float) -> None:
+        for trigger in self.armed.values():
+            if (due := trigger.due_at) is not None and due <= now:
+                await trigger.on_due(now)
+
+    def subscriptions(self) -> Iterator[Subscription]:
+        return (trigger for trigger in self.armed.values() if isinstance(trigger, Subscription))
+
+    async def signal(self, signal: Signalled, run_id: str | None, lineage: Lineage) -> list[str]:
+        """Returns the runs that it reached or started. Raises `Denied`."""
+        runs = self._runs
+        if run_id is not None:
+            if run_id not in runs.live:
+                raise Denied(f"no unfinished run has the id {run_id!r}")
+            if sum(map(len, (await runs.loaded(run_id)).mailbox.values())) >= MOST_LETTERS:
+                raise Denied(f"the run {run_id} has {MOST_LETTERS:,} signals unread, which is the limit")
+        reached = [run_id] if run_id else list({run: None for run, _ in runs.waiters.on("signal", signal.name)})
+        for each in reached:
+            await runs.post(each, signal)
+        if run_id is None:
+            reached += await self._fire(self.listening("signal", signal.name), signal.payload, signal.by, lineage)
+        return reached
+
+    def listening(self, kind: str, topic: str) -> list[Trigger[Json]]:
+        return [each for each in self.armed.values() if each.step.kind == kind and each.step.topic == topic]
+
+    async def _fire(self, triggers: list[Trigger[Json]], payload: Json, by: str, lineage: Lineage) -> list[str]:
+        wanted = [each for each in triggers if not each.step.filter or each.holds(each.step.filter, payload=payload)]
+        return [run for each in wanted if (run := await each.fire(payload, by, lineage))]
+
+    async def _on_end(self, head: Head, run: Run) -> None:
+        assert run.ended is not None
+        if isinstance(trigger := self.armed.get(head.lineage.trigger), Loop):
+            trigger.on_end(run)
+        if (status := run.ended.status) != "cancelled":
+            on = "workflow.finished" if status == "completed" else "workflow.failed"
+            payload: dict[str, Json] = {"run": run.id, "workflow": head.workflow, "status": status}
+            payload |= {"output": run.ended.output, "error": run.ended.error or None}
+            lineage = Lineage(head.lineage.job, depth=head.lineage.depth + 1)
+            others = [each for each in self.listening("event", on) if each.entry.workflow.name != head.workflow]
+            await self._fire(others, payload, f"run {run.id}", lineage)

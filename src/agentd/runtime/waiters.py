@@ -1,0 +1,77 @@
+"""Who is waiting for what, found from run heads alone, so that a waiting run need not be in memory."""
+
+import heapq
+from collections.abc import Iterator
+
+from agentd.base.effects import AskPerson, AwaitResource, AwaitRun, AwaitSignal, Wait
+from agentd.journal.head import Head
+from agentd.workflow.people import request_id
+from agentd.workflow.state import due_at
+
+Topic = tuple[str, ...]
+Waiter = tuple[str, str]
+"""A run's id, and the key of its wait."""
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self._topics: dict[str, dict[Topic, dict[Waiter, Wait]]] = {}
+        self._alarms: dict[str, float] = {}
+        self._heap: list[tuple[float, str]] = []
+
+    def update(self, old: Head | None, new: Head) -> None:
+        before = old.waits if old else {}
+        for key in before.keys() - new.waits.keys():
+            kind, *topic = topic_of(new.id, key, before[key])
+            waiting = self._topics[kind][tuple(topic)]
+            del waiting[new.id, key]
+            if not waiting:
+                del self._topics[kind][tuple(topic)]
+        for key, wait in new.waits.items():
+            if key not in before:
+                kind, *topic = topic_of(new.id, key, wait)
+                self._topics.setdefault(kind, {}).setdefault(tuple(topic), {})[new.id, key] = wait
+        self._set_alarm(new.id, min(filter(None, map(due_at, new.waits.values())), default=None))
+
+    def on(self, kind: str, *topic: str) -> dict[Waiter, Wait]:
+        return dict(self._topics.get(kind, {}).get(topic, {}))
+
+    def topics(self, kind: str) -> list[Topic]:
+        return list(self._topics.get(kind, ()))
+
+    def any(self, kind: str) -> bool:
+        return bool(self._topics.get(kind))
+
+    @property
+    def next_alarm(self) -> float | None:
+        while self._heap and self._alarms.get(self._heap[0][1]) != self._heap[0][0]:
+            heapq.heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def due(self, now: float) -> Iterator[str]:
+        while (alarm := self.next_alarm) is not None and alarm <= now:
+            run_id = heapq.heappop(self._heap)[1]
+            del self._alarms[run_id]
+            yield run_id
+
+    def _set_alarm(self, run_id: str, at: float | None) -> None:
+        if at is None:
+            self._alarms.pop(run_id, None)
+        elif self._alarms.get(run_id) != at:
+            self._alarms[run_id] = at
+            heapq.heappush(self._heap, (at, run_id))
+        if len(self._heap) > 2 * len(self._alarms) + 100:  # Mostly alarms that were called off.
+            self._heap = sorted((at, run_id) for run_id, at in self._alarms.items())
+
+
+def topic_of(run_id: str, key: str, wait: Wait) -> Topic:
+    match wait:
+        case AskPerson():
+            return "person", request_id(run_id, key)
+        case AwaitSignal():
+            return "signal", wait.name
+        case AwaitResource():
+            return "resource", wait.server, wait.uri
+        case AwaitRun():
+            return "run", wait.run
+    return ("timeout",) if wait.is_timeout else ("sleep",)

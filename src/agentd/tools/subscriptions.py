@@ -1,0 +1,78 @@
+"""One session's subscriptions to resources, in both eras of the protocol."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+
+import mcp_types as types
+from mcp import Client
+from mcp.client.subscriptions import Subscription, SubscriptionLost
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from agentd.tools.errors import CannotSubscribe, Disconnected
+from agentd.tools.push import Push
+
+_PUSH_TIMEOUT = 3.0
+"""The SDK reopens a closed stream after a second, if it can."""
+
+Notify = Callable[[], None]
+
+
+def can_subscribe(client: Client) -> bool:
+    resources = client.server_capabilities.resources
+    return resources is not None and bool(resources.subscribe)
+
+
+class Subscriptions:
+    def __init__(self, push: Push) -> None:
+        self._push = push
+        self._listeners: dict[str, Notify] = {}
+
+    async def hear(self, message: object) -> None:
+        """Takes an older server's notifications. One for a part of a resource counts for the whole."""
+        if isinstance(message, types.ResourceUpdatedNotification):
+            updated = f"{message.params.uri.rstrip('/')}/"
+            for uri, notify in self._listeners.items():
+                if updated.startswith(f"{uri.rstrip('/')}/"):
+                    notify()
+
+    @asynccontextmanager
+    async def open(
+        self, client: Client, uri: str, notify: Notify, request: Callable[[], AbstractAsyncContextManager[object]]
+    ) -> AsyncIterator[Callable[[], Awaitable[object]]]:
+        """Yields a function that returns once updates may have stopped coming."""
+        if not can_subscribe(client):
+            raise CannotSubscribe("it does not offer subscriptions")
+        async with AsyncExitStack() as stack:
+            if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                async with request():
+                    stream = await stack.enter_async_context(client.listen(resource_subscriptions=[uri]))
+                if uri not in (stream.honored.resource_subscriptions or ()):
+                    raise CannotSubscribe("it will not send updates of that resource")
+                yield lambda: _relay(stream, notify)
+            else:
+                closed = await self._await_push()
+                self._listeners[uri] = notify
+                stack.callback(self._forget, uri, notify)
+                async with request():
+                    await client.subscribe_resource(uri)
+                yield closed.wait
+
+    async def _await_push(self) -> asyncio.Event:
+        try:
+            await asyncio.wait_for(self._push.opened.wait(), _PUSH_TIMEOUT)
+        except TimeoutError:
+            if self._push.has_opened:
+                raise Disconnected("its stream of updates closed") from None
+            raise CannotSubscribe("it opens no stream to send updates on") from None
+        return self._push.closed
+
+    def _forget(self, uri: str, notify: Notify) -> None:
+        if self._listeners.get(uri) is notify:
+            del self._listeners[uri]
+
+
+async def _relay(stream: Subscription, notify: Notify) -> None:
+    with suppress(SubscriptionLost):
+        async for _ in stream:
+            notify()

@@ -1,0 +1,84 @@
+"""Watching one resource for as long as it is wanted: subscribe, read at each update, and do both again after a gap."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from agentd.process.governor import Governor
+from agentd.telemetry.log import Log
+from agentd.tools.connection import Connection
+from agentd.tools.errors import CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered
+
+if TYPE_CHECKING:
+    from agentd.tools.session import Session
+
+MOST_UNREAD = 1000
+
+Deliver = Callable[[str | None, bool], Awaitable[object]]
+"""Takes the resource's text, or `None` if it cannot be read, and whether the server announced it."""
+
+
+class Watch:
+    """`refusal` resolves after the first attempt: with a reason, if the server cannot subscribe at all."""
+
+    def __init__(self, connection: Connection, uri: str, deliver: Deliver, log: Log) -> None:
+        self.refusal: asyncio.Future[str | None] = asyncio.Future()
+        self._connection = connection
+        self._uri = uri
+        self._deliver = deliver
+        self._log = log.bind(comp="mcp", server=connection.server.name)
+        self._unread: asyncio.Queue[bool] = asyncio.Queue()
+        self._is_up = False
+
+    def refresh(self) -> None:
+        """Reads it again, unannounced."""
+        if self._unread.empty():
+            self._unread.put_nowait(False)
+
+    async def keep(self) -> None:
+        governor = Governor(ceiling=10)
+        while True:
+            began = time.monotonic()
+            try:
+                await self._follow(await self._connection.session())
+            except (CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered) as error:
+                if self._is_up or not self.refusal.done():
+                    self._log.warn("subscription.lost", uri=self._uri, error=str(error))
+                if not self.refusal.done():
+                    self.refusal.set_result(str(error) if isinstance(error, CannotSubscribe | Rejected) else None)
+                self._is_up = False
+            await asyncio.sleep(governor.died(time.monotonic() - began))
+
+    async def _follow(self, session: "Session") -> NoReturn:
+        async with session.subscription(self._uri, self._announce) as ended:
+            tasks = [asyncio.ensure_future(each) for each in (self._read_on(session), ended(), session.closed())]
+            try:
+                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                    task.result()
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+        raise Disconnected("its updates stopped")
+
+    def _announce(self) -> None:
+        if self._unread.qsize() < MOST_UNREAD:  # The reads already owed will see this update too.
+            self._unread.put_nowait(True)
+
+    async def _read_on(self, session: "Session") -> NoReturn:
+        await self._read(session, announced=False)
+        self._is_up = True
+        self._log.info("subscription.up", uri=self._uri)
+        if not self.refusal.done():
+            self.refusal.set_result(None)
+        while True:
+            await self._read(session, await self._unread.get())
+
+    async def _read(self, session: "Session", announced: bool) -> None:
+        try:
+            text = (await session.read(self._uri)).text
+        except Rejected as error:
+            self._log.warn("subscription.unreadable", uri=self._uri, error=str(error))
+            text = None
+        await self._deliver(text, announced)

@@ -1,0 +1,61 @@
+"""Whether an agent's answer stands: it must fit its schema, and a tool may have to confirm it."""
+
+from agentd.base.effects import CallTool
+from agentd.base.text import clip
+from agentd.base.values import Json
+from agentd.workflow.agent.thinking import SECOND_CHANCES, fitted
+from agentd.workflow.calling import Doubt, arguments_from, call_tool, value_of
+from agentd.workflow.cel import DataError
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.definition import Verify
+from agentd.workflow.templates import Scope
+
+_LONGEST_EVIDENCE = 4000
+
+
+class Acceptance:
+    def __init__(self, cx: Context, scope: Scope, schema: Json, verify: Verify | None) -> None:
+        self.schema = schema
+        self._cx = cx
+        self._scope = scope
+        self._verify = verify
+        self._misfits = 0
+        self._misses = 0
+
+    async def accept(self, answer: Json) -> Json:
+        """Returns the output. Raises `ValueError` to send it back to the model, and `StepFailed` to give up."""
+        try:
+            output = answer if self.schema is None else fitted(answer, self.schema)
+        except ValueError as error:
+            self._misfits += 1
+            if self._misfits > SECOND_CHANCES:
+                raise StepFailed(f"no usable answer in {self._misfits} tries. {error}") from None
+            raise
+        if self._verify and (miss := await self._miss(self._verify, {**self._scope, "output": output})):
+            self._misses += 1
+            summary, evidence = miss
+            if self._misses > self._verify.retries:
+                raise StepFailed(f"the check failed {self._misses} times: {summary}", "unverified", output)
+            raise ValueError(f"You are not done: {summary}. Fix that, then answer again. It returned:\n{evidence}")
+        return output
+
+    async def _miss(self, verify: Verify, scope: Scope) -> tuple[str, str] | None:
+        cx, name, rules = self._cx, f"verify{self._misses + 1}", self._cx.run.rules
+        key = f"{cx.run.id}/{cx.node.key}/{name}"
+        arguments = arguments_from(verify.args, scope)
+        call = CallTool(verify.server, verify.tool, arguments, key, rules.grant, chosen=rules.by_model)
+        output = await call_tool(cx, name, call, Doubt(idempotent=False, on_replay=None))
+        tool, evidence = f"{verify.server}.{verify.tool}", _ends(output.text)
+        if output.error:
+            return f"{tool} did not succeed", evidence
+        try:
+            if verify.expect and not verify.expect.holds({**scope, "result": value_of(output)}):
+                return f"{verify.expect} is false of what {tool} returned", evidence
+        except DataError as error:
+            return f"what {tool} returned cannot be checked: {error}", evidence
+        return None
+
+
+def _ends(text: str) -> str:
+    half = _LONGEST_EVIDENCE // 2
+    return text if len(text) <= _LONGEST_EVIDENCE else clip(text, half) + text[-half:]

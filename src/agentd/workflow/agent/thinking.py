@@ -1,0 +1,55 @@
+"""Asking a model one question, and reading an answer that must fit a schema."""
+
+import re
+from itertools import count
+
+from agentd.base.effects import Reply
+from agentd.base.messages import Message, ToolResult, User
+from agentd.base.schemas import violations
+from agentd.base.values import Json, as_text
+from agentd.workflow.calling import json_or_text
+from agentd.workflow.context import Context, StepFailed
+
+SECOND_CHANCES = 2
+
+
+def schema_request(schema: Json) -> str:
+    return "" if schema is None else f"\n\nGive the answer as JSON alone, fitting this schema: {as_text(schema)}"
+
+
+def fitted(answer: Json, schema: Json) -> Json:
+    """The answer as the schema wants it. Raises `ValueError`, with words for the model."""
+    readings = [answer]
+    if isinstance(answer, str):
+        fenced = re.fullmatch(r"```\w*\n(.*)```", answer.strip(), re.DOTALL)
+        text = (fenced[1] if fenced else answer).strip()
+        readings = [json_or_text(text), text]
+    for reading in readings:
+        if not violations(schema, reading):
+            return reading
+    raise ValueError(f"The answer does not fit the schema: {violations(schema, readings[0])}.")
+
+
+def check_ending(reply: Reply) -> None:
+    """Raises unless the model ended its answer by itself."""
+    if reply.ending == "refused":
+        raise StepFailed("the provider refused the request", "refused", reply.message.text or None)
+    if reply.ending == "cut":
+        raise StepFailed("the model's token limit cut the answer short", "partial", reply.message.text or None)
+
+
+async def think(cx: Context, prompt: str, schema: Json) -> Json:
+    news: list[Message] = [User(prompt + schema_request(schema))]
+    for turn in count(1):
+        check_ending(reply := await cx.ask(str(turn), news))
+        text, calls = reply.message.text, reply.message.calls
+        try:
+            if calls or not text.strip():
+                raise ValueError("The reply held no answer.")
+            return text if schema is None else fitted(text, schema)
+        except ValueError as error:
+            if turn > SECOND_CHANCES:
+                raise StepFailed(f"no usable answer in {turn} tries. {error}") from None
+            no_tools = [ToolResult(call.id, "You have no tools. Answer in text.", True) for call in calls]
+            news = [*no_tools] or [User(f"{error} Answer again.")]
+    raise AssertionError

@@ -1,0 +1,86 @@
+"""Running one step: its guard, its attempts and their timeout, and the record of how it ended."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import count
+
+from agentd.base.effects import Sleep
+from agentd.base.events import StepEnded, StepStarted
+from agentd.base.text import clip
+from agentd.base.units import show_duration
+from agentd.base.values import Json
+from agentd.workflow.cel import DataError
+from agentd.workflow.context import Context, StepFailed, StepSkipped
+from agentd.workflow.step import Instant, Step
+from agentd.workflow.tasks import Cancel, suspend
+from agentd.workflow.templates import Scope
+
+_WORTH_RETRYING = {"failed", "stalled", "killed", "intelligence_unavailable", "mcp_unavailable", "unverified"}
+
+
+async def run_step(cx: Context, step: Step, scope: Scope) -> StepEnded:
+    return await _recorded(cx, partial(_guarded, cx, step, scope))
+
+
+async def _recorded(cx: Context, body: Callable[[], Awaitable[Json]]) -> StepEnded:
+    """Reuses the recorded end, or else runs the body and records one."""
+    key = cx.node.key
+    if not isinstance(end := cx.node.last, StepEnded):
+        try:
+            end = StepEnded(key, "completed", await body())
+        except StepSkipped:
+            end = StepEnded(key, "skipped")
+        except DataError as error:
+            end = StepEnded(key, "failed", error=str(error))
+        except StepFailed as failure:
+            end = StepEnded(key, failure.status, failure.output, clip(str(failure), 2000), failure.final)
+        except Cancel:
+            cx.record(StepEnded(key, "cancelled"))
+            raise
+        cx.record(end)
+    while end.status == "cancelled":  # Whatever cancelled it before is about to do so again.
+        await suspend()
+    return end
+
+
+async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
+    if cx.node.last is None:
+        cx.check_deadline()
+        if step.when and not step.when.holds({**scope, "vars": cx.run.vars}):
+            raise StepSkipped
+    if step.retry is None:
+        return await _attempt(cx, step, scope)
+    _begin(cx, step)
+    for number in count(1):
+        attempt = cx.child(f"#{number}")
+        end = await _recorded(attempt, partial(_attempt, attempt, step, scope))
+        if end.status not in _WORTH_RETRYING or end.final or number > step.retry.max:
+            break
+        await cx.sleep(f"backoff{number}", step.retry.backoff.delay(number))
+    if end.status == "completed":
+        return end.output
+    if end.status in ("skipped", "pruned"):
+        raise StepSkipped
+    raise StepFailed(
+        end.error + (f" (after {number} attempts)" if number > 1 else ""), end.status, end.output, end.final
+    )
+
+
+async def _attempt(cx: Context, step: Step, scope: Scope) -> Json:
+    if isinstance(step, Instant):
+        return step.checked(await step.run(cx, {**scope, "vars": cx.run.vars}))
+    _begin(cx, step)
+    body = step.run(cx, {**scope, "vars": cx.node.vars})
+    if step.timeout is None:
+        return step.checked(await body)
+    with cx.group() as group:
+        group.start("body", body)
+        group.start("timer", cx.attempt("#timeout", Sleep(cx.now + step.timeout, is_timeout=True)))
+        if (first := await group.next()).name == "timer":
+            raise StepFailed(f"it timed out after {show_duration(step.timeout)}")
+        return step.checked(first.result())
+
+
+def _begin(cx: Context, step: Step) -> None:
+    if cx.node.last is None:
+        cx.record(StepStarted(cx.node.key, step.kind))

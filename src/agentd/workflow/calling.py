@@ -1,0 +1,104 @@
+"""Seeing a call through: its approval, its server's questions, and the doubt that a crash leaves.
+
+This is the one place that decides whether a call is made again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from msgspec.structs import replace
+
+from agentd.base.effects import CallTool, Catalogue, InDoubt, ListTools, NeedsApproval, NeedsInput, ToolOutput, only
+from agentd.base.values import Json, parse_json
+from agentd.workflow import people
+from agentd.workflow.context import Context, StepFailed, StepSkipped, expect
+from agentd.workflow.step import OnReplay
+from agentd.workflow.templates import Scope, Template
+
+MAX_ROUNDS = 25
+_CRASHED = "agentd stopped during the call"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a step says about a call in doubt. With no `on_replay`, its outcome is reported as unknown."""
+
+    idempotent: bool
+    on_replay: OnReplay | None
+
+    async def allows_repeat(self, cx: Context, name: str, what: str, arguments: Json) -> bool:
+        if self.idempotent or self.on_replay == "retry":
+            return True
+        if self.on_replay is None:
+            return False
+        if self.on_replay == "skip":
+            raise StepSkipped
+        reason = "set idempotent or on_replay on the step to say what should happen"
+        if self.on_replay == "ask":
+            question = f"agentd stopped during a call to {what}, which may have run. Run it again?"
+            decision = await people.approve(cx, name, question, what, arguments)
+            if decision.verdict == "approved":
+                return True
+            reason = people.refusal(decision)
+        raise StepFailed(f"{_CRASHED} to {what}, so it is in doubt and was not repeated: {reason}", final=True)
+
+
+def names_from(name: str) -> Iterator[str]:
+    """Names in the journal for each of the effects that one call takes."""
+    yield name
+    yield from (f"{name}+{number}" for number in count(1))
+
+
+async def call_tool(cx: Context, name: str, call: CallTool, doubt: Doubt) -> ToolOutput:
+    names, tool, rounds = names_from(name), f"{call.server}.{call.tool}", 0
+    while True:
+        match outcome := await cx.attempt(next(names), call):
+            case NeedsApproval():
+                decision = await people.approve(cx, next(names), f"Allow {tool}?", tool, call.arguments)
+                if decision.verdict != "approved":
+                    return unapproved(people.refusal(decision))
+                call = replace(call, approved=True)
+            case NeedsInput(questions, state):
+                if (rounds := rounds + 1) > MAX_ROUNDS:
+                    return ToolOutput(f"The server still wanted input after {MAX_ROUNDS} rounds.", error="failed")
+                answers = {
+                    key: await people.ask(cx, next(names), f"{tool} asks: {each.text}", each.schema)
+                    for key, each in questions.items()
+                }
+                if not questions:  # It only wants to be called again later.
+                    await cx.sleep(next(names), min(0.05 * 2**rounds, 5))
+                call = replace(call, answers=answers, state=state)
+            case InDoubt():
+                safe = await is_repeatable(cx, next(names), call)
+                if not (safe or await doubt.allows_repeat(cx, next(names), tool, call.arguments)):
+                    return ToolOutput(_CRASHED, error="unknown")
+            case _:
+                return expect(outcome, ToolOutput)
+
+
+async def is_repeatable(cx: Context, name: str, call: CallTool) -> bool:
+    catalogue = await cx.attempt(name, ListTools((only(call.server, call.tool),)))
+    return isinstance(catalogue, Catalogue) and any(tool.read_only or tool.idempotent for tool in catalogue.tools)
+
+
+def arguments_from(args: Template, scope: Scope) -> dict[str, Json]:
+    if not isinstance(arguments := args.render(scope), dict):
+        raise StepFailed("args must be a map")
+    return arguments
+
+
+def unapproved(reason: str) -> ToolOutput:
+    return ToolOutput(f"The call needs approval and was not made: {reason}.", error="refused")
+
+
+def value_of(output: ToolOutput) -> Json:
+    """A result as data: its structured content, or else its text, parsed if that is JSON."""
+    return json_or_text(output.text) if output.structured is None else output.structured
+
+
+def json_or_text(text: str) -> Json:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text

@@ -1,0 +1,113 @@
+"""CEL expressions, behind the one wrapper that knows the library's traps."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+from agentd.base.text import clip
+from agentd.base.values import Json, as_text
+
+_STRING = r"""(?s:'{3}.*?'{3}|"{3}.*?"{3})|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+_USE = re.compile(
+    rf"""{_STRING}|//.*|\.\s*\w+"""  # Passed over: no variable is named there.
+    rf"""|(?P<name>[A-Za-z_]\w*)(?:\s*\.\s*(?P<field>\w++)(?!\s*\()|\[["'](?P<key>[^"'\\]*)["']\])?"""
+)
+
+
+class DataError(Exception):
+    """A template or expression does not fit the data that it was given."""
+
+
+class Expression:
+    """`extra` names the variables that it sees beyond those of its step."""
+
+    def __init__(self, source: str, extra: Iterable[str] = ()) -> None:
+        self.source = source.strip()
+        self.extra = frozenset(extra)
+        self.uses: dict[str, set[str | None]] = {}
+        """For each name in it, the fields that it reads. `None` stands for the whole value."""
+        for use in _USE.finditer(self.source):
+            if use["name"]:
+                self.uses.setdefault(use["name"], set()).add(use["field"] or use["key"])
+
+    def check(self, names: Iterable[str]) -> None:
+        """Raises `ValueError` unless it compiles with these variables."""
+        _compile(self.source, frozenset(self.uses.keys() & {*names, *self.extra}))
+
+    def evaluate(self, scope: Mapping[str, Json]) -> Json:
+        from cel_expr_python import cel
+
+        # A variable is converted whole, at a cost for each byte, so pass only what is named.
+        data = {name: _part(scope[name], fields) for name, fields in self.uses.items() if name in scope}
+        if _holds_nul(data):  # The library cuts a string there, so "admin\0x" would equal "admin".
+            raise DataError(f"{self}: the data holds a NUL character")
+        try:
+            result = _compile(self.source, frozenset(data)).eval(data=data)
+            if result.type() != cel.Type.ERROR:  # An error is returned, and would read as a true string.
+                return _as_json(result.plain_value())
+            problem = str(result.plain_value())
+        except (RuntimeError, ValueError, OverflowError) as error:
+            problem = str(error)
+        raise DataError(f"{self}: {_tidy(problem)}")
+
+    def holds(self, scope: Mapping[str, Json]) -> bool:
+        if not isinstance(result := self.evaluate(scope), bool):
+            raise DataError(f"{self}: gave {clip(as_text(result), 60)!r}, and not true or false")
+        return result
+
+    def __str__(self) -> str:
+        return f"`{clip(self.source, 120)}`"
+
+
+@lru_cache(maxsize=4096)
+def _compile(source: str, names: frozenset[str]) -> Any:
+    try:
+        return _environment(names).compile(source)
+    except RuntimeError as error:
+        raise ValueError(f"is not valid CEL: {_tidy(str(error))}.") from None
+
+
+@lru_cache(maxsize=256)
+def _environment(names: frozenset[str]) -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_math, ext_strings
+
+    extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
+    return cel.NewEnv(variables=dict.fromkeys(names, cel.Type.DYN), extensions=extensions)
+
+
+def _tidy(problem: str) -> str:
+    line = problem.partition("\n")[0].replace(" (in container '')", "")
+    return clip(re.sub(r"^[A-Z_]+: (ERROR: <input>:[-\d]+:[-\d]+: )?| \[[A-Z_]+\]$", "", line), 300)
+
+
+def _part(value: Json, fields: set[str | None]) -> Json:
+    if None in fields or not isinstance(value, Mapping):
+        return value
+    return {field: value[field] for field in fields if field in value}
+
+
+def _holds_nul(value: Json) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_nul, value)) or any(map(_holds_nul, value.values()))
+    return any(map(_holds_nul, value)) if isinstance(value, list) else isinstance(value, str) and "\0" in value
+
+
+def _as_json(value: object) -> Json:
+    match value:
+        case float() if not math.isfinite(value):
+            raise ValueError(f"gave {value}, which JSON cannot hold")
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return [_as_json(item) for item in value]
+        case dict():  # The library's own order differs between processes.
+            return dict(sorted((as_text(key), _as_json(item)) for key, item in value.items()))
+        case datetime():
+            return value.isoformat().replace("+00:00", "Z")
+        case timedelta():
+            return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    raise ValueError("gave bytes or a type, which JSON cannot hold")

@@ -1,0 +1,30 @@
+"""Durable requests for a person: approvals and questions, each decided once."""
+
+import hashlib
+
+from agentd.base.effects import AskPerson, Decision
+from agentd.base.values import Json
+from agentd.workflow.context import Context
+
+
+def request_id(run_id: str, key: str) -> str:
+    return hashlib.sha256(f"{run_id}/{key}".encode()).hexdigest()[:12]
+
+
+async def ask(cx: Context, name: str, question: str, schema: Json = None) -> Decision:
+    return await cx.perform(name, AskPerson(question, _expiry(cx), schema), Decision)
+
+
+async def approve(cx: Context, name: str, question: str, tool: str, arguments: Json) -> Decision:
+    return await cx.perform(name, AskPerson(question, _expiry(cx), tool=tool, arguments=arguments), Decision)
+
+
+def refusal(decision: Decision) -> str:
+    """Why a request was not granted, as a phrase."""
+    if decision.verdict == "rejected":
+        return "a person rejected it" + (f": {decision.reason}" if decision.reason else "")
+    return "nobody answered in time" if decision.verdict == "expired" else "nobody can answer here"
+
+
+def _expiry(cx: Context) -> float:
+    return cx.now + cx.run.rules.approval_timeout

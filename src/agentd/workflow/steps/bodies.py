@@ -1,0 +1,117 @@
+"""Steps that hold graphs of their own. A body's result is the output of its last step."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+from agentd.base.values import Json
+from agentd.config.fields import Count, Section, required, section, setting
+from agentd.workflow.cel import Expression
+from agentd.workflow.checks import NAMES
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.fields import AnyTemplate, Id, expression
+from agentd.workflow.graph import Walk, run_body
+from agentd.workflow.step import Graph, Nested, Step, step_kind
+from agentd.workflow.steps.data import MAX_ITEMS, items_of
+from agentd.workflow.templates import Scope
+
+
+class Batch(Section):
+    parallel: Count = setting(1, "How many items to work on at once.", le=256)
+
+
+@step_kind("foreach")
+class Foreach(Step):
+    """Runs a body for each item, and outputs the results in order. The body sees `item` and `index`."""
+
+    over: AnyTemplate = required("The list.")
+    body: Graph = required("The steps for one item.")
+    as_: str = setting("item", "Another name for `item`, which a body inside this one can still read.", alias="as")
+    batch: Batch = section()
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        items = cx.remember("over", lambda: items_of(self.over, scope))
+        passes = (
+            run_body(cx.child(str(index)), self.body, {**scope, "item": item, self.as_: item, "index": index})
+            for index, item in enumerate(items)
+        )
+        return await cx.gather(passes, self.batch.parallel)
+
+    def bodies(self) -> Iterator[Nested]:
+        yield Nested(("body",), self.body, ("item", "index", self.as_))
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if not re.fullmatch(r"[A-Za-z_]\w*", self.as_, re.ASCII) or self.as_ in {*NAMES, "index"}:
+            yield "as", f"{self.as_!r} is taken, or is not a name. Use letters, digits and _."
+
+
+@step_kind("iterate")
+class Iterate(Step):
+    """Runs a body again and again, and outputs its last result.
+
+    The body and the conditions see `index`, from 0, and `last`, the latest result (`null` before the first).
+    """
+
+    body: Graph = required("The steps for one pass.")
+    while_: Annotated[Expression, *expression("index", "last")] | None = setting(
+        None, "Checked before each pass.", alias="while"
+    )
+    until: Annotated[Expression, *expression("index", "last")] | None = setting(
+        None, "Checked after each pass. It can also read the body's steps."
+    )
+    max_iterations: Count = setting(100, "Reaching this ends the step normally.", le=MAX_ITEMS)
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        last = None
+        for index in range(self.max_iterations):
+            inner = {**scope, "index": index, "last": last}
+            if self.while_ and not _holds(cx, f"while{index}", self.while_, inner):
+                break
+            walk = Walk(cx.child(str(index)), self.body, inner)
+            await walk.run()
+            last = walk.result()
+            if self.until and _holds(cx, f"until{index}", self.until, walk.scope | {"last": last}):
+                break
+        return last
+
+    def bodies(self) -> Iterator[Nested]:
+        yield Nested(("body",), self.body, ("index", "last"))
+
+
+def _holds(cx: Context, name: str, condition: Expression, scope: Scope) -> bool:
+    return cx.remember(name, lambda: condition.holds({**scope, "vars": cx.run.vars}))
+
+
+class Branching(Step):
+    branches: dict[Id, Graph] = required("The bodies, by name.", min_length=1)
+
+    def bodies(self) -> Iterator[Nested]:
+        return (Nested(("branches", name), graph) for name, graph in self.branches.items())
+
+
+@step_kind("parallel")
+class Parallel(Branching):
+    """Runs its branches together, and outputs their results by name. If one fails, the rest are cancelled."""
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        bodies = (run_body(cx.child(name), graph, scope) for name, graph in self.branches.items())
+        return dict(zip(self.branches, await cx.gather(bodies, len(self.branches)), strict=True))
+
+
+@step_kind("race")
+class Race(Branching):
+    """Outputs `{winner, output}` for the first branch to succeed, and cancels the rest. It fails if all do."""
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        failures: dict[str, StepFailed] = {}
+        with cx.group() as group:
+            for name, graph in self.branches.items():
+                group.start(name, run_body(cx.child(name), graph, scope))
+            while group:
+                task = await group.next()
+                try:
+                    return {"winner": task.name, "output": task.result()}
+                except StepFailed as failure:
+                    failures[task.name] = failure
+        causes = "; ".join(str(failures[name]) for name in self.branches)
+        raise StepFailed(f"every branch failed: {causes}", final=any(each.final for each in failures.values()))

@@ -1,0 +1,152 @@
+"""Steps that call a tool, a resource or a URL directly, with no model."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import msgspec
+from pydantic import BeforeValidator
+
+from agentd.base.effects import CallTool, InDoubt, ReadResource, SendHttp, ToolOutput
+from agentd.base.text import clip
+from agentd.base.values import Json
+from agentd.config.fields import Word, required, setting
+from agentd.workflow.calling import Doubt, arguments_from, call_tool, is_repeatable, json_or_text, names_from, value_of
+from agentd.workflow.cel import Expression
+from agentd.workflow.context import Context, StepFailed, expect
+from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression
+from agentd.workflow.step import Step, step_kind
+from agentd.workflow.templates import Scope, Template
+
+_SAFE_METHODS = "GET", "HEAD", "OPTIONS"
+
+
+class Calling(Step):
+    @property
+    def doubt(self) -> Doubt:
+        return Doubt(self.idempotent, self.on_replay or "fail")
+
+    def unanswered(self, what: str, output: ToolOutput, repeatable: bool) -> StepFailed:
+        final = not (repeatable or self.idempotent or self.on_replay == "retry")
+        return StepFailed(f"{what} gave no answer ({output.text}), and may have run", final=final)
+
+
+@step_kind("mcp.tool")
+class McpTool(Calling):
+    """Calls a tool. Outputs its `structuredContent`, or else its text, parsed if that is JSON.
+
+    A result with `isError` fails the step. `retry` does not repeat a call that got no answer, unless it is safe to.
+    """
+
+    server: Word = required("The MCP server.")
+    tool: str = required("The tool's own name.")
+    args: AnyTemplate = setting({}, "Its arguments.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        rules, name = cx.run.rules, f"{self.server}.{self.tool}"
+        arguments = arguments_from(self.args, scope)
+        call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, rules.grant, chosen=rules.by_model)
+        output = await call_tool(cx, "call", call, self.doubt)
+        if output.error == "unknown":
+            raise self.unanswered(name, output, await is_repeatable(cx, "hints", call))
+        if output.error:
+            raise StepFailed(f"{name}: {output.text}")
+        return value_of(output)
+
+
+@step_kind("mcp.resource")
+class McpResource(Step):
+    """Outputs a resource's text, parsed if it is JSON, or the list of a server's resources."""
+
+    server: Word = required("The MCP server.")
+    op: Literal["read", "list"] = setting("read", "What to do.")
+    uri: TextTemplate | None = setting(None, "The resource to read.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        return json_or_text(await read_resource(cx, self.server, self.uri.text(scope) if self.uri else None))
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if (self.op == "read") != (self.uri is not None):
+            yield "uri", "read needs a uri, and list takes none."
+
+
+async def read_resource(cx: Context, server: str, uri: str | None) -> str:
+    if uri == "":
+        raise StepFailed("uri is empty")
+    output = await cx.perform("read", ReadResource(server, uri, cx.run.rules.grant), ToolOutput)
+    if output.error:
+        raise StepFailed(f"{server}: {output.text}")
+    return output.text
+
+
+def _statuses(value: Json) -> Json:
+    """A status, or a list of them, stands for the expression that allows only those."""
+    statuses = value if isinstance(value, list) else [value]
+    return f"result.status in {statuses}" if all(type(each) is int for each in statuses) else value
+
+
+Method = Annotated[
+    Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"],
+    BeforeValidator(lambda value: str(value).upper()),
+]
+
+
+@step_kind("http")
+class Http(Calling):
+    """Sends an HTTP request. Outputs `{status, headers, body, json}`.
+
+    Any method but `GET`, `HEAD` and `OPTIONS` gets an `Idempotency-Key` header, and is in doubt after a crash.
+    """
+
+    url: SealedTemplate = required("Values put into it are percent-encoded, but for a leading `{{config.NAME}}`.")
+    method: Method | None = setting(None, "By default `POST` if there is a body, and else `GET`.")
+    headers: dict[str, SealedTemplate] = setting({}, "These, `url` and `query` may hold `{{secret:NAME}}`.")
+    query: dict[str, SealedTemplate] = setting({}, "Added to the URL.")
+    json_: AnyTemplate | None = setting(None, "A body, sent as JSON.", alias="json")
+    body: TextTemplate | None = setting(None, "Or a body, sent as it is.")
+    expect: (
+        Annotated[Expression, *expression("result", "status", "headers", "body", "json"), BeforeValidator(_statuses)]
+        | None
+    ) = setting(None, "What success is. It sees the output as `result`, and its fields by name. By default, any 2xx.")
+    allow_private: bool = setting(False, "Allow private and loopback addresses.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        request, names = self._request(cx, scope), names_from("send")
+        safe = request.method in _SAFE_METHODS
+        what = f"{request.method} {clip(self.url.source.partition('?')[0], 100)}"
+        while isinstance(outcome := await cx.attempt(next(names), request), InDoubt):
+            if not safe:
+                await self.doubt.allows_repeat(cx, next(names), what, request.body)
+        if (output := expect(outcome, ToolOutput)).error == "unknown":
+            raise self.unanswered(what, output, safe)
+        if output.error:
+            raise StepFailed(f"{what}: {output.text}")
+        parsed = json_or_text(output.text)
+        result = output.structured | {"body": output.text, "json": None if parsed is output.text else parsed}
+        if not (
+            self.expect.holds({**scope, **result, "result": result}) if self.expect else 200 <= result["status"] < 300
+        ):
+            unmet = f", and {self.expect} is false" if self.expect else ""
+            raise StepFailed(f"{what} gave HTTP {result['status']}{unmet}")
+        return result
+
+    def _request(self, cx: Context, scope: Scope) -> SendHttp:
+        headers = {name.lower(): value.sealed(scope) for name, value in self.headers.items()}
+        body = self.body.text(scope) if self.body else None
+        if self.json_ is not None:
+            body = msgspec.json.encode(self.json_.render(scope)).decode()
+            headers.setdefault("content-type", ("application/json",))
+        query = {name: value.sealed(scope) for name, value in self.query.items()}
+        method = self.method or ("GET" if body is None else "POST")
+        url = self.url.sealed(scope, in_url=True)
+        return SendHttp(method, url, cx.idempotency_key, headers, query, body, self.allow_private)
+
+    def sealed(self) -> Iterator[tuple[tuple[str, ...], Template]]:
+        yield ("url",), self.url
+        yield from ((("headers", name), value) for name, value in self.headers.items())
+        yield from ((("query", name), value) for name, value in self.query.items())
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        if self.json_ and self.body:
+            yield "body", "give this or json, not both."
+        if not self.url.source.lower().startswith(("http://", "https://", "{{", "cel:")):
+            yield "url", "must start with https:// or http://."

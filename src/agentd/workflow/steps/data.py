@@ -1,0 +1,193 @@
+"""Steps that reshape data."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from agentd.base.errors import ConfigError
+from agentd.base.events import Assigned
+from agentd.base.schemas import violations
+from agentd.base.text import clip
+from agentd.base.values import Json, as_text, canonical, parse_json
+from agentd.config.document import parse_document
+from agentd.config.fields import Word, parsed, required, setting, text_of
+from agentd.config.origin import Origin, plain
+from agentd.workflow.cel import Expression
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate, expression
+from agentd.workflow.step import Instant, step_kind
+from agentd.workflow.templates import Scope, Template
+
+MAX_ITEMS = 100_000
+
+
+def items_of(over: Template, scope: Scope) -> list[Json]:
+    if not isinstance(items := over.render(scope), list):
+        raise StepFailed(f"over must be a list, and is {clip(as_text(items), 60)!r}")
+    if len(items) > MAX_ITEMS:
+        raise StepFailed(f"over has {len(items):,} items, and the limit is {MAX_ITEMS:,}")
+    return items
+
+
+@step_kind("assign", "transform")
+class Assign(Instant):
+    """Writes a variable, which any later step reads as `vars.NAME`. Outputs `value`."""
+
+    value: AnyTemplate = required("What to write.")
+    writes: Word | None = setting(None, "The variable's name. By default, the step's id.")
+    mode: Literal["overwrite", "append", "merge"] = setting(
+        "overwrite", "`append` adds the value to a list, and `merge` adds its keys to a map."
+    )
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        name, value = self.writes or cx.step_key.rpartition("/")[2], self.value.render(scope)
+        old = scope["vars"].get(name)
+        if self.mode == "append" and not isinstance(old, list | None):
+            raise StepFailed(f"cannot append to vars.{name}, which is not a list")
+        if self.mode == "merge" and not (isinstance(old, dict | None) and isinstance(value, dict)):
+            raise StepFailed(f"can merge only a map into a map, and vars.{name} or the value is not one")
+        cx.record(Assigned(name, self.mode, self.checked(value)))
+        return value
+
+
+@step_kind("template")
+class Render(Instant):
+    """Outputs text."""
+
+    text: TextTemplate = required("The text.")
+
+    def compute(self, scope: Scope) -> Json:
+        return self.text.text(scope)
+
+
+@step_kind("parse")
+class Parse(Instant):
+    """Reads text as data. `csv` gives a map for each row under the header, and `lines` those that are not blank."""
+
+    text: TextTemplate = required("The text.")
+    format: Literal["json", "yaml", "csv", "lines"] = setting("json", "Its format.")
+
+    def compute(self, scope: Scope) -> Json:
+        text = self.text.text(scope).removeprefix("\ufeff")
+        try:
+            match self.format:
+                case "json":
+                    return parse_json(text)
+                case "yaml":
+                    return plain(parse_document(text, Origin("line", 1)))
+                case "csv":
+                    return list(_rows(text))
+                case "lines":
+                    return [line.rstrip("\n") for line in io.StringIO(text, newline=None) if line.strip()]
+        except (ValueError, ConfigError, csv.Error) as error:
+            raise StepFailed(f"the text is not {self.format}: {error}") from None
+
+
+def _rows(text: str) -> Iterator[dict[str, str]]:
+    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+    rows = (row for row in reader if any(map(str.strip, row)))
+    header = [name.strip() for name in next(rows, [])]
+    if len(header) == 1 and any(separator in header[0] for separator in ";\t"):
+        raise ValueError("its columns are not separated by commas")
+    if len(set(header)) < len(header):
+        raise ValueError("its header names a column twice")
+    for row in rows:
+        if len(row) != len(header):
+            raise ValueError(f"line {reader.line_num} has {len(row)} fields, and the header has {len(header)}")
+        yield dict(zip(header, row, strict=True))
+
+
+@step_kind("validate")
+class Validate(Instant):
+    """Outputs `value` if it fits `schema`, and else fails."""
+
+    value: AnyTemplate = required("What to check.")
+    schema_: Schema = required("What it must fit.", alias="schema")
+
+    def compute(self, scope: Scope) -> Json:
+        if wrong := violations(self.schema_, value := self.value.render(scope)):
+            raise StepFailed(f"the value does not fit the schema: {wrong}")
+        return value
+
+
+class OverList(Instant):
+    over: AnyTemplate = required("The list.")
+
+    def each(self, scope: Scope) -> Iterator[tuple[Json, Scope]]:
+        for index, item in enumerate(items_of(self.over, scope)):
+            yield item, {**scope, "item": item, "index": index}
+
+
+@step_kind("map")
+class Map(OverList):
+    """Outputs what an expression gives for each item."""
+
+    expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
+
+    def compute(self, scope: Scope) -> Json:
+        return [self.expr.evaluate(inner) for _, inner in self.each(scope)]
+
+
+@step_kind("filter")
+class Filter(OverList):
+    """Outputs the items that an expression is true of."""
+
+    expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
+
+    def compute(self, scope: Scope) -> Json:
+        return [item for item, inner in self.each(scope) if self.expr.holds(inner)]
+
+
+@step_kind("reduce")
+class Reduce(OverList):
+    """Folds a list into one value."""
+
+    expr: Annotated[Expression, *expression("item", "index", "acc")] = required(
+        "Gives the next `acc`. Sees `acc`, `item` and `index`."
+    )
+    initial: AnyTemplate = required("The first `acc`.")
+
+    def compute(self, scope: Scope) -> Json:
+        acc = self.initial.render(scope)
+        for _, inner in self.each(scope):
+            acc = self.expr.evaluate({**inner, "acc": acc})
+        return acc
+
+
+def _key(value: Json, _: object) -> Template:
+    text = text_of(value)
+    if "{{" not in text and not text.startswith("CEL:"):
+        text = "{{item}}" if text == "item" else f"{{{{item.{text.removeprefix('item.')}}}}}"
+    return Template(text, ("item", "index"))
+
+
+class ByKey(OverList):
+    by: Annotated[Template, *parsed(_key, "field or template", "string")] = setting(
+        "item", "What to compare: a field of the item, such as `user.name`, or a template over `item`."
+    )
+
+
+@step_kind("sort")
+class Sort(ByKey):
+    """Sorts a list. Equal items keep their order."""
+
+    order: Literal["asc", "desc"] = setting("asc", "The direction.")
+
+    def compute(self, scope: Scope) -> Json:
+        keyed = [(self.by.render(inner), item) for item, inner in self.each(scope)]
+        try:
+            return [item for _, item in sorted(keyed, key=lambda pair: pair[0], reverse=self.order == "desc")]
+        except TypeError:
+            raise StepFailed("can sort only by all numbers or all text") from None
+
+
+@step_kind("dedupe")
+class Dedupe(ByKey):
+    """Keeps the first of each set of equal items."""
+
+    def compute(self, scope: Scope) -> Json:
+        first: dict[bytes, Json] = {}
+        for item, inner in self.each(scope):
+            first.setdefault(canonical(self.by.render(inner)), item)
+        return list(first.values())

@@ -1,0 +1,86 @@
+"""Steps that choose a way, or end it."""
+
+from typing import Literal
+
+from agentd.base.text import clip
+from agentd.base.values import Json, as_text
+from agentd.config.fields import Word, required, setting
+from agentd.workflow.context import StepFailed
+from agentd.workflow.fields import AnyTemplate, Condition, TextTemplate
+from agentd.workflow.step import Instant, step_kind
+from agentd.workflow.templates import Scope
+
+
+@step_kind("switch")
+class Switch(Instant):
+    """Takes one branch and prunes the others. Outputs the value of `on`.
+
+    A step whose parents are all pruned is pruned too. With no match and no `default`, the switch fails.
+    """
+
+    on: AnyTemplate = required("The value to match.")
+    cases: dict[str, Word] = required("The step to take, by value.")
+    default: Word | None = setting(None, "The step to take otherwise.")
+
+    def compute(self, scope: Scope) -> Json:
+        if self.choose(value := self.on.render(scope)) is None:
+            raise StepFailed(f"no case matches {clip(as_text(value), 100)!r}, and there is no default")
+        return value
+
+    def choose(self, value: Json) -> str | None:
+        whole = int(value) if isinstance(value, float) and value.is_integer() else value
+        return self.cases.get(as_text(value)) or self.cases.get(as_text(whole)) or self.default
+
+    def targets(self) -> set[str]:
+        return {*self.cases.values(), *filter(None, [self.default])}
+
+
+@step_kind("assert")
+class Assert(Instant):
+    """Fails unless a condition holds."""
+
+    condition: Condition = required("What must be true.")
+    message: TextTemplate | None = setting(None, "The error otherwise.")
+
+    def compute(self, scope: Scope) -> Json:
+        if not self.condition.holds(scope):
+            raise StepFailed(self.message.text(scope) if self.message else f"{self.condition} is false")
+        return True
+
+
+@step_kind("fail")
+class Fail(Instant):
+    """Fails."""
+
+    message: TextTemplate = setting("a fail step was reached", "The error.")
+
+    def compute(self, scope: Scope) -> Json:
+        raise StepFailed(self.message.text(scope))
+
+
+@step_kind("noop")
+class Noop(Instant):
+    """Does nothing. Useful as a branch's target, or to join branches."""
+
+    def compute(self, scope: Scope) -> Json:
+        return None
+
+
+@step_kind("finish")
+class Finish(Instant):
+    """Ends the run, or the body that it is in.
+
+    No new step starts after it. `sleep`, `wait` and `human` steps are cancelled, and others run to their end.
+    """
+
+    status: Literal["completed", "partial", "refused", "failed"] = setting("completed", "How the run ends.")
+    output: AnyTemplate | None = setting(
+        None, "The result. By default its one parent's output, or a map by id if several have one."
+    )
+
+    def compute(self, scope: Scope) -> Json:
+        if "output" in self.model_fields_set:
+            return self.output and self.output.render(scope)
+        views = {name: scope["steps"][name] for name in scope["parents"]}
+        outputs = {name: view["output"] for name, view in views.items() if "output" in view}
+        return outputs if len(outputs) > 1 else next(iter(outputs.values()), None)

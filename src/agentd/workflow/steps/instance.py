@@ -1,0 +1,119 @@
+"""Steps that act on the instance: its memory, and its other runs. Each happens exactly once."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from agentd.base.effects import AwaitRun, CancelRun, Joined, SendSignal, StartRun, UseMemory
+from agentd.base.values import Json
+from agentd.config.fields import Word, required, setting
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.fields import AnyTemplate, DurationTemplate, TextTemplate
+from agentd.workflow.step import Mention, Step, step_kind
+from agentd.workflow.steps.waits import seconds_of
+from agentd.workflow.templates import Scope
+
+
+@step_kind("memory.get")
+class MemoryGet(Step):
+    """Reads the instance's memory, which outlives runs. Outputs `{found, value}`."""
+
+    key: TextTemplate = required("The key.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        return await cx.chore(UseMemory("get", self.key.text(scope)))
+
+
+@step_kind("memory.set")
+class MemorySet(Step):
+    """Writes a value, and outputs it."""
+
+    key: TextTemplate = required("The key.")
+    value: AnyTemplate = required("The value.")
+    ttl: DurationTemplate | None = setting(None, "Forget it after this long.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        value = self.checked(self.value.render(scope))
+        await cx.chore(UseMemory("set", self.key.text(scope), value, seconds_of(self.ttl, scope) if self.ttl else None))
+        return value
+
+
+@step_kind("memory.list")
+class MemoryList(Step):
+    """Outputs the keys, in order."""
+
+    prefix: TextTemplate = setting("", "Only those that start with this.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        return await cx.chore(UseMemory("list", self.prefix.text(scope)))
+
+
+@step_kind("memory.delete")
+class MemoryDelete(Step):
+    """Forgets a key. Outputs `{found}`."""
+
+    key: TextTemplate = required("The key.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        return await cx.chore(UseMemory("delete", self.key.text(scope)))
+
+
+@step_kind("workflow")
+class RunWorkflow(Step):
+    """Starts a run of a workflow, at its `manual` start or else its first."""
+
+    name: Word = required("The workflow.")
+    inputs: AnyTemplate = setting({}, "Its inputs.")
+    mode: Literal["sync", "async"] = setting(
+        "sync", "`sync` waits, and ends as that run does. `async` outputs the run's id at once, for `join`."
+    )
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        run = await cx.chore(StartRun(self.name, self.inputs.render(scope)))
+        return run if self.mode == "async" else await _output_of(cx, "join", AwaitRun(run, owned=True))
+
+    def mentions(self) -> Iterator[Mention]:
+        yield ("name",), "workflow", self.name
+
+
+@step_kind("join")
+class Join(Step):
+    """Waits for runs, and outputs their outputs in order. It fails if any of them does not complete."""
+
+    handles: AnyTemplate = required("A list of run ids, as `async` workflow steps give them.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        handles = cx.remember("handles", lambda: self.handles.render(scope))
+        runs = handles if isinstance(handles, list) else [handles]
+        if not all(isinstance(run, str) for run in runs):
+            raise StepFailed("handles must be a list of run ids")
+        return [await _output_of(cx, str(place), AwaitRun(run)) for place, run in enumerate(runs)]
+
+
+async def _output_of(cx: Context, name: str, wait: AwaitRun) -> Json:
+    if (end := await cx.perform(name, wait, Joined)).status != "completed":
+        status = "failed" if end.status == "cancelled" else end.status
+        raise StepFailed(f"the run {wait.run} ended as {end.status}: {end.error}", status, end.output, end.final)
+    return end.output
+
+
+@step_kind("workflow.signal")
+class Signal(Step):
+    """Sends a signal to one run, or to every wait and `signal` start of that name. Outputs `{runs}`, those reached."""
+
+    name: TextTemplate = required("The signal's name.")
+    payload: AnyTemplate | None = setting(None, "Its payload.")
+    run_: TextTemplate | None = setting(None, "The run's id.", alias="run")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        payload, run = self.payload and self.payload.render(scope), self.run_.text(scope) if self.run_ else None
+        return await cx.chore(SendSignal(self.name.text(scope), payload, run))
+
+
+@step_kind("workflow.cancel")
+class Cancel(Step):
+    """Cancels a run. Outputs `{cancelled}`, which is false if it had already ended."""
+
+    run_: TextTemplate = required("The run's id.", alias="run")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        return await cx.chore(CancelRun(self.run_.text(scope)))

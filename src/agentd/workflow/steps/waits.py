@@ -1,0 +1,87 @@
+"""Steps that wait. A waiting run holds no slot and no process, and its wait outlasts a restart."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Literal
+
+from agentd.base.effects import AskPerson, AwaitResource, AwaitSignal, Decision, Done
+from agentd.base.units import parse_duration
+from agentd.base.values import Json
+from agentd.config.fields import Word, required, setting
+from agentd.workflow import people
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.fields import DurationTemplate, Schema, TextTemplate
+from agentd.workflow.step import Step, step_kind
+from agentd.workflow.steps.calls import read_resource
+from agentd.workflow.templates import Scope, Template
+
+
+def seconds_of(duration: Template, scope: Scope) -> float:
+    try:
+        return parse_duration(duration.render(scope))
+    except ValueError as error:
+        raise StepFailed(str(error)) from None
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@step_kind("sleep")
+class Sleep(Step):
+    """Pauses its branch."""
+
+    only_waits = True
+
+    duration: DurationTemplate = required("For how long.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        await cx.sleep("timer", seconds_of(self.duration, scope))
+
+
+@step_kind("wait")
+class Wait(Step):
+    """Waits for a signal and outputs its payload, or for a resource's update and outputs `{uri, content}`.
+
+    A signal sent to a run before it waits is kept, in order.
+    """
+
+    only_waits = True
+
+    on: Literal["signal", "resource"] = required("What to wait for.")
+    signal: TextTemplate | None = setting(None, "The signal's name.")
+    server: Word | None = setting(None, "The resource's server.")
+    uri: TextTemplate | None = setting(None, "The resource.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        if self.signal:
+            return (await cx.perform("signal", AwaitSignal(self.signal.text(scope)), Done)).value
+        assert self.server and self.uri
+        uri = self.uri.text(scope)
+        seen = digest(await read_resource(cx, self.server, uri))  # So that a change during downtime shows.
+        return (await cx.perform("update", AwaitResource(self.server, uri, seen), Done)).value
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        needed = ["signal"] if self.on == "signal" else ["server", "uri"]
+        if [field for field in ("signal", "server", "uri") if getattr(self, field)] != needed:
+            yield "on", f"a wait on a {self.on} takes {' and '.join(needed)}, and nothing else."
+
+
+@step_kind("human")
+class Human(Step):
+    """Asks a person, and outputs the answer, or `true` for a bare approval. A rejection or an expiry fails it.
+
+    The request expires after the step's `timeout`, or else `agent.approval_timeout`.
+    """
+
+    only_waits = True
+
+    question: TextTemplate = required("What to ask.")
+    schema_: Schema | None = setting(None, "What the answer must fit.", alias="schema")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        until = cx.now + (self.timeout or cx.run.rules.approval_timeout)
+        request = AskPerson(self.question.text(scope), until, self.schema_ or self.output_schema)
+        if (decision := await cx.perform("ask", request, Decision)).verdict != "approved":
+            raise StepFailed(people.refusal(decision))
+        return decision.value
