@@ -59,6 +59,7 @@ OPENAI_AGENTS = Contestant("openai-agents", ("openai-agents==0.28.0", *_PEER_LIB
 PYDANTIC_AI = Contestant(
     "pydantic-ai", ("pydantic-ai-slim[openai,mcp]==2.82.0", "fastmcp-slim==4.2.5", *_PEER_LIBRARIES)
 )
+LANGGRAPH = Contestant("langgraph", ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.1.2"))
 BARE_PYTHON = Contestant("python")
 
-REPORTED_PACKAGES = ("agentd-runtime", "openai-agents", "pydantic-ai-slim", "openai", "mcp")
+REPORTED_PACKAGES = ("agentd-runtime", "openai-agents", "pydantic-ai-slim", "langgraph", "openai", "mcp")

@@ -19,8 +19,8 @@ class Figure:
     sample: Callable[[Contestant], float]
     """Takes one measurement, and raises `BenchmarkError` if the contestant did not do the work."""
     peers: tuple[Contestant, ...]
-    target: float
-    """The most that agentd may cost, as a multiple of the best peer."""
+    target: float | None
+    """The most that agentd may cost, as a multiple of the best peer, or in its own unit if there is none."""
     rounds: int = 5
 
 
@@ -31,13 +31,14 @@ class Result:
 
     @property
     def ratio(self) -> float | None:
-        if AGENTD not in self.medians:
+        if AGENTD not in self.medians or not self.figure.peers:
             return None
         return self.medians[AGENTD] / min(self.medians[peer] for peer in self.figure.peers)
 
     @property
     def missed(self) -> bool:
-        return self.ratio is not None and self.ratio > self.figure.target
+        cost = self.ratio or self.medians.get(AGENTD)
+        return cost is not None and self.figure.target is not None and cost > self.figure.target
 
 
 def measure(figure: Figure, contestants: Sequence[Contestant], rounds: int) -> Result:
@@ -48,6 +49,6 @@ def measure(figure: Figure, contestants: Sequence[Contestant], rounds: int) -> R
         for contestant in order:
             samples[contestant].append(figure.sample(contestant))
         order.rotate()
-        latest = ", ".join(f"{contestant.name} {values[-1]:.1f}" for contestant, values in samples.items())
+        latest = ", ".join(f"{contestant.name} {values[-1]:.3g}" for contestant, values in samples.items())
         print(f"{figure.name} {number}/{rounds} ({figure.unit}): {latest}", file=sys.stderr)
     return Result(figure, {contestant: statistics.median(values) for contestant, values in samples.items()})

@@ -28,14 +28,16 @@ def conditions(contestants: Sequence[Contestant]) -> str:
 
 def _row(result: Result) -> str:
     figure = result.figure
-    shown = {who: f"{median:,.{0 if median >= 100 else 1}f}" for who, median in result.medians.items()}
+    shown = {
+        who: f"{median:,.{0 if median >= 100 else 1 if median >= 2 else 3}f}" for who, median in result.medians.items()
+    }
     cells = [
         f"{figure.title} ({figure.unit})",
         shown.get(AGENTD, "-"),
-        ", ".join(f"{peer.name} {shown[peer]}" for peer in figure.peers),
+        ", ".join(f"{peer.name} {shown[peer]}" for peer in figure.peers) or "-",
         "-" if result.ratio is None else f"{result.ratio:.2f}x",
-        f"<= {figure.target:g}x",
-        "-" if result.ratio is None else "**missed**" if result.missed else "met",
+        "-" if figure.target is None else f"<= {figure.target:g}{'x' * bool(figure.peers)}",
+        "-" if AGENTD not in shown or figure.target is None else "**missed**" if result.missed else "met",
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -1,6 +1,7 @@
 """What one agent with one MCP server costs: a short job, a turn, and memory while it waits."""
 
 import time
+from collections.abc import Sequence
 
 from benchmarks.contestants import AGENTD, OPENAI_AGENTS, PEER_SCRIPTS, PYDANTIC_AI, Contestant
 from benchmarks.measure import Figure
@@ -15,17 +16,18 @@ TURNS = 200
 SETTLE_S = 1.0
 
 
-def command(contestant: Contestant, model: ModelStub, tools: ToolStub) -> list[str]:
+def command(contestant: Contestant, model: ModelStub, tools: ToolStub, flags: Sequence[str] = ()) -> list[str]:
+    """`flags` are for agentd alone."""
     if contestant is AGENTD:
         endpoints = ["--intelligence", model.url, "--model", "m", "--mcp", f"stub={tools.url}"]
-        return [AGENTD.program("agentd"), "--instruction", INSTRUCTION, *endpoints]
+        return [AGENTD.program("agentd"), "--instruction", INSTRUCTION, *endpoints, *flags]
     script = PEER_SCRIPTS / SCRIPTS[contestant]
     return [contestant.program("python"), str(script), INSTRUCTION, model.url, tools.url]
 
 
-def run_job(contestant: Contestant, calls: int) -> tuple[float, list[float]]:
+def run_job(contestant: Contestant, calls: int, flags: Sequence[str] = ()) -> tuple[float, list[float]]:
     """Run and verify a job. Return the process's seconds, and when each request reached the model."""
-    with ModelStub(calls) as model, ToolStub() as tools, start(command(contestant, model, tools)) as process:
+    with ModelStub(calls) as model, ToolStub() as tools, start(command(contestant, model, tools, flags)) as process:
         seconds = process.wait()
         requests = len(model.arrivals)
         process.require(requests == calls + 1, f"made {requests} model requests, not {calls + 1}")

@@ -19,7 +19,7 @@ def _rows(schema: Json, definitions: Json, prefix: str) -> Iterator[tuple[str, s
         shape = _resolve(field, definitions)
         if "description" in field:
             default = field.get("default")
-            shown = "" if default in (None, [], {}) else f"`{as_text(default)}`"
+            shown = "" if default in (None, "", [], {}) else f"`{as_text(default)}`"
             needed = name in schema.get("required", ())
             yield (
                 f"`{prefix}{name}`",
@@ -44,7 +44,7 @@ def _resolve(field: Json, definitions: Json) -> Json:
 
 def _type(shape: Json, definitions: Json) -> str:
     if choices := shape.get("enum") or ("const" in shape and [shape["const"]]):
-        return ", ".join(f"`{choice}`" for choice in choices)
+        return ", ".join(dict.fromkeys(f"`{choice}`" for choice in choices))
     if "items" in shape:
         return f"list of {_type(_resolve(shape['items'], definitions), definitions)}"
     return str(shape.get("x-type") or _TYPES.get(kind := shape.get("type", "any"), kind))

@@ -1,0 +1,72 @@
+"""Rewrites what follows the `<!-- generated -->` line of each reference page, from the declarations."""
+
+import inspect
+from pathlib import Path
+
+from agentd.app.schema import settings_schema
+from agentd.cli.flags import SHORT_FLAGS
+from agentd.config.reference import table
+from agentd.workflow.step import Step, all_kinds
+from agentd.workflow.steps.starts import Start
+
+MARK = "<!-- generated -->\n"
+SECTIONS = {
+    "starts": "Starts",
+    "flow": "Flow",
+    "models": "Models",
+    "data": "Data",
+    "calls": "Calls",
+    "bodies": "Bodies",
+    "waits": "Waits",
+    "instance": "Memory and other runs",
+}
+
+
+def fields(schema: dict, definitions: dict, keep) -> str:
+    kept = {name: field for name, field in schema["properties"].items() if keep(name)}
+    return table(schema | {"properties": kept}, definitions) if kept else ""
+
+
+def settings_page() -> str:
+    schema = settings_schema()
+    definitions = schema["$defs"] | {"Workflow": {"x-type": "workflow"}}
+    flags = "\n".join(f"| `{flag}` | `{short.path}` |" for flag, short in SHORT_FLAGS.items())
+    return f"\n## Short flags\n\n| Flag | Key |\n|---|---|\n{flags}\n\n## Keys\n\n{table(schema, definitions)}\n"
+
+
+def steps_page() -> str:
+    definitions = settings_schema()["$defs"] | {"Graph": {"x-type": "`{steps}`"}, "Step": {"x-type": "step"}}
+    parts = [
+        "## A definition",
+        table(definitions["Definition"], definitions),
+        "## Every step",
+        fields(definitions["Noop"], definitions, lambda _: True),
+    ]
+    names: dict[type[Step], list[str]] = {}
+    for name, kind in all_kinds().items():
+        names.setdefault(kind, []).append(f"`{name}`")
+    for kind, spellings in names.items():
+        if (heading := f"## {SECTIONS[kind.__module__.rpartition('.')[2]]}") not in parts:
+            parts.append(heading)
+            if issubclass(kind, Start):
+                parts.append(fields(definitions[kind.__name__], definitions, lambda name: name == "inputs"))
+        common = (Start if issubclass(kind, Start) else Step).model_fields.keys() - inspect.get_annotations(kind).keys()
+        own = fields(definitions[definition_name(kind, definitions)], definitions, lambda name, c=common: name not in c)
+        parts += [f"### {', '.join(spellings)}", inspect.getdoc(kind), own]
+    return "\n" + "\n\n".join(filter(None, parts)) + "\n"
+
+
+def definition_name(kind: type, definitions: dict) -> str:
+    """Pydantic qualifies a name that two models share."""
+    return kind.__name__ if kind.__name__ in definitions else f"{kind.__module__}.{kind.__name__}".replace(".", "__")
+
+
+def pages() -> dict[Path, str]:
+    generated = {"settings.md": settings_page(), "steps.md": steps_page()}
+    paths = {Path(__file__).with_name(name): text for name, text in generated.items()}
+    return {path: path.read_text(encoding="utf-8").partition(MARK)[0] + MARK + text for path, text in paths.items()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
