@@ -1,17 +1,22 @@
 """agentd, the init system for agents. Only the names in `__all__` here and in `agentd.testing` are public."""
 
 __version__ = "0.1.0"
-__all__ = ["ConfigError", "Result", "Usage", "arun", "run"]
+__all__ = ["ConfigError", "Rejected", "Result", "Usage", "arun", "interrupt", "node", "resource", "run", "step", "tool"]
 
 # Every command imports this module, so it loads nothing, not even `typing`, until a name is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentd.app.api import ConfigError, Result, Usage, arun, run
+    from agentd.serve.declare import Rejected, interrupt, node, resource, step, tool
 else:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'agentd' has no attribute {name!r}")
+        from agentd.serve import declare
+
+        if name in declare.__all__:
+            return getattr(declare, name)
         from agentd.app import api
 
         return getattr(api, name)

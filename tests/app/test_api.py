@@ -2,18 +2,21 @@ import asyncio
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import anyio
 import psutil
 import pytest
 
 from agentd import ConfigError, Usage, arun, run
+from agentd.app import demo
 from agentd.testing import Call, Hang, Reply
 from tests.support.command import eventually
 
 
 def files(folder):
-    return {"files": [sys.executable, "-m", "agentd.app.demo.server", folder]}
+    demo.prepare(Path(folder))
+    return {"files": [sys.executable, "-m", "agentd", "serve", "mcp", f"{folder}/files.py"]}
 
 
 def alive(processes):
@@ -27,10 +30,10 @@ def alive(processes):
 
 
 def test_run_returns_the_status_output_and_usage(model, tmp_path):
-    (tmp_path / "a.txt").write_text("Héllo")
-    endpoint = model([Call("files__read_file", {"name": "a.txt"}), lambda request: request.results[0]])
+    (tmp_path / "a.md").write_text("Héllo")
+    endpoint = model([Call("files__read_file", {"name": "a.md"}), lambda request: request.results[0]])
     result = run(
-        "a.txt",
+        "a.md",
         intelligence=endpoint.url,
         model="m",
         token="t",
@@ -47,7 +50,7 @@ def test_run_returns_the_status_output_and_usage(model, tmp_path):
     assert result.usage == Usage(input_tokens=200, output_tokens=20)
     first = endpoint.requests[0]
     assert (first.messages[-1]["content"], first.body["model"], first.headers["authorization"]) == (
-        "a.txt",
+        "a.md",
         "m",
         "Bearer t",
     )

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -50,6 +51,15 @@ class Sources:
             yield
         except ConfigError as error:
             self.problems += error.problems
+
+    def add_tools(self, module: Path) -> None:
+        """From `--tools FILE.py`: a server named for the file."""
+        if module.suffix != ".py" or not module.is_file():
+            raise ConfigError(f"--tools: {module} is not a Python file.")
+        args = ["-P", "-m", "agentd", "serve", "mcp", str(module.absolute())]
+        env = {name: os.environ[name] for name in ("PYTHONPATH", "XDG_STATE_HOME") if name in os.environ}
+        server = {"name": re.sub(r"[^\w-]+", "-", module.stem), "command": sys.executable, "args": args, "env": env}
+        self.mcp_servers.append(sourced(server, Origin("--tools")))
 
     def add_server(self, flag: str, value: str) -> None:
         """From `--mcp name=URL` or `--mcp-command 'name=PROGRAM ARG...'`."""

@@ -6,7 +6,7 @@ import sys
 
 from agentd import __version__
 
-SUBCOMMANDS = ("demo", "runs")
+SUBCOMMANDS = ("demo", "runs", "serve")
 
 
 def main() -> None:

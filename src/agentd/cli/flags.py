@@ -43,6 +43,7 @@ CONFIG = click.Option(
 )
 ENV = click.Option(["--env"], type=_FILE, multiple=True, metavar="FILE", help="Read variables from a dotenv file.")
 SERVERS = [
+    click.Option(["--tools"], type=_FILE, multiple=True, metavar="FILE.py", help="Add the @tool functions of a file."),
     click.Option(["--mcp"], multiple=True, metavar="NAME=URL", help="Add an MCP server."),
     click.Option(["--mcp-command"], multiple=True, metavar="'NAME=CMD ...'", help="Add one that speaks stdio."),
     click.Option(["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."),
@@ -77,6 +78,9 @@ def sources_from(values: Mapping[str, Any]) -> Sources:
         mcp_files=values.get("mcp_config", ()),
         mcp_tags=values.get("mcp_tags", ()),
     )
+    for module in values.get("tools", ()):
+        with sources.collecting():
+            sources.add_tools(module)
     for flag in ("--mcp", "--mcp-command"):
         for value in values.get(flag[2:].replace("-", "_"), ()):
             with sources.collecting():

@@ -25,6 +25,7 @@ Every setting is also a flag and a variable:
 Commands:
   agentd demo    Watch a small job run. It needs no key.
   agentd runs    See and steer runs: list, show, approve, signal...
+  agentd serve   Serve Python functions as tools, over MCP or HTTP.
 """
 
 

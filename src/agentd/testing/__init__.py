@@ -1,6 +1,7 @@
-"""A scripted model endpoint on loopback, for testing agents without a model or a key."""
+"""For testing agents without a model or a key, and nodes without a server."""
 
+from agentd.testing.nodes import answering
 from agentd.testing.script import Call, Hang, Raw, Reply, Request, Turn
 from agentd.testing.server import ScriptedModel
 
-__all__ = ["Call", "Hang", "Raw", "Reply", "Request", "ScriptedModel", "Turn"]
+__all__ = ["Call", "Hang", "Raw", "Reply", "Request", "ScriptedModel", "Turn", "answering"]

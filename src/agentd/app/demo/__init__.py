@@ -1,9 +1,7 @@
-"""The demo: a report, a small MCP server over its folder, and a script to stand in for a model."""
+"""The demo: a report, tools over its folder, and a script to stand in for a model."""
 
 import re
-import shlex
-import sys
-from importlib.resources import files
+from importlib import resources
 from pathlib import Path
 
 from agentd.testing import Call, Request, Turn
@@ -12,10 +10,10 @@ INSTRUCTION = "Read report.md and write a 3-bullet summary to summary.md"
 
 
 def prepare(folder: Path) -> list[str]:
-    """Puts the report in the folder, and returns the flags for the job."""
-    (folder / "report.md").write_bytes((files(__name__) / "report.md").read_bytes())
-    server = shlex.join([sys.executable, "-P", "-m", "agentd.app.demo.server", str(folder)])
-    return ["--instruction", INSTRUCTION, "--mcp-command", f"files={server}"]
+    """Puts the report and the tools in the folder, and returns the flags for the job."""
+    for name in ("report.md", "files.py"):
+        (folder / name).write_bytes((resources.files(__name__) / name).read_bytes())
+    return ["--instruction", INSTRUCTION, "--tools", str(folder / "files.py")]
 
 
 def _summarise(request: Request) -> Turn:

@@ -1,0 +1,1 @@
+"""`agentd serve`: Python functions, pausable nodes and workflows, over MCP and HTTP."""

@@ -1,0 +1,124 @@
+"""What a served module is written with. It imports next to nothing, and leaves functions as they are."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+
+__all__ = ["Rejected", "interrupt", "node", "resource", "step", "tool"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+MARK = "__agentd__"
+
+
+class Rejected(Exception):
+    """An `interrupt` was not approved."""
+
+
+class Marks(NamedTuple):
+    is_node: bool
+    name: str | None = None
+    read_only: bool | None = None
+    idempotent: bool | None = None
+    destructive: bool | None = None
+
+
+class Recorder(Protocol):
+    def step(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any: ...
+
+    def interrupt(self, effect: str, message: str, data: object) -> Any: ...
+
+
+RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
+"""Set while a node's own code runs."""
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    read_only: bool | None = None,
+    idempotent: bool | None = None,
+    destructive: bool | None = None,
+) -> Callable[[F], F]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    read_only: bool | None = None,
+    idempotent: bool | None = None,
+    destructive: bool | None = None,
+) -> Any:
+    """Serves a function. Its type hints are its schema, and its docstring is its description."""
+    mark = _marker(Marks(False, name, read_only, idempotent, destructive))
+    return mark if function is None else mark(function)
+
+
+@overload
+def node(function: F, /) -> F: ...
+@overload
+def node(*, name: str | None = None) -> Callable[[F], F]: ...
+def node(function: Callable[..., Any] | None = None, /, *, name: str | None = None) -> Any:
+    """Serves a function that may pause at an `interrupt`.
+
+    To resume, it is run again from the top. So whatever has an effect, or may differ, belongs in a `step`.
+    """
+    mark = _marker(Marks(True, name))
+    return mark if function is None else mark(function)
+
+
+def _marker(marks: Marks) -> Callable[[F], F]:
+    def mark(function: F) -> F:
+        if not callable(function):
+            raise TypeError(f"give the name as a keyword: name={function!r}")
+        setattr(function, MARK, marks)
+        return function
+
+    return mark
+
+
+class Resource(Generic[T]):
+    """Calling it calls the function."""
+
+    def __init__(self, uri: str, read: Callable[[], T]) -> None:
+        self.uri = uri
+        self.__wrapped__ = read
+        self.__doc__ = read.__doc__
+        self._listeners: list[Callable[[], object]] = []
+
+    def __call__(self) -> T:
+        return self.__wrapped__()
+
+    def changed(self) -> None:
+        """Wakes its subscribers. Any thread may call it."""
+        for listener in self._listeners:
+            listener()
+
+
+def resource(uri: str) -> Callable[[Callable[[], T]], Resource[T]]:
+    """Publishes what a function returns: text, bytes, or anything else as JSON."""
+    if not isinstance(uri, str) or ":" not in uri:
+        raise TypeError('a resource needs a URI, as in @resource("inbox://messages")')
+    return lambda read: Resource(uri, read)
+
+
+def step(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Calls the function. In a node, its result is recorded, and it is not called again on resume."""
+    if (recorder := RECORDER.get()) is None:
+        return function(*args, **kwargs)
+    result: T = recorder.step(function, args, kwargs)
+    return result
+
+
+def interrupt(effect: str, message: str, data: object = None) -> Any:
+    """Pauses a node until a person decides. Returns their value, or `True`. Raises `Rejected` if they refuse."""
+    if (recorder := RECORDER.get()) is None:
+        raise RuntimeError(
+            "interrupt() works only in a served @node, outside any step(). In a test, use agentd.testing.answering()."
+        )
+    return recorder.interrupt(effect, message, data)

@@ -1,0 +1,176 @@
+"""Serving a module: calling its tools, and running, pausing and resuming its nodes."""
+
+import asyncio
+import hashlib
+import inspect
+import secrets
+import sys
+import time
+import traceback
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+from cachetools import LRUCache
+
+from agentd.base.effects import Decision
+from agentd.base.errors import explain
+from agentd.base.events import Record, RunEnded, RunStarted
+from agentd.base.text import printable, well_formed
+from agentd.base.values import Json, as_text, canonical
+from agentd.journal.head import Head
+from agentd.serve.archive import Archive, Busy, StoreFailed
+from agentd.serve.declare import RECORDER, Rejected, Resource
+from agentd.serve.loading import Function, Module
+from agentd.serve.service import BadRequest, CallFailed, Offer, Outcome, Paused, Returned
+from agentd.serve.tape import Halt, Tape
+
+THREADS = 100
+_REMEMBERED_BYTES = 32 * 2**20
+_BUSY_POLL = 0.05
+
+
+def call_id(name: str, arguments: Json, key: str) -> str:
+    """With other arguments it is another call, whatever its key."""
+    return hashlib.sha256(canonical([key, name, arguments])).hexdigest()[:32]
+
+
+class ModuleService:
+    def __init__(self, module: Module, archive: Archive) -> None:
+        self.offers: Mapping[str, Offer] = {name: function.offer for name, function in module.functions.items()}
+        self.resources: Mapping[str, Resource[Any]] = module.resources
+        self._functions = module.functions
+        self._archive = archive
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._harmless: LRUCache[str, Returned] = LRUCache(
+            _REMEMBERED_BYTES, lambda each: len(as_text(each.value)) + 500
+        )
+
+    async def call(self, name: str, arguments: dict[str, Json], key: str | None = None) -> Outcome:
+        function = self._functions[name]
+        marks, (args, kwargs) = function.offer.marks, function.signature.bind(arguments)
+        run = partial(_run, function, args, kwargs)
+        with _store_errors():
+            if key is None and not marks.is_node:
+                return Returned(await run())
+            if key is None:
+                return await self._run_node(
+                    Tape(self._archive, secrets.token_hex(16), [], durable=False), name, arguments
+                )
+            async with self._turns.setdefault(call := call_id(name, arguments, key), asyncio.Lock()):
+                if marks.read_only or marks.idempotent:  # Repeating it after a restart does no harm.
+                    return self._harmless.get(call) or self._remember(call, Returned(await run()))
+                async with self._holding(call):
+                    tape = Tape(self._archive, call, self._archive.read(call), durable=True)
+                    if tape.ended:
+                        return _outcome(tape.ended)
+                    if marks.is_node:
+                        return await self._run_node(tape, name, arguments)
+                    return self._record(call, name, await run())
+
+    async def resume(self, decisions: Mapping[str, Decision]) -> Outcome:
+        if len(decisions) != 1:
+            raise BadRequest("a node pauses at one interrupt at a time, so resume with exactly one")
+        [(interrupt_id, decision)] = decisions.items()
+        call, _, key = interrupt_id.partition(".")
+        with _store_errors(), ExitStack() as stack:
+            try:
+                if not (interrupt_id.isascii() and call.isalnum() and self._archive.exists):
+                    raise ValueError("it is not one that this server gave out")
+                stack.enter_context(self._archive.holding(call))
+                tape = Tape(self._archive, call, self._archive.read(call), durable=True)
+                tape.decide(key, decision)
+            except Busy:
+                raise BadRequest("the interrupt cannot be resumed: another request is resuming it") from None
+            except ValueError as error:
+                raise BadRequest(f"the interrupt cannot be resumed: {error}") from None
+            assert tape.started is not None
+            return await self._run_node(tape, tape.started.start, tape.started.inputs)
+
+    async def _run_node(self, tape: Tape, name: str, arguments: dict[str, Json]) -> Outcome:
+        if (function := self._functions.get(name)) is None or not function.offer.marks.is_node:
+            raise CallFailed(f"the node {name} is no longer served")
+        try:
+            args, kwargs = function.signature.bind(arguments)
+        except BadRequest as error:
+            raise CallFailed(f"the node no longer takes what it was called with: {error}") from None
+        if tape.started is None:
+            tape.begin(name, arguments)
+        token = RECORDER.set(tape)
+        try:
+            ended = RunEnded("completed", await _run(function, args, kwargs))
+        except* CallFailed as failure:
+            ended = RunEnded("failed", error=explain(failure))
+        except* (Halt, Exception):  # A task group in the node may have raised the halt among other errors.
+            ended = RunEnded("failed")
+        finally:
+            RECORDER.reset(token)
+        if tape.pause:
+            return Paused([tape.pause])
+        if not tape.trouble:
+            tape.end(ended)
+        if tape.trouble:
+            raise CallFailed(tape.trouble)
+        return _outcome(ended)
+
+    @asynccontextmanager
+    async def _holding(self, call: str) -> AsyncIterator[None]:
+        with ExitStack() as stack:
+            while True:
+                try:
+                    stack.enter_context(self._archive.holding(call))
+                    break
+                except Busy:
+                    await asyncio.sleep(_BUSY_POLL)
+            yield
+
+    def _remember(self, call: str, returned: Returned) -> Returned:
+        if self._harmless.getsizeof(returned) <= _REMEMBERED_BYTES:
+            self._harmless[call] = returned
+        return returned
+
+    def _record(self, call: str, name: str, value: Json) -> Returned:
+        """Only a success is recorded, so that a retry of a failed call runs."""
+        now = time.time()
+        records = [Record(now, RunStarted(name, "a caller")), Record(now, RunEnded("completed", value))]
+        try:
+            self._archive.append(Head(call, name, "completed", now, now), 0, records)
+        except StoreFailed as error:  # It has run, and calling that a failure would invite a second run.
+            print(f"agentd: {name} returned, but a repeat of the call would run it again: {error}", file=sys.stderr)
+        return Returned(value)
+
+
+def _outcome(ended: RunEnded) -> Returned:
+    if ended.status != "completed":
+        raise CallFailed(ended.error)
+    return Returned(ended.output)
+
+
+async def _run(function: Function, args: list[Any], kwargs: dict[str, Any]) -> Json:
+    return function.signature.dump(await run_code(function.code, *args, **kwargs))
+
+
+async def run_code(code: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Runs a user's function, on a thread unless it is async. The traceback goes to stderr, and not to the caller."""
+    try:
+        if inspect.iscoroutinefunction(code):
+            return await code(*args, **kwargs)
+        anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
+        result = await anyio.to_thread.run_sync(partial(code, *args, **kwargs))
+        return await result if inspect.isawaitable(result) else result
+    except Rejected as error:
+        raise CallFailed(str(error)) from None
+    except (Exception, SystemExit) as error:
+        print(printable(traceback.format_exc()), end="", file=sys.stderr)
+        raise CallFailed(well_formed(f"{type(error).__name__}: {error}".removesuffix(": "))) from None
+
+
+@contextmanager
+def _store_errors() -> Iterator[None]:
+    try:
+        yield
+    except StoreFailed as error:
+        raise CallFailed(str(error)) from None

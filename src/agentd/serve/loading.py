@@ -1,0 +1,106 @@
+"""Importing a user's module, and finding what it has marked to be served."""
+
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from agentd.base.errors import ConfigError
+from agentd.serve.declare import MARK, Marks, Resource
+from agentd.serve.service import Offer
+from agentd.serve.signature import Signature, Unservable
+
+
+@dataclass(frozen=True)
+class Function:
+    offer: Offer
+    signature: Signature
+    code: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Module:
+    functions: dict[str, Function]
+    resources: dict[str, Resource[Any]]
+
+
+def load_module(path: Path) -> Module:
+    """Raises `ConfigError`, with every problem that it finds."""
+    module, problems = Module({}, {}), []
+    for value in {id(each): each for each in vars(_import(path)).values()}.values():
+        try:
+            if isinstance(value, Resource):
+                _add_resource(module, value)
+            elif isinstance(marks := inspect.getattr_static(value, MARK, None), Marks):
+                _add_function(module, value, marks)
+        except Unservable as error:
+            problems.append(f"{_place(value, path)}: {error}")
+    if not (problems or module.functions or module.resources):
+        problems.append(f"{path}: nothing to serve. Mark a function with @tool, @node or @resource, from agentd.")
+    if problems:
+        raise ConfigError(*problems)
+    return module
+
+
+def _import(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise ConfigError(f"{path}: no such file.")
+    name = path.stem if path.stem not in {*sys.modules, *sys.stdlib_module_names} else f"_served_{path.stem}"
+    spec = spec_from_file_location(name, path.absolute())
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = module = module_from_spec(spec)
+    sys.path.append(str(path.absolute().parent))  # Last, so that a neighbour named `mcp.py` hides nothing of ours.
+    try:
+        spec.loader.exec_module(module)
+    except SyntaxError as error:
+        raise ConfigError(f"{_shown(error.filename, path)}:{error.lineno}: SyntaxError: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        folder = str(path.absolute().parent)
+        frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_local(each.filename, folder)]
+        place = f"{_shown(frames[-1].filename, path)}:{frames[-1].lineno}" if frames else str(path)
+        inside = f" in {frames[-1].name}" if frames and frames[-1].name != "<module>" else ""
+        raise ConfigError(f"{place}: cannot be imported: {type(error).__name__}{inside}: {error}") from None
+    return module
+
+
+def _is_local(file: str, folder: str) -> bool:
+    return file.startswith(folder) and "site-packages" not in file.removeprefix(folder) and file != __file__
+
+
+def _add_function(module: Module, code: Callable[..., Any], marks: Marks) -> None:
+    name = marks.name or code.__name__
+    if not re.fullmatch(r"\w[\w.-]{0,127}", name):
+        raise Unservable(f"{name!r} is not a name. Use up to 128 letters, digits, _, - and dots.")
+    if name in module.functions:
+        raise Unservable(f"another function is already served as {name!r}.")
+    if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
+        raise Unservable("a generator cannot be served. Return a list.")
+    signature = Signature(code)
+    offer = Offer(name, signature.description, signature.input_schema, signature.output_schema, marks)
+    module.functions[name] = Function(offer, signature, code)
+
+
+def _add_resource(module: Module, resource: Resource[Any]) -> None:
+    if resource.uri in module.resources:
+        raise Unservable(f"another function already publishes {resource.uri}.")
+    for parameter in inspect.signature(resource.__wrapped__).parameters.values():
+        if parameter.default is parameter.empty:
+            raise Unservable(f"parameter {parameter.name}: a resource is read with no arguments.")
+    module.resources[resource.uri] = resource
+
+
+def _place(value: Any, path: Path) -> str:
+    function = inspect.unwrap(value)
+    code = getattr(function, "__code__", None)
+    where = f"{_shown(code.co_filename, path)}:{code.co_firstlineno}" if code else str(path)
+    return f"{where}: {getattr(function, '__name__', function)}"
+
+
+def _shown(file: str | None, path: Path) -> str:
+    return str(path) if file in (None, str(path.absolute())) else str(file)

@@ -1,0 +1,156 @@
+"""Functions and nodes as MCP tools. An interrupt becomes an elicitation, in either era of the protocol."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import ServerRequestContext
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from agentd.base.effects import Decision
+from agentd.base.errors import suggest
+from agentd.base.text import clip
+from agentd.base.values import Json, as_text, parse_json
+from agentd.serve.openapi import rebased
+from agentd.serve.service import BadRequest, CallFailed, Interrupt, Offer, Outcome, Paused, Service
+
+Context = ServerRequestContext[Any, Any]
+
+_FIELD_TYPES = "string", "number", "integer", "boolean"
+
+
+class Tools:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._listing = types.ListToolsResult(tools=list(map(_tool, service.offers.values())))
+
+    async def list(self, context: Context, params: object) -> types.ListToolsResult:
+        return self._listing
+
+    def input_schema(self, name: str) -> Mapping[str, Json] | None:
+        return offer.input_schema if (offer := self._service.offers.get(name)) else None
+
+    async def call(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if (offer := self._service.offers.get(params.name)) is None:
+            hint = suggest(params.name, self._service.offers)
+            raise MCPError(types.INVALID_PARAMS, f"no tool is named {clip(params.name, 100)!r}. {hint}")
+        try:
+            outcome = await self._begin(params)
+            while isinstance(outcome, Paused):
+                if _can_elicit(context) and context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                    requests = {each.id: types.ElicitRequest(params=_form(each)) for each in outcome.interrupts}
+                    return types.InputRequiredResult(input_requests=dict(requests), request_state=_state(outcome))
+                outcome = await self._service.resume(
+                    {each.id: await _elicit(context, each) for each in outcome.interrupts}
+                )
+        except (BadRequest, CallFailed) as error:
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        value = outcome.value
+        is_bare = _is_object(offer.output_schema) if offer.output_schema else isinstance(value, dict)
+        content = [types.TextContent(text=as_text(value))]
+        return types.CallToolResult(content=[*content], structured_content=value if is_bare else {"result": value})
+
+    async def _begin(self, params: types.CallToolRequestParams) -> Outcome:
+        meta: Json = params.meta or {}
+        key = key if isinstance(key := meta.get("agent/idempotency_key"), str) and key else None
+        if params.request_state is None:
+            return await self._service.call(params.name, params.arguments or {}, key)
+        answers = {
+            name: each for name, each in (params.input_responses or {}).items() if isinstance(each, types.ElicitResult)
+        }
+        decisions = {
+            name: _decision(answers[name], is_wrapped)
+            for name, is_wrapped in _asked(params.request_state).items()
+            if name in answers
+        }
+        if not decisions:
+            raise BadRequest("inputResponses holds no answer to what was asked")
+        if key is not None:  # This may be a repeat of a call that has since gone on.
+            outcome = await self._service.call(params.name, params.arguments or {}, key)
+            if not isinstance(outcome, Paused) or not decisions.keys() <= {each.id for each in outcome.interrupts}:
+                return outcome
+        return await self._service.resume(decisions)
+
+
+def _tool(offer: Offer) -> types.Tool:
+    marks, output = offer.marks, offer.output_schema
+    hints = {
+        "read_only_hint": marks.read_only,
+        "idempotent_hint": marks.idempotent,
+        "destructive_hint": marks.destructive,
+    }
+    given: dict[str, Any] = {name: value for name, value in hints.items() if value is not None}
+    if output and not _is_object(output):  # Structured content is always an object.
+        output = {
+            "type": "object",
+            "properties": {"result": rebased(output, "#/properties/result")},
+            "required": ["result"],
+        }
+    return types.Tool(
+        name=offer.name,
+        description=offer.description or None,
+        input_schema={**offer.input_schema, "type": "object"},
+        output_schema=output,
+        annotations=types.ToolAnnotations(**given) if given else None,
+    )
+
+
+def _is_object(schema: Json) -> bool:
+    return bool(schema.get("type") == "object")
+
+
+def _can_elicit(context: Context) -> bool:
+    offered = (capabilities := context.session.client_capabilities) and capabilities.elicitation
+    return isinstance(offered, types.ElicitationCapability) and (offered.form is not None or offered.url is None)
+
+
+async def _elicit(context: Context, interrupt: Interrupt) -> Decision:
+    if not _can_elicit(context):
+        return Decision("rejected", reason="this client cannot ask a person")
+    form = _form(interrupt)
+    try:
+        result = await context.session.elicit_form(form.message, form.requested_schema, context.request_id)
+    except MCPError as error:
+        raise CallFailed(f"the client did not answer the request for {interrupt.effect}: {error}") from None
+    return _decision(result, _is_wrapped(interrupt))
+
+
+def _is_wrapped(interrupt: Interrupt) -> bool:
+    """A form is a flat object, so any other answer goes in a field named `value`."""
+    return not (interrupt.schema and _is_object(interrupt.schema))
+
+
+def _form(interrupt: Interrupt) -> types.ElicitRequestFormParams:
+    schema = interrupt.schema
+    if _is_wrapped(interrupt):
+        field = (
+            schema if schema and schema.get("type") in _FIELD_TYPES else {"type": "string", "description": "Optional."}
+        )
+        schema = {"type": "object", "properties": {"value": field}} | ({"required": ["value"]} if schema else {})
+    details = f"[{interrupt.effect}]" if interrupt.data is None else f"[{interrupt.effect}] {as_text(interrupt.data)}"
+    return types.ElicitRequestFormParams(
+        message=f"{interrupt.message}\n{details}", requested_schema={"properties": {}} | schema
+    )
+
+
+def _decision(result: types.ElicitResult, is_wrapped: bool) -> Decision:
+    if result.action != "accept":
+        return Decision("rejected", reason="" if result.action == "decline" else "nobody answered")
+    content = result.content or {}
+    return Decision(
+        "approved", (True if content.get("value") in (None, "") else content["value"]) if is_wrapped else content
+    )
+
+
+def _state(paused: Paused) -> str:
+    return as_text({each.id: _is_wrapped(each) for each in paused.interrupts})
+
+
+def _asked(state: str) -> dict[str, bool]:
+    try:
+        return dict(parse_json(state))
+    except (ValueError, TypeError):
+        raise MCPError(types.INVALID_PARAMS, "requestState is not one that this server gave out") from None

@@ -1,0 +1,54 @@
+"""How a server is to be run."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from agentd.base.errors import ConfigError
+from agentd.base.urls import is_loopback
+from agentd.journal.folder import Folder, default_folder
+
+DEFAULT_PAUSE_TTL = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Options:
+    protocol: Literal["stdio", "mcp", "http"]
+    """MCP on stdio, MCP over HTTP, or plain HTTP."""
+    name: str
+    host: str
+    port: int
+    path: str
+    allowed_hosts: tuple[str, ...]
+    store: str | None
+    pause_ttl: float | None
+    key_variable: str | None
+    key: str | None = field(default=None, repr=False)
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return is_loopback(self.url(self.port))
+
+    def resolved_key(self) -> str | None:
+        """Raises `ConfigError` if the key is missing where there must be one."""
+        key = os.environ.get(self.key_variable, "").strip() if self.key_variable else self.key
+        if self.key_variable and not key:
+            raise ConfigError(f"the variable {self.key_variable}, which is to hold the key, is not set.")
+        if key is not None and not (key and key.isascii() and key.isprintable()):
+            raise ConfigError("the key must be printable ASCII, and not empty.")
+        if not key and not self.is_on_loopback:
+            raise ConfigError(f"binding {self.host}, off loopback, needs a key. Give --api-key-env NAME.")
+        return key
+
+    def url(self, port: int) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{port}{self.path * (self.protocol == 'mcp')}"
+
+    def folder(self, file: Path) -> Folder:
+        """The store's place: as given, or else named for the served file's path."""
+        digest = hashlib.sha256(os.fsencode(file.resolve())).hexdigest()[:8]
+        return Folder(
+            Path(self.store).expanduser().absolute() if self.store else default_folder(f"serve/{file.stem}-{digest}")
+        )

@@ -1,0 +1,65 @@
+"""What a server offers, whether that is a module or a config, and whichever protocol it speaks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agentd.base.effects import Decision
+from agentd.base.values import Json
+from agentd.serve.declare import Marks, Resource
+
+
+class BadRequest(Exception):
+    """The caller's mistake. Nothing ran."""
+
+
+class CallFailed(Exception):
+    """The code raised, or was rejected."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    name: str
+    description: str
+    input_schema: dict[str, Json]
+    output_schema: dict[str, Json] | None
+    marks: Marks
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self.input_schema.get("properties", ()))
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    id: str
+    effect: str
+    message: str
+    data: Json
+    schema: Json = None
+    """What the approver's value must fit."""
+
+
+@dataclass(frozen=True)
+class Returned:
+    value: Json
+
+
+@dataclass(frozen=True)
+class Paused:
+    interrupts: list[Interrupt]
+
+
+Outcome = Returned | Paused
+
+
+class Service(Protocol):
+    """Its methods raise `BadRequest` and `CallFailed`. A call with a `key` that has returned does not run again."""
+
+    offers: Mapping[str, Offer]
+    resources: Mapping[str, Resource[Any]]
+
+    async def call(self, name: str, arguments: dict[str, Json], key: str | None = None) -> Outcome: ...
+
+    async def resume(self, decisions: Mapping[str, Decision]) -> Outcome:
+        """Takes a decision for each interrupt's id."""

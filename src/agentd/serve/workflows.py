@@ -1,0 +1,146 @@
+"""Serving a config: its manual workflows are nodes, and their requests for a person are interrupts.
+
+The runs belong to a supervisor, which is reached on its control socket. If none is up, one is started.
+"""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import anyio
+import msgspec
+
+from agentd.base.effects import Decision
+from agentd.base.errors import ConfigError
+from agentd.base.values import Json
+from agentd.journal.folder import Folder
+from agentd.process.child import Child
+from agentd.process.kernel import Kernel, Program
+from agentd.runtime import control
+from agentd.runtime.runs import Denied
+from agentd.serve.declare import Marks, Resource
+from agentd.serve.functions import call_id
+from agentd.serve.service import BadRequest, CallFailed, Interrupt, Offer, Outcome, Paused, Returned, Service
+from agentd.workflow.definition import Workflow
+
+CALLER = "a caller of agentd serve"
+_LONGEST_POLL = 0.25
+_DRAIN_GRACE = 30
+
+
+@asynccontextmanager
+async def workflow_service(
+    workflows: Iterable[Workflow], folder: Folder, flags: Sequence[str]
+) -> AsyncIterator[Service]:
+    async with Kernel() as kernel, AsyncExitStack() as children:
+        supervisor = _Supervisor(kernel, children, folder, flags)
+        try:
+            await supervisor.ask("pending")
+        except CallFailed as error:
+            raise ConfigError(str(error)) from None
+        yield WorkflowService(workflows, supervisor)
+
+
+class _Supervisor:
+    def __init__(self, kernel: Kernel, children: AsyncExitStack, folder: Folder, flags: Sequence[str]) -> None:
+        self._kernel = kernel
+        self._children = children
+        self._folder = folder
+        self._program = Program([sys.executable, "-P", "-m", "agentd", *flags], dict(os.environ))
+        self._starting = asyncio.Lock()
+
+    async def ask(self, op: str, **arguments: Json) -> Json:
+        """Raises `Denied` if the supervisor refuses, and `CallFailed` if there can be none."""
+        async with self._starting:
+            child = None
+            while (connection := self._folder.connect()) is None:
+                if child is None:
+                    child = await self._start()
+                elif child.exited.is_set():
+                    raise CallFailed(f"the config's supervisor {child.fate}")
+                await asyncio.sleep(0.02)
+        try:
+            return await anyio.to_thread.run_sync(control.request, connection, op, arguments, CALLER)
+        except control.NoAnswer as error:
+            raise CallFailed(str(error)) from None
+
+    async def _start(self) -> Child:
+        await self._children.aclose()
+        child = self._kernel.spawn(self._program, patience=0, grace=_DRAIN_GRACE)
+        relay = asyncio.create_task(_copy_to_stderr(child.stderr))
+        self._children.callback(relay.cancel)
+        return await self._children.enter_async_context(child)
+
+
+async def _copy_to_stderr(stream: asyncio.StreamReader) -> None:
+    while chunk := await stream.read(2**16):
+        sys.stderr.buffer.write(chunk)
+        sys.stderr.buffer.flush()
+
+
+class WorkflowService:
+    def __init__(self, workflows: Iterable[Workflow], supervisor: _Supervisor) -> None:
+        self.offers: Mapping[str, Offer] = {
+            each.name: Offer(each.name, each.description, each.inputs.schema_ or {"type": "object"}, None, Marks(True))
+            for each in workflows
+        }
+        self.resources: Mapping[str, Resource[Any]] = {}
+        self._supervisor = supervisor
+
+    async def call(self, name: str, arguments: dict[str, Json], key: str | None = None) -> Outcome:
+        run = call_id(name, arguments, key or os.urandom(16).hex())
+        try:
+            await self._supervisor.ask("start", workflow=name, inputs=arguments, id=run)
+        except Denied as denial:
+            raise BadRequest(str(denial)) from None
+        return await self._follow(run)
+
+    async def resume(self, decisions: Mapping[str, Decision]) -> Outcome:
+        run = next(iter(decisions)).partition(".")[0]
+        try:
+            progress = await self._supervisor.ask("progress", run=run)
+            asked = {each.id: each for each in _interrupts(run, progress)} if progress["by"] == CALLER else {}
+            if not decisions.keys() <= asked.keys():
+                raise Denied("it has been used, has expired, or is not one that this server gave out")
+            for interrupt_id, decision in decisions.items():
+                await self._decide(asked[interrupt_id], decision)
+        except Denied as denial:
+            raise BadRequest(f"the interrupt cannot be resumed: {denial}") from None
+        return await self._follow(run)
+
+    async def _decide(self, interrupt: Interrupt, decision: Decision) -> None:
+        request, value = interrupt.id.partition(".")[2], decision.value
+        if decision.verdict != "approved":
+            await self._supervisor.ask("reject", id=request, reason=decision.reason)
+        elif value is True or interrupt.effect != "question":
+            await self._supervisor.ask("approve", id=request)
+        else:  # With a schema, text is read as JSON if that is what fits.
+            text = value if isinstance(value, str) and interrupt.schema else msgspec.json.encode(value).decode()
+            await self._supervisor.ask("answer", id=request, text=text)
+
+    async def _follow(self, run: str) -> Outcome:
+        delay = 0.002
+        while True:
+            try:
+                progress = await self._supervisor.ask("progress", run=run)
+            except Denied as denial:
+                raise CallFailed(str(denial)) from None
+            if progress["requests"]:
+                return Paused(_interrupts(run, progress))
+            if progress["status"] == "completed":
+                return Returned(progress["output"])
+            if progress["ended"]:
+                raise CallFailed(f"the run {run} ended as {progress['status']}: {progress['error']}")
+            await asyncio.sleep(delay := min(delay * 1.5, _LONGEST_POLL))
+
+
+def _interrupts(run: str, progress: Json) -> list[Interrupt]:
+    return [
+        Interrupt(
+            f"{run}.{each['id']}", each["tool"] or "question", each["question"], each["arguments"], each["schema"]
+        )
+        for each in progress["requests"]
+    ]
