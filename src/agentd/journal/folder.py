@@ -8,6 +8,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 
 _SOCKET = "control.sock"
+_LONGEST_ADDRESS = 100
 
 
 class Locked(Exception):
@@ -42,10 +43,10 @@ class Folder:
 
     def listen(self) -> socket.socket:
         listener = socket.socket(socket.AF_UNIX)
-        with chdir(self.path):  # A socket's own path may have only about 100 bytes.
-            Path(_SOCKET).unlink(missing_ok=True)
-            listener.bind(_SOCKET)
-            Path(_SOCKET).chmod(0o600)
+        with self._address() as address:
+            address.unlink(missing_ok=True)
+            listener.bind(str(address))
+            address.chmod(0o600)
         listener.listen(128)
         return listener
 
@@ -53,9 +54,18 @@ class Folder:
         """`None` if no supervisor is listening."""
         connection = socket.socket(socket.AF_UNIX)
         try:
-            with chdir(self.path):
-                connection.connect(_SOCKET)
+            with self._address() as address:
+                connection.connect(str(address))
         except (FileNotFoundError, ConnectionRefusedError):
             connection.close()
             return None
         return connection
+
+    @contextmanager
+    def _address(self) -> Iterator[Path]:
+        """Changes folder only for a path too long for a socket, since we may not be allowed to come back."""
+        if len(bytes(self.path / _SOCKET)) <= _LONGEST_ADDRESS:
+            yield self.path / _SOCKET
+        else:
+            with chdir(self.path):
+                yield Path(_SOCKET)

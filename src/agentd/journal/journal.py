@@ -55,13 +55,17 @@ class Journal:
         blobs = dict(self._blobs)
         for key, text in (await self._scan(f"run/{run_id}/")).items():
             for digest in references(text) - blobs.keys():
-                blobs[digest] = await self._get(f"blob/{digest}") or ""
+                if (blob := await self._get(f"blob/{digest}")) is None:
+                    raise _damaged(key, "a value that it refers to is missing")
+                blobs[digest] = blob
             try:
                 if int(key.rpartition("/")[2]) != len(records):
                     raise ValueError("the records before it are missing")
                 records += unpack(text, blobs)
             except ValueError as error:
                 raise _damaged(key, error) from None
+        if not records and await self._get(f"live/{run_id}"):
+            raise _damaged(f"run/{run_id}", "its records are missing")
         return records
 
     def save(self, head: Head) -> None:
@@ -130,7 +134,8 @@ class Journal:
         return [key.removeprefix(self._root) for key in present[:limit]]
 
     async def _scan(self, prefix: str) -> dict[str, str]:
-        merged = await self._store.scan(self._root + prefix) | self._staged_under(prefix)
+        staged = self._staged_under(prefix)  # First, since a commit may end while the store is read.
+        merged = await self._store.scan(self._root + prefix) | staged
         return {key.removeprefix(self._root): value for key, value in sorted(merged.items()) if value is not None}
 
 
@@ -141,5 +146,5 @@ def _decode(text: str, kind: type[T], key: str) -> T:
         raise _damaged(key, error) from None
 
 
-def _damaged(key: str, error: Exception) -> StoreUnusable:
+def _damaged(key: str, error: Exception | str) -> StoreUnusable:
     return StoreUnusable(f"the store is damaged at {key}: {error}.")

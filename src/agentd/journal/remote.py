@@ -28,8 +28,11 @@ _AT_ONCE = 16
 _TAKEOVER_ATTEMPTS = 50
 
 
-class _Log(Value, frozen=True):
+class _Versioned(Value, frozen=True):
     format: int
+
+
+class _Log(_Versioned, frozen=True):
     writer: str = ""
     seq: int = 0
     changes: dict[str, str | None] = {}
@@ -72,13 +75,13 @@ class McpStore:
                 await self._move_out()
 
     async def _read_log(self) -> _Log:
-        text = await self._get("log")
+        if (text := await self._get("log")) is None:
+            return _Log(FORMAT)
         try:
-            log = _Log(FORMAT) if text is None else msgspec.json.decode(text, type=_Log)
+            check_format(msgspec.json.decode(text, type=_Versioned).format, f"{self._root}log")
+            return msgspec.json.decode(text, type=_Log)
         except msgspec.DecodeError as error:
             raise StoreUnusable(f"{self._root}log is damaged ({error}).") from None
-        check_format(log.format, f"{self._root}log")
-        return log
 
     async def _write_log(self, changes: dict[str, str | None]) -> bool:
         log = _Log(FORMAT, self._writer, self._seq + 1, changes)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from agentd.journal.store import FORMAT, Changes, StoreUnavailable, StoreUnusabl
 _APPLICATION_ID = 0x41474E54
 _CHECKED_WHOLE = 64 * 2**20
 """A larger file would delay every start, so damage in it is found when the damaged page is read."""
+_MOST_FREE_PAGES = 64
 _LAST_CHARACTER = "\U0010ffff"
 _PASSING = "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_NOMEM"
 
@@ -35,7 +36,7 @@ class SqliteStore:
     """With no path, it lasts as long as the process."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._place = str(path or "the memory store")
+        self._place = str(path or "in memory")
         with self._translated_errors():
             is_new = path is None or not self._is_a_store(path)
             self._db = sqlite3.connect(path or ":memory:")
@@ -64,9 +65,9 @@ class SqliteStore:
                 "INSERT INTO entries VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value",
                 [change for change in changes.items() if change[1] is not None],
             )
-        if len(deleted) > 100:  # Runs were pruned: give their pages back.
-            with self._translated_errors():
-                self._db.executescript("PRAGMA incremental_vacuum")
+        if deleted and self._select("PRAGMA freelist_count")[0][0] > _MOST_FREE_PAGES:
+            with suppress(StoreUnavailable), self._translated_errors():  # Giving pages back can wait.
+                self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint;")
 
     def _select(self, query: str, *values: object) -> list[Any]:
         with self._translated_errors():
@@ -93,5 +94,5 @@ class SqliteStore:
             yield
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", "").startswith(_PASSING):
-                raise StoreUnavailable(f"{self._place}: {error}") from error
+                raise StoreUnavailable(f"cannot use the store {self._place}: {error}") from error
             raise StoreUnusable(f"{self._place} is damaged ({error}). Restore it, or move it away.") from error

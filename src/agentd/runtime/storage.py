@@ -1,6 +1,7 @@
 """Opening the store that the settings name."""
 
 import asyncio
+import errno
 import math
 import socket
 import time
@@ -69,13 +70,15 @@ class Storage(ExitStack):
         return Patient(self._store or self.enter_context(closing(SqliteStore())), patience, self._log)
 
     async def _lock(self) -> None:
-        give_up_at = time.monotonic() + _LOCK_PATIENCE
+        """`agentd runs` holds it only for a moment. A name is read twice, since at first it may be the last one's."""
+        give_up_at, seen = time.monotonic() + _LOCK_PATIENCE, ""
         while True:
             try:
                 return self.enter_context(self._folder.lock(SUPERVISOR))
-            except Locked as holder:  # `agentd runs` holds it only for a moment.
-                if str(holder).startswith(SUPERVISOR) or time.monotonic() > give_up_at:
+            except Locked as holder:
+                if (seen == str(holder) and seen.startswith(SUPERVISOR)) or time.monotonic() > give_up_at:
                     raise ConfigError(f"the store {self.place} is in use by {holder}.") from None
+                seen = str(holder)
             await asyncio.sleep(0.05)
 
     async def _open_remote(self, connection: Connection) -> Store:
@@ -84,7 +87,7 @@ class Storage(ExitStack):
         self.place = f"agentd/{self._name}/ on {server}"
         if missing := [tool for tool in TOOLS if tool not in connection.tools]:
             raise ConfigError(f"store.mcp.server: {server} has no tool named {' or '.join(missing)}.")
-        store = McpStore(partial(_call, connection), self._name)
+        store = McpStore(partial(call_state_tool, connection), self._name)
         try:
             await store.open()
         except StoreUnusable as error:
@@ -95,13 +98,16 @@ class Storage(ExitStack):
         """A daemon with no file store can still be reached by `agentd runs` from the same machine."""
         try:
             self._folder.create()
+            if self._settings.store_kind == "memory" and (other := self._folder.connect()):
+                other.close()  # Only on an mcp store does the newer replace the older.
+                raise OSError(errno.EADDRINUSE, "another supervisor listens there. Set agent.name")
             self.listener = self.enter_context(self._folder.listen())
         except OSError as error:
             problem = f"`agentd runs` cannot reach this daemon: {self._folder.path}: {error.strerror}"
             self._log.warn("config.warning", problem=problem)
 
 
-async def _call(connection: Connection, tool: str, arguments: dict[str, Json]) -> Json:
+async def call_state_tool(connection: Connection, tool: str, arguments: dict[str, Json]) -> Json:
     server = connection.server.name
     try:
         output = await connection.request(
