@@ -38,6 +38,12 @@ class Narrator:
                 )
             case events.Requested(_, effects.Sleep(until, is_timeout=False)):
                 log.info("run.sleep", duration_ms=round((until - record.at) * 1000))
+            case events.Requested(key, effects.AwaitSignal(name)) if key in run.waits:
+                log.info("run.wait", on="signal", name=name)
+            case events.Requested(key, effects.AwaitResource(_, uri)) if key in run.waits:
+                log.info("run.wait", on="resource", name=uri)
+            case events.Requested(key, effects.AwaitRun(other)) if key in run.waits:
+                log.info("run.wait", on="run", name=other)
             case events.Requested(key, effects.AskPerson() as ask) if key in run.waits:
                 content = log.content(question=ask.question, arguments=ask.arguments)
                 log.info("request.open", id=request_id(run.id, key), tool=ask.tool, **content)

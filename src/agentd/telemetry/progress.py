@@ -12,8 +12,10 @@ from agentd.base.units import show_duration
 from agentd.telemetry.log import Line
 from agentd.telemetry.prose import describe
 
-_ACTIVITIES = {"model.call", "tool.call", "run.sleep"}
-_ROUTINE = {"proc.ready", "run.start", "worker.spawn", "worker.exit", "request.prompt", "request.prompted"}
+_ACTIVITIES = {"model.call", "tool.call", "run.sleep", "run.wait"}
+_MILESTONES = {"proc.ready", "run.start"}
+"""They are news of a daemon, and go without saying for a job."""
+_ROUTINE = {"worker.spawn", "worker.exit", "request.prompt", "request.prompted"}
 _ASIDES = {"proc.start", "model.result", "mcp.stderr", "worker.stderr"}
 _STYLES = {"debug": "dim", "warn": "yellow", "error": "red"}
 _FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -26,6 +28,9 @@ class Progress:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._activity = "starting"
+        self._activities: dict[str, str] = {}
+        """What each unfinished run was last seen to do, the latest last."""
+        self._is_daemon = False
         self._tokens = 0
         self._was_live = False
         self._console = Console(stderr=True, highlight=False)
@@ -47,13 +52,9 @@ class Progress:
 
     def show(self, line: Line) -> None:
         event = line["event"]
-        if event == "model.result":
-            self._tokens += line["input_tokens"] + line["output_tokens"]
-        if event in _ACTIVITIES:
-            self._activity = describe(line)
-        elif event in ("proc.ready", "run.end"):
-            self._activity = "idle"
+        self._track(line)
         passing = event in _ROUTINE or (event in _ACTIVITIES and "arguments" not in line)
+        passing |= event in _MILESTONES and not self._is_daemon
         with suppress(OSError):  # A terminal that was closed must not end the agent.
             if event == "request.prompt":  # The terminal is the person's until they have answered.
                 self._was_live = self._live.is_started
@@ -64,16 +65,29 @@ class Progress:
             if not passing or line["level"] != "info":
                 self._print(line)
 
+    def _track(self, line: Line) -> None:
+        event, activities = line["event"], self._activities
+        if event == "proc.start":
+            self._is_daemon = line["mode"] == "daemon"
+        elif event == "model.result":
+            self._tokens += line["input_tokens"] + line["output_tokens"]
+        elif event in _ACTIVITIES or event in ("request.open", "run.end", "proc.ready"):
+            activities.pop(line["run_id"], None)
+            if event not in ("run.end", "proc.ready"):
+                activities[line["run_id"]] = "waiting for a person" if event == "request.open" else describe(line)
+            others = f" (and {count(len(activities) - 1, 'other run')})" if len(activities) > 1 else ""
+            self._activity = next(reversed(activities.values()), "idle") + others
+
     def _print(self, line: Line) -> None:
         usual = "green" if line["event"] == "proc.exit" else "dim" if line["event"] in _ASIDES else ""
         text = clip(describe(line), _LONGEST_LINE), _STYLES.get(line["level"], usual)
-        elapsed = f"{time.monotonic() - self._began:6.1f}s  ", "dim"
-        self._console.print(Text.assemble(elapsed, text), soft_wrap=True)
+        when = time.strftime("%H:%M:%S") if self._is_daemon else f"{time.monotonic() - self._began:6.1f}s"
+        self._console.print(Text.assemble((f"{when}  ", "dim"), text), soft_wrap=True)
 
     def _status(self) -> Text:
         elapsed = show_duration(round(time.monotonic() - self._began) or 1)
         totals = f"  {elapsed}, {count(self._tokens, 'token')} "
         activity = Text(self._activity)
-        activity.truncate(max(self._console.width - len(totals) - 10, 10), overflow="ellipsis")
+        activity.truncate(max(self._console.width - len(totals) - 11, 10), overflow="ellipsis")
         frame = _FRAMES[int(time.monotonic() * 8) % len(_FRAMES)]
-        return Text.assemble((f"{frame:>7}  ", "cyan"), activity, (totals, "dim"))
+        return Text.assemble((f"{frame:>{8 if self._is_daemon else 7}}  ", "cyan"), activity, (totals, "dim"))

@@ -64,6 +64,7 @@ def _store_open(line: Line) -> str:
 
 _PHRASES: dict[str, Callable[[Line], str]] = {
     "proc.start": lambda e: f"agentd {e['version']} started (pid {e['pid']}, run {e['run_id']})",
+    "proc.ready": lambda e: "ready",
     "proc.exit": lambda e: f"exit {e['code']}, {e['status']}{_because(e)}",
     "mcp.connect": lambda e: f"connected to {e['server']} ({count(e['tools'], 'tool')}, MCP {e['protocol']})",
     "mcp.disconnect": lambda e: f"no connection to {e['server']}{_because(e)}",
@@ -77,10 +78,13 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "tool.refused": lambda e: f"refused a call to {tool_name(e)}{_because(e)}",
     "run.start": lambda e: f"{e['workflow']} started by {e['by']}, run {e['run_id']}",
     "run.sleep": lambda e: f"sleeping for {_took(e)}",
+    "run.wait": lambda e: f"waiting for the {e['on']} {e['name']}",
+    "run.resume": lambda e: f"resuming run {e['run_id']}",
+    "run.recorded": lambda e: f"run {e['run_id']} has already ended as {e['status']}, so it is not run again",
     "run.end": _run_end,
     "step.end": lambda e: f"{e['workflow']}: step {e['step']} {e['status']}{_because(e)}",
     "request.open": lambda e: f"request {e['id']} waits for a person" + f" to approve {e.get('tool')}" * ("tool" in e),
-    "request.close": lambda e: f"request {e['id']} {e['verdict']}",
+    "request.close": lambda e: f"request {e['id']} {e['verdict']}" + f" by {e.get('by')}" * ("by" in e),
     "call.in_doubt": lambda e: f"the call {e['key']} was in flight when agentd stopped, and may have run",
     "store.open": _store_open,
     "store.error": lambda e: str(e["error"]),
@@ -89,5 +93,8 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "subscription.lost": lambda e: f"no subscription to {e['uri']} on {e['server']}{_because(e)}",
     "proc.paused": lambda e: "paused: no run executes until `agentd runs resume`",
     "proc.drain": lambda e: f"draining for up to {show_duration(e['timeout_ms'] / 1000)}; signal again to kill",
+    "drain.cut": lambda e: f"stopped {count(e['runs'], 'run')} in mid-step, to go on at the next start",
+    "drain.lost": lambda e: f"lost {count(e['runs'], 'unfinished run')}, since the store is in memory",
+    "store.recovered": lambda e: f"the store is back after {_took(e)}",
     "config.warning": lambda e: str(e["problem"]),
 }
