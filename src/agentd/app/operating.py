@@ -5,6 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import closing
 
+import msgspec
+
 from agentd.app.loading import Sources, load_without_secrets
 from agentd.app.settings import Settings
 from agentd.base.redaction import Redactor
@@ -17,6 +19,7 @@ from agentd.runtime import control
 from agentd.runtime.commands import READS, Commands, operator
 from agentd.runtime.instance import Instance
 from agentd.runtime.library import Library
+from agentd.runtime.lifecycle import job_starts
 from agentd.runtime.runs import Denied
 from agentd.runtime.storage import folder_of
 from agentd.telemetry.log import Log
@@ -27,6 +30,8 @@ _PATIENCE = 90.0
 
 class Operator:
     def __init__(self, sources: Sources) -> None:
+        self.changed_alone = False
+        """Whether it has changed the store with no supervisor up to act on that."""
         self._sources = sources
         self._located, self._name = load_without_secrets(sources, whole=False)
         self._folder = folder_of(self._located, self._name)
@@ -36,6 +41,10 @@ class Operator:
 
     def execute(self, op: str, **arguments: Json) -> Json:
         """Raises `Denied`."""
+        try:
+            msgspec.json.encode(arguments)
+        except UnicodeEncodeError:
+            raise Denied("an argument is not UTF-8 text") from None
         give_up_at = time.monotonic() + _PATIENCE
         while True:
             try:
@@ -44,6 +53,9 @@ class Operator:
                 self._check_store(op)
                 with self._folder.lock("agentd runs"):
                     return asyncio.run(self._execute_alone(op, arguments))
+            except control.NoAnswer:  # A job may end at any moment, and a read can be made again.
+                if op not in READS or time.monotonic() > give_up_at:
+                    raise
             except Locked as holder:
                 if time.monotonic() > give_up_at:
                     raise Denied(f"the store {self._folder.path} is held by {holder}, which does not answer") from None
@@ -56,7 +68,9 @@ class Operator:
     def _check_store(self, op: str) -> None:
         if (kind := self._located.store.chosen_kind) not in (None, "file"):
             raise Denied(f"no supervisor of {self._name} is running here, and only it can reach its {kind} store")
-        if op == "start" and self.settings().store_kind == "file":
+        if op == "start" and (settings := self.settings()).store_kind == "file":
+            if job_starts(settings, Library(settings, "")):
+                raise Denied("no supervisor is running, and a job takes on no runs but its own")
             self._folder.create()
         elif not self._folder.database.exists():
             raise Denied(f"there is no store at {self._folder.path}. A job keeps one only with store.kind: file")
@@ -69,6 +83,7 @@ class Operator:
             async def write(change: Callable[[], Awaitable[Json]]) -> Json:
                 result = await change()
                 await journal.commit()
+                self.changed_alone = True
                 return result
 
             instruction = settings.agent.instruction

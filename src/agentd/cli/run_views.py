@@ -3,10 +3,11 @@
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import date, datetime
 
 import click
 import msgspec
+from rich.cells import cell_len, set_cell_size
 
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import clip, count, printable
@@ -16,37 +17,44 @@ from agentd.runtime.commands import timestamp
 from agentd.workflow.people import request_id
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
+_WAITS = {
+    "person": "needs a person",
+    "signal": "needs a signal",
+    "resource": "needs an update",
+    "run": "needs another run",
+    "sleep": "asleep",
+}
 _PIPED_WIDTH = 200
+_ROOM_FOR_A_NOTE = 50
+_NARROWEST_KEY = 10
+_MOST_LINES = 3
 
 
 def table(runs: Json) -> None:
+    """A run's note goes beside it, or beneath it where there is no room."""
     if not runs:
         click.echo("No runs.")
         return
     rows = [("RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "TOKENS", ""), *map(_row, runs)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
-    for place, row in enumerate(rows):
-        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=False)]
-        note = _line(row[-1], _width() - sum(widths) - 2 * len(widths))
-        cells[2] = _coloured(cells[2], row[2]) if place else cells[2]
-        click.secho("  ".join([*cells, note]).rstrip(), bold=not place or None)
+    room = _width() - sum(widths) - 2 * len(widths)
+    beside = room >= min(_ROOM_FOR_A_NOTE, max(cell_len(row[-1]) for row in rows))
+    for place, (*row, note) in enumerate(rows):
+        cells = [cell.ljust(width) for cell, width in zip(row[:4], widths, strict=False)]
+        cells += [cell.rjust(width) for cell, width in zip(row[4:], widths[4:], strict=True)]
+        cells[2] = _coloured(cells[2], row[2])
+        click.secho("  ".join([*cells, _cut(note, room) if note and beside else ""]).rstrip(), bold=not place or None)
+        if note and not beside:
+            click.secho(f"  {_cut(note, _width() - 2)}", dim=True)
 
 
 def _row(run: Json) -> tuple[str, ...]:
-    started = datetime.fromisoformat(run["started"])
-    took = (datetime.fromisoformat(run["ended"]) - started).total_seconds() if run["ended"] else None
+    started = datetime.fromisoformat(run["started"]).astimezone()
+    when = f"{started:%H:%M:%S}" if started.date() == date.today() else f"{started:%Y-%m-%d}"
+    took = show_duration((datetime.fromisoformat(run["ended"]) - started).total_seconds()) if run["ended"] else ""
     tokens = run["input_tokens"] + run["output_tokens"]
-    note = run["error"] or (f"on: {', '.join(run['waiting_for'])}" if run["waiting_for"] else "")
-    when = f"{started.astimezone():%Y-%m-%d %H:%M:%S}"
-    return (
-        run["id"],
-        run["workflow"],
-        run["status"],
-        when,
-        "" if took is None else show_duration(took),
-        f"{tokens:,}" * bool(tokens),
-        note,
-    )
+    note = run["error"] or ", ".join(_WAITS[kind] for kind in run["waiting_for"])
+    return run["id"], run["workflow"], run["status"], when, took, f"{tokens:,}" if tokens else "", _flat(note)
 
 
 def requests(pending: Json) -> None:
@@ -90,12 +98,17 @@ def flattened(run: str, records: Sequence[Json], first: int) -> list[Json]:
 
 
 def timeline(events: Json) -> None:
-    for event in events:
-        for status, text in _tell(event):
-            at = f"{datetime.fromisoformat(event['ts']).astimezone():%H:%M:%S.%f}"[:-3]
-            key = _line(event.get("key", ""), 40).ljust(14)
-            line = _line(text, _width() - len(at) - len(key) - 4)
-            click.echo(f"{click.style(at, dim=True)}  {click.style(key, dim=True)}  {_coloured(line, status)}")
+    told = [(event, status, text) for event in events for status, text in _tell(event)]
+    longest = max((len(event.get("key", "")) for event, *_ in told), default=0)
+    key_width = min(max(longest, _NARROWEST_KEY), _width() // 4)
+    for event, status, text in told:
+        at = f"{datetime.fromisoformat(event['ts']).astimezone():%H:%M:%S.%f}"[:-3]
+        key = _flat(event.get("key", ""))
+        margin = f"{at}  {key if len(key) <= key_width else '…' + key[1 - key_width :]:{key_width}}  "
+        is_brief = not sys.stdout.isatty() or (event["type"], status) == ("step.ended", "completed")
+        for line in _wrapped(_flat(text), _width() - len(margin), 1 if is_brief else _MOST_LINES):
+            click.echo(click.style(margin, dim=True) + _coloured(line, status))
+            margin = " " * len(margin)
 
 
 def _tell(event: Json) -> Iterator[tuple[str | None, str]]:
@@ -172,7 +185,7 @@ def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
 
 
 def _shown(value: Json) -> str:
-    return "" if value is None else f": {as_text(value)}"
+    return "" if value in (None, {}) else f": {as_text(value)}"
 
 
 def _coloured(text: str, status: str | None) -> str:
@@ -180,9 +193,22 @@ def _coloured(text: str, status: str | None) -> str:
     return click.style(text, fg=colour) if colour else text
 
 
-def _line(text: str, width: int) -> str:
-    return clip(printable(" ".join(text[:5000].split())), max(width, 20))
+def _flat(text: str) -> str:
+    return printable(" ".join(clip(text, 5000).split()))
+
+
+def _cut(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+
+
+def _wrapped(text: str, width: int, most: int) -> list[str]:
+    lines: list[str] = []
+    while cell_len(text) > width and len(lines) < most - 1:
+        fits = set_cell_size(text, width).rstrip()
+        lines.append(fits.rpartition(" ")[0] if " " in fits[len(fits) // 2 :] else fits)
+        text = text.removeprefix(lines[-1]).lstrip()
+    return [*lines, _cut(text, width)]
 
 
 def _width() -> int:
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
+    return max(shutil.get_terminal_size().columns, 40) if sys.stdout.isatty() else _PIPED_WIDTH

@@ -11,6 +11,7 @@ import msgspec
 from agentd.app.operating import Operator
 from agentd.base.errors import suggest
 from agentd.base.events import Defined, Record
+from agentd.base.status import EXIT_CODES
 from agentd.base.values import Json, parse_json
 from agentd.cli import flags, run_views
 from agentd.runtime.library import Entry, Library
@@ -55,11 +56,14 @@ def _subcommand(
             values["config"] = (*shared["config"], *values["config"])
             arguments = {each.name: values[each.name] for each in own}
             show = _print_json if as_json or shared["as_json"] else view
+            operator = Operator(flags.sources_from(values))
             try:
-                for result in function(Operator(flags.sources_from(values)), **arguments):
+                for result in function(operator, **arguments):
                     show(result)
             except Denied as denial:
                 raise click.ClickException(str(denial)) from None
+            if operator.changed_alone and show is view:
+                click.echo("No supervisor is running, so the next one acts on this.", err=True)
             return int(isinstance(result, dict) and result.get("same") is False)
 
         declared = command.command(name or function.__name__)(invoke)
@@ -90,7 +94,12 @@ _generation = click.option("--generation", type=int, metavar="N", help="One from
 
 @_subcommand(run_views.table, "list")
 @click.option("--workflow", metavar="NAME", help="Only that workflow's.")
-@click.option("--status", metavar="STATUS", help="Only those with this status.")
+@click.option(
+    "--status",
+    type=click.Choice(("queued", "running", *EXIT_CODES)),
+    metavar="STATUS",
+    help="Only those with this status.",
+)
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many, or 0 for all ({_SHOWN}).")
 @_generation
 def list_runs(operator: Operator, limit: int | None, **filters: Json) -> Json:

@@ -2,9 +2,10 @@
 
 import getpass
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from datetime import UTC, datetime
 from functools import partial
+from typing import get_type_hints
 
 import msgspec
 
@@ -48,19 +49,25 @@ class Commands:
         self._start_draining = drain
 
     async def execute(self, op: str, arguments: dict[str, Json], by: str) -> Json:
+        if op not in (*READS, *WRITES):
+            raise Denied(f"there is no command {op!r}")
+        command = getattr(self, f"_{op}")
         if op in READS:
-            return await getattr(self, f"_{op}")(**arguments)
-        if op in WRITES:
-            return await self._write(partial(getattr(self, f"_{op}"), by, **arguments))
-        raise Denied(f"there is no command {op!r}")
+            return await _bound(command, arguments)()
+        return await self._write(_bound(command, arguments | {"by": by}))
+
+    def requests(self) -> list[Json]:
+        """Those that can be decided here. `pending` also has those of other jobs on the store."""
+        return _requests(self._runs.live.values())
 
     async def _list(self, limit: int | None, workflow: str | None, status: str | None, generation: int | None) -> Json:
         found: list[Json] = []
         async for head in _latest_first(self._journal(generation)):
             if len(found) == limit:
                 break
-            if workflow in (None, head.workflow) and status in (None, head.status):
-                found.append(_summary(head))
+            summary = self._summary(head)
+            if workflow in (None, head.workflow) and status in (None, summary["status"]):
+                found.append(summary)
         return found
 
     async def _records(self, run: str, after: int, generation: int | None) -> Json:
@@ -68,27 +75,13 @@ class Commands:
         journal = self._journal(generation)
         if (head := await journal.head(run)) is None:
             raise Denied(f"no run has the id {run!r}")
-        return {"run": _summary(head), "records": msgspec.to_builtins((await journal.read(run))[after:])}
+        return {"run": self._summary(head), "records": msgspec.to_builtins((await journal.read(run))[after:])}
 
     async def _pending(self) -> Json:
-        return [
-            {
-                "id": request_id(head.id, key),
-                "run": head.id,
-                "workflow": head.workflow,
-                "question": wait.question,
-                "tool": wait.tool,
-                "arguments": wait.arguments,
-                "schema": wait.schema,
-                "expires": timestamp(wait.until),
-            }
-            for head in list(self._runs.live.values())
-            for key, wait in head.waits.items()
-            if isinstance(wait, AskPerson) and wait.until > datetime.now(UTC).timestamp()
-        ]
+        return _requests(await self._runs.journal.live())
 
     async def _approve(self, by: str, id: str) -> Json:
-        schema = self._request(id)[2].schema
+        schema = (await self._request(id))[2].schema
         value: Json = {} if schema and schema.get("type") == "object" else True
         if schema and violations(schema, value):
             raise Denied(f"the request {id} needs a value. Use `agentd runs answer {id} VALUE`")
@@ -98,7 +91,7 @@ class Commands:
         return await self._decide(id, Decision("rejected", reason=reason, by=by))
 
     async def _answer(self, by: str, id: str, text: str) -> Json:
-        request = self._request(id)[2]
+        request = (await self._request(id))[2]
         if request.tool is not None:
             raise Denied(f"the request {id} is an approval. Use approve or reject")
         return await self._decide(id, Decision("approved", _fitting(text, request.schema), by=by))
@@ -141,16 +134,45 @@ class Commands:
             raise Denied(f"the generations run from 1 to {journal.generation}")
         return journal if generation is None else journal.at_generation(generation)
 
-    def _request(self, id: str) -> tuple[str, str, AskPerson]:
+    async def _request(self, id: str) -> tuple[str, str, AskPerson]:
         for (run_id, key), wait in self._runs.waiters.on("person", id).items():
             if isinstance(wait, AskPerson) and wait.until > self._runs.now:
                 return run_id, key, wait
+        if any(request["id"] == id for request in await self._pending()):
+            raise Denied(f"the request {id} is another job's. Decide it once the job that holds the store has ended")
         raise Denied(f"no open request has the id {id!r}: it may have been decided, or have expired")
 
     async def _decide(self, id: str, decision: Decision) -> Json:
-        run_id, key, _ = self._request(id)
+        run_id, key, _ = await self._request(id)
         await self._runs.post(run_id, Resolved(key, decision))
         return {"id": id, "run": run_id, "verdict": decision.verdict}
+
+    def _summary(self, head: Head) -> Json:
+        lost_its_slot = head.status == "running" and head.id not in self._runs.admission.executing
+        return {
+            "id": head.id,
+            "workflow": head.workflow,
+            "status": "queued" if lost_its_slot else head.status,
+            "started": timestamp(head.started_at),
+            "ended": None if head.is_live else timestamp(head.updated_at),
+            "waiting_for": sorted(
+                {kind for key, wait in head.waits.items() if (kind := topic_of(head.id, key, wait)[0]) != "timeout"}
+            ),
+            "steps": head.steps,
+            "input_tokens": head.usage.input_tokens,
+            "output_tokens": head.usage.output_tokens,
+            "error": head.error or None,
+        }
+
+
+def _bound(command: Callable[..., Awaitable[Json]], arguments: dict[str, Json]) -> Callable[[], Awaitable[Json]]:
+    """Checks the arguments first: an error inside the supervisor's loop would end every run."""
+    fields = [field for field in get_type_hints(command).items() if field[0] != "return"]
+    try:
+        msgspec.convert(arguments, msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True))
+    except msgspec.ValidationError as error:
+        raise Denied(f"the command's arguments are wrong: {error}") from None
+    return partial(command, **arguments)
 
 
 async def _latest_first(journal: Journal) -> AsyncIterator[Head]:
@@ -160,21 +182,22 @@ async def _latest_first(journal: Journal) -> AsyncIterator[Head]:
         yield head
 
 
-def _summary(head: Head) -> Json:
-    return {
-        "id": head.id,
-        "workflow": head.workflow,
-        "status": head.status,
-        "started": timestamp(head.started_at),
-        "ended": None if head.is_live else timestamp(head.updated_at),
-        "waiting_for": sorted(
-            {kind for key, wait in head.waits.items() if (kind := topic_of(head.id, key, wait)[0]) != "timeout"}
-        ),
-        "steps": head.steps,
-        "input_tokens": head.usage.input_tokens,
-        "output_tokens": head.usage.output_tokens,
-        "error": head.error or None,
-    }
+def _requests(heads: Iterable[Head]) -> list[Json]:
+    return [
+        {
+            "id": request_id(head.id, key),
+            "run": head.id,
+            "workflow": head.workflow,
+            "question": wait.question,
+            "tool": wait.tool,
+            "arguments": wait.arguments,
+            "schema": wait.schema,
+            "expires": timestamp(wait.until),
+        }
+        for head in heads
+        for key, wait in head.waits.items()
+        if isinstance(wait, AskPerson) and wait.until > datetime.now(UTC).timestamp()
+    ]
 
 
 def _fitting(text: str, schema: Json) -> Json:

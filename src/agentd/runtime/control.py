@@ -18,6 +18,10 @@ _TIMEOUT = 120
 _LAST_ANSWERS = 1.0
 
 
+class NoAnswer(Denied):
+    """The supervisor ended, or is stuck, with a command in hand."""
+
+
 @asynccontextmanager
 async def serving(listener: socket.socket, commands: Commands) -> AsyncIterator[None]:
     clients: set[asyncio.Task[None]] = set()
@@ -72,7 +76,7 @@ def request(connection: socket.socket, op: str, arguments: dict[str, Json], by: 
             )
             answer = msgspec.json.decode(answers.readline())
         except (OSError, msgspec.DecodeError):
-            raise Denied("the supervisor did not answer, so the command may or may not have taken effect") from None
+            raise NoAnswer("the supervisor did not answer, so the command may or may not have taken effect") from None
     if "error" in answer:
         raise Denied(answer["error"])
     return answer["result"]

@@ -9,8 +9,10 @@ from agentd.base.text import count
 from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
 from agentd.runtime.instance import Instance
+from agentd.runtime.library import Entry, Library
 from agentd.runtime.runs import Denied
 from agentd.runtime.settings import Settings
+from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
 
 
@@ -22,22 +24,24 @@ class Ending:
     usage: Usage = Usage()  # noqa: RUF009 - it is frozen
 
 
+def job_starts(settings: Settings, library: Library) -> list[tuple[Entry, str]]:
+    """The `once` starts that a job fires each time. A daemon's are triggers like any other."""
+    entries = () if settings.is_daemon else library.entries.values()
+    return [(entry, name) for entry in entries for name, step in entry.workflow.starts() if step.kind == "once"]
+
+
 class Lifecycle:
     """A daemon ends only when it is drained. Anything else ends when no work is left."""
 
-    def __init__(self, instance: Instance, settings: Settings, run_id: str, has_person: bool) -> None:
+    def __init__(self, instance: Instance, settings: Settings, run_id: str, has_person: bool, log: Log) -> None:
         self.drain_by: float | None = None
+        self.has_person = has_person
         self._instance = instance
         self._runs = instance.runs
         self._settings = settings
         self._run_id = run_id
-        self._has_person = has_person
-        self._once = [
-            (entry, name)
-            for entry in instance.library.entries.values()
-            for name, step in entry.workflow.starts()
-            if step.kind == "once"
-        ] * (not settings.is_daemon)
+        self._log = log
+        self._once = job_starts(settings, instance.library)
         self._results: dict[str, RunEnded | None] = {}
         """Of the runs that the process is judged by."""
         self._usage = Usage()
@@ -51,12 +55,16 @@ class Lifecycle:
         """Fires a job's `once` starts, unless it has done so before under this id."""
         for number, (entry, start) in enumerate(self._once, 1):
             run_id = self._run_id + f".{number}" * (number > 1)
-            self._results[run_id] = await self._runs.outcome_of(run_id)
-            if await self._runs.journal.head(run_id) is None:
+            self._results[run_id] = ended = await self._runs.outcome_of(run_id)
+            if ended is not None:
+                self._log.bind(run_id=run_id).info("run.recorded", status=ended.status)
+            elif run_id in self._runs.live:
+                self._log.bind(run_id=run_id).info("run.resume")
+            elif await self._runs.journal.head(run_id) is None:
                 started = entry.workflow.started(start, None, "once", entry.rules.vars)
                 lineage = Lineage(self._run_id, named=self._settings.lifecycle.run_id is not None)
                 await self._runs.start(entry.workflow.name, started, lineage, run_id)
-            elif self._results[run_id] is None and run_id not in self._runs.live:
+            else:
                 raise Denied(f"the run {run_id} belongs to a daemon or to another job")
 
     @property
@@ -89,6 +97,16 @@ class Lifecycle:
             return self._conclude("interrupted", reason + self._how_to_resume())
         return self._conclude("drained")
 
+    def report_losses(self) -> None:
+        """A daemon exits 0 however its drain went, so what that cost is told here."""
+        runs = self._runs
+        if self.has_job_left or self.drain_by is None:
+            return
+        if self._settings.store_kind == "memory" and runs.live:
+            self._log.warn("drain.lost", runs=len(runs.live))
+        elif runs.admission.executing:
+            self._log.warn("drain.cut", runs=len(runs.admission.executing))
+
     def _is_ours(self, head: Head) -> bool:
         return not self._once or head.lineage.job == self._run_id
 
@@ -96,14 +114,10 @@ class Lifecycle:
         waiters = self._runs.waiters
         if self._runs.admission.queued:
             return not self._instance.is_paused
-        if (
-            self._instance.triggers.due_at is not None
-            or waiters.any("sleep")
-            or waiters.any("resource")
-            or self.is_daemon
-        ):
+        is_timed = self._instance.triggers.due_at is not None or waiters.any("sleep")
+        if is_timed or waiters.any("resource") or self.is_daemon:
             return True
-        return self._has_person if waiters.any("person") else waiters.any("timeout")
+        return self.has_person if waiters.any("person") else waiters.any("timeout")
 
     def _stuck(self) -> Ending:
         waiters = self._runs.waiters
@@ -120,9 +134,8 @@ class Lifecycle:
         )
 
     def _how_to_resume(self) -> str:
-        return f". Resume it with --run-id {self._run_id}" * (
-            self._settings.store_kind != "memory" and bool(self._once)
-        )
+        can_resume = self._once and self._settings.store_kind != "memory"
+        return f". Resume it with --run-id {self._run_id}" if can_resume else ""
 
     def _conclude(self, status: Status, error: str = "") -> Ending:
         ended = [each for each in self._results.values() if each is not None]

@@ -36,7 +36,8 @@ class Denied(Exception):
 
 
 def new_run_id() -> str:
-    return f"{time.time_ns() // 10**6:x}{secrets.token_hex(4)}"
+    """They sort by age, so that runs queued in one instant keep their order across a restart."""
+    return f"{time.time_ns() // 1000:x}{secrets.token_hex(3)}"
 
 
 class Runs:

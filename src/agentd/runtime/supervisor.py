@@ -134,7 +134,7 @@ class Supervisor:
         journal = await Journal.open(await storage.open(connections), fresh=launch.fresh)
         instance = Instance(journal, library, settings, log.redactor, log)
         has_person = not settings.is_daemon and terminal.has_person()
-        lifecycle = Lifecycle(instance, settings, launch.run_id, has_person)
+        lifecycle = Lifecycle(instance, settings, launch.run_id, has_person, log)
         await lifecycle.load()
         await self._announce_store(instance, storage.place)
 
@@ -154,15 +154,21 @@ class Supervisor:
             on_ready()
             log.info("proc.ready")
 
+        async def attend() -> None:
+            await person.attend()
+            lifecycle.has_person = False
+            self._inbox.wake()
+
         def ending() -> Ending | None:
             person.notice()
             return lifecycle.ending()
 
         async with AsyncExitStack() as stack:
+            stack.callback(lifecycle.report_losses)
             if storage.listener is not None:
                 await stack.enter_async_context(control.serving(storage.listener, commands))
             if has_person:
-                stack.callback(owner.create_task(person.attend()).cancel)
+                stack.callback(owner.create_task(attend()).cancel)
             return await driver.drive(ready, ending)
 
     async def _announce_store(self, instance: Instance, place: str) -> None:
@@ -183,7 +189,7 @@ class Supervisor:
 
 def _gate(settings: Settings, connections: Mapping[str, Connection], log: Log) -> Gate:
     policy = settings.agent.tools
-    if settings.store_kind == "mcp":
+    if settings.store.mcp.server:
         hidden = (f"{settings.store.mcp.server}.{tool}" for tool in TOOLS)
         policy = policy.model_copy(update={"deny": (*policy.deny, *hidden)})
     return Gate(connections, policy, settings.security.allow_trifecta, log.redactor, settings.agent.approve)

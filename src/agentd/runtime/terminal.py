@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import termios
+from contextlib import suppress
 
 import msgspec
 
@@ -34,9 +35,14 @@ class Terminal:
         self._changed.set()
 
     async def attend(self) -> None:
+        """Returns if the input ends, which decides nothing."""
+        with suppress(EOFError, OSError, termios.error):
+            await self._put_all()
+
+    async def _put_all(self) -> None:
         while True:
             self._changed.clear()
-            if pending := await self._commands.execute("pending", {}, self._by):
+            if pending := self._commands.requests():
                 await self._put(pending[0])
             else:
                 await self._changed.wait()
@@ -58,16 +64,22 @@ class Terminal:
         loop, lines = asyncio.get_running_loop(), list[bytes]()
 
         def read() -> None:
-            lines.append(os.read(0, 2**16))
+            try:
+                lines.append(os.read(0, 2**16))
+            except OSError:
+                lines.append(b"")
             self.notice()
 
         loop.add_reader(0, read)
         try:
-            while not lines and request in await self._commands.execute("pending", {}, self._by):
+            while not lines and request in self._commands.requests():
                 await self._changed.wait()
                 self._changed.clear()
         finally:
             loop.remove_reader(0)
+        if lines and not lines[0]:
+            _say("\n")
+            raise EOFError
         return lines[0].decode(errors="replace").strip() if lines else None
 
 
