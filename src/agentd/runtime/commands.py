@@ -9,7 +9,7 @@ from typing import get_type_hints
 
 import msgspec
 
-from agentd.base.effects import AskPerson, Decision
+from agentd.base.effects import AskPerson, AwaitRun, Decision
 from agentd.base.events import Resolved, Signalled
 from agentd.base.schemas import violations
 from agentd.base.values import Json, parse_json
@@ -23,8 +23,8 @@ from agentd.workflow.people import request_id
 Write = Callable[[Callable[[], Awaitable[Json]]], Awaitable[Json]]
 """Runs a change in its turn, and returns once it is saved."""
 
-READS = "list", "records", "pending"
-WRITES = "approve", "reject", "answer", "start", "signal", "cancel", "pause", "resume", "drain"
+READS = "list", "records", "pending", "progress"
+WRITES = "approve", "reject", "answer", "start", "start_once", "signal", "cancel", "pause", "resume", "drain"
 
 
 def operator() -> str:
@@ -80,9 +80,20 @@ class Commands:
     async def _pending(self) -> Json:
         return _requests(await self._runs.journal.live())
 
+    async def _progress(self, run: str) -> Json:
+        """Where a run stands, with the requests that hold it up: its own, and those of the runs that it waits for."""
+        if (head := await self._runs.journal.head(run)) is None:
+            raise Denied(f"no run has the id {run!r}")
+        live, ended = self._runs.live, await self._runs.outcome_of(run)
+        for each in (heads := [head]):
+            awaited = (live.get(wait.run) for wait in each.waits.values() if isinstance(wait, AwaitRun))
+            heads += [other for other in awaited if other and other not in heads]
+        found = {"trigger": head.lineage.trigger, "requests": _requests(heads), "output": ended and ended.output}
+        return self._summary(head) | found
+
     async def _approve(self, by: str, id: str) -> Json:
         schema = (await self._request(id))[2].schema
-        value: Json = {} if schema and schema.get("type") == "object" else True
+        value = bare_approval(schema)
         if schema and violations(schema, value):
             raise Denied(f"the request {id} needs a value. Use `agentd runs answer {id} VALUE`")
         return await self._decide(id, Decision("approved", value, by=by))
@@ -98,6 +109,14 @@ class Commands:
 
     async def _start(self, by: str, workflow: str, inputs: Json) -> Json:
         return {"id": await self._runs.start_by_hand(workflow, inputs, by, Lineage())}
+
+    async def _start_once(self, by: str, workflow: str, inputs: Json, id: str) -> Json:
+        """Starts a run under the caller's own id, unless there is one already."""
+        if not (id.isascii() and id.isalnum()):
+            raise Denied("a run's id must be letters and digits")
+        if await self._runs.journal.head(id) is None:
+            await self._runs.start_by_hand(workflow, inputs, by, Lineage(trigger=by), id)
+        return {"id": id}
 
     async def _signal(self, by: str, name: str, run: str | None, payload: Json) -> Json:
         triggers = self._instance.triggers
@@ -163,6 +182,11 @@ class Commands:
             "output_tokens": head.usage.output_tokens,
             "error": head.error or None,
         }
+
+
+def bare_approval(schema: Json) -> Json:
+    """The answer that approving gives: an empty form, or `true`."""
+    return {} if schema and schema.get("type") == "object" else True
 
 
 def _bound(command: Callable[..., Awaitable[Json]], arguments: dict[str, Json]) -> Callable[[], Awaitable[Json]]:

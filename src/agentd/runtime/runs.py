@@ -83,14 +83,16 @@ class Runs:
         await self.post(run.id, started)
         return run.id
 
-    async def start_by_hand(self, workflow: str, inputs: Json, by: str, lineage: Lineage) -> str:
+    async def start_by_hand(
+        self, workflow: str, inputs: Json, by: str, lineage: Lineage, run_id: str | None = None
+    ) -> str:
         if (entry := self.library.entries.get(workflow)) is None:
             raise Denied(f"no workflow is named {workflow!r}. {suggest(workflow, self.library.entries)}")
         try:
             started = entry.workflow.started_by_hand(inputs, by, entry.rules.vars)
         except DataError as error:
             raise Denied(str(error)) from None
-        return await self.start(workflow, started, lineage)
+        return await self.start(workflow, started, lineage, run_id)
 
     async def post(self, run_id: str, event: Input | None) -> None:
         """Records an event for a live run. Secrets are redacted here, once, whatever they came in."""

@@ -8,9 +8,10 @@ from contextlib import suppress
 
 import msgspec
 
+from agentd.base.schemas import violations
 from agentd.base.text import printable
 from agentd.base.values import Json, as_text
-from agentd.runtime.commands import Commands
+from agentd.runtime.commands import Commands, bare_approval
 from agentd.runtime.runs import Denied
 from agentd.telemetry.log import Log
 
@@ -87,15 +88,23 @@ def _describe(request: Json) -> str:
     if request["tool"]:
         arguments = msgspec.json.format(msgspec.json.encode(request["arguments"])).decode()
         return f"\n{request['question']}\n{arguments}\ny to approve, or n and a reason: "
-    shape = f"The answer must fit {as_text(request['schema'])}\n" if request["schema"] else ""
-    return f"\n{request['question']}\n{shape}Your answer, or nothing to reject: "
+    if _needs_value(request):
+        shape = f"The answer must fit {as_text(request['schema'])}"
+        return f"\n{request['question']}\n{shape}\nYour answer, or nothing to reject: "
+    return f"\n{request['question']}\ny, n, or your answer: "
+
+
+def _needs_value(request: Json) -> bool:
+    return bool(request["schema"]) and bool(violations(request["schema"], bare_approval(request["schema"])))
 
 
 def _command(request: Json, line: str) -> tuple[str, dict[str, Json]]:
+    """Where yes or no will do, a plain "no" must never pass as an answer and let the run go on."""
     word, _, reason = line.partition(" ")
-    if not request["tool"] and line:
+    is_yes, is_no = line.lower() in ("y", "yes"), line.lower() in ("n", "no")
+    if line and not request["tool"] and (_needs_value(request) or not (is_yes or is_no)):
         return "answer", {"id": request["id"], "text": line}
-    if line.lower() in ("y", "yes"):
+    if is_yes:
         return "approve", {"id": request["id"]}
     return "reject", {"id": request["id"], "reason": reason if word.lower() in ("n", "no") else line}
 

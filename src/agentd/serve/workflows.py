@@ -93,7 +93,7 @@ class WorkflowService:
     async def call(self, name: str, arguments: dict[str, Json], key: str | None = None) -> Outcome:
         run = call_id(name, arguments, key or os.urandom(16).hex())
         try:
-            await self._supervisor.ask("start", workflow=name, inputs=arguments, id=run)
+            await self._supervisor.ask("start_once", workflow=name, inputs=arguments, id=run)
         except Denied as denial:
             raise BadRequest(str(denial)) from None
         return await self._follow(run)
@@ -102,7 +102,7 @@ class WorkflowService:
         run = next(iter(decisions)).partition(".")[0]
         try:
             progress = await self._supervisor.ask("progress", run=run)
-            asked = {each.id: each for each in _interrupts(run, progress)} if progress["by"] == CALLER else {}
+            asked = {each.id: each for each in _interrupts(run, progress)} if progress["trigger"] == CALLER else {}
             if not decisions.keys() <= asked.keys():
                 raise Denied("it has been used, has expired, or is not one that this server gave out")
             for interrupt_id, decision in decisions.items():
