@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentd.base.errors import ConfigError
-from agentd.config.document import parse_document, read_document
+from agentd.config.document import read_document
 from agentd.config.origin import Origin
+from agentd.config.parsing import parse_document
 from tests.support.settings import problem, write
 from tests.support.settings import scratch_folder as scratch_folder
 

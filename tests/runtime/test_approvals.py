@@ -75,11 +75,20 @@ def test_a_job_on_a_terminal_asks_there(site):
     assert "\x1b[2J" not in shown and "\x9b" not in shown
 
 
+@pytest.mark.parametrize(("typed", "code"), [("no", 1), ("y", 0), ("not that one", 0)])
+def test_a_plain_no_on_the_terminal_rejects_a_question(site, typed, code):
+    site.configure(ASKS)
+    screen = Screen(site)
+    screen.until("y, n, or your answer")
+    screen.type(typed + "\n")
+    assert ("a person rejected it" in screen.finish(), screen.process.returncode) == (bool(code), code)
+
+
 @pytest.mark.parametrize("key", ["\x03", "\x04"], ids=["interrupt", "end of input"])
 def test_leaving_the_prompt_leaves_the_request_open(site, key):
     site.configure(ASKS)
     screen = Screen(site, "--run-id", "x")
-    screen.until("Your answer")
+    screen.until("your answer")
     screen.type(key)
     assert "--run-id x" in screen.finish()
     assert (screen.process.returncode, site.request("x")["question"]) == (3, "Which?")
@@ -98,4 +107,4 @@ def test_a_daemon_on_a_terminal_does_not_ask_but_shows_what_its_runs_wait_for(si
     screen.until("waiting for a person")
     site.runs("answer", site.request(asks)["id"], "this")
     screen.until("asks completed")
-    assert "Your answer" not in screen.until("idle")
+    assert "your answer" not in screen.until("idle")

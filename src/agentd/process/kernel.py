@@ -10,7 +10,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 from agentd.process import family
@@ -40,7 +39,7 @@ class Kernel:
     def __init__(self, warm_module: str | None = None) -> None:
         self._warm_module = warm_module
         self._children: dict[int, Child] = {}
-        self._ids = count(1)
+        self._spawned = 0
         self._lifeline: socket.socket | None = None
         self._keeper = 0
         self._keeper_gone = asyncio.Event()
@@ -55,7 +54,7 @@ class Kernel:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            if self._lifeline is not None:
+            if self._lifeline is not None and self._spawned:  # Otherwise it need not even finish warming up.
                 self._lifeline.shutdown(socket.SHUT_WR)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._keeper_gone.wait(), _KEEPER_EXIT_TIMEOUT)
@@ -65,7 +64,7 @@ class Kernel:
 
     def spawn(self, program: Program | None, *, patience: float, grace: float) -> Child:
         """Starts a program, or with `None` a warm fork, at once. Enter the child to use it."""
-        number = next(self._ids)
+        number = self._spawned = self._spawned + 1
         try:
             lifeline = self._lifeline or self._start_keeper()
             child = Child(patience, grace, partial(self._stop, number))
@@ -125,7 +124,8 @@ class Kernel:
         self._lifeline.close()
         self._lifeline = None
         os.kill(self._keeper, signal.SIGKILL)
-        if os.waitpid(self._keeper, 0)[1]:  # After a clean exit, any orphan here is an inherited child's.
+        was_cut_short = os.waitpid(self._keeper, 0)[1]
+        if was_cut_short and self._spawned:  # Otherwise any orphan here is an inherited child's.
             family.kill_descendants(spare=self._inherited)
         while self._children:
             _, child = self._children.popitem()

@@ -10,9 +10,9 @@ from agentd.base.events import Assigned
 from agentd.base.schemas import violations
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text, canonical, parse_json
-from agentd.config.document import parse_document
 from agentd.config.fields import Word, parsed, required, setting, text_of
 from agentd.config.origin import Origin, plain
+from agentd.config.parsing import parse_document
 from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate, expression
