@@ -55,6 +55,14 @@ class McpServer:
     def wait_for_calls(self, count=1):
         eventually(lambda: len(self.calls) >= count)
 
+    def put(self, text, name="content"):
+        """Writes one of a feed's files, all at once."""
+        (draft := self._folder / "draft").write_text(text)
+        draft.replace(self._folder / name)
+
+    def remove(self, name):
+        (self._folder / name).unlink()
+
     def behave(self, **quirks):
         """Sets the stub's quirks, from its next start on."""
         (self._folder / "quirks").write_text(json.dumps(quirks))
@@ -139,6 +147,15 @@ class Servers(ExitStack):
         """Speaks 2026-07-28 too, and costs a second to start."""
         argv = [sys.executable, "-I", _PROGRAMS / "sdk.py", self._folder / name / "ledger"]
         return self._make(transport, name, argv, start)
+
+    def feed(self, transport="stdio", name="feed", start=True, sdk=False):
+        """Its resource reads `first` until `put`. See `programs/feed.py`, or with `sdk`, `programs/sdk_feed.py`."""
+        program = [_PROGRAMS / "sdk_feed.py"] if sdk else ["-S", _PROGRAMS / "feed.py"]
+        server = self._make(transport, name, [sys.executable, "-I", *program, self._folder / name], start=False)
+        server.put("first")
+        if start and transport == "http":
+            server.start()
+        return server
 
     def everything(self, transport="stdio", name="everything", start=True):
         argv = [*_node("server-everything"), "streamableHttp" if transport == "http" else "stdio"]

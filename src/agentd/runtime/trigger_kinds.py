@@ -19,7 +19,8 @@ from agentd.workflow.steps.waits import digest
 S = TypeVar("S", bound=starts.Start)
 
 MOST_CATCH_UP = 1000
-_ON_TIME = 5.0
+_ON_TIME = 15.0
+"""After a suspend, the driver can take ten seconds to look at the clock."""
 _LONGEST_BURST = 10
 
 
@@ -63,6 +64,10 @@ class Trigger(Generic[S]):
             self._log.warn("trigger.dropped", error=str(denial))
             return None
 
+    def wants(self, payload: Json, /, **scope: Json) -> bool:
+        condition: Expression | None = getattr(self.step, "filter", None)
+        return condition is None or bool(self.holds(condition, payload=payload, **scope))
+
     def holds(self, condition: Expression, **scope: Json) -> bool | None:
         """`None`, and an error in the log, if it cannot be judged."""
         try:
@@ -86,11 +91,8 @@ class Loop(Trigger[starts.Loop]):
     def due_at(self) -> float | None:
         state, step = self.state, self.step
         is_spent = step.max_iterations is not None and state.get("iterations", 0) >= step.max_iterations
-        if (
-            is_spent
-            or state.get("until") == (step.until.source if step.until else False)
-            or state.get("run") in self._runs.live
-        ):
+        is_met = step.until is not None and state.get("until") == step.until.source
+        if is_spent or is_met or state.get("run") in self._runs.live:
             return None
         backoff = step.backoff.delay(state["misses"]) if state.get("misses") else 0
         return float(state["ended_at"] + max(step.interval, backoff)) if "ended_at" in state else 0
@@ -104,6 +106,8 @@ class Loop(Trigger[starts.Loop]):
 
     def on_end(self, run: Run) -> None:
         assert run.ended is not None
+        if run.id != self.state.get("run"):  # It is from when this start was of another kind.
+            return
         step, went_well = self.step, run.ended.status == "completed"
         if went_well and step.until:
             is_met = self.holds(step.until, last=run.ended.output)
@@ -135,9 +139,8 @@ class Schedule(Trigger[starts.Schedule]):
         assert self._next is not None
         until, catch_up = max(self._next, now - self.step.jitter), self.step.catch_up
         due = latest_slots(self.step, self.state["origin"], self.state["last"], until, MOST_CATCH_UP)
-        lateness = now - due[-1] - self._jitter(due[-1])
-        on_time = len(due) == 1 and due[0] >= self._armed_at - self.step.jitter and lateness <= _ON_TIME
-        fired = due if catch_up == "all" or on_time else due[-1:] if catch_up == "one" else []
+        on_time = due[-1] + self.step.jitter >= max(self._armed_at, now - _ON_TIME)
+        fired = due if catch_up == "all" else due[-1:] if catch_up == "one" or on_time else []
         if skipped := len(due) - len(fired):
             self._log.warn("trigger.skipped", missed=skipped, catch_up=catch_up)
         for slot in fired:
@@ -167,17 +170,19 @@ class Subscription(Trigger[starts.Subscribe]):
         return float(min(pending["latest"] + debounce, pending["first"] + debounce * _LONGEST_BURST))
 
     def on_content(self, text: str | None, announced: bool) -> None:
-        seen, is_first = None if text is None else digest(text), not self.state
-        if not (is_first or announced or seen != self.state["seen"]):
+        """The first reading is only what later ones are compared with, unless the server announced it."""
+        is_first = not self.state
+        if is_first:
+            self.save(seen=None)
+        if text is None or (not announced and digest(text) == self.state["seen"]):
             return
-        if text is not None:
-            content, now = json_or_text(text), self._runs.now
-            self.state["window"] = window = [*self.state.get("window", ()), content][-self.step.window.samples :]
-            payload = {"uri": self.step.uri, "content": content, "window": window}
-            if not is_first and (not self.step.filter or self.holds(self.step.filter, payload=payload, **payload)):
-                first = (self.state.get("pending") or {}).get("first", now)
-                self.state["pending"] = {"payload": payload, "first": first, "latest": now}
-        self.save(seen=seen)
+        content, now = json_or_text(text), self._runs.now
+        window = [*self.state.get("window", ()), content][-self.step.window.samples :]
+        self.save(seen=digest(text), window=window)
+        payload = {"uri": self.step.uri, "content": content, "window": window}
+        if (announced or not is_first) and self.wants(payload, **payload):
+            first = (self.state.get("pending") or {}).get("first", now)
+            self.save(pending={"payload": payload, "first": first, "latest": now})
 
     async def on_due(self, now: float) -> None:
         await self.fire(self.state["pending"]["payload"])

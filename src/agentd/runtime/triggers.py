@@ -62,8 +62,7 @@ class Triggers:
         return [each for each in self.armed.values() if each.step.kind == kind and each.step.topic == topic]
 
     async def _fire(self, triggers: list[Trigger[Json]], payload: Json, by: str, lineage: Lineage) -> list[str]:
-        wanted = [each for each in triggers if not each.step.filter or each.holds(each.step.filter, payload=payload)]
-        return [run for each in wanted if (run := await each.fire(payload, by, lineage))]
+        return [run for each in triggers if each.wants(payload) and (run := await each.fire(payload, by, lineage))]
 
     async def _on_end(self, head: Head, run: Run) -> None:
         assert run.ended is not None

@@ -111,7 +111,9 @@ class Session:
             try:
                 opening = self._subscriptions.open(self._client, uri, notify, self._request)
                 ended = await stack.enter_async_context(opening)
-            except Disconnected as error:  # Only a new session brings a new stream.
+            except Disconnected as error:  # A new session brings a new stream, but would cut these calls off.
+                if self._in_flight:
+                    raise
                 raise self._lose(str(error)) from error
             yield ended
 

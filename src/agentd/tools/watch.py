@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from agentd.process.governor import Governor
@@ -14,22 +15,25 @@ if TYPE_CHECKING:
     from agentd.tools.session import Session
 
 MOST_UNREAD = 1000
+_REREADS = 0.25, 1.0, 4.0
+"""The delays before a read that failed is tried again."""
 
 Deliver = Callable[[str | None, bool], Awaitable[object]]
 """Takes the resource's text, or `None` if it cannot be read, and whether the server announced it."""
+Report = Callable[[str | None], Awaitable[object]]
+"""Hears of each attempt until one works: with a reason, if the server cannot subscribe at all."""
 
 
 class Watch:
-    """`refusal` resolves after the first attempt: with a reason, if the server cannot subscribe at all."""
-
-    def __init__(self, connection: Connection, uri: str, deliver: Deliver, log: Log) -> None:
-        self.refusal: asyncio.Future[str | None] = asyncio.Future()
+    def __init__(self, connection: Connection, uri: str, deliver: Deliver, report: Report, log: Log) -> None:
         self._connection = connection
         self._uri = uri
         self._deliver = deliver
+        self._report = report
         self._log = log.bind(comp="mcp", server=connection.server.name)
         self._unread: asyncio.Queue[bool] = asyncio.Queue()
-        self._is_up = False
+        self._has_worked = False
+        self._trouble = ""
 
     def refresh(self) -> None:
         """Reads it again, unannounced."""
@@ -43,11 +47,11 @@ class Watch:
             try:
                 await self._follow(await self._connection.session())
             except (CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered) as error:
-                if self._is_up or not self.refusal.done():
-                    self._log.warn("subscription.lost", uri=self._uri, error=str(error))
-                if not self.refusal.done():
-                    self.refusal.set_result(str(error) if isinstance(error, CannotSubscribe | Rejected) else None)
-                self._is_up = False
+                if str(error) != self._trouble:
+                    self._trouble = str(error)
+                    self._log.warn("subscription.lost", uri=self._uri, error=self._trouble)
+                if not self._has_worked:
+                    await self._report(str(error) if isinstance(error, CannotSubscribe | Rejected) else None)
             await asyncio.sleep(governor.died(time.monotonic() - began))
 
     async def _follow(self, session: "Session") -> NoReturn:
@@ -67,18 +71,24 @@ class Watch:
             self._unread.put_nowait(True)
 
     async def _read_on(self, session: "Session") -> NoReturn:
-        await self._read(session, announced=False)
-        self._is_up = True
+        is_read = await self._read(session, announced := False)
         self._log.info("subscription.up", uri=self._uri)
-        if not self.refusal.done():
-            self.refusal.set_result(None)
+        self._trouble = ""
+        if not self._has_worked:
+            self._has_worked = True
+            await self._report(None)
+        delays = iter(_REREADS)
         while True:
-            await self._read(session, await self._unread.get())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if is_read else next(delays, None)):
+                    announced, delays = await self._unread.get(), iter(_REREADS)
+            is_read = await self._read(session, announced)
 
-    async def _read(self, session: "Session", announced: bool) -> None:
+    async def _read(self, session: "Session", announced: bool) -> bool:
         try:
             text = (await session.read(self._uri)).text
         except Rejected as error:
             self._log.warn("subscription.unreadable", uri=self._uri, error=str(error))
             text = None
         await self._deliver(text, announced)
+        return text is not None
