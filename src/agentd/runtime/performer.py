@@ -1,7 +1,6 @@
 """Carrying out work: calls to models, tools and URLs, each within its run's deadline."""
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Callable
 from itertools import count
@@ -26,6 +25,7 @@ from agentd.runtime.http import HttpSender
 from agentd.runtime.workers import Seat
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
+from agentd.tools.pausing import Pausable
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.state import Node, Run
 
@@ -49,24 +49,19 @@ class Performer:
             return await self._ask_model(run, step, effect, seconds)
 
         async def ask_off_the_clock(question: Question) -> Decision:
-            limit.reschedule(None)
-            try:
+            with clock.paused():
                 return await ask(Question(f"{name} asks: {question.text}", question.schema))
-            finally:
-                if run.is_pending(key) and not is_done and math.isfinite(left := run.time_left(step, time.time())):
-                    limit.reschedule(asyncio.get_running_loop().time() + left)
 
-        log, is_done = self.log_for(run, key), False
+        log = self.log_for(run, key)
         name = "a URL" if isinstance(effect, SendHttp) else f"{effect.server}.{getattr(effect, 'tool', RESOURCES)}"
         try:
             async with asyncio.timeout(seconds) as limit:
                 if isinstance(effect, SendHttp):
                     return await self._http.send(effect, log)
+                clock = Pausable(limit)
                 return await self._call(run, effect, ask_off_the_clock, log)
         except TimeoutError:
             return Failure("deadline", f"the deadline passed during a call to {name}")
-        finally:
-            is_done = True
 
     def log_for(self, run: Run, key: str) -> Log:
         """Events about an agent's calls carry its own id and path."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ import mcp_types as types
 from agentd.base.effects import Decision, NeedsInput, Question
 from agentd.base.values import check_depth
 from agentd.tools.errors import Rejected
+from agentd.tools.pausing import Pausable
 
 Asker = Callable[[Question], Awaitable[Decision]]
 
@@ -18,7 +19,8 @@ Asker = Callable[[Question], Awaitable[Decision]]
 @dataclass(eq=False)
 class _OpenCall:
     ask: Asker
-    limit: asyncio.Timeout
+    limit: Pausable
+    questions: int = 0
 
 
 _CALLER: ContextVar[_OpenCall | None] = ContextVar("caller", default=None)
@@ -32,7 +34,7 @@ class OpenCalls:
 
     @contextmanager
     def during(self, ask: Asker, limit: asyncio.Timeout) -> Iterator[None]:
-        self._calls.append(call := _OpenCall(ask, limit))
+        self._calls.append(call := _OpenCall(ask, Pausable(limit)))
         token = _CALLER.set(call)
         try:
             yield
@@ -43,19 +45,18 @@ class OpenCalls:
     async def elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
         # Over HTTP a question comes on its call's own stream. On stdio nothing says which call it is for.
         caller = _CALLER.get()
-        suspects = [caller] if caller in self._calls else list(self._calls)
-        if not suspects or suspects[-1] is None:
-            return types.ElicitResult(action="cancel")
-        loop = asyncio.get_running_loop()
-        held = {call: when - loop.time() for call in suspects if call and (when := call.limit.when())}
-        for call in held:
-            call.limit.reschedule(None)
-        try:
-            return _result(await suspects[-1].ask(_question(params)))
-        finally:
-            for call, seconds in held.items():
-                if call in self._calls:
-                    call.limit.reschedule(loop.time() + seconds)
+        suspects = [caller] if caller and caller in self._calls else self._calls[::-1]
+        with ExitStack() as pauses:
+            for call in suspects:
+                pauses.enter_context(call.limit.paused())
+            while suspects := [call for call in suspects if call in self._calls]:
+                host = min(suspects, key=lambda call: call.questions)
+                host.questions += 1
+                decision = await host.ask(_question(params))
+                host.questions -= 1
+                if decision.verdict != "expired" or host in self._calls:  # Or else it was another call's question.
+                    return _result(decision)
+        return types.ElicitResult(action="cancel")
 
 
 def needs_input(result: types.InputRequiredResult) -> NeedsInput:
