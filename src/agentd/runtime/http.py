@@ -4,14 +4,16 @@ import asyncio
 import socket
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from agentd import __version__
 from agentd.base.effects import Sealed, SendHttp, ToolOutput
 from agentd.base.errors import explain
+from agentd.base.text import well_formed
 from agentd.base.urls import is_loopback
 from agentd.base.values import as_text
 from agentd.telemetry.log import Log
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 MAX_BODY = 16 * 2**20
 SILENCE = 60.0
 _MOST_REDIRECTS = 5
+_NOT_CREDENTIALS = "user-agent", "accept", "content-type", "idempotency-key"
+"""The only headers that follow a redirect to another origin."""
 _NAT64 = ip_network("64:ff9b::/96")
 
 
@@ -44,16 +48,17 @@ class HttpSender:
                 raise _Unsent(f"it holds {marker}, which stands for a secret")
             request = self._request(effect)
             for _ in range(_MOST_REDIRECTS + 1):
-                response, text = await self._exchange(request, effect.allow_private)
+                response, body = await self._exchange(request, effect.allow_private)
                 sent = True
                 if not response.has_redirect_location:
                     break
                 request = _redirected(request, response)
             else:
                 raise _Unsent(f"it was redirected more than {_MOST_REDIRECTS} times")
-        except (_Unsent, httpx2.InvalidURL, httpx2.ConnectError, httpx2.ConnectTimeout, UnicodeError) as error:
+            text = well_formed(body.decode(response.encoding or "utf-8", "replace"))
+        except (_Unsent, httpx2.InvalidURL, httpx2.ConnectError, httpx2.ConnectTimeout, ValueError) as error:
             return ToolOutput(explain(error), error="unknown" if sent else "refused")
-        except httpx2.HTTPError as error:
+        except (httpx2.HTTPError, LookupError) as error:
             return ToolOutput(explain(error), error="unknown")
         elapsed = round((time.monotonic() - began) * 1000)
         log.info(
@@ -64,16 +69,17 @@ class HttpSender:
     def _request(self, effect: SendHttp) -> "httpx2.Request":
         import httpx2
 
-        headers = {"user-agent": f"agentd/{__version__}"}
+        headers = {"user-agent": f"agentd/{__version__}", "accept": "*/*"}
         if effect.method not in ("GET", "HEAD", "OPTIONS"):
             headers["idempotency-key"] = effect.idempotency_key.encode("ascii", "backslashreplace").decode()
         for name, value in effect.headers.items():
             headers[name] = text = self._open(value).strip()
             if not (text.isascii() and text.isprintable()):
                 raise _Unsent(f"the header {name} must be printable ASCII on one line")
+        headers.pop("content-length", None)  # The body decides it.
         url = httpx2.URL(self._open(effect.url))
-        for name, value in effect.query.items():
-            url = url.copy_add_param(name, self._open(value))
+        if added := urlencode({name: self._open(value) for name, value in effect.query.items()}, quote_via=quote):
+            url = url.copy_with(query=b"&".join(filter(None, [url.query, added.encode()])))  # Its own may be signed.
         return httpx2.Request(effect.method, url, headers=headers, content=effect.body)
 
     def _open(self, sealed: Sealed) -> str:
@@ -82,22 +88,26 @@ class HttpSender:
         except KeyError as error:
             raise _Unsent(f"the settings no longer hold {error.args[0]}") from None
 
-    async def _exchange(self, request: "httpx2.Request", allow_private: bool) -> tuple["httpx2.Response", str]:
+    async def _exchange(self, request: "httpx2.Request", allow_private: bool) -> tuple["httpx2.Response", bytearray]:
+        import httpx2
+
+        url = request.url
+        if url.scheme not in ("http", "https") or not url.host or not (url.port is None or 0 < url.port < 2**16):
+            raise _Unsent("its URL must be an http:// or https:// one")
+        addresses = [] if allow_private else await _public_addresses(url.raw_host.decode())
+        if (proxied := _is_proxied(str(url))) or allow_private:
+            return await self._transfer(request, proxied)
+        for address in addresses[:-1]:
+            with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+                return await self._transfer(_pinned(request, address), proxied)
+        return await self._transfer(_pinned(request, addresses[-1]), proxied)
+
+    async def _transfer(self, request: "httpx2.Request", proxied: bool) -> tuple["httpx2.Response", bytearray]:
         import httpx2
 
         from agentd.base import tls
 
         url = request.url
-        if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 2**16:
-            raise _Unsent("its URL must be an http:// or https:// one")
-        proxied = _is_proxied(str(url))
-        if not allow_private:
-            address = await _public_address(url.raw_host.decode())
-            if not proxied:  # Dial the very address that was checked: a second lookup could give another.
-                request = httpx2.Request(
-                    request.method, url.copy_with(host=address), headers=request.headers, content=request.content
-                )
-                request.extensions["sni_hostname"] = url.raw_host.decode()
         request.extensions["timeout"] = httpx2.Timeout(SILENCE, connect=10).as_dict()
         async with httpx2.AsyncClient(verify=tls.context_for(str(url), self.tls_ca), trust_env=proxied) as client:
             response, body = await client.send(request, stream=True), bytearray()
@@ -108,7 +118,15 @@ class HttpSender:
                         raise httpx2.ReadError("the response is over the limit of 16 MiB")
             finally:
                 await response.aclose()
-        return response, body.decode(response.encoding or "utf-8", "replace")
+        return response, body
+
+
+def _pinned(request: "httpx2.Request", address: str) -> "httpx2.Request":
+    """Dials the very address that was checked: a second lookup could give another."""
+    import httpx2
+
+    url, name = request.url.copy_with(host=address), {"sni_hostname": request.url.raw_host.decode()}
+    return httpx2.Request(request.method, url, headers=request.headers, content=request.content, extensions=name)
 
 
 def _redirected(request: "httpx2.Request", response: "httpx2.Response") -> "httpx2.Request":
@@ -117,16 +135,14 @@ def _redirected(request: "httpx2.Request", response: "httpx2.Response") -> "http
     url = request.url.join(response.headers["location"])
     if request.url.scheme == "https" and url.scheme != "https":
         raise _Unsent("it was redirected from https:// to something less")
-    keeps_body = response.status_code in (307, 308) or request.method == "HEAD"
-    if (url.scheme, url.netloc) == (request.url.scheme, request.url.netloc):
-        headers = {name: value for name, value in request.headers.items() if name != "content-length"}
-    else:  # Any of the step's own headers may be a credential.
-        headers = {
-            name: value for name, value in request.headers.items() if name in ("user-agent", "accept", "content-type")
-        }
-    return httpx2.Request(
-        request.method if keeps_body else "GET", url, headers=headers, content=request.content if keeps_body else None
-    )
+    status, method = response.status_code, request.method
+    becomes_get = (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST")
+    headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+    if (url.scheme, url.netloc) != (request.url.scheme, request.url.netloc):
+        headers = {name: value for name, value in headers.items() if name in _NOT_CREDENTIALS}
+    if becomes_get:
+        return httpx2.Request("GET", url, headers=headers)
+    return httpx2.Request(method, url, headers=headers, content=request.content)
 
 
 def _is_proxied(url: str) -> bool:
@@ -136,7 +152,7 @@ def _is_proxied(url: str) -> bool:
     return bool({parts.scheme, "all"} & proxies.keys()) and not (is_loopback(url) or proxy_bypass(parts.netloc))
 
 
-async def _public_address(host: str) -> str:
+async def _public_addresses(host: str) -> list[str]:
     try:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except OSError as error:
@@ -145,7 +161,7 @@ async def _public_address(host: str) -> str:
     for address in addresses:
         if not is_public(address):
             raise _Unsent(f"{address} is a private or loopback address. Set allow_private if that is meant")
-    return addresses[0]
+    return addresses
 
 
 def is_public(text: str) -> bool:
@@ -153,4 +169,5 @@ def is_public(text: str) -> bool:
     if isinstance(address, IPv6Address):  # It may only be a wrapping for an IPv4 address.
         inner = ip_address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
         address = inner or address
-    return address.is_global and not address.is_multicast
+    is_site_local = isinstance(address, IPv6Address) and address.is_site_local
+    return address.is_global and not (address.is_multicast or address.is_reserved or is_site_local)
