@@ -11,9 +11,8 @@ from agentd.runtime.instance import Instance
 from agentd.runtime.runs import Denied, joined
 from agentd.runtime.vetting import Vetting
 from agentd.tools.gate import Gate
+from agentd.tools.policy import approves_workflows
 from agentd.workflow.state import Run
-
-_APPROVES_WORKFLOWS = {"all", "destructive", "workflow_run"}
 
 
 class Chores:
@@ -36,7 +35,7 @@ class Chores:
                 return effects.Decision("unanswerable")
             case effects.AwaitRun(other) if other not in self._runs.live or other == run.id:
                 return joined(other, await self._runs.outcome_of(other))
-            case effects.StartRun(chosen=True, approved=False) if _APPROVES_WORKFLOWS & {*self._gate.approve}:
+            case effects.StartRun(chosen=True, approved=False) if approves_workflows(self._gate.approve):
                 return effects.NeedsApproval()
         if not isinstance(effect, effects.Chore):
             return None
@@ -60,15 +59,5 @@ class Chores:
                     raise Denied(f"no run has the id {target!r}")
                 return {"cancelled": await self._runs.cancel(target, f"cancelled by {by}")}
             case effects.DefineWorkflow():
-                return await self._define(chore)
+                return {"manual": (await self._instance.define(chore)).manual_start is not None}
         raise AssertionError(chore)
-
-    async def _define(self, effect: effects.DefineWorkflow) -> Json:
-        try:
-            entry = self._instance.library.define(effect)
-        except ValueError as error:
-            raise Denied(str(error)) from None
-        if problems := [f"{place}: {problem}" for place, problem in self._vetting.problems(entry)]:
-            raise Denied(" ".join(problems))
-        await self._instance.add(entry, effect)
-        return {"manual": entry.workflow.manual_start is not None}

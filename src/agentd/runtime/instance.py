@@ -9,11 +9,12 @@ from agentd.base.redaction import Redactor
 from agentd.base.values import Json
 from agentd.journal.head import Head
 from agentd.journal.journal import Journal
-from agentd.runtime.library import Entry, Library
+from agentd.runtime.library import Library
 from agentd.runtime.runs import Denied, Runs
 from agentd.runtime.settings import Settings
 from agentd.runtime.triggers import Triggers
 from agentd.telemetry.log import Log
+from agentd.workflow.definition import Workflow
 
 LONGEST_KEY = 512
 LARGEST_VALUE = 2**20
@@ -37,19 +38,23 @@ class Instance:
         self.runs.adopt(filter(is_ours, await self.journal.live()))
         for entry in self.library.entries.values():
             await self.triggers.arm(entry, fire_once)
-        for name, saved in (await self.journal.items("defined/")).items():
-            effect = msgspec.convert(saved, DefineWorkflow)
-            try:
-                if not {"workflow_define", "subscribe"}.intersection(self._settings.control_tools):
-                    raise ValueError("The model may no longer define workflows.")
-                await self.add(self.library.define(effect), effect)
-            except ValueError as error:
-                self._log.warn("workflow.dormant", workflow=name, error=str(error))
+        saved = msgspec.convert(await self.journal.items("defined/"), dict[str, DefineWorkflow])
+        dormant = self.library.restore(saved)
+        for name in saved:
+            if name in dormant:
+                self._log.warn("workflow.dormant", workflow=name, error=dormant[name])
+            else:
+                await self.triggers.arm(self.library.entries[name])
 
-    async def add(self, entry: Entry, effect: DefineWorkflow) -> None:
-        self.library.entries[entry.workflow.name] = entry
+    async def define(self, effect: DefineWorkflow) -> Workflow:
+        """Adds and arms a model's workflow. Raises `Denied`."""
+        try:
+            entry = self.library.define(effect)
+        except ValueError as error:
+            raise Denied(str(error)) from None
         self.journal.put(f"defined/{entry.workflow.name}", effect)
         await self.triggers.arm(entry)
+        return entry.workflow
 
     def pause(self, paused: bool) -> None:
         self.is_paused = paused

@@ -1,6 +1,6 @@
 """The workflows that an instance can run: the operator's, and those that its model has defined."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,32 +8,21 @@ from pydantic import ValidationError
 
 from agentd.base.effects import DefineWorkflow, Grant, only
 from agentd.base.events import Defined, Limits, Rules
-from agentd.base.messages import ToolSpec
 from agentd.base.values import Json, as_text
 from agentd.config.origin import Origin, sourced
 from agentd.config.secrets import mentions_secret
 from agentd.config.validation import describe, problem_at
+from agentd.runtime.overreach import may_define, overreach
 from agentd.runtime.settings import Settings
-from agentd.tools.policy import RESOURCES
+from agentd.tools.policy import RESOURCES, approves_workflows
 from agentd.workflow.checks import check
 from agentd.workflow.definition import Workflow, one_agent, recorded
 from agentd.workflow.step import Step
 from agentd.workflow.steps.models import AgentStep
+from agentd.workflow.steps.starts import Signal
 
 MOST_DEFINED = 100
 LARGEST_DEFINED = 2**18
-_NEEDS = {
-    "memory.get": "memory_get",
-    "memory.list": "memory_get",
-    "memory.set": "memory_set",
-    "memory.delete": "memory_set",
-    "human": "ask_human",
-    "subscribe": "subscribe",
-    "workflow": "workflow_run",
-}
-"""In a model's workflow, these kinds need the control tool that does the same."""
-_OPERATORS_ONLY = {"http", "event", "signal", "join", "workflow.signal", "workflow.cancel"}
-"""They reach the network or other runs, which no grant covers."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +47,8 @@ class Library:
         )
         workflows = settings.workflows or (recorded(one_agent("job", {"kind": "once"}, instruction)),)
         self.entries = {workflow.name: _entry(workflow, self._rules) for workflow in workflows}
+        self.checks: list[Callable[[Entry], Iterable[str]]] = []
+        """Further checks of a model's workflow, by whoever knows the servers."""
 
     @classmethod
     def for_replay(cls, settings: Settings, defined: Defined) -> Entry | None:
@@ -69,64 +60,115 @@ class Library:
         return cls(settings, text).entries.get(defined.workflow["name"])
 
     def define(self, effect: DefineWorkflow) -> Entry:
-        """Checks a model's workflow, but does not add it. Raises `ValueError`, with words for the model."""
-        text = as_text(effect.definition)
-        if self._settings.security.workflows.immutable:
-            raise ValueError("Workflows cannot be changed here.")
-        if len(text) > LARGEST_DEFINED:
-            raise ValueError("The definition is over the limit of 256 KiB.")
-        if mentions_secret(text):
-            raise ValueError("A workflow of yours can name no secret.")
-        raw = sourced(effect.definition, Origin())
-        try:
-            workflow = Workflow.model_validate(raw)
-        except ValidationError as error:
-            raise ValueError(" ".join(describe(raw, error.errors()))) from None
-        servers = [server.name for server in self._settings.mcp.servers]
-        manual = [spec.name for spec in self.runnable()]
-        found = [*check(workflow, servers or None, manual, {}), *self._overreach(workflow, effect)]
-        if found:
-            raise ValueError(" ".join(problem_at(raw, *problem) for problem in found))
-        tools = tuple(name for name in effect.control_tools if name in self._rules.control_tools)
-        rules = replace(
-            self._rules, vars={}, verify=None, grant=effect.grant, control_tools=tools, by_model=True, is_bare=False
-        )
-        return _entry(workflow, rules)
+        """Checks a model's workflow, and adds it. Raises `ValueError`, with words for the model."""
+        entry = self._draft(effect)
+        if problems := self._problems(entry):
+            raise ValueError(problems)
+        self.entries[entry.workflow.name] = entry
+        return entry
 
-    def runnable(self, but: str = "") -> tuple[ToolSpec, ...]:
-        """The workflows that a model may start."""
-        workflows = (entry.workflow for name, entry in self.entries.items() if name != but)
-        return tuple(ToolSpec(w.name, w.description, w.inputs.schema_ or {}) for w in workflows if w.manual_start)
+    def restore(self, saved: Mapping[str, DefineWorkflow]) -> dict[str, str]:
+        """Adds those of the model's workflows that today's settings allow, and says why not for the rest."""
+        dormant = {}
+        for name, effect in saved.items():
+            try:
+                self.entries[name] = self._draft(effect)
+            except ValueError as error:
+                dormant[name] = str(error)
+        while True:  # They can name each other, so losing one can cost another.
+            unfit = {
+                name: text for name in saved if name not in dormant and (text := self._problems(self.entries[name]))
+            }
+            if not unfit:
+                return dormant
+            dormant |= unfit
+            for name in unfit:
+                del self.entries[name]
 
-    def reach(self, names: list[str]) -> Iterator[tuple[Step, Grant | None]]:
-        """Each step that starting these workflows could lead to, with the tools that it holds."""
-        for name in (queue := list(names)):
-            entry = self.entries.get(name)
-            for _, step in entry.workflow.walk() if entry else ():
-                assert entry is not None
-                onward = [other for _, noun, other in step.mentions() if noun == "workflow"]
-                if isinstance(step, AgentStep) and "workflow_run" in step.control_tools(entry.rules.control_tools):
-                    onward += [spec.name for spec in self.runnable()]
-                queue += [other for other in dict.fromkeys(onward) if other not in queue]
-                yield step, grant_of(step, entry.rules)
+    def runnable(self, grant: Grant) -> list[Entry]:
+        """What a model may start: the operator's manual workflows, and those defined under this same grant."""
+        manual = (entry for entry in self.entries.values() if entry.workflow.manual_start)
+        return [entry for entry in manual if not entry.rules.by_model or entry.rules.grant == grant]
 
-    def _overreach(self, workflow: Workflow, effect: DefineWorkflow) -> Iterator[tuple[tuple[str, ...], str]]:
+    def reach(self, entries: Iterable[Entry]) -> Iterator[tuple[Step, Rules]]:
+        """Each step that starting these workflows could lead to."""
+        queue = list(entries)
+        seen = {entry.workflow.name for entry in queue}
+        for entry in queue:
+            for _, step in entry.workflow.walk():
+                yield step, entry.rules
+                onward = {each.workflow.name: each for each in self._started_by(step, entry.rules)}
+                queue += [each for name, each in onward.items() if name not in seen]
+                seen.update(onward)
+
+    def _started_by(self, step: Step, rules: Rules) -> list[Entry]:
+        if isinstance(step, AgentStep) and "workflow_run" in step.control_tools(rules.control_tools):
+            return self.runnable(rules.grant + step.narrowing)
+        if step.kind == "workflow.signal":
+            return [each for each in self.entries.values() if _may_hear(each.workflow, step)]
+        names = [name for _, noun, name in step.mentions() if noun == "workflow"]
+        return [self.entries[name] for name in names if name in self.entries]
+
+    def _draft(self, effect: DefineWorkflow) -> Entry:
+        workflow, tools = _parsed(effect.definition), self._still_held(effect)
+        if not may_define(workflow, tools):
+            raise ValueError("The settings no longer let an agent with these tools define it.")
         existing = self.entries.get(workflow.name)
         if existing and not (existing.rules.by_model and existing.rules.grant == effect.grant):
-            yield ("name",), "is taken by a workflow that is not yours."
+            raise ValueError("Its name is taken by a workflow that is not yours.")
         if not existing and sum(entry.rules.by_model for entry in self.entries.values()) >= MOST_DEFINED:
-            yield (), f"There are already {MOST_DEFINED} defined workflows, which is the limit."
-        for field, most in self._settings.limits.run.model_dump().items():
-            if (getattr(workflow.limits, field) or 0) > most:
-                yield ("limits", field), f"may be at most {most}."
-        for place, step in workflow.walk():
-            is_held = _NEEDS.get(step.kind) in (None, *effect.control_tools)
-            if step.kind in _OPERATORS_ONLY or not is_held:
-                yield (*place, "kind"), f"{step.kind} is beyond what you may use."
-            if getattr(step, "priority", None) == "high":
-                yield (*place, "priority"), "high is the operator's to give."
-        if workflow.priority == "high":
-            yield ("priority",), "high is the operator's to give."
+            raise ValueError(f"There are already {MOST_DEFINED} defined workflows, which is the limit.")
+        most = self._settings.limits.run.model_dump()
+        rules = replace(
+            self._rules,
+            limits=Limits(**{field: min(getattr(workflow.limits, field) or at, at) for field, at in most.items()}),
+            priority=workflow.priority,
+            vars={},
+            verify=None,
+            grant=effect.grant,
+            control_tools=tools,
+            by_model=True,
+            is_bare=False,
+        )
+        return Entry(workflow, rules)
+
+    def _still_held(self, effect: DefineWorkflow) -> tuple[str, ...]:
+        """Its control tools that one of the operator's agents holds today, with all of its grant."""
+        held: set[str] = set()
+        for entry in self.entries.values():
+            for _, step in () if entry.rules.by_model else entry.workflow.walk():
+                if isinstance(step, AgentStep) and effect.grant[: len(step.narrowing)] == step.narrowing:
+                    held.update(step.control_tools(entry.rules.control_tools))
+        return tuple(name for name in effect.control_tools if name in held)
+
+    def _problems(self, entry: Entry) -> str:
+        workflow, rules, settings = entry.workflow, entry.rules, self._settings
+        servers = [server.name for server in settings.mcp.servers] or None  # `agentd runs` loads none.
+        found = [
+            *check(workflow, servers, [each.workflow.name for each in self.runnable(rules.grant)], {}),
+            *overreach(workflow, rules.control_tools, approves_workflows(settings.agent.approve)),
+        ]
+        if found:
+            return " ".join(problem_at(workflow.source, *problem) for problem in found)
+        return " ".join(problem for further in self.checks for problem in further(entry))
+
+
+def _parsed(definition: dict[str, Json]) -> Workflow:
+    text = as_text(definition)
+    if len(text) > LARGEST_DEFINED:
+        raise ValueError("The definition is over the limit of 256 KiB.")
+    if mentions_secret(text):
+        raise ValueError("A workflow of yours can name no secret.")
+    raw = sourced(definition, Origin())
+    try:
+        return Workflow.model_validate(raw)
+    except ValidationError as error:
+        raise ValueError(" ".join(describe(raw, error.errors()))) from None
+
+
+def _may_hear(workflow: Workflow, sender: Json) -> bool:
+    names = [start.topic for _, start in workflow.starts() if isinstance(start, Signal)]
+    return bool(names) if sender.name.holes else sender.name.source in names
 
 
 def grant_of(step: Step, rules: Rules) -> Grant | None:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallTool, Catalogue, Failure, ListTools, ReadResource, ToolOutput
+from agentd.base.effects import CallTool, Catalogue, Failure, ListTools, ToolOutput, only
 from agentd.base.events import Rules
+from agentd.base.messages import ToolSpec
 from agentd.base.values import Json
 from agentd.runtime.library import Entry, Library, grant_of
 from agentd.runtime.settings import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
-from agentd.tools.policy import is_wildcard
+from agentd.tools.policy import RESOURCES, is_granted, is_wildcard, resource_reader
 from agentd.tools.settings import Tag
 from agentd.workflow.step import Step
 from agentd.workflow.steps.models import REACHING, AgentStep
@@ -22,16 +23,15 @@ class Vetting:
         self._gate = gate
         self._library = library
         self._log = log
+        library.checks.append(self._model_problems)
 
     def catalogue(self, effect: ListTools, workflow: str) -> Catalogue | Failure:
         """What an agent of that workflow holds. `workflow_run` carries the tags of all that it can reach."""
-        runnable = self._library.runnable(but=workflow) if effect.workflows else ()
-        tags: set[Tag] = set()
-        for step, grant in self._library.reach([spec.name for spec in runnable]):
-            tags.update(*self._gate.tags(grant).values() if grant is not None else ())
-            tags.update(["egress"] if step.kind == "http" else [])
-        found = self._gate.catalogue(effect.grant, {"workflow_run": tags})
-        return replace(found, workflows=runnable) if isinstance(found, Catalogue) else found
+        runnable = self._library.runnable(effect.grant) if effect.workflows else ()
+        others = [entry for entry in runnable if entry.workflow.name != workflow]
+        found = self._gate.catalogue(effect.grant, {"workflow_run": self._tags_within(others)})
+        specs = (ToolSpec(w.name, w.description, w.inputs.schema_ or {}) for w in (each.workflow for each in others))
+        return replace(found, workflows=tuple(specs)) if isinstance(found, Catalogue) else found
 
     def settings_problems(self, settings: Settings) -> Iterator[str]:
         agent = settings.agent
@@ -43,12 +43,29 @@ class Vetting:
             yield from self._unmatched("annotations", [f"{server.name}.{each}" for each in server.annotations])
         for entry in self._library.entries.values():
             named = f"workflow {entry.workflow.name}, " if settings.workflows else None
-            yield from (f"{named}{at}: {text}" if named else text for at, text in self.problems(entry))
+            yield from (f"{named}{at}: {text}" if named else text for at, text in self._problems(entry))
         if agent.verify:
             rules = next(iter(self._library.entries.values())).rules
             yield from (f"agent.verify: {text}" for text in self._refusals(agent.verify, rules))
 
-    def problems(self, entry: Entry) -> Iterator[tuple[str, str]]:
+    def _model_problems(self, entry: Entry) -> Iterator[str]:
+        """One model wrote all of its steps, so they count as one agent."""
+        yield from (f"{place}: {text}" for place, text in self._problems(entry))
+        found = self._gate.catalogue(entry.rules.grant, {entry.workflow.name: self._tags_within([entry])})
+        if isinstance(found, Failure):
+            yield found.message
+
+    def _tags_within(self, entries: list[Entry]) -> set[Tag]:
+        tags: set[Tag] = set()
+        for step, rules in self._library.reach(entries):
+            grants = [grant_of(step, rules)]
+            if isinstance(step, AgentStep) and (verify := step.verify.source if step.verify else rules.verify):
+                grants.append((*rules.grant, only(verify["server"], verify["tool"])))
+            tags.update(*(each for grant in grants if grant is not None for each in self._gate.tags(grant).values()))
+            tags.update(["egress"] if step.kind == "http" else [])
+        return tags
+
+    def _problems(self, entry: Entry) -> Iterator[tuple[str, str]]:
         for place, step in entry.workflow.walk():
             yield from ((f"step {place[-1]}", text) for text in self._step_problems(step, entry))
 
@@ -67,21 +84,19 @@ class Vetting:
 
     def _refusals(self, call: Json, rules: Rules) -> Iterator[str]:
         """What the gate would say to a step or a `verify`. Arguments are checked if they are constant."""
-        connection = self._gate.connections.get(call.server)
-        if connection is None:
+        if (connection := self._gate.connections.get(call.server)) is None:
             yield f"no server is named {call.server!r}."
-        if connection is None or not connection.has_connected:
             return
-        if getattr(call, "kind", None) in ("subscribe", "wait") and not connection.can_subscribe:
-            yield f"{call.server} does not offer subscriptions."
         if not hasattr(call, "tool"):
-            refusal = self._gate.refusal(ReadResource(call.server, None, rules.grant))
-        else:
+            if not is_granted(resource_reader(call.server), self._gate.rules, rules.grant):
+                yield f"{call.server}.{RESOURCES} is not among the tools that may be used here."
+            elif call.kind in ("subscribe", "wait") and connection.has_connected and not connection.can_subscribe:
+                yield f"{call.server} does not offer subscriptions."
+        elif connection.has_connected:
             is_constant = not call.args.holes and isinstance(call.args.source, dict)
             effect = CallTool(call.server, call.tool, call.args.source if is_constant else {}, "", rules.grant)
-            refusal = self._gate.refusal(effect, check_arguments=is_constant)
-        if isinstance(refusal, ToolOutput):
-            yield refusal.text
+            if isinstance(refusal := self._gate.refusal(effect, check_arguments=is_constant), ToolOutput):
+                yield refusal.text
 
     def _unmatched(self, key: str, patterns: Json) -> Iterator[str]:
         """A name that matches no tool is a typo. A wildcard that matches none may be a precaution."""

@@ -35,6 +35,11 @@ def needs_approval(tool: Tool, approve: Sequence[str]) -> bool:
     return "all" in approve or ("destructive" in approve and is_destructive) or matches(tool, approve)
 
 
+def approves_workflows(approve: Sequence[str]) -> bool:
+    """Whether a model needs approval to start a run, which may do anything."""
+    return bool({"all", "destructive", "workflow_run"}.intersection(approve))
+
+
 def tags_of(tool: Tool, server: Server) -> set[Tag]:
     lists = [tags for pattern, tags in server.tags.items() if fnmatchcase(tool.name, pattern)]
     return {tag for tags in lists for tag in tags} if lists else {"untrusted_input"}

@@ -22,10 +22,10 @@ from agentd.base.effects import (
 )
 from agentd.base.messages import ToolSpec
 from agentd.base.units import parse_duration, show_duration
-from agentd.base.values import Json, as_text
+from agentd.base.values import Json, as_text, canonical
 from agentd.workflow import people
 from agentd.workflow.calling import names_from, unapproved
-from agentd.workflow.context import expect
+from agentd.workflow.context import Context, expect
 from agentd.workflow.definition import one_agent
 
 if TYPE_CHECKING:
@@ -142,10 +142,22 @@ _WORKFLOW_DEFINE = spec(
 
 
 async def _workflow_define(toolbox: "Toolbox", name: str, definition: Json) -> ToolOutput:
-    effect = DefineWorkflow(definition, toolbox.grant, toolbox.control_tools)
+    if "limits" in definition:
+        raise ValueError("Leave out limits: each run has yours. An agent step may narrow them.")
+    effect = DefineWorkflow(definition | _inherited(toolbox.cx), toolbox.grant, toolbox.control_tools)
     if _value(await toolbox.cx.attempt(name, effect))["manual"]:
         toolbox.workflows[definition["name"]] = ToolSpec(definition["name"], definition.get("description", ""), {})
     return ToolOutput(f"The workflow {definition['name']} is defined.")
+
+
+def _inherited(cx: Context) -> dict[str, Json]:
+    """An agent's workflow has its tightest limits, and no higher a priority."""
+    above = [node.limits for node in cx.node.lineage() if node.limits]
+    limits = {
+        field: min(filter(None, (getattr(each, field) for each in above)), default=None)
+        for field in ("steps", "tokens", "deadline")
+    }
+    return {"limits": limits} | ({"priority": "low"} if cx.priority == "low" else {})
 
 
 def _describe_subscribe(toolbox: "Toolbox") -> ToolSpec | None:
@@ -160,7 +172,7 @@ async def _subscribe(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutp
     probe = await toolbox.cx.perform(f"{name}+read", ReadResource(server, uri, toolbox.grant), ToolOutput)
     if probe.error:
         return probe
-    label = hashlib.sha256(f"{server} {uri}".encode()).hexdigest()[:8]
+    label = hashlib.sha256(canonical([server, uri, toolbox.grant])).hexdigest()[:8]
     start = {"kind": "subscribe", "server": server, "uri": uri}
     await _workflow_define(toolbox, name, one_agent(f"subscription-{label}", start, arguments["instruction"]))
     return ToolOutput(f"Subscribed to {uri}.")
