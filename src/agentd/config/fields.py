@@ -89,7 +89,7 @@ def resolve_path(value: Json) -> Path:
 
 
 class Shorthand:
-    """Lets text stand for a section that has only `key` set."""
+    """Lets one value stand for a section that has only `key` set."""
 
     def __init__(self, key: str) -> None:
         self._key = key
@@ -98,10 +98,10 @@ class Shorthand:
         return core_schema.no_info_before_validator_function(self._expand, handler(source))
 
     def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
-        return {"anyOf": [handler(core), {"type": "string"}]}
+        return {"anyOf": [handler(core), {"type": ["string", "number"]}]}
 
     def _expand(self, value: Json) -> Json:
-        return {self._key: value} if isinstance(value, str) else value
+        return {self._key: value} if isinstance(value, str | int | float) else value
 
 
 def _positive(number: float) -> float:
