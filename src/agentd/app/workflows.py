@@ -1,5 +1,6 @@
 """What the loader does for workflows: reading those kept in files, and resolving their secrets."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from agentd.workflow.definition import Workflow
 from agentd.workflow.templates import Template
 
 _SUFFIXES = ".yaml", ".yml", ".json"
+_TEMPLATED_PART = re.compile(r"[^&?/@=]*\{\{.*?\}\}[^&?/@]*")
 
 
 def include_workflows(raw: Table, problems: list[str]) -> None:
@@ -68,9 +70,12 @@ def resolve_secrets(workflows: Sequence[Workflow], raw: Json, vault: Vault, prob
 
 
 def _resolve(name: str, template: Template, vault: Vault, values: dict[str, str]) -> None:
-    if not template.holes and (is_credential(name) or name == "url"):
-        # A definition is recorded with each run, so even a flag may not put a literal secret in one.
-        vault.named(name, Text(template.source, template.origin._replace(literal_secrets=False)))
+    # A definition is recorded with each run, so even a flag may not put a literal secret in one.
+    origin = template.origin._replace(literal_secrets=False)
+    if name == "url" and not template.source.startswith("CEL:"):
+        vault.named(name, Text(_TEMPLATED_PART.sub("", template.source), origin))
+    elif is_credential(name) and not template.holes:
+        vault.named(name, Text(template.source, origin))
     for hole in template.holes:
         if isinstance(hole, SecretRef):
             value = vault.expand(Text(hole.reference, template.origin))

@@ -39,7 +39,10 @@ class AskModel(Value, frozen=True, tag="ask_model"):
 
 
 class CallTool(Value, frozen=True, tag="call_tool"):
-    """A call that a model `chosen` may need to be `approved`. `answers` and `state` continue `NeedsInput`."""
+    """A call that a model `chosen` may need to be `approved`. `answers` and `state` continue `NeedsInput`.
+
+    It is `repeatable` if its step says that it may be made again, whatever the tool says.
+    """
 
     server: str
     tool: str
@@ -50,6 +53,7 @@ class CallTool(Value, frozen=True, tag="call_tool"):
     approved: bool = False
     answers: dict[str, "Decision"] = {}
     state: str | None = None
+    repeatable: bool = False
 
 
 class ReadResource(Value, frozen=True, tag="read_resource"):
@@ -77,6 +81,7 @@ class SendHttp(Value, frozen=True, tag="send_http"):
     query: dict[str, Sealed] = {}
     body: str | None = None
     allow_private: bool = False
+    repeatable: bool = False
 
 
 Work = AskModel | CallTool | ReadResource | SendHttp

@@ -118,9 +118,12 @@ class StepEnded(Value, frozen=True, tag="step.ended"):
 
 
 class Signalled(Value, frozen=True, tag="run.signalled"):
+    """A signal is `returned` to the head of the mailbox if the wait that took it was given up unread."""
+
     name: str
     by: str
     payload: Json = None
+    returned: bool = False
 
 
 class Idled(Value, frozen=True, tag="run.idled"):

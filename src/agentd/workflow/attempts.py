@@ -4,18 +4,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 
-from agentd.base.effects import Sleep
 from agentd.base.events import StepEnded, StepStarted
 from agentd.base.text import clip
 from agentd.base.units import show_duration
 from agentd.base.values import Json
+from agentd.workflow.calling import minding_doubt
 from agentd.workflow.cel import DataError
-from agentd.workflow.context import Context, StepFailed, StepSkipped
+from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
 from agentd.workflow.templates import Scope
-
-_WORTH_RETRYING = {"failed", "stalled", "killed", "intelligence_unavailable", "mcp_unavailable", "unverified"}
 
 
 async def run_step(cx: Context, step: Step, scope: Scope) -> StepEnded:
@@ -25,7 +23,9 @@ async def run_step(cx: Context, step: Step, scope: Scope) -> StepEnded:
 async def _recorded(cx: Context, body: Callable[[], Awaitable[Json]]) -> StepEnded:
     """Reuses the recorded end, or else runs the body and records one."""
     key = cx.node.key
-    if not isinstance(end := cx.node.last, StepEnded):
+    if isinstance(end := cx.node.last, StepEnded):
+        await cx.await_turn()
+    else:
         try:
             end = StepEnded(key, "completed", await body())
         except StepSkipped:
@@ -54,7 +54,7 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
     for number in count(1):
         attempt = cx.child(f"#{number}")
         end = await _recorded(attempt, partial(_attempt, attempt, step, scope))
-        if end.status not in _WORTH_RETRYING or end.final or number > step.retry.max:
+        if end.status not in WORTH_RETRYING or end.final or number > step.retry.max:
             break
         await cx.sleep(f"backoff{number}", step.retry.backoff.delay(number))
     if end.status == "completed":
@@ -70,12 +70,17 @@ async def _attempt(cx: Context, step: Step, scope: Scope) -> Json:
     if isinstance(step, Instant):
         return step.checked(await step.run(cx, {**scope, "vars": cx.run.vars}))
     _begin(cx, step)
-    body = step.run(cx, {**scope, "vars": cx.node.vars})
+    body = _timed(cx, step, {**scope, "vars": cx.node.vars})
+    return await (body if step.is_repeatable else minding_doubt(cx, body))
+
+
+async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
+    body = step.run(cx, scope)
     if step.timeout is None:
         return step.checked(await body)
     with cx.group() as group:
         group.start("body", body)
-        group.start("timer", cx.attempt("#timeout", Sleep(cx.now + step.timeout, is_timeout=True)))
+        group.start("timer", cx.sleep("#timeout", step.timeout, is_timeout=True))
         if (first := await group.next()).name == "timer":
             raise StepFailed(f"it timed out after {show_duration(step.timeout)}")
         return step.checked(first.result())

@@ -3,7 +3,7 @@
 This is the one place that decides whether a call is made again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from agentd.base.effects import CallTool, Catalogue, InDoubt, ListTools, NeedsApproval, NeedsInput, ToolOutput, only
 from agentd.base.values import Json, parse_json
 from agentd.workflow import people
-from agentd.workflow.context import Context, StepFailed, StepSkipped, expect
+from agentd.workflow.cel import DataError, Expression
+from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped, expect
 from agentd.workflow.step import OnReplay
 from agentd.workflow.templates import Scope, Template
 
@@ -27,8 +28,12 @@ class Doubt:
     idempotent: bool
     on_replay: OnReplay | None
 
+    @property
+    def always_repeats(self) -> bool:
+        return self.idempotent or self.on_replay == "retry"
+
     async def allows_repeat(self, cx: Context, name: str, what: str, arguments: Json) -> bool:
-        if self.idempotent or self.on_replay == "retry":
+        if self.always_repeats:
             return True
         if self.on_replay is None:
             return False
@@ -44,6 +49,30 @@ class Doubt:
         raise StepFailed(f"{_CRASHED} to {what}, so it is in doubt and was not repeated: {reason}", final=True)
 
 
+async def minding_doubt(cx: Context, body: Awaitable[Json]) -> Json:
+    """Makes a failure final if a call below it may have run unseen, such as one that a timeout cut off."""
+    try:
+        return await body
+    except DataError as error:
+        failure = StepFailed(str(error))
+    except StepFailed as error:
+        failure = error
+    if failure.status in WORTH_RETRYING and not failure.final and (what := await _unsafe_in_doubt(cx)):
+        raise StepFailed(f"{failure}; {what} may have run", failure.status, failure.output, final=True)
+    raise failure
+
+
+async def _unsafe_in_doubt(cx: Context) -> str | None:
+    below = f"{cx.node.key}/".removeprefix("/")
+    calls = [call for key, call in cx.run.unanswered.values() if key.startswith(below) and not call.repeatable]
+    for call, name in zip(calls, names_from("#hints"), strict=False):
+        if not isinstance(call, CallTool):
+            return f"the {call.method} request"
+        if not await _is_safe(cx, name, call):
+            return f"the call to {call.server}.{call.tool}"
+    return None
+
+
 def names_from(name: str) -> Iterator[str]:
     """Names in the journal for each of the effects that one call takes."""
     yield name
@@ -52,6 +81,7 @@ def names_from(name: str) -> Iterator[str]:
 
 async def call_tool(cx: Context, name: str, call: CallTool, doubt: Doubt) -> ToolOutput:
     names, tool, rounds = names_from(name), f"{call.server}.{call.tool}", 0
+    call = replace(call, repeatable=doubt.always_repeats)
     while True:
         match outcome := await cx.attempt(next(names), call):
             case NeedsApproval():
@@ -70,20 +100,27 @@ async def call_tool(cx: Context, name: str, call: CallTool, doubt: Doubt) -> Too
                     await cx.sleep(next(names), min(0.05 * 2**rounds, 5))
                 call = replace(call, answers=answers, state=state)
             case InDoubt():
-                safe = await is_repeatable(cx, next(names), call)
+                safe = await _is_safe(cx, next(names), call)
                 if not (safe or await doubt.allows_repeat(cx, next(names), tool, call.arguments)):
                     return ToolOutput(_CRASHED, error="unknown")
             case _:
                 return expect(outcome, ToolOutput)
 
 
-async def is_repeatable(cx: Context, name: str, call: CallTool) -> bool:
+async def _is_safe(cx: Context, name: str, call: CallTool) -> bool:
     catalogue = await cx.attempt(name, ListTools((only(call.server, call.tool),)))
     return isinstance(catalogue, Catalogue) and any(tool.read_only or tool.idempotent for tool in catalogue.tools)
 
 
-def arguments_from(args: Template, scope: Scope) -> dict[str, Json]:
-    if not isinstance(arguments := args.render(scope), dict):
+def rendered_once(cx: Context, name: str, template: Template, scope: Scope) -> Json:
+    """CEL walks a map in another order in each process, and a repeat must send what was first sent."""
+    if any(isinstance(hole, Expression) for hole in template.holes):
+        return cx.remember(name, lambda: template.render(scope))
+    return template.render(scope)
+
+
+def arguments_from(cx: Context, name: str, args: Template, scope: Scope) -> dict[str, Json]:
+    if not isinstance(arguments := rendered_once(cx, f"{name}+args", args, scope), dict):
         raise StepFailed("args must be a map")
     return arguments
 

@@ -15,6 +15,16 @@ _USE = re.compile(
     rf"""{_STRING}|//.*|\.\s*\w+"""  # Passed over: no variable is named there.
     rf"""|(?P<name>[A-Za-z_]\w*)(?:\s*\.\s*(?P<field>\w++)(?!\s*\()|\[["'](?P<key>[^"'\\]*)["']\])?"""
 )
+_LIST_BUILDER = re.compile(rf"{_STRING}|//.*|(?P<opening>\.\s*(?:map|filter)\s*\(\s*\w+\s*,)")
+_TOLL = " ![0, 0, 0].all(_, true) ? dyn(null) :"
+"""The library stops at 10,000 iterations, but `map` and `filter` copy their result for each item, which by then
+has taken seconds and a gigabyte. It has no setting for that, so each of their items spends three iterations more.
+"""
+_ADVICE = {
+    "Iteration budget exceeded": "For over 2,000 items, use a map, filter or reduce step",
+    "(int64, double)": "Convert with double()",
+    "(double, int64)": "Convert with double()",
+}
 
 
 class DataError(Exception):
@@ -51,7 +61,8 @@ class Expression:
             problem = str(result.plain_value())
         except (RuntimeError, ValueError, OverflowError) as error:
             problem = str(error)
-        raise DataError(f"{self}: {_tidy(problem)}")
+        advice = next((f". {text}" for sign, text in _ADVICE.items() if sign in problem), "")
+        raise DataError(f"{self}: {_tidy(problem)}{advice}")
 
     def holds(self, scope: Mapping[str, Json]) -> bool:
         if not isinstance(result := self.evaluate(scope), bool):
@@ -65,9 +76,13 @@ class Expression:
 @lru_cache(maxsize=4096)
 def _compile(source: str, names: frozenset[str]) -> Any:
     try:
-        return _environment(names).compile(source)
+        return _environment(names).compile(_LIST_BUILDER.sub(_with_toll, source))
     except RuntimeError as error:
         raise ValueError(f"is not valid CEL: {_tidy(str(error))}.") from None
+
+
+def _with_toll(found: re.Match[str]) -> str:
+    return found[0] + _TOLL if found["opening"] else found[0]
 
 
 @lru_cache(maxsize=256)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-from agentd.base.effects import AskModel, Chore, Done, Effect, Failure, Outcome, Priority, Reply, Sleep
-from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved
+from agentd.base.effects import AskModel, AwaitSignal, Chore, Done, Effect, Failure, Outcome, Priority, Reply, Sleep
+from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved, Signalled
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.status import Status
 from agentd.base.units import show_duration
@@ -14,6 +14,8 @@ from agentd.workflow.state import Node, Run
 from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
 
 T = TypeVar("T")
+
+WORTH_RETRYING = {"failed", "stalled", "killed", "intelligence_unavailable", "mcp_unavailable", "unverified"}
 
 
 class StepFailed(Exception):
@@ -51,7 +53,7 @@ class Frame:
         self.records.append(record := Record(self.now, event))
         self.run.apply(record)
         if isinstance(event, Resolved) and (waiter := self.waiters.pop(event.key, None)):
-            self.scheduler.ready.append(waiter)
+            self.scheduler.wake_in_turn(waiter, self.run.length)
 
 
 class Context:
@@ -105,6 +107,8 @@ class Context:
             self.check_deadline()
             self.record(Requested(node.key, effect))
         try:
+            if isinstance(node.last, Resolved):
+                await self.child(name).await_turn()
             while not isinstance(node.last, Resolved):
                 self._frame.waiters[node.key] = self._frame.scheduler.current
                 await suspend()
@@ -112,8 +116,17 @@ class Context:
             self._frame.waiters.pop(node.key, None)
             if self.run.is_pending(node.key):
                 self.record(Abandoned(node.key))
+            elif isinstance(effect, AwaitSignal) and isinstance(node.last, Resolved):
+                letter = expect(node.last.outcome, Done).value
+                self.record(Signalled(effect.name, f"step {self.step_key}", letter, returned=True))
             raise
         return node.last.outcome
+
+    async def await_turn(self) -> None:
+        """Before reusing what is recorded here, lets all that was recorded earlier have its effect."""
+        if self.node.turn:
+            self._frame.scheduler.wake_in_turn(self._frame.scheduler.current, self.node.turn)
+            await suspend()
 
     async def ask(self, name: str, news: Iterable[Message], tools: tuple[ToolSpec, ...] = ()) -> Reply:
         """Adds to this step's transcript, and calls the model."""
@@ -127,8 +140,8 @@ class Context:
     async def chore(self, chore: Chore, name: str = "do") -> Json:
         return (await self.perform(name, chore, Done)).value
 
-    async def sleep(self, name: str, seconds: float) -> None:
-        await self.attempt(name, Sleep(self.now + seconds))
+    async def sleep(self, name: str, seconds: float, is_timeout: bool = False) -> None:
+        await self.attempt(name, Sleep(self.now + seconds, is_timeout))
 
     async def gather(self, bodies: Iterable[Coroutine[None, None, T]], at_once: int) -> list[T]:
         """Runs up to `at_once` of these together, and returns their results in order."""

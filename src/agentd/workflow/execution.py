@@ -30,11 +30,10 @@ class Advance(NamedTuple):
 class Execution:
     """Takes a run on from wherever its journal left it."""
 
-    def __init__(self, run: Run, workflow: Workflow | None = None, stride: int = STRIDE) -> None:
+    def __init__(self, run: Run, workflow: Workflow | None = None) -> None:
         self.run = run
         self._frame = Frame(run)
         self._workflow = workflow
-        self._stride = stride
         self._main: Task[Json] | None = None
         self._orphans = list(run.work)
 
@@ -43,7 +42,7 @@ class Execution:
         """Whether an advance could do something, with no new event."""
         if self.run.ended:
             return False
-        return self._main is None or bool(self._frame.scheduler.ready)
+        return self._main is None or not self._frame.scheduler.is_idle
 
     def accept(self, event: Input | None, now: float) -> list[Record]:
         """Records an event and the timers that are due, but takes no step. A late event is dropped."""
@@ -60,7 +59,7 @@ class Execution:
                 self._cancel(run.cancelled.reason)
         return frame.records
 
-    def advance(self, event: Input | None, now: float) -> Advance:
+    def advance(self, event: Input | None, now: float, stride: int | None = None) -> Advance:
         run, scheduler = self.run, self._frame.scheduler
         records, again = self.accept(event, now), []
         if self._main is None and not run.ended:
@@ -68,9 +67,9 @@ class Execution:
             workflow = self._workflow or recorded(run.defined.workflow)
             self._main = Task(run_workflow(Context(self._frame, run.root), workflow), "", None)
             scheduler.ready.append(self._main)
-        while self._main and not run.ended and scheduler.ready and len(records) < self._stride:
+        while self._main and not run.ended and not scheduler.is_idle and len(records) < (stride or STRIDE):
             scheduler.step()
-            if not scheduler.ready:
+            if scheduler.is_idle:
                 self._end_waits()
             if self._main.done:
                 self._conclude(self._main)
@@ -95,7 +94,7 @@ class Execution:
         return self._orphans
 
     def _end_waits(self) -> None:
-        for key, wait in list(self.run.waits.items()):
+        for key, wait in sorted(self.run.waits.items(), key=lambda item: due_at(item[1]) or 0):
             if outcome := self._outcome_of(wait):
                 self._frame.record(Resolved(key, outcome))
 

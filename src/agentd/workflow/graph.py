@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from agentd.base.events import StepEnded
 from agentd.base.values import Json
 from agentd.workflow.attempts import run_step
+from agentd.workflow.calling import minding_doubt
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.step import Graph
 from agentd.workflow.steps.flow import Finish, Switch
@@ -19,7 +20,10 @@ if TYPE_CHECKING:
 async def run_workflow(cx: Context, workflow: "Workflow") -> Json:
     started = cx.run.started
     scope = {"inputs": started.inputs, "config": cx.run.rules.vars, "run": {"id": cx.run.id, "workflow": workflow.name}}
-    walk = Walk(cx, workflow, scope | {"steps": {}})
+    return await minding_doubt(cx, _to_its_finish(Walk(cx, workflow, scope | {"steps": {}})))
+
+
+async def _to_its_finish(walk: "Walk") -> Json:
     await walk.run()
     if walk.finish is None:
         raise StepFailed("no step is left to take, and no finish step was reached", "stalled")
@@ -83,7 +87,7 @@ class Walk:
         if cx.node.last is None and self._is_pruned(name):
             cx.record(StepEnded(cx.node.key, "pruned"))
         step = self._graph.steps[name]
-        parents = {"parents": self._graph.parents[name]} if isinstance(step, Finish) else {}
+        parents = {"#parents": self._graph.parents[name]} if isinstance(step, Finish) else {}
         return await run_step(cx, step, self.scope | parents)
 
     def _note(self, name: str, end: StepEnded) -> None:

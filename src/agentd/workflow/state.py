@@ -20,6 +20,8 @@ class Node:
     parent: "Node | None"
     since: float
     last: Event | None = None
+    turn: int = 0
+    """The place in the journal of the latest outcome at or below it."""
     children: dict[str, "Node"] = field(default_factory=dict)
     vars: dict[str, Json] = field(default_factory=dict)
     """The run's variables as they were when the step started."""
@@ -61,7 +63,10 @@ class Run:
         self.work: dict[str, Work | Chore] = {}
         self.waits: dict[str, Wait] = {}
         self.vars: dict[str, Json] = {}
-        """Replaced at each assignment, and never changed in place."""
+        """Changed in place, unless a step holds it. The values in it never are."""
+        self._vars_are_held = False
+        self.unanswered: dict[str, tuple[str, effects.CallTool | effects.SendHttp]] = {}
+        """Calls that may have run but have no result, each with its key, by idempotency key."""
         self.mailbox: dict[str, deque[Json]] = {}
         self.did_work = False
         """Whether it has changed anything outside itself."""
@@ -107,7 +112,7 @@ class Run:
                 node.last, node.children, node.transcript, node.vars = event, {}, [], {}
             case events.StepStarted():
                 node = self.node(event.key)
-                node.last, node.vars = event, self.vars
+                node.last, node.vars, self._vars_are_held = event, self.vars, True
             case events.Requested():
                 self._request(self.node(event.key), event)
             case events.Resolved() | events.Abandoned():
@@ -117,7 +122,11 @@ class Run:
             case events.Offered():
                 self.node(event.key).tools = event.tools
             case events.Assigned():
-                self.vars = self.vars | {event.name: _assigned(self.vars.get(event.name), event)}
+                if self._vars_are_held:
+                    self.vars, self._vars_are_held = dict(self.vars), False
+                self.vars[event.name] = _assigned(self.vars.get(event.name), event)
+            case events.Signalled(returned=True):
+                self.mailbox[event.name].appendleft(event.payload)
             case events.Signalled():
                 self.mailbox.setdefault(event.name, deque()).append(event.payload)
             case events.Idled():
@@ -145,9 +154,13 @@ class Run:
         node.last = event
         effect = self.waits.pop(node.key, None) or self.work.pop(node.key)
         self._count(node, effect, -1)
-        if isinstance(event, events.Abandoned):
+        outcome = event.outcome if isinstance(event, events.Resolved) else None
+        if isinstance(effect, effects.CallTool | effects.SendHttp):
+            self._note_answer(node.key, effect, outcome)
+        if outcome is None:
             return
-        outcome = event.outcome
+        for each in node.lineage():
+            each.turn = self.length
         self.did_work |= _is_a_change(effect, outcome)
         if isinstance(effect, effects.AwaitSignal):
             self.mailbox[effect.name].popleft()
@@ -156,6 +169,13 @@ class Run:
         if isinstance(outcome, effects.Reply | effects.Joined):
             for each in node.lineage():
                 each.usage += outcome.usage
+
+    def _note_answer(self, key: str, call: effects.CallTool | effects.SendHttp, outcome: Outcome | None) -> None:
+        match outcome:
+            case None | effects.InDoubt() | effects.ToolOutput(error="unknown") | effects.Failure("deadline"):
+                self.unanswered[call.idempotency_key] = key, call
+            case effects.ToolOutput(error=None | "failed"):
+                self.unanswered.pop(call.idempotency_key, None)
 
     def _count(self, node: Node, effect: Effect, change: int) -> None:
         working, waiting = (0, change) if isinstance(effect, Wait) else (change, 0)

@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 import msgspec
-from pydantic import PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
 from agentd.base.errors import suggest
 from agentd.base.schemas import violations
 from agentd.base.values import Json, check_depth
-from agentd.config.fields import Duration, Many, Section, Shorthand, Timeout, Word, required, setting
+from agentd.config.fields import Duration, Many, Section, Timeout, Word, required, setting
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import Condition, Id, Schema, Whole
 from agentd.workflow.templates import Scope, Template
@@ -35,7 +35,11 @@ class Backoff(Section):
         return min(self.initial * 2.0 ** min(failures - 1, 40), max(self.initial, self.max))
 
 
-BackoffField = Annotated[Backoff, Shorthand("initial")]
+def _first_delay(value: Json) -> Json:
+    return {"initial": value} if isinstance(value, str | int | float) else value
+
+
+BackoffField = Annotated[Backoff, BeforeValidator(_first_delay, json_schema_input_type=Backoff | str | float)]
 
 
 class Retry(Section):
@@ -60,6 +64,10 @@ class Step(Section):
     only_waits: ClassVar[bool] = False
     """Whether `finish` may cut it short."""
     needs_model: ClassVar[bool] = False
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.idempotent or self.on_replay == "retry"
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         """Returns the step's output, or raises `StepFailed`."""

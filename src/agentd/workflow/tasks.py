@@ -7,10 +7,15 @@ over the same journal brings them back to the same place.
 from collections import deque
 from collections.abc import Coroutine, Generator, Iterable
 from contextlib import suppress
+from heapq import heappop, heappush
+from itertools import count
 from types import coroutine
 from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
+
+_LONGEST_TURN = 5000
+"""After this many steps the next outcome is let in, so that a long computation can still time out."""
 
 
 class Cancel(BaseException):
@@ -51,12 +56,31 @@ class Task(Generic[T]):
 
 
 class Scheduler:
+    """Outcomes take turns, in the order of the journal, and all that follows from one is done before the next.
+
+    So a race or a timeout is decided by what came first, even if the run was not in memory at the time.
+    """
+
     def __init__(self) -> None:
         self.ready: deque[Task[Any]] = deque()
         self.current: Task[Any]
+        self._turns: list[tuple[int, int, Task[Any]]] = []
+        self._tickets = count()
+        self._steps_in_turn = 0
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.ready or self._turns)
+
+    def wake_in_turn(self, task: Task[Any], turn: int) -> None:
+        heappush(self._turns, (turn, next(self._tickets), task))
 
     def step(self) -> None:
-        """Runs the next ready task until it waits."""
+        """Runs the next task until it waits."""
+        self._steps_in_turn += 1
+        if self._turns and (not self.ready or self._steps_in_turn > _LONGEST_TURN):
+            self.ready.append(heappop(self._turns)[-1])
+            self._steps_in_turn = 0
         self.current = self.ready.popleft()
         if not self.current.done:
             self.current.resume()

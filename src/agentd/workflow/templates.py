@@ -55,7 +55,7 @@ class Lookup(NamedTuple):
             raise DataError(
                 f"{{{{{self.text}}}}} is missing: there is no {segment!r}. Add `| fallback` if that may be so"
             )
-        return value
+        return dict(value) if self.path == ("vars",) else value  # The run goes on changing its own.
 
 
 Part = str | Lookup | SecretRef

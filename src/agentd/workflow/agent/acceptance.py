@@ -14,11 +14,12 @@ _LONGEST_EVIDENCE = 4000
 
 
 class Acceptance:
-    def __init__(self, cx: Context, scope: Scope, schema: Json, verify: Verify | None) -> None:
+    def __init__(self, cx: Context, scope: Scope, schema: Json, verify: Verify | None, doubt: Doubt) -> None:
         self.schema = schema
         self._cx = cx
         self._scope = scope
         self._verify = verify
+        self._doubt = doubt
         self._misfits = 0
         self._misses = 0
 
@@ -42,9 +43,9 @@ class Acceptance:
     async def _miss(self, verify: Verify, scope: Scope) -> tuple[str, str] | None:
         cx, name, rules = self._cx, f"verify{self._misses + 1}", self._cx.run.rules
         key = f"{cx.run.id}/{cx.node.key}/{name}"
-        arguments = arguments_from(verify.args, scope)
+        arguments = arguments_from(cx, name, verify.args, scope)
         call = CallTool(verify.server, verify.tool, arguments, key, rules.grant, chosen=rules.by_model)
-        output = await call_tool(cx, name, call, Doubt(idempotent=False, on_replay=None))
+        output = await call_tool(cx, name, call, self._doubt)
         tool, evidence = f"{verify.server}.{verify.tool}", _ends(output.text)
         if output.error:
             return f"{tool} did not succeed", evidence

@@ -10,7 +10,7 @@ from agentd.base.effects import CallTool, InDoubt, ReadResource, SendHttp, ToolO
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.config.fields import Word, required, setting
-from agentd.workflow.calling import Doubt, arguments_from, call_tool, is_repeatable, json_or_text, names_from, value_of
+from agentd.workflow.calling import Doubt, arguments_from, call_tool, json_or_text, names_from, rendered_once, value_of
 from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context, StepFailed, expect
 from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression
@@ -25,9 +25,12 @@ class Calling(Step):
     def doubt(self) -> Doubt:
         return Doubt(self.idempotent, self.on_replay or "fail")
 
-    def unanswered(self, what: str, output: ToolOutput, repeatable: bool) -> StepFailed:
-        final = not (repeatable or self.idempotent or self.on_replay == "retry")
-        return StepFailed(f"{what} gave no answer ({output.text}), and may have run", final=final)
+    def succeeded(self, what: str, output: ToolOutput) -> ToolOutput:
+        if output.error == "unknown":
+            raise StepFailed(f"{what} gave no answer ({output.text})")
+        if output.error:
+            raise StepFailed(f"{what}: {output.text}")
+        return output
 
 
 @step_kind("mcp.tool")
@@ -43,14 +46,9 @@ class McpTool(Calling):
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         rules, name = cx.run.rules, f"{self.server}.{self.tool}"
-        arguments = arguments_from(self.args, scope)
+        arguments = arguments_from(cx, "call", self.args, scope)
         call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, rules.grant, chosen=rules.by_model)
-        output = await call_tool(cx, "call", call, self.doubt)
-        if output.error == "unknown":
-            raise self.unanswered(name, output, await is_repeatable(cx, "hints", call))
-        if output.error:
-            raise StepFailed(f"{name}: {output.text}")
-        return value_of(output)
+        return value_of(self.succeeded(name, await call_tool(cx, "call", call, self.doubt)))
 
 
 @step_kind("mcp.resource")
@@ -111,15 +109,11 @@ class Http(Calling):
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         request, names = self._request(cx, scope), names_from("send")
-        safe = request.method in _SAFE_METHODS
         what = f"{request.method} {clip(self.url.source.partition('?')[0], 100)}"
         while isinstance(outcome := await cx.attempt(next(names), request), InDoubt):
-            if not safe:
+            if not request.repeatable:
                 await self.doubt.allows_repeat(cx, next(names), what, request.body)
-        if (output := expect(outcome, ToolOutput)).error == "unknown":
-            raise self.unanswered(what, output, safe)
-        if output.error:
-            raise StepFailed(f"{what}: {output.text}")
+        output = self.succeeded(what, expect(outcome, ToolOutput))
         parsed = json_or_text(output.text)
         result = output.structured | {"body": output.text, "json": None if parsed is output.text else parsed}
         if not (
@@ -133,12 +127,13 @@ class Http(Calling):
         headers = {name.lower(): value.sealed(scope) for name, value in self.headers.items()}
         body = self.body.text(scope) if self.body else None
         if self.json_ is not None:
-            body = msgspec.json.encode(self.json_.render(scope)).decode()
+            body = msgspec.json.encode(rendered_once(cx, "json", self.json_, scope)).decode()
             headers.setdefault("content-type", ("application/json",))
         query = {name: value.sealed(scope) for name, value in self.query.items()}
         method = self.method or ("GET" if body is None else "POST")
         url = self.url.sealed(scope, in_url=True)
-        return SendHttp(method, url, cx.idempotency_key, headers, query, body, self.allow_private)
+        repeatable = method in _SAFE_METHODS or self.is_repeatable
+        return SendHttp(method, url, cx.idempotency_key, headers, query, body, self.allow_private, repeatable)
 
     def sealed(self) -> Iterator[tuple[tuple[str, ...], Template]]:
         yield ("url",), self.url

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
+from agentd.base.cpu import cpu_limit
 from agentd.base.errors import ConfigError
 from agentd.base.events import Assigned
 from agentd.base.schemas import violations
@@ -20,6 +21,8 @@ from agentd.workflow.step import Instant, step_kind
 from agentd.workflow.templates import Scope, Template
 
 MAX_ITEMS = 100_000
+MAX_CPU_SECONDS = 10
+"""For one step over a list, during which no other run can advance."""
 
 
 def items_of(over: Template, scope: Scope) -> list[Json]:
@@ -90,6 +93,10 @@ def _rows(text: str) -> Iterator[dict[str, str]]:
     header = [name.strip() for name in next(rows, [])]
     if len(header) == 1 and any(separator in header[0] for separator in ";\t"):
         raise ValueError("its columns are not separated by commas")
+    if "" in header:
+        raise ValueError(
+            f"line {reader.line_num} must name every column, and column {header.index('') + 1} has no name"
+        )
     if len(set(header)) < len(header):
         raise ValueError("its header names a column twice")
     for row in rows:
@@ -113,6 +120,13 @@ class Validate(Instant):
 
 class OverList(Instant):
     over: AnyTemplate = required("The list.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        try:
+            with cpu_limit(MAX_CPU_SECONDS):
+                return self.compute(scope)
+        except TimeoutError:
+            raise StepFailed(f"it computed for over {MAX_CPU_SECONDS}s. Have each item read less data") from None
 
     def each(self, scope: Scope) -> Iterator[tuple[Json, Scope]]:
         for index, item in enumerate(items_of(self.over, scope)):

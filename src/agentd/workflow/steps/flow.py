@@ -81,6 +81,6 @@ class Finish(Instant):
     def compute(self, scope: Scope) -> Json:
         if "output" in self.model_fields_set:
             return self.output and self.output.render(scope)
-        views = {name: scope["steps"][name] for name in scope["parents"]}
+        views = {name: scope["steps"][name] for name in scope["#parents"]}
         outputs = {name: view["output"] for name, view in views.items() if "output" in view}
         return outputs if len(outputs) > 1 else next(iter(outputs.values()), None)

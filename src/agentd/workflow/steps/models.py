@@ -61,7 +61,7 @@ class AgentStep(Step):
             control_tools=self.control_tools(rules.control_tools),
             doubt=Doubt(self.idempotent, self.on_replay),
         )
-        return await Agent(cx, brief, Acceptance(cx, scope, self.output_schema, verify)).work()
+        return await Agent(cx, brief, Acceptance(cx, scope, self.output_schema, verify, brief.doubt)).work()
 
     def mentions(self) -> Iterator[Mention]:
         yield from ((("servers",), "server", name) for name in self.servers or ())

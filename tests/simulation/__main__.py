@@ -1,0 +1,21 @@
+"""Long runs: `python -m tests.simulation --count N [--seed S]`."""
+
+import argparse
+import sys
+import traceback
+
+from tests.simulation.simulator import simulate
+
+parser = argparse.ArgumentParser(prog="python -m tests.simulation")
+parser.add_argument("--count", type=int, default=100, help="how many seeds to try")
+parser.add_argument("--seed", type=int, default=0, help="the first seed")
+arguments = parser.parse_args()
+
+crashes = 0
+for seed in range(arguments.seed, arguments.seed + arguments.count):
+    try:
+        crashes += simulate(seed)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(f"Seed {seed} failed. To repeat it: python -m tests.simulation --count 1 --seed {seed}")
+print(f"{arguments.count:,} seeds survived {crashes:,} crashes.")

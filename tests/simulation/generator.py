@@ -1,0 +1,130 @@
+"""Random workflows. Every run has a `label` among its inputs, which is the same however often it is crashed."""
+
+from itertools import count
+from random import Random
+
+_LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "child"
+_BODIES = "switch", "foreach", "iterate", "parallel", "race"
+
+
+def generate(seed):
+    """Raw settings: `main`, which a loop or a signal starts, and the `child` that it may run."""
+    maker = Maker(Random(seed))
+    starts = {
+        "loop": {
+            "kind": "loop",
+            "interval": 5,
+            "max_iterations": maker.random.randint(1, 2),
+            "inputs": {"label": "loop {{payload.iteration}}"},
+        },
+        "signal": {"kind": "signal", "name": "go", "inputs": {"label": "signal {{payload}}"}},
+    }
+    starts = {name: starts[name] for name in maker.random.choice([["loop"], ["signal"], ["signal"], list(starts)])}
+    main = maker.workflow("main", starts, depth=0)
+    child = maker.workflow("child", {"manual": {"kind": "manual"}}, depth=3)
+    limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
+    return {"workflows": [main, child], "agent": {"approve": "destructive"}, "limits": limits}
+
+
+class Maker:
+    def __init__(self, random):
+        self.random = random
+        self._items = []
+        self._ids = (f"s{number}" for number in count(1))
+
+    def workflow(self, name, starts, depth):
+        steps = self._steps(depth, list(starts))
+        output = {each: f"{{{{steps.{each}.output | null}}}}" for each in steps} | {"vars": "{{vars}}"}
+        return {
+            "name": name,
+            "concurrency": {"max_runs": 64},
+            "steps": starts | steps | {"end": {"kind": "finish", "depends_on": list(steps), "output": output}},
+        }
+
+    def _steps(self, depth, roots):
+        steps, choose = {}, self.random.choice
+        for _ in range(self.random.randint(2, 4) if depth == 0 else choose([1, 1, 2])):
+            name, parents = next(self._ids), choose([roots, *([each] for each in steps)])
+            kind = choose(_BODIES if self.random.random() < 0.4 - 0.2 * depth else _LEAVES[: -1 if depth > 2 else None])
+            step = getattr(self, f"_{kind}")(name, depth + 1)
+            steps[name] = step | {"depends_on": parents} | self._common()
+            for target in step.get("cases", {}).values():
+                steps[target] = self._tool(target, depth)
+        return steps
+
+    def _common(self):
+        options = [
+            (0.7, "on_error", "continue"),
+            (0.3, "timeout", self._seconds(6)),
+            (0.3, "retry", {"max": 1, "backoff": self._seconds()}),
+            (0.1, "when", "inputs.label.endsWith('1')"),
+        ]
+        return {field: value for chance, field, value in options if self.random.random() < chance}
+
+    def _seconds(self, most=4):
+        return round(self.random.uniform(0.1, most), 5)
+
+    def _body(self, depth):
+        return {"steps": self._steps(depth, [])}
+
+    def _data(self, name, depth):
+        return self.random.choice(
+            [
+                {"kind": "assign", "value": "{{inputs.label}}", "mode": "append"},
+                {"kind": "map", "over": [1, 2], "expr": "item * 2"},
+                {"kind": "assert", "condition": "inputs.label.endsWith('1')"},
+            ]
+        )
+
+    def _tool(self, name, depth):
+        """The arguments tell the fake server what the step says about repeats."""
+        says = self.random.choice([{}, {}, {"idempotent": True}, *({"on_replay": x} for x in ("retry", "skip", "ask"))])
+        tool = self.random.choice(["read", "put", "send", "send"])
+        return {"kind": "mcp.tool", "server": "box", "tool": tool, "args": says} | says
+
+    def _agent(self, name, depth):
+        verify = {"verify": {"server": "box", "tool": "read", "retries": 1}} if self.random.random() < 0.3 else {}
+        return {"kind": "agent", "instruction": "Work on {{inputs.label}}."} | verify
+
+    def _think(self, name, depth):
+        return {"kind": "think", "prompt": "Think of {{inputs.label}}."}
+
+    def _sleep(self, name, depth):
+        return {"kind": "sleep", "duration": self._seconds()}
+
+    def _wait(self, name, depth):
+        return {"kind": "wait", "on": "signal", "signal": "letter"}
+
+    def _human(self, name, depth):
+        return {"kind": "human", "question": "Go on?"}
+
+    def _memory(self, name, depth):
+        op = self.random.choice([{"kind": "memory.set", "value": name}, {"kind": "memory.delete"}])
+        return op | {"key": f"{name} {{{{inputs.label}}}}"}
+
+    def _child(self, name, depth):
+        label = " ".join([name, *(f"{{{{{each}}}}}" for each in [*self._items, "inputs.label"])])
+        return {"kind": "workflow", "name": "child", "inputs": {"label": label}}
+
+    def _switch(self, name, depth):
+        cases = {"true": next(self._ids), "false": next(self._ids)}
+        return {"kind": "switch", "on": "CEL: inputs.label.endsWith('1')", "cases": cases}
+
+    def _foreach(self, name, depth):
+        batch = {"parallel": self.random.randint(1, 2)}
+        self._items.append(name)
+        body = self._body(depth)
+        return {"kind": "foreach", "over": ["a", "b"], "as": self._items.pop(), "batch": batch, "body": body}
+
+    def _iterate(self, name, depth):
+        return {"kind": "iterate", "until": "index == 1", "body": self._body(depth)}
+
+    def _parallel(self, name, depth):
+        return {"kind": "parallel", "branches": {"left": self._body(depth), "right": self._body(depth)}}
+
+    def _race(self, name, depth):
+        """Each branch ends with a sleep of its own length, so that there is no dead heat."""
+        step = self._parallel(name, depth) | {"kind": "race"}
+        for branch in step["branches"].values():
+            branch["steps"][next(self._ids)] = self._sleep(name, depth) | {"depends_on": list(branch["steps"])}
+        return step

@@ -1,0 +1,125 @@
+"""Running one workflow in this process, a moment at a time, with scripted replies."""
+
+from agentd.base import effects, events
+from agentd.base.messages import Assistant, Usage
+from agentd.base.values import as_text
+from agentd.journal.head import Lineage
+from tests.support.world import EPOCH, DictStore, Supervisor, checked_settings, now
+
+HANG = object()
+"""In place of a reply: the call stays in flight."""
+
+
+def chain(*steps, name="main", **fields):
+    """`start -> s1 -> s2 ... -> end`."""
+    ids = ["start", *(f"s{number}" for number in range(1, len(steps) + 1)), "end"]
+    linked = zip(ids[1:], ids, [*steps, {"kind": "finish"}], strict=False)
+    return graph(name=name, **{each: {"depends_on": before} | step for each, before, step in linked}) | fields
+
+
+def graph(name="main", **steps):
+    return {"name": name, "steps": {"start": {"kind": "manual"}} | steps}
+
+
+def body(*steps):
+    return {"steps": {f"b{n}": {"depends_on": [f"b{n - 1}"] * (n > 1)} | step for n, step in enumerate(steps, 1)}}
+
+
+def value(template, **fields):
+    return {"kind": "assign", "value": template} | fields
+
+
+def tool(name="send", **fields):
+    return {"kind": "mcp.tool", "server": "box", "tool": name} | fields
+
+
+def sleep(duration, **fields):
+    return {"kind": "sleep", "duration": duration} | fields
+
+
+def wait(signal="go", **fields):
+    return {"kind": "wait", "on": "signal", "signal": signal} | fields
+
+
+class Flow:
+    """A run of the first workflow. Each piece of work takes the next of `replies`, and `takes` seconds."""
+
+    def __init__(self, *workflows, inputs=None, replies=(), takes=0, **settings):
+        self.settings = checked_settings(workflows=list(workflows), **settings)
+        self.work = []
+        self._replies, self._takes, self._store = iter(replies), takes, DictStore()
+        self.supervisor = Supervisor(self.settings, self._store, EPOCH)
+        self.id = now(self.supervisor.runs.start_by_hand(workflows[0]["name"], inputs or {}, "test", Lineage()))
+        self.go()
+
+    @property
+    def records(self):
+        return now(self.supervisor.journal.read(self.id))
+
+    @property
+    def ended(self):
+        return now(self.supervisor.runs.outcome_of(self.id))
+
+    @property
+    def output(self):
+        assert self.ended and self.ended.status == "completed", self.ended
+        return self.ended.output
+
+    @property
+    def error(self):
+        assert self.ended and self.ended.status == "failed", self.ended
+        return self.ended.error
+
+    @property
+    def statuses(self):
+        return {r.event.key: r.event.status for r in self.records if isinstance(r.event, events.StepEnded)}
+
+    @property
+    def questions(self):
+        return list(
+            self.supervisor.runs.waiters.on("person", *self.supervisor.runs.waiters.topics("person")[0]).items()
+        )
+
+    def go(self):
+        while started := list(self.supervisor.settle()):
+            for run, key, effect in started:
+                self.work.append(effect)
+                if (reply := next(self._replies)) is not HANG:
+                    self.supervisor.runs.now += self._takes
+                    self.supervisor.post(run.id, events.Resolved(key, _outcome(effect, reply)))
+        return self
+
+    def after(self, seconds):
+        """Lets time pass, with each timer firing when it is due."""
+        runs, until = self.supervisor.runs, self.supervisor.runs.now + seconds
+        while runs.now < until:
+            runs.now = min(until, self.supervisor.alarm or until)
+            self.go()
+        return self
+
+    def crash(self, down=0):
+        """What is posted next finds no supervisor executing, until `go`."""
+        self.supervisor.save()
+        self.supervisor = Supervisor(self.settings, self._store, self.supervisor.runs.now + down)
+        return self
+
+    def signal(self, payload, name="go"):
+        self.supervisor.post(self.id, events.Signalled(name, "test", payload))
+        return self
+
+    def decide(self, verdict="approved", answer=True):
+        [((run_id, key), _)] = self.questions
+        self.supervisor.post(run_id, events.Resolved(key, effects.Decision(verdict, answer)))
+        return self
+
+
+def _outcome(effect, reply):
+    if isinstance(reply, effects.Outcome):
+        return reply
+    if isinstance(effect, effects.AskModel):
+        return effects.Reply(reply if isinstance(reply, Assistant) else Assistant(as_text(reply)), Usage(10, 5))
+    return effects.ToolOutput(as_text(reply))
+
+
+def run(*steps, **options):
+    return Flow(chain(*steps), **options)

@@ -1,0 +1,110 @@
+"""The real runtime's runs, chores and journal, with a fake clock, store, model and tools around them."""
+
+from types import SimpleNamespace
+
+from agentd.app.settings import Settings, check_workflows
+from agentd.base import effects
+from agentd.base.effects import Tool
+from agentd.base.events import Requested, Resolved
+from agentd.base.redaction import Redactor
+from agentd.config.origin import Origin, sourced
+from agentd.config.secrets import Vault
+from agentd.journal.journal import Journal
+from agentd.runtime.chores import Chores
+from agentd.runtime.instance import Instance
+from agentd.runtime.library import Library
+from agentd.runtime.vetting import Vetting
+from agentd.telemetry.log import Log
+from agentd.tools.gate import Gate
+
+EPOCH = 1_800_000_000.0
+TOOLS = {
+    "read": Tool("box", "read", "", {"type": "object"}, read_only=True),
+    "put": Tool("box", "put", "", {"type": "object"}, idempotent=True, destructive=False),
+    "send": Tool("box", "send", "", {"type": "object"}),
+}
+
+
+def now(coroutine):
+    """The result of a coroutine that never really waits, as none does on a `DictStore`."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise AssertionError("it waited")
+
+
+def checked_settings(**raw):
+    """Settings with the one server `box`, which have passed the checks at load."""
+    raw |= {"mcp": {"servers": [{"name": "box", "command": "unused"}]}, "lifecycle": {"run_until": "drained"}}
+    settings = Settings.model_validate(sourced(raw, Origin()), context=Vault({}))
+    assert list(check_workflows(settings, set())) == []
+    return settings
+
+
+class DictStore:
+    def __init__(self, entries=()):
+        self.entries = dict(entries)
+
+    async def get(self, key):
+        return self.entries.get(key)
+
+    async def keys(self, prefix, limit=None):
+        return sorted(key for key in self.entries if key.startswith(prefix))[:limit]
+
+    async def scan(self, prefix):
+        return {key: self.entries[key] for key in await self.keys(prefix)}
+
+    async def write(self, changes):
+        self.entries = {key: value for key, value in (self.entries | dict(changes)).items() if value is not None}
+
+
+class Supervisor:
+    """One life of a supervisor on a store. To crash it, drop it and make another."""
+
+    def __init__(self, settings, store, at):
+        log, library = Log(lambda line: None, level="error"), Library(settings, "")
+        box = SimpleNamespace(server=settings.mcp.servers[0], tools=TOOLS, has_connected=True, has_resources=True)
+        gate = Gate({"box": box}, settings.agent.tools, False, Redactor(), settings.agent.approve)
+        self.journal = now(Journal.open(store))
+        self.instance = Instance(self.journal, library, settings, Redactor(), log)
+        self.runs, self.triggers = self.instance.runs, self.instance.triggers
+        self.runs.now = at
+        self._chores = Chores(self.instance, gate, Vetting(gate, library, log), can_ask=True)
+        now(self.instance.load())
+
+    @property
+    def alarm(self):
+        """When a timer or a trigger is next due, if one is."""
+        return min((at for at in (self.runs.waiters.next_alarm, self.triggers.due_at) if at is not None), default=None)
+
+    def post(self, run_id, event):
+        now(self.runs.post(run_id, event))
+
+    def save(self):
+        now(self.journal.commit())
+        self.runs.outbox.clear()
+
+    def settle(self):
+        """Does all that can be done at this moment. Yields each piece of work once its intent is saved."""
+        runs = self.runs
+        for run_id in runs.waiters.due(runs.now):
+            self.post(run_id, None)
+        now(self.triggers.fire_due(runs.now))
+        while now(runs.admit()) or runs.ready:
+            work = now(self._advance(next(iter(runs.ready))))
+            self.save()
+            yield from ((run, key, effect) for run, key, effect in work if run.is_pending(key))
+        self.save()
+
+    async def _advance(self, run_id):
+        run, (records, work) = await self.runs.advance(run_id)
+        asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
+        outside = []
+        for key, effect in (work | asked).items():
+            if run.is_pending(key) and (outcome := await self._chores.settle(run, effect)):
+                if run.id in self.runs.live:
+                    await self.runs.post(run.id, Resolved(key, outcome))
+            elif isinstance(effect, effects.Work):
+                outside.append((run, key, effect))
+        return outside
