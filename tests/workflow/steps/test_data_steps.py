@@ -17,7 +17,7 @@ def parse(text, format="csv"):
         ({"kind": "template", "text": "{{inputs}}"}, "{}"),
         (parse('\ufeff{"a": 1}', "json"), {"a": 1}),
         (parse("on: 2026-01-01", "yaml"), {"on": "2026-01-01"}),
-        (parse('\ufeffa, b\r\n\r\n007,"x,\ny"\r\n,\r\n'), [{"a": "007", "b": "x,\ny"}]),
+        (parse('\ufeffa, b\r\n\r\n007, "x,\ny"\r\n,\r\n'), [{"a": "007", "b": "x,\ny"}]),
         (parse("a\r\n\n b\n", "lines"), ["a", " b"]),
         ({"kind": "validate", "value": 1, "schema": {"type": "integer"}}, 1),
         ({"kind": "map", "over": [5, 6], "expr": "item * index"}, [0, 6]),

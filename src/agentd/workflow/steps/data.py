@@ -88,7 +88,7 @@ class Parse(Instant):
 
 
 def _rows(text: str) -> Iterator[dict[str, str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+    reader = csv.reader(io.StringIO(text, newline=""), strict=True, skipinitialspace=True)
     rows = (row for row in reader if any(map(str.strip, row)))
     header = [name.strip() for name in next(rows, [])]
     if len(header) == 1 and any(separator in header[0] for separator in ";\t"):
