@@ -2,40 +2,53 @@
 
 import asyncio
 import gc
+import io
 import os
 import signal
+import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agentd import __version__
-from agentd.app.loading import Loaded
-from agentd.base.errors import explain
+from agentd.app.loading import Loaded, load
+from agentd.base.errors import ConfigError, explain
 from agentd.base.status import EXIT_CODES
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.runs import new_run_id
+from agentd.runtime.setup import Configuration
 from agentd.runtime.supervisor import Launch, Supervisor
+from agentd.runtime.vitals import Companion
 from agentd.telemetry.log import Log, capture_libraries
+from agentd.telemetry.otel import exporting
 from agentd.telemetry.sinks import stderr_sink
 
 Deliver = Callable[[Ending, str, int], None]
 """Hands over how the process ended, its run id, and the exit code."""
 
 _SIGNALS = signal.SIGTERM, signal.SIGINT
+_HANDLED = *_SIGNALS, signal.SIGHUP
 
 
-def launch(loaded: Loaded, deliver: Deliver, *, fresh: bool = False, lifeline: int | None = None) -> int:
+def launch(
+    loaded: Loaded,
+    deliver: Deliver,
+    *,
+    fresh: bool = False,
+    lifeline: int | None = None,
+    companions: Sequence[Companion] = (),
+) -> int:
     """Returns the exit code. If the descriptor `lifeline` closes, the run is killed."""
     settings, shown = loaded.settings, loaded.settings.observability
-    os.environ.update(loaded.dotenv)
+    reader = _Reader(loaded)
     run_id = settings.lifecycle.run_id or new_run_id()
     context = {"run_id": run_id, "agent_id": "sup", "agent_path": "0", "comp": "supervisor"}
 
     def exit_code(ending: Ending) -> int:
-        code, instead = EXIT_CODES[ending.status], settings.lifecycle.exit_code_map
+        code, instead = EXIT_CODES[ending.status], supervisor.settings.lifecycle.exit_code_map
         return instead.get(ending.status, instead.get(str(code), code))
 
-    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Until there is a supervisor to take them.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)  # Until there is a supervisor to take them.
     with stderr_sink(shown.log_format) as sink:
         log = Log(sink, loaded.redactor, shown.log_level, shown.log_content, context)
         capture_libraries(log)
@@ -48,9 +61,10 @@ def launch(loaded: Loaded, deliver: Deliver, *, fresh: bool = False, lifeline: i
             mcp_servers=len(settings.mcp.servers),
             subscribe=sum(start.kind == "subscribe" for each in settings.workflows for _, start in each.starts()),
         )
+        supervisor = Supervisor(Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, log))
         try:
-            supervisor = Supervisor(Launch(settings, loaded.name, run_id, loaded.secrets, fresh, log))
-            ending = asyncio.run(_supervise(supervisor, lifeline))
+            with exporting(log, loaded.name):
+                ending = asyncio.run(_supervise(supervisor, lifeline))
         except Exception as error:
             log.error("proc.error", traceback=traceback.format_exc())
             ending = Ending("failed", f"internal error: {explain(error)}")
@@ -68,6 +82,31 @@ def launch(loaded: Loaded, deliver: Deliver, *, fresh: bool = False, lifeline: i
     return exit_code(ending)
 
 
+class _Reader:
+    """Reads the settings again, from the same files, variables and flags."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded = loaded
+        os.environ.update(loaded.dotenv)  # For the proxy, CA and tracing variables.
+
+    def configuration(self) -> Configuration:
+        loaded = self._loaded
+        return Configuration(loaded.settings, loaded.name, loaded.redactor, loaded.secrets, loaded.files)
+
+    def read_again(self) -> Configuration:
+        if not all(path.is_file() or path.is_dir() or not path.exists() for path in self._loaded.files):
+            raise ConfigError("some of the settings came from a pipe, which cannot be read again.")
+        stdin, sys.stdin = sys.stdin, io.TextIOWrapper(io.BytesIO())  # Reading the real one would stop the loop.
+        for name in self._loaded.dotenv:  # Or they would pass for the real environment, and win.
+            del os.environ[name]
+        try:
+            self._loaded = load(self._loaded.sources)
+        finally:
+            os.environ.update(self._loaded.dotenv)
+            sys.stdin = stdin
+        return self.configuration()
+
+
 async def _supervise(supervisor: Supervisor, lifeline: int | None) -> Ending:
     loop = asyncio.get_running_loop()
 
@@ -78,13 +117,14 @@ async def _supervise(supervisor: Supervisor, lifeline: int | None) -> Ending:
 
     for number in _SIGNALS:
         loop.add_signal_handler(number, supervisor.stop)
+    loop.add_signal_handler(signal.SIGHUP, supervisor.reload)
     if lifeline is not None:
         loop.add_reader(lifeline, orphaned, lifeline)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
     try:
         return await supervisor.supervise(on_ready=_start_collecting)
     finally:
-        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # The outcome is settled, and must be told.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)  # The outcome is settled, and must be told.
 
 
 def _deliver(deliver: Callable[[], None], ending: Ending) -> Ending:

@@ -1,5 +1,6 @@
 """From files, variables and flags to checked settings. Later layers win, key by key."""
 
+import copy
 import hashlib
 import os
 import re
@@ -7,7 +8,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentd.app.settings import Settings, check_workflows, cross_check
@@ -17,6 +18,7 @@ from agentd.base.redaction import Redactor
 from agentd.base.values import Json
 from agentd.config.document import read_document
 from agentd.config.dotenv import read_dotenv
+from agentd.config.files import tracking
 from agentd.config.origin import Origin, Table, Text, origin_of, sourced
 from agentd.config.paths import misspelt_variables, settings_of
 from agentd.config.secrets import Vault
@@ -84,10 +86,19 @@ class Loaded:
     """Variables from `--env` files, which the real environment did not set."""
     secrets: Mapping[str, str]
     """The value of each reference that an `http` step holds."""
+    files: tuple[Path, ...]
+    """What was read."""
+    sources: Sources
 
 
 def load(sources: Sources) -> Loaded:
-    """Raises `ConfigError` with every problem that it can find. It changes nothing."""
+    """Raises `ConfigError` with every problem that it can find. It changes nothing, so it can be done again."""
+    with tracking() as files:
+        loaded = _load(copy.deepcopy(sources))
+    return replace(loaded, files=tuple(files), sources=sources)
+
+
+def _load(sources: Sources) -> Loaded:
     dotenv, environ = _environment(sources)
     raw = _merge(sources, dotenv)
     _add_servers(raw, sources, environ)
@@ -104,7 +115,7 @@ def load(sources: Sources) -> Loaded:
     redactor = Redactor(vault.found)
     if problems:
         raise ConfigError(*redactor.mask(list(dict.fromkeys(problems))))
-    return Loaded(settings, redactor, _name(settings, sources.files), dotenv, secrets)
+    return Loaded(settings, redactor, _name(settings, sources.files), dotenv, secrets, (), sources)
 
 
 def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, str]:

@@ -9,6 +9,7 @@ from agentd.base.errors import ConfigError
 from agentd.base.values import Json
 from agentd.config.document import read_document
 from agentd.config.fields import resolve_path
+from agentd.config.files import track
 from agentd.config.origin import Table, Text
 from agentd.config.secrets import Vault, is_credential
 from agentd.config.validation import problem_at
@@ -41,7 +42,7 @@ def _paths(item: Table) -> list[Path]:
         raise ValueError("an entry is a definition, {name, file} or {dir, glob}, and not a mixture.")
     if "file" in item:
         return [resolve_path(item["file"])]
-    folder = resolve_path(item["dir"])
+    track(folder := resolve_path(item["dir"]))
     found = folder.glob(str(item["glob"])) if "glob" in item else (p for p in folder.glob("*") if p.suffix in _SUFFIXES)
     if not (paths := sorted(path for path in found if path.is_file() and not path.name.startswith("."))):
         raise ValueError(f"{folder} holds no {item.get('glob') or 'YAML or JSON file'}.")

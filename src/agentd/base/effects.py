@@ -232,6 +232,12 @@ class InDoubt(Value, frozen=True, tag="in_doubt"):
     """The supervisor stopped between the intent and the result."""
 
 
+class Deferred(Value, frozen=True, tag="deferred"):
+    """The instance's token budget is spent until then. The model was not called."""
+
+    until: float
+
+
 class Decision(Value, frozen=True, tag="decision"):
     verdict: Literal["approved", "rejected", "expired", "unanswerable"]
     value: Json = None
@@ -260,4 +266,16 @@ class Failure(Value, frozen=True, tag="failure"):
     message: str
 
 
-Outcome = Catalogue | Reply | ToolOutput | NeedsApproval | NeedsInput | InDoubt | Decision | Joined | Done | Failure
+Outcome = (
+    Catalogue
+    | Reply
+    | ToolOutput
+    | NeedsApproval
+    | NeedsInput
+    | InDoubt
+    | Deferred
+    | Decision
+    | Joined
+    | Done
+    | Failure
+)

@@ -15,11 +15,13 @@ StepStatus = Status | Literal["skipped", "pruned"]
 
 
 class Limits(Value, frozen=True):
-    """Bounds on model calls, tokens, and seconds spent executing."""
+    """Bounds on model calls, tokens, and seconds spent executing, and on each worker's bytes and CPU seconds."""
 
     steps: int | None = None
     tokens: int | None = None
     deadline: float | None = None
+    memory: int | None = None
+    cpu: float | None = None
 
 
 class Rules(Value, frozen=True):
@@ -37,6 +39,9 @@ class Rules(Value, frozen=True):
     by_model: bool = False
     is_bare: bool = False
     """The run stands for an instruction alone, so messages do not speak of its steps."""
+    subagent_breadth: int = 8
+    subagent_burst: int = 8
+    subagent_period: float = 2
 
 
 class Defined(Value, frozen=True, tag="run.defined"):

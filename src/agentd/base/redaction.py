@@ -21,6 +21,14 @@ class Redactor:
         self._markers = {
             form: f"[redacted:{name}]" for name, value in secrets for form in _forms(value) if len(form) >= SHORTEST
         }
+        self._compile()
+
+    def learn(self, other: "Redactor") -> None:
+        """Adds another's secrets. Old ones stay, since a replaced key may still be valid, and be echoed."""
+        self._markers |= other._markers
+        self._compile()
+
+    def _compile(self) -> None:
         # Longest first, so that a secret which holds another goes whole.
         self._pattern = re.compile("|".join(map(re.escape, sorted(self._markers, key=len, reverse=True))))
 

@@ -7,6 +7,8 @@ from agentd.base.messages import Message, ToolSpec
 from agentd.base.values import Json, Value
 
 HEARTBEAT_INTERVAL = 5.0
+OUT_OF_MEMORY = 12
+"""A worker's exit code when it has run into its memory limit."""
 MAX_FRAME = 64 * 2**20
 
 
@@ -25,6 +27,8 @@ class Briefing(Value, frozen=True, tag=True):
 
     endpoints: tuple[Endpoint, ...]
     tls_ca: str | None
+    memory: int | None = None
+    cpu: float | None = None
 
 
 class Ask(Value, frozen=True, tag=True):

@@ -1,6 +1,9 @@
 """Reading the text files that users write."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,6 +13,7 @@ from agentd.base.units import show_size
 MAX_FILE = 10 * 2**20
 CURLY = ("\u201c", "\u2018")
 """The opening quotes that word processors put in place of straight ones."""
+_TRACKED: ContextVar[tuple[list[Path], ...]] = ContextVar("tracked", default=())
 
 
 def folder_of(path: Path) -> Path:
@@ -17,7 +21,23 @@ def folder_of(path: Path) -> Path:
     return path.absolute().parent if path.is_file() else Path.cwd()
 
 
+@contextmanager
+def tracking() -> Iterator[list[Path]]:
+    """Gathers each path that is read, or `track`ed, in the block."""
+    token = _TRACKED.set((*_TRACKED.get(), paths := list[Path]()))
+    try:
+        yield paths
+    finally:
+        _TRACKED.reset(token)
+
+
+def track(path: Path) -> None:
+    for paths in _TRACKED.get():
+        paths.append(path.absolute())
+
+
 def read_file(path: Path) -> str:
+    track(path)
     try:
         with path.open("rb") as file:
             return read_stream(file, str(path))

@@ -8,7 +8,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack
 from functools import partial
 from io import FileIO
+from pathlib import Path
 from typing import NamedTuple
+
+from agentd.process.cgroups import ran_out_of_memory
 
 
 class SpawnError(Exception):
@@ -28,7 +31,11 @@ class Child:
     To stop a child, its stdin is closed. TERM follows after `patience` seconds, and KILL after `grace` more.
     """
 
-    def __init__(self, patience: float, grace: float, send_stop: Callable[[float, float], None]) -> None:
+    def __init__(
+        self, patience: float, grace: float, send_stop: Callable[[float, float], None], cgroup: Path | None = None
+    ) -> None:
+        self.cgroup = cgroup
+        self.ran_out_of_memory = False
         self.pid = 0
         self.code: int | None = None
         self.exited = asyncio.Event()
@@ -79,11 +86,18 @@ class Child:
     def kill(self) -> None:
         self._send_stop(0, 0)
 
+    def note_exit(self, code: int) -> None:
+        self.code = code
+        self.ran_out_of_memory = self.cgroup is not None and ran_out_of_memory(self.cgroup)
+        self.exited.set()
+
     @property
     def fate(self) -> str:
         """How the child ended, as a phrase."""
         if self.code is None:
             return "is still running"
+        if self.ran_out_of_memory:
+            return "was killed for exceeding its cgroup's memory_max"
         if self.code >= 0:
             return f"exited with code {self.code}"
         return f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"

@@ -13,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 
 from agentd.process import family
+from agentd.process.cgroups import Leaves
 from agentd.process.child import Child, SpawnError
 from agentd.process.protocol import EXITED, REPORT, REQUEST, SPAWN, STOP
 
@@ -37,6 +38,8 @@ class Kernel:
     """
 
     def __init__(self, warm_module: str | None = None) -> None:
+        self.leaves: Leaves | None = None
+        """If set before the block, each child gets a cgroup of its own."""
         self._warm_module = warm_module
         self._children: dict[int, Child] = {}
         self._spawned = 0
@@ -67,7 +70,8 @@ class Kernel:
         number = self._spawned = self._spawned + 1
         try:
             lifeline = self._lifeline or self._start_keeper()
-            child = Child(patience, grace, partial(self._stop, number))
+            leaf = self.leaves.make(number) if self.leaves else None
+            child = Child(patience, grace, partial(self._stop, number), leaf)
         except OSError as error:
             raise SpawnError(error.strerror) from error
         self._children[number] = child
@@ -78,7 +82,9 @@ class Kernel:
             finally:
                 for end in child.their_ends:
                     end.close()
-            child.launch.sendall(json.dumps(program and program._asdict()).encode())
+            child.launch.sendall(
+                json.dumps({"program": program and program._asdict(), "cgroup": leaf and str(leaf)}).encode()
+            )
             child.launch.shutdown(socket.SHUT_WR)
         return child
 
@@ -111,10 +117,15 @@ class Kernel:
             self._bury_keeper()
             return
         if what == EXITED:
-            self._children[number].code = code
-            self._children[number].exited.set()
+            self._children[number].note_exit(code)
         else:
-            self._children.pop(number).gone.set()
+            self._forget(number)
+
+    def _forget(self, number: int) -> None:
+        child = self._children.pop(number)
+        if self.leaves and child.cgroup:
+            self.leaves.remove(child.cgroup)
+        child.gone.set()
 
     def _bury_keeper(self) -> None:
         """Kills whatever the keeper left. The next spawn starts a new one."""
@@ -127,12 +138,12 @@ class Kernel:
         was_cut_short = os.waitpid(self._keeper, 0)[1]
         if was_cut_short and self._spawned:  # Otherwise any orphan here is an inherited child's.
             family.kill_descendants(spare=self._inherited)
-        while self._children:
-            _, child = self._children.popitem()
+        for number, child in list(self._children.items()):
             if child.code is None:
-                child.code = -signal.SIGKILL
-            child.exited.set()
-            child.gone.set()
+                child.note_exit(-signal.SIGKILL)
+            self._forget(number)
+        if self.leaves:
+            self.leaves.sweep()
         self._keeper_gone.set()
 
     def _reap_inherited(self) -> None:

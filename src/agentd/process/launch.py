@@ -29,9 +29,11 @@ def become_child(descriptors: Sequence[int], warm_main: Callable[[], None] | Non
             os.close(source)
         os.set_inheritable(launch, False)
         with open(launch, "rb", closefd=False) as file:
-            program = json.load(file)
+            order = json.load(file)
         os.write(launch, b"%d\n" % os.getpid())
-        if program is not None:
+        if order["cgroup"] is not None:
+            _join(order["cgroup"], launch)
+        if (program := order["program"]) is not None:
             _execute(program["argv"], program["env"], program["cwd"], launch)
         elif warm_main is not None:
             os.close(launch)
@@ -43,6 +45,15 @@ def become_child(descriptors: Sequence[int], warm_main: Callable[[], None] | Non
         sys.stderr.flush()
     finally:
         os._exit(code)
+
+
+def _join(cgroup: str, launch: int) -> None:
+    try:
+        with open(f"{cgroup}/cgroup.procs", "w") as members:  # noqa: PTH123
+            members.write("0")
+    except OSError as error:
+        os.write(launch, os.fsencode(f"its cgroup {cgroup}: {error.strerror}"))
+        os._exit(1)
 
 
 def _execute(argv: list[str], env: dict[str, str], cwd: str | None, launch: int) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import count
 
 from agentd.runtime.library import Library
+from agentd.runtime.pressure import Pressure
 from agentd.workflow.definition import Concurrency
 
 _RANKS = {"high": 0, "normal": 1, "low": 2}
@@ -16,7 +17,8 @@ class Admission:
         self.executing: dict[str, str] = {}
         """The workflow of each run that holds a slot."""
         self._library = library
-        self._max_runs = max_runs
+        self.max_runs = max_runs
+        self.pressure = Pressure()
         self._queues: dict[str, dict[str, int]] = {}
         self._tickets = count()
 
@@ -32,9 +34,9 @@ class Admission:
         if self._queues.get(workflow, {}).pop(run_id, None) is not None and not self._queues[workflow]:
             del self._queues[workflow]
 
-    def admit(self) -> str | None:
+    def admit(self, now: float) -> str | None:
         """Gives a slot to the next run, if there is one of each."""
-        if not self._queues or len(self.executing) >= self._max_runs:
+        if not self._queues or len(self.executing) >= self.max_runs:
             return None
         held = Counter(self.executing.values())
         candidates = []
@@ -43,7 +45,7 @@ class Admission:
             concurrency, priority = (
                 (entry.workflow.concurrency, entry.rules.priority) if entry else (Concurrency(), "normal")
             )
-            if held[name] < concurrency.max_runs:
+            if held[name] < concurrency.max_runs and not self.pressure.sheds(name, priority, now):
                 run_id, ticket = next(iter(queue.items()))
                 candidates.append((_RANKS[priority], ticket, run_id, name))
         if not candidates:

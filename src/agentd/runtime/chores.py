@@ -23,11 +23,16 @@ class Chores:
         self._vetting = vetting
         self._can_ask = can_ask
 
+    def reconfigure(self, gate: Gate, vetting: Vetting) -> None:
+        self._gate, self._vetting = gate, vetting
+
     async def settle(self, run: Run, effect: Effect) -> Outcome | None:
         """The outcome, if there can be one without going outside or waiting."""
         match effect:
             case effects.CallTool() | effects.ReadResource():
                 return self._gate.refusal(effect)
+            case effects.AskModel():
+                return self._instance.budget.refusal(self._runs.now)
             case effects.ListTools():
                 found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow)
                 return replace(found, can_ask=self._can_ask) if isinstance(found, Catalogue) else found

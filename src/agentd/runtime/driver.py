@@ -13,6 +13,7 @@ from agentd.runtime.inbox import Inbox
 from agentd.runtime.instance import Instance
 from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
+from agentd.runtime.pressure import RECHECK
 from agentd.runtime.watches import Watches
 from agentd.workflow.execution import Input
 from agentd.workflow.state import Run
@@ -129,7 +130,9 @@ class Driver:
 
     async def _wait(self) -> None:
         now = time.time()
-        alarms = self._runs.waiters.next_alarm, self._instance.triggers.due_at if self._is_firing else None
+        alarms = [self._runs.waiters.next_alarm, self._instance.triggers.next_alarm(now) if self._is_firing else None]
+        if self._runs.admission.pressure.shed and self._runs.admission.queued:
+            alarms.append(now + RECHECK)
         soonest = min([self._instance.prune_at, *(min(at, now + _LONGEST_NAP) for at in alarms if at is not None)])
         if self._runs.ready or soonest <= now:
             await asyncio.sleep(0)
@@ -151,9 +154,9 @@ class Driver:
             case Abandoned(key) if (run.id, key) in self._effects:
                 self._effects.pop((run.id, key)).cancel()
             case StepEnded():
-                self._performer.release(run, event.key)
+                self._performer.release(run, event.status, event.key)
             case RunEnded():
-                self._performer.release(run)
+                self._performer.release(run, event.status)
 
     async def _perform(self, run: Run, key: str, effect: Work) -> None:
         outcome = await self._performer.perform(run, key, effect, partial(self._ask, run, key))

@@ -9,6 +9,7 @@ from agentd.base.redaction import Redactor
 from agentd.base.values import Json
 from agentd.journal.head import Head
 from agentd.journal.journal import Journal
+from agentd.runtime.budget import Budget
 from agentd.runtime.library import Library
 from agentd.runtime.runs import Denied, Runs
 from agentd.runtime.settings import Settings
@@ -28,7 +29,10 @@ class Instance:
         self.library = library
         self.runs = Runs(journal, library, redactor, settings.limits.max_runs)
         self.triggers = Triggers(self.runs, log)
+        self.budget = Budget(journal, settings.intelligence.budget)
+        self.runs.on_spend = self.budget.charge
         self.is_paused = False
+        self._fire_once = True
         self.prune_at = 0.0
         self._settings = settings
         self._log = log
@@ -36,8 +40,21 @@ class Instance:
     async def load(self, is_ours: Callable[[Head], bool] = lambda _: True, fire_once: bool = True) -> None:
         self.is_paused = bool(await self.journal.get("paused"))
         self.runs.adopt(filter(is_ours, await self.journal.live()))
+        self._fire_once = fire_once
+        await self.budget.load()
+        await self._arm()
+
+    async def reconfigure(self, library: Library, settings: Settings) -> None:
+        """Live runs keep the definitions that they began with, and each trigger its saved state."""
+        self.library.become(library)
+        self.runs.admission.max_runs = settings.limits.max_runs
+        self.budget.limits = settings.intelligence.budget
+        self.triggers.armed = {}
+        await self._arm()
+
+    async def _arm(self) -> None:
         for entry in self.library.entries.values():
-            await self.triggers.arm(entry, fire_once)
+            await self.triggers.arm(entry, self._fire_once)
         saved = msgspec.convert(await self.journal.items("defined/"), dict[str, DefineWorkflow])
         dormant = self.library.restore(saved)
         for name in saved:

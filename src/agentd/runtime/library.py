@@ -44,11 +44,18 @@ class Library:
             policy=instruction if settings.workflows else "",
             verify=settings.agent.verify and settings.agent.verify.source,
             is_bare=not settings.workflows,
+            subagent_breadth=settings.limits.subagents.breadth,
+            subagent_burst=settings.limits.subagents.rate.burst,
+            subagent_period=settings.limits.subagents.rate.period,
         )
         workflows = settings.workflows or (recorded(one_agent("job", {"kind": "once"}, instruction)),)
         self.entries = {workflow.name: _entry(workflow, self._rules) for workflow in workflows}
         self.checks: list[Callable[[Entry], Iterable[str]]] = []
         """Further checks of a model's workflow, by whoever knows the servers."""
+
+    def become(self, other: "Library") -> None:
+        """Takes on a reloaded library's workflows and checks, in place, since many hold this one."""
+        vars(self).update(vars(other))
 
     @classmethod
     def for_replay(cls, settings: Settings, defined: Defined) -> Entry | None:
@@ -118,10 +125,10 @@ class Library:
             raise ValueError("Its name is taken by a workflow that is not yours.")
         if not existing and sum(entry.rules.by_model for entry in self.entries.values()) >= MOST_DEFINED:
             raise ValueError(f"There are already {MOST_DEFINED} defined workflows, which is the limit.")
-        most = self._settings.limits.run.model_dump()
+        bounds = ((field, (own, getattr(self._rules.limits, field))) for field, own in workflow.limits)
         rules = replace(
             self._rules,
-            limits=Limits(**{field: min(getattr(workflow.limits, field) or at, at) for field, at in most.items()}),
+            limits=Limits(**{field: min(filter(None, both), default=None) for field, both in bounds}),
             priority=workflow.priority,
             vars={},
             verify=None,

@@ -113,7 +113,8 @@ class Lifecycle:
     def _can_go_on(self) -> bool:
         waiters = self._runs.waiters
         if self._runs.admission.queued:
-            return not self._instance.is_paused
+            is_shed = bool(self._runs.admission.pressure.shed) and self._settings.store_kind == "file"
+            return not (self._instance.is_paused or is_shed)
         is_timed = self._instance.triggers.due_at is not None or waiters.any("sleep")
         if is_timed or waiters.any("resource") or self.is_daemon:
             return True
@@ -122,7 +123,8 @@ class Lifecycle:
     def _stuck(self) -> Ending:
         waiters = self._runs.waiters
         if self._runs.admission.queued:
-            what = "`agentd runs resume`, since the instance is paused"
+            pressure = f"room to run, since {self._runs.admission.pressure.reason}"
+            what = "`agentd runs resume`, since the instance is paused" if self._instance.is_paused else pressure
         elif waiters.any("person"):
             what = f"a person to decide {count(len(waiters.topics('person')), 'request')} (see `agentd runs pending`)"
         else:

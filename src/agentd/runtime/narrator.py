@@ -49,6 +49,8 @@ class Narrator:
                 log.info("request.open", id=request_id(run.id, key), tool=ask.tool, **content)
             case events.Resolved(key, effects.Decision() as decision):
                 log.info("request.close", id=request_id(run.id, key), verdict=decision.verdict, by=decision.by or None)
+            case events.Resolved(_, effects.Deferred(until)):
+                log.warn("budget.wait", duration_ms=round((until - record.at) * 1000))
             case events.Resolved(key, effects.InDoubt()):
                 log.warn("call.in_doubt", key=key)
             case events.Refused(key, tool, reason):

@@ -19,6 +19,7 @@ _NEEDS = {
     "mcp.resource": "resource_read",
     "wait on resource": "resource_read",
     "human": "ask_human",
+    "subagent": "subagent_run",
     "subscribe": "subscribe",
     "workflow": "workflow_run",
 }

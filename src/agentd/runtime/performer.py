@@ -12,7 +12,6 @@ from agentd.base.effects import (
     CallTool,
     Decision,
     Failure,
-    NeedsInput,
     Outcome,
     Question,
     ReadResource,
@@ -21,7 +20,9 @@ from agentd.base.effects import (
     ToolOutput,
     Work,
 )
+from agentd.base.tracing import span_id
 from agentd.runtime.http import HttpSender
+from agentd.runtime.settings import Settings
 from agentd.runtime.workers import Seat
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
@@ -73,13 +74,22 @@ class Performer:
         for seat in self._seats.get(run.id, {}).values():
             seat.vacate()
 
-    def release(self, run: Run, step: str | None = None) -> None:
+    def release(self, run: Run, status: str, step: str | None = None) -> None:
         """Gives up the seat of one step, or of them all."""
         seats = self._seats.get(run.id, {})
         for key in list(seats) if step is None else seats.keys() & {step}:
-            seats.pop(key).vacate()
+            seat, usage = seats.pop(key), run.node(key).usage
+            seat.vacate()
+            spent = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+            seat.log.debug("agent.end", step=key, status=status, duration_ms=_since(seat.since), **spent)
         if not seats:
             self._seats.pop(run.id, None)
+
+    def reconfigure(self, gate: Gate, http: HttpSender, settings: Settings) -> None:
+        self._gate, self._http = gate, http
+        for seats in self._seats.values():
+            for seat in seats.values():
+                seat.reconfigure(settings)
 
     def release_all(self) -> None:
         for seats in self._seats.values():
@@ -91,10 +101,12 @@ class Performer:
         if step.key not in seats:
             seats[step.key] = self._new_seat(next(self._numbers), self._log.bind(run_id=run.id))
         seat, began = seats[step.key], time.monotonic()
-        seat.priority = effect.priority
+        seat.priority, seat.limits = effect.priority, step.tightest_limits()
         seat.log.info("model.call", step=step.steps, messages=len(step.transcript), tools=len(step.tools))
         reply = await seat.ask(step.transcript, step.tools, seconds)
-        if isinstance(reply, Reply):
+        if isinstance(reply, Failure):
+            seat.log.debug("model.error", status=reply.status, duration_ms=_since(began))
+        else:
             seat.log.info(
                 "model.result",
                 model=reply.model or None,
@@ -106,17 +118,18 @@ class Performer:
             )
         return reply
 
-    async def _call(
-        self, run: Run, effect: CallTool | ReadResource, ask: Asker, log: Log
-    ) -> ToolOutput | NeedsInput | Failure:
+    async def _call(self, run: Run, effect: CallTool | ReadResource, ask: Asker, log: Log) -> Outcome:
         log, began = log.bind(server=effect.server, tool=getattr(effect, "tool", RESOURCES)), time.monotonic()
+        gate, span = self._gate, span_id()
+        if refusal := gate.refusal(effect, check_arguments=False):  # The settings were reloaded since it was checked.
+            return refusal
         log.info("tool.call", **log.content(arguments=effect.arguments if isinstance(effect, CallTool) else effect.uri))
         if isinstance(effect, CallTool):
-            output = await self._gate.call(effect, run.id, ask)
-            if isinstance(output, ToolOutput) and self._gate.is_read_only(effect):
+            output = await gate.call(effect, run.id, ask, span)
+            if isinstance(output, ToolOutput) and gate.is_read_only(effect):
                 output = replace(output, read_only=True)
         else:
-            output = await self._gate.read(effect.server, effect.uri)
+            output = await gate.read(effect.server, effect.uri)
         if isinstance(output, ToolOutput):
             log.emit(
                 "warn" if output.error else "info",
@@ -124,6 +137,7 @@ class Performer:
                 outcome=output.error or "ok",
                 bytes=len(output.text.encode()),
                 duration_ms=_since(began),
+                span_id=span,
                 error=output.text if output.error in ("unknown", "refused") else None,
                 **log.content(result=output.text),
             )

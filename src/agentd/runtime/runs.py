@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AwaitRun, Failure, Joined
+from agentd.base.effects import AwaitRun, Failure, Joined, Reply
 from agentd.base.errors import suggest
 from agentd.base.events import Cancelled, Defined, Idled, Record, Requested, Resolved, RunEnded, RunStarted
 from agentd.base.redaction import Redactor
@@ -54,6 +54,7 @@ class Runs:
         """Runs that hold a slot and can advance."""
         self.outbox: list[tuple[Run, Record]] = []
         self.on_end: list[Callable[[Head, Run], Awaitable[None]]] = []
+        self.on_spend: Callable[[int, float], None] = lambda tokens, now: None
         self._redactor = redactor
         self._loaded: dict[str, Execution] = {}
         self._unfinished: Counter[str] = Counter()
@@ -101,7 +102,7 @@ class Runs:
         await self._absorb(execution, records)
 
     async def admit(self) -> None:
-        while run_id := self.admission.admit():
+        while run_id := self.admission.admit(self.now):
             execution = await self._load(run_id)
             await self._absorb(execution, self._idle(execution, admitted=True))
 
@@ -151,7 +152,7 @@ class Runs:
         """Time without a slot does not count towards a run's deadline."""
         run = execution.run
         had_slot = run.id in self.admission.executing and not admitted
-        if had_slot or run.root.is_waiting or self.now <= run.updated_at:
+        if had_slot or self.live[run.id].status == "waiting" or self.now <= run.updated_at:
             return []
         return execution.accept(Idled(self.now - run.updated_at), self.now)
 
@@ -161,6 +162,9 @@ class Runs:
         if records:
             self.journal.append(run.id, run.length - len(records), records)
             self.outbox += ((run, record) for record in records)
+        for record in records:
+            if isinstance(record.event, Resolved) and isinstance(reply := record.event.outcome, Reply):
+                self.on_spend(reply.usage.total_tokens, record.at)
         old, status = self.live[run.id], self._place(execution)
         if (status, run.waits) != (old.status, old.waits) or not old.updated_at:
             error = clip(run.ended.error, 500) if run.ended else ""

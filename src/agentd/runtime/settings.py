@@ -3,12 +3,13 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentd.base.errors import suggest
 from agentd.base.status import EXIT_CODES
+from agentd.base.units import parse_duration
 from agentd.base.values import Json
 from agentd.config.fields import (
     Count,
@@ -21,7 +22,9 @@ from agentd.config.fields import (
     Size,
     Timeout,
     Word,
+    parsed,
     required,
+    resolve_path,
     section,
     setting,
 )
@@ -34,6 +37,8 @@ from agentd.workflow.definition import Verify, Workflow
 ControlToolName = Literal[
     "finish",
     "sleep",
+    "subagent_run",
+    "subagent_send",
     "result_read",
     "resource_read",
     "ask_human",
@@ -103,7 +108,16 @@ Name = Annotated[Word, AfterValidator(_name)]
 
 class AgentTools(ToolPolicy):
     internal: Many[ControlToolName] = setting(
-        ["finish", "sleep", "result_read", "resource_read", "ask_human", "workflow_run"],
+        [
+            "finish",
+            "sleep",
+            "subagent_run",
+            "subagent_send",
+            "result_read",
+            "resource_read",
+            "ask_human",
+            "workflow_run",
+        ],
         "The control tools that an agent may have. Each is offered only once it can be of use.",
     )
 
@@ -133,6 +147,19 @@ class Endpoint(Section):
     headers: Headers = setting({}, "Added to `intelligence.headers`.")
 
 
+class BudgetWindow(Section):
+    per: Literal["hour", "day"] = required("A clock hour, or a day, in UTC.")
+    tokens: Count = required("Tokens in each.")
+
+
+class Budget(Section):
+    lifetime_tokens: Count | None = setting(None, "Tokens over all runs, for this generation of the store.")
+    windows: Many[BudgetWindow] = setting([], "Tokens over all runs, in each hour or day.")
+    on_exhausted: Literal["wait", "fail"] = setting(
+        "wait", "Whether a model call waits for the next window. A spent lifetime always fails it."
+    )
+
+
 class Intelligence(Section):
     endpoints: Annotated[Many[Annotated[Endpoint, Shorthand("url")]], BeforeValidator(_split_commas)] = setting(
         [], "Model endpoints, in failover order. Each is a URL or a map."
@@ -146,6 +173,7 @@ class Intelligence(Section):
         {}, "Merged into each request, such as `temperature`. A `null` leaves that field out."
     )
     timeout: Timeout = setting("10m", "How long an endpoint may stay silent before the call is retried.")
+    budget: Budget = section()
 
 
 class RunLimits(Section):
@@ -154,8 +182,27 @@ class RunLimits(Section):
     deadline: Timeout = setting("3600s", "Time that a run spends executing. Waits do not count.")
 
 
+class Rate(NamedTuple):
+    burst: int
+    period: float
+
+
+def _rate(value: Json, _: object) -> Rate:
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,8}) ?/ ?(.+)", str(value).strip())):
+        raise ValueError(f"{value!r} is not a rate. Write it like 8/2s.")
+    return Rate(int(match[1]), parse_duration(match[2] if match[2][0].isdigit() else f"1{match[2]}"))
+
+
+class SubagentLimits(Section):
+    breadth: Count = setting(8, "Subagents that a run may have at once. One more is refused.")
+    rate: Annotated[Rate, *parsed(_rate, "rate", "string")] = setting(
+        "8/2s", "How fast a run starts them. The next waits."
+    )
+
+
 class Limits(Section):
     run: RunLimits = section()
+    subagents: SubagentLimits = section()
     max_runs: Count = setting(8, "Runs executing at once. A waiting run does not count.")
     kill_grace: Duration = setting("5s", "How long a child has between TERM and KILL, or past its deadline.")
     tool_result_bytes: Annotated[Size, AfterValidator(_room_for_a_note)] = setting(
@@ -164,6 +211,7 @@ class Limits(Section):
 
 
 class Lifecycle(Section):
+    watch_config: bool = setting(False, "Reload when a file that the settings were read from changes.")
     run_until: Literal["auto", "idle", "drained"] = setting(
         "auto", "`idle` exits when no work is left, and `drained` only on a signal. `auto` decides by the starts."
     )
@@ -178,6 +226,7 @@ class Lifecycle(Section):
 
 class FileStore(Section):
     path: FilePath | None = setting(None, "The folder. By default, `$XDG_STATE_HOME/agentd/NAME`.")
+    min_free: Size = setting("256MB", "Under twice this much free disk, `low` work is shed. Under it, all but `high`.")
 
 
 class McpStore(Section):
@@ -202,7 +251,20 @@ class WorkflowSecurity(Section):
     immutable: bool = setting(False, "Stop the model from defining workflows or subscriptions.")
 
 
+def _cgroup_spec(value: Json, _: object) -> Path | Literal["auto"]:
+    return "auto" if value == "auto" else resolve_path(value)
+
+
+class Cgroup(Section):
+    spec: Annotated[Path | Literal["auto"], *parsed(_cgroup_spec, "`auto` or path", "string")] | None = setting(
+        None, "The cgroup v2 under which each child gets a leaf: agentd's own, or a folder. `auto` if a limit is set."
+    )
+    memory_max: Size | None = setting(None, "For each child, with its descendants. One that exceeds it is killed.")
+    pids_max: Count | None = setting(None, "Processes and threads, for each child with its descendants.")
+
+
 class Security(Section):
+    cgroup: Cgroup = section()
     workflows: WorkflowSecurity = section()
     allow_trifecta: bool = setting(False, "Let one agent hold tools with all three tags.")
     tls_ca: Annotated[FilePath, AfterValidator(_certificates)] | None = setting(
@@ -210,7 +272,18 @@ class Security(Section):
     )
 
 
+def _address(value: Json, _: object) -> tuple[str, int]:
+    host, _, port = str(value).strip().rpartition(":")
+    if not (port.isascii() and port.isdecimal() and int(port) < 2**16):
+        raise ValueError(f"{value!r} is not an address. Write it like 127.0.0.1:9090, or 0.0.0.0:9090 for all.")
+    return host.strip("[]") or ("0.0.0.0" if str(value).startswith(":") else "127.0.0.1"), int(port)
+
+
 class Observability(Section):
+    metrics_addr: Annotated[tuple[str, int], *parsed(_address, "address", "string", "integer")] | None = setting(
+        None, "`HOST:PORT` for `/metrics`, `/healthz` and `/readyz`. They need no key."
+    )
+    health_file: FilePath | None = setting(None, "Rewritten every 5 s while the supervisor's loop is live.")
     log_level: Literal["debug", "info", "warn", "error"] = setting("info", "The least level to log.")
     log_format: Literal["auto", "json", "text"] = setting("auto", "`auto` is text on a terminal, and else JSON.")
     log_content: bool = setting(False, "Log what is said and read, and not only its size.")

@@ -5,8 +5,10 @@ import errno
 import math
 import socket
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import partial
+from pathlib import Path
 
 from agentd.base.effects import CallTool, ToolOutput
 from agentd.base.errors import ConfigError
@@ -37,6 +39,7 @@ class Storage(ExitStack):
         super().__init__()
         self.listener: socket.socket | None = None
         self.place = "memory"
+        self.disk: Path | None = None
         self._settings = settings
         self._name = name
         self._log = log
@@ -46,7 +49,7 @@ class Storage(ExitStack):
     async def claim(self) -> None:
         if self._settings.store_kind != "file":
             return
-        self.place = str(self._folder.path)
+        self.place, self.disk = str(self._folder.path), self._folder.path
         try:
             self._folder.create()
             await self._lock()
@@ -59,7 +62,7 @@ class Storage(ExitStack):
         except StoreUnusable as error:
             raise ConfigError(str(error)) from None
 
-    async def open(self, connections: dict[str, Connection]) -> Store:
+    async def open(self, connections: Mapping[str, Connection]) -> Store:
         settings = self._settings
         if settings.store_kind == "mcp":
             assert settings.store.mcp.server is not None

@@ -6,6 +6,7 @@ from agentd.base.events import Signalled
 from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
 from agentd.runtime.library import Entry
+from agentd.runtime.pressure import RECHECK
 from agentd.runtime.runs import Denied, Runs
 from agentd.runtime.trigger_kinds import Loop, Once, Schedule, Subscription, Trigger
 from agentd.telemetry.log import Log
@@ -37,8 +38,18 @@ class Triggers:
 
     async def fire_due(self, now: float) -> None:
         for trigger in self.armed.values():
-            if (due := trigger.due_at) is not None and due <= now:
+            if (due := trigger.due_at) is not None and due <= now and not self._is_shed(trigger, now):
                 await trigger.on_due(now)
+
+    def next_alarm(self, now: float) -> float | None:
+        """When to look again. One that is shed stays due, and is looked at as the pressure is."""
+        dues = ((each, due) for each in self.armed.values() if (due := each.due_at) is not None)
+        return min(
+            (now + RECHECK if due <= now and self._is_shed(each, now) else due for each, due in dues), default=None
+        )
+
+    def _is_shed(self, trigger: Trigger[Json], now: float) -> bool:
+        return self._runs.admission.pressure.sheds(trigger.entry.workflow.name, trigger.entry.rules.priority, now)
 
     def subscriptions(self) -> Iterator[Subscription]:
         return (trigger for trigger in self.armed.values() if isinstance(trigger, Subscription))

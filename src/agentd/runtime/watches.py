@@ -37,11 +37,20 @@ class Watches:
             self.refresh(*self._triggers[trigger])
         topics = {*self._triggers.values(), *self._instance.runs.waiters.topics("resource")}
         for topic in self._tasks.keys() - topics:
-            self._tasks.pop(topic).cancel()
-            self._watches.pop(topic, None)
-            self._refusals.pop(topic, None)
+            self._drop(topic)
         for topic in topics - self._tasks.keys():
             self._tasks[topic] = owner.create_task(self._keep(*topic))
+
+    def reconfigure(self, connections: Mapping[str, Connection]) -> None:
+        """A watch on a server that has changed is dropped, for `reconcile` to make again."""
+        for topic in [each for each in self._tasks if connections.get(each[0]) is not self._connections.get(each[0])]:
+            self._drop(topic)
+        self._connections = connections
+
+    def _drop(self, topic: Topic) -> None:
+        self._tasks.pop(topic).cancel()
+        self._watches.pop(topic, None)
+        self._refusals.pop(topic, None)
 
     def are_established(self) -> bool:
         """Whether each trigger's watch has had its first attempt. Raises `ConfigError` if one was refused."""

@@ -5,17 +5,20 @@ A worker holds only a copy of its agent's transcript, so any of them can be repl
 
 import asyncio
 import os
+import signal
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
 from agentd.base import wire
 from agentd.base.effects import Failure, Priority, Reply
+from agentd.base.events import Limits
 from agentd.base.messages import Message, ToolSpec
-from agentd.base.units import show_duration
+from agentd.base.units import show_duration, show_size
 from agentd.config.secrets import reveal
 from agentd.process.child import Overlong, SpawnError, lines
 from agentd.process.governor import Governor
@@ -31,6 +34,10 @@ _NICENESS = {"low": 10, "normal": 0, "high": -5}
 
 class WorkerLost(Exception):
     """The worker died, hung or spoke nonsense."""
+
+
+class OverLimit(Exception):
+    """The kernel stopped the worker at one of its limits. Another would meet the same end."""
 
 
 class Worker:
@@ -83,13 +90,21 @@ class Worker:
                 case Reply() | Failure() as outcome:
                     return outcome
 
+    def _cause_of_death(self) -> OverLimit | WorkerLost:
+        child, memory, cpu = self._child, self._briefing.memory, self._briefing.cpu
+        if memory and child.code == wire.OUT_OF_MEMORY:
+            return OverLimit(f"exceeded its memory limit of {show_size(memory)}")
+        if cpu and child.code == -signal.SIGXCPU:
+            return OverLimit(f"exceeded its CPU limit of {show_duration(cpu)}")
+        return OverLimit(child.fate) if child.ran_out_of_memory else WorkerLost(child.fate)
+
     async def _next_frame(self) -> wire.Up:
         try:
             async with asyncio.timeout(HEARTBEAT_TIMEOUT):
                 line = await anext(self._frames, None)
                 if line is None:
                     await self._child.exited.wait()
-                    raise WorkerLost(self._child.fate)
+                    raise self._cause_of_death()
         except TimeoutError:
             raise WorkerLost(f"missed its heartbeat for {show_duration(HEARTBEAT_TIMEOUT)}") from None
         with suppress(msgspec.DecodeError, RecursionError, UnicodeDecodeError):
@@ -104,14 +119,20 @@ class Seat:
     def __init__(self, number: int, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log) -> None:
         self.log = log.bind(agent_id=f"a{number}", agent_path=f"0.{number}", comp="agent")
         self.priority: Priority = "normal"
+        self.limits = Limits()
+        self.since = time.monotonic()
         self._kernel = kernel
         self._owner = owner
         self._settings = settings
         self._worker: Worker | None = None
+        self._is_stale = False
         self._governor = Governor()
 
     async def ask(self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float) -> Reply | Failure:
         grace = self._settings.limits.kill_grace
+        if self._is_stale:
+            self._is_stale = False
+            self.vacate()
         try:
             async with asyncio.timeout(seconds + grace):
                 return await self._persist(transcript, tools, time.monotonic() + seconds)
@@ -121,6 +142,11 @@ class Seat:
         except asyncio.CancelledError:
             self.vacate(kill=True)
             raise
+
+    def reconfigure(self, settings: Settings) -> None:
+        """The next call gets a new worker, if the endpoints have changed."""
+        self._is_stale |= briefing(settings) != briefing(self._settings)
+        self._settings = settings
 
     def vacate(self, *, kill: bool = False) -> None:
         if self._worker is not None:
@@ -134,6 +160,9 @@ class Seat:
         while time.monotonic() < deadline:
             try:
                 return await (self._worker or self._hire()).ask(transcript, tools, deadline)
+            except OverLimit as error:
+                self.vacate(kill=True)
+                return Failure("failed", f"the worker {error}")
             except (WorkerLost, SpawnError) as error:
                 self.vacate(kill=True)
                 delay = self._governor.died(uptime=0)
@@ -144,9 +173,8 @@ class Seat:
         return Failure("deadline", "the deadline passed while waiting for the model")
 
     def _hire(self) -> Worker:
-        self._worker = Worker(
-            self._kernel, briefing(self._settings), self._settings.limits.kill_grace, _NICENESS[self.priority], self.log
-        )
+        told = replace(briefing(self._settings), memory=self.limits.memory, cpu=self.limits.cpu)
+        self._worker = Worker(self._kernel, told, self._settings.limits.kill_grace, _NICENESS[self.priority], self.log)
         self._owner.create_task(self._worker.live())
         return self._worker
 

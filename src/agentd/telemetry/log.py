@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -17,22 +17,50 @@ LEVELS = {"debug": 0, "info": 1, "warn": 2, "error": 3}
 _LONGEST_TEXT = 16384
 
 
-@dataclass(frozen=True)
+@dataclass
+class _Shared:
+    """What a log has in common with all that are bound from it."""
+
+    level: str
+    with_content: bool
+    observers: list[Sink] = field(default_factory=list)
+
+
 class Log:
     """Writes events that carry `context`, with every secret masked."""
 
-    sink: Sink
-    redactor: Redactor = field(default_factory=Redactor)
-    level: str = "info"
-    with_content: bool = False
-    context: Mapping[str, object] = field(default_factory=dict)
+    def __init__(
+        self,
+        sink: Sink,
+        redactor: Redactor | None = None,
+        level: str = "info",
+        with_content: bool = False,
+        context: Mapping[str, object] | None = None,
+    ) -> None:
+        self.redactor = redactor or Redactor()
+        self._sink = sink
+        self._shared = _Shared(level, with_content)
+        self._context = context or {}
+
+    @property
+    def level(self) -> str:
+        return self._shared.level
+
+    def set_verbosity(self, level: str, with_content: bool) -> None:
+        self._shared.level, self._shared.with_content = level, with_content
+
+    def observe(self, observer: Sink) -> None:
+        """An observer gets every event, whatever the level."""
+        self._shared.observers.append(observer)
 
     def bind(self, **context: object) -> "Log":
-        return replace(self, context={**self.context, **context})
+        bound = Log(self._sink, self.redactor, context={**self._context, **context})
+        bound._shared = self._shared
+        return bound
 
     def content(self, **fields: object) -> dict[str, object]:
         """Fields that hold what was said or read: dropped unless the operator asked for content."""
-        return {name: as_text(value) for name, value in fields.items()} if self.with_content else {}
+        return {name: as_text(value) for name, value in fields.items()} if self._shared.with_content else {}
 
     def debug(self, event: str, **fields: object) -> None:
         self.emit("debug", event, **fields)
@@ -49,14 +77,21 @@ class Log:
     def emit(self, level: str, event: str, **fields: object) -> None:
         if LEVELS[level] >= LEVELS[self.level]:
             self.always(level, event, **fields)
+        elif self._shared.observers:
+            self._observed(level, event, fields)
 
     def always(self, level: str, event: str, **fields: object) -> None:
+        self._sink(self._observed(level, event, fields))
+
+    def _observed(self, level: str, event: str, fields: dict[str, object]) -> Line:
         ts = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        line: Line = {"ts": ts, "level": level, "event": event, **self.context}
+        line: Line = {"ts": ts, "level": level, "event": event, **self._context}
         for name, value in self.redactor.mask(fields).items():
             if value is not None:  # Masked first, since cutting could leave half of a secret.
                 line[name] = clip(well_formed(value), _LONGEST_TEXT) if isinstance(value, str) else value
-        self.sink(line)
+        for observer in self._shared.observers:
+            observer(line)
+        return line
 
 
 def capture_libraries(log: Log) -> None:

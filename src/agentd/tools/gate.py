@@ -1,7 +1,5 @@
 """The gate: the one place where a tool call is checked, and the only way to a server."""
 
-import hashlib
-import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -22,6 +20,7 @@ from agentd.base.effects import (
 from agentd.base.errors import suggest
 from agentd.base.redaction import Redactor
 from agentd.base.schemas import violations
+from agentd.base.tracing import span_id, trace_id
 from agentd.base.values import as_text
 from agentd.tools import policy
 from agentd.tools.connection import Connection
@@ -80,13 +79,14 @@ class Gate:
             return NeedsApproval() if policy.needs_approval(tool, self.approve) else None
         return None
 
-    async def call(self, call: CallTool, run_id: str, ask: "Asker" = nobody) -> ToolOutput | NeedsInput | Failure:
+    async def call(
+        self, call: CallTool, run_id: str, ask: "Asker" = nobody, span: str = ""
+    ) -> ToolOutput | NeedsInput | Failure:
         """Sends a call that has no `refusal`."""
-        trace = hashlib.sha256(run_id.encode()).hexdigest()[:32]
         meta = {
             "agent/run_id": run_id,
             "agent/idempotency_key": call.idempotency_key,
-            "traceparent": f"00-{trace}-{secrets.token_hex(8)}-01",
+            "traceparent": f"00-{trace_id(run_id)}-{span or span_id()}-01",
         }
         return await self._send(call.server, lambda session: session.call(call, meta, ask))
 

@@ -1,5 +1,8 @@
 """A worker's life: read a request, call the model, write the reply, until stdin closes."""
 
+import math
+import os
+import resource
 import signal
 import sys
 import time
@@ -28,11 +31,19 @@ def warm() -> Callable[[], None]:
 
 
 def main() -> None:
+    try:
+        _serve()
+    except MemoryError:
+        os._exit(wire.OUT_OF_MEMORY)  # Even a traceback needs memory.
+
+
+def _serve() -> None:
     frames = map(wire.DOWN.decode, sys.stdin.buffer)
     transcript: list[Message] = []
     tools: tuple[ToolSpec, ...] = ()
     for frame in frames:
         if isinstance(frame, wire.Briefing):
+            _limit(frame)
             model = Failover([ChatEndpoint(each, frame.tls_ca) for each in frame.endpoints], _send)
             continue
         transcript += frame.messages
@@ -43,6 +54,18 @@ def main() -> None:
         except _OutOfTime:
             outcome = Failure("deadline", "the deadline passed while waiting for the model")
         _send(outcome)
+
+
+def _limit(briefing: wire.Briefing) -> None:
+    """At its CPU limit the kernel ends a process with SIGXCPU, and a second later with SIGKILL."""
+    limits = {resource.RLIMIT_CORE: (0, 0)}  # A core file would hold the model's credential.
+    if briefing.memory:
+        limits[resource.RLIMIT_AS] = briefing.memory, briefing.memory
+    if briefing.cpu:
+        limits[resource.RLIMIT_CPU] = math.ceil(briefing.cpu), math.ceil(briefing.cpu) + 1
+    for kind, wanted in limits.items():
+        with suppress(ValueError):  # We are already held to less.
+            resource.setrlimit(kind, wanted)
 
 
 @contextmanager

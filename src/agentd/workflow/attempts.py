@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 
+from agentd.base.effects import AwaitRun
 from agentd.base.events import StepEnded, StepStarted
 from agentd.base.text import clip
 from agentd.base.units import show_duration
@@ -17,30 +18,35 @@ from agentd.workflow.templates import Scope
 
 
 async def run_step(cx: Context, step: Step, scope: Scope) -> StepEnded:
-    return await _recorded(cx, partial(_guarded, cx, step, scope))
+    return await run_once(cx, partial(_guarded, cx, step, scope))
 
 
-async def _recorded(cx: Context, body: Callable[[], Awaitable[Json]]) -> StepEnded:
+async def run_once(cx: Context, body: Callable[[], Awaitable[Json]]) -> StepEnded:
     """Reuses the recorded end, or else runs the body and records one."""
-    key = cx.node.key
     if isinstance(end := cx.node.last, StepEnded):
         await cx.await_turn()
     else:
         try:
-            end = StepEnded(key, "completed", await body())
-        except StepSkipped:
-            end = StepEnded(key, "skipped")
-        except DataError as error:
-            end = StepEnded(key, "failed", error=str(error))
-        except StepFailed as failure:
-            end = StepEnded(key, failure.status, failure.output, clip(str(failure), 2000), failure.final)
+            end = await ending_of(cx, body())
         except Cancel:
-            cx.record(StepEnded(key, "cancelled"))
+            cx.record(StepEnded(cx.node.key, "cancelled"))
             raise
         cx.record(end)
     while end.status == "cancelled":  # Whatever cancelled it before is about to do so again.
         await suspend()
     return end
+
+
+async def ending_of(cx: Context, body: Awaitable[Json]) -> StepEnded:
+    key = cx.node.key
+    try:
+        return StepEnded(key, "completed", await body)
+    except StepSkipped:
+        return StepEnded(key, "skipped")
+    except DataError as error:
+        return StepEnded(key, "failed", error=str(error))
+    except StepFailed as failure:
+        return StepEnded(key, failure.status, failure.output, clip(str(failure), 2000), failure.final)
 
 
 async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
@@ -53,7 +59,7 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
     _begin(cx, step)
     for number in count(1):
         attempt = cx.child(f"#{number}")
-        end = await _recorded(attempt, partial(_attempt, attempt, step, scope))
+        end = await run_once(attempt, partial(_attempt, attempt, step, scope))
         if end.status not in WORTH_RETRYING or end.final or number > step.retry.max:
             break
         await cx.sleep(f"backoff{number}", step.retry.backoff.delay(number))
@@ -82,7 +88,10 @@ async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
         group.start("body", body)
         group.start("timer", cx.sleep("#timeout", step.timeout, is_timeout=True))
         if (first := await group.next()).name == "timer":
-            raise StepFailed(f"it timed out after {show_duration(step.timeout)}")
+            # What a run that it started was in the middle of cannot be seen from here, so it may be in doubt.
+            inside = (wait for key, wait in cx.run.waits.items() if key.startswith(f"{cx.node.key}/"))
+            cuts_a_run = not step.is_repeatable and any(isinstance(wait, AwaitRun) and wait.owned for wait in inside)
+            raise StepFailed(f"it timed out after {show_duration(step.timeout)}", final=cuts_a_run)
         return step.checked(first.result())
 
 

@@ -2,9 +2,22 @@
 
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, TypeVar, cast
 
-from agentd.base.effects import AskModel, AwaitSignal, Chore, Done, Effect, Failure, Outcome, Priority, Reply, Sleep
+from agentd.base.effects import (
+    AskModel,
+    AwaitSignal,
+    Chore,
+    Deferred,
+    Done,
+    Effect,
+    Failure,
+    Outcome,
+    Priority,
+    Reply,
+    Sleep,
+)
 from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved, Signalled
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.status import Status
@@ -36,6 +49,14 @@ class StepSkipped(Exception):
 
 
 @dataclass
+class Tally:
+    """A run's subagents: how many there are, and when each started."""
+
+    alive: int = 0
+    starts: list[float] = field(default_factory=list)
+
+
+@dataclass
 class Frame:
     """What the tasks of one run share."""
 
@@ -44,6 +65,9 @@ class Frame:
     scheduler: Scheduler = field(default_factory=Scheduler)
     waiters: dict[str, Task[Any]] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
+    subagents: Tally = field(default_factory=Tally)
+    crew: Any = None
+    """The `Crew` of those subagents that outlive the steps that started them."""
 
     def record(self, event: Event) -> None:
         if isinstance(event, Resolved | Abandoned):  # Any question that the call held open ends with it.
@@ -60,14 +84,14 @@ class Context:
     """A step's place in its run. Every `name` must be the same each time that the run is executed."""
 
     def __init__(self, frame: Frame, node: Node) -> None:
-        self._frame = frame
+        self.frame = frame
         self.run = frame.run
         self.node = node
         self.priority: Priority = self.run.rules.priority
 
     @property
     def now(self) -> float:
-        return self._frame.now
+        return self.frame.now
 
     @property
     def step_key(self) -> str:
@@ -76,16 +100,20 @@ class Context:
 
     @property
     def idempotency_key(self) -> str:
-        return f"{self.run.id}/{self.step_key}"
+        return self.key_for(self.step_key)
+
+    def key_for(self, place: str) -> str:
+        """An idempotency key. A run's id can be used again, on a fresh store, so its start is part of it."""
+        return f"{self.run.id}@{int(self.run.started_at * 1000)}/{place}"
 
     def child(self, name: str) -> "Context":
-        return Context(self._frame, self.run.child(self.node, name))
+        return Context(self.frame, self.run.child(self.node, name))
 
     def group(self) -> Group[Any]:
-        return Group(self._frame.scheduler)
+        return Group(self.frame.scheduler)
 
     def record(self, event: Event) -> None:
-        self._frame.record(event)
+        self.frame.record(event)
 
     def is_new(self, name: str) -> bool:
         return self.run.child(self.node, name).last is None
@@ -110,10 +138,10 @@ class Context:
             if isinstance(node.last, Resolved):
                 await self.child(name).await_turn()
             while not isinstance(node.last, Resolved):
-                self._frame.waiters[node.key] = self._frame.scheduler.current
+                self.frame.waiters[node.key] = self.frame.scheduler.current
                 await suspend()
         except Cancel:
-            self._frame.waiters.pop(node.key, None)
+            self.frame.waiters.pop(node.key, None)
             if self.run.is_pending(node.key):
                 self.record(Abandoned(node.key))
             elif isinstance(effect, AwaitSignal) and isinstance(node.last, Resolved):
@@ -125,7 +153,7 @@ class Context:
     async def await_turn(self) -> None:
         """Before reusing what is recorded here, lets all that was recorded earlier have its effect."""
         if self.node.turn:
-            self._frame.scheduler.wake_in_turn(self._frame.scheduler.current, self.node.turn)
+            self.frame.scheduler.wake_in_turn(self.frame.scheduler.current, self.node.turn)
             await suspend()
 
     async def ask(self, name: str, news: Iterable[Message], tools: tuple[ToolSpec, ...] = ()) -> Reply:
@@ -135,7 +163,11 @@ class Context:
             self.check_tokens()
             if tools != self.node.tools:
                 self.record(Offered(self.node.key, tools))
-        return await self.perform(name, AskModel(tuple(news), self.priority), Reply)
+        outcome, delays = await self.attempt(name, AskModel(tuple(news), self.priority)), count(1)
+        while isinstance(outcome, Deferred):
+            await self.attempt(f"{name}+budget{(number := next(delays))}", Sleep(outcome.until))
+            outcome = await self.attempt(f"{name}+again{number}", AskModel((), self.priority))
+        return expect(outcome, Reply)
 
     async def chore(self, chore: Chore, name: str = "do") -> Json:
         return (await self.perform(name, chore, Done)).value

@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Annotated, Literal
 
 import msgspec
+from pydantic import AfterValidator
 
 from agentd.base.effects import Priority
 from agentd.base.events import Limits, RunStarted
 from agentd.base.schemas import violations
 from agentd.base.values import Json
-from agentd.config.fields import Count, Section, Timeout, Word, required, section, setting
+from agentd.config.fields import Count, Section, Size, Timeout, Word, required, section, setting
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.fields import Id, Recordable, Schema, Whole, expression, template
 from agentd.workflow.step import Graph
@@ -18,13 +19,24 @@ from agentd.workflow.steps.starts import Manual, Start
 from agentd.workflow.templates import Template, verbatim
 
 
+def _room_for_a_worker(size: int) -> int:
+    if size < 128_000_000:
+        raise ValueError("must be at least 128MB, since a worker needs about half of that just to start.")
+    return size
+
+
+WorkerMemory = Annotated[Size, AfterValidator(_room_for_a_worker)]
+
+
 class OwnLimits(Section):
     steps: Count | None = setting(None, "Model calls.")
     tokens: Count | None = setting(None, "Tokens, in and out.")
     deadline: Timeout | None = setting(None, "Time spent executing. Waits do not count.")
+    memory: WorkerMemory | None = setting(None, "A worker's address space (`RLIMIT_AS`). At least `128MB`.")
+    cpu: Timeout | None = setting(None, "A worker's CPU time (`RLIMIT_CPU`), rounded up to a second.")
 
     def over(self, outer: Limits) -> Limits:
-        return Limits(self.steps or outer.steps, self.tokens or outer.tokens, self.deadline or outer.deadline)
+        return Limits(**{field: value or getattr(outer, field) for field, value in self})
 
 
 class Verify(Recordable):

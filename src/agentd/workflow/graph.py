@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from agentd.base.events import StepEnded
 from agentd.base.values import Json
+from agentd.workflow.agent.crew import Crew, output_of
 from agentd.workflow.attempts import run_step
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.context import Context, StepFailed
@@ -20,13 +21,18 @@ if TYPE_CHECKING:
 async def run_workflow(cx: Context, workflow: "Workflow") -> Json:
     started = cx.run.started
     scope = {"inputs": started.inputs, "config": cx.run.rules.vars, "run": {"id": cx.run.id, "workflow": workflow.name}}
-    return await minding_doubt(cx, _to_its_finish(Walk(cx, workflow, scope | {"steps": {}})))
+    return await minding_doubt(cx, _to_its_finish(cx, Walk(cx, workflow, scope | {"steps": {}})))
 
 
-async def _to_its_finish(walk: "Walk") -> Json:
-    await walk.run()
-    if walk.finish is None:
-        raise StepFailed("no step is left to take, and no finish step was reached", "stalled")
+async def _to_its_finish(cx: Context, walk: "Walk") -> Json:
+    with Crew(cx) as cx.frame.crew:
+        cx.frame.crew.recall()
+        await walk.run()
+        if walk.finish is None:
+            raise StepFailed("no step is left to take, and no finish step was reached", "stalled")
+        for subagent, end in await cx.frame.crew.uncollected(wait=True):
+            if not (subagent.order.may_fail or subagent.is_joined):
+                output_of(end)
     return walk.result()
 
 

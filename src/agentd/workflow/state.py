@@ -44,6 +44,11 @@ class Node:
             yield node
             node = node.parent
 
+    def tightest_limits(self) -> Limits:
+        above = [node.limits for node in self.lineage() if node.limits]
+        values = {name: [getattr(each, name) for each in above] for name in Limits.__struct_fields__}
+        return Limits(**{name: min(filter(None, found), default=None) for name, found in values.items()})
+
     def executed(self, clock: float) -> float:
         return self.elapsed + (0 if self.is_waiting else max(0, clock - self.since))
 
@@ -166,6 +171,9 @@ class Run:
             self.mailbox[effect.name].popleft()
         if isinstance(outcome, effects.Reply) and node.parent:
             node.parent.transcript.append(outcome.message)
+        if isinstance(outcome, effects.Deferred):  # The model was not called.
+            for each in node.lineage():
+                each.steps -= 1
         if isinstance(outcome, effects.Reply | effects.Joined):
             for each in node.lineage():
                 each.usage += outcome.usage

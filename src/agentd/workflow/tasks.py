@@ -131,6 +131,22 @@ class Group(Generic[T]):
             self._waiter = None
 
 
+class Change:
+    """Lets tasks wait for another to change something that they share."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._waiters: list[Task[Any]] = []
+
+    async def wait(self) -> None:
+        self._waiters.append(self._scheduler.current)
+        await suspend()
+
+    def announce(self) -> None:
+        self._scheduler.ready.extend(self._waiters)
+        self._waiters.clear()
+
+
 @coroutine
 def suspend() -> Generator[None, None, None]:
     """Waits until something puts the current task back among the ready."""

@@ -42,7 +42,7 @@ class Acceptance:
 
     async def _miss(self, verify: Verify, scope: Scope) -> tuple[str, str] | None:
         cx, name, rules = self._cx, f"verify{self._misses + 1}", self._cx.run.rules
-        key = f"{cx.run.id}/{cx.node.key}/{name}"
+        key = cx.key_for(f"{cx.node.key}/{name}")
         arguments = arguments_from(cx, name, verify.args, scope)
         call = CallTool(verify.server, verify.tool, arguments, key, rules.grant, chosen=rules.by_model)
         output = await call_tool(cx, name, call, self._doubt)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agentd.base.effects import (
     AwaitRun,
@@ -24,6 +24,8 @@ from agentd.base.messages import ToolSpec
 from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow import people
+from agentd.workflow.agent import delegation
+from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.calling import names_from, unapproved
 from agentd.workflow.context import Context, expect
 from agentd.workflow.definition import one_agent
@@ -36,14 +38,8 @@ Describer = Callable[["Toolbox"], ToolSpec | None]
 Handler = Callable[["Toolbox", str, Json], Awaitable[ToolOutput]]
 """Raises `ValueError` to refuse the call."""
 
-_TEXT = {"type": "string"}
 _MAP = {"type": "object"}
 _ANY = {"description": "Any JSON value."}
-
-
-def spec(name: str, description: str, required: dict[str, Json], optional: Json = None) -> ToolSpec:
-    schema = {"type": "object", "properties": required | (optional or {}), "required": list(required)}
-    return ToolSpec(name, description, schema)
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,7 @@ class ControlTool:
 
 
 FINISH_STATUSES = ["completed", "partial", "refused"]
-FINISH = spec(
-    "finish", "End the task, with its result.", {"status": {**_TEXT, "enum": FINISH_STATUSES}, "output": _TEXT}
-)
+FINISH = spec("finish", "End the task, with its result.", {"status": {**TEXT, "enum": FINISH_STATUSES}, "output": TEXT})
 
 
 async def _sleep(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -72,7 +66,7 @@ def _describe_result_read(toolbox: "Toolbox") -> ToolSpec | None:
     if not toolbox.shelf:
         return None
     offset = {"type": "integer", "minimum": 0}
-    return spec("result_read", "Read more of a result that was cut.", {"id": _TEXT}, {"offset": offset})
+    return spec("result_read", "Read more of a result that was cut.", {"id": TEXT}, {"offset": offset})
 
 
 async def _result_read(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -82,8 +76,8 @@ async def _result_read(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOu
 def _describe_resource_read(toolbox: "Toolbox") -> ToolSpec | None:
     if not toolbox.catalogue.resource_servers:
         return None
-    server = {**_TEXT, "enum": list(toolbox.catalogue.resource_servers)}
-    return spec("resource_read", "Read a resource. Without uri, list them.", {"server": server}, {"uri": _TEXT})
+    server = {**TEXT, "enum": list(toolbox.catalogue.resource_servers)}
+    return spec("resource_read", "Read a resource. Without uri, list them.", {"server": server}, {"uri": TEXT})
 
 
 async def _resource_read(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -94,7 +88,7 @@ async def _resource_read(toolbox: "Toolbox", name: str, arguments: Json) -> Tool
 def _describe_ask_human(toolbox: "Toolbox") -> ToolSpec | None:
     if not toolbox.catalogue.can_ask:
         return None
-    return spec("ask_human", "Ask a person, if you cannot go on without them.", {"question": _TEXT})
+    return spec("ask_human", "Ask a person, if you cannot go on without them.", {"question": TEXT})
 
 
 async def _ask_human(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -112,7 +106,7 @@ def _describe_workflow_run(toolbox: "Toolbox") -> ToolSpec | None:
         for each in toolbox.workflows.values()
     ]
     description = "\n".join(["Run a workflow and get its output.", *lines])
-    return spec("workflow_run", description, {"name": {**_TEXT, "enum": list(toolbox.workflows)}}, {"inputs": _MAP})
+    return spec("workflow_run", description, {"name": {**TEXT, "enum": list(toolbox.workflows)}}, {"inputs": _MAP})
 
 
 async def _workflow_run(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
@@ -136,8 +130,8 @@ _WORKFLOW_DEFINE = spec(
     "Define or replace a workflow of your own. steps maps an id to {kind, depends_on, ...}. It needs a start "
     "(manual, loop {interval}, schedule {cron}) and a finish. Other kinds: agent {instruction}, "
     "mcp.tool {server, tool, args}, sleep {duration}. Text may hold {{inputs.X}} and {{steps.ID.output}}.",
-    {"name": _TEXT, "steps": _MAP},
-    {"description": _TEXT},
+    {"name": TEXT, "steps": _MAP},
+    {"description": TEXT},
 )
 
 
@@ -152,18 +146,14 @@ async def _workflow_define(toolbox: "Toolbox", name: str, definition: Json) -> T
 
 def _inherited(cx: Context) -> dict[str, Json]:
     """An agent's workflow has its tightest limits, and no higher a priority."""
-    above = [node.limits for node in cx.node.lineage() if node.limits]
-    limits = {
-        field: min(filter(None, (getattr(each, field) for each in above)), default=None)
-        for field in ("steps", "tokens", "deadline")
-    }
+    limits = asdict(cx.node.tightest_limits())
     return {"limits": limits} | ({"priority": "low"} if cx.priority == "low" else {})
 
 
 def _describe_subscribe(toolbox: "Toolbox") -> ToolSpec | None:
     if not toolbox.catalogue.resource_servers:
         return None
-    fields = {"server": {**_TEXT, "enum": list(toolbox.catalogue.resource_servers)}, "uri": _TEXT, "instruction": _TEXT}
+    fields = {"server": {**TEXT, "enum": list(toolbox.catalogue.resource_servers)}, "uri": TEXT, "instruction": TEXT}
     return spec("subscribe", "Have an agent follow an instruction whenever a resource changes.", fields)
 
 
@@ -198,9 +188,9 @@ def _always(described: ToolSpec) -> Describer:
 
 
 CONTROL_TOOLS = {
-    "sleep": ControlTool(
-        _always(spec("sleep", "Wait for a duration, such as 30s or 5m.", {"duration": _TEXT})), _sleep
-    ),
+    "sleep": ControlTool(_always(spec("sleep", "Wait for a duration, such as 30s or 5m.", {"duration": TEXT})), _sleep),
+    "subagent_run": ControlTool(_always(delegation.RUN), delegation.run),
+    "subagent_send": ControlTool(delegation.describe_send, delegation.send),
     "result_read": ControlTool(_describe_result_read, _result_read, read_only=True),
     "resource_read": ControlTool(_describe_resource_read, _resource_read, read_only=True),
     "ask_human": ControlTool(_describe_ask_human, _ask_human),
@@ -208,9 +198,9 @@ CONTROL_TOOLS = {
     "workflow_define": ControlTool(_always(_WORKFLOW_DEFINE), _workflow_define),
     "subscribe": ControlTool(_describe_subscribe, _subscribe),
     "memory_get": ControlTool(
-        _always(spec("memory_get", "Read a value kept between runs.", {"key": _TEXT})), _memory_get, read_only=True
+        _always(spec("memory_get", "Read a value kept between runs.", {"key": TEXT})), _memory_get, read_only=True
     ),
     "memory_set": ControlTool(
-        _always(spec("memory_set", "Keep a value between runs.", {"key": _TEXT, "value": _ANY})), _memory_set
+        _always(spec("memory_set", "Keep a value between runs.", {"key": TEXT, "value": _ANY})), _memory_set
     ),
 }

@@ -2,18 +2,22 @@
 
 from contextlib import suppress
 from itertools import count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from agentd.base.effects import Catalogue, Grant, ListTools, Reply, ToolOutput
 from agentd.base.messages import Message, System, ToolCall, ToolResult, User
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow.agent.acceptance import Acceptance
 from agentd.workflow.agent.control import FINISH_STATUSES
+from agentd.workflow.agent.delegation import told
 from agentd.workflow.agent.repetition import STOP_AT, WARN_AT
 from agentd.workflow.agent.thinking import check_ending, schema_request
 from agentd.workflow.agent.toolbox import Toolbox, arguments_of
 from agentd.workflow.calling import Doubt
 from agentd.workflow.context import Context, StepFailed
+
+if TYPE_CHECKING:
+    from agentd.workflow.agent.crew import Crew
 
 SYSTEM = (
     "You are an agent running unattended. Carry out the task with your tools, then reply with its result. "
@@ -35,29 +39,51 @@ class Brief(NamedTuple):
 
 class Answer(NamedTuple):
     output: Json
+    owed: tuple[Message, ...] = ()
+    """Results for the calls of the turn that gave it, in case the conversation goes on."""
 
 
 class Agent:
-    def __init__(self, cx: Context, brief: Brief, acceptance: Acceptance) -> None:
+    def __init__(self, cx: Context, brief: Brief, acceptance: Acceptance, crew: "Crew | None" = None) -> None:
         self._cx = cx
         self._brief = brief
         self._acceptance = acceptance
+        self._crew = crew
+        self._turns = map(str, count(1))
         self._silences = 0
+        self._owed: tuple[Message, ...] = ()
 
     async def work(self) -> Json:
         cx, brief = self._cx, self._brief
         catalogue = await cx.perform("tools", ListTools(brief.grant, "workflow_run" in brief.control_tools), Catalogue)
-        toolbox = Toolbox(cx, brief.grant, brief.control_tools, brief.doubt, catalogue)
-        news: list[Message] | Answer = self._opening(toolbox)
-        turns = map(str, count(1))
+        self._toolbox = Toolbox(cx, brief.grant, brief.control_tools, brief.doubt, catalogue, self._crew)
+        return await self._converse(self._opening(self._toolbox))
+
+    async def go_on(self, message: str) -> Json:
+        """Answers a further message, after `work`."""
+        self._toolbox.repetition.reset()
+        return await self._converse([*self._owed, User(message)])
+
+    async def _converse(self, news: list[Message] | Answer) -> Json:
         while not isinstance(news, Answer):
-            turn = next(turns)
-            reply = await cx.ask(turn, news, toolbox.offer())
+            turn = next(self._turns)
+            reply = await self._cx.ask(turn, news, self._toolbox.offer())
             if reply.message.calls and reply.ending != "refused":
-                news = await self._act(turn, reply, toolbox)
+                news = await self._act(turn, reply, self._toolbox)
             else:
                 news = await self._hear(reply)
+        self._owed = news.owed
         return news.output
+
+    async def _accept(self, answer: Json) -> Json:
+        """Raises `ValueError` to send the answer back. None stands until the model has heard from its subagents."""
+        if late := await self._from_subagents(wait=True):
+            raise ValueError(f"Your subagents had not all answered. Now they have, so answer again.{late}")
+        return await self._acceptance.accept(answer)
+
+    async def _from_subagents(self, wait: bool) -> str:
+        answers = await self._crew.uncollected(wait) if self._crew else []
+        return "".join(f"\n[{self._toolbox.shelf.fit(each.id, told(each, end).text)}]" for each, end in answers)
 
     def _opening(self, toolbox: Toolbox) -> list[Message]:
         task = self._brief.instruction + schema_request(self._acceptance.schema)
@@ -74,7 +100,7 @@ class Agent:
                 raise StepFailed(f"the model gave {_MOST_SILENCES} empty replies in a row", "stalled")
             return [User(_SILENCE)]
         try:
-            return Answer(await self._acceptance.accept(reply.message.text))
+            return Answer(await self._accept(reply.message.text))
         except ValueError as objection:
             return [User(str(objection))]
 
@@ -91,7 +117,10 @@ class Agent:
         for name in finishes:
             try:
                 answer = _finish(calls[name], reply, any(output.error for output in outputs.values()))
-                return Answer(await self._acceptance.accept(answer))
+                output, delivered = await self._accept(answer), ToolOutput("Delivered.")
+                return Answer(
+                    output, tuple(toolbox.result(n, call, outputs.get(n, delivered)) for n, call in calls.items())
+                )
             except ValueError as objection:
                 outputs[name] = toolbox.refuse(name, calls[name], str(objection))
 
@@ -99,9 +128,9 @@ class Agent:
         if repeats >= STOP_AT:
             raise StepFailed(f"the model repeated {calls[last].name} {repeats} times, to no effect", "loop_detected")
         *results, final = (toolbox.result(name, call, outputs[name]) for name, call in calls.items())
-        if repeats >= WARN_AT:  # Not as a message of its own: some providers refuse one after a result.
-            final = ToolResult(final.call_id, final.text + _REPEATING.format(repeats), final.is_error)
-        return [*results, final]
+        # Not as a message of their own: some providers refuse one after a result.
+        notes = _REPEATING.format(repeats) * (repeats >= WARN_AT) + await self._from_subagents(wait=False)
+        return [*results, ToolResult(final.call_id, final.text + notes, final.is_error)]
 
 
 def _finish(call: ToolCall, reply: Reply, after_error: bool) -> Json:

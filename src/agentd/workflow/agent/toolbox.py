@@ -1,5 +1,7 @@
 """An agent's tools: what the model is offered, and what becomes of each call that it makes."""
 
+from typing import TYPE_CHECKING
+
 from agentd.base.effects import CallTool, Catalogue, Grant, ToolOutput
 from agentd.base.errors import suggest
 from agentd.base.events import Refused
@@ -14,15 +16,25 @@ from agentd.workflow.agent.shelf import Shelf
 from agentd.workflow.calling import Doubt, call_tool
 from agentd.workflow.context import Context
 
+if TYPE_CHECKING:
+    from agentd.workflow.agent.crew import Crew
+
 MOST_CALLS_AT_ONCE = 16
 _UNKNOWN = "No answer came ({}), so the outcome is unknown: the call may have run. Check before you repeat it."
 
 
 class Toolbox:
     def __init__(
-        self, cx: Context, grant: Grant, control_tools: tuple[str, ...], doubt: Doubt, catalogue: Catalogue
+        self,
+        cx: Context,
+        grant: Grant,
+        control_tools: tuple[str, ...],
+        doubt: Doubt,
+        catalogue: Catalogue,
+        crew: "Crew | None",
     ) -> None:
         self.cx = cx
+        self.crew = crew
         self.grant = grant
         self.control_tools = control_tools
         self.catalogue = catalogue
@@ -30,10 +42,10 @@ class Toolbox:
         self.shelf = Shelf(cx.run.rules.tool_result_bytes, can_page="result_read" in control_tools)
         self.repetition = Repetition()
         self.can_finish = "finish" in control_tools
-        self._doubt = doubt
-        self._tools = name_tools(catalogue.tools)
+        self.doubt = doubt
+        self.tools = name_tools(catalogue.tools)
         self._control = {name: tool for name, tool in CONTROL_TOOLS.items() if name in control_tools}
-        self._offered = {name: ToolSpec(name, tool.description, tool.schema) for name, tool in self._tools.items()}
+        self._offered = {name: ToolSpec(name, tool.description, tool.schema) for name, tool in self.tools.items()}
         if self.can_finish:
             self._offered["finish"] = FINISH
 
@@ -53,7 +65,7 @@ class Toolbox:
         return dict(zip(calls, outputs, strict=True))
 
     def _is_read_only(self, call: ToolCall) -> bool:
-        tool = self._tools.get(call.name) or self._control.get(call.name)
+        tool = self.tools.get(call.name) or self._control.get(call.name)
         return tool is not None and tool.read_only
 
     async def _run_or_refuse(self, name: str, call: ToolCall) -> ToolOutput:
@@ -66,10 +78,10 @@ class Toolbox:
         if call.name not in self._offered:
             raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {suggest(call.name, self._offered)}")
         arguments = arguments_of(call)
-        if tool := self._tools.get(call.name):
-            key = f"{self.cx.run.id}/{self.cx.node.key}/{name}"
+        if tool := self.tools.get(call.name):
+            key = self.cx.key_for(f"{self.cx.node.key}/{name}")
             chosen = CallTool(tool.server, tool.name, arguments, key, self.grant, chosen=True)
-            return await call_tool(self.cx, name, chosen, self._doubt)
+            return await call_tool(self.cx, name, chosen, self.doubt)
         if wrong := violations(self._offered[call.name].schema, arguments):
             raise ValueError(f"The arguments do not fit the tool: {wrong}")
         return await self._control[call.name].handle(self, name, arguments)

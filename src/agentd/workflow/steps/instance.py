@@ -77,16 +77,20 @@ class RunWorkflow(Step):
 
 @step_kind("join")
 class Join(Step):
-    """Waits for runs, and outputs their outputs in order. It fails if any of them does not complete."""
+    """Waits for runs or subagents, and outputs their outputs in order. It fails if any of them does not complete."""
 
-    handles: AnyTemplate = required("A list of run ids, as `async` workflow steps give them.")
+    handles: AnyTemplate = required("A list of the ids that `async` `workflow` and `subagent` steps give.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         handles = cx.remember("handles", lambda: self.handles.render(scope))
         runs = handles if isinstance(handles, list) else [handles]
         if not all(isinstance(run, str) for run in runs):
             raise StepFailed("handles must be a list of run ids")
-        return [await _output_of(cx, str(place), AwaitRun(run)) for place, run in enumerate(runs)]
+        subagents = cx.frame.crew.members
+        return [
+            await (subagents[run].join() if run in subagents else _output_of(cx, str(place), AwaitRun(run)))
+            for place, run in enumerate(runs)
+        ]
 
 
 async def _output_of(cx: Context, name: str, wait: AwaitRun) -> Json:

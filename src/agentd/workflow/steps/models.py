@@ -7,13 +7,15 @@ from pydantic import BeforeValidator
 
 from agentd.base.effects import Narrowing, Priority
 from agentd.base.events import Limits
+from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Many, Word, required, setting
 from agentd.workflow.agent.acceptance import Acceptance
+from agentd.workflow.agent.crew import Crew, Mode, Order, counted, for_subagent, make_room, output_of
 from agentd.workflow.agent.loop import Agent, Brief
 from agentd.workflow.agent.thinking import think
 from agentd.workflow.calling import Doubt
-from agentd.workflow.context import Context
+from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.definition import OwnLimits, Verify
 from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate
 from agentd.workflow.step import Mention, Step, step_kind
@@ -51,22 +53,86 @@ class AgentStep(Step):
         return tuple(name for name in allowed if name in kept or name not in REACHING)
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        rules = cx.run.rules
+        verify = cx.run.rules.verify
+        return await self._work(cx, scope, self.verify or (verify and Verify.model_validate(verify)))
+
+    async def _work(self, cx: Context, scope: Scope, verify: Verify | None) -> Json:
         cx.node.limits, cx.priority = self.limits.over(Limits()), self.priority or cx.priority
-        verify = self.verify or (rules.verify and Verify.model_validate(rules.verify))
-        brief = Brief(
+        brief = self._brief(cx, scope)
+        with Crew(cx) as crew:
+            return await Agent(cx, brief, Acceptance(cx, scope, self.output_schema, verify, brief.doubt), crew).work()
+
+    def _brief(self, cx: Context, scope: Scope) -> Brief:
+        return Brief(
             instruction=self.instruction.text(scope),
             payload=cx.run.started.payload if self.context == "payload" else None,
-            grant=rules.grant + self.narrowing,
-            control_tools=self.control_tools(rules.control_tools),
+            grant=cx.run.rules.grant + self.narrowing,
+            control_tools=self.control_tools(cx.run.rules.control_tools),
             doubt=Doubt(self.idempotent, self.on_replay),
         )
-        return await Agent(cx, brief, Acceptance(cx, scope, self.output_schema, verify, brief.doubt)).work()
 
     def mentions(self) -> Iterator[Mention]:
         yield from ((("servers",), "server", name) for name in self.servers or ())
         if self.verify:
             yield ("verify", "server"), "server", self.verify.server
+
+
+@step_kind("subagent")
+class SubagentStep(AgentStep):
+    """An agent that can start nothing of its own, and counts towards `limits.subagents`.
+
+    `sync` outputs its answer. `async` outputs a handle for `join` at once, and the run does not end before it does.
+    `warm` outputs `{id, output}`, and keeps its context for later steps that name that id in `to`.
+    """
+
+    mode: Mode = setting("sync", "Whether to wait for its answer, and whether it stays.")
+    to: TextTemplate | None = setting(None, "A warm subagent to give the instruction to. The step outputs its answer.")
+
+    def control_tools(self, allowed: tuple[str, ...]) -> tuple[str, ...]:
+        return for_subagent(allowed)
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        crew: Crew = cx.frame.crew
+        if self.to is not None:
+            subagent = crew.members.get(wanted := self.to.text(scope))
+            if subagent is None or subagent.order.mode != "warm":
+                raise StepFailed(f"no warm subagent of this run has the id {clip(wanted, 60)!r}")
+            return output_of(await subagent.answer(subagent.send(cx, "to", self.instruction.text(scope))))
+        if self.mode == "sync":
+            await make_room(cx, "spawn")
+            async with counted(cx):
+                return await self._work(cx, scope, self.verify)
+        subagent = await crew.spawn(cx, "spawn", self._order(cx, self._brief(cx, scope)))
+        return (
+            subagent.id if self.mode == "async" else {"id": subagent.id, "output": output_of(await subagent.answer(1))}
+        )
+
+    def checked(self, output: Json) -> Json:
+        """Of one that outlives its step, `output_schema` is for its answers."""
+        return super().checked(output) if self.mode == "sync" else output
+
+    def _order(self, cx: Context, brief: Brief) -> Order:
+        return Order(
+            brief.instruction,
+            self.mode,
+            brief.grant,
+            brief.control_tools,
+            self.priority or cx.priority,
+            brief.payload,
+            self.limits.over(Limits()),
+            self.output_schema,
+            self.idempotent,
+            self.on_replay,
+            may_fail=self.on_error == "continue",
+        )
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        unusable = {"sync": (), "warm": ("verify",), "async": ("verify", "timeout", "retry")}[self.mode]
+        yield from (
+            (field, f"is not for a {self.mode} subagent.") for field in unusable if field in self.model_fields_set
+        )
+        fixed = self.model_fields_set & {"mode", "tools", "servers", "limits", "priority", "context", "verify"}
+        yield from ((field, "cannot be changed by a step with `to`.") for field in sorted(fixed) if self.to)
 
 
 @step_kind("think")

@@ -1,0 +1,109 @@
+"""A running instance's parts, wired together, and rewired when the settings are reloaded."""
+
+import asyncio
+import hashlib
+from functools import partial
+
+from agentd.base.values import canonical
+from agentd.journal.journal import Journal
+from agentd.process.kernel import Kernel
+from agentd.runtime.chores import Chores
+from agentd.runtime.driver import Driver
+from agentd.runtime.inbox import Inbox
+from agentd.runtime.instance import Instance
+from agentd.runtime.lifecycle import Lifecycle
+from agentd.runtime.narrator import Narrator
+from agentd.runtime.performer import Performer
+from agentd.runtime.pressure import Pressure, gauge
+from agentd.runtime.setup import Servers, Setup
+from agentd.runtime.storage import Storage
+from agentd.runtime.watches import Watches
+from agentd.runtime.workers import Seat
+from agentd.telemetry.log import Log
+
+
+class Assembly:
+    def __init__(
+        self,
+        setup: Setup,
+        journal: Journal,
+        storage: Storage,
+        run_id: str,
+        has_person: bool,
+        *,
+        kernel: Kernel,
+        servers: Servers,
+        inbox: Inbox,
+        owner: asyncio.TaskGroup,
+        log: Log,
+    ) -> None:
+        settings = setup.settings
+        self._setup = setup
+        self._storage = storage
+        self._servers = servers
+        self._inbox = inbox
+        self._log = log
+        self.instance = Instance(journal, setup.library, settings, log.redactor, log)
+        self.instance.runs.admission.pressure = Pressure(gauge(storage.disk, settings.store.file.min_free), log)
+        self.lifecycle = Lifecycle(self.instance, settings, run_id, has_person, log)
+
+        def new_seat(number: int, log: Log) -> Seat:
+            return Seat(number, kernel, owner, self._setup.settings, log)
+
+        self._performer = Performer(setup.gate, setup.http, new_seat, log)
+        self._chores = Chores(self.instance, setup.gate, setup.vetting, has_person or storage.listener is not None)
+        self._watches = Watches(self.instance, setup.gate.connections, inbox, log)
+        narrator = Narrator(self._performer, log)
+        self.driver = Driver(self.instance, inbox, self._chores, self._performer, self._watches, narrator)
+
+    async def load(self) -> None:
+        await self.lifecycle.load()
+        journal, settings = self.instance.journal, self._setup.settings
+        budget = settings.intelligence.budget
+        if settings.store_kind == "memory" and (budget.lifetime_tokens or budget.windows):
+            self._log.warn("config.warning", problem="intelligence.budget starts afresh each time, on a memory store.")
+        if settings.store_kind == "memory" and not settings.is_daemon:
+            return
+        self._log.info(
+            "store.open",
+            kind=settings.store_kind,
+            place=self._storage.place,
+            new=journal.is_new,
+            generation=journal.generation,
+            unfinished=len(self.instance.runs.live),
+        )
+        if await journal.get("config") not in (None, digest := _fingerprint(self._setup)):
+            self._log.warn("store.config_changed")
+        journal.put("config", digest)
+        if self.instance.is_paused:
+            self._log.warn("proc.paused")
+
+    async def adopt(self, setup: Setup) -> None:
+        """Swaps a reloaded setup in, between two turns of the loop."""
+        await self._inbox.submit(partial(self._swap, setup))
+
+    def unreadiness(self) -> str | None:
+        if self.lifecycle.drain_by is not None or self.instance.is_paused:
+            return "paused" if self.instance.is_paused else "draining"
+        down = (name for name, each in self._setup.gate.connections.items() if each.server.required and not each.is_up)
+        return next((f"the MCP server {name} is down" for name in down), None)
+
+    async def _swap(self, setup: Setup) -> None:
+        retired = set(self._setup.gate.connections.values()) - set(setup.gate.connections.values())
+        self._setup, shown = setup, setup.settings.observability
+        self._log.set_verbosity(shown.log_level, shown.log_content)
+        self._performer.reconfigure(setup.gate, setup.http, setup.settings)
+        self._chores.reconfigure(setup.gate, setup.vetting)
+        self._watches.reconfigure(setup.gate.connections)
+        await self.instance.reconfigure(setup.library, setup.settings)
+        self.instance.journal.put("config", _fingerprint(setup))
+        for connection in retired:
+            self._servers.retire(connection)
+
+
+def _fingerprint(setup: Setup) -> str:
+    """Of what decides how runs go. A secret prints as `***`, so a new key changes nothing."""
+    settings = setup.settings
+    sections = settings.mcp, settings.intelligence, settings.agent.tools, settings.agent.approve
+    entries = [[each.workflow.source, each.rules] for each in setup.library.entries.values() if not each.rules.by_model]
+    return hashlib.sha256(canonical([repr(sections), entries])).hexdigest()

@@ -1,0 +1,105 @@
+"""Reloading the settings, all or nothing, on SIGHUP or when a file changes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
+from operator import attrgetter
+from pathlib import Path
+
+from agentd.base.errors import ConfigError
+from agentd.config.files import tracking
+from agentd.runtime.settings import Settings
+from agentd.runtime.setup import Configuration, Servers, Setup
+from agentd.telemetry.log import Log
+from agentd.tools.errors import ServerDown
+
+WATCH_INTERVAL = 1.0
+_FIXED = (
+    *("store", "security", "init", "agent.name", "lifecycle.run_id", "lifecycle.run_until"),
+    *("observability.metrics_addr", "observability.health_file", "observability.log_format"),
+)
+
+Stamps = dict[Path, tuple[int, int, int] | None]
+
+
+class Reloader:
+    def __init__(
+        self,
+        setup: Setup,
+        read: Callable[[], Configuration],
+        servers: Servers,
+        adopt: Callable[[Setup], Awaitable[None]],
+        log: Log,
+    ) -> None:
+        self.setup = setup
+        self._read = read
+        self._servers = servers
+        self._adopt = adopt
+        self._log = log
+        self._files = setup.configuration.files
+
+    async def attend(self, wanted: asyncio.Event) -> None:
+        stamps = _stamps(self._files)
+        while True:
+            await self._until_due(wanted, stamps)
+            wanted.clear()
+            stamps = _stamps(self._files)  # Before reading them, so that a change meanwhile is not missed.
+            try:
+                await self._reload()
+            except (ConfigError, ServerDown) as error:
+                self._log.error("config.reload.invalid", error=str(error))
+            stamps = _stamps(self._files) | {path: stamps[path] for path in self._files if path in stamps}
+
+    async def _until_due(self, wanted: asyncio.Event, loaded: Stamps) -> None:
+        """A file counts as changed once it has stopped changing, so that half of one is not read."""
+        if not self.setup.settings.lifecycle.watch_config:
+            await wanted.wait()
+        seen = loaded
+        while not wanted.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wanted.wait(), WATCH_INTERVAL)
+            before, seen = seen, _stamps(self._files)
+            if loaded != seen == before:
+                return
+
+    async def _reload(self) -> None:
+        with tracking() as files:
+            try:
+                configuration = self._read()
+            finally:  # If it fails, the mistake may be in a file that is new to us.
+                self._files = tuple({*self.setup.configuration.files, *files})
+        self._log.redactor.learn(configuration.redactor)
+        if fixed := list(_needing_a_restart(self.setup.settings, configuration.settings)):
+            raise ConfigError(f"a change to {', '.join(fixed)} needs a restart.")
+        setup = await self._servers.set_up(configuration, self.setup)
+        self.setup = setup
+        await self._adopt(setup)
+        self._log.info(
+            "config.reloaded", workflows=len(setup.settings.workflows), mcp_servers=len(setup.gate.connections)
+        )
+
+
+def _needing_a_restart(old: Settings, new: Settings) -> Iterator[str]:
+    yield from (
+        path
+        for path in _FIXED
+        if hasattr(old, path.partition(".")[0]) and attrgetter(path)(old) != attrgetter(path)(new)
+    )
+    if old.is_daemon != new.is_daemon:
+        yield "whether it is a daemon"
+    timeouts_differ = old.mcp.default_timeout != new.mcp.default_timeout
+    for server in old.mcp.servers:
+        # The store holds its server's connection, and a second driver could not have the first one's port.
+        is_held = server.name == old.store.mcp.server
+        is_driver = server.command and server.endpoint and any(each.name == server.name for each in new.mcp.servers)
+        if (is_held or is_driver) and (server not in new.mcp.servers or (timeouts_differ and not server.timeout)):
+            yield f"the server {server.name}"
+
+
+def _stamps(files: Iterable[Path]) -> Stamps:
+    stamps: Stamps = dict.fromkeys(files)
+    for path in stamps:
+        with suppress(OSError):
+            found = path.stat()  # Through any link, as Kubernetes swaps a link to change a mounted file.
+            stamps[path] = found.st_ino, found.st_mtime_ns, found.st_size
+    return stamps

@@ -1,0 +1,109 @@
+"""All that follows from one reading of the settings. A reload builds a new one, and swaps it in only if it is whole."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentd.base.errors import ConfigError
+from agentd.base.redaction import Redactor
+from agentd.journal.remote import TOOLS
+from agentd.process.kernel import Kernel
+from agentd.runtime import startup
+from agentd.runtime.http import HttpSender
+from agentd.runtime.library import Library
+from agentd.runtime.settings import Settings
+from agentd.runtime.vetting import Vetting
+from agentd.telemetry.log import Log
+from agentd.tools.connection import Connection, Surroundings
+from agentd.tools.gate import Gate
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    name: str
+    redactor: Redactor
+    secrets: Mapping[str, str]
+    """The value of each reference that an `http` step holds."""
+    files: tuple[Path, ...]
+    """What it was read from."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    configuration: Configuration
+    gate: Gate
+    library: Library
+    vetting: Vetting
+    http: HttpSender
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
+
+
+class Servers:
+    """Owns the task that keeps each connection."""
+
+    def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, log: Log) -> None:
+        self._kernel = kernel
+        self._owner = owner
+        self._log = log
+        self._keepers: dict[Connection, asyncio.Task[None]] = {}
+
+    async def set_up(self, configuration: Configuration, current: Setup | None = None) -> Setup:
+        """Unchanged servers keep their connections. Raises `ConfigError` or `ServerDown`, with nothing new running."""
+        settings, log = configuration.settings, self._log
+        kept = (
+            {
+                name: each
+                for name, each in current.gate.connections.items()
+                if _is_unchanged(each, current.settings, settings)
+            }
+            if current
+            else {}
+        )
+        around = Surroundings(settings.mcp, self._kernel, log, settings.limits.kill_grace, settings.tls_ca)
+        new = {server.name: Connection(server, around) for server in settings.mcp.servers if server.name not in kept}
+        self._keepers |= {each: self._owner.create_task(each.keep()) for each in new.values()}
+        try:
+            await startup.connect(new)
+            gate = _gate(settings, {server.name: (kept | new)[server.name] for server in settings.mcp.servers}, log)
+            library = Library(settings, await startup.read_instruction(settings, gate))
+            vetting = Vetting(gate, library, log)
+            if problems := list(vetting.settings_problems(settings)):
+                raise ConfigError(*problems)
+        except BaseException:
+            self.close(new.values())
+            raise
+        return Setup(configuration, gate, library, vetting, HttpSender(configuration.secrets, settings.tls_ca))
+
+    def retire(self, connection: Connection) -> None:
+        """Closes it once the calls in flight on it have ended."""
+
+        async def retire() -> None:
+            await connection.settled()
+            self.close([connection])
+
+        retiring = self._owner.create_task(retire())
+        self._keepers[connection].add_done_callback(lambda _: retiring.cancel())
+
+    def close(self, connections: Iterable[Connection] | None = None) -> None:
+        for connection in list(self._keepers if connections is None else connections):
+            if task := self._keepers.pop(connection, None):
+                task.cancel()
+
+
+def _is_unchanged(connection: Connection, old: Settings, new: Settings) -> bool:
+    server = connection.server
+    has_same_timeout = server.timeout is not None or old.mcp.default_timeout == new.mcp.default_timeout
+    return server in new.mcp.servers and has_same_timeout
+
+
+def _gate(settings: Settings, connections: Mapping[str, Connection], log: Log) -> Gate:
+    policy = settings.agent.tools
+    if settings.store.mcp.server:
+        hidden = (f"{settings.store.mcp.server}.{tool}" for tool in TOOLS)
+        policy = policy.model_copy(update={"deny": (*policy.deny, *hidden)})
+    return Gate(connections, policy, settings.security.allow_trifecta, log.redactor, settings.agent.approve)

@@ -1,0 +1,209 @@
+"""Subagents: each has a context and a worker of its own, inside its run, and only its answers come back.
+
+A subagent's node lies below its owner's, so its tokens count against the owner's limits, and it resumes as any
+agent does.
+"""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import Literal, Self
+
+import msgspec
+
+from agentd.base.effects import Grant, Priority
+from agentd.base.events import Limits, Noted, StepEnded, StepStarted
+from agentd.base.values import Json, Value
+from agentd.workflow.agent.acceptance import Acceptance
+from agentd.workflow.agent.loop import Agent, Brief
+from agentd.workflow.attempts import ending_of, run_once
+from agentd.workflow.calling import Doubt
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.step import OnReplay
+from agentd.workflow.tasks import Change
+
+Mode = Literal["sync", "async", "warm"]
+
+PREFIX = "@sub-"
+_OWN_TOOLS = {"finish", "sleep", "result_read", "resource_read", "ask_human"}
+"""The control tools that a subagent may keep. With any other, it could start work of its own."""
+
+
+class Order(Value, frozen=True):
+    """All that a subagent is started with. It is stored in journals."""
+
+    instruction: str
+    mode: Mode
+    grant: Grant
+    control_tools: tuple[str, ...]
+    priority: Priority
+    payload: Json = None
+    limits: Limits = Limits()
+    schema: Json = None
+    idempotent: bool = False
+    on_replay: OnReplay | None = None
+    may_fail: bool = False
+
+
+def for_subagent(control_tools: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in control_tools if name in _OWN_TOOLS)
+
+
+def output_of(end: StepEnded) -> Json:
+    """A subagent's answer, for a step. Raises `StepFailed` if there is none."""
+    if end.status == "completed":
+        return end.output
+    status = "failed" if end.status in ("skipped", "pruned", "cancelled") else end.status
+    raise StepFailed(f"the subagent ended as {end.status}: {end.error}", status, end.output, final=True)
+
+
+async def make_room(cx: Context, name: str) -> None:
+    """Waits out the run's rate of new subagents. Raises `StepFailed` if it has its breadth of them."""
+    rules, tally = cx.run.rules, cx.frame.subagents
+
+    def slot() -> float | None:
+        earlier = tally.starts[-rules.subagent_burst :]
+        if tally.alive >= rules.subagent_breadth:
+            return None
+        return max(0, earlier[0] + rules.subagent_period - cx.now) if len(earlier) == rules.subagent_burst else 0
+
+    if (delay := cx.remember(f"{name}+room", slot)) is None:
+        raise StepFailed(f"there are already {rules.subagent_breadth} subagents, which is limits.subagents.breadth")
+    tally.starts.append(cx.now + delay)
+    if delay:
+        async with counted(cx):
+            await cx.sleep(f"{name}+rate", delay)
+
+
+@asynccontextmanager
+async def counted(cx: Context) -> AsyncIterator[None]:
+    cx.frame.subagents.alive += 1
+    try:
+        yield
+    finally:
+        cx.frame.subagents.alive -= 1
+
+
+class Subagent:
+    def __init__(self, cx: Context, order: Order) -> None:
+        self.id = cx.node.key.rpartition("@")[2]
+        self.order = order
+        self.answers: list[StepEnded] = []
+        self.collected = 0
+        """How many of its answers somebody has taken."""
+        self.is_over = False
+        self._cx = cx
+        self._change = Change(cx.frame.scheduler)
+
+    @property
+    def asked(self) -> int:
+        """The instruction and each message since."""
+        return next(number for number in count(1) if self._message(number + 1) is None)
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether a `join` has taken its answer. That is recorded, since the step does not run again."""
+        return f"@{self.id}+joined" in self._cx.run.root.children
+
+    async def join(self) -> Json:
+        end = await self.answer(self.asked)
+        Context(self._cx.frame, self._cx.run.root).remember(f"@{self.id}+joined", lambda: True)
+        return output_of(end)
+
+    def send(self, sender: Context, name: str, message: str) -> int:
+        """Returns the number of the answer that it will get."""
+        number = sender.remember(f"{name}+sent", lambda: self.asked + 1)
+        self._cx.remember(f"message{number}", lambda: message)
+        self._change.announce()
+        return number
+
+    async def answer(self, number: int) -> StepEnded:
+        """If it failed at an earlier message, that failure."""
+        while len(self.answers) < number and not self.is_over:
+            await self._change.wait()
+        self.collected = max(self.collected, number := min(number, len(self.answers)))
+        return self.answers[number - 1]
+
+    async def live(self) -> None:
+        cx, order = self._cx, self.order
+        cx.node.limits, cx.priority = order.limits, order.priority
+        doubt = Doubt(order.idempotent, order.on_replay)
+        brief = Brief(order.instruction, order.payload, order.grant, for_subagent(order.control_tools), doubt)
+        agent = Agent(cx, brief, Acceptance(cx, {}, order.schema, None, doubt))
+        if cx.node.last is None:
+            cx.record(StepStarted(cx.node.key, "subagent"))
+        if order.mode != "warm":
+            self.answers.append(await run_once(cx, agent.work))
+            return
+        # Its end is not recorded while its owner lives, since that would drop the answers that a resume needs.
+        self.answers.append(await ending_of(cx, agent.work()))
+        while self.answers[-1].status == "completed":
+            self._change.announce()
+            while (message := self._message(len(self.answers) + 1)) is None:
+                await self._change.wait()
+            self.answers.append(await ending_of(cx, agent.go_on(message)))
+
+    def stop(self) -> None:
+        self.is_over = True
+        self._change.announce()
+
+    def close(self) -> None:
+        if isinstance(self._cx.node.last, StepStarted):
+            self._cx.record(self.answers[-1] if self.answers else StepEnded(self._cx.node.key, "cancelled"))
+
+    def _message(self, number: int) -> str | None:
+        node = self._cx.node.children.get(f"message{number}")
+        return node.last.value if node and isinstance(node.last, Noted) else None
+
+
+class Crew:
+    """The subagents of one owner: an agent, or the run itself. They end when its `with` block does."""
+
+    def __init__(self, cx: Context) -> None:
+        self.members: dict[str, Subagent] = {}
+        self._cx = cx
+        self._group = cx.group()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._group.__exit__(kind)
+        if kind is not GeneratorExit:
+            for member in self.members.values():
+                member.close()
+
+    def recall(self) -> None:
+        """Takes up those that steps started, since a step that has ended is not run again."""
+        for name, node in list(self._cx.node.children.items()):
+            if name.startswith(PREFIX) and name.endswith("+order") and isinstance(node.last, Noted):
+                self._start(name.removesuffix("+order"), msgspec.convert(node.last.value, Order))
+
+    async def spawn(self, spawner: Context, name: str, order: Order) -> Subagent:
+        await make_room(spawner, name)
+        place = PREFIX + hashlib.sha256(f"{spawner.node.key}/{name}".encode()).hexdigest()[:8]
+        recorded = self._cx.remember(f"{place}+order", lambda: msgspec.json.decode(msgspec.json.encode(order)))
+        return self.members.get(place.removeprefix("@")) or self._start(place, msgspec.convert(recorded, Order))
+
+    async def uncollected(self, wait: bool) -> list[tuple[Subagent, StepEnded]]:
+        """Takes the answers that nobody has. With `wait`, all that are owed, and otherwise those that have come."""
+        owing = [each for each in self.members.values() if each.order.mode == "async" and not each.collected]
+        return [(each, await each.answer(1)) for each in owing if wait or each.answers]
+
+    def _start(self, place: str, order: Order) -> Subagent:
+        async def live() -> None:
+            try:
+                await member.live()
+            except Exception as error:  # Nobody collects this task, so its owner must hear of it.
+                member.answers.append(StepEnded(key, "failed", error=f"internal error: {error!r}"))
+            finally:
+                tally.alive -= 1
+                member.stop()
+
+        key, tally = self._cx.child(place).node.key, self._cx.frame.subagents
+        member = Subagent(self._cx.child(place), order)
+        self.members[member.id] = member
+        tally.alive += 1
+        self._group.start(place, live())
+        return member
