@@ -29,8 +29,8 @@ class Busy(Exception):
     """Another request is running that call, here or in another server."""
 
 
-class StoreFailed(BaseException):
-    """Not an `Exception`: a node must not catch it and go on unrecorded."""
+class StoreFailed(Exception):
+    """The store cannot be opened, read or written."""
 
 
 class Archive(ExitStack):
@@ -50,7 +50,8 @@ class Archive(ExitStack):
 
     @property
     def exists(self) -> bool:
-        return self._opened is not None or self._folder.database.exists()
+        with self._translated_errors():
+            return self._opened is not None or self._folder.database.exists()
 
     @contextmanager
     def holding(self, call_id: str) -> Iterator[None]:
@@ -106,13 +107,16 @@ class Archive(ExitStack):
     def _open(self) -> tuple[BlockingPortal, Store, int]:
         if self._opened is None:
             self._folder.create()
-            # Closing any descriptor of this file would drop every lock, so it is opened once and never closed.
-            locks = os.open(self._folder.path / "calls.lock", os.O_RDWR | os.O_CREAT, 0o600)
-            portal = self.enter_context(start_blocking_portal())  # SQLite wants one thread.
-            with _first_byte(locks):
-                self._folder.database.touch(0o600)
-                store = portal.call(SqliteStore, self._folder.database)
-            self.callback(portal.call, store.close)
+            with ExitStack() as stack:
+                # Closing any descriptor of this file would drop every lock, so it is opened only once.
+                locks = os.open(self._folder.path / "calls.lock", os.O_RDWR | os.O_CREAT, 0o600)
+                stack.callback(os.close, locks)
+                portal = stack.enter_context(start_blocking_portal())  # SQLite wants one thread.
+                with _first_byte(locks):
+                    self._folder.database.touch(0o600)
+                    store = portal.call(SqliteStore, self._folder.database)
+                stack.callback(portal.call, store.close)
+                self.push(stack.pop_all())
             self._opened = portal, store, locks
         return self._opened
 

@@ -1,5 +1,6 @@
 """Building a standalone file: a module, its local imports, its PEP 723 dependencies, and all that serving needs."""
 
+import ast
 import os
 import re
 import shutil
@@ -7,16 +8,15 @@ import subprocess
 import sys
 import tempfile
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from importlib import metadata
-from importlib.util import find_spec
-from modulefinder import ModuleFinder
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 
 import agentd
 from agentd.base.errors import ConfigError
-from agentd.config.files import read_file
+from agentd.serve.loading import syntax_problem
 from agentd.serve.options import Options
 
 _SERVING_NEEDS = "anyio", "cachetools", "docstring-parser", "mcp", "msgspec", "pydantic", "starlette", "uvicorn"
@@ -40,6 +40,8 @@ def build(module: Path, options: Options) -> Path:
     """Writes `STEM.server.pyz` in the current folder, once it has been seen to load on a bare Python."""
     if not (find_spec("shiv") and find_spec("packaging")):
         raise ConfigError("--standalone needs the bundle extra. In agentd's clone, run: pip install '.[bundle]'")
+    if not module.is_file():
+        raise ConfigError(f"{module}: no such file.")
     ours = _closure(_SERVING_NEEDS)
     with tempfile.TemporaryDirectory() as scratch:
         site, built = Path(scratch, "site"), Path(scratch, "server.pyz")
@@ -50,16 +52,9 @@ def build(module: Path, options: Options) -> Path:
         version = sys.version_info[:2]
         entry = _ENTRY.format(version=version, module=module.name, options=asdict(options))
         (site / "_standalone.py").write_text(entry, encoding="utf-8")
-        shiv: list[str | Path] = [
-            "--site-packages",
-            site,
-            "--entry-point",
-            "_standalone:main",
-            "--output-file",
-            built,
-            "--compressed",
-        ]
-        _run("the file cannot be packed", "-m", "shiv", *shiv, "--python", "/usr/bin/env python{}.{}".format(*version))
+        shiv = "-m", "shiv", "--compressed", "--entry-point", "_standalone:main", "--site-packages", site
+        python = "/usr/bin/env python{}.{}".format(*version)
+        _run("the file cannot be packed", *shiv, "--python", python, "--output-file", built)
         advice = "it does not load on a bare Python. List what it needs in a `# /// script` block"
         _run(advice, "-I", "-S", built, "--check", SHIV_ROOT=scratch)
         try:
@@ -69,23 +64,43 @@ def build(module: Path, options: Options) -> Path:
 
 
 def _copy_sources(module: Path, target: Path) -> None:
-    """The module, and each neighbour that it imports. A package comes whole, with its data."""
-    folder = module.absolute().parent
-    read_file(module)
-    finder = ModuleFinder([str(folder)])
-    try:
-        finder.run_script(str(module))
-    except SyntaxError as error:
-        raise ConfigError(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}") from None
-    except AttributeError:  # It trips over a package with no `__init__.py`, which is then not seen.
-        raise ConfigError(f"{module}: give each local package that it imports an __init__.py.") from None
-    files = [Path(each.__file__).absolute() for each in finder.modules.values() if each.__file__]  # type: ignore[attr-defined]
     target.mkdir(parents=True)
-    for name in {file.relative_to(folder).parts[0] for file in files}:
-        if (folder / name).is_dir():
-            shutil.copytree(folder / name, target / name, ignore=_JUNK)
-        else:
-            shutil.copy(folder / name, target)
+    try:
+        for source in _sources(module):
+            if source.is_dir():
+                shutil.copytree(source, target / source.name, ignore=_JUNK)
+            else:
+                shutil.copy(source, target)
+    except OSError as error:
+        raise ConfigError(f"{module}: it, or what it imports, cannot be read: {error}") from None
+
+
+def _sources(module: Path) -> list[Path]:
+    """The module, and each neighbour that it imports, however indirectly. A package comes whole, with its data."""
+    for source in (found := [module]):
+        for name in {name for file in _code_in(source) for name in _imports(file)} - _OURS - sys.stdlib_module_names:
+            neighbours = module.with_name(name), module.with_name(f"{name}.py")
+            found += [each for each in neighbours if each not in found and _code_in(each)]
+    return found
+
+
+def _code_in(source: Path) -> list[Path]:
+    if source.is_dir():
+        return [file for file in source.rglob("*.py") if "/." not in f"/{file.relative_to(source)}"]
+    return [source] if source.suffix == ".py" and source.exists() else []
+
+
+def _imports(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except SyntaxError as error:
+        raise syntax_problem(error, str(file)) from None
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names):
+                yield from (each.name.partition(".")[0] for each in names)
+            case ast.ImportFrom(str(name), level=0):
+                yield name.partition(".")[0]
 
 
 def _dependencies(module: Path) -> list[str]:
@@ -93,8 +108,8 @@ def _dependencies(module: Path) -> list[str]:
     from packaging.specifiers import SpecifierSet
     from packaging.utils import canonicalize_name
 
-    block = _METADATA.search(read_file(module))
     try:
+        block = _METADATA.search(decode_source(module.read_bytes()))
         script = tomllib.loads(re.sub(r"(?m)^# ?", "", block[1])) if block else {}
         if not SpecifierSet(wanted := script.get("requires-python", "")).contains(sys.version.split()[0], True):
             raise ValueError(f"it asks for Python {wanted}, which this is not")

@@ -1,6 +1,7 @@
 """What a served module is written with. It imports next to nothing, and leaves functions as they are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
@@ -33,6 +34,15 @@ class Recorder(Protocol):
 
 RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 """Set while a node's own code runs."""
+
+
+@contextmanager
+def recording(recorder: Recorder | None) -> Iterator[None]:
+    token = RECORDER.set(recorder)
+    try:
+        yield
+    finally:
+        RECORDER.reset(token)
 
 
 @overload

@@ -17,13 +17,13 @@ import anyio
 from cachetools import LRUCache
 
 from agentd.base.effects import Decision
-from agentd.base.errors import explain
+from agentd.base.errors import innermost
 from agentd.base.events import Record, RunEnded, RunStarted
 from agentd.base.text import printable, well_formed
 from agentd.base.values import Json, as_text, canonical
 from agentd.journal.head import Head
 from agentd.serve.archive import Archive, Busy, StoreFailed
-from agentd.serve.declare import RECORDER, Rejected, Resource
+from agentd.serve.declare import Rejected, Resource, recording
 from agentd.serve.loading import Function, Module
 from agentd.serve.service import BadRequest, CallFailed, Offer, Outcome, Paused, Returned
 from agentd.serve.tape import Halt, Tape
@@ -99,22 +99,14 @@ class ModuleService:
             raise CallFailed(f"the node no longer takes what it was called with: {error}") from None
         if tape.started is None:
             tape.begin(name, arguments)
-        token = RECORDER.set(tape)
         try:
-            ended = RunEnded("completed", await _run(function, args, kwargs))
-        except* CallFailed as failure:
-            ended = RunEnded("failed", error=explain(failure))
-        except* (Halt, Exception):  # A task group in the node may have raised the halt among other errors.
+            with recording(tape):
+                ended = RunEnded("completed", await _run(function, args, kwargs))
+        except CallFailed as error:
+            ended = RunEnded("failed", error=str(error))
+        except Halt:
             ended = RunEnded("failed")
-        finally:
-            RECORDER.reset(token)
-        if tape.pause:
-            return Paused([tape.pause])
-        if not tape.trouble:
-            tape.end(ended)
-        if tape.trouble:
-            raise CallFailed(tape.trouble)
-        return _outcome(ended)
+        return Paused([pause]) if (pause := tape.close(ended)) else _outcome(ended)
 
     @asynccontextmanager
     async def _holding(self, call: str) -> AsyncIterator[None]:
@@ -161,11 +153,28 @@ async def run_code(code: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         anyio.to_thread.current_default_thread_limiter().total_tokens = THREADS
         result = await anyio.to_thread.run_sync(partial(code, *args, **kwargs))
         return await result if inspect.isawaitable(result) else result
-    except Rejected as error:
-        raise CallFailed(str(error)) from None
-    except (Exception, SystemExit) as error:
-        print(printable(traceback.format_exc()), end="", file=sys.stderr)
-        raise CallFailed(well_formed(f"{type(error).__name__}: {error}".removesuffix(": "))) from None
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        if isinstance(error, asyncio.CancelledError) and _is_cancelled():
+            raise
+        raise _for_the_caller(error) from None
+
+
+def _is_cancelled() -> bool:
+    """Whether it is this call that was cancelled, and not just something that its code waited for."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def _for_the_caller(raised: BaseException) -> Halt | CallFailed:
+    error = innermost(raised)
+    if isinstance(error, Halt):
+        return error
+    if isinstance(error, Rejected):
+        return CallFailed(well_formed(str(error)))
+    print(printable(well_formed("".join(traceback.format_exception(raised)))), end="", file=sys.stderr)
+    return CallFailed(well_formed(f"{type(error).__name__}: {error}".removesuffix(": ")))
 
 
 @contextmanager

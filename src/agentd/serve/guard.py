@@ -22,9 +22,10 @@ def failure(status: int, error: str, headers: dict[str, str] | None = None) -> R
     return Response(msgspec.json.encode({"success": False, "error": error}), status, headers, "application/json")
 
 
-def host_of(authority: str) -> str | None:
+def host_of(place: str) -> str | None:
+    """The host in `host`, `host:port` or a URL."""
     with suppress(ValueError):
-        return urlsplit(f"//{authority}").hostname
+        return urlsplit(place if "://" in place else f"//{place}").hostname
     return None
 
 
@@ -60,7 +61,7 @@ class Guard:
         host, origin = host_of(headers.get("host", "")), headers.get("origin")
         if host not in self._hosts and not (self._any_address and _is_address(host)):
             return failure(403, f"this server does not answer to the host {clip(str(host), 100)!r}. See --allow-host.")
-        if origin is not None and host_of(origin.partition("://")[2]) not in {*self._hosts, host}:
+        if origin is not None and host_of(origin) not in {*self._hosts, host}:
             return failure(403, f"the origin {clip(origin, 100)!r} is foreign. See --allow-host.")
         scheme, _, given = headers.get("authorization", "").partition(" ")
         if self._key and not (

@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 from agentd.base.errors import ConfigError
 from agentd.serve.declare import MARK, Marks, Resource
 from agentd.serve.service import Offer
-from agentd.serve.signature import Signature, Unservable
+from agentd.serve.signature import Signature, Unservable, underlying
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def load_module(path: Path) -> Module:
 def _import(path: Path) -> ModuleType:
     if not path.is_file():
         raise ConfigError(f"{path}: no such file.")
-    name = path.stem if path.stem not in {*sys.modules, *sys.stdlib_module_names} else f"_served_{path.stem}"
+    name = _module_name(path)
     spec = spec_from_file_location(name, path.absolute())
     assert spec is not None and spec.loader is not None
     sys.modules[name] = module = module_from_spec(spec)
@@ -59,7 +59,7 @@ def _import(path: Path) -> ModuleType:
     try:
         spec.loader.exec_module(module)
     except SyntaxError as error:
-        raise ConfigError(f"{_shown(error.filename, path)}:{error.lineno}: SyntaxError: {error.msg}") from None
+        raise syntax_problem(error, _shown(error.filename, path)) from None
     except (Exception, SystemExit) as error:
         folder = str(path.absolute().parent)
         frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_local(each.filename, folder)]
@@ -69,12 +69,27 @@ def _import(path: Path) -> ModuleType:
     return module
 
 
+def syntax_problem(error: SyntaxError, file: str) -> ConfigError:
+    place = f"{file}:{error.lineno}" if error.lineno else file
+    advice = ". Save it as UTF-8." * bool(re.search("null bytes|codec|encoding", error.msg))
+    return ConfigError(f"{place}: SyntaxError: {error.msg}{advice}")
+
+
+def _module_name(path: Path) -> str:
+    """Its stem, unless that would hide another module, as a `github.py` that imports `github` would."""
+    if "." not in path.stem and path.stem not in sys.modules:
+        other = find_spec(path.stem)
+        if other is None or other.origin == str(path.absolute()):
+            return path.stem
+    return f"_served_{path.stem.replace('.', '_')}"
+
+
 def _is_local(file: str, folder: str) -> bool:
     return file.startswith(folder) and "site-packages" not in file.removeprefix(folder) and file != __file__
 
 
 def _add_function(module: Module, code: Callable[..., Any], marks: Marks) -> None:
-    name = marks.name or code.__name__
+    name = marks.name or str(getattr(code, "__name__", None) or getattr(underlying(code), "__name__", ""))
     if not re.fullmatch(r"\w[\w.-]{0,127}", name):
         raise Unservable(f"{name!r} is not a name. Use up to 128 letters, digits, _, - and dots.")
     if name in module.functions:
@@ -96,7 +111,7 @@ def _add_resource(module: Module, resource: Resource[Any]) -> None:
 
 
 def _place(value: Any, path: Path) -> str:
-    function = inspect.unwrap(value)
+    function = underlying(value)
     code = getattr(function, "__code__", None)
     where = f"{_shown(code.co_filename, path)}:{code.co_firstlineno}" if code else str(path)
     return f"{where}: {getattr(function, '__name__', function)}"

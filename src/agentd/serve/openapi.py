@@ -70,8 +70,17 @@ def rebased(schema: Json, base: str) -> Json:
         return [rebased(item, base) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    moved = {"$ref": base + ref[1:]} if isinstance(ref := schema.get("$ref"), str) and ref.startswith("#") else {}
-    return {key: rebased(item, base) for key, item in schema.items()} | moved
+    moved = {key: rebased(item, base) for key, item in schema.items()}
+    if isinstance(ref := schema.get("$ref"), str):
+        moved["$ref"] = _moved(ref, base)
+    match schema:
+        case {"propertyName": str(), "mapping": dict(mapping)}:  # A discriminator.
+            moved["mapping"] = {tag: _moved(ref, base) for tag, ref in mapping.items()}
+    return moved
+
+
+def _moved(ref: Json, base: str) -> Json:
+    return base + ref[1:] if isinstance(ref, str) and ref.startswith("#") else ref
 
 
 def _component(schemas: dict[str, Json], name: str, schema: Json) -> Json:

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal
 
@@ -27,13 +29,22 @@ class Options:
     key_variable: str | None
     key: str | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        try:
+            ip_address(self.host)
+        except ValueError:
+            if not re.fullmatch(r"[\w.-]+", self.host, re.ASCII):
+                raise ConfigError(f"the host {self.host!r} is not an address or a name. Give the port apart.") from None
+        if self.key_variable == "":
+            raise ConfigError("--api-key-env needs the name of a variable.")
+
     @property
     def is_on_loopback(self) -> bool:
         return is_loopback(self.url(self.port))
 
     def resolved_key(self) -> str | None:
         """Raises `ConfigError` if the key is missing where there must be one."""
-        key = os.environ.get(self.key_variable, "").strip() if self.key_variable else self.key
+        key = os.environ.get(self.key_variable, "").strip() if self.key_variable else self.key and self.key.strip()
         if self.key_variable and not key:
             raise ConfigError(f"the variable {self.key_variable}, which is to hold the key, is not set.")
         if key is not None and not (key and key.isascii() and key.isprintable()):

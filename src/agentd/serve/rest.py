@@ -78,7 +78,7 @@ def _decisions(body: dict[str, Json]) -> dict[str, Decision]:
     for pair in zip(interrupts, responses, strict=True):
         match pair:
             case {"interruptId": str(key)}, {"type": "approve", **more} if key not in decisions:
-                decisions[key] = Decision("approved", more.get("value", True))
+                decisions[key] = Decision("approved", True if more.get("value") is None else more["value"])
             case {"interruptId": str(key)}, {"type": "reject"} if key not in decisions:
                 decisions[key] = Decision("rejected")
             case _:

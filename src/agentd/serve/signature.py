@@ -2,24 +2,27 @@
 
 import inspect
 import re
+import sys
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
-import docstring_parser
 import msgspec
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
-from agentd.base.text import clip
+from agentd.base.errors import suggest
+from agentd.base.text import clip, well_formed
 from agentd.base.values import Json, parse_json
+from agentd.serve.docstrings import documentation
 from agentd.serve.service import BadRequest, CallFailed
 
-_AT_PARAM = re.compile(r"^[ \t]*@param[ \t]+(\w+)[ \t]*[-:]?[ \t]*(.*)\n?", re.MULTILINE)
+_EXACT_FLOATS = 2**53
 _MOST_PROBLEMS = 5
 
 
@@ -34,58 +37,80 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-def hint_of(function: Callable[..., Any], name: str) -> Any:
-    """One hint, resolved alone so that an error can name it. `Any` if there is none."""
+def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function inside any decorators and partials."""
     function = inspect.unwrap(function)
-    if name not in (hints := getattr(function, "__annotations__", {})):
+    return underlying(function.func) if isinstance(function, partial) else function
+
+
+def resolve_hint(function: Callable[..., Any], annotation: object) -> Any:
+    """One of a function's hints, resolved alone so that an error can name it. `Any` if there is none."""
+    if annotation is inspect.Signature.empty:
         return Any
-    holder: Any = SimpleNamespace(__annotations__={name: hints[name]})
-    return get_type_hints(holder, getattr(function, "__globals__", {}), include_extras=True)[name]
+    function = underlying(function)
+    scope = getattr(function, "__globals__", None) or vars(sys.modules[function.__module__])
+    holder: Any = SimpleNamespace(__annotations__={"hint": annotation})
+    return get_type_hints(holder, scope, include_extras=True)["hint"]
 
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         """Raises `Unservable`."""
-        self._parameters = list(inspect.signature(function).parameters.values())
-        self.description, notes = _documentation(inspect.getdoc(function) or "")
-        # Fields are numbered, since a parameter may be named as pydantic's own attributes are.
-        fields: dict[str, Any] = {
-            f"p{place}": _field(function, parameter, notes.get(parameter.name))
-            for place, parameter in enumerate(self._parameters)
-        }
-        self._arguments = create_model("arguments", __config__=ConfigDict(extra="forbid"), **fields)
-        with warnings.catch_warnings(action="ignore"):  # A default that is not JSON is only left out.
-            self.input_schema = self._arguments.model_json_schema(schema_generator=_Untitled)
-        del self.input_schema["title"]
-        self._result, schema = _adapt(function, "return", "the return type")
-        self.output_schema: dict[str, Json] | None = schema or None
+        signature = inspect.signature(function)
+        self._parameters = list(signature.parameters.values())
+        self.description, notes = documentation(inspect.getdoc(underlying(function)) or "")
+        self._arguments = _model([_field(function, each, notes.get(each.name)) for each in self._parameters])
+        self.input_schema = _schema(self._arguments)
+        with _blaming("the return type"):
+            self._result: TypeAdapter[Any] = TypeAdapter(resolve_hint(function, signature.return_annotation))
+            self.output_schema = self._result.json_schema(mode="serialization", schema_generator=_Untitled) or None
 
     def bind(self, arguments: dict[str, Json]) -> tuple[list[Any], dict[str, Any]]:
-        """Arguments are checked as sent. Only those that do not fit are read in another way."""
+        """Raises `BadRequest`."""
+        if unknown := [name for name in arguments if name not in self.input_schema["properties"]]:
+            advice = suggest(unknown[0], self.input_schema["properties"])
+            raise BadRequest(f"bad arguments: no parameter is named {clip(unknown[0], 100)!r}. {advice}")
         try:
-            checked = self._arguments.model_validate_json(msgspec.json.encode(arguments), strict=True)
-        except ValidationError as first:
-            misfits = {error["loc"][0] for error in first.errors() if error["loc"]}
-            reread = {name: _reread(value) if name in misfits else value for name, value in arguments.items()}
-            try:
-                checked = self._arguments.model_validate_json(msgspec.json.encode(reread), strict=True)
-            except ValidationError as error:
-                raise BadRequest(f"bad arguments: {_problems(error)}") from None
+            checked = self._check(arguments)
+        except Exception as error:  # A validator is the user's code, and may raise anything.
+            raise BadRequest(f"bad arguments: {_problems(error)}") from None
         args, kwargs = [], {}
         for parameter, (_, value) in zip(self._parameters, checked, strict=True):
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 args.append(value)
-            elif parameter.name in arguments or isinstance(parameter.default, FieldInfo):
+            elif parameter.name in arguments or not _has_plain_default(parameter):
                 kwargs[parameter.name] = value
         return args, kwargs
 
     def dump(self, value: object) -> Json:
+        """Raises `CallFailed`."""
         try:
-            return self._result.dump_python(self._result.validate_python(value), mode="json", by_alias=True)
+            return as_json(self._result.dump_python(self._result.validate_python(value), mode="json", by_alias=True))
         except ValidationError as error:
             raise CallFailed(f"it ran, but its result does not fit its return type: {_problems(error)}") from None
-        except ValueError as error:
-            raise CallFailed(f"it ran, but its result is not JSON: {error}") from None
+        except Exception as error:
+            raise CallFailed(f"it ran, but its result is not JSON: {_problems(error)}") from None
+
+    def _check(self, arguments: dict[str, Json]) -> BaseModel:
+        """Arguments are checked as sent. Only those that do not fit are read in another way."""
+        try:
+            return self._arguments.model_validate_json(msgspec.json.encode(arguments), strict=True)
+        except ValidationError as error:
+            misfits = {str(each["loc"][0]) for each in error.errors()} & arguments.keys()
+        reread = arguments | {name: self._reread(name, arguments[name]) for name in misfits}
+        return self._arguments.model_validate_json(msgspec.json.encode(reread), strict=True)
+
+    def _reread(self, name: str, value: Json) -> Json:
+        """Models send an object as a string of JSON, and JavaScript's 3 may arrive as 3.0."""
+        if isinstance(value, str) and not self._takes_text(self.input_schema["properties"][name]):
+            with suppress(ValueError):
+                value = parse_json(value)
+        return _whole_numbers(value)
+
+    def _takes_text(self, schema: Json) -> bool:
+        if "$ref" in schema:
+            schema = self.input_schema["$defs"][schema["$ref"].rpartition("/")[2]]
+        return schema.get("type") == "string" or any(map(self._takes_text, schema.get("anyOf", ())))
 
 
 def as_json(value: object) -> Json:
@@ -93,44 +118,48 @@ def as_json(value: object) -> Json:
     return parse_json(msgspec.json.encode(to_jsonable_python(value)))
 
 
-def _field(function: Callable[..., Any], parameter: inspect.Parameter, note: str | None) -> tuple[Any, Any]:
+def _field(function: Callable[..., Any], parameter: inspect.Parameter, note: str | None) -> Any:
     name = parameter.name
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise Unservable(f"parameter {name}: a schema needs each argument named, so it cannot take * or **.")
-    _adapt(function, name, f"parameter {name}")
-    described = Field(alias=name, description=note) if note else Field(alias=name)
-    return Annotated[
-        hint_of(function, name), described
-    ], ... if parameter.default is parameter.empty else parameter.default
+    with _blaming(f"parameter {name}"):
+        described = Field(alias=name, description=note) if note else Field(alias=name)
+        hint = Annotated[resolve_hint(function, parameter.annotation), described]  # type: ignore[valid-type]
+        field = hint if parameter.default is parameter.empty else (hint, parameter.default)
+        _schema(_model([field]))
+    return field
 
 
-def _adapt(function: Callable[..., Any], name: str, label: str) -> tuple[TypeAdapter[Any], dict[str, Json]]:
+def _has_plain_default(parameter: inspect.Parameter) -> bool:
+    return parameter.default is not parameter.empty and not isinstance(parameter.default, FieldInfo)
+
+
+def _model(fields: list[Any]) -> type[BaseModel]:
+    """Its fields are numbered, since a parameter may be named as pydantic's own attributes are."""
+    numbered = {f"p{place}": field for place, field in enumerate(fields)}
+    model: type[BaseModel] = create_model("arguments", **numbered)
+    return model
+
+
+def _schema(model: type[BaseModel]) -> dict[str, Json]:
+    with warnings.catch_warnings(action="ignore"):  # A default that is not JSON is only left out.
+        schema = model.model_json_schema(schema_generator=_Untitled)
+    del schema["title"]
+    return schema | {"additionalProperties": False}
+
+
+@contextmanager
+def _blaming(label: str) -> Iterator[None]:
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(hint_of(function, name))
-        mode: Any = "serialization" if name == "return" else "validation"
-        return adapter, adapter.json_schema(mode=mode, schema_generator=_Untitled)
+        yield
     except Exception as error:  # Evaluating a hint runs the user's code.
         cause = re.split(r"\. Set `|\n", str(error))[0].rstrip(".")
         raise Unservable(f"{label}: its hint cannot become a JSON Schema: {clip(cause, 200)}.") from None
 
 
-def _documentation(docstring: str) -> tuple[str, dict[str, str]]:
-    parsed = docstring_parser.parse(_AT_PARAM.sub("", docstring))
-    notes = {each.arg_name: " ".join((each.description or "").split()) for each in parsed.params}
-    return (parsed.description or "").strip(), notes | dict(_AT_PARAM.findall(docstring))
-
-
-def _reread(value: Json) -> Json:
-    """Models send an object as a string of JSON, and JavaScript's 3 may arrive as 3.0."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = parse_json(value)
-    return _whole_numbers(value)
-
-
 def _whole_numbers(value: Json) -> Json:
     match value:
-        case float() if value.is_integer():
+        case float() if value.is_integer() and abs(value) < _EXACT_FLOATS:
             return int(value)
         case list():
             return list(map(_whole_numbers, value))
@@ -139,7 +168,9 @@ def _whole_numbers(value: Json) -> Json:
     return value
 
 
-def _problems(error: ValidationError) -> str:
+def _problems(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return well_formed(f"{type(error).__name__}: {error}")
     found = error.errors(include_url=False)[:_MOST_PROBLEMS]
     return "; ".join(
         f"{clip('.'.join(map(str, each['loc'])), 100)}: {each['msg']}".removeprefix(": ") for each in found

@@ -38,6 +38,6 @@ def _from_environment(options: Options) -> Options:
     port = os.environ.get("PORT") or str(options.port)
     if not (port.isdecimal() and int(port) < 2**16):
         raise ConfigError(f"PORT is {port!r}, which is not a port number.")
-    options = replace(options, host=os.environ.get("HOST") or options.host, port=int(port))
-    is_needed = bool(os.environ.get("API_KEY")) or not options.is_on_loopback
+    options = replace(options, host=os.environ.get("HOST", "").strip("[]") or options.host, port=int(port))
+    is_needed = "API_KEY" in os.environ or not options.is_on_loopback
     return replace(options, key_variable=options.key_variable or ("API_KEY" if is_needed else None))

@@ -1,17 +1,21 @@
 """Recording what a step was given, returned or raised, so that a resumed node sees the same."""
 
+import dataclasses
 import hashlib
+import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
 import msgspec
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from agentd.base.values import Json, canonical
-from agentd.serve.signature import as_json, hint_of
+from agentd.base.text import well_formed
+from agentd.base.values import Json, canonical, parse_json
+from agentd.serve.signature import as_json, resolve_hint
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -20,7 +24,15 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def fingerprint(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """Of a step's arguments. One that is not data, such as a client, counts only by its type."""
-    return hashlib.sha256(canonical(_comparable([args, kwargs]))).hexdigest()[:16]
+    given = {str(name): _argument(value) for name, value in (*enumerate(args), *kwargs.items())}
+    return hashlib.sha256(canonical(given)).hexdigest()[:16]
+
+
+def _argument(value: object) -> Json:
+    try:
+        return canonical(_comparable(value)).decode()
+    except (ValueError, RecursionError):  # It holds itself, or text that is not Unicode.
+        return type(value).__qualname__
 
 
 def _comparable(value: object) -> Json:
@@ -31,6 +43,11 @@ def _comparable(value: object) -> Json:
             return {str(key): _comparable(item) for key, item in value.items()}
         case set() | frozenset():  # Their order differs between processes.
             return sorted(map(_comparable, value), key=canonical)
+        case BaseModel():
+            return _comparable(dict(value))
+        case _ if dataclasses.is_dataclass(type(value)):
+            compared = (field.name for field in dataclasses.fields(value) if field.compare)  # type: ignore[arg-type]
+            return {name: _comparable(getattr(value, name, None)) for name in compared}
         case _ if hasattr(value, "__next__"):  # Looking would use it up.
             return type(value).__qualname__
     return to_jsonable_python(value, bytes_mode="hex", fallback=lambda other: type(other).__qualname__)
@@ -52,30 +69,44 @@ def load_result(function: Callable[..., Any], dumped: Json) -> Any:
 
 def _adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
     try:
-        return TypeAdapter(function if isinstance(function, type) else hint_of(function, "return"))
+        if isinstance(function, type):
+            return TypeAdapter(function)
+        return TypeAdapter(resolve_hint(function, inspect.signature(function).return_annotation))
     except Exception:  # Then only plain JSON can be recorded.
         return TypeAdapter(Any)
 
 
 def dump_error(error: Exception) -> Json:
-    kind = type(error)
-    try:
-        args = as_json(error.args)
-    except ValueError:
-        args = [str(error)]
-    return {"module": kind.__module__, "name": kind.__qualname__, "args": args}
+    """Its types, nearest first, and those of its `args` and attributes that are plain JSON."""
+    args = list(_builtin_base(type(error)).__reduce__(error)[1])  # Unlike `args`, this holds an OSError's file.
+    if not _is_plain(args) or (str(error) and not args):
+        args = [well_formed(str(error))]
+    return {
+        "types": [[kind.__module__, kind.__qualname__] for kind in type(error).__mro__],
+        "args": as_json(args),
+        "attributes": {name: as_json(value) for name, value in vars(error).items() if _is_plain(value)},
+    }
 
 
 def load_error(dumped: Json) -> Exception:
-    """The same type with the same `args`, so that the same `except` catches it. Other attributes are lost."""
-    kind: Any = reduce(
-        lambda scope, name: getattr(scope, name, None), dumped["name"].split("."), sys.modules.get(dumped["module"])
-    )
-    if not (isinstance(kind, type) and issubclass(kind, Exception)):
-        kind = RuntimeError
+    """As near to the first as can be made. Its own `__init__` is not called, as that may take anything."""
+    for module, name in dumped["types"]:
+        with suppress(KeyError, AttributeError, TypeError):
+            kind: Any = reduce(getattr, name.split("."), sys.modules[module])
+            base = _builtin_base(kind)
+            error: Exception = base.__new__(kind, *dumped["args"])
+            base.__init__(error, *dumped["args"])
+            vars(error).update(as_json(dumped["attributes"]))
+            return error
+    raise AssertionError("every error is an Exception")
+
+
+def _builtin_base(kind: type) -> Any:
+    return next(each for each in kind.__mro__ if each.__module__ == "builtins")
+
+
+def _is_plain(value: object) -> bool:
     try:
-        error: Exception = kind(*dumped["args"])
-    except Exception:
-        error = Exception.__new__(kind)
-    error.args = tuple(dumped["args"])
-    return error
+        return bool(parse_json(msgspec.json.encode(value)) == value)
+    except (TypeError, ValueError, RecursionError):
+        return False

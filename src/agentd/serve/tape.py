@@ -6,19 +6,22 @@ there, and the tape is left as it was.
 
 import inspect
 import secrets
+import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from agentd.base.effects import AskPerson, Decision
 from agentd.base.events import Event, Record, Requested, Resolved, RunEnded, RunStarted, StepEnded, StepStarted
+from agentd.base.text import well_formed
 from agentd.base.values import Json
 from agentd.journal.head import Head, RunStatus
 from agentd.serve import step_values
-from agentd.serve.archive import Archive
-from agentd.serve.declare import RECORDER, Rejected
-from agentd.serve.service import Interrupt
+from agentd.serve.archive import Archive, StoreFailed
+from agentd.serve.declare import Rejected, recording
+from agentd.serve.service import CallFailed, Interrupt
 from agentd.serve.signature import as_json
 
 MOST_PLACES = 100_000
@@ -40,16 +43,18 @@ class Tape:
 
     def __init__(self, archive: Archive, call_id: str, records: list[Record], durable: bool) -> None:
         self.id = call_id
-        self.pause: Interrupt | None = None
-        self.trouble: str | None = None
+        self._pause: Interrupt | None = None
+        self._trouble: str | None = None
         """Why the node was halted, other than to pause."""
+        self._is_closed = False
+        self._mutex = threading.RLock()  # A node may take steps on several threads.
         self._archive = archive
         self._records = records
         self._saved = len(records)
         self._durable = durable
         self._places: list[_Place] = []
         self._played = 0
-        self._decision: Decision | None = None
+        self._answer: Resolved | None = None
         for record in records:
             self._note(record.event)
 
@@ -73,96 +78,110 @@ class Tape:
         # If a server died while resuming, the same decision takes the call on from where it was.
         if self.ended or place is not questions[-1] or (place.end and place.end != Resolved(key, decision)):
             raise ValueError("it has been used")
-        if place.begun.effect.until < time.time():
+        if not place.end and place.begun.effect.until < time.time():
             raise ValueError("it has expired")
-        self._decision = decision
+        self._answer = Resolved(key, decision)
 
-    def end(self, ended: RunEnded) -> None:
-        if self._played < len(self._places):
-            self.trouble = self._mismatch(self._places[self._played], f"ends ({ended.error or 'returns'})")
-        else:
-            self._record(ended, ended.status)
+    def close(self, ended: RunEnded) -> Interrupt | None:
+        """Gives the pause, or else records the end. A halt counts even if the node caught it. Raises `CallFailed`."""
+        with self._mutex, suppress(Halt):
+            if not (self._pause or self._trouble):
+                if self._played < len(self._places):
+                    self._halt(_mismatch(self._places[self._played], f"ends ({ended.error or 'returns'})"))
+                self._record(ended, ended.status)
+        self._is_closed = True
+        if self._trouble:
+            raise CallFailed(self._trouble)
+        return self._pause
 
     def step(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.ended:  # A task that the node left running. Nothing can resume it.
+            return function(*args, **kwargs)
         name = step_values.name_of(function)
-        begun = StepStarted(str(self._played), f"{name} {step_values.fingerprint(args, kwargs)}")
-        if (place := self._advance()) is not None:
-            if place.begun != begun:
-                self._halt(self._mismatch(place, f"runs the step {name}", same=_label(place) == f"ran the step {name}"))
-            if not isinstance(place.end, StepEnded):
-                self._halt(f"the step {name} was cut off, and may have run. It is not run again.")
-            return self._play(function, place.end)
-        self._record(begun, "running")
-        token = RECORDER.set(None)
-        try:
+        with self._mutex:
+            begun = StepStarted(str(self._played), f"{name} {step_values.fingerprint(args, kwargs)}")
+            if (place := self._advance()) is not None:
+                if place.begun != begun:
+                    self._halt(_mismatch(place, f"runs the step {name}", same=_label(place) == f"ran the step {name}"))
+                if not isinstance(place.end, StepEnded):
+                    self._halt(f"the step {name} was cut off, and may have run. It is not run again.")
+                return self._play(function, place.end)
+            self._record(begun, "running")
+        with self._running(begun.key, awaited=False):
             result = function(*args, **kwargs)
-        except Exception as error:
-            self._record(StepEnded(begun.key, "failed", {"raised": step_values.dump_error(error)}), "running")
-            raise
-        finally:
-            RECORDER.reset(token)
-        return (
-            self._finish_later(function, begun.key, result)
-            if inspect.isawaitable(result)
-            else self._keep(function, begun.key, result, awaited=False)
-        )
+        if inspect.isawaitable(result):
+            return self._finish_later(function, begun.key, result)
+        return self._keep(function, begun.key, result, awaited=False)
 
     def interrupt(self, effect: str, message: str, data: object) -> Any:
-        asked = str(message), str(effect), as_json(data)
-        key = f"{self._played}.{secrets.token_hex(16)}"
-        if (place := self._advance()) is None:
-            self._durable = True
-            request = AskPerson(asked[0], time.time() + self._archive.ttl, tool=asked[1], arguments=asked[2])
-            self._record(Requested(key, request), "waiting")
-            place = self._places[-1]
-        match place.begun:
-            case Requested(key, AskPerson(question, _, _, tool, arguments)) if (question, tool, arguments) == asked:
-                pass
-            case _:
-                self._halt(self._mismatch(place, f"asks for {effect}", same=_label(place) == f"asked for {effect}"))
-        if place.end is None and self._decision is not None:
-            self._record(Resolved(key, self._decision), "running")
-        if not isinstance(place.end, Resolved) or not isinstance(decision := place.end.outcome, Decision):
-            self.pause = Interrupt(f"{self.id}.{key}", asked[1], asked[0], asked[2])
-            raise Halt
-        if place is next(each for each in reversed(self._places) if isinstance(each.begun, Requested)):
-            self._decision = None  # It was for this interrupt alone.
+        effect, message, data = well_formed(str(effect)), well_formed(str(message)), as_json(data)
+        with self._mutex:
+            place = self._advance() or self._ask(effect, message, data)
+            match place.begun:
+                case Requested(key, AskPerson(question, _, _, tool, shown)) if (tool, question, shown) == (
+                    effect,
+                    message,
+                    data,
+                ):
+                    decision = self._decided(place)
+                case _:
+                    self._halt(_mismatch(place, f"asks for {effect}", same=_label(place) == f"asked for {effect}"))
+            if decision is None:
+                self._pause = Interrupt(f"{self.id}.{key}", effect, message, data)
+                raise Halt
         if decision.verdict != "approved":
             raise Rejected(f"{effect} was rejected" + f": {decision.reason}" * bool(decision.reason))
         return decision.value
 
+    def _ask(self, effect: str, message: str, data: Json) -> _Place:
+        if unfinished := next((place for place in self._places if place.end is None), None):
+            # Better to fail now than once a person has agreed.
+            self._halt(f"the node cannot pause: it {_label(unfinished)}, which is under way or was cancelled.")
+        self._durable = True
+        request = AskPerson(message, time.time() + self._archive.ttl, tool=effect, arguments=data)
+        self._record(Requested(f"{len(self._places)}.{secrets.token_hex(16)}", request), "waiting")
+        return self._places[-1]
+
+    def _decided(self, place: _Place) -> Decision | None:
+        if place.end is None and self._answer and self._answer.key == place.begun.key:
+            self._record(self._answer, "running")
+        outcome = place.end.outcome if isinstance(place.end, Resolved) else None
+        return outcome if isinstance(outcome, Decision) else None
+
     def _advance(self) -> _Place | None:
         """What was recorded at the next place, if anything."""
-        if self.pause or self.trouble:  # The node caught the halt, or it is in a `finally`.
+        if self._pause or self._trouble or self._is_closed:  # The node caught the halt, or it is in a `finally`.
             raise Halt
         if self._played == MOST_PLACES:
             self._halt(f"a node may take at most {MOST_PLACES:,} steps.")
         self._played += 1
         return self._places[self._played - 1] if self._played <= len(self._places) else None
 
-    async def _finish_later(self, function: Callable[..., Any], key: str, pending: Awaitable[Any]) -> Any:
-        token = RECORDER.set(None)
+    @contextmanager
+    def _running(self, key: str, awaited: bool) -> Iterator[None]:
+        """The block in which a step's own code runs."""
         try:
-            result = await pending
+            with recording(None):
+                yield
         except Exception as error:
-            self._record(
-                StepEnded(key, "failed", {"raised": step_values.dump_error(error), "awaited": True}), "running"
-            )
+            output = {"raised": step_values.dump_error(error), "awaited": awaited}
+            self._record(StepEnded(key, "failed", output), "running")
             raise
-        finally:
-            RECORDER.reset(token)
+
+    async def _finish_later(self, function: Callable[..., Any], key: str, pending: Awaitable[Any]) -> Any:
+        with self._running(key, awaited=True):
+            result = await pending
         return self._keep(function, key, result, awaited=True)
 
     def _keep(self, function: Callable[..., Any], key: str, result: object, awaited: bool) -> object:
+        """Gives the result as it was recorded, so that the node sees the same now as on resume."""
         try:
-            output = {"value": step_values.dump_result(function, result), "awaited": awaited}
-        except ValueError as error:
-            advice = "Return JSON values, or give it a return type."
-            self._halt(
-                f"the step {step_values.name_of(function)} ran, but its result cannot be recorded: {error}. {advice}"
-            )
-        self._record(StepEnded(key, "completed", output), "running")
-        return result
+            dumped = step_values.dump_result(function, result)
+        except Exception as error:  # A serializer is the user's code.
+            name, advice = step_values.name_of(function), "Return JSON values, or give it a return type."
+            self._halt(f"the step {name} ran, but its result cannot be recorded: {error}. {advice}")
+        self._record(StepEnded(key, "completed", {"value": dumped, "awaited": awaited}), "running")
+        return step_values.load_result(function, dumped)
 
     def _play(self, function: Callable[..., Any], end: StepEnded) -> Any:
         def outcome() -> Any:
@@ -176,15 +195,21 @@ class Tape:
         async def later() -> Any:
             return outcome()
 
-        return later() if end.output.get("awaited") else outcome()
+        return later() if end.output["awaited"] else outcome()
 
     def _record(self, event: Event, status: RunStatus) -> None:
-        self._records.append(Record(now := time.time(), event))
-        self._note(event)
-        if self._durable and self.started:
-            head = Head(self.id, self.started.start, status, self._records[0].at, now)
-            self._archive.append(head, self._saved, self._records[self._saved :])
-            self._saved = len(self._records)
+        with self._mutex:
+            if self._is_closed:  # The call is no longer ours to write.
+                return
+            self._records.append(Record(now := time.time(), event))
+            self._note(event)
+            if self._durable and self.started:
+                head = Head(self.id, self.started.start, status, self._records[0].at, now)
+                try:
+                    self._archive.append(head, self._saved, self._records[self._saved :])
+                except StoreFailed as error:
+                    self._halt(str(error))
+                self._saved = len(self._records)
 
     def _note(self, event: Event) -> None:
         if isinstance(event, StepStarted | Requested):
@@ -192,13 +217,14 @@ class Tape:
         elif isinstance(event, StepEnded | Resolved):
             self._places[int(event.key.partition(".")[0])].end = event
 
-    def _mismatch(self, place: _Place, now: str, same: bool = False) -> str:
-        change = "with other arguments now" if same else f"and now it {now}"
-        return f"the node no longer lines up with its record: it {_label(place)}, {change}. {_HINT}"
-
     def _halt(self, trouble: str) -> NoReturn:
-        self.trouble = trouble
+        self._trouble = well_formed(trouble)
         raise Halt
+
+
+def _mismatch(place: _Place, now: str, same: bool = False) -> str:
+    change = "with other arguments now" if same else f"and now it {now}"
+    return f"the node no longer lines up with its record: it {_label(place)}, {change}. {_HINT}"
 
 
 def _label(place: _Place) -> str:

@@ -1,11 +1,12 @@
 """Calling a node from a test, with its interrupts answered."""
 
+import inspect
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agentd.serve.declare import RECORDER, Rejected
+from agentd.serve.declare import Rejected, recording
 
 
 class _Answers:
@@ -14,15 +15,22 @@ class _Answers:
         self._answers = deque(answers)
 
     def step(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return function(*args, **kwargs)
+        with recording(None):  # As in a server, a step cannot pause.
+            result = function(*args, **kwargs)
+        return _unrecorded(result) if inspect.isawaitable(result) else result
 
     def interrupt(self, effect: str, message: str, data: object) -> Any:
         self.asked.append((effect, message, data))
         if not self._answers:
             raise AssertionError(f"no answer is left for the interrupt {effect!r}")
-        if isinstance(answer := self._answers.popleft(), Rejected):
+        if (answer := self._answers.popleft()) is Rejected or isinstance(answer, Rejected):
             raise answer
         return answer
+
+
+async def _unrecorded(pending: Awaitable[Any]) -> Any:
+    with recording(None):
+        return await pending
 
 
 @contextmanager
@@ -31,8 +39,5 @@ def answering(*answers: Any) -> Iterator[list[tuple[str, str, Any]]]:
 
     Yields a list that gathers each `(effect, message, data)`.
     """
-    token = RECORDER.set(recorder := _Answers(answers))
-    try:
+    with recording(recorder := _Answers(answers)):
         yield recorder.asked
-    finally:
-        RECORDER.reset(token)
