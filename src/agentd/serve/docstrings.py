@@ -7,7 +7,7 @@ import docstring_parser
 _AT_PARAM = re.compile(r"^[ \t]*@param[ \t]+(\w+)[ \t]*[-:]?[ \t]*(.*(?:\n[ \t]+[^@\s].*)*)\n?", re.MULTILINE)
 _GOOGLE = r"^(?:Args|Arguments|Parameters|Params):[ \t]*(?:\n+[ \t]+.*)+\n?"
 _SPHINX = r"^:(?:param|type) .*(?:\n[ \t]+.*)*\n?"
-_NUMPY = r"^Parameters\n-+(?:\n+(?:\w+(?:[ \t]*:.*)?$(?!\n-)|[ \t]+.*))+\n?"
+_NUMPY = r"^Parameters\n-+(?:\n+(?:\w+(?:[ \t]*:.+)?$(?!\n-)|[ \t]+.*))+\n?"
 _PARAMETERS = re.compile(f"{_GOOGLE}|{_SPHINX}|{_NUMPY}", re.MULTILINE)
 
 
