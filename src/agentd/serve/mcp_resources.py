@@ -3,9 +3,8 @@
 import asyncio
 import base64
 import inspect
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -21,26 +20,24 @@ from agentd.serve.mcp_tools import Context
 from agentd.serve.service import CallFailed
 from agentd.serve.signature import as_json
 
-_MOST_UNSENT = 1000
-
 
 class Resources:
-    """`announce` must be running for `changed()` to reach anyone."""
-
     def __init__(self, resources: Mapping[str, Resource[Any]]) -> None:
         self._resources = resources
         self._bus = InMemorySubscriptionBus()
         self._subscribers: dict[object, _Subscriber] = {}
         self.listen = ListenHandler(self._bus)
 
-    async def announce(self) -> None:
-        loop, changed = asyncio.get_running_loop(), asyncio.Queue[str]()
+    @asynccontextmanager
+    async def announcing(self) -> AsyncIterator[None]:
+        """In this block, `changed()` reaches subscribers."""
+        loop, changes = asyncio.get_running_loop(), _Changes(self._announce)
         for uri, resource in self._resources.items():
-            resource._listeners.append(partial(_from_any_thread, loop, changed, uri))
-        while True:
-            await self._bus.publish(ResourceUpdated(uri := await changed.get()))
-            for subscriber in self._subscribers.values():
-                subscriber.offer(uri)
+            resource._listeners.append(partial(_from_any_thread, loop, changes, uri))
+        try:
+            yield
+        finally:
+            changes.close()
 
     async def list(self, context: Context, params: object) -> types.ListResourcesResult:
         listed = [
@@ -68,6 +65,12 @@ class Resources:
         self._subscriber(context.session).uris.discard(params.uri)
         return types.EmptyResult()
 
+    async def _announce(self, uri: str) -> None:
+        await self._bus.publish(ResourceUpdated(uri))
+        for subscriber in self._subscribers.values():
+            if uri in subscriber.uris:
+                subscriber.changes.add(uri)
+
     def _find(self, uri: str) -> Resource[Any]:
         if uri not in self._resources:
             raise MCPError(types.INVALID_PARAMS, f"no resource has the URI {clip(uri, 200)!r}", {"uri": uri})
@@ -77,7 +80,7 @@ class Resources:
         connection = session._connection  # The SDK gives a handler no other way to learn when a session ends.
         if connection not in self._subscribers:
             self._subscribers[connection] = subscriber = _Subscriber(session)
-            connection.exit_stack.callback(asyncio.create_task(subscriber.send_on()).cancel)
+            connection.exit_stack.callback(subscriber.changes.close)
             connection.exit_stack.callback(self._subscribers.pop, connection)
         return self._subscribers[connection]
 
@@ -87,24 +90,31 @@ class _Subscriber:
 
     def __init__(self, session: ServerSession) -> None:
         self.uris: set[str] = set()
-        self._session = session
-        self._unsent: asyncio.Queue[str] = asyncio.Queue()
-        self._owed: Counter[str] = Counter()
+        self.changes = _Changes(session.send_resource_updated)
 
-    def offer(self, uri: str) -> None:
-        if uri in self.uris and self._owed[uri] < _MOST_UNSENT:
-            self._owed[uri] += 1
-            self._unsent.put_nowait(uri)
 
-    async def send_on(self) -> None:
+class _Changes:
+    """Passes on each changed URI. One that changes again before its turn is passed on once, which bounds the queue."""
+
+    def __init__(self, send: Callable[[str], Awaitable[None]]) -> None:
+        self._unsent: set[str] = set()
+        self._order: asyncio.Queue[str] = asyncio.Queue()
+        self.close = asyncio.create_task(self._pass_on(send)).cancel
+
+    def add(self, uri: str) -> None:
+        if uri not in self._unsent:
+            self._unsent.add(uri)
+            self._order.put_nowait(uri)
+
+    async def _pass_on(self, send: Callable[[str], Awaitable[None]]) -> None:
         while True:
-            self._owed[uri := await self._unsent.get()] -= 1
-            await self._session.send_resource_updated(uri)
+            self._unsent.remove(uri := await self._order.get())
+            await send(uri)
 
 
-def _from_any_thread(loop: asyncio.AbstractEventLoop, changed: asyncio.Queue[str], uri: str) -> None:
+def _from_any_thread(loop: asyncio.AbstractEventLoop, changes: _Changes, uri: str) -> None:
     with suppress(RuntimeError):  # The server has stopped.
-        loop.call_soon_threadsafe(changed.put_nowait, uri)
+        loop.call_soon_threadsafe(changes.add, uri)
 
 
 def _contents(uri: str, value: object) -> types.TextResourceContents | types.BlobResourceContents:

@@ -1,19 +1,15 @@
-"""`agentd serve mcp`: the SDK's server, on stdio or Streamable HTTP."""
+"""`agentd serve mcp`: the SDK's server, and its Streamable HTTP transport."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, BinaryIO
+from typing import Any
 
 from mcp.server import Server
-from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentd import __version__
-from agentd.base.errors import ConfigError
 from agentd.serve.guard import MAX_BODY, failure
 from agentd.serve.mcp_resources import Resources
 from agentd.serve.mcp_tools import Tools
@@ -33,11 +29,8 @@ async def mcp_server(service: Service, name: str) -> AsyncIterator[Server[Any]]:
             "on_unsubscribe_resource": resources.unsubscribe,
             "on_subscriptions_listen": resources.listen,
         }
-    announcer = asyncio.create_task(resources.announce())
-    try:
+    async with resources.announcing():
         yield Server(name, version=__version__, get_tool_input_schema=tools.input_schema, **handlers)
-    finally:
-        announcer.cancel()
 
 
 @asynccontextmanager
@@ -52,35 +45,3 @@ async def http_app(server: Server[Any], path: str) -> AsyncIterator[ASGIApp]:
 
     async with manager.run():
         yield app
-
-
-async def serve_stdio(server: Server[Any], incoming: BinaryIO, outgoing: BinaryIO) -> None:
-    pipes: Any = _Pipes(incoming, outgoing)
-    async with stdio_server(pipes, pipes) as (reading, writing):
-        await server.run(reading, writing, server.create_initialization_options())
-
-
-class _Pipes:
-    """Both files, as the SDK wants them. They have threads of their own, which busy tools cannot use up."""
-
-    def __init__(self, incoming: BinaryIO, outgoing: BinaryIO) -> None:
-        self._incoming = incoming
-        self._outgoing = outgoing
-        self._threads = ThreadPoolExecutor(2)
-
-    async def __aiter__(self) -> AsyncIterator[str]:
-        loop = asyncio.get_running_loop()
-        while line := await loop.run_in_executor(self._threads, self._incoming.readline, MAX_BODY + 1):
-            if len(line) > MAX_BODY:
-                raise ConfigError("a message on stdin is over the limit of 10 MiB")
-            yield line.decode(errors="replace")
-
-    async def write(self, text: str) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._threads, self._send, text.encode())
-
-    async def flush(self) -> None:
-        """`write` has done it, to save a change of thread."""
-
-    def _send(self, data: bytes) -> None:
-        self._outgoing.write(data)
-        self._outgoing.flush()

@@ -7,26 +7,29 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentd.base.errors import ConfigError, innermost
 from agentd.base.text import count
 from agentd.serve.archive import Archive
 from agentd.serve.functions import ModuleService
-from agentd.serve.guard import Guard
+from agentd.serve.guard import Guard, failure
 from agentd.serve.loading import load_module
 from agentd.serve.options import DEFAULT_PAUSE_TTL, Options
 from agentd.serve.rest import rest_app
 from agentd.serve.service import Service
+from agentd.serve.underway import Underway
 
 Opener = Callable[[], AbstractAsyncContextManager[Service]]
 """Loads what is to be served, and gives the block in which it is."""
 
+_Stdio = tuple[BinaryIO, BinaryIO]
 _DRAIN_TIMEOUT = 5
 
 
@@ -55,13 +58,15 @@ def serve(open_service: Opener, options: Options) -> None:
     # Not `asyncio.run`, whose clean-up would wait for any function that is still running on a thread.
     loop = asyncio.new_event_loop()
     try:
-        loop.run_until_complete(_on_stdio(service, options, *pipes) if pipes else _on_http(service, options, key))
+        loop.run_until_complete(_run(service, options, key, pipes))
     except* (BrokenPipeError, ConfigError) as errors:
         if isinstance(error := innermost(errors), ConfigError):
             raise error from None
+    finally:
+        gc.disable()  # Collecting the tasks that were left running would only make them complain.
 
 
-def _take_stdio() -> tuple[BinaryIO, BinaryIO]:
+def _take_stdio() -> _Stdio:
     """Moves the protocol to private descriptors, where no `print` or subprocess of the user's can reach it."""
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -71,60 +76,102 @@ def _take_stdio() -> tuple[BinaryIO, BinaryIO]:
     return pipes
 
 
-async def _on_stdio(
-    opening: AbstractAsyncContextManager[Service], options: Options, incoming: BinaryIO, outgoing: BinaryIO
+async def _run(
+    opening: AbstractAsyncContextManager[Service], options: Options, key: str | None, pipes: _Stdio | None
 ) -> None:
-    from agentd.serve.mcp_server import mcp_server, serve_stdio
-
-    async with opening as service, mcp_server(service, options.name) as server:
-        serving = asyncio.create_task(serve_stdio(server, incoming, outgoing))
-        await _until_stopped(serving, serving.cancel)
-
-
-async def _on_http(opening: AbstractAsyncContextManager[Service], options: Options, key: str | None) -> None:
+    loop, stop = asyncio.get_running_loop(), _Stop()
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_bind(options))
-        service = await stack.enter_async_context(opening)
-        if options.protocol == "http":
-            app: ASGIApp = rest_app(service, options.name, bool(key))
+        if pipes:
+            transport = partial(_on_stdio, options.name, pipes, stop)
         else:
-            from agentd.serve.mcp_server import http_app, mcp_server
+            transport = partial(_on_http, options, key, stack.enter_context(_bind(options)), stop)
+        service = await stack.enter_async_context(opening)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.ask)
+        # It is left to end with the process, since closing it would wait for any function that is stuck.
+        serving, stopped = asyncio.create_task(transport(service)), asyncio.create_task(stop.wait())
+        await asyncio.wait([serving, stopped], return_when=asyncio.FIRST_COMPLETED)
+        if serving.done():
+            serving.result()
 
-            mcp = await stack.enter_async_context(mcp_server(service, options.name))
-            app = await stack.enter_async_context(http_app(mcp, options.path))
-        guarded = Guard(app, options.host, options.allowed_hosts, key)
+
+class _Stop:
+    """Once it is asked for, calls under way have a few seconds to finish. Asking again ends that."""
+
+    def __init__(self) -> None:
+        self.underway = Underway()
+        self.asked = asyncio.Event()
+        self.is_sending: Callable[[], bool] = lambda: False
+        self._insisted = asyncio.Event()
+
+    def ask(self) -> None:
+        (self._insisted if self.asked.is_set() else self.asked).set()
+
+    async def wait(self) -> None:
+        await self.asked.wait()
+        endings = map(asyncio.create_task, (self._finished(), self._insisted.wait()))
+        await asyncio.wait(list(endings), timeout=_DRAIN_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
+        if self.underway:
+            print(f"agentd: stopped with {count(len(self.underway), 'call')} unanswered", file=sys.stderr)
+
+    async def _finished(self) -> None:
+        await self.underway.answered()
+        while self.is_sending():
+            await asyncio.sleep(0.01)
+
+
+async def _on_stdio(name: str, pipes: _Stdio, stop: _Stop, service: Service) -> None:
+    from agentd.serve.mcp_server import mcp_server
+    from agentd.serve.mcp_stdio import Pipes, serve_stdio
+
+    async with mcp_server(service, name) as server:
+        await serve_stdio(server, Pipes(*pipes, stop.underway, stop.asked.set))
+
+
+async def _on_http(options: Options, key: str | None, listener: socket.socket, stop: _Stop, service: Service) -> None:
+    async with _app(service, options, bool(key)) as app:
+        guarded = Guard(_counted(app, stop), options.host, options.allowed_hosts, key)
         config = uvicorn.Config(
             guarded, lifespan="off", ws="none", log_level="error", proxy_headers=False, server_header=False
         )
+        url = options.url(listener.getsockname()[1])
+        print(f"agentd: serving {_summary(service)} at {url}", file=sys.stderr, flush=True)
         server = _Uvicorn(config)
-        print(
-            f"agentd: serving {_summary(service)} at {options.url(listener.getsockname()[1])}",
-            file=sys.stderr,
-            flush=True,
-        )
-        await _until_stopped(
-            asyncio.create_task(server.serve([listener])), lambda: server.handle_exit(signal.SIGTERM, None)
-        )
+        stop.is_sending = server.is_sending
+        await server.serve([listener])
 
 
-async def _until_stopped(serving: asyncio.Task[None], drain: Callable[[], object]) -> None:
-    """After a signal, calls under way have a few seconds to finish. A second signal ends that."""
-    loop, signalled = asyncio.get_running_loop(), asyncio.Queue[None]()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, signalled.put_nowait, None)
-    for timeout in (None, _DRAIN_TIMEOUT):
-        next_signal = asyncio.create_task(signalled.get())
-        await asyncio.wait([serving, next_signal], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-        next_signal.cancel()
-        if serving.done():
-            with suppress(asyncio.CancelledError):
-                return serving.result()
-            return None
-        drain()
-    return None
+@asynccontextmanager
+async def _app(service: Service, options: Options, has_key: bool) -> AsyncIterator[ASGIApp]:
+    if options.protocol == "http":
+        yield rest_app(service, options.name, has_key)
+    else:
+        from agentd.serve.mcp_server import http_app, mcp_server
+
+        async with mcp_server(service, options.name) as server, http_app(server, options.path) as app:
+            yield app
+
+
+def _counted(app: ASGIApp, stop: _Stop) -> ASGIApp:
+    """A stream of updates has no last answer to wait for."""
+
+    async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+        if stop.asked.is_set():
+            return await failure(503, "the server is stopping", {"connection": "close"})(scope, receive, send)
+        if scope["method"] == "POST" and (b"mcp-method", b"subscriptions/listen") not in scope["headers"]:
+            stop.underway.begin(id(scope))
+        try:
+            return await app(scope, receive, send)
+        finally:
+            stop.underway.end(id(scope))
+
+    return counted
 
 
 class _Uvicorn(uvicorn.Server):
+    def is_sending(self) -> bool:
+        return any(each.transport.get_write_buffer_size() for each in self.server_state.connections)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # They are ours. Uvicorn would raise them again as it ends, before anything else is closed.
