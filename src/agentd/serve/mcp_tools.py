@@ -48,10 +48,7 @@ class Tools:
                 )
         except (BadRequest, CallFailed) as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
-        value = outcome.value
-        is_bare = _is_object(offer.output_schema) if offer.output_schema else isinstance(value, dict)
-        content = [types.TextContent(text=as_text(value))]
-        return types.CallToolResult(content=[*content], structured_content=value if is_bare else {"result": value})
+        return _result(offer, outcome.value)
 
     async def _begin(self, params: types.CallToolRequestParams) -> Outcome:
         meta: Json = params.meta or {}
@@ -98,6 +95,13 @@ def _tool(offer: Offer) -> types.Tool:
     )
 
 
+def _result(offer: Offer, value: Json) -> types.CallToolResult:
+    is_bare = _is_object(offer.output_schema) if offer.output_schema else isinstance(value, dict)
+    return types.CallToolResult(
+        content=[types.TextContent(text=as_text(value))], structured_content=value if is_bare else {"result": value}
+    )
+
+
 def _is_object(schema: Json) -> bool:
     return bool(schema.get("type") == "object")
 
@@ -120,20 +124,25 @@ async def _elicit(context: Context, interrupt: Interrupt) -> Decision:
 
 def _is_wrapped(interrupt: Interrupt) -> bool:
     """A form is a flat object, so any other answer goes in a field named `value`."""
-    return not (interrupt.schema and _is_object(interrupt.schema))
+    schema = interrupt.schema
+    return not (schema and _is_object(schema) and all(map(_is_field, schema.get("properties", {}).values())))
+
+
+def _is_field(schema: Json) -> bool:
+    return isinstance(schema, dict) and schema.get("type") in _FIELD_TYPES
 
 
 def _form(interrupt: Interrupt) -> types.ElicitRequestFormParams:
-    schema = interrupt.schema
-    if _is_wrapped(interrupt):
-        field = (
-            schema if schema and schema.get("type") in _FIELD_TYPES else {"type": "string", "description": "Optional."}
-        )
-        schema = {"type": "object", "properties": {"value": field}} | ({"required": ["value"]} if schema else {})
     details = f"[{interrupt.effect}]" if interrupt.data is None else f"[{interrupt.effect}] {as_text(interrupt.data)}"
-    return types.ElicitRequestFormParams(
-        message=f"{interrupt.message}\n{details}", requested_schema={"properties": {}} | schema
-    )
+    fields = _wrapper(interrupt.schema) if _is_wrapped(interrupt) else {"properties": {}} | interrupt.schema
+    return types.ElicitRequestFormParams(message=f"{interrupt.message}\n{details}", requested_schema=fields)
+
+
+def _wrapper(schema: Json) -> Json:
+    if not schema:
+        return {"type": "object", "properties": {"value": {"type": "string", "description": "Optional."}}}
+    field = schema if _is_field(schema) else {"type": "string", "description": f"JSON that fits {as_text(schema)}"}
+    return {"type": "object", "properties": {"value": field}, "required": ["value"]}
 
 
 def _decision(result: types.ElicitResult, is_wrapped: bool) -> Decision:

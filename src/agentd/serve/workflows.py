@@ -5,9 +5,10 @@ The runs belong to a supervisor, which is reached on its control socket. If none
 
 import asyncio
 import os
+import socket
 import sys
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -15,9 +16,9 @@ import msgspec
 
 from agentd.base.effects import Decision
 from agentd.base.errors import ConfigError
+from agentd.base.schemas import violations
 from agentd.base.values import Json
 from agentd.journal.folder import Folder
-from agentd.process.child import Child
 from agentd.process.kernel import Kernel, Program
 from agentd.runtime import control
 from agentd.runtime.runs import Denied
@@ -35,50 +36,59 @@ _DRAIN_GRACE = 30
 async def workflow_service(
     workflows: Iterable[Workflow], folder: Folder, flags: Sequence[str]
 ) -> AsyncIterator[Service]:
-    async with Kernel() as kernel, AsyncExitStack() as children:
-        supervisor = _Supervisor(kernel, children, folder, flags)
+    async with Kernel() as kernel, aclosing(_Supervisor(kernel, folder, flags)) as supervisor:
         try:
             await supervisor.ask("pending")
-        except CallFailed as error:
+        except (CallFailed, Denied) as error:
             raise ConfigError(str(error)) from None
         yield WorkflowService(workflows, supervisor)
 
 
 class _Supervisor:
-    def __init__(self, kernel: Kernel, children: AsyncExitStack, folder: Folder, flags: Sequence[str]) -> None:
+    def __init__(self, kernel: Kernel, folder: Folder, flags: Sequence[str]) -> None:
         self._kernel = kernel
-        self._children = children
         self._folder = folder
         self._program = Program([sys.executable, "-P", "-m", "agentd", *flags], dict(os.environ))
+        self._ours = AsyncExitStack()
         self._starting = asyncio.Lock()
+        self._is_closed = False
 
     async def ask(self, op: str, **arguments: Json) -> Json:
         """Raises `Denied` if the supervisor refuses, and `CallFailed` if there can be none."""
         async with self._starting:
-            child = None
-            while (connection := self._folder.connect()) is None:
-                if child is None:
-                    child = await self._start()
-                elif child.exited.is_set():
-                    raise CallFailed(f"the config's supervisor {child.fate}")
-                await asyncio.sleep(0.02)
+            if self._is_closed:
+                raise CallFailed("the server is stopping")
+            with anyio.CancelScope(shield=True):  # One caller's leaving must not abandon a start that all need.
+                connection = self._folder.connect() or await self._start()
         try:
             return await anyio.to_thread.run_sync(control.request, connection, op, arguments, CALLER)
         except control.NoAnswer as error:
             raise CallFailed(str(error)) from None
 
-    async def _start(self) -> Child:
-        await self._children.aclose()
+    async def aclose(self) -> None:
+        """Stops the supervisor, if it was started here."""
+        async with self._starting:
+            self._is_closed = True
+        await self._ours.aclose()
+
+    async def _start(self) -> socket.socket:
+        await self._ours.aclose()
         child = self._kernel.spawn(self._program, patience=0, grace=_DRAIN_GRACE)
-        relay = asyncio.create_task(_copy_to_stderr(child.stderr))
-        self._children.callback(relay.cancel)
-        return await self._children.enter_async_context(child)
+        for stream in child.stdout, child.stderr:
+            self._ours.callback(asyncio.create_task(_copy_to_stderr(stream)).cancel)
+        await self._ours.enter_async_context(child)
+        while (connection := self._folder.connect()) is None:
+            if child.gone.is_set():
+                raise CallFailed(f"the config's supervisor {child.fate}")
+            await asyncio.sleep(0.02)
+        return connection
 
 
 async def _copy_to_stderr(stream: asyncio.StreamReader) -> None:
     while chunk := await stream.read(2**16):
-        sys.stderr.buffer.write(chunk)
-        sys.stderr.buffer.flush()
+        with suppress(OSError):  # Unread, its output would block it.
+            sys.stderr.buffer.write(chunk)
+            sys.stderr.buffer.flush()
 
 
 class WorkflowService:
@@ -101,15 +111,20 @@ class WorkflowService:
     async def resume(self, decisions: Mapping[str, Decision]) -> Outcome:
         run = next(iter(decisions)).partition(".")[0]
         try:
-            progress = await self._supervisor.ask("progress", run=run)
-            asked = {each.id: each for each in _interrupts(run, progress)} if progress["trigger"] == CALLER else {}
-            if not decisions.keys() <= asked.keys():
+            if not decisions.keys() <= (asked := await self._asked(run)).keys():
                 raise Denied("it has been used, has expired, or is not one that this server gave out")
             for interrupt_id, decision in decisions.items():
-                await self._decide(asked[interrupt_id], decision)
+                if interrupt_id in asked:  # An earlier rejection may have ended the run.
+                    await self._decide(asked[interrupt_id], decision)
+                    asked = await self._asked(run)
         except Denied as denial:
             raise BadRequest(f"the interrupt cannot be resumed: {denial}") from None
         return await self._follow(run)
+
+    async def _asked(self, run: str) -> dict[str, Interrupt]:
+        """A run that anyone else started is not a caller's to decide."""
+        progress = await self._supervisor.ask("progress", run=run)
+        return {each.id: each for each in _interrupts(run, progress)} if progress["trigger"] == CALLER else {}
 
     async def _decide(self, interrupt: Interrupt, decision: Decision) -> None:
         request, value = interrupt.id.partition(".")[2], decision.value
@@ -117,8 +132,9 @@ class WorkflowService:
             await self._supervisor.ask("reject", id=request, reason=decision.reason)
         elif value is True or interrupt.effect != "question":
             await self._supervisor.ask("approve", id=request)
-        else:  # With a schema, text is read as JSON if that is what fits.
-            text = value if isinstance(value, str) and interrupt.schema else msgspec.json.encode(value).decode()
+        else:
+            may_be_json = isinstance(value, str) and interrupt.schema and violations(interrupt.schema, value)
+            text = value if may_be_json else msgspec.json.encode(value).decode()
             await self._supervisor.ask("answer", id=request, text=text)
 
     async def _follow(self, run: str) -> Outcome:
