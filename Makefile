@@ -22,10 +22,11 @@ docs: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
 
-# Other people's MCP servers, for the tests that otherwise skip. Needs Node 20 or later.
+# Other people's MCP servers and client, for the tests that otherwise skip. Needs Node 20 or later.
 peers:
 	npm install --prefix .peers --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel error \
-		@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+		@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
+		@modelcontextprotocol/sdk@1.32.3
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

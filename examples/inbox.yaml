@@ -1,6 +1,9 @@
 # A daemon that sleeps until a message arrives. Put an `agent` step in the body to have a model read each one.
 #
-#   agentd -c examples/inbox.yaml --tools examples/inbox.py &
+#   agentd -c examples/inbox.yaml --tools examples/inbox.py
+#
+# Once it is ready, in another terminal:
+#
 #   echo Hello > inbox/first.txt
 workflows:
   - name: inbox
