@@ -1,5 +1,6 @@
 """Every figure, by name. A group of figures is one module here with a `FIGURES` list."""
 
-from benchmarks.figures import agent_loop, command_line, daemon, durability
+from benchmarks.figures import agent_loop, command_line, daemon, durability, serving
 
-FIGURES = {figure.name: figure for group in (agent_loop, command_line, durability, daemon) for figure in group.FIGURES}
+_GROUPS = agent_loop, command_line, durability, daemon, serving
+FIGURES = {figure.name: figure for group in _GROUPS for figure in group.FIGURES}
