@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from agentd.base.errors import suggest
-from agentd.config.fields import setting
+from agentd.config.fields import section, setting
 from agentd.config.validation import Location
+from agentd.init.settings import Init
 from agentd.runtime import settings as runtime
 from agentd.tools.policy import servers_matching
 
@@ -18,6 +19,7 @@ class Settings(runtime.Settings):
     config_version: Annotated[Literal[1, 2, "1", "2"], BeforeValidator(str)] | None = setting(
         None, "Optional. Both versions mean the same."
     )
+    init: Init = section()
 
 
 def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
@@ -32,6 +34,10 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         yield ("intelligence", "token_file"), "give this or intelligence.token, not both."
     if settings.store_kind == "mcp" and not settings.store.mcp.server:
         yield ("store", "kind"), "mcp needs store.mcp.server."
+    require = settings.init.watchdog and settings.init.watchdog.require
+    if require and "workflows" not in broken and require.workflow not in (names := [each.name for each in workflows]):
+        hint = suggest(require.workflow, names)
+        yield ("init", "watchdog", "require", "workflow"), f"no workflow is named {require.workflow!r}. {hint}"
     if "mcp" not in broken:
         yield from _check_servers(settings)
     if workflows or settings.agent.verify:

@@ -14,9 +14,31 @@ def main() -> None:
     if arguments == ["--version"]:
         print(f"agentd {__version__}")
         return
+    os._exit((_be_init if os.getpid() == 1 else _run)(arguments))  # Tearing Python down takes longer than a turn.
+
+
+def _run(arguments: list[str]) -> int:
     gc.disable()  # Until the supervisor is ready: collecting would double the time that imports take.
     from agentd.cli.invoke import invoke
 
     if arguments and arguments[0] in SUBCOMMANDS:
-        os._exit(invoke(arguments[0], f"agentd {arguments[0]}", arguments[1:]))
-    os._exit(invoke("run", "agentd", arguments))  # Tearing the interpreter down takes longer than a turn.
+        return invoke(arguments[0], f"agentd {arguments[0]}", arguments[1:])
+    return invoke("run", "agentd", arguments)
+
+
+def _be_init(arguments: list[str]) -> int:
+    from agentd.init.reaper import Reaper, as_shell_code
+
+    reaper = Reaper()
+    if "--init" not in arguments or arguments[0] in SUBCOMMANDS:
+        return as_shell_code(reaper.run(lambda: _run(arguments)))
+    from agentd.init.machine import Machine
+
+    return Machine(reaper, _read_plan, _run).live(arguments)
+
+
+def _read_plan(arguments: list[str]) -> dict[str, object]:
+    gc.disable()
+    from agentd.cli.run import read_plan
+
+    return read_plan(arguments)

@@ -9,6 +9,7 @@ import msgspec
 
 from agentd import __version__
 from agentd.app.loading import load
+from agentd.app.machine import plan_from, with_run_id
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.base.values import as_text
@@ -31,10 +32,14 @@ Commands:
 
 @click.command(params=all_options(), epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("--fresh", is_flag=True, help="Start a new generation of the store.")
+@click.option("--init", is_flag=True, help="Be the machine's init. Only as PID 1.")
+@click.option("--under-init", metavar="RUN_ID", hidden=True)
 @click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
 @click.option("--config-schema", is_flag=True, help="Print the settings' JSON Schema.")
 @click.version_option(__version__, message="agentd %(version)s", help="Print the version.")
-def command(fresh: bool, validate_config: bool, config_schema: bool, **values: Any) -> int:
+def command(
+    fresh: bool, init: bool, under_init: str | None, validate_config: bool, config_schema: bool, **values: Any
+) -> int:
     """Run an agent as a supervised, bounded process. The result goes to stdout, telemetry to stderr, and the
     exit code says how it ended.
 
@@ -47,6 +52,8 @@ def command(fresh: bool, validate_config: bool, config_schema: bool, **values: A
 
         click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
         return 0
+    if (init or under_init) and not (init and under_init and os.getppid() == 1):
+        raise ConfigError("--init: agentd is not PID 1. Start it as the kernel's init, or leave the flag out.")
     loaded = load(sources_from(values))
     if fresh and loaded.settings.store_kind == "memory":
         raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
@@ -55,7 +62,14 @@ def command(fresh: bool, validate_config: bool, config_schema: bool, **values: A
         return 0
     from agentd.app.launch import launch
 
+    if under_init:
+        loaded = with_run_id(loaded, under_init)
     return launch(loaded, _print_outputs, fresh=fresh)
+
+
+def read_plan(arguments: list[str]) -> dict[str, object]:
+    """For PID 1. Flags that are wrong are left for the supervisor to refuse."""
+    return plan_from(sources_from(command.make_context("agentd", arguments, resilient_parsing=True).params))
 
 
 def _print_outputs(ending: "Ending", *_: object) -> None:
