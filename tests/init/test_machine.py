@@ -65,6 +65,7 @@ def test_it_sets_the_machine_up_before_secrets_and_the_store_are_needed(box):
     init, mounted = init_of(process), mounts_of(process)
     assert {"noexec", "size=8192k"} <= set(mounted[f"{box.folder}/var"][1])
     assert "ro" in mounted[f"{box.folder}/keys"][1]
+    assert mounted["/dev"][0] != "devtmpfs"  # It was there, though only as a bind mount.
     assert not any((box.folder / "var").iterdir())
     probe = "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"
     enter = ["nsenter", f"--target={init.pid}", "--uts", "--net", *["-U", "--preserve-credentials"] * bool(os.getuid())]
@@ -132,7 +133,7 @@ def test_the_power_button_drains_and_what_is_left_is_told_to_stop(box):
     ("init", "problem"),
     [
         ({"hostnme": "a"}, "Did you mean 'hostname'?"),
-        ({"mounts": {"source": "a", "target": "/dev/a", "type": "nofs"}}, "cannot mount a on /dev/a"),
+        ({"mounts": {"source": "a", "target": "/proc", "type": "nofs"}}, "cannot mount a on /proc"),
         ({"modules": "/dev/absent.ko"}, "cannot load the module /dev/absent.ko: No such file"),
         ({"watchdog": {"require": {"workflow": "idel"}}}, "Did you mean 'idle'?"),
     ],

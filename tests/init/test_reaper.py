@@ -20,8 +20,11 @@ NAP = {"kind": "sleep", "duration": "10m"}
 
 
 def test_a_thousand_orphans_leave_no_zombie_and_steal_no_exit_code(box):
-    os.mkfifo(box.folder / "go")
-    server = {"name": "brief", "command": "sh", "args": ["-c", f"read word < {box.folder}/go; exit 47"]}
+    server = {
+        "name": "brief",
+        "command": "sh",
+        "args": ["-c", f"until [ -e {box.folder}/calm.seen ]; do sleep 0.02; done; exit 47"],
+    }
     box.configure(chain("job", start="once"), mcp={"servers": [server], "connect_timeout": "1m"})
     storm = "(until [ -e storm ]; do sleep 0.02; done; for n in $(seq 1000); do (true &); done; touch calm) &"
     process = box.launch(shim=storm)
@@ -29,7 +32,7 @@ def test_a_thousand_orphans_leave_no_zombie_and_steal_no_exit_code(box):
     (box.folder / "storm").touch()
     eventually((box.folder / "calm").exists)
     eventually(lambda: len(init_of(process).children()) == 1)  # Zombies would count.
-    (box.folder / "go").write_text("now\n")
+    (box.folder / "calm.seen").touch()
     assert process.finish().code == 6
     assert "47" in process.events("proc.exit")[0]["error"]
 

@@ -6,6 +6,7 @@ import fcntl
 import os
 import socket
 import struct
+from contextlib import suppress
 
 RESTART, POWER_OFF, CTRL_ALT_DEL_AS_SIGINT = 0x01234567, 0x4321FEDC, 0
 
@@ -30,6 +31,13 @@ _FINIT_MODULE = {"x86_64": 313, "aarch64": 273, "riscv64": 273, "armv7l": 379}
 _MODULE_INIT_COMPRESSED_FILE = 4
 
 _libc = ctypes.CDLL(None, use_errno=True)
+
+
+def is_mounted(target: str) -> bool:
+    """`os.path.ismount` would miss a bind mount. Without `/proc`, nothing counts as mounted."""
+    with suppress(FileNotFoundError), open("/proc/self/mounts", "rb") as table:  # noqa: PTH123
+        return any(line.split(b" ")[1] == os.fsencode(target) for line in table)
+    return False
 
 
 def mount(source: str, target: str, kind: str, options: str = "") -> None:

@@ -69,7 +69,7 @@ class Machine:
         os.environ.setdefault("PATH", f"{sys.executable.rpartition('/')[0]}:{_PATH}")
         os.environ.setdefault("HOME", "/")
         for kind, target, options in _KERNEL_FILE_SYSTEMS:
-            if not os.path.ismount(target):
+            if not linux.is_mounted(target):
                 with self._surviving(f"mount {target}"):
                     linux.mount(kind, target, kind, options)
         with self._surviving("raise loopback"):

@@ -19,7 +19,7 @@ _SI_KERNEL = 0x80
 
 class Reaper:
     def __init__(self) -> None:
-        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+        signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Left ignored, it would lose our child's exit code.
         self.is_stopping = False
         self.button_was_pressed: Callable[[], bool] = lambda: False
@@ -52,7 +52,7 @@ class Reaper:
         try:
             if not self._shares_terminal:
                 os.setpgid(0, 0)  # Or a signal to our group would reach it twice.
-            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _AWAITED)
             os._exit(work())
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)
