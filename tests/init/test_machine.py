@@ -148,6 +148,16 @@ def test_a_bad_config_is_told_and_waited_on_until_someone_stops_it(box, init, pr
     assert "proc.start" not in process.stderr
 
 
+def test_init_settings_on_a_disk_that_was_not_yet_mounted_are_refused(box):
+    (box.folder / "disk").mkdir()
+    box.agentd.config({"init": {"hostname": "late"}}, "disk/more.yaml")
+    mount = {"source": f"{box.folder}/disk", "target": f"{box.folder}/var", "type": "none", "options": "bind"}
+    box.configure(chain("idle"), init={"mounts": mount})
+    process = box.job(*NO_HOLD, "-c", "var/more.yaml")
+    assert process.code == RESTARTED
+    assert "init.hostname: differs from what was read at boot" in process.stderr
+
+
 def test_a_wrong_flag_restarts_the_machine_after_the_hold(box):
     process = box.job(*NO_HOLD, "--no-such-flag")
     assert process.code == RESTARTED

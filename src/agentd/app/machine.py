@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from agentd.app.loading import Loaded, Sources, _environment, _merge
 from agentd.app.settings import Settings
+from agentd.base.errors import ConfigError
+from agentd.base.values import Json
 from agentd.config.secrets import Vault
 from agentd.config.validation import validate
 
@@ -17,11 +19,17 @@ def plan_from(sources: Sources) -> dict[str, object]:
     settings, _ = validate(Settings, raw, Vault({}), problems)
     if problems:
         return {"problems": problems}
-    return settings.init.model_dump(exclude={"watchdog"}) | {"run_id": settings.lifecycle.run_id}
+    return _set_up(settings) | {"run_id": settings.lifecycle.run_id}
 
 
-def with_run_id(loaded: Loaded, run_id: str) -> Loaded:
+def under_plan(loaded: Loaded, plan: dict[str, Json]) -> Loaded:
     """Each supervisor of one boot has the same id, so that a job goes on where the last one was killed."""
     settings = loaded.settings
-    lifecycle = settings.lifecycle.model_copy(update={"run_id": settings.lifecycle.run_id or run_id})
+    if missed := [f"init.{key}" for key, value in _set_up(settings).items() if plan[key] != value]:
+        raise ConfigError(f"{', '.join(missed)}: differs from what was read at boot. Keep it on the root file system.")
+    lifecycle = settings.lifecycle.model_copy(update={"run_id": settings.lifecycle.run_id or plan["run_id"]})
     return replace(loaded, settings=settings.model_copy(update={"lifecycle": lifecycle}))
+
+
+def _set_up(settings: Settings) -> dict[str, object]:
+    return settings.init.model_dump(mode="json", exclude={"watchdog"})

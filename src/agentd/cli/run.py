@@ -9,7 +9,7 @@ import msgspec
 
 from agentd import __version__
 from agentd.app.loading import load
-from agentd.app.machine import plan_from, with_run_id
+from agentd.app.machine import plan_from, under_plan
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.base.values import as_text
@@ -33,7 +33,7 @@ Commands:
 @click.command(params=all_options(), epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("--fresh", is_flag=True, help="Start a new generation of the store.")
 @click.option("--init", is_flag=True, help="Be the machine's init. Only as PID 1.")
-@click.option("--under-init", metavar="RUN_ID", hidden=True)
+@click.option("--under-init", metavar="PLAN", hidden=True)
 @click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
 @click.option("--config-schema", is_flag=True, help="Print the settings' JSON Schema.")
 @click.version_option(__version__, message="agentd %(version)s", help="Print the version.")
@@ -63,7 +63,7 @@ def command(
     from agentd.app.launch import launch
 
     if under_init:
-        loaded = with_run_id(loaded, under_init)
+        loaded = under_plan(loaded, msgspec.json.decode(under_init))
     return launch(loaded, _print_outputs, fresh=fresh)
 
 

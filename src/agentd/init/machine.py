@@ -53,8 +53,8 @@ class Machine:
         code = _FAILED
         with self._surviving("go on"):
             try:
-                self._boot(arguments)
-                code = self._keep_supervisor(arguments)
+                plan = self._boot(arguments)
+                code = self._keep_supervisor(["--under-init", json.dumps(plan), *arguments])
             except Unbootable as error:
                 code = _INVALID_CONFIG
                 for problem in error.args:
@@ -64,7 +64,7 @@ class Machine:
         self._shut_down(code)
         return code
 
-    def _boot(self, arguments: list[str]) -> None:
+    def _boot(self, arguments: list[str]) -> Plan | None:
         self._events.emit("info", "init.start")
         os.environ.setdefault("PATH", f"{sys.executable.rpartition('/')[0]}:{_PATH}")
         os.environ.setdefault("HOME", "/")
@@ -83,6 +83,7 @@ class Machine:
             button = PowerButton()  # After the modules, which may bring its driver.
             self._reaper.button_was_pressed = button.was_pressed
         self._events.emit("info", "init.ready", input_devices=len(button.devices))
+        return plan
 
     def _ask_for_plan(self, arguments: list[str]) -> Plan | None:
         """`None` if it was told to stop meanwhile."""
@@ -104,7 +105,7 @@ class Machine:
         return plan
 
     def _follow(self, plan: Plan) -> None:
-        self._events.run_id = plan["run_id"] or self._events.run_id
+        self._events.run_id = plan["run_id"] = plan["run_id"] or self._events.run_id
         self._min_uptime = plan["min_uptime"]
         for module in plan["modules"]:
             with _needing(f"load the module {module}"):
@@ -118,7 +119,7 @@ class Machine:
                 linux.set_hostname(plan["hostname"])
 
     def _keep_supervisor(self, arguments: list[str]) -> int:
-        governor, arguments = Governor(), ["--under-init", self._events.run_id, *arguments]
+        governor = Governor()
         while not self._reaper.is_stopping:
             began = time.monotonic()
             code = self._reaper.run(lambda: self._supervise(arguments))
