@@ -1,18 +1,20 @@
 """Keeping one MCP server connected: reconnecting with backoff, and resending what never ran."""
 
 import asyncio
+import json
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import msgspec
 
 from agentd.base.effects import Tool
+from agentd.base.units import show_duration
 from agentd.process.governor import Governor
-from agentd.tools.dialing import Surroundings, dial
-from agentd.tools.errors import Disconnected, NeverRan, ServerDown
+from agentd.tools.dialing import Surroundings, live
+from agentd.tools.errors import Disconnected, NeverRan, Rejected, ServerDown, Unanswered
 from agentd.tools.settings import Server
 
 if TYPE_CHECKING:
@@ -24,10 +26,14 @@ T = TypeVar("T")
 
 _LONGEST_WAIT = 1.0
 """How much of a backoff a request sits out, before it brings the next attempt forward."""
+_MOST_NAMED = 100
 
 
 class Connection:
-    """`keep` is the one task that opens and closes this server's sessions."""
+    """`keep` is the one task that opens and closes this server's sessions.
+
+    A program that keeps dying trips a breaker. Until it connects again, requests fail at once and hurry nothing.
+    """
 
     def __init__(self, server: Server, around: Surroundings) -> None:
         self.server = server
@@ -40,11 +46,16 @@ class Connection:
         self._session: Session | None = None
         self._attempt: asyncio.Future[Session | str] = asyncio.Future()
         self._wanted = asyncio.Event()
+        self._up_since = 0.0
+        self._resources: list[str] = []
+        self._tripped_by: str | None = None
 
     async def session(self) -> "Session":
         """The open session, or else the outcome of the next attempt to connect. Raises `ServerDown`."""
         if self._session is not None and self._session.is_open:
             return self._session
+        if self._tripped_by:
+            raise self._down(self._tripped_by)
         self._wanted.set()
         outcome = await asyncio.shield(self._attempt)
         if isinstance(outcome, str):
@@ -63,17 +74,40 @@ class Connection:
     async def keep(self) -> None:
         governor = Governor()
         while True:
-            began = time.monotonic()
             try:
-                async with dial(self.server, self._around, self._log) as session:
-                    self._adopt(session)
-                    await session.hold()
+                await live(self.server, self._around, self._log, self._use)
             except Disconnected as error:
-                self._log.warn("mcp.disconnect", error=str(error))
-                if self._session is None:
-                    self._conclude(str(error))
-                self._session = None
-            await self._back_off(governor.died(time.monotonic() - began))
+                reason = str(error)
+            self._log.warn("mcp.disconnect", error=reason)
+            delay = governor.died(time.monotonic() - self._up_since if self._session else 0)
+            if governor.tripped and self.server.command:
+                self._trip(reason, governor.deaths, delay := governor.ceiling)
+            elif self._session is None:
+                self._conclude(reason)
+            self._session = None
+            await self._back_off(delay)
+
+    async def _use(self, session: "Session") -> NoReturn:
+        self._adopt(session)
+        survey = asyncio.create_task(self._survey(session))
+        try:
+            await session.hold()
+        finally:
+            survey.cancel()
+
+    async def _survey(self, session: "Session") -> None:
+        """Learns a program's resources while it is up, to name them if it is lost."""
+        if self.server.command and session.has_resources:
+            with suppress(NeverRan, Rejected, Unanswered):
+                listing = json.loads((await session.list_resources()).text)
+                self._resources = [each["uri"] for each in listing[:_MOST_NAMED]]
+
+    def _trip(self, reason: str, deaths: int, delay: float) -> None:
+        is_news = self._tripped_by is None
+        self._tripped_by = f"it has failed {deaths} times in a row, and is tried every {show_duration(delay)}: {reason}"
+        self._conclude(self._tripped_by)
+        if is_news:
+            self._log.error("mcp.breaker", error=self._tripped_by, tools=list(self.tools), resources=self._resources)
 
     async def _back_off(self, delay: float) -> None:
         with suppress(TimeoutError):
@@ -86,7 +120,9 @@ class Connection:
         self.has_resources = session.has_resources
         self.can_subscribe = session.can_subscribe
         self.has_connected = True
-        self._session = session
+        if self._session is None:
+            self._up_since = time.monotonic()
+        self._session, self._tripped_by = session, None
         self._conclude(session)
         self._log.info("mcp.connect", protocol=session.protocol, tools=len(self.tools))
 

@@ -1,13 +1,16 @@
-"""Opening one session with a server, by starting its program or calling its URL, and saying why it ended."""
+"""One life of a server: starting its program, calling its URL or both, and saying why it ended."""
 
 import asyncio
 import os
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, NoReturn
+from urllib.parse import urlsplit
 
+from agentd.base.errors import explain, innermost
 from agentd.base.units import show_duration
 from agentd.config.secrets import reveal
 from agentd.process.child import Child, SpawnError
@@ -23,6 +26,10 @@ if TYPE_CHECKING:
 
 _STDIN_PATIENCE = 0.5
 """How long a program has to exit by itself, once its stdin closes."""
+_KNOCK_INTERVAL = 0.05
+
+Use = Callable[["Session"], Awaitable[NoReturn]]
+"""Holds a session until it is lost, and raises `Disconnected`."""
 
 
 @dataclass(frozen=True)
@@ -36,75 +43,131 @@ class Surroundings:
     tls_ca: str | None
 
 
-@asynccontextmanager
-async def dial(server: Server, around: Surroundings, log: Log) -> AsyncIterator["Session"]:
-    """Any failure, on entry or in the block, comes out as `Disconnected` once the program is gone."""
-    async with AsyncExitStack() as stack:
-        try:
-            session = await stack.enter_async_context(_Attempt(server, around, log).open(server.protocol))
-        except HungUp:  # Some servers die of the probe for the newer protocol.
-            if server.protocol != "auto":
-                raise
-            session = await stack.enter_async_context(_Attempt(server, around, log).open("legacy"))
-        yield session
+async def live(server: Server, around: Surroundings, log: Log, use: Use) -> NoReturn:
+    """Hands each session to `use`. Any failure comes out as `Disconnected`, once the program is gone."""
+    life = _Life(server, around, log, use)
+    try:
+        await life.run(server.protocol)
+    except HungUp:  # Some servers die of the probe for the newer protocol.
+        if server.protocol != "auto" or life.has_connected:
+            raise
+    await _Life(server, around, log, use).run("legacy")
 
 
-class _Attempt:
-    def __init__(self, server: Server, around: Surroundings, log: Log) -> None:
+class _Life:
+    def __init__(self, server: Server, around: Surroundings, log: Log, use: Use) -> None:
+        self.has_connected = False
         self._server = server
         self._around = around
         self._log = log
-        self._patience = around.mcp.connect_timeout or (5 if server.endpoint else 60)
+        self._use = use
+        self._patience = around.mcp.connect_timeout or (60 if server.command else 5)
         self._child: Child | None = None
+        self._has_died = False
         self._stderr: deque[str] = deque(maxlen=5)
         self._lost = asyncio.Event()
 
-    @asynccontextmanager
-    async def open(self, mode: str) -> AsyncIterator["Session"]:
+    async def run(self, mode: str) -> NoReturn:
         try:
             async with AsyncExitStack() as stack:
-                yield await self._connect(mode, stack)
+                await self._start(stack)
+                if self._child is not None and self._server.endpoint:
+                    await self._drive(self._child, self._server.endpoint.value, mode)
+                await self._converse(mode)
         except Exception as error:
             if (task := asyncio.current_task()) and task.cancelling():  # Closing failed, and hid that.
                 raise asyncio.CancelledError from error
             raise self._explained(error) from error
+        raise AssertionError("a life ends only in a failure")
 
-    async def _connect(self, mode: str, stack: AsyncExitStack) -> "Session":
-        server, around, log = self._server, self._around, self._log
+    async def _start(self, stack: AsyncExitStack) -> None:
+        server, around = self._server, self._around
         if server.command:
+            patience = 0 if server.endpoint else _STDIN_PATIENCE
             program = _program(server.command, server)
-            self._child = around.kernel.spawn(program, patience=_STDIN_PATIENCE, grace=around.kill_grace)
+            self._child = around.kernel.spawn(program, patience=patience, grace=around.kill_grace)
         await asyncio.sleep(0)  # Every other program is spawned too, and they all boot during this import.
+        import_module("agentd.tools.session")
+        if self._child is not None:
+            await stack.enter_async_context(relay_stderr(self._child, self._log, "mcp.stderr", self._stderr))
+
+    async def _converse(self, mode: str) -> NoReturn:
+        """One session, from its opening to its loss."""
         from agentd.tools import http, session, stdio
 
-        push = Push()
-        if self._child is not None:
-            push.open()
-            await stack.enter_async_context(relay_stderr(self._child, log, "mcp.stderr", self._stderr))
-            transport = stdio.transport(self._child, self._lost, log)
-        else:
-            assert server.endpoint is not None
+        server, around, log, push = self._server, self._around, self._log, Push()
+        if server.endpoint:
             headers = reveal(server.headers)
             transport = http.transport(server.endpoint.value, headers, around.tls_ca, self._patience, push)
+        else:
+            assert self._child is not None
+            push.open()
+            transport = stdio.transport(self._child, self._lost, log)
         timeouts = session.Timeouts(self._patience, server.timeout or around.mcp.default_timeout)
-        return await stack.enter_async_context(
-            session.open_session(server.name, transport, mode, timeouts, self._lost, push, log)
-        )
+        async with session.open_session(server.name, transport, mode, timeouts, self._lost, push, log) as opened:
+            self.has_connected = True
+            await self._use(opened)
+
+    async def _drive(self, driver: Child, url: str, mode: str) -> NoReturn:
+        """A driver outlives its sessions, but no session outlives it."""
+        chores = asyncio.create_task(self._mourn(driver)), asyncio.create_task(_discard(driver.stdout))
+        try:
+            while True:
+                await self._await_listening(url)
+                try:
+                    await self._converse(mode)
+                except* Disconnected as loss:
+                    if not self._has_died:
+                        self._log.warn("mcp.disconnect", error=explain(innermost(loss)))
+                        self._lost = asyncio.Event()
+        finally:
+            for chore in chores:
+                chore.cancel()
+
+    async def _mourn(self, driver: Child) -> None:
+        await driver.exited.wait()
+        self._has_died = True
+        self._lost.set()
+
+    async def _await_listening(self, url: str) -> None:
+        async with asyncio.timeout(self._patience):
+            while not self._has_died:
+                if await _is_listening(url):
+                    return
+                await asyncio.sleep(_KNOCK_INTERVAL)
+        raise Disconnected
 
     def _explained(self, error: Exception) -> Disconnected:
         from agentd.tools.session import describe, is_hang_up
 
+        has_ended = self._has_died if self._server.endpoint else self._lost.is_set()
         if isinstance(error, SpawnError):
             reason = f"cannot start {error}"
         elif isinstance(error, TimeoutError):
             reason = f"no answer within {show_duration(self._patience)}"
-        elif self._child is not None and self._lost.is_set():
+        elif self._child is not None and has_ended:
             reason = f"the program {self._child.fate}"
         else:
             reason = describe(error)
         if self._stderr:
             reason += "; its last output: " + " | ".join(self._stderr)
         return (HungUp if is_hang_up(error) else Disconnected)(reason)
+
+
+async def _is_listening(url: str) -> bool:
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        _, writer = await asyncio.open_connection(parts.hostname, port)
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+async def _discard(stream: asyncio.StreamReader) -> None:
+    while await stream.read(2**16):
+        pass
 
 
 def _program(command: str, server: Server) -> Program:

@@ -29,7 +29,9 @@ class Server(Section):
     name: Annotated[Word, AfterValidator(_server_name)] = required("The first part of its tools' names.")
     endpoint: Url | None = setting(None, "Its Streamable HTTP URL: `https://`, or `http://` on loopback.")
     headers: Headers = setting({}, "Sent with each request to `endpoint`.")
-    command: Annotated[str, NoSecret] | None = setting(None, "Or a program that speaks MCP on stdio.")
+    command: Annotated[str, NoSecret] | None = setting(
+        None, "A program that speaks MCP on stdio. With `endpoint` too, a driver: it is started, and then dialled."
+    )
     args: Many[Annotated[Word, NoSecret]] = setting([], "The program's arguments. No shell reads them.")
     env: Variables = setting({}, "All that the program gets, besides `PATH`, `HOME` and the locale.")
     cwd: FilePath | None = setting(None, "The program's folder. By default, that of the file that declares it.")
@@ -54,9 +56,11 @@ class Server(Section):
         return data
 
     @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if bool(self.endpoint) == bool(self.command):
-            raise ValueError("needs an endpoint or a command, and not both.")
+    def _can_be_reached(self) -> Self:
+        if not self.endpoint and not self.command:
+            raise ValueError("needs an endpoint, a command or both.")
+        if self.endpoint and self.command:
+            return self
         other, misplaced = ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers"])
         if keys := [key for key in misplaced if getattr(self, key)]:
             raise ValueError(f"only a server with {other} takes {' and '.join(keys)}.")
