@@ -1,6 +1,7 @@
 """`--init`, judged from outside the namespaces that stand for its machine."""
 
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -114,6 +115,14 @@ def test_a_supervisor_that_keeps_dying_restarts_the_machine(box):
     assert process.finish().code == RESTARTED
     assert [each["delay_ms"] for each in process.events("init.restart")] == [0, 250, 500, 1000]
     assert process.events("init.gave_up", deaths=5)
+
+
+def test_a_sighup_to_init_reloads_the_supervisor(box):
+    box.configure(chain("idle"))
+    process = box.daemon("--init")
+    box.configure(chain("idle"), chain("other"))
+    init_of(process).send_signal(signal.SIGHUP)
+    assert process.wait_for("config.reloaded")["workflows"] == 2
 
 
 def supervisors(process):

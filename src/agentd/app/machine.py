@@ -1,11 +1,13 @@
 """The settings' side of `--init`: what PID 1 is told, and what its supervisor takes from it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from agentd.app.loading import Loaded, Sources, _environment, _merge
 from agentd.app.settings import Settings
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
+from agentd.config.origin import Origin
 from agentd.config.secrets import Vault
 from agentd.config.validation import validate
 
@@ -22,12 +24,40 @@ def plan_from(sources: Sources) -> dict[str, object]:
     return _set_up(settings) | {"run_id": settings.lifecycle.run_id}
 
 
-def under_plan(loaded: Loaded, plan: dict[str, Json]) -> Loaded:
+def launch_under_init(loaded: Loaded, plan: dict[str, Json], launch: Callable[..., int]) -> int:
+    loaded = _under(plan, loaded)
+    if (wanted := loaded.settings.init.watchdog) is None:
+        return launch(loaded)
+    from agentd.init.events import Events
+    from agentd.init.watchdog import Watchdog
+
+    watchdog = Watchdog(wanted, Events(plan["run_id"]))
+    code = launch(loaded, companions=[watchdog.pet])
+    if code == 0:
+        watchdog.disarm()
+    return code
+
+
+def warn_if_unused(settings: Settings) -> None:
+    if not settings.init.model_fields_set:
+        return
+    from agentd.telemetry.log import Log
+    from agentd.telemetry.sinks import stderr_sink
+
+    with stderr_sink(settings.observability.log_format) as sink:
+        log = Log(sink, level=settings.observability.log_level, context={"comp": "init"})
+        log.warn("config.warning", problem="the init settings do nothing without --init")
+
+
+def _under(plan: dict[str, Json], loaded: Loaded) -> Loaded:
     """Each supervisor of one boot has the same id, so that a job goes on where the last one was killed."""
     settings = loaded.settings
     if missed := [f"init.{key}" for key, value in _set_up(settings).items() if plan[key] != value]:
         raise ConfigError(f"{', '.join(missed)}: differs from what was read at boot. Keep it on the root file system.")
-    lifecycle = settings.lifecycle.model_copy(update={"run_id": settings.lifecycle.run_id or plan["run_id"]})
+    if settings.lifecycle.run_id:
+        return loaded
+    loaded.sources.overrides.put_path(("lifecycle", "run_id"), plan["run_id"], Origin("--init"))  # For a reload.
+    lifecycle = settings.lifecycle.model_copy(update={"run_id": plan["run_id"]})
     return replace(loaded, settings=settings.model_copy(update={"lifecycle": lifecycle}))
 
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +10,7 @@ import msgspec
 
 from agentd import __version__
 from agentd.app.loading import load
-from agentd.app.machine import plan_from, under_plan
+from agentd.app.machine import launch_under_init, plan_from, warn_if_unused
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.base.values import as_text
@@ -62,9 +63,11 @@ def command(
         return 0
     from agentd.app.launch import launch
 
+    start = partial(launch, deliver=_print_outputs, fresh=fresh)
     if under_init:
-        loaded = under_plan(loaded, msgspec.json.decode(under_init))
-    return launch(loaded, _print_outputs, fresh=fresh)
+        return launch_under_init(loaded, msgspec.json.decode(under_init), start)
+    warn_if_unused(loaded.settings)
+    return start(loaded)
 
 
 def read_plan(arguments: list[str]) -> dict[str, object]:
