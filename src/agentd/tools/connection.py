@@ -49,6 +49,16 @@ class Connection:
         self._up_since = 0.0
         self._resources: list[str] = []
         self._tripped_by: str | None = None
+        self._requests: set[asyncio.Event] = set()
+
+    @property
+    def is_up(self) -> bool:
+        return self._session is not None and self._session.is_open
+
+    async def settled(self) -> None:
+        """Returns once no request is in flight."""
+        while self._requests:
+            await next(iter(self._requests)).wait()
 
     async def session(self) -> "Session":
         """The open session, or else the outcome of the next attempt to connect. Raises `ServerDown`."""
@@ -64,12 +74,16 @@ class Connection:
 
     async def request(self, send: Callable[["Session"], Awaitable[T]]) -> T:
         """Sends a request, and once more on a new session if it is sure not to have run."""
-        with suppress(NeverRan):
-            return await send(await self.session())
+        self._requests.add(ended := asyncio.Event())
         try:
+            with suppress(NeverRan):
+                return await send(await self.session())
             return await send(await self.session())
         except NeverRan as error:
             raise self._down(str(error)) from error
+        finally:
+            self._requests.remove(ended)
+            ended.set()
 
     async def keep(self) -> None:
         governor = Governor()
