@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-_CHANGED_SIGNALS = ("SIGCHLD", "SIGHUP", "SIGINT", "SIGTERM", "SIGPIPE", "SIGXFSZ")
+_CHANGED_SIGNALS = ("SIGCHLD", "SIGHUP", "SIGINT", "SIGTERM", "SIGPIPE", "SIGXCPU", "SIGXFSZ")
 
 
 def become_child(descriptors: Sequence[int], warm_main: Callable[[], None] | None) -> NoReturn:

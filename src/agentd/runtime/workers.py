@@ -94,6 +94,8 @@ class Worker:
         child, memory, cpu = self._child, self._briefing.memory, self._briefing.cpu
         if memory and child.code == wire.OUT_OF_MEMORY:
             return OverLimit(f"exceeded its memory limit of {show_size(memory)}")
+        if memory and child.code in (-signal.SIGSEGV, -signal.SIGABRT):  # Not all C code survives a refused allocation.
+            return OverLimit(f"{child.fate}, most likely at its memory limit of {show_size(memory)}")
         if cpu and child.code == -signal.SIGXCPU:
             return OverLimit(f"exceeded its CPU limit of {show_duration(cpu)}")
         return OverLimit(child.fate) if child.ran_out_of_memory else WorkerLost(child.fate)

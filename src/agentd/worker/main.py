@@ -57,15 +57,19 @@ def _serve() -> None:
 
 
 def _limit(briefing: wire.Briefing) -> None:
-    """At its CPU limit the kernel ends a process with SIGXCPU, and a second later with SIGKILL."""
+    """At its CPU limit the kernel ends a process with SIGXCPU, and a second later with SIGKILL.
+
+    A limit that was inherited is never loosened.
+    """
     limits = {resource.RLIMIT_CORE: (0, 0)}  # A core file would hold the model's credential.
     if briefing.memory:
         limits[resource.RLIMIT_AS] = briefing.memory, briefing.memory
     if briefing.cpu:
         limits[resource.RLIMIT_CPU] = math.ceil(briefing.cpu), math.ceil(briefing.cpu) + 1
     for kind, wanted in limits.items():
-        with suppress(ValueError):  # We are already held to less.
-            resource.setrlimit(kind, wanted)
+        held = (sys.maxsize if each == resource.RLIM_INFINITY else each for each in resource.getrlimit(kind))
+        soft, hard = map(min, wanted, held)
+        resource.setrlimit(kind, (soft, hard))
 
 
 @contextmanager
