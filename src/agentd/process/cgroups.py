@@ -20,10 +20,12 @@ class Leaves:
             self.parent = self.parent.parent
         if (self.parent.parent / "cgroup.controllers").exists():
             self.parent.mkdir(exist_ok=True)
+        if not (self.parent / "cgroup.controllers").exists():
+            raise self._refusal("it is not a cgroup v2")
         offered = (self.parent / "cgroup.controllers").read_text().split()
         needed = [name.partition(".")[0] for name in self._limits]
         if missing := [controller for controller in needed if controller not in offered]:
-            raise OSError(0, f"it has no {' or '.join(missing)} controller")
+            raise self._refusal(f"it has no {' or '.join(missing)} controller")
         if needed:
             self._step_aside()
             (self.parent / "cgroup.subtree_control").write_text(" ".join(f"+{each}" for each in needed))
@@ -53,6 +55,9 @@ class Leaves:
                 leaf.rmdir()
         self._spent = [leaf for leaf in self._spent if leaf.exists()]
 
+    def _refusal(self, reason: str) -> OSError:
+        return OSError(0, reason, str(self.parent))
+
     def _step_aside(self) -> None:
         """Except at the root, a cgroup that limits its children may hold no process of its own."""
         members = (self.parent / "cgroup.procs").read_text().split()
@@ -60,14 +65,16 @@ class Leaves:
         if not members or not (self.parent / "cgroup.type").exists():
             return
         if not ours.issuperset(members):
-            raise OSError(0, "other processes are in it. Give agentd a cgroup of its own, as Delegate=yes does")
+            raise self._refusal("other processes are in it. Give agentd a cgroup of its own, as Delegate=yes does")
         (self.parent / _OWN_LEAF).mkdir(exist_ok=True)
         for pid in members:
             (self.parent / _OWN_LEAF / "cgroup.procs").write_text(pid)
 
     def _remove_stale(self) -> None:
-        for leaf in self.parent.glob("agentd-*-*"):
-            if not Path("/proc", leaf.name.split("-")[1]).exists():
+        """In a container each start may have the same pid, and a reused leaf would keep its old limits and kills."""
+        for leaf in self.parent.iterdir():
+            owner = re.fullmatch(r"agentd-([0-9]+)-[0-9]+", leaf.name)
+            if owner and (int(owner[1]) == os.getpid() or not Path("/proc", owner[1]).exists()):
                 with suppress(OSError):
                     leaf.rmdir()
 
@@ -78,10 +85,11 @@ def ran_out_of_memory(leaf: Path) -> bool:
     return False
 
 
-def own_cgroup() -> Path:
+def own_cgroup(proc: Path = Path("/proc/self")) -> Path:
     """Raises `OSError` if there is no cgroup v2."""
-    member = re.search(r"^0::(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
-    mount = re.search(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup2 ", Path("/proc/self/mountinfo").read_text(), re.MULTILINE)
+    cgroups, mounts = (os.fsdecode((proc / name).read_bytes()) for name in ("cgroup", "mountinfo"))
+    member = re.search(r"^0::(.*)$", cgroups, re.MULTILINE)
+    mount = re.search(r"^\S+ \S+ \S+ (\S+) (\S+) .* - cgroup2 ", mounts, re.MULTILINE)
     if not (member and mount and Path(member[1]).is_relative_to(mount[1])):
         raise OSError(0, "no cgroup v2 is mounted")
     return mount[2] / Path(member[1]).relative_to(mount[1])

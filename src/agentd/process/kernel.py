@@ -73,7 +73,7 @@ class Kernel:
             leaf = self.leaves.make(number) if self.leaves else None
             child = Child(patience, grace, partial(self._stop, number), leaf)
         except OSError as error:
-            raise SpawnError(error.strerror) from error
+            raise SpawnError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror) from error
         self._children[number] = child
         with suppress(ConnectionError):  # The keeper died: entering the child will say so.
             try:
