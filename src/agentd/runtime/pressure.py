@@ -21,9 +21,8 @@ def gauge(store: Path | None, min_free: int) -> Callable[[], Reading]:
     def read() -> Reading:
         with suppress(OSError):
             if store is not None and (free := shutil.disk_usage(store).free) < 2 * min_free:
-                return ("low", "normal") if free < min_free else (
-                    "low",
-                ), f"the store's disk has {show_size(free)} free"
+                reason = f"the store's disk has {show_size(free)} free"
+                return (("low", "normal") if free < min_free else ("low",)), reason
         with suppress(OSError):
             if (share := memory_share(own_cgroup())) >= _NEARLY_FULL:
                 return ("low",), f"the cgroup is at {share:.0%} of its memory limit"
@@ -41,14 +40,14 @@ class Pressure:
         self._read = read
         self._log = log
         self._read_at = -RECHECK
-        self._told: set[str] = set()
+        self._told: dict[str, Priority] = {}
 
     def sheds(self, workflow: str, priority: Priority, now: float) -> bool:
         if priority == "high":
             return False
         self.refresh(now)
         if priority in self.shed and workflow not in self._told and self._log:
-            self._told.add(workflow)
+            self._told[workflow] = priority
             self._log.warn("pressure.shed", workflow=workflow, priority=priority, reason=self.reason)
         return priority in self.shed
 
@@ -57,5 +56,5 @@ class Pressure:
             return
         self._read_at, (self.shed, self.reason) = now, self._read()
         if self._told and not self.shed and self._log:
-            self._told.clear()
             self._log.info("pressure.clear")
+        self._told = {workflow: priority for workflow, priority in self._told.items() if priority in self.shed}
