@@ -66,7 +66,8 @@ class Render(Instant):
 
 @step_kind("parse")
 class Parse(Instant):
-    """Reads text as data. `csv` gives a map for each row under the header, and `lines` those that are not blank."""
+    """Reads text as data. `csv` wants commas and one header row, and gives a map for each row under it. `lines` gives
+    those that are not blank."""
 
     text: TextTemplate = required("The text.")
     format: Literal["json", "yaml", "csv", "lines"] = setting("json", "Its format.")
