@@ -65,3 +65,19 @@ def test_servers_share_a_store_and_a_step_that_one_died_in_is_not_run_by_the_oth
         assert refusal.status_code == 400 and "another request is resuming it" in refusal.text
     assert "the step send was cut off, and may have run" in other.resume(interrupts).json()["error"]
     assert shop.done == ["draft", "send"]
+
+
+def test_a_step_that_could_not_be_recorded_is_refused_and_a_tool_s_is_a_plain_call(shop, agentd):
+    shop.write("""
+        from concurrent.futures import ThreadPoolExecutor
+        @node
+        def main():
+            return ThreadPoolExecutor().submit(step, did, "lost").result()
+        @tool
+        def plain():
+            return step(did, "called")
+    """)
+    server = shop.start(agentd)
+    assert "asyncio.to_thread" in httpx2.post(f"{server.url}/node/main", json={}).json()["error"]
+    assert httpx2.post(f"{server.url}/function/plain", json={}).json()["value"] == "called"
+    assert shop.done == ["called"]

@@ -64,7 +64,7 @@ def test_variables_are_filled_in_as_editors_do(tmp_path):
         ({"command": "x", "arg": []}, "Did you mean 'args'"),
         ({"command": "x", "args": ["${MY_TOKEN}"]}, "would show on a command line"),
         ({"command": "x", "env": {"A": "${input:a}"}}, "is not an environment variable"),
-        ({}, "needs an endpoint or a command"),
+        ({}, "needs an endpoint, a command or both"),
     ],
 )
 def test_an_entry_that_cannot_be_honoured_is_refused_with_its_line(entry, message):

@@ -32,8 +32,25 @@ class Recorder(Protocol):
     def interrupt(self, effect: str, message: str, data: object) -> Any: ...
 
 
-RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
-"""Set while a node's own code runs."""
+RECORDER: ContextVar[Recorder | None] = ContextVar("recorder")
+"""A recorder while a node's own code runs, and `None` in the rest of a server. A bare thread inherits neither."""
+
+_is_serving = False
+
+
+def begin_serving() -> None:
+    global _is_serving
+    _is_serving = True
+    RECORDER.set(None)
+
+
+def _recorder() -> Recorder | None:
+    try:
+        return RECORDER.get()
+    except LookupError:
+        if _is_serving:  # It may be a node's thread, whose steps would quietly run again on resume.
+            raise RuntimeError("this thread belongs to no call. Start it with asyncio.to_thread.") from None
+        return None
 
 
 @contextmanager
@@ -119,7 +136,7 @@ def resource(uri: str) -> Callable[[Callable[[], T]], Resource[T]]:
 
 def step(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Calls the function. In a node, its result is recorded, and it is not called again on resume."""
-    if (recorder := RECORDER.get()) is None:
+    if (recorder := _recorder()) is None:
         return function(*args, **kwargs)
     result: T = recorder.step(function, args, kwargs)
     return result
@@ -127,7 +144,7 @@ def step(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
 
 def interrupt(effect: str, message: str, data: object = None) -> Any:
     """Pauses a node until a person decides. Returns their value, or `True`. Raises `Rejected` if they refuse."""
-    if (recorder := RECORDER.get()) is None:
+    if (recorder := _recorder()) is None:
         raise RuntimeError(
             "interrupt() works only in a served @node, outside any step(). In a test, use agentd.testing.answering()."
         )

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agentd.base.errors import ConfigError, innermost
 from agentd.base.text import count
 from agentd.serve.archive import Archive
+from agentd.serve.declare import begin_serving
 from agentd.serve.functions import ModuleService
 from agentd.serve.guard import Guard, failure
 from agentd.serve.loading import load_module
@@ -57,6 +58,7 @@ def serve(open_service: Opener, options: Options) -> None:
     service = open_service()  # Before there is a loop, since a module may run one of its own as it is imported.
     # Not `asyncio.run`, whose clean-up would wait for any function that is still running on a thread.
     loop = asyncio.new_event_loop()
+    begin_serving()
     try:
         loop.run_until_complete(_run(service, options, key, pipes))
     except* (BrokenPipeError, ConfigError) as errors:
