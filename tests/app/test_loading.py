@@ -246,3 +246,7 @@ def test_any_value_under_any_key_is_taken_or_refused_with_its_place(value):
             settings(*JOB, "-c", write("a.json", json.dumps(document)))
         except ConfigError as error:
             assert any(each.startswith("a.json:1: ") for each in error.problems), document
+
+
+def test_a_cgroup_with_no_memory_is_refused():
+    assert "must be more than 0" in problem(*JOB, "--security.cgroup.memory_max", "0")

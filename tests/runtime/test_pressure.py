@@ -131,3 +131,18 @@ async def test_signals_to_a_shed_workflow_queue_in_order(bench):
     shed.clear()
     await bench.live(1)
     assert len(bench.ended) == 3
+
+
+@pytest.mark.anyio
+async def test_no_update_to_a_shed_subscription_is_lost(bench):
+    start = {"kind": "subscribe", "server": "s", "uri": "s://inbox", "debounce_ms": 0}
+    await bench.boot(chain("w", start=start), mcp={"servers": [{"name": "s", "command": "true"}]})
+    shed, [subscription] = squeeze(bench), bench.triggers.subscriptions()
+    for letter in "abc":
+        subscription.on_content(letter, announced=True)
+        await bench.settle()
+    assert bench.ended == []
+    shed.clear()
+    bench.now += 1
+    await bench.settle()
+    assert ([each["content"] for each in bench.payloads], len(bench.ended)) == (list("abc"), 3)

@@ -255,11 +255,19 @@ def _cgroup_spec(value: Json, _: object) -> Path | Literal["auto"]:
     return "auto" if value == "auto" else resolve_path(value)
 
 
+def _not_nothing(size: int) -> int:
+    if not size:
+        raise ValueError("must be more than 0. For no limit, leave it out.")
+    return size
+
+
 class Cgroup(Section):
     spec: Annotated[Path | Literal["auto"], *parsed(_cgroup_spec, "`auto` or path", "string")] | None = setting(
         None, "The cgroup v2 under which each child gets a leaf: agentd's own, or a folder. `auto` if a limit is set."
     )
-    memory_max: Size | None = setting(None, "For each child, with its descendants. One that exceeds it is killed.")
+    memory_max: Annotated[Size, AfterValidator(_not_nothing)] | None = setting(
+        None, "For each child, with its descendants. One that exceeds it is killed."
+    )
     pids_max: Count | None = setting(None, "Processes and threads, for each child with its descendants.")
 
 

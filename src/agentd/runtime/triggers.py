@@ -49,6 +49,8 @@ class Triggers:
         )
 
     def _is_shed(self, trigger: Trigger[Json], now: float) -> bool:
+        if isinstance(trigger, Subscription):  # Its run queues instead, or the next update would replace this one.
+            return False
         return self._runs.admission.pressure.sheds(trigger.entry.workflow.name, trigger.entry.rules.priority, now)
 
     def subscriptions(self) -> Iterator[Subscription]:
