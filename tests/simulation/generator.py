@@ -3,7 +3,7 @@
 from itertools import count
 from random import Random
 
-_LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "child"
+_LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "subagent", "child"
 _BODIES = "switch", "foreach", "iterate", "parallel", "race"
 
 
@@ -23,6 +23,7 @@ def generate(seed):
     main = maker.workflow("main", starts, depth=0)
     child = maker.workflow("child", {"manual": {"kind": "manual"}}, depth=3)
     limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
+    limits["subagents"] = maker.random.choice([{}, {"rate": "1/3s"}])
     return {"workflows": [main, child], "agent": {"approve": "destructive"}, "limits": limits}
 
 
@@ -48,6 +49,9 @@ class Maker:
             kind = choose(_BODIES if self.random.random() < 0.4 - 0.2 * depth else _LEAVES[: -1 if depth > 2 else None])
             step = getattr(self, f"_{kind}")(name, depth + 1)
             steps[name] = step | {"depends_on": parents} | self._common()
+            if step.get("mode") in ("async", "warm"):
+                steps[name] = step | {"depends_on": parents, "on_error": choose(["fail", "continue"])}
+                steps[next(self._ids)] = self._sequel(name, step["mode"]) | {"depends_on": [name]}
             for target in step.get("cases", {}).values():
                 steps[target] = self._tool(target, depth)
         return steps
@@ -85,6 +89,17 @@ class Maker:
     def _agent(self, name, depth):
         verify = {"verify": {"server": "box", "tool": "read", "retries": 1}} if self.random.random() < 0.3 else {}
         return {"kind": "agent", "instruction": "Work on {{inputs.label}}."} | verify
+
+    def _subagent(self, name, depth):
+        mode = self.random.choice(["sync", "async", "warm"])
+        return {"kind": "subagent", "instruction": "Help with {{inputs.label}}.", "mode": mode}
+
+    def _sequel(self, name, mode):
+        if mode == "warm":
+            to = f"{{{{steps.{name}.output.id}}}}"
+            return {"kind": "subagent", "to": to, "instruction": "Go on.", "on_error": "continue"}
+        join = {"kind": "join", "handles": f"{{{{steps.{name}.output}}}}"} | self._common()
+        return self.random.choice([join, {"kind": "noop"}])
 
     def _think(self, name, depth):
         return {"kind": "think", "prompt": "Think of {{inputs.label}}."}

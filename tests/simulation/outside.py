@@ -69,6 +69,9 @@ class Outside:
         if step.tools and len(step.transcript) == 2:
             tools = [tool for tool in ("read", "put", "send") if self.chance(tool, what) < 0.6]
             calls = tuple(ToolCall(tool, f"box__{tool}", "{}") for tool in tools)
+            if any(tool.name == "subagent_run" for tool in step.tools) and self.chance("delegate", what) < 0.5:
+                mode = ("sync", "async", "warm")[int(3 * self.chance("mode", what))]
+                calls = ToolCall("sub", "subagent_run", f'{{"instruction": "Help.", "mode": "{mode}"}}'), *calls
             return effects.Reply(Assistant("Working.", calls), Usage(3, 1))
         results = [message.text for message in step.transcript if isinstance(message, ToolResult)]
         return effects.Reply(Assistant(f"Saw {results} in {len(step.transcript)} messages."), Usage(5, 2))

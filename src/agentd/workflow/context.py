@@ -49,14 +49,6 @@ class StepSkipped(Exception):
 
 
 @dataclass
-class Tally:
-    """A run's subagents: how many there are, and when each started."""
-
-    alive: int = 0
-    starts: list[float] = field(default_factory=list)
-
-
-@dataclass
 class Frame:
     """What the tasks of one run share."""
 
@@ -65,7 +57,8 @@ class Frame:
     scheduler: Scheduler = field(default_factory=Scheduler)
     waiters: dict[str, Task[Any]] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
-    subagents: Tally = field(default_factory=Tally)
+    subagents: set[str] = field(default_factory=set)
+    """The key of each that counts towards the run's breadth."""
     crew: Any = None
     """The `Crew` of those subagents that outlive the steps that started them."""
 

@@ -11,6 +11,11 @@ from agentd.base.events import Event, Limits, Record
 from agentd.base.messages import Message, ToolSpec, Usage
 from agentd.base.values import Json
 
+WARM = "warm subagent"
+"""The kind that a warm subagent starts as."""
+ROOM = "+room"
+"""Ends the key that notes how long a new subagent must wait, or `None` if it was refused."""
+
 
 @dataclass(slots=True, eq=False)
 class Node:
@@ -33,10 +38,12 @@ class Node:
     waiting: int = 0
     transcript: list[Message] = field(default_factory=list)
     tools: tuple[ToolSpec, ...] = ()
+    is_warm: bool = False
+    """Then it waits whenever it has no work, and keeps its children past its end: a resume needs every answer."""
 
     @property
     def is_waiting(self) -> bool:
-        return self.waiting > 0 and self.working <= 0
+        return (self.waiting > 0 or self.is_warm) and self.working <= 0
 
     def lineage(self) -> Iterator["Node"]:
         node: Node | None = self
@@ -75,6 +82,7 @@ class Run:
         self.mailbox: dict[str, deque[Json]] = {}
         self.did_work = False
         """Whether it has changed anything outside itself."""
+        self.subagent_starts: deque[float] = deque(maxlen=self.rules.subagent_burst)
         self._idled = 0.0
 
     @classmethod
@@ -114,14 +122,19 @@ class Run:
         match event := record.event:
             case events.StepEnded():
                 node = self.node(event.key)
-                node.last, node.children, node.transcript, node.vars = event, {}, [], {}
+                node.last, node.transcript, node.vars = event, [], {}
+                node.children = node.children if node.is_warm else {}
             case events.StepStarted():
                 node = self.node(event.key)
                 node.last, node.vars, self._vars_are_held = event, self.vars, True
+                node.is_warm = event.kind == WARM
             case events.Requested():
                 self._request(self.node(event.key), event)
             case events.Resolved() | events.Abandoned():
                 self._settle(self.node(event.key), event)
+            case events.Noted(key, int(delay) | float(delay)) if key.endswith(ROOM):
+                self.node(key).last = event
+                self.subagent_starts.append(record.at + delay)
             case events.Noted() | events.Refused():
                 self.node(event.key).last = event
             case events.Offered():

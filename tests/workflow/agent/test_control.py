@@ -24,7 +24,7 @@ def configured(agentd, endpoint, *workflows, servers=(), internal=None, approve=
 def test_a_plain_job_is_offered_only_what_it_can_use(agentd, model):
     endpoint = model(["Done."])
     assert agentd.run(*job(endpoint)).code == 0
-    assert endpoint.requests[0].tools == ["finish", "sleep"]
+    assert endpoint.requests[0].tools == ["finish", "sleep", "subagent_run"]
 
 
 def test_listed_tools_are_offered_unless_a_step_narrows_them_away(agentd, model, servers):

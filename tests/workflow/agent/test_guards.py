@@ -149,7 +149,7 @@ def test_finish_ends_the_run_with_its_status_and_output(agentd, model, status, c
     run = agentd.run(*job(llm))
 
     assert (run.code, run.status, run.stdout) == (code, status, "The output.\n")
-    assert sorted(llm.requests[0].tools) == ["finish", "sleep"]
+    assert sorted(llm.requests[0].tools) == ["finish", "sleep", "subagent_run"]
 
 
 def test_the_calls_beside_a_finish_still_run(agentd, model, servers):

@@ -5,8 +5,9 @@ agent does.
 """
 
 import hashlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from typing import Literal, Self
 
@@ -18,8 +19,9 @@ from agentd.base.values import Json, Value
 from agentd.workflow.agent.acceptance import Acceptance
 from agentd.workflow.agent.loop import Agent, Brief
 from agentd.workflow.attempts import ending_of, run_once
-from agentd.workflow.calling import Doubt
+from agentd.workflow.calling import Doubt, minding_doubt
 from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.state import ROOM, WARM
 from agentd.workflow.step import OnReplay
 from agentd.workflow.tasks import Change
 
@@ -60,29 +62,27 @@ def output_of(end: StepEnded) -> Json:
 
 async def make_room(cx: Context, name: str) -> None:
     """Waits out the run's rate of new subagents. Raises `StepFailed` if it has its breadth of them."""
-    rules, tally = cx.run.rules, cx.frame.subagents
+    rules, earlier = cx.run.rules, cx.run.subagent_starts
 
     def slot() -> float | None:
-        earlier = tally.starts[-rules.subagent_burst :]
-        if tally.alive >= rules.subagent_breadth:
+        if len(cx.frame.subagents) >= rules.subagent_breadth:
             return None
         return max(0, earlier[0] + rules.subagent_period - cx.now) if len(earlier) == rules.subagent_burst else 0
 
-    if (delay := cx.remember(f"{name}+room", slot)) is None:
+    if (delay := cx.remember(name + ROOM, slot)) is None:
         raise StepFailed(f"there are already {rules.subagent_breadth} subagents, which is limits.subagents.breadth")
-    tally.starts.append(cx.now + delay)
     if delay:
-        async with counted(cx):
+        with counted(cx):
             await cx.sleep(f"{name}+rate", delay)
 
 
-@asynccontextmanager
-async def counted(cx: Context) -> AsyncIterator[None]:
-    cx.frame.subagents.alive += 1
+@contextmanager
+def counted(cx: Context) -> Iterator[None]:
+    cx.frame.subagents.add(cx.node.key)
     try:
         yield
     finally:
-        cx.frame.subagents.alive -= 1
+        cx.frame.subagents.discard(cx.node.key)
 
 
 class Subagent:
@@ -95,6 +95,7 @@ class Subagent:
         self.is_over = False
         self._cx = cx
         self._change = Change(cx.frame.scheduler)
+        cx.frame.subagents.add(cx.node.key)
 
     @property
     def asked(self) -> int:
@@ -126,31 +127,43 @@ class Subagent:
         return self.answers[number - 1]
 
     async def live(self) -> None:
+        try:
+            await self._serve()
+        except Exception as error:  # Nobody collects this task, so its owner must hear of it.
+            self.answers.append(StepEnded(self._cx.node.key, "failed", error=f"internal error: {error!r}"))
+        self.close()
+
+    def close(self) -> None:
+        cx, self.is_over = self._cx, True
+        cx.frame.subagents.discard(cx.node.key)
+        self._change.announce()
+        if isinstance(cx.node.last, StepStarted):
+            is_cut_short = self._last_status() in (None, "completed") and len(self.answers) < self.asked
+            cx.record(StepEnded(cx.node.key, "cancelled") if is_cut_short else self.answers[-1])
+
+    async def _serve(self) -> None:
         cx, order = self._cx, self.order
         cx.node.limits, cx.priority = order.limits, order.priority
         doubt = Doubt(order.idempotent, order.on_replay)
         brief = Brief(order.instruction, order.payload, order.grant, for_subagent(order.control_tools), doubt)
         agent = Agent(cx, brief, Acceptance(cx, {}, order.schema, None, doubt))
         if cx.node.last is None:
-            cx.record(StepStarted(cx.node.key, "subagent"))
+            cx.record(StepStarted(cx.node.key, WARM if order.mode == "warm" else "subagent"))
         if order.mode != "warm":
-            self.answers.append(await run_once(cx, agent.work))
+            self.answers.append(await run_once(cx, partial(self._minded, agent.work)))
             return
-        # Its end is not recorded while its owner lives, since that would drop the answers that a resume needs.
-        self.answers.append(await ending_of(cx, agent.work()))
-        while self.answers[-1].status == "completed":
+        self.answers.append(await ending_of(cx, self._minded(agent.work)))
+        while self._last_status() == "completed":
             self._change.announce()
             while (message := self._message(len(self.answers) + 1)) is None:
                 await self._change.wait()
-            self.answers.append(await ending_of(cx, agent.go_on(message)))
+            self.answers.append(await ending_of(cx, self._minded(partial(agent.go_on, message))))
 
-    def stop(self) -> None:
-        self.is_over = True
-        self._change.announce()
+    async def _minded(self, work: Callable[[], Awaitable[Json]]) -> Json:
+        return await minding_doubt(self._cx, work())
 
-    def close(self) -> None:
-        if isinstance(self._cx.node.last, StepStarted):
-            self._cx.record(self.answers[-1] if self.answers else StepEnded(self._cx.node.key, "cancelled"))
+    def _last_status(self) -> str | None:
+        return self.answers[-1].status if self.answers else None
 
     def _message(self, number: int) -> str | None:
         node = self._cx.node.children.get(f"message{number}")
@@ -192,18 +205,7 @@ class Crew:
         return [(each, await each.answer(1)) for each in owing if wait or each.answers]
 
     def _start(self, place: str, order: Order) -> Subagent:
-        async def live() -> None:
-            try:
-                await member.live()
-            except Exception as error:  # Nobody collects this task, so its owner must hear of it.
-                member.answers.append(StepEnded(key, "failed", error=f"internal error: {error!r}"))
-            finally:
-                tally.alive -= 1
-                member.stop()
-
-        key, tally = self._cx.child(place).node.key, self._cx.frame.subagents
         member = Subagent(self._cx.child(place), order)
         self.members[member.id] = member
-        tally.alive += 1
-        self._group.start(place, live())
+        self._group.start(place, member.live())
         return member

@@ -9,7 +9,7 @@ from agentd.base.events import StepEnded
 from agentd.base.messages import ToolSpec
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.specs import TEXT, spec
-from agentd.workflow.context import StepFailed
+from agentd.workflow.context import StepFailed, StepSkipped
 
 if TYPE_CHECKING:
     from agentd.workflow.agent.crew import Subagent
@@ -61,12 +61,18 @@ async def send(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
     warm = {key: each for key, each in toolbox.crew.members.items() if each.order.mode == "warm"}
     if (subagent := warm.get(arguments["id"])) is None:
         raise ValueError(f"No warm subagent has that id. {suggest(arguments['id'], warm)}")
+    if not arguments["message"].strip():
+        raise ValueError("The message is empty.")
     return told(subagent, await subagent.answer(subagent.send(toolbox.cx, name, arguments["message"])))
 
 
 def told(subagent: "Subagent", end: StepEnded) -> ToolOutput:
     if end.status == "mcp_unavailable":  # A required server ends the run, whoever found it down.
-        raise StepFailed(end.error, end.status)
+        raise StepFailed(end.error, end.status, final=end.final)
+    if end.status == "skipped":  # Here and below, `on_replay` holds for the step, whoever made the call in doubt.
+        raise StepSkipped
+    if end.final and subagent.order.on_replay in ("fail", "ask"):
+        raise StepFailed(end.error, final=True)
     output = "" if end.output is None else as_text(end.output)
     if end.status != "completed":
         return ToolOutput(f"{subagent.id} ended as {end.status}: {end.error}\n{output}".strip(), error="failed")

@@ -85,7 +85,7 @@ class Join(Step):
         handles = cx.remember("handles", lambda: self.handles.render(scope))
         runs = handles if isinstance(handles, list) else [handles]
         if not all(isinstance(run, str) for run in runs):
-            raise StepFailed("handles must be a list of run ids")
+            raise StepFailed("handles must be a list of run ids or subagent ids")
         subagents = cx.frame.crew.members
         return [
             await (subagents[run].join() if run in subagents else _output_of(cx, str(place), AwaitRun(run)))

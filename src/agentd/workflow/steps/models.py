@@ -23,6 +23,7 @@ from agentd.workflow.templates import Scope
 
 REACHING = {"workflow_run", "workflow_define", "subscribe", "memory_get", "memory_set"}
 """Control tools that reach beyond their agent. A step that lists its `tools` has only those that it lists."""
+_FIXED_AT_START = {"mode", "tools", "servers", "limits", "priority", "context", "idempotent", "on_replay"}
 
 
 @step_kind("agent")
@@ -100,7 +101,7 @@ class SubagentStep(AgentStep):
             return output_of(await subagent.answer(subagent.send(cx, "to", self.instruction.text(scope))))
         if self.mode == "sync":
             await make_room(cx, "spawn")
-            async with counted(cx):
+            with counted(cx):
                 return await self._work(cx, scope, self.verify)
         subagent = await crew.spawn(cx, "spawn", self._order(cx, self._brief(cx, scope)))
         return (
@@ -127,12 +128,13 @@ class SubagentStep(AgentStep):
         )
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        unusable = {"sync": (), "warm": ("verify",), "async": ("verify", "timeout", "retry")}[self.mode]
-        yield from (
-            (field, f"is not for a {self.mode} subagent.") for field in unusable if field in self.model_fields_set
-        )
-        fixed = self.model_fields_set & {"mode", "tools", "servers", "limits", "priority", "context", "verify"}
-        yield from ((field, "cannot be changed by a step with `to`.") for field in sorted(fixed) if self.to)
+        """A subagent that outlives its step would work on past a timeout, and beside its own retry."""
+        if self.to or self.mode != "sync":
+            for field in sorted(self.model_fields_set & {"verify", "timeout", "retry"}):
+                yield field, "is only for a sync subagent. Bound any other with limits."
+        if self.to:
+            for field in sorted(self.model_fields_set & _FIXED_AT_START):
+                yield field, "cannot be changed by a step with `to`."
 
 
 @step_kind("think")
