@@ -28,6 +28,7 @@ def command(contestant: Contestant, url: str) -> list[str]:
     flags = {
         "--workflows": json.dumps(workflow("delegate", {"kind": "once"}, each=each)),
         "--intelligence": url,
+        "--model": "m",
         "--store.kind": "memory",
         "--limits.subagents.rate": f"{SUBAGENTS}/1s",
     }

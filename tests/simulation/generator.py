@@ -3,13 +3,13 @@
 from itertools import count
 from random import Random
 
-_LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "subagent", "child"
+_LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "child"
 _BODIES = "switch", "foreach", "iterate", "parallel", "race"
 
 
 def generate(seed):
     """Raw settings: `main`, which a loop or a signal starts, and the `child` that it may run."""
-    maker = Maker(Random(seed))
+    maker = Maker(Random(seed), Random(-seed - 1))
     starts = {
         "loop": {
             "kind": "loop",
@@ -23,13 +23,14 @@ def generate(seed):
     main = maker.workflow("main", starts, depth=0)
     child = maker.workflow("child", {"manual": {"kind": "manual"}}, depth=3)
     limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
-    limits["subagents"] = maker.random.choice([{}, {"rate": "1/3s"}])
+    limits["subagents"] = {"rate": "1/3s"} if seed % 4 == 3 else {}
     return {"workflows": [main, child], "agent": {"approve": "destructive"}, "limits": limits}
 
 
 class Maker:
-    def __init__(self, random):
+    def __init__(self, random, crew):
         self.random = random
+        self._crew = crew
         self._items = []
         self._ids = (f"s{number}" for number in count(1))
 
@@ -49,9 +50,8 @@ class Maker:
             kind = choose(_BODIES if self.random.random() < 0.4 - 0.2 * depth else _LEAVES[: -1 if depth > 2 else None])
             step = getattr(self, f"_{kind}")(name, depth + 1)
             steps[name] = step | {"depends_on": parents} | self._common()
-            if step.get("mode") in ("async", "warm"):
-                steps[name] = step | {"depends_on": parents, "on_error": choose(["fail", "continue"])}
-                steps[next(self._ids)] = self._sequel(name, step["mode"]) | {"depends_on": [name]}
+            if kind in ("agent", "think") and self._crew.random() < 0.6:
+                steps |= self._subagent(name, steps[name])
             for target in step.get("cases", {}).values():
                 steps[target] = self._tool(target, depth)
         return steps
@@ -90,16 +90,18 @@ class Maker:
         verify = {"verify": {"server": "box", "tool": "read", "retries": 1}} if self.random.random() < 0.3 else {}
         return {"kind": "agent", "instruction": "Work on {{inputs.label}}."} | verify
 
-    def _subagent(self, name, depth):
-        mode = self.random.choice(["sync", "async", "warm"])
-        return {"kind": "subagent", "instruction": "Help with {{inputs.label}}.", "mode": mode}
-
-    def _sequel(self, name, mode):
-        if mode == "warm":
-            to = f"{{{{steps.{name}.output.id}}}}"
-            return {"kind": "subagent", "to": to, "instruction": "Go on.", "on_error": "continue"}
-        join = {"kind": "join", "handles": f"{{{{steps.{name}.output}}}}"} | self._common()
-        return self.random.choice([join, {"kind": "noop"}])
+    def _subagent(self, name, replaced):
+        """It takes the place of another step. One that outlives its step may be followed by a step that uses it."""
+        mode = self._crew.choice(["sync", "async", "warm"])
+        kept = {"depends_on", "on_error", "when"} | ({"timeout", "retry"} if mode == "sync" else set())
+        step = {field: value for field, value in replaced.items() if field in kept}
+        step |= {"kind": "subagent", "instruction": "Help with {{inputs.label}}.", "mode": mode}
+        if mode == "sync" or self._crew.random() < 0.3:
+            return {name: step}
+        join = {"kind": "join", "handles": f"{{{{steps.{name}.output}}}}"}
+        message = {"kind": "subagent", "to": f"{{{{steps.{name}.output.id}}}}", "instruction": "Go on."}
+        sequel = (join if mode == "async" else message) | {"depends_on": [name], "on_error": "continue"}
+        return {name: step, f"{name}b": sequel}
 
     def _think(self, name, depth):
         return {"kind": "think", "prompt": "Think of {{inputs.label}}."}
