@@ -15,6 +15,8 @@ WARM = "warm subagent"
 """The kind that a warm subagent starts as."""
 ROOM = "+room"
 """Ends the key that notes how long a new subagent must wait, or `None` if it was refused."""
+FOLLOWS = "+follows"
+"""Ends the key that notes the turn of an outcome elsewhere in the run, which a step waited for."""
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +27,7 @@ class Node:
     parent: "Node | None"
     since: float
     last: Event | None = None
-    turn: int = 0
+    turn: float = 0
     """The place in the journal of the latest outcome at or below it."""
     children: dict[str, "Node"] = field(default_factory=dict)
     vars: dict[str, Json] = field(default_factory=dict)
@@ -135,6 +137,10 @@ class Run:
             case events.Noted(key, int(delay) | float(delay)) if key.endswith(ROOM):
                 self.node(key).last = event
                 self.subagent_starts.append(record.at + delay)
+            case events.Noted(key, turn) if key.endswith(FOLLOWS):
+                self.node(key).last = event
+                for each in self.node(key).lineage():
+                    each.turn = max(each.turn, turn + 0.5)  # After that outcome, and before the next.
             case events.Noted() | events.Refused():
                 self.node(event.key).last = event
             case events.Offered():

@@ -64,7 +64,7 @@ class Scheduler:
     def __init__(self) -> None:
         self.ready: deque[Task[Any]] = deque()
         self.current: Task[Any]
-        self._turns: list[tuple[int, int, Task[Any]]] = []
+        self._turns: list[tuple[float, int, Task[Any]]] = []
         self._tickets = count()
         self._steps_in_turn = 0
 
@@ -72,7 +72,7 @@ class Scheduler:
     def is_idle(self) -> bool:
         return not (self.ready or self._turns)
 
-    def wake_in_turn(self, task: Task[Any], turn: int) -> None:
+    def wake_in_turn(self, task: Task[Any], turn: float) -> None:
         heappush(self._turns, (turn, next(self._tickets), task))
 
     def step(self) -> None:

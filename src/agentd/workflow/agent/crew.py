@@ -21,7 +21,7 @@ from agentd.workflow.agent.loop import Agent, Brief
 from agentd.workflow.attempts import ending_of, run_once
 from agentd.workflow.calling import Doubt, minding_doubt
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.state import ROOM, WARM
+from agentd.workflow.state import FOLLOWS, ROOM, WARM
 from agentd.workflow.step import OnReplay
 from agentd.workflow.tasks import Change
 
@@ -107,8 +107,8 @@ class Subagent:
         """Whether a `join` has taken its answer. That is recorded, since the step does not run again."""
         return f"@{self.id}+joined" in self._cx.run.root.children
 
-    async def join(self) -> Json:
-        end = await self.answer(self.asked)
+    async def join(self, step: Context) -> Json:
+        end = await self.answer_for(step, self.asked)
         Context(self._cx.frame, self._cx.run.root).remember(f"@{self.id}+joined", lambda: True)
         return output_of(end)
 
@@ -125,6 +125,12 @@ class Subagent:
             await self._change.wait()
         self.collected = max(self.collected, number := min(number, len(self.answers)))
         return self.answers[number - 1]
+
+    async def answer_for(self, step: Context, number: int) -> StepEnded:
+        """The subagent does not lie below the step, so a resume must be told that the step ended after it."""
+        end = await self.answer(number)
+        step.remember(f"@{self.id}{FOLLOWS}", lambda: self._cx.node.turn)
+        return end
 
     async def live(self) -> None:
         try:

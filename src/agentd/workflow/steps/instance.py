@@ -88,7 +88,7 @@ class Join(Step):
             raise StepFailed("handles must be a list of run ids or subagent ids")
         subagents = cx.frame.crew.members
         return [
-            await (subagents[run].join() if run in subagents else _output_of(cx, str(place), AwaitRun(run)))
+            await (subagents[run].join(cx) if run in subagents else _output_of(cx, str(place), AwaitRun(run)))
             for place, run in enumerate(runs)
         ]
 

@@ -98,15 +98,15 @@ class SubagentStep(AgentStep):
             subagent = crew.members.get(wanted := self.to.text(scope))
             if subagent is None or subagent.order.mode != "warm":
                 raise StepFailed(f"no warm subagent of this run has the id {clip(wanted, 60)!r}")
-            return output_of(await subagent.answer(subagent.send(cx, "to", self.instruction.text(scope))))
+            return output_of(await subagent.answer_for(cx, subagent.send(cx, "to", self.instruction.text(scope))))
         if self.mode == "sync":
             await make_room(cx, "spawn")
             with counted(cx):
                 return await self._work(cx, scope, self.verify)
         subagent = await crew.spawn(cx, "spawn", self._order(cx, self._brief(cx, scope)))
-        return (
-            subagent.id if self.mode == "async" else {"id": subagent.id, "output": output_of(await subagent.answer(1))}
-        )
+        if self.mode == "async":
+            return subagent.id
+        return {"id": subagent.id, "output": output_of(await subagent.answer_for(cx, 1))}
 
     def checked(self, output: Json) -> Json:
         """Of one that outlives its step, `output_schema` is for its answers."""
