@@ -23,7 +23,7 @@ def generate(seed):
     main = maker.workflow("main", starts, depth=0)
     child = maker.workflow("child", {"manual": {"kind": "manual"}}, depth=3)
     limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
-    limits["subagents"] = {"rate": "1/3s"} if seed % 4 == 3 else {}
+    limits["subagents"] = {"rate": "1/3s"} if seed % 4 in (0, 3) else {}
     return {"workflows": [main, child], "agent": {"approve": "destructive"}, "limits": limits}
 
 
