@@ -79,7 +79,8 @@ class Assembly:
             self._log.warn("proc.paused")
 
     async def adopt(self, setup: Setup) -> None:
-        """Swaps a reloaded setup in, between two turns of the loop."""
+        """Swaps a reloaded setup in, between two turns of the loop. Raises `ConfigError`, with nothing changed."""
+        await self._watches.try_out(setup.settings.workflows, setup.gate.connections)
         await self._inbox.submit(partial(self._swap, setup))
 
     def unreadiness(self) -> str | None:
@@ -89,7 +90,9 @@ class Assembly:
         return next((f"the MCP server {name} is down" for name in down), None)
 
     async def _swap(self, setup: Setup) -> None:
-        retired = set(self._setup.gate.connections.values()) - set(setup.gate.connections.values())
+        if self.driver.fires_triggers and not self.instance.is_paused:  # Armed again, a schedule would call it missed.
+            await self.instance.triggers.fire_due(self.instance.runs.now)
+        retired = self._setup.connections - setup.connections
         self._setup, shown = setup, setup.settings.observability
         self._log.set_verbosity(shown.log_level, shown.log_content)
         self._performer.reconfigure(setup.gate, setup.http, setup.settings)

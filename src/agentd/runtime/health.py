@@ -1,6 +1,7 @@
 """Health checks: `/healthz`, `/readyz` and `/metrics` on a port, and a heartbeat in a file."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -27,7 +28,7 @@ Answer = tuple[int, str, bytes]
 async def serve_health(address: tuple[str, int], log: Log, vitals: Vitals) -> None:
     from agentd.runtime.metrics import CONTENT_TYPE, Metrics
 
-    metrics, clients = Metrics(vitals), set[asyncio.Task[None]]()
+    metrics, clients = Metrics(vitals), dict[asyncio.Task[None], asyncio.StreamWriter]()
     log.observe(metrics.count)
 
     async def answer(path: str) -> Answer:
@@ -40,19 +41,17 @@ async def serve_health(address: tuple[str, int], log: Log, vitals: Vitals) -> No
         return 503 if trouble else 200, _PLAIN, f"{trouble or 'ok'}\n".encode()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if len(clients) >= _MOST_CLIENTS:
-            writer.close()
-            return
-        clients.add(task := asyncio.create_task(_attend(reader, writer, answer)))
-        task.add_done_callback(clients.discard)
+        if len(clients) >= _MOST_CLIENTS:  # The oldest goes, or idle connections could fail a check.
+            clients.pop(next(iter(clients))).close()
+        clients[task := asyncio.create_task(_attend(reader, writer, answer))] = writer
+        task.add_done_callback(lambda _: clients.pop(task, None))
 
     host, port = address
     try:
         listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise ConfigError(
-            f"observability.metrics_addr: cannot listen on {host} port {port}: {error.strerror}."
-        ) from None
+        reason = str(error.strerror).partition(" (while attempting")[0]
+        raise ConfigError(f"observability.metrics_addr: cannot listen on {host} port {port}: {reason}.") from None
     server = await asyncio.start_server(accept, sock=listener)
     log.info("metrics.listen", host=host, port=listener.getsockname()[1])
     try:
@@ -88,6 +87,8 @@ async def _attend(
 
 async def keep_heartbeat(path: Path, log: Log, vitals: Vitals) -> None:
     """The file's age is the check. It is removed on a clean end."""
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110 - `Path.exists` can raise
+        raise ConfigError(f"observability.health_file: cannot write {path}: it is not a plain file.")
     draft, is_first = path.with_name(f".{path.name}.new"), True
     try:
         while True:

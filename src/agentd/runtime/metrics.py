@@ -17,7 +17,7 @@ _BUCKETS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800
 _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
-    *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid"),
+    *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid", "mcp.breaker", "otel.error"),
 }
 
 
@@ -36,6 +36,7 @@ class Metrics(Collector):
         self._tokens = counter("tokens", "Tokens spent.", "direction")
         self._tool_calls = counter("tool_calls", "Tool calls that were sent.", "server", "tool", "outcome")
         self._troubles = counter("troubles", "Events that tell of something going wrong.", "event")
+        self._reloads = counter("reloads", "Reloads that took effect.")
         self._run_seconds = seconds("run", "From a run's start to its end.", "workflow")
         self._model_seconds = seconds("model_call", "Model calls that were answered.")
         self._tool_seconds = seconds("tool_call", "Tool calls that were sent.", "server")
@@ -56,6 +57,8 @@ class Metrics(Collector):
             case "tool.result":
                 self._tool_calls.labels(line["server"], line["tool"], line["outcome"]).inc()
                 self._tool_seconds.labels(line["server"]).observe(line["duration_ms"] / 1000)
+            case "config.reloaded":
+                self._reloads.inc()
             case event if event in _TROUBLES:
                 self._troubles.labels(event).inc()
 

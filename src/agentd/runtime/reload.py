@@ -38,17 +38,17 @@ class Reloader:
         self._log = log
         self._files = setup.configuration.files
 
-    async def attend(self, wanted: asyncio.Event) -> None:
-        stamps = _stamps(self._files)
+    async def attend(self, wanted: asyncio.Event, stamps: Stamps) -> None:
+        """`stamps` are of the files as they were first read."""
         while True:
             await self._until_due(wanted, stamps)
             wanted.clear()
-            stamps = _stamps(self._files)  # Before reading them, so that a change meanwhile is not missed.
+            stamps = stamps_of(self._files)  # Before reading them, so that a change meanwhile is not missed.
             try:
                 await self._reload()
             except (ConfigError, ServerDown) as error:
                 self._log.error("config.reload.invalid", error=str(error))
-            stamps = _stamps(self._files) | {path: stamps[path] for path in self._files if path in stamps}
+            stamps = stamps_of(self._files) | {path: stamps[path] for path in self._files if path in stamps}
 
     async def _until_due(self, wanted: asyncio.Event, loaded: Stamps) -> None:
         """A file counts as changed once it has stopped changing, so that half of one is not read."""
@@ -58,7 +58,7 @@ class Reloader:
         while not wanted.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(wanted.wait(), WATCH_INTERVAL)
-            before, seen = seen, _stamps(self._files)
+            before, seen = seen, stamps_of(self._files)
             if loaded != seen == before:
                 return
 
@@ -72,11 +72,13 @@ class Reloader:
         if fixed := list(_needing_a_restart(self.setup.settings, configuration.settings)):
             raise ConfigError(f"a change to {', '.join(fixed)} needs a restart.")
         setup = await self._servers.set_up(configuration, self.setup)
+        try:
+            await self._adopt(setup)
+        except ConfigError:
+            self._servers.close(setup.connections - self.setup.connections)
+            raise
         self.setup = setup
-        await self._adopt(setup)
-        self._log.info(
-            "config.reloaded", workflows=len(setup.settings.workflows), mcp_servers=len(setup.gate.connections)
-        )
+        self._log.info("config.reloaded", workflows=len(setup.settings.workflows), mcp_servers=len(setup.connections))
 
 
 def _needing_a_restart(old: Settings, new: Settings) -> Iterator[str]:
@@ -96,7 +98,7 @@ def _needing_a_restart(old: Settings, new: Settings) -> Iterator[str]:
             yield f"the server {server.name}"
 
 
-def _stamps(files: Iterable[Path]) -> Stamps:
+def stamps_of(files: Iterable[Path]) -> Stamps:
     stamps: Stamps = dict.fromkeys(files)
     for path in stamps:
         with suppress(OSError):

@@ -42,6 +42,10 @@ class Setup:
     def settings(self) -> Settings:
         return self.configuration.settings
 
+    @property
+    def connections(self) -> set[Connection]:
+        return set(self.gate.connections.values())
+
 
 class Servers:
     """Owns the task that keeps each connection."""

@@ -17,7 +17,7 @@ from agentd.runtime.assembly import Assembly
 from agentd.runtime.commands import Commands, operator
 from agentd.runtime.inbox import Inbox
 from agentd.runtime.lifecycle import Ending
-from agentd.runtime.reload import Reloader
+from agentd.runtime.reload import Reloader, stamps_of
 from agentd.runtime.runs import Denied
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
@@ -53,6 +53,7 @@ class Supervisor:
         self._cut = Ending("interrupted", "stopped during start-up")
         self._is_draining = False
         self._reload_wanted = asyncio.Event()
+        self._stamps = stamps_of(launch.configuration.files)
 
     async def supervise(self, on_ready: Callable[[], None]) -> Ending:
         try:
@@ -137,15 +138,15 @@ class Supervisor:
         person = terminal.Terminal(commands, operator(), log)
 
         async def adopt(setup: Setup) -> None:
-            self.settings = setup.settings
             await parts.adopt(setup)
+            self.settings = setup.settings
 
         async def ready() -> None:
             await parts.lifecycle.start_job()
             self._running = parts
             self._vitals.attach(parts.instance.runs, parts.unreadiness)
             reloader = Reloader(setup, launch.read_again, servers, adopt, log)
-            stack.callback(owner.create_task(reloader.attend(self._reload_wanted)).cancel)
+            stack.callback(owner.create_task(reloader.attend(self._reload_wanted, self._stamps)).cancel)
             on_ready()
             log.info("proc.ready")
 

@@ -1,7 +1,7 @@
 """Keeping a watch on each resource that a trigger or a waiting run cares about, and on no other."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from agentd.base.effects import AwaitResource, Done, Failure
@@ -13,8 +13,11 @@ from agentd.runtime.trigger_kinds import Subscription
 from agentd.runtime.waiters import Topic
 from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
+from agentd.tools.errors import CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered
 from agentd.tools.watch import Watch
 from agentd.workflow.calling import json_or_text
+from agentd.workflow.definition import Workflow
+from agentd.workflow.steps.starts import Subscribe
 from agentd.workflow.steps.waits import digest
 
 
@@ -40,6 +43,15 @@ class Watches:
             self._drop(topic)
         for topic in topics - self._tasks.keys():
             self._tasks[topic] = owner.create_task(self._keep(*topic))
+
+    async def try_out(self, workflows: Iterable[Workflow], connections: Mapping[str, Connection]) -> None:
+        """Raises `ConfigError` if a server refuses a subscription that is not already kept, as it would at start-up."""
+        for workflow in workflows:
+            for start in (start for _, start in workflow.starts() if isinstance(start, Subscribe)):
+                server, uri, connection = start.server, start.uri, connections[start.server]
+                is_kept = (server, uri) in self._tasks and connection is self._connections.get(server)
+                if not is_kept and connection.is_up and (reason := await _objection(connection, uri)):
+                    raise ConfigError(f"workflow {workflow.name}: {_refusal(server, uri, reason)}.")
 
     def reconfigure(self, connections: Mapping[str, Connection]) -> None:
         """A watch on a server that has changed is dropped, for `reconcile` to make again."""
@@ -94,7 +106,22 @@ class Watches:
 
     async def _on_attempt(self, server: str, uri: str, reason: str | None) -> None:
         runs = self._instance.runs
-        self._refusals[server, uri] = refusal = reason and f"cannot subscribe to {uri} on {server}: {reason}"
+        self._refusals[server, uri] = refusal = reason and _refusal(server, uri, reason)
         if refusal:
             for run_id, key in runs.waiters.on("resource", server, uri):
                 await runs.post(run_id, Resolved(key, Failure("failed", refusal)))
+
+
+async def _objection(connection: Connection, uri: str) -> str | None:
+    """Why the server will not be subscribed to. Passing trouble is left for the watch to outlast."""
+    try:
+        async with (await connection.session()).subscription(uri, lambda: None):
+            return None
+    except (CannotSubscribe, Rejected) as error:
+        return str(error)
+    except (Disconnected, NeverRan, ServerDown, Unanswered):
+        return None
+
+
+def _refusal(server: str, uri: str, reason: str) -> str:
+    return f"cannot subscribe to {uri} on {server}: {reason}"

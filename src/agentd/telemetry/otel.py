@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from agentd.base.tracing import span_id, trace_id
 from agentd.telemetry.log import Line, Log
 
 _FLUSH_TIMEOUT = 3.0
+_SUPERVISOR = "0"
 
 
 def is_wanted(environ: Mapping[str, str]) -> bool:
@@ -27,7 +28,7 @@ def exporting(log: Log, name: str) -> Iterator[None]:
     spans = None
     if is_wanted(os.environ):
         try:
-            spans = Spans(name)
+            spans = Spans(name, log)
             log.observe(spans.on_event)
         except ImportError:
             log.error("otel.error", error="tracing needs the otel extra. In agentd's clone, run: pip install '.[otel]'")
@@ -36,22 +37,40 @@ def exporting(log: Log, name: str) -> Iterator[None]:
     try:
         yield
     finally:
-        if spans is not None and not spans.close():
-            log.warn("otel.error", error="the last spans could not be delivered")
+        if spans is not None:
+            spans.close()
+
+
+class Delivery:
+    """An exporter that says when it begins to lose spans, which the SDK tells only to its own logger."""
+
+    def __init__(self, exporter: Any, log: Log) -> None:
+        self.log: Log | None = log
+        self.shutdown = exporter.shutdown
+        self._exporter = exporter
+        self._is_failing = False
+
+    def export(self, spans: Sequence[object]) -> object:
+        result = self._exporter.export(spans)
+        self.note(is_failing=result.name != "SUCCESS")
+        return result
+
+    def note(self, is_failing: bool) -> None:
+        if is_failing and not self._is_failing and self.log:
+            self.log.warn("otel.error", error="spans could not be delivered to the collector")
+        self._is_failing = is_failing
 
 
 class Spans:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, log: Log) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
-        if protocol not in (None, "", "http/protobuf") or os.environ.get("OTEL_TRACES_EXPORTER", "") not in (
-            "",
-            "otlp",
-        ):
+        exporter = os.environ.get("OTEL_TRACES_EXPORTER")
+        if (exporter or "otlp").lower() != "otlp" or (protocol or "http/protobuf").lower() != "http/protobuf":
             raise ValueError("spans are exported only by OTLP, as http/protobuf")
         resource = Resource.create({"service.version": __version__})
         if str(resource.attributes["service.name"]).startswith("unknown_service"):
@@ -59,43 +78,54 @@ class Spans:
         ids: Any = self
         # Not the global provider, or the MCP SDK would add traces of its own, and put those in `_meta`.
         self._provider = TracerProvider(resource=resource, id_generator=ids, shutdown_on_exit=False)
-        self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+        self._delivery: Any = Delivery(OTLPSpanExporter(), log)
+        self._provider.add_span_processor(BatchSpanProcessor(self._delivery))
         self._tracer = self._provider.get_tracer("agentd", __version__)
         self._name = name
         self._process = span_id()
         self._ids = "", ""
+        self._working: dict[str, tuple[Line, float]] = {}
+        """For each agent that has not ended, its first event and when that was."""
 
     def on_event(self, line: Line) -> None:
-        run, agent = span_id(line["run_id"]), span_id(self._process, line["agent_id"])
-        caller = run if line["agent_id"] == "sup" else agent
+        path = line["agent_path"]
+        own = self._span_at(line, path)
         usage = {
             "gen_ai.usage.input_tokens": line.get("input_tokens"),
             "gen_ai.usage.output_tokens": line.get("output_tokens"),
         }
         match line["event"]:
+            case "model.call":
+                self._working.setdefault(path, (line, time.monotonic()))
             case "run.end":
                 attributes = {"gen_ai.workflow.name": line["workflow"], **usage}
-                self._emit(line, "invoke_workflow", line["workflow"], run, None, attributes, line["status"])
+                self._emit(line, "invoke_workflow", line["workflow"], own, None, attributes, line["status"])
             case "agent.end":
+                self._working.pop(path, None)
+                above = self._span_at(line, path.rpartition(".")[0])
                 attributes = {"gen_ai.agent.name": self._name, "gen_ai.agent.id": line["agent_id"], **usage}
-                attributes |= {"gen_ai.provider.name": "openai", "agentd.step": line["step"]}
-                self._emit(line, "invoke_agent", self._name, agent, run, attributes, line["status"])
+                attributes |= {"gen_ai.provider.name": "openai", "agentd.step": line.get("step")}
+                self._emit(line, "invoke_agent", self._name, own, above, attributes, line.get("status"))
             case "model.result" | "model.error":
                 attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": line.get("model"), **usage}
-                self._emit(line, "chat", line.get("model", ""), span_id(), agent, attributes, line.get("status"))
+                self._emit(line, "chat", line.get("model", ""), span_id(), own, attributes, line.get("status"))
             case "tool.result":
                 attributes = {
                     "gen_ai.tool.name": line["tool"],
                     "gen_ai.tool.type": "extension",
                     "agentd.server": line["server"],
                 }
-                self._emit(line, "execute_tool", line["tool"], line["span_id"], caller, attributes, line["outcome"])
+                self._emit(line, "execute_tool", line["tool"], line["span_id"], own, attributes, line["outcome"])
 
-    def close(self) -> bool:
-        """Whether all was sent in time. A dead collector must not hold up the exit."""
+    def close(self) -> None:
+        """Ends the spans of agents that will go on elsewhere. A dead collector must not hold up the exit."""
+        for first, since in list(self._working.values()):
+            duration_ms = round((time.monotonic() - since) * 1000)
+            self.on_event(first | {"event": "agent.end", "step": None, "duration_ms": duration_ms})
         (flush := threading.Thread(target=self._provider.shutdown, daemon=True)).start()
         flush.join(_FLUSH_TIMEOUT)
-        return not flush.is_alive()
+        self._delivery.note(is_failing=flush.is_alive())
+        self._delivery.log = None  # Nothing may follow `proc.exit`.
 
     def generate_trace_id(self) -> int:
         return int(self._ids[0], 16)
@@ -105,6 +135,10 @@ class Spans:
 
     def is_trace_id_random(self) -> bool:
         return False
+
+    def _span_at(self, line: Line, path: str) -> str:
+        """An agent's span, or for the supervisor the run's."""
+        return span_id(line["run_id"]) if path == _SUPERVISOR else span_id(self._process, path)
 
     def _emit(
         self,
