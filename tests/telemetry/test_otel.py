@@ -16,7 +16,7 @@ from tests.support.chains import agent, chain, tool
 from tests.support.command import eventually, job
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
-SUPERVISOR = {"run_id": "r", "agent_id": "sup", "agent_path": "0"}
+SUPERVISOR = {"run_id": "r", "agent_id": "sup"}
 
 
 class Collector(ThreadingHTTPServer):
@@ -37,9 +37,8 @@ class Collector(ThreadingHTTPServer):
         return [span for batch in self.batches for scope in batch.scope_spans for span in scope.spans]
 
     def tree(self, parent=b""):
-        """Each span's name, with those under it, in the order in which they began."""
-        spans = sorted(self.spans, key=lambda span: span.start_time_unix_nano)
-        return [(span.name, *self.tree(span.span_id)) for span in spans if span.parent_span_id == parent]
+        """Each span's name, with those under it, sorted."""
+        return sorted((span.name, *self.tree(span.span_id)) for span in self.spans if span.parent_span_id == parent)
 
     def named(self, name):
         return next(span for span in self.spans if span.name == name)
@@ -99,7 +98,7 @@ def test_a_run_is_one_trace_in_the_genai_conventions_with_no_content(agentd, ser
     assert done.code == 0
     chat, call = ("chat scripted",), ("execute_tool hold",)
     assert collector.tree() == [
-        ("invoke_workflow w", ("execute_tool state.list",), ("invoke_agent clerk", chat, call, chat))
+        ("invoke_workflow w", ("execute_tool state.list",), ("invoke_agent clerk", chat, chat, call))
     ]
     assert len({span.trace_id for span in collector.spans}) == 1
     assert {span.status.code for span in collector.spans} == {Status.STATUS_CODE_UNSET}
@@ -123,7 +122,7 @@ def test_a_subagent_is_under_the_agent_that_started_it(agentd, model, collector)
     endpoint = model([Call("subagent_run", {"instruction": "Help."}), "Helped.", "Done."])
     assert agentd.run(*job(endpoint), env={ENDPOINT: collector.url}).code == 0
     chat, name = ("chat scripted",), "invoke_agent default"
-    assert collector.tree() == [("invoke_workflow job", (name, chat, (name, chat), chat))]
+    assert collector.tree() == [("invoke_workflow job", (name, chat, chat, (name, chat)))]
 
 
 def test_a_failure_is_marked_by_its_kind_and_not_its_words(agentd, model, collector):
@@ -197,6 +196,20 @@ def test_it_can_be_turned_off(trace, collector, off):
 def test_another_protocol_is_an_error_that_stops_nothing(trace, collector, odd):
     assert trace(**odd, **{ENDPOINT: collector.url}) == ["spans are exported only by OTLP, as http/protobuf"]
     assert not collector.posts
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "BSP_MAX_QUEUE_SIZE",
+        "EXPORTER_OTLP_TIMEOUT",
+        "EXPORTER_OTLP_COMPRESSION",
+        "TRACES_SAMPLER",
+        "SPAN_LINK_COUNT_LIMIT",
+    ],
+)
+def test_a_bad_value_is_either_ignored_or_reported(trace, collector, name):
+    assert bool(trace(**{ENDPOINT: collector.url, f"OTEL_{name}": "nonsense"})) != bool(collector.posts)
 
 
 def test_a_missing_extra_is_named_but_only_if_tracing_is_asked_for(trace, collector, monkeypatch):

@@ -82,12 +82,20 @@ def launch(
     return exit_code(ending)
 
 
+class _Spent(io.BytesIO):
+    """Stands in for stdin during a reload, since reading the real one would stop the loop."""
+
+    def read(self, size: int | None = None, /) -> bytes:
+        raise ValueError("stdin cannot be read again.")
+
+
 class _Reader:
     """Reads the settings again, from the same files, variables and flags."""
 
     def __init__(self, loaded: Loaded) -> None:
         self._loaded = loaded
-        os.environ.update(loaded.dotenv)  # For the proxy, CA and tracing variables.
+        self._exported = loaded.dotenv
+        os.environ.update(self._exported)  # For the proxy, CA and tracing variables, which no reload changes.
 
     def configuration(self) -> Configuration:
         loaded = self._loaded
@@ -96,13 +104,13 @@ class _Reader:
     def read_again(self) -> Configuration:
         if not all(path.is_file() or path.is_dir() or not path.exists() for path in self._loaded.files):
             raise ConfigError("some of the settings came from a pipe, which cannot be read again.")
-        stdin, sys.stdin = sys.stdin, io.TextIOWrapper(io.BytesIO())  # Reading the real one would stop the loop.
-        for name in self._loaded.dotenv:  # Or they would pass for the real environment, and win.
+        stdin, sys.stdin = sys.stdin, io.TextIOWrapper(_Spent())
+        for name in self._exported:  # Or they would pass for the real environment, and win.
             del os.environ[name]
         try:
             self._loaded = load(self._loaded.sources)
         finally:
-            os.environ.update(self._loaded.dotenv)
+            os.environ.update(self._exported)
             sys.stdin = stdin
         return self.configuration()
 

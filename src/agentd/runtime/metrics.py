@@ -63,7 +63,7 @@ class Metrics(Collector):
                 self._troubles.labels(event).inc()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield GaugeMetricFamily("agentd_ready", "1 if /readyz passes.", int(self._vitals.unreadiness() is None))
+        yield GaugeMetricFamily("agentd_ready", "1 if it can take work.", int(self._vitals.unreadiness() is None))
         if (runs := self._vitals.runs) is None:
             return
         statuses = Tally(head.status for head in runs.live.values())

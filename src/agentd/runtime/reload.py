@@ -26,6 +26,7 @@ class Reloader:
     def __init__(
         self,
         setup: Setup,
+        stamps: Stamps,
         read: Callable[[], Configuration],
         servers: Servers,
         adopt: Callable[[Setup], Awaitable[None]],
@@ -36,38 +37,37 @@ class Reloader:
         self._servers = servers
         self._adopt = adopt
         self._log = log
-        self._files = setup.configuration.files
+        self._stamps = stamps
+        """Of the files as they were last read."""
 
-    async def attend(self, wanted: asyncio.Event, stamps: Stamps) -> None:
-        """`stamps` are of the files as they were first read."""
+    async def attend(self, wanted: asyncio.Event) -> None:
         while True:
-            await self._until_due(wanted, stamps)
+            await self._until_due(wanted)
             wanted.clear()
-            stamps = stamps_of(self._files)  # Before reading them, so that a change meanwhile is not missed.
             try:
                 await self._reload()
             except (ConfigError, ServerDown) as error:
                 self._log.error("config.reload.invalid", error=str(error))
-            stamps = stamps_of(self._files) | {path: stamps[path] for path in self._files if path in stamps}
 
-    async def _until_due(self, wanted: asyncio.Event, loaded: Stamps) -> None:
+    async def _until_due(self, wanted: asyncio.Event) -> None:
         """A file counts as changed once it has stopped changing, so that half of one is not read."""
         if not self.setup.settings.lifecycle.watch_config:
             await wanted.wait()
-        seen = loaded
+        seen = self._stamps
         while not wanted.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(wanted.wait(), WATCH_INTERVAL)
-            before, seen = seen, stamps_of(self._files)
-            if loaded != seen == before:
+            before, seen = seen, stamps_of(self._stamps)
+            if self._stamps != seen == before:
                 return
 
     async def _reload(self) -> None:
+        known = stamps_of(self._stamps)  # Before reading them, so that a change meanwhile is not missed.
         with tracking() as files:
             try:
                 configuration = self._read()
             finally:  # If it fails, the mistake may be in a file that is new to us.
-                self._files = tuple({*self.setup.configuration.files, *files})
+                self._stamps = {path: known.get(path, stamp) for path, stamp in stamps_of(files).items()}
         self._log.redactor.learn(configuration.redactor)
         if fixed := list(_needing_a_restart(self.setup.settings, configuration.settings)):
             raise ConfigError(f"a change to {', '.join(fixed)} needs a restart.")

@@ -145,8 +145,8 @@ class Supervisor:
             await parts.lifecycle.start_job()
             self._running = parts
             self._vitals.attach(parts.instance.runs, parts.unreadiness)
-            reloader = Reloader(setup, launch.read_again, servers, adopt, log)
-            stack.callback(owner.create_task(reloader.attend(self._reload_wanted, self._stamps)).cancel)
+            reloader = Reloader(setup, self._stamps, launch.read_again, servers, adopt, log)
+            stack.callback(owner.create_task(reloader.attend(self._reload_wanted)).cancel)
             on_ready()
             log.info("proc.ready")
 

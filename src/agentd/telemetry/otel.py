@@ -5,14 +5,15 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from agentd import __version__
 from agentd.base.tracing import span_id, trace_id
 from agentd.telemetry.log import Line, Log
 
 _FLUSH_TIMEOUT = 3.0
-_SUPERVISOR = "0"
+_SUBAGENT = "/@sub-"
+"""Comes between an agent's step and its subagent's name."""
 
 
 def is_wanted(environ: Mapping[str, str]) -> bool:
@@ -78,44 +79,33 @@ class Spans:
         ids: Any = self
         # Not the global provider, or the MCP SDK would add traces of its own, and put those in `_meta`.
         self._provider = TracerProvider(resource=resource, id_generator=ids, shutdown_on_exit=False)
-        self._delivery: Any = Delivery(OTLPSpanExporter(), log)
-        self._provider.add_span_processor(BatchSpanProcessor(self._delivery))
+        self._delivery = Delivery(OTLPSpanExporter(), log)
+        self._provider.add_span_processor(BatchSpanProcessor(cast(Any, self._delivery)))
         self._tracer = self._provider.get_tracer("agentd", __version__)
         self._name = name
         self._process = span_id()
         self._ids = "", ""
         self._working: dict[str, tuple[Line, float]] = {}
         """For each agent that has not ended, its first event and when that was."""
+        self._ended: list[Line] = []
+        """Subagents that have ended before their parents. Only an agent's last event tells which step it is."""
 
     def on_event(self, line: Line) -> None:
-        path = line["agent_path"]
-        own = self._span_at(line, path)
-        usage = {
-            "gen_ai.usage.input_tokens": line.get("input_tokens"),
-            "gen_ai.usage.output_tokens": line.get("output_tokens"),
-        }
         match line["event"]:
             case "model.call":
-                self._working.setdefault(path, (line, time.monotonic()))
-            case "run.end":
-                attributes = {"gen_ai.workflow.name": line["workflow"], **usage}
-                self._emit(line, "invoke_workflow", line["workflow"], own, None, attributes, line["status"])
+                self._working.setdefault(line["agent_id"], (line, time.monotonic()))
             case "agent.end":
-                self._working.pop(path, None)
-                above = self._span_at(line, path.rpartition(".")[0])
-                attributes = {"gen_ai.agent.name": self._name, "gen_ai.agent.id": line["agent_id"], **usage}
-                attributes |= {"gen_ai.provider.name": "openai", "agentd.step": line.get("step")}
-                self._emit(line, "invoke_agent", self._name, own, above, attributes, line.get("status"))
+                self._on_agent_end(line | {"end": time.time_ns()})
+            case "run.end":
+                attributes = {"gen_ai.workflow.name": line["workflow"]}
+                self._emit(line, "invoke_workflow", line["workflow"], self._doer(line), None, attributes)
             case "model.result" | "model.error":
-                attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": line.get("model"), **usage}
-                self._emit(line, "chat", line.get("model", ""), span_id(), own, attributes, line.get("status"))
+                attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": line.get("model")}
+                self._emit(line, "chat", line.get("model", ""), span_id(), self._doer(line), attributes)
             case "tool.result":
-                attributes = {
-                    "gen_ai.tool.name": line["tool"],
-                    "gen_ai.tool.type": "extension",
-                    "agentd.server": line["server"],
-                }
-                self._emit(line, "execute_tool", line["tool"], line["span_id"], own, attributes, line["outcome"])
+                attributes = {"gen_ai.tool.name": line["tool"], "gen_ai.tool.type": "extension"}
+                attributes |= {"agentd.server": line["server"]}
+                self._emit(line, "execute_tool", line["tool"], line["span_id"], self._doer(line), attributes)
 
     def close(self) -> None:
         """Ends the spans of agents that will go on elsewhere. A dead collector must not hold up the exit."""
@@ -136,31 +126,41 @@ class Spans:
     def is_trace_id_random(self) -> bool:
         return False
 
-    def _span_at(self, line: Line, path: str) -> str:
-        """An agent's span, or for the supervisor the run's."""
-        return span_id(line["run_id"]) if path == _SUPERVISOR else span_id(self._process, path)
+    def _doer(self, line: Line) -> str:
+        """The span of the event's agent, or else of its run."""
+        return span_id(line["run_id"]) if line["agent_id"] == "sup" else span_id(self._process, line["agent_id"])
 
-    def _emit(
-        self,
-        line: Line,
-        operation: str,
-        subject: str,
-        own: str,
-        parent: str | None,
-        attributes: Line,
-        outcome: str | None,
-    ) -> None:
+    def _on_agent_end(self, line: Line) -> None:
+        run, step = line["run_id"], line["step"] or ""
+        self._working.pop(line["agent_id"], None)
+        is_last = all(first["run_id"] != run for first, _ in self._working.values())
+        if _SUBAGENT in step and not is_last:
+            self._ended.append(line)
+            return
+        self._emit_agent(line, span_id(run))
+        for other in [each for each in self._ended if each["run_id"] == run]:
+            if (is_child := other["step"].rpartition(_SUBAGENT)[0] == step) or is_last:
+                self._ended.remove(other)
+                self._emit_agent(other, self._doer(line) if is_child else span_id(run))
+
+    def _emit_agent(self, line: Line, parent: str) -> None:
+        attributes = {"gen_ai.agent.name": self._name, "gen_ai.agent.id": line["agent_id"]}
+        attributes |= {"gen_ai.provider.name": "openai", "agentd.step": line["step"]}
+        self._emit(line, "invoke_agent", self._name, self._doer(line), parent, attributes)
+
+    def _emit(self, line: Line, operation: str, subject: str, own: str, parent: str | None, attributes: Line) -> None:
         from opentelemetry import trace
         from opentelemetry.context import Context
         from opentelemetry.sdk.trace.sampling import Decision
 
-        self._ids, context, end = (trace_id(line["run_id"]), own), Context(), time.time_ns()
+        self._ids, context, end = (trace_id(line["run_id"]), own), Context(), line.get("end") or time.time_ns()
         if parent is not None:  # Its span is made later, so ask the sampler now what it will say of that.
             decision = self._provider.sampler.should_sample(context, self.generate_trace_id(), "").decision
             is_sampled = decision is Decision.RECORD_AND_SAMPLE
             above = trace.SpanContext(self.generate_trace_id(), int(parent, 16), False, trace.TraceFlags(is_sampled))
             context = trace.set_span_in_context(trace.NonRecordingSpan(above), context)
         attributes = {"gen_ai.operation.name": operation, "agentd.run.id": line["run_id"], **attributes}
+        attributes |= {f"gen_ai.usage.{key}": line.get(key) for key in ("input_tokens", "output_tokens")}
         span = self._tracer.start_span(
             f"{operation} {subject}".strip(),
             context,
@@ -168,7 +168,7 @@ class Spans:
             {key: value for key, value in attributes.items() if value is not None},
             start_time=end - line["duration_ms"] * 10**6,
         )
-        if outcome not in (None, "ok", "completed"):
+        if (outcome := line.get("status") or line.get("outcome")) not in (None, "ok", "completed"):
             span.set_attribute("error.type", str(outcome))
             span.set_status(trace.StatusCode.ERROR)
         span.end(end)
