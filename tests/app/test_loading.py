@@ -250,3 +250,7 @@ def test_any_value_under_any_key_is_taken_or_refused_with_its_place(value):
 
 def test_a_cgroup_with_no_memory_is_refused():
     assert "must be more than 0" in problem(*JOB, "--security.cgroup.memory_max", "0")
+
+
+def test_an_ipv6_address_is_not_taken_for_a_list():
+    assert settings(*JOB, "--observability.metrics_addr", "[::1]:9090").observability.metrics_addr == ("::1", 9090)

@@ -2,6 +2,7 @@ import resource
 import sqlite3
 from contextlib import closing
 
+import httpx2
 import pytest
 
 from agentd.testing import Call
@@ -101,7 +102,8 @@ def test_no_secret_reaches_the_store(site, servers):
 def test_a_full_disk_stops_new_effects_until_there_is_room(site):
     bank = site.with_bank()
     site.configure(chain("w", tool("pay", "first", "full"), tool("pay", "second"), start="once"))
-    job = site.launch()
+    job = site.launch("--observability.metrics_addr", "127.0.0.1:0")
+    health = f"http://127.0.0.1:{job.wait_for('metrics.listen')['port']}"
     bank.wait_for_calls(1)
     usual = resource.prlimit(job.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(job.pid, resource.RLIMIT_FSIZE, (1, usual[1]))
@@ -109,6 +111,8 @@ def test_a_full_disk_stops_new_effects_until_there_is_room(site):
     error = job.wait_for("store.error")["error"]
     assert str(site.store) in error and "Nothing new starts" in error
     assert (list(site.statuses().values()), bank.called) == (["running"], ["pay"])
+    checks = [httpx2.get(f"{health}/{check}", trust_env=False).text for check in ("healthz", "readyz")]
+    assert checks == ["ok\n", "the store is down\n"]
     resource.prlimit(job.pid, resource.RLIMIT_FSIZE, usual)
     assert (job.finish().code, bank.called) == (0, ["pay", "pay"])
     assert job.events("store.recovered")

@@ -64,3 +64,8 @@ def test_subagents_resume_after_a_crash_and_no_unsafe_call_is_repeated(site):
     assert all("outcome is unknown" in str(ends[name]["output"]) for name in ("step-sync", "step-warm", "lead-sync"))
     assert (len(bank.calls), len(second.events("call.in_doubt"))) == (12, 6)
     assert all(site.text("replay", run) == "It would do the same.\n" for run in runs.values())
+
+
+def test_a_plain_job_logs_the_failure_of_a_subagent(agentd, model):
+    server = model([delegate("Help."), Call("finish", {"status": "refused"}), "I did it myself."])
+    assert [each["status"] for each in agentd.start(*job(server)).finish().events("step.end")] == ["refused"]

@@ -35,6 +35,7 @@ def launch(
     deliver: Deliver,
     *,
     fresh: bool = False,
+    is_under_init: bool = False,
     lifeline: int | None = None,
     companions: Sequence[Companion] = (),
 ) -> int:
@@ -61,6 +62,8 @@ def launch(
             mcp_servers=len(settings.mcp.servers),
             subscribe=sum(start.kind == "subscribe" for each in settings.workflows for _, start in each.starts()),
         )
+        if settings.init.model_fields_set and not is_under_init:
+            log.warn("config.warning", problem="the init settings do nothing without --init")
         supervisor = Supervisor(Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, log))
         try:
             with exporting(log, loaded.name):

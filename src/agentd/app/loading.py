@@ -123,7 +123,7 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
 
     Unless `whole`, only what says where the store is. A half-edited workflow then does not get in the way.
     """
-    raw = _merge(sources, _environment(sources)[0])
+    raw = merged(sources)
     if whole:
         include_workflows(raw, sources.problems)
     elif isinstance(agent := raw.get("agent"), Table):
@@ -136,6 +136,11 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
     if problems:
         raise ConfigError(*problems)
     return settings, _name(settings, sources.files)
+
+
+def merged(sources: Sources) -> Table:
+    """The files, variables and flags as one table, not yet checked."""
+    return _merge(sources, _environment(sources)[0])
 
 
 def _environment(sources: Sources) -> tuple[dict[str, Text], dict[str, Text]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from agentd.app.loading import Loaded, Sources, _environment, _merge
+from agentd.app.loading import Loaded, Sources, merged
 from agentd.app.settings import Settings
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
@@ -14,7 +14,7 @@ from agentd.config.validation import validate
 
 def plan_from(sources: Sources) -> dict[str, object]:
     """Judges only `init`. Secrets and other files may be on a disk that is not mounted yet."""
-    raw = _merge(sources, _environment(sources)[0])
+    raw = merged(sources)
     for key in raw.keys() - {"init", "lifecycle"}:
         del raw[key]
     problems: list[str] = []
@@ -36,17 +36,6 @@ def launch_under_init(loaded: Loaded, plan: dict[str, Json], launch: Callable[..
     if code == 0:
         watchdog.disarm()
     return code
-
-
-def warn_if_unused(settings: Settings) -> None:
-    if not settings.init.model_fields_set:
-        return
-    from agentd.telemetry.log import Log
-    from agentd.telemetry.sinks import stderr_sink
-
-    with stderr_sink(settings.observability.log_format) as sink:
-        log = Log(sink, level=settings.observability.log_level, context={"comp": "init"})
-        log.warn("config.warning", problem="the init settings do nothing without --init")
 
 
 def _under(plan: dict[str, Json], loaded: Loaded) -> Loaded:

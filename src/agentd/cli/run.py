@@ -10,7 +10,7 @@ import msgspec
 
 from agentd import __version__
 from agentd.app.loading import load
-from agentd.app.machine import launch_under_init, plan_from, warn_if_unused
+from agentd.app.machine import launch_under_init, plan_from
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.base.values import as_text
@@ -63,10 +63,9 @@ def command(
         return 0
     from agentd.app.launch import launch
 
-    start = partial(launch, deliver=_print_outputs, fresh=fresh)
+    start = partial(launch, deliver=_print_outputs, fresh=fresh, is_under_init=bool(under_init))
     if under_init:
         return launch_under_init(loaded, msgspec.json.decode(under_init), start)
-    warn_if_unused(loaded.settings)
     return start(loaded)
 
 

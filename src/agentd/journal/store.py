@@ -45,6 +45,7 @@ class Patient:
     """A store that waits out `StoreUnavailable`, for up to `patience` seconds."""
 
     def __init__(self, store: Store, patience: float, log: Log) -> None:
+        self.is_waiting = False
         self._store = store
         self._patience = patience
         self._log = log
@@ -67,12 +68,14 @@ class Patient:
             try:
                 result = await operation()
             except StoreUnavailable as error:
+                self.is_waiting = True
                 if time.monotonic() - began >= self._patience:
                     raise
                 if governor.deaths % 12 == 0:  # At once, and then about once a minute.
                     self._log.error("store.error", error=f"{error}. Nothing new starts until it is back.")
                 await asyncio.sleep(governor.died(uptime=0))
             else:
+                self.is_waiting = False
                 if governor.deaths:
                     self._log.info("store.recovered", duration_ms=round((time.monotonic() - began) * 1000))
                 return result

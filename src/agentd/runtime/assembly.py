@@ -84,6 +84,8 @@ class Assembly:
         await self._inbox.submit(partial(self._swap, setup))
 
     def unreadiness(self) -> str | None:
+        if self._storage.is_down():
+            return "the store is down"
         if self.lifecycle.drain_by is not None or self.instance.is_paused:
             return "paused" if self.instance.is_paused else "draining"
         down = (name for name, each in self._setup.gate.connections.items() if each.server.required and not each.is_up)

@@ -36,7 +36,7 @@ async def serve_health(address: tuple[str, int], log: Log, vitals: Vitals) -> No
             return 200, CONTENT_TYPE, metrics.render()
         if path not in ("/healthz", "/readyz"):
             return 404, _PLAIN, b"Try /metrics, /healthz or /readyz.\n"
-        trouble = None if await vitals.is_live(_LIVENESS_TIMEOUT) else "the supervisor's loop is stuck"
+        trouble = "the supervisor's loop is stuck" if await vitals.is_stuck(_LIVENESS_TIMEOUT) else None
         trouble = trouble or (vitals.unreadiness() if path == "/readyz" else None)
         return 503 if trouble else 200, _PLAIN, f"{trouble or 'ok'}\n".encode()
 
@@ -92,7 +92,7 @@ async def keep_heartbeat(path: Path, log: Log, vitals: Vitals) -> None:
     draft, is_first = path.with_name(f".{path.name}.new"), True
     try:
         while True:
-            if await vitals.is_live(_LIVENESS_TIMEOUT):
+            if not await vitals.is_stuck(_LIVENESS_TIMEOUT):
                 try:
                     beat = {"ts": datetime.now(UTC), "ready": vitals.unreadiness() is None}
                     draft.write_bytes(msgspec.json.encode(beat) + b"\n")

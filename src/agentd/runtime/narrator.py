@@ -31,7 +31,7 @@ class Narrator:
         match event:
             case events.RunStarted():
                 log.info("run.start", workflow=workflow, start=event.start, by=event.by)
-            case events.StepEnded() if not run.rules.is_bare:
+            case events.StepEnded() if not run.rules.is_bare or "/" in event.key:
                 level = "warn" if event.error else "debug"
                 log.emit(
                     level, "step.end", workflow=workflow, step=event.key, status=event.status, error=event.error or None

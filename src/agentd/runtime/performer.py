@@ -124,24 +124,32 @@ class Performer:
         if refusal := gate.refusal(effect, check_arguments=False):  # The settings were reloaded since it was checked.
             return refusal
         log.info("tool.call", **log.content(arguments=effect.arguments if isinstance(effect, CallTool) else effect.uri))
-        if isinstance(effect, CallTool):
-            output = await gate.call(effect, run.id, ask, span)
-            if isinstance(output, ToolOutput) and gate.is_read_only(effect):
-                output = replace(output, read_only=True)
-        else:
-            output = await gate.read(effect.server, effect.uri)
-        if isinstance(output, ToolOutput):
-            log.emit(
-                "warn" if output.error else "info",
-                "tool.result",
-                outcome=output.error or "ok",
-                bytes=len(output.text.encode()),
-                duration_ms=_since(began),
-                span_id=span,
-                error=output.text if output.error in ("unknown", "refused") else None,
-                **log.content(result=output.text),
-            )
+        output: Outcome = ToolOutput("it was cut off", error="unknown")
+        try:
+            if isinstance(effect, CallTool):
+                output = await gate.call(effect, run.id, ask, span)
+                if isinstance(output, ToolOutput) and gate.is_read_only(effect):
+                    output = replace(output, read_only=True)
+            else:
+                output = await gate.read(effect.server, effect.uri)
+        finally:
+            _log_result(log.bind(duration_ms=_since(began), span_id=span), output)
         return output
+
+
+def _log_result(log: Log, output: Outcome) -> None:
+    if isinstance(output, Failure):
+        output = ToolOutput(output.message, error="refused")
+    if not isinstance(output, ToolOutput):
+        return
+    log.emit(
+        "warn" if output.error else "info",
+        "tool.result",
+        outcome=output.error or "ok",
+        bytes=len(output.text.encode()),
+        error=output.text if output.error in ("unknown", "refused") else None,
+        **log.content(result=output.text),
+    )
 
 
 def _since(began: float) -> int:

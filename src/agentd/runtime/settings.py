@@ -280,15 +280,20 @@ class Security(Section):
     )
 
 
-def _address(value: Json, _: object) -> tuple[str, int]:
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def _address(value: Json, _: object) -> Address:
     host, _, port = str(value).strip().rpartition(":")
     if not (port.isascii() and port.isdecimal() and int(port) < 2**16):
         raise ValueError(f"{value!r} is not an address. Write it like 127.0.0.1:9090, or 0.0.0.0:9090 for all.")
-    return host.strip("[]") or ("0.0.0.0" if str(value).startswith(":") else "127.0.0.1"), int(port)
+    return Address(host.strip("[]") or ("0.0.0.0" if str(value).startswith(":") else "127.0.0.1"), int(port))
 
 
 class Observability(Section):
-    metrics_addr: Annotated[tuple[str, int], *parsed(_address, "address", "string", "integer")] | None = setting(
+    metrics_addr: Annotated[Address, *parsed(_address, "address", "string", "integer")] | None = setting(
         None, "`HOST:PORT` for `/metrics`, `/healthz` and `/readyz`. They need no key."
     )
     health_file: FilePath | None = setting(None, "Rewritten every 5 s while the supervisor's loop is live.")

@@ -41,6 +41,7 @@ class Storage(ExitStack):
         self.place = "memory"
         self.disk: Path | None = None
         self._settings = settings
+        self._patient: Patient | None = None
         self._name = name
         self._log = log
         self._folder = folder_of(settings, name)
@@ -70,7 +71,11 @@ class Storage(ExitStack):
         if settings.is_daemon and self.listener is None:
             self._listen_anyway()
         patience = math.inf if settings.is_daemon else settings.limits.run.deadline
-        return Patient(self._store or self.enter_context(closing(SqliteStore())), patience, self._log)
+        self._patient = Patient(self._store or self.enter_context(closing(SqliteStore())), patience, self._log)
+        return self._patient
+
+    def is_down(self) -> bool:
+        return self._patient is not None and self._patient.is_waiting
 
     async def _lock(self) -> None:
         """`agentd runs` holds it only for a moment. A name is read twice, since at first it may be the last one's."""

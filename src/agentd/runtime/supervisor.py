@@ -145,6 +145,7 @@ class Supervisor:
             await parts.lifecycle.start_job()
             self._running = parts
             self._vitals.attach(parts.instance.runs, parts.unreadiness)
+            self._vitals.awaits_store = storage.is_down
             reloader = Reloader(setup, self._stamps, launch.read_again, servers, adopt, log)
             stack.callback(owner.create_task(reloader.attend(self._reload_wanted)).cancel)
             on_ready()

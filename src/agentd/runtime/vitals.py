@@ -22,6 +22,7 @@ class Vitals:
         """`None` until the supervisor is ready."""
         self.unreadiness: Callable[[], str | None] = lambda: "starting"
         """Why it should not be given work, if it should not."""
+        self.awaits_store: Callable[[], bool] = lambda: False
         self._inbox = inbox
         self._probe: asyncio.Future[None] | None = None
         self._ends: dict[str, deque[Status]] = {}
@@ -37,6 +38,10 @@ class Vitals:
         if self._probe is None or self._probe.done():  # One at a time, or a stuck loop would pile them up.
             self._probe = self._inbox.submit(_nothing)
         return bool((await asyncio.wait([self._probe], timeout=timeout))[0])
+
+    async def is_stuck(self, timeout: float) -> bool:
+        """Not while it waits for its store: a restart would not mend that, and would lose results not yet saved."""
+        return not (self.awaits_store() or await self.is_live(timeout) or self.awaits_store())
 
     def latest(self, workflow: str, count: int) -> list[Status]:
         """How the workflow's last runs ended, of those that ended in this process. Cancelled ones do not count."""
