@@ -115,5 +115,5 @@ async def test_a_server_that_agentd_does_not_run_has_no_breaker(stub, monkeypatc
 
 
 def test_a_server_needs_some_way_to_be_reached():
-    with pytest.raises(ValidationError, match="needs an endpoint, a command or both"):
+    with pytest.raises(ValidationError, match="needs an endpoint or a command"):
         Server.model_validate({"name": "stub"})
