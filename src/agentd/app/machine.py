@@ -1,9 +1,13 @@
 """The settings' side of `--init`: what PID 1 is told, and what its supervisor takes from it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from agentd.app.loading import Loaded, Sources, _environment, _merge
 from agentd.app.settings import Settings
+from agentd.base.errors import ConfigError
+from agentd.base.values import Json
+from agentd.config.origin import Origin
 from agentd.config.secrets import Vault
 from agentd.config.validation import validate
 
@@ -17,11 +21,45 @@ def plan_from(sources: Sources) -> dict[str, object]:
     settings, _ = validate(Settings, raw, Vault({}), problems)
     if problems:
         return {"problems": problems}
-    return settings.init.model_dump(exclude={"watchdog"}) | {"run_id": settings.lifecycle.run_id}
+    return _set_up(settings) | {"run_id": settings.lifecycle.run_id}
 
 
-def with_run_id(loaded: Loaded, run_id: str) -> Loaded:
+def launch_under_init(loaded: Loaded, plan: dict[str, Json], launch: Callable[..., int]) -> int:
+    loaded = _under(plan, loaded)
+    if (wanted := loaded.settings.init.watchdog) is None:
+        return launch(loaded)
+    from agentd.init.events import Events
+    from agentd.init.watchdog import Watchdog
+
+    watchdog = Watchdog(wanted, Events(plan["run_id"]))
+    code = launch(loaded, companions=[watchdog.pet])
+    if code == 0:
+        watchdog.disarm()
+    return code
+
+
+def warn_if_unused(settings: Settings) -> None:
+    if not settings.init.model_fields_set:
+        return
+    from agentd.telemetry.log import Log
+    from agentd.telemetry.sinks import stderr_sink
+
+    with stderr_sink(settings.observability.log_format) as sink:
+        log = Log(sink, level=settings.observability.log_level, context={"comp": "init"})
+        log.warn("config.warning", problem="the init settings do nothing without --init")
+
+
+def _under(plan: dict[str, Json], loaded: Loaded) -> Loaded:
     """Each supervisor of one boot has the same id, so that a job goes on where the last one was killed."""
     settings = loaded.settings
-    lifecycle = settings.lifecycle.model_copy(update={"run_id": settings.lifecycle.run_id or run_id})
+    if missed := [f"init.{key}" for key, value in _set_up(settings).items() if plan[key] != value]:
+        raise ConfigError(f"{', '.join(missed)}: differs from what was read at boot. Keep it on the root file system.")
+    if settings.lifecycle.run_id:
+        return loaded
+    loaded.sources.overrides.put_path(("lifecycle", "run_id"), plan["run_id"], Origin("--init"))  # For a reload.
+    lifecycle = settings.lifecycle.model_copy(update={"run_id": plan["run_id"]})
     return replace(loaded, settings=settings.model_copy(update={"lifecycle": lifecycle}))
+
+
+def _set_up(settings: Settings) -> dict[str, object]:
+    return settings.init.model_dump(mode="json", exclude={"watchdog"})
