@@ -25,6 +25,7 @@ security:
 
 store:
   retention: 1h # Each reading is a run.
+  file: { min_free: 16MB }
 
 workflows:
   - name: reflex
