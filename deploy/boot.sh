@@ -9,7 +9,7 @@ fi
 kernel=$1 initramfs=$2
 shift 2
 
-exec qemu-system-x86_64 -accel "${ACCEL:-tcg}" -M q35 -cpu max -m 1536 \
+exec qemu-system-x86_64 -accel "${ACCEL:-tcg}" -M q35 -cpu Nehalem,+rdrand -smp 2 -m 1536 \
   -nodefaults -nic none -display none -serial mon:stdio -no-reboot \
   -device i6300esb -action watchdog=reset \
   -kernel "$kernel"/boot/vmlinuz-* -initrd "$initramfs" \

@@ -8,7 +8,7 @@ intelligence:
   endpoints: http://127.0.0.1:8080/v1 # A model on board. The reflex works without it.
 
 mcp:
-  connect_timeout: 5m # Enough for a slow board, or an emulated one.
+  connect_timeout: 10m # Enough for a slow board, or an emulated one.
   servers:
     - name: sensors
       command: agentd
@@ -58,5 +58,5 @@ init:
   hostname: robot
   modules: [button, evdev, watchdog, i6300esb] # QEMU's power button and watchdog.
   watchdog:
-    timeout: 2m
+    timeout: 10m # An emulated board can be busy for minutes as it starts. Shorten it for a real one.
     require: { workflow: reflex, last: 3 }

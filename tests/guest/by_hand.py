@@ -22,6 +22,7 @@ def test_a_run_outlives_a_watchdog_reset_and_a_child_that_runs_out_of_memory(tmp
 
     with Guest(initramfs, *drive) as reset:
         reset.finish()
+    assert reset.events("cgroup.ready")
     assert reset.events("run.end", status="completed") and reset.events("init.exit", code=0, action="power_off")
     assert [loss["server"] for loss in reset.events("mcp.disconnect")] == ["glutton"]
     assert "Memory cgroup out of memory" in reset.console

@@ -14,7 +14,7 @@ from tests.support.command import eventually
 
 ROOT = Path(__file__).parents[2]
 KERNEL = ROOT / ".guest/kernel"
-PATIENCE = 600
+PATIENCE = 900
 """Emulation is some thirty times slower than the machine."""
 
 

@@ -15,12 +15,14 @@ def load(module: str) -> None:
     path = Path(module) if "/" in module else find(module, Path("/lib/modules"))
     if path is None:
         return
-    with suppress(FileExistsError):  # It is loaded already.
-        if path.suffix == ".zst":
-            with path.open("rb") as file:
+    with path.open("rb") as file, suppress(FileExistsError):  # It is loaded already.
+        try:
+            if path.suffix == ".zst":
                 linux.insert_compressed_module(file.fileno())
-        else:
-            linux.insert_module(read(path))
+            else:
+                linux.insert_module(read(path))
+        except FileNotFoundError:  # The kernel's word for an unknown symbol.
+            raise OSError(errno.ENOENT, "it needs another module, which must be listed before it") from None
 
 
 def find(name: str, root: Path) -> Path | None:
