@@ -52,9 +52,10 @@ async def test_an_idle_drivers_death_is_noticed_and_it_is_started_again(stub):
     assert loss["error"].startswith("the program was ended by signal 9")
 
 
-async def test_the_call_straight_after_a_crash_goes_to_the_restarted_driver(stub):
+async def test_a_call_after_a_crash_waits_for_the_restarted_driver(stub):
     async with connected(driver(stub, timeout="1h")) as rig:
         assert (await rig.call("stub.crash")).error == "unknown"
+        await soon(lambda: not psutil.pid_exists(pids(stub)[0]))  # Until then, its socket may still take a call.
         assert await rig.call("stub.write", text="x") == ToolOutput("wrote x")
     assert stub.called == ["crash", "write"]
 
@@ -115,5 +116,5 @@ async def test_a_server_that_agentd_does_not_run_has_no_breaker(stub, monkeypatc
 
 
 def test_a_server_needs_some_way_to_be_reached():
-    with pytest.raises(ValidationError, match="needs an endpoint or a command"):
+    with pytest.raises(ValidationError, match="needs an endpoint, a command or both"):
         Server.model_validate({"name": "stub"})

@@ -58,7 +58,7 @@ class Server(Section):
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
         if not self.endpoint and not self.command:
-            raise ValueError("needs an endpoint or a command.")
+            raise ValueError("needs an endpoint, a command or both.")
         if self.endpoint and self.command:
             return self
         other, misplaced = ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers"])
