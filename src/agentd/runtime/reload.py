@@ -26,6 +26,7 @@ class Reloader:
     def __init__(
         self,
         setup: Setup,
+        stamps: Stamps,
         read: Callable[[], Configuration],
         servers: Servers,
         adopt: Callable[[Setup], Awaitable[None]],
@@ -36,47 +37,48 @@ class Reloader:
         self._servers = servers
         self._adopt = adopt
         self._log = log
-        self._files = setup.configuration.files
+        self._stamps = stamps
+        """Of the files as they were last read."""
 
     async def attend(self, wanted: asyncio.Event) -> None:
-        stamps = _stamps(self._files)
         while True:
-            await self._until_due(wanted, stamps)
+            await self._until_due(wanted)
             wanted.clear()
-            stamps = _stamps(self._files)  # Before reading them, so that a change meanwhile is not missed.
             try:
                 await self._reload()
             except (ConfigError, ServerDown) as error:
                 self._log.error("config.reload.invalid", error=str(error))
-            stamps = _stamps(self._files) | {path: stamps[path] for path in self._files if path in stamps}
 
-    async def _until_due(self, wanted: asyncio.Event, loaded: Stamps) -> None:
+    async def _until_due(self, wanted: asyncio.Event) -> None:
         """A file counts as changed once it has stopped changing, so that half of one is not read."""
         if not self.setup.settings.lifecycle.watch_config:
             await wanted.wait()
-        seen = loaded
+        seen = self._stamps
         while not wanted.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(wanted.wait(), WATCH_INTERVAL)
-            before, seen = seen, _stamps(self._files)
-            if loaded != seen == before:
+            before, seen = seen, stamps_of(self._stamps)
+            if self._stamps != seen == before:
                 return
 
     async def _reload(self) -> None:
+        known = stamps_of(self._stamps)  # Before reading them, so that a change meanwhile is not missed.
         with tracking() as files:
             try:
                 configuration = self._read()
             finally:  # If it fails, the mistake may be in a file that is new to us.
-                self._files = tuple({*self.setup.configuration.files, *files})
+                self._stamps = {path: known.get(path, stamp) for path, stamp in stamps_of(files).items()}
         self._log.redactor.learn(configuration.redactor)
         if fixed := list(_needing_a_restart(self.setup.settings, configuration.settings)):
             raise ConfigError(f"a change to {', '.join(fixed)} needs a restart.")
         setup = await self._servers.set_up(configuration, self.setup)
+        try:
+            await self._adopt(setup)
+        except ConfigError:
+            self._servers.close(setup.connections - self.setup.connections)
+            raise
         self.setup = setup
-        await self._adopt(setup)
-        self._log.info(
-            "config.reloaded", workflows=len(setup.settings.workflows), mcp_servers=len(setup.gate.connections)
-        )
+        self._log.info("config.reloaded", workflows=len(setup.settings.workflows), mcp_servers=len(setup.connections))
 
 
 def _needing_a_restart(old: Settings, new: Settings) -> Iterator[str]:
@@ -96,7 +98,7 @@ def _needing_a_restart(old: Settings, new: Settings) -> Iterator[str]:
             yield f"the server {server.name}"
 
 
-def _stamps(files: Iterable[Path]) -> Stamps:
+def stamps_of(files: Iterable[Path]) -> Stamps:
     stamps: Stamps = dict.fromkeys(files)
     for path in stamps:
         with suppress(OSError):
