@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from agentd.init.modules import find, read
+from agentd.init.modules import find, load, read
 
 
 @pytest.mark.parametrize(("suffix", "pack"), [("", bytes), (".gz", gzip.compress), (".xz", lzma.compress)])
@@ -22,3 +22,13 @@ def test_a_built_in_module_needs_no_file_and_an_unknown_one_is_an_error(tmp_path
     assert find("ext4", tmp_path) is None
     with pytest.raises(OSError, match="no such module"):
         find("ext", tmp_path)
+
+
+def test_an_unknown_symbol_is_explained_as_a_missing_module(tmp_path, monkeypatch):
+    def refuse(image):
+        raise FileNotFoundError
+
+    monkeypatch.setattr("agentd.init.linux.insert_module", refuse)
+    (module := tmp_path / "virtio.ko").touch()
+    with pytest.raises(OSError, match="needs another module"):
+        load(str(module))
