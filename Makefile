@@ -7,7 +7,7 @@ demo: .venv/installed
 	@$(BIN)/agentd demo
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 8 -q
+	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -27,6 +27,8 @@ peers:
 	npm install --prefix .peers --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel error \
 		@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
 		@modelcontextprotocol/sdk@1.32.3
+
+include deploy/guest.mk
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
