@@ -6,7 +6,7 @@ import sys
 
 from agentd import __version__
 
-SUBCOMMANDS = ("demo", "runs", "serve")
+SUBCOMMANDS = ("demo", "dev", "login", "runs", "serve", "stack", "tui", "ui")
 
 
 def main() -> None:

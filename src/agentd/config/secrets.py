@@ -149,6 +149,7 @@ NoSecret = AfterValidator(_no_secret)
 Token = Annotated[Secret, *parsed(_token, "secret", "string")]
 TokenFile = Annotated[Secret, *parsed(_token_file, "path", "string")]
 Url = Annotated[Secret, *parsed(_url, "URL", "string")]
+ModelUrl = Url
 _Header = Annotated[Secret, *parsed(_header, "text", "string", "integer", "boolean")]
 _Variable = Annotated[Secret, *parsed(_variable, "text", "string", "integer", "boolean")]
 Headers = Annotated[dict[str, _Header], BeforeValidator(_pair_with_names)]

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from agentd.base.errors import suggest
 from agentd.base.status import EXIT_CODES
@@ -18,19 +18,17 @@ from agentd.config.fields import (
     FilePath,
     Many,
     Section,
-    Shorthand,
     Size,
     Timeout,
     Word,
     parsed,
-    required,
     resolve_path,
     section,
     setting,
 )
-from agentd.config.origin import Text, origin_of
-from agentd.config.secrets import Headers, NoSecret, Secret, Token, TokenFile, Url
+from agentd.config.secrets import NoSecret
 from agentd.runtime.instruction import InstructionField
+from agentd.runtime.intelligence import Intelligence
 from agentd.tools.settings import Mcp, ToolPolicy
 from agentd.workflow.definition import Verify, Workflow
 
@@ -49,33 +47,12 @@ ControlToolName = Literal[
     "memory_set",
 ]
 StoreKind = Literal["file", "memory", "mcp"]
-Dialect = Literal["openai"]
 
 
 def _name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.:@+=-]{0,127}", name):
         raise ValueError(f"{name!r} is not a name. Use up to 128 letters, digits and . _ - : @ + =")
     return name
-
-
-def _chat_url(url: Secret) -> Secret:
-    if url.value.partition("?")[0].rstrip("/").endswith(("/responses", "/messages")):
-        raise ValueError("only Chat Completions is supported. Give the base URL, such as https://host/v1.")
-    return url
-
-
-def _split_commas(value: Json) -> Json:
-    if not isinstance(value, str):
-        return value
-    return [
-        Text(url.strip(), origin_of(value)) for url in re.split(r",(?=\s*(?:[\w+-]+://|\{\{|$))", value) if url.strip()
-    ]
-
-
-def _own_params(params: dict[str, Json]) -> dict[str, Json]:
-    if taken := sorted(params.keys() & {"messages", "tools"}):
-        raise ValueError(f"agentd sets {' and '.join(taken)} itself.")
-    return params
 
 
 def _room_for_a_note(size: int) -> int:
@@ -137,43 +114,6 @@ class Agent(Section):
     @property
     def approve_globs(self) -> list[str]:
         return [each for each in self.approve if each not in ("none", "destructive", "all", "workflow_run")]
-
-
-class Endpoint(Section):
-    url: Annotated[Url, AfterValidator(_chat_url)] = required("A base URL such as `https://host/v1`, or a full one.")
-    model: Annotated[str, NoSecret] | None = setting(None, "In place of `intelligence.model`.")
-    token: Token | None = setting(None, "In place of `intelligence.token`.")
-    dialect: Dialect | None = setting(None, "In place of `intelligence.dialect`.")
-    headers: Headers = setting({}, "Added to `intelligence.headers`.")
-
-
-class BudgetWindow(Section):
-    per: Literal["hour", "day"] = required("A clock hour, or a day, in UTC.")
-    tokens: Count = required("Tokens in each.")
-
-
-class Budget(Section):
-    lifetime_tokens: Count | None = setting(None, "Tokens over all runs, for this generation of the store.")
-    windows: Many[BudgetWindow] = setting([], "Tokens over all runs, in each hour or day.")
-    on_exhausted: Literal["wait", "fail"] = setting(
-        "wait", "Whether a model call waits for the next window. A spent lifetime always fails it."
-    )
-
-
-class Intelligence(Section):
-    endpoints: Annotated[Many[Annotated[Endpoint, Shorthand("url")]], BeforeValidator(_split_commas)] = setting(
-        [], "Model endpoints, in failover order. Each is a URL or a map."
-    )
-    token: Token | None = setting(None, "Sent as a bearer token.")
-    token_file: TokenFile | None = setting(None, "A file that holds the token.")
-    model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
-    dialect: Dialect = setting("openai", "The wire format: OpenAI's Chat Completions.")
-    headers: Headers = setting({}, "Sent with each request.")
-    params: Annotated[dict[str, Data], NoSecret, AfterValidator(_own_params)] = setting(
-        {}, "Merged into each request, such as `temperature`. A `null` leaves that field out."
-    )
-    timeout: Timeout = setting("10m", "How long an endpoint may stay silent before the call is retried.")
-    budget: Budget = section()
 
 
 class RunLimits(Section):
