@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench peers
+.PHONY: demo test test-slow lint docs bench peers
 
 demo: .venv/installed
 	@$(BIN)/agentd demo
 
 test: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest
+
+test-slow: .venv/installed
+	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .
