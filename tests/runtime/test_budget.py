@@ -5,7 +5,7 @@ import pytest
 from agentd.base.effects import Deferred
 from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
-from agentd.runtime import settings
+from agentd.runtime import intelligence
 from agentd.runtime.budget import Budget
 from agentd.testing import Call, Hang
 from tests.support.durable import agent, chain
@@ -36,7 +36,7 @@ def at(monkeypatch, tmp_path):
 
 @pytest.mark.anyio
 async def test_a_call_waits_for_the_last_of_the_windows_that_are_spent():
-    limits = settings.Budget(windows=[{"per": "hour", "tokens": 100}, {"per": "day", "tokens": 250}])
+    limits = intelligence.Budget(windows=[{"per": "hour", "tokens": 100}, {"per": "day", "tokens": 250}])
     with closing(SqliteStore()) as store:
         budget = Budget(await Journal.open(store, fresh=False), limits)
     for seconds, tokens, until in [(10, 99, None), (20, 1, HOUR), (HOUR, 99, None), (2 * HOUR, 100, DAY)]:
