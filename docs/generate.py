@@ -19,6 +19,7 @@ SECTIONS = {
     "bodies": "Bodies",
     "waits": "Waits",
     "instance": "Memory and other runs",
+    "network": "Webhooks and other agents",
 }
 
 
@@ -48,7 +49,7 @@ def steps_page() -> str:
     for kind, spellings in names.items():
         if (heading := f"## {SECTIONS[kind.__module__.rpartition('.')[2]]}") not in parts:
             parts.append(heading)
-            if issubclass(kind, Start):
+            if heading == "## Starts":
                 parts.append(fields(definitions[kind.__name__], definitions, lambda name: name == "inputs"))
         common = (Start if issubclass(kind, Start) else Step).model_fields.keys() - inspect.get_annotations(kind).keys()
         own = fields(definitions[definition_name(kind, definitions)], definitions, lambda name, c=common: name not in c)

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from agentd.journal.folder import Folder
 from agentd.runtime import control
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.testing import Call
 from tests.support.durable import agent, chain, playing, wait
 from tests.support.screen import Screen

@@ -7,7 +7,7 @@ import pytest
 from agentd.base.effects import DefineWorkflow, Failure, ListTools, Narrowing, Tool
 from agentd.base.events import Limits
 from agentd.config.secrets import Vault
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.tools.settings import Server
 from tests.support.chains import agent, chain, tool
 from tests.support.clockwork import bench_fixture  # noqa: F401

@@ -16,11 +16,12 @@ from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.runtime import control
+from agentd.runtime.access import Principal
 from agentd.runtime.commands import READS, Commands, operator
 from agentd.runtime.instance import Instance
 from agentd.runtime.library import Library
 from agentd.runtime.lifecycle import job_starts
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.runtime.storage import folder_of
 from agentd.telemetry.log import Log
 
@@ -68,7 +69,7 @@ class Operator:
     def _check_store(self, op: str) -> None:
         if (kind := self._located.store.chosen_kind) not in (None, "file"):
             raise Denied(f"no supervisor of {self._name} is running here, and only it can reach its {kind} store")
-        if op == "start" and (settings := self.settings()).store_kind == "file":
+        if op == "workflow.run" and (settings := self.settings()).store_kind == "file":
             if job_starts(settings, Library(settings, "")):
                 raise Denied("no supervisor is running, and a job takes on no runs but its own")
             self._folder.create()
@@ -87,9 +88,9 @@ class Operator:
                 return result
 
             instruction = settings.agent.instruction
-            if op == "start" and instruction and instruction.uri:
+            if op == "workflow.run" and instruction and instruction.uri:
                 raise Denied("only a running supervisor can fetch agent.instruction, so start it first")
             library = Library(settings, instruction.text if instruction else "")
             instance = Instance(journal, library, settings, Redactor(), Log(lambda _: None))
             await instance.load(fire_once=False)
-            return await Commands(instance, write, drain=None).execute(op, arguments, operator())
+            return await Commands(instance, write, None).execute(op, arguments, Principal(operator()))

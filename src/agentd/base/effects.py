@@ -84,17 +84,35 @@ class SendHttp(Value, frozen=True, tag="send_http"):
     repeatable: bool = False
 
 
-Work = AskModel | CallTool | ReadResource | SendHttp
+class CallPeer(Value, frozen=True, tag="call_peer"):
+    """Sends another agent a message, finds the task that one made, follows it until it asks or ends, or cancels it.
+
+    All that belong to one exchange share an `idempotency_key`. A message with a `task` is a reply on it.
+    """
+
+    peer: str
+    op: Literal["send", "find", "follow", "cancel"]
+    idempotency_key: str
+    parts: tuple[Json, ...] = ()
+    task: str = ""
+    replies: int = 0
+    chosen: bool = False
+    approved: bool = False
+    repeatable: bool = False
+
+
+Work = AskModel | CallTool | ReadResource | SendHttp | CallPeer
 
 
 # Chores: effects on the instance itself. Each is saved together with its outcome, so it happens exactly once.
 
 
 class ListTools(Value, frozen=True, tag="list_tools"):
-    """With `workflows`, the grant also holds those that can be started by hand."""
+    """With `workflows`, the grant also holds those that can be started by hand, and with `peers`, those."""
 
     grant: Grant = ()
     workflows: bool = False
+    peers: bool = False
 
 
 class UseMemory(Value, frozen=True, tag="use_memory"):
@@ -131,7 +149,14 @@ class DefineWorkflow(Value, frozen=True, tag="define_workflow"):
     control_tools: tuple[str, ...]
 
 
-Chore = ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow
+class ReadSkill(Value, frozen=True, tag="read_skill"):
+    """A skill's instructions, or one of its other files."""
+
+    name: str
+    file: str | None = None
+
+
+Chore = ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow | ReadSkill
 
 
 # Waits: they hold no slot and no process, count towards no deadline, and outlast a restart.
@@ -171,7 +196,11 @@ class AwaitRun(Value, frozen=True, tag="await_run"):
     owned: bool = False
 
 
-Wait = Sleep | AskPerson | AwaitSignal | AwaitResource | AwaitRun
+class AwaitTurn(Value, frozen=True, tag="await_turn"):
+    """Ends, with the conversation's `History`, once its earlier turns have."""
+
+
+Wait = Sleep | AskPerson | AwaitSignal | AwaitResource | AwaitRun | AwaitTurn
 Effect = Work | Chore | Wait
 
 
@@ -192,6 +221,9 @@ class Catalogue(Value, frozen=True, tag="catalogue"):
     resource_servers: tuple[str, ...] = ()
     workflows: tuple[ToolSpec, ...] = ()
     can_ask: bool = False
+    peers: dict[str, str] = {}
+    skills: dict[str, str] = {}
+    """Like `peers`, descriptions by name."""
 
 
 class Reply(Value, frozen=True, tag="reply"):
@@ -255,6 +287,25 @@ class Joined(Value, frozen=True, tag="joined"):
     final: bool = False
 
 
+class History(Value, frozen=True, tag="history"):
+    """The transcript that a conversation's last turn left."""
+
+    messages: tuple[Message, ...] = ()
+
+
+class PeerTask(Value, frozen=True, tag="peer_task"):
+    """Where another agent's task stands. With no `id`, the agent answered at once. `said` is its question or error."""
+
+    id: str
+    state: Literal["working", "asking", "completed", "failed", "refused", "cancelled"]
+    output: Json = None
+    said: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("working", "asking")
+
+
 class Done(Value, frozen=True, tag="done"):
     value: Json = None
 
@@ -276,6 +327,8 @@ Outcome = (
     | Deferred
     | Decision
     | Joined
+    | History
+    | PeerTask
     | Done
     | Failure
 )

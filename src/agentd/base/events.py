@@ -39,6 +39,10 @@ class Rules(Value, frozen=True):
     by_model: bool = False
     is_bare: bool = False
     """The run stands for an instruction alone, so messages do not speak of its steps."""
+    converses: bool = False
+    """The run is a turn in a conversation."""
+    workflows: tuple[str, ...] = ("*",)
+    """Globs over those that its agents may start."""
     subagent_breadth: int = 8
     subagent_burst: int = 8
     subagent_period: float = 2
@@ -131,6 +135,14 @@ class Signalled(Value, frozen=True, tag="run.signalled"):
     returned: bool = False
 
 
+class Steered(Value, frozen=True, tag="subagent.steered"):
+    """An operator gave the subagent at `key` a message, or with none, killed it."""
+
+    key: str
+    by: str
+    message: str | None = None
+
+
 class Idled(Value, frozen=True, tag="run.idled"):
     """For this long the run could not execute: it had no slot, no store or no supervisor."""
 
@@ -163,6 +175,7 @@ Event = (
     | Assigned
     | StepEnded
     | Signalled
+    | Steered
     | Idled
     | Cancelled
     | RunEnded

@@ -40,6 +40,16 @@ class Redactor:
         """The value with `***` for each secret: what a log shows."""
         return self._replace(value, lambda _: "***")
 
+    def unfinished(self, text: str) -> int:
+        """How many characters at the end of a text that is still arriving could be the start of a secret."""
+        held = 0
+        for form in self._markers:
+            at = max(0, len(text) - len(form) + 1) - 1
+            while (at := text.find(form[0], at + 1)) >= 0 and not form.startswith(text[at:]):
+                pass
+            held = max(held, len(text) - at if at >= 0 else 0)
+        return held
+
     def marker_in(self, text: str) -> str | None:
         return next((marker for marker in self._markers.values() if marker in text), None)
 

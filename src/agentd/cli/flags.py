@@ -29,6 +29,7 @@ SHORT_FLAGS = {
     "--max-tokens": Short("limits.run.tokens", "N", "Tokens in a run (2000000)."),
     "--deadline": Short("limits.run.deadline", "TIME", "Time that a run may execute (1h)."),
     "--drain-timeout": Short("lifecycle.drain_timeout", "TIME", "Time to finish after SIGTERM (25s)."),
+    "--listen": Short("a2a.listen", "URL", "Take A2A messages there, as a daemon."),
     "--run-id": Short("lifecycle.run_id", "ID", "The run's id."),
     "--tls-ca": Short("security.tls_ca", "FILE", "More certificates to trust."),
     "--log-level": Short("observability.log_level", "LEVEL", "debug, info, warn or error."),

@@ -15,7 +15,8 @@ from agentd.base.status import EXIT_CODES
 from agentd.base.values import Json, parse_json
 from agentd.cli import flags, run_views
 from agentd.runtime.library import Entry, Library
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
+from agentd.runtime.summaries import flattened
 from agentd.workflow.mermaid import flowchart
 from agentd.workflow.replay import first_difference
 
@@ -104,7 +105,7 @@ _generation = click.option("--generation", type=int, metavar="N", help="One from
 @_generation
 def list_runs(operator: Operator, limit: int | None, **filters: Json) -> Json:
     """List runs: the unfinished ones, then the latest to end."""
-    yield operator.execute("list", limit=(_SHOWN if limit is None else limit) or None, **filters)
+    yield operator.execute("run.list", limit=_SHOWN if limit is None else limit, **filters)
 
 
 @_subcommand(run_views.timeline)
@@ -115,11 +116,11 @@ def show(operator: Operator, run: str, follow: bool, generation: int | None) -> 
     """Show what happened in a run."""
     seen = 0
     while True:
-        found = operator.execute("records", run=run, after=seen, generation=generation)
+        found = operator.execute("run.get", run=run, after=seen, generation=generation)
         if not seen and not found["records"]:
             raise Denied(f"the run {run} was pruned. It ended as {found['run']['status']}")
         if found["records"]:
-            yield run_views.flattened(run, found["records"], seen)
+            yield [{"seq": seq, **flattened(run, each)} for seq, each in enumerate(found["records"], seen)]
         seen += len(found["records"])
         if not follow or found["run"]["ended"]:
             return
@@ -129,14 +130,14 @@ def show(operator: Operator, run: str, follow: bool, generation: int | None) -> 
 @_subcommand(run_views.requests)
 def pending(operator: Operator) -> Json:
     """List the requests that wait for a person."""
-    yield operator.execute("pending")
+    yield operator.execute("request.list")
 
 
 @_subcommand(run_views.decision)
 @click.argument("id")
 def approve(operator: Operator, id: str) -> Json:
     """Approve a request, for exactly the arguments shown."""
-    yield operator.execute("approve", id=id)
+    yield operator.execute("request.decide", id=id, approve=True)
 
 
 @_subcommand(run_views.decision)
@@ -144,7 +145,7 @@ def approve(operator: Operator, id: str) -> Json:
 @click.option("--reason", default="", metavar="TEXT", help="Passed on to the model or the step.")
 def reject(operator: Operator, id: str, reason: str) -> Json:
     """Reject a request."""
-    yield operator.execute("reject", id=id, reason=reason)
+    yield operator.execute("request.decide", id=id, approve=False, reason=reason)
 
 
 @_subcommand(run_views.decision)
@@ -152,7 +153,7 @@ def reject(operator: Operator, id: str, reason: str) -> Json:
 @click.argument("value")
 def answer(operator: Operator, id: str, value: str) -> Json:
     """Answer a question, with JSON or text."""
-    yield operator.execute("answer", id=id, text=value)
+    yield operator.execute("request.decide", id=id, value=value)
 
 
 @_subcommand(lambda result: click.echo(result["id"]))
@@ -160,7 +161,7 @@ def answer(operator: Operator, id: str, value: str) -> Json:
 @click.option("--inputs", default="{}", callback=_json_value, metavar="JSON", help="The run's inputs.")
 def start(operator: Operator, workflow: str, inputs: Json) -> Json:
     """Start a run, and print its id."""
-    yield operator.execute("start", workflow=workflow, inputs=inputs)
+    yield operator.execute("workflow.run", name=workflow, inputs=inputs)
 
 
 @_subcommand(run_views.reached)
@@ -169,14 +170,14 @@ def start(operator: Operator, workflow: str, inputs: Json) -> Json:
 @click.option("--payload", default="null", callback=_json_value, metavar="JSON", help="Its payload.")
 def signal(operator: Operator, name: str, run: str | None, payload: Json) -> Json:
     """Send a signal to the waits and starts of that name."""
-    yield operator.execute("signal", name=name, run=run, payload=payload)
+    yield operator.execute("workflow.signal", name=name, run=run, payload=payload)
 
 
 @_subcommand(lambda result: click.echo(f"Cancelled {result['id']}."))
 @click.argument("run")
 def cancel(operator: Operator, run: str) -> Json:
     """Cancel a run."""
-    yield operator.execute("cancel", run=run)
+    yield operator.execute("workflow.cancel", run=run)
 
 
 @_subcommand(lambda _: click.echo("Paused. Runs that are executing go on, and no other starts or wakes."))
@@ -202,7 +203,7 @@ def drain(operator: Operator) -> Json:
 @_generation
 def replay(operator: Operator, run: str, generation: int | None) -> Json:
     """Run today's definition on a run's recorded replies. Exit 1 if it differs."""
-    found = operator.execute("records", run=run, after=0, generation=generation)
+    found = operator.execute("run.get", run=run, generation=generation)
     if not (records := msgspec.convert(found["records"], list[Record])):
         raise Denied(f"the run {run} was pruned")
     defined = records[0].event

@@ -1,8 +1,9 @@
 """The building blocks that settings are declared with."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -117,6 +118,17 @@ def _whole(value: Json) -> Json:
     return value
 
 
+class Rate(NamedTuple):
+    burst: int
+    period: float
+
+
+def _rate(value: Json, _: object) -> Rate:
+    if not (match := re.fullmatch(r"([1-9][0-9]{0,8}) ?/ ?(.+)", str(value).strip())):
+        raise ValueError(f"{value!r} is not a rate. Write it like 8/2s.")
+    return Rate(int(match[1]), parse_duration(match[2] if match[2][0].isdigit() else f"1{match[2]}"))
+
+
 def _listed(value: Json) -> Json:
     return value if value is None or isinstance(value, list | tuple) else [value]
 
@@ -133,6 +145,7 @@ Duration = Annotated[float, *parsed(lambda value, _: parse_duration(value), "dur
 Timeout = Annotated[float, *parsed(lambda value, _: _positive(parse_duration(value)), "duration", "string", "number")]
 Size = Annotated[int, *parsed(lambda value, _: parse_size(value), "size", "string", "integer")]
 FilePath = Annotated[Path, *parsed(lambda value, _: resolve_path(value), "path", "string")]
+RateField = Annotated[Rate, *parsed(_rate, "rate", "string")]
 Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(_whole)]
 Word = Annotated[
     str, BeforeValidator(word_of), WithJsonSchema({"type": ["string", "integer", "boolean"], "x-type": "text"})

@@ -21,6 +21,13 @@ class Lineage(Value, frozen=True):
     """How many runs stand between it and the first, each started by the one before."""
     named: bool = False
     """Its id was chosen, so its status outlasts pruning."""
+    owner: str = ""
+    """The principal whose task it is, or is part of."""
+    conversation: str = ""
+
+    @property
+    def is_task(self) -> bool:
+        return bool(self.conversation) and not self.depth
 
 
 class Head(Value, frozen=True):
@@ -34,6 +41,7 @@ class Head(Value, frozen=True):
     steps: int = 0
     usage: Usage = Usage()
     error: str = ""
+    has_subagents: bool = False
 
     @property
     def is_live(self) -> bool:

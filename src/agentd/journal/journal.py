@@ -73,7 +73,7 @@ class Journal:
         self._stage(f"live/{head.id}", encoded if head.is_live else None)
         if not head.is_live:
             self._stage(f"ended/{head.id}", encoded)
-            self._stage(f"age/{int(head.updated_at * 1000):015}/{head.id}", "")
+            self._stage(f"age/{_milliseconds(head.updated_at)}/{head.id}", "")
 
     async def live(self) -> list[Head]:
         """Oldest first."""
@@ -91,7 +91,7 @@ class Journal:
                 yield head
 
     async def prune(self, before: float, most: int) -> int:
-        """Forgets up to `most` runs that ended before then, and returns how many."""
+        """Forgets up to `most` runs that ended before then, and as much dated state. Returns the larger count."""
         old = [key for key in await self._keys("age/", most) if int(key.split("/")[1]) < before * 1000]
         for key in old:
             run_id = key.rpartition("/")[2]
@@ -102,7 +102,18 @@ class Journal:
                 self._stage(f"use/{digest}/{run_id}", None)
                 if not await self._keys(f"use/{digest}/", 1):
                     self._stage(f"blob/{digest}", None)
-        return len(old)
+        dated = [key for key in await self._keys("dated/", most) if int(key.split("/")[1]) < before * 1000]
+        for key in dated:
+            _, at, name = key.split("/", 2)
+            self._stage(key, None)
+            if (value := await self.get(name)) and _milliseconds(value["at"]) == at:
+                self.put(name, None)
+        return max(len(old), len(dated))
+
+    def put_dated(self, key: str, value: dict[str, Json]) -> None:
+        """Sets state that is pruned as a run that ended at `value["at"]` is, unless it has a new date by then."""
+        self.put(key, value)
+        self._stage(f"dated/{_milliseconds(value['at'])}/{key}", "")
 
     def put(self, key: str, value: Json) -> None:
         """Sets part of the instance's state. `None` deletes it."""
@@ -115,6 +126,10 @@ class Journal:
         """The instance's state under a prefix, by the rest of each key."""
         found = await self._scan(full := f"state/{prefix}")
         return {key.removeprefix(full): _decode(text, object, key) for key, text in found.items()}
+
+    async def names(self, prefix: str, limit: int | None = None) -> list[str]:
+        """The keys of the instance's state under a prefix, in order."""
+        return [key.removeprefix("state/") for key in await self._keys(f"state/{prefix}", limit)]
 
     def _stage(self, key: str, value: str | None) -> None:
         self._staged[self._root + key] = value
@@ -137,6 +152,10 @@ class Journal:
         staged = self._staged_under(prefix)  # First, since a commit may end while the store is read.
         merged = await self._store.scan(self._root + prefix) | staged
         return {key.removeprefix(self._root): value for key, value in sorted(merged.items()) if value is not None}
+
+
+def _milliseconds(at: float) -> str:
+    return f"{int(at * 1000):015}"
 
 
 def _decode(text: str, kind: type[T], key: str) -> T:

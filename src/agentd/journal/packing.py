@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -10,6 +10,7 @@ from agentd.base.events import Record
 from agentd.base.values import Json
 
 _LARGE = 1024
+_BATCH = 32
 _MARK = b'{"$blob":'
 _REFERENCE = re.compile(r'\{"\$blob":"([0-9a-f]{64})"\}')
 _RECORDS = msgspec.json.Decoder(list[Record])
@@ -36,12 +37,27 @@ def _pack(value: Json, blobs: dict[str, str]) -> bytes:
     if isinstance(value, msgspec.Struct):
         fields = {name: _pack_field(name, getattr(value, name), blobs) for name in value.__struct_fields__}
         return msgspec.json.encode(msgspec.structs.replace(value, **fields))
+    return _as_blob(encoded, blobs)
+
+
+def _as_blob(encoded: bytes, blobs: dict[str, str]) -> bytes:
     digest = hashlib.sha256(encoded).hexdigest()
     blobs[digest] = encoded.decode()
     return b'%b"%b"}' % (_MARK, digest.encode())
 
 
 def _pack_field(name: str, value: Json, blobs: dict[str, str]) -> Json:
-    if name == "messages":  # One at a time, so that a result shares its blob with the outcome that it came from.
-        return [msgspec.Raw(_pack(message, blobs)) for message in value]
+    if name == "messages":
+        return list(map(msgspec.Raw, _pack_messages(value, blobs)))
     return msgspec.Raw(_pack(value, blobs)) if value else value
+
+
+def _pack_messages(messages: Sequence[Json], blobs: dict[str, str]) -> Iterator[bytes]:
+    """Each turn of a conversation repeats those before it, so whole batches are blobs, which stand for several items.
+
+    The rest go one at a time, so that a result shares its blob with the outcome that it came from.
+    """
+    batched = len(messages) - len(messages) % _BATCH
+    for at in range(0, batched, _BATCH):
+        yield _as_blob(msgspec.json.encode(messages[at : at + _BATCH])[1:-1], blobs)
+    yield from (_pack(message, blobs) for message in messages[batched:])

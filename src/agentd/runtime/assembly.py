@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable
 from functools import partial
 
+from agentd.base.effects import CallPeer, Outcome
 from agentd.base.values import canonical
 from agentd.journal.journal import Journal
 from agentd.process.kernel import Kernel
@@ -14,8 +16,9 @@ from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Lifecycle
 from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
+from agentd.runtime.ports import Observer, Peers
 from agentd.runtime.pressure import Pressure, gauge
-from agentd.runtime.setup import Servers, Setup
+from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
 from agentd.runtime.watches import Watches
 from agentd.runtime.workers import Seat
@@ -33,6 +36,7 @@ class Assembly:
         *,
         kernel: Kernel,
         servers: Servers,
+        peers: Peers,
         inbox: Inbox,
         owner: asyncio.TaskGroup,
         log: Log,
@@ -50,8 +54,12 @@ class Assembly:
         def new_seat(number: int, log: Log) -> Seat:
             return Seat(number, kernel, owner, self._setup.settings, log)
 
-        self._performer = Performer(setup.gate, setup.http, new_seat, log)
-        self._chores = Chores(self.instance, setup.gate, setup.vetting, has_person or storage.listener is not None)
+        def call_peer(effect: CallPeer, seconds: float) -> Awaitable[Outcome]:
+            return peers.call(effect, self.configuration(), seconds)
+
+        self._performer = Performer(setup.gate, setup.http, call_peer, new_seat, log)
+        can_ask = has_person or storage.listener is not None or settings.a2a.listen is not None
+        self._chores = Chores(self.instance, setup.gate, setup.vetting, can_ask)
         self._watches = Watches(self.instance, setup.gate.connections, inbox, log)
         narrator = Narrator(self._performer, log)
         self.driver = Driver(self.instance, inbox, self._chores, self._performer, self._watches, narrator)
@@ -82,6 +90,12 @@ class Assembly:
         """Swaps a reloaded setup in, between two turns of the loop. Raises `ConfigError`, with nothing changed."""
         await self._watches.try_out(setup.settings.workflows, setup.gate.connections)
         await self._inbox.submit(partial(self._swap, setup))
+
+    def configuration(self) -> Configuration:
+        return self._setup.configuration
+
+    def observe(self, observer: Observer) -> None:
+        self.driver.observers.append(observer)
 
     def unreadiness(self) -> str | None:
         if self._storage.is_down():

@@ -8,10 +8,11 @@ from agentd.base.events import Signalled
 from agentd.base.values import Json
 from agentd.journal.head import Lineage
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs import Denied, joined
+from agentd.runtime.access import Denied
+from agentd.runtime.runs import joined
 from agentd.runtime.vetting import Vetting
 from agentd.tools.gate import Gate
-from agentd.tools.policy import approves_workflows
+from agentd.tools.policy import approves
 from agentd.workflow.state import Run
 
 
@@ -34,13 +35,17 @@ class Chores:
             case effects.AskModel():
                 return self._instance.budget.refusal(self._runs.now)
             case effects.ListTools():
-                found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow)
+                found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow, run.rules.workflows)
                 return replace(found, can_ask=self._can_ask) if isinstance(found, Catalogue) else found
+            case effects.AwaitTurn():
+                return await self._instance.conversations.history(run.id)
+            case effects.CallPeer(chosen=True, approved=False) if approves(self._gate.approve, "delegate"):
+                return effects.NeedsApproval()
             case effects.AskPerson() if not self._can_ask:
                 return effects.Decision("unanswerable")
             case effects.AwaitRun(other) if other not in self._runs.live or other == run.id:
                 return joined(other, await self._runs.outcome_of(other))
-            case effects.StartRun(chosen=True, approved=False) if approves_workflows(self._gate.approve):
+            case effects.StartRun(chosen=True, approved=False) if approves(self._gate.approve, "workflow_run"):
                 return effects.NeedsApproval()
         if not isinstance(effect, effects.Chore):
             return None
@@ -55,7 +60,10 @@ class Chores:
             case effects.UseMemory():
                 return await self._instance.use_memory(chore)
             case effects.StartRun(workflow, inputs):
-                return await self._runs.start_by_hand(workflow, inputs, by, Lineage(ours.job, depth=ours.depth + 1))
+                lineage = replace(ours, trigger="", depth=ours.depth + 1, named=False)
+                return await self._runs.start_by_hand(workflow, inputs, by, lineage)
+            case effects.ReadSkill(name, file):
+                return self._instance.library.skills.read(name, file)
             case effects.SendSignal(name, payload, target):
                 signal = Signalled(name, by, payload)
                 return {"runs": await self._instance.triggers.signal(signal, target, Lineage(ours.job))}

@@ -1,30 +1,48 @@
-"""What an operator can ask of an instance. Every answer is plain JSON."""
+"""What can be asked of an instance, by `agentd runs` or over the listener. Every answer is plain JSON."""
 
 import getpass
+import inspect
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from datetime import UTC, datetime
-from functools import partial
-from typing import get_type_hints
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Annotated, Any, ClassVar, TypeVar, get_type_hints
 
 import msgspec
 
-from agentd.base.effects import AskPerson, AwaitRun, Decision
-from agentd.base.events import Resolved, Signalled
-from agentd.base.schemas import violations
-from agentd.base.values import Json, parse_json
+from agentd import __version__
+from agentd.base.effects import AskPerson
+from agentd.base.errors import suggest
+from agentd.base.events import Resolved, Signalled, Steered, StepStarted
+from agentd.base.text import clip
+from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
 from agentd.journal.journal import Journal
+from agentd.runtime import answers
+from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs import Denied
-from agentd.runtime.waiters import topic_of
-from agentd.workflow.people import request_id
+from agentd.runtime.summaries import holding_up, requests, summary, timestamp
+from agentd.workflow.state import SUBAGENT_KINDS, Node
 
+F = TypeVar("F", bound=Callable[..., Awaitable[Json]])
+Whole = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 Write = Callable[[Callable[[], Awaitable[Json]]], Awaitable[Json]]
 """Runs a change in its turn, and returns once it is saved."""
 
-READS = "list", "records", "pending", "progress"
-WRITES = "approve", "reject", "answer", "start", "start_once", "signal", "cancel", "pause", "resume", "drain"
+READS: set[str] = set()
+_END_OF_TIME = 10**19
+_AUDITS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What only a running supervisor can do."""
+
+    drain: Callable[[], None]
+    reload: Callable[[], Awaitable[None]]
+    unreadiness: Callable[[], str | None]
 
 
 def operator() -> str:
@@ -35,117 +53,196 @@ def operator() -> str:
         return f"operator {os.getuid()}"
 
 
-def timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def command(op: str, *, reads: bool = False) -> Callable[[F], F]:
+    """Declares a method as a command. It takes the principal, and then the arguments that its signature names."""
+
+    def declare(method: F) -> F:
+        vars(method)["op"] = op
+        READS.update([op] * reads)
+        return method
+
+    return declare
 
 
 class Commands:
-    """Each method named in `READS` or `WRITES` is a command. They raise `Denied`."""
+    """Its commands raise `Denied`."""
 
-    def __init__(self, instance: Instance, write: Write, drain: Callable[[], None] | None) -> None:
+    internal: ClassVar[tuple[str, ...]] = ()
+    """Those of its commands that it does not offer."""
+
+    def __init__(self, instance: Instance, write: Write, controls: Controls | None) -> None:
         self._instance = instance
         self._runs = instance.runs
         self._write = write
-        self._start_draining = drain
+        self._controls = controls
+        marked = ((getattr(method, "op", None), method) for _, method in inspect.getmembers(type(self)))
+        self._methods = {op: method for op, method in marked if op and op not in self.internal}
 
-    async def execute(self, op: str, arguments: dict[str, Json], by: str) -> Json:
-        if op not in (*READS, *WRITES):
-            raise Denied(f"there is no command {op!r}")
-        command = getattr(self, f"_{op}")
+    async def execute(self, op: str, arguments: dict[str, Json], who: Principal, message: str = "") -> Json:
+        """A change that a `message` asks for is made once, however often that is sent."""
+        if op not in self._methods:
+            raise Denied(f"there is no command {clip(op, 100)!r}. {suggest(op, self._methods)}")
+        who.check(op)
+        _check_arguments(self._methods[op], arguments)
+        act = partial(self._methods[op], self, who, **arguments)
         if op in READS:
-            return await _bound(command, arguments)()
-        return await self._write(_bound(command, arguments | {"by": by}))
+            return await act()
+
+        async def change() -> Json:
+            result = await act()
+            self._audit(op, arguments, who)
+            return result
+
+        result = await self._write(partial(self._instance.once, (who.name, message), change) if message else change)
+        if op == "reload":  # It needs the loop, and so cannot be part of the change.
+            await self._running().reload()
+        return result
 
     def requests(self) -> list[Json]:
-        """Those that can be decided here. `pending` also has those of other jobs on the store."""
-        return _requests(self._runs.live.values())
+        """Those that can be decided here. `request.list` also has those of other jobs on the store."""
+        return requests(self._runs.live.values())
 
-    async def _list(self, limit: int | None, workflow: str | None, status: str | None, generation: int | None) -> Json:
+    async def head(self, who: Principal, run: str, journal: Journal | None = None) -> Head:
+        head = await (journal or self._runs.journal).head(run)
+        if head is None or not who.sees(head.lineage.owner):
+            raise NotFound(f"no run has the id {clip(run, 200)!r}")
+        return head
+
+    @command("status", reads=True)
+    async def _status(self, who: Principal) -> Json:
+        runs, journal = self._runs, self._runs.journal
+        audits = [await journal.get(key) for key in await journal.names("audit/", _AUDITS_SHOWN)]
+        trouble = self._running().unreadiness()
+        return {
+            "version": __version__,
+            "ready": trouble is None,
+            "reason": trouble,
+            "paused": self._instance.is_paused,
+            "generation": journal.generation,
+            "runs": {"running": 0, "queued": 0, "waiting": 0} | Counter(head.status for head in runs.live.values()),
+            "requests": len(runs.waiters.topics("person")),
+            "commands": [each | {"at": timestamp(each["at"])} for each in audits if each],
+        }
+
+    @command("run.list", reads=True)
+    async def _list(
+        self,
+        who: Principal,
+        limit: Whole = 50,
+        offset: Whole = 0,
+        workflow: str | None = None,
+        status: str | None = None,
+        generation: int | None = None,
+    ) -> Json:
         found: list[Json] = []
         async for head in _latest_first(self._journal(generation)):
-            if len(found) == limit:
+            if limit and len(found) == offset + limit:
                 break
-            summary = self._summary(head)
-            if workflow in (None, head.workflow) and status in (None, summary["status"]):
-                found.append(summary)
-        return found
+            if workflow in (None, head.workflow) and status in (None, self._runs.status_of(head)):
+                found.append(head)
+        return [summary(head, self._runs) for head in found[offset:]]
 
-    async def _records(self, run: str, after: int, generation: int | None) -> Json:
+    @command("run.get", reads=True)
+    async def _get(self, who: Principal, run: str, after: Whole = 0, generation: int | None = None) -> Json:
         """A run's records from the `after`th on, as the journal holds them."""
-        journal = self._journal(generation)
-        if (head := await journal.head(run)) is None:
-            raise Denied(f"no run has the id {run!r}")
-        return {"run": self._summary(head), "records": msgspec.to_builtins((await journal.read(run))[after:])}
+        head = await self.head(who, run, journal := self._journal(generation))
+        return {"run": summary(head, self._runs), "records": msgspec.to_builtins((await journal.read(run))[after:])}
 
-    async def _pending(self) -> Json:
-        return _requests(await self._runs.journal.live())
+    @command("run.progress", reads=True)
+    async def _progress(self, who: Principal, run: str) -> Json:
+        head, ended = await self.head(who, run), await self._runs.outcome_of(run)
+        found = {"trigger": head.lineage.trigger, "requests": holding_up(head, self._runs)}
+        return summary(head, self._runs) | found | {"output": ended and ended.output}
 
-    async def _progress(self, run: str) -> Json:
-        """Where a run stands, with the requests that hold it up: its own, and those of the runs that it waits for."""
-        if (head := await self._runs.journal.head(run)) is None:
-            raise Denied(f"no run has the id {run!r}")
-        live, ended = self._runs.live, await self._runs.outcome_of(run)
-        for each in (heads := [head]):
-            awaited = (live.get(wait.run) for wait in each.waits.values() if isinstance(wait, AwaitRun))
-            heads += [other for other in awaited if other and other not in heads]
-        found = {"trigger": head.lineage.trigger, "requests": _requests(heads), "output": ended and ended.output}
-        return self._summary(head) | found
+    @command("request.list", reads=True)
+    async def _pending(self, who: Principal) -> Json:
+        return requests(head for head in await self._runs.journal.live() if who.sees(head.lineage.owner))
 
-    async def _approve(self, by: str, id: str) -> Json:
-        schema = (await self._request(id))[2].schema
-        value = bare_approval(schema)
-        if schema and violations(schema, value):
-            raise Denied(f"the request {id} needs a value. Use `agentd runs answer {id} VALUE`")
-        return await self._decide(id, Decision("approved", value, by=by))
-
-    async def _reject(self, by: str, id: str, reason: str) -> Json:
-        return await self._decide(id, Decision("rejected", reason=reason, by=by))
-
-    async def _answer(self, by: str, id: str, text: str) -> Json:
-        request = (await self._request(id))[2]
+    @command("request.decide")
+    async def _decide(
+        self, who: Principal, id: str, approve: bool | None = None, value: Json = None, reason: str = ""
+    ) -> Json:
+        run, key, request = await self._request(who, id)
         if request.tool is not None:
-            raise Denied(f"the request {id} is an approval. Use approve or reject")
-        return await self._decide(id, Decision("approved", _fitting(text, request.schema), by=by))
+            who.check("tool.approve")
+        decision = answers.decision(id, request, approve, value, reason, str(who))
+        await self._runs.post(run, Resolved(key, decision))
+        return {"id": id, "run": run, "verdict": decision.verdict}
 
-    async def _start(self, by: str, workflow: str, inputs: Json) -> Json:
-        return {"id": await self._runs.start_by_hand(workflow, inputs, by, Lineage())}
+    @command("workflow.run")
+    async def _start(self, who: Principal, name: str, inputs: Json = None) -> Json:
+        return {"id": await self.start(who, name, inputs, Lineage())}
 
-    async def _start_once(self, by: str, workflow: str, inputs: Json, id: str) -> Json:
+    async def start(self, who: Principal, name: str, inputs: Json, lineage: Lineage) -> str:
+        if not who.may_run(name):
+            raise Forbidden(f"{who.name} was not granted the workflow {clip(name, 100)!r}")
+        if who.role != "operator" and name not in self._runs.library.manual:
+            raise NotFound(f"no workflow with a manual start is named {clip(name, 100)!r}")
+        return await self._runs.start_by_hand(name, {} if inputs is None else inputs, str(who), lineage)
+
+    @command("run.start_once")
+    async def _start_once(self, who: Principal, name: str, inputs: Json, id: str) -> Json:
         """Starts a run under the caller's own id, unless there is one already."""
         if not (id.isascii() and id.isalnum()):
             raise Denied("a run's id must be letters and digits")
         if await self._runs.journal.head(id) is None:
-            await self._runs.start_by_hand(workflow, inputs, by, Lineage(trigger=by), id)
+            await self._runs.start_by_hand(name, inputs, str(who), Lineage(trigger=who.name), id)
         return {"id": id}
 
-    async def _signal(self, by: str, name: str, run: str | None, payload: Json) -> Json:
+    @command("workflow.signal")
+    async def _signal(self, who: Principal, name: str, run: str | None = None, payload: Json = None) -> Json:
         triggers = self._instance.triggers
-        reached = await triggers.signal(Signalled(name, by, payload), run, Lineage())
+        reached = await triggers.signal(Signalled(name, str(who), payload), run, Lineage())
         if not reached and not triggers.listening("signal", name):
             raise Denied(f"nothing waits for the signal {name!r}. To keep it for a run that will, give --run")
         return {"runs": reached}
 
-    async def _cancel(self, by: str, run: str) -> Json:
-        if not await self._runs.cancel(run, f"cancelled by {by}"):
-            head = await self._runs.journal.head(run)
-            raise Denied(
-                f"the run {run} is {head.status}, and not under way here" if head else f"no run has the id {run!r}"
-            )
+    @command("workflow.cancel")
+    async def _cancel(self, who: Principal, run: str) -> Json:
+        head = await self.head(who, run)
+        if not await self._runs.cancel(run, f"cancelled by {who}"):
+            raise Denied(f"the run {run} is {head.status}, and not under way here")
         return {"id": run, "status": "cancelled"}
 
-    async def _pause(self, by: str) -> Json:
+    @command("subagent.send")
+    async def _tell_subagent(self, who: Principal, run: str, key: str, message: str) -> Json:
+        if not (await self._subagent(run, key)).is_warm:
+            raise Denied("only a warm subagent takes messages")
+        if not message.strip():
+            raise Denied("the message is empty")
+        await self._runs.post(run, Steered(key, str(who), message))
+        return {"run": run, "key": key}
+
+    @command("subagent.kill")
+    async def _kill_subagent(self, who: Principal, run: str, key: str) -> Json:
+        await self._subagent(run, key)
+        await self._runs.post(run, Steered(key, str(who)))
+        return {"run": run, "key": key}
+
+    @command("pause")
+    async def _pause(self, who: Principal) -> Json:
         self._instance.pause(True)
         return {"paused": True}
 
-    async def _resume(self, by: str) -> Json:
+    @command("resume")
+    async def _resume(self, who: Principal) -> Json:
         self._instance.pause(False)
         return {"paused": False}
 
-    async def _drain(self, by: str) -> Json:
-        if self._start_draining is None:
-            raise Denied("no supervisor is running")
-        self._start_draining()
+    @command("drain")
+    async def _drain(self, who: Principal) -> Json:
+        self._running().drain()
         return {"draining": True}
+
+    @command("reload")
+    async def _reload(self, who: Principal) -> Json:
+        self._running()
+        return {"reloaded": True}
+
+    def _running(self) -> Controls:
+        if self._controls is None:
+            raise Denied("no supervisor is running")
+        return self._controls
 
     def _journal(self, generation: int | None) -> Journal:
         journal = self._runs.journal
@@ -153,50 +250,44 @@ class Commands:
             raise Denied(f"the generations run from 1 to {journal.generation}")
         return journal if generation is None else journal.at_generation(generation)
 
-    async def _request(self, id: str) -> tuple[str, str, AskPerson]:
-        for (run_id, key), wait in self._runs.waiters.on("person", id).items():
-            if isinstance(wait, AskPerson) and wait.until > self._runs.now:
-                return run_id, key, wait
-        if any(request["id"] == id for request in await self._pending()):
+    async def _request(self, who: Principal, id: str) -> tuple[str, str, AskPerson]:
+        runs = self._runs
+        for (run, key), wait in runs.waiters.on("person", id).items():
+            if isinstance(wait, AskPerson) and wait.until > runs.now and who.sees(runs.live[run].lineage.owner):
+                return run, key, wait
+        if who.sees_all and any(request["id"] == id for request in await self._pending(who)):
             raise Denied(f"the request {id} is another job's. Decide it once the job that holds the store has ended")
-        raise Denied(f"no open request has the id {id!r}: it may have been decided, or have expired")
+        raise NotFound(f"no open request has the id {clip(id, 100)!r}: it may have been decided, or have expired")
 
-    async def _decide(self, id: str, decision: Decision) -> Json:
-        run_id, key, _ = await self._request(id)
-        await self._runs.post(run_id, Resolved(key, decision))
-        return {"id": id, "run": run_id, "verdict": decision.verdict}
+    async def _subagent(self, run: str, key: str) -> Node:
+        node = (await self._runs.loaded(run)).find(key) if run in self._runs.live else None
+        is_live = node and isinstance(node.last, StepStarted) and node.last.kind in SUBAGENT_KINDS and not node.killed
+        if not (node and is_live):
+            raise NotFound(f"no subagent is at work at {clip(key, 100)!r} of the run {clip(run, 100)!r}")
+        return node
 
-    def _summary(self, head: Head) -> Json:
-        lost_its_slot = head.status == "running" and head.id not in self._runs.admission.executing
-        return {
-            "id": head.id,
-            "workflow": head.workflow,
-            "status": "queued" if lost_its_slot else head.status,
-            "started": timestamp(head.started_at),
-            "ended": None if head.is_live else timestamp(head.updated_at),
-            "waiting_for": sorted(
-                {kind for key, wait in head.waits.items() if (kind := topic_of(head.id, key, wait)[0]) != "timeout"}
-            ),
-            "steps": head.steps,
-            "input_tokens": head.usage.input_tokens,
-            "output_tokens": head.usage.output_tokens,
-            "error": head.error or None,
-        }
+    def _audit(self, op: str, arguments: dict[str, Json], who: Principal) -> None:
+        """Their keys put the latest first. What a command carries is in the run that it reached."""
+        named = {name: clip(value, 200) for name in ("id", "run", "name", "key") if (value := arguments.get(name))}
+        entry = self._instance.log.redactor.mark({"op": op, "by": str(who), **named})
+        self._runs.journal.put_dated(f"audit/{_END_OF_TIME - time.time_ns()}", entry | {"at": self._runs.now})
+        self._instance.log.info("command", **entry)
 
 
-def bare_approval(schema: Json) -> Json:
-    """The answer that approving gives: an empty form, or `true`."""
-    return {} if schema and schema.get("type") == "object" else True
+@cache
+def _arguments_of(method: Callable[..., Any]) -> type[msgspec.Struct]:
+    hints, fields = get_type_hints(method, include_extras=True), list[Any]()
+    for each in list(inspect.signature(method).parameters.values())[2:]:
+        fields.append((each.name, hints[each.name]) + (each.default,) * (each.default is not each.empty))
+    return msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True)
 
 
-def _bound(command: Callable[..., Awaitable[Json]], arguments: dict[str, Json]) -> Callable[[], Awaitable[Json]]:
-    """Checks the arguments first: an error inside the supervisor's loop would end every run."""
-    fields = [field for field in get_type_hints(command).items() if field[0] != "return"]
+def _check_arguments(method: Callable[..., Any], arguments: dict[str, Json]) -> None:
+    """An error inside the supervisor's loop would end every run."""
     try:
-        msgspec.convert(arguments, msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True))
+        msgspec.convert(arguments, _arguments_of(method))
     except msgspec.ValidationError as error:
-        raise Denied(f"the command's arguments are wrong: {error}") from None
-    return partial(command, **arguments)
+        raise Denied(f"the command's arguments are wrong: {clip(str(error), 300)}") from None
 
 
 async def _latest_first(journal: Journal) -> AsyncIterator[Head]:
@@ -204,37 +295,3 @@ async def _latest_first(journal: Journal) -> AsyncIterator[Head]:
         yield head
     async for head in journal.ended():
         yield head
-
-
-def _requests(heads: Iterable[Head]) -> list[Json]:
-    return [
-        {
-            "id": request_id(head.id, key),
-            "run": head.id,
-            "workflow": head.workflow,
-            "question": wait.question,
-            "tool": wait.tool,
-            "arguments": wait.arguments,
-            "schema": wait.schema,
-            "expires": timestamp(wait.until),
-        }
-        for head in heads
-        for key, wait in head.waits.items()
-        if isinstance(wait, AskPerson) and wait.until > datetime.now(UTC).timestamp()
-    ]
-
-
-def _fitting(text: str, schema: Json) -> Json:
-    """What a person typed: JSON if it reads as that, or else text. A form's only field need not be named."""
-    try:
-        readings = [parse_json(text), text]
-    except ValueError:
-        readings = [text]
-    if not schema:
-        return readings[0]
-    if len(fields := list(schema.get("properties", ()))) == 1:
-        readings += [{fields[0]: reading} for reading in readings]
-    for reading in readings:
-        if not violations(schema, reading):
-            return reading
-    raise Denied(f"the answer does not fit: {violations(schema, readings[0])}")

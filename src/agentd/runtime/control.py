@@ -9,8 +9,9 @@ import msgspec
 
 from agentd.base.values import Json, parse_json
 from agentd.journal.store import StoreUnavailable, StoreUnusable
+from agentd.runtime.access import Principal
 from agentd.runtime.commands import Commands
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 
 PROTOCOL = 1
 MAX_REQUEST = 10 * 2**20
@@ -58,7 +59,7 @@ async def _answer(reader: asyncio.StreamReader, commands: Commands) -> Json:
             case {"protocol": int(version), "op": str(op), "arguments": dict(arguments), "by": str(by)}:
                 if version != PROTOCOL:
                     raise Denied("the running supervisor is of another version. Restart it")
-                return {"result": await commands.execute(op, arguments, by)}
+                return {"result": await commands.execute(op, arguments, Principal(by))}
         raise ValueError("it is not a command")
     except (Denied, StoreUnavailable, StoreUnusable) as error:
         return {"error": str(error)}

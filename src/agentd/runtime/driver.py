@@ -13,6 +13,7 @@ from agentd.runtime.inbox import Inbox
 from agentd.runtime.instance import Instance
 from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
+from agentd.runtime.ports import ABANDONED, Observer
 from agentd.runtime.pressure import RECHECK
 from agentd.runtime.watches import Watches
 from agentd.workflow.execution import Input
@@ -38,6 +39,7 @@ class Driver:
     ) -> None:
         self.fires_triggers = False
         self.admits = False
+        self.observers: list[Observer] = []
         self._instance = instance
         self._runs = instance.runs
         self._inbox = inbox
@@ -125,6 +127,9 @@ class Driver:
             if run.is_pending(key):
                 self._effects[run.id, key] = owner.create_task(self._perform(run, key, effect))
         self._to_start.clear()
+        heads, self._runs.changed = self._runs.changed, {}
+        for observer in self.observers:
+            observer.saved(list(heads.values()), [(run.id, record) for run, record in outbox])
         self._watches.reconcile(owner)
         self._inbox.answer()
 
@@ -149,10 +154,10 @@ class Driver:
                 self._watches.refresh(server, uri)
             case Resolved(key, Decision() as decision) if (run.id, key) in self._questions:
                 self._questions.pop((run.id, key)).set_result(decision)
-            case Abandoned(key) if (run.id, key) in self._questions:
+            case Abandoned(key) | Resolved(key) if (run.id, key) in self._questions:
                 self._questions.pop((run.id, key)).set_result(Decision("expired"))
-            case Abandoned(key) if (run.id, key) in self._effects:
-                self._effects.pop((run.id, key)).cancel()
+            case Abandoned(key) | Resolved(key) if (run.id, key) in self._effects:
+                self._effects.pop((run.id, key)).cancel(ABANDONED)
             case StepEnded():
                 self._performer.release(run, event.status, event.key)
             case RunEnded():

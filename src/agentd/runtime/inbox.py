@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 
 T = TypeVar("T")
 

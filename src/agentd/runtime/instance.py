@@ -1,6 +1,6 @@
 """An instance's whole state, as its journal holds it: runs, triggers, memory, and what the model has defined."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -10,8 +10,10 @@ from agentd.base.values import Json
 from agentd.journal.head import Head
 from agentd.journal.journal import Journal
 from agentd.runtime.budget import Budget
+from agentd.runtime.conversations import Conversations, digest
 from agentd.runtime.library import Library
-from agentd.runtime.runs import Denied, Runs
+from agentd.runtime.access import Denied
+from agentd.runtime.runs import Runs
 from agentd.runtime.settings import Settings
 from agentd.runtime.triggers import Triggers
 from agentd.telemetry.log import Log
@@ -28,6 +30,7 @@ class Instance:
         self.journal = journal
         self.library = library
         self.runs = Runs(journal, library, redactor, settings.limits.max_runs)
+        self.conversations = Conversations(self.runs)
         self.triggers = Triggers(self.runs, log)
         self.budget = Budget(journal, settings.intelligence.budget)
         self.runs.on_spend = self.budget.charge
@@ -35,11 +38,12 @@ class Instance:
         self._fire_once = True
         self.prune_at = 0.0
         self._settings = settings
-        self._log = log
+        self.log = log
 
     async def load(self, is_ours: Callable[[Head], bool] = lambda _: True, fire_once: bool = True) -> None:
         self.is_paused = bool(await self.journal.get("paused"))
         self.runs.adopt(filter(is_ours, await self.journal.live()))
+        self.conversations.load()
         self._fire_once = fire_once
         await self.budget.load()
         await self._arm()
@@ -59,7 +63,7 @@ class Instance:
         dormant = self.library.restore(saved)
         for name in saved:
             if name in dormant:
-                self._log.warn("workflow.dormant", workflow=name, error=dormant[name])
+                self.log.warn("workflow.dormant", workflow=name, error=dormant[name])
             else:
                 await self.triggers.arm(self.library.entries[name])
 
@@ -72,6 +76,12 @@ class Instance:
         self.journal.put(f"defined/{entry.workflow.name}", effect)
         await self.triggers.arm(entry)
         return entry.workflow
+
+    async def once(self, name: tuple[str, ...], change: Callable[[], Awaitable[Json]]) -> Json:
+        """Makes a change that may be asked for again, and keeps its result under this name."""
+        if (receipt := await self.journal.get(key := f"receipt/{digest(*name)}")) is None:
+            self.journal.put_dated(key, receipt := {"result": await change(), "at": self.runs.now})
+        return receipt["result"]
 
     def pause(self, paused: bool) -> None:
         self.is_paused = paused
@@ -100,7 +110,7 @@ class Instance:
         """Forgets old runs, a few at a time, and expired memory."""
         now, retention = self.runs.now, self._settings.store.retention
         if pruned := await self.journal.prune(now - retention, _PRUNED_AT_ONCE):
-            self._log.debug("store.pruned", runs=pruned)
+            self.log.debug("store.pruned", runs=pruned)
         if pruned < _PRUNED_AT_ONCE:
             for key, item in (await self.journal.items("memory/")).items():
                 if _has_expired(item, now):

@@ -14,13 +14,16 @@ from agentd.config.secrets import mentions_secret
 from agentd.config.validation import describe, problem_at
 from agentd.runtime.overreach import may_define, overreach
 from agentd.runtime.settings import Settings
-from agentd.tools.policy import RESOURCES, approves_workflows
+from agentd.runtime.skills import SkillSet
+from agentd.tools.policy import RESOURCES, approves
 from agentd.workflow.checks import check
 from agentd.workflow.definition import Workflow, one_agent, recorded
 from agentd.workflow.step import Step
 from agentd.workflow.steps.models import AgentStep
 from agentd.workflow.steps.starts import Signal
 
+CONVERSATION = "conversation"
+"""The workflow whose runs are turns."""
 MOST_DEFINED = 100
 LARGEST_DEFINED = 2**18
 
@@ -33,7 +36,10 @@ class Entry:
 
 class Library:
     def __init__(self, settings: Settings, instruction: str) -> None:
-        """With no workflows, the instruction is the job. With some, it is their agents' standing policy."""
+        """With no workflows and no listener, the instruction is the job. Otherwise it is every agent's policy."""
+        is_job = not (settings.workflows or settings.a2a.listen)
+        self.skills = settings.skills.dir or SkillSet()
+        self.peers = {peer.name: peer.description for peer in settings.a2a.peers}
         self._settings = settings
         self._rules = Rules(
             Limits(**settings.limits.run.model_dump()),
@@ -41,17 +47,29 @@ class Library:
             settings.control_tools,
             settings.agent.approval_timeout,
             vars=settings.vars,
-            policy=instruction if settings.workflows else "",
+            policy="" if is_job else instruction,
             verify=settings.agent.verify and settings.agent.verify.source,
-            is_bare=not settings.workflows,
+            is_bare=is_job,
             subagent_breadth=settings.limits.subagents.breadth,
             subagent_burst=settings.limits.subagents.rate.burst,
             subagent_period=settings.limits.subagents.rate.period,
         )
-        workflows = settings.workflows or (recorded(one_agent("job", {"kind": "once"}, instruction)),)
+        workflows = [recorded(one_agent("job", {"kind": "once"}, instruction))] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._rules) for workflow in workflows}
+        self.conversation = _conversation(settings, self._rules) if settings.converses else None
+        self.entries |= {CONVERSATION: self.conversation} if self.conversation else {}
         self.checks: list[Callable[[Entry], Iterable[str]]] = []
         """Further checks of a model's workflow, by whoever knows the servers."""
+
+    @property
+    def workflows(self) -> dict[str, Entry]:
+        """All that can be started by name."""
+        return {name: entry for name, entry in self.entries.items() if entry is not self.conversation}
+
+    @property
+    def manual(self) -> dict[str, Entry]:
+        """The operator's own that have a `manual` start."""
+        return {entry.workflow.name: entry for entry in self.runnable(()) if not entry.rules.by_model}
 
     def become(self, other: "Library") -> None:
         """Takes on a reloaded library's workflows and checks, in place, since many hold this one."""
@@ -61,7 +79,7 @@ class Library:
     def for_replay(cls, settings: Settings, defined: Defined) -> Entry | None:
         """Today's version of a run's definition. What the settings cannot supply is taken from the run."""
         instruction = settings.agent.instruction
-        if defined.rules.by_model or (defined.rules.is_bare and not (instruction and instruction.text)):
+        if defined.rules.by_model or defined.rules.converses or (defined.rules.is_bare and not (instruction and instruction.text)):
             return Entry(recorded(defined.workflow), defined.rules)
         text = (instruction.text or defined.rules.policy) if instruction else ""
         return cls(settings, text).entries.get(defined.workflow["name"])
@@ -94,7 +112,7 @@ class Library:
 
     def runnable(self, grant: Grant) -> list[Entry]:
         """What a model may start: the operator's manual workflows, and those defined under this same grant."""
-        manual = (entry for entry in self.entries.values() if entry.workflow.manual_start)
+        manual = (entry for entry in self.workflows.values() if entry.workflow.manual_start)
         return [entry for entry in manual if not entry.rules.by_model or entry.rules.grant == grant]
 
     def reach(self, entries: Iterable[Entry]) -> Iterator[tuple[Step, Rules]]:
@@ -153,11 +171,19 @@ class Library:
         servers = [server.name for server in settings.mcp.servers] or None  # `agentd runs` loads none.
         found = [
             *check(workflow, servers, [each.workflow.name for each in self.runnable(rules.grant)], {}),
-            *overreach(workflow, rules.control_tools, approves_workflows(settings.agent.approve)),
+            *overreach(workflow, rules.control_tools, approves(settings.agent.approve, "workflow_run")),
         ]
         if found:
             return " ".join(problem_at(workflow.source, *problem) for problem in found)
         return " ".join(problem for further in self.checks for problem in further(entry))
+
+
+def _conversation(settings: Settings, rules: Rules) -> Entry:
+    source = one_agent(CONVERSATION, {"kind": "manual"}, "")
+    source["steps"]["agent"] |= {"instruction": "{{inputs.text}}{{inputs.skills}}", "context": "none"}
+    source["steps"]["agent"] |= {} if settings.a2a.tools is None else {"tools": settings.a2a.tools}
+    workflow = recorded(source | {"concurrency": {"max_runs": settings.limits.max_runs}})
+    return Entry(workflow, replace(rules, converses=True, is_bare=True))
 
 
 def _parsed(definition: dict[str, Json]) -> Workflow:

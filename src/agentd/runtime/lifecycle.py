@@ -10,7 +10,7 @@ from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
 from agentd.runtime.instance import Instance
 from agentd.runtime.library import Entry, Library
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.runtime.settings import Settings
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
@@ -63,7 +63,7 @@ class Lifecycle:
             elif await self._runs.journal.head(run_id) is None:
                 started = entry.workflow.started(start, None, "once", entry.rules.vars)
                 lineage = Lineage(self._run_id, named=self._settings.lifecycle.run_id is not None)
-                await self._runs.start(entry.workflow.name, started, lineage, run_id)
+                await self._runs.start(entry, started, lineage, run_id)
             else:
                 raise Denied(f"the run {run_id} belongs to a daemon or to another job")
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import (
     AskModel,
+    CallPeer,
     CallTool,
     Decision,
     Failure,
@@ -31,12 +32,14 @@ from agentd.tools.policy import RESOURCES
 from agentd.workflow.state import Node, Run
 
 Asker = Callable[[Question], Awaitable[Decision]]
+PeerCaller = Callable[[CallPeer, float], Awaitable[Outcome]]
 
 
 class Performer:
-    def __init__(self, gate: Gate, http: HttpSender, new_seat: Callable[[int, Log], Seat], log: Log) -> None:
+    def __init__(self, gate: Gate, http: HttpSender, call_peer: PeerCaller, new_seat: Callable[[int, Log], Seat], log: Log) -> None:
         self._gate = gate
         self._http = http
+        self._call_peer = call_peer
         self._new_seat = new_seat
         self._log = log
         self._seats: dict[str, dict[str, Seat]] = {}
@@ -48,6 +51,8 @@ class Performer:
         seconds = run.time_left(step, time.time())
         if isinstance(effect, AskModel):
             return await self._ask_model(run, step, effect, seconds)
+        if isinstance(effect, CallPeer):
+            return await self._call_peer(effect, seconds)
 
         async def ask_off_the_clock(question: Question) -> Decision:
             with clock.paused():

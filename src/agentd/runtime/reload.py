@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agentd.base.errors import ConfigError
 from agentd.config.files import tracking
+from agentd.runtime.access import Denied
 from agentd.runtime.settings import Settings
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.telemetry.log import Log
@@ -17,6 +18,7 @@ WATCH_INTERVAL = 1.0
 _FIXED = (
     *("store", "security", "init", "agent.name", "lifecycle.run_id", "lifecycle.run_until"),
     *("observability.metrics_addr", "observability.health_file", "observability.log_format"),
+    *("a2a.listen", "a2a.tls", "webhooks", "interface.enabled", "interface.origins"),
 )
 
 Stamps = dict[Path, tuple[int, int, int] | None]
@@ -37,6 +39,7 @@ class Reloader:
         self._servers = servers
         self._adopt = adopt
         self._log = log
+        self._one_at_a_time = asyncio.Lock()
         self._stamps = stamps
         """Of the files as they were last read."""
 
@@ -44,10 +47,17 @@ class Reloader:
         while True:
             await self._until_due(wanted)
             wanted.clear()
+            with suppress(Denied):
+                await self.reload()
+
+    async def reload(self) -> None:
+        """Raises `Denied`, with nothing changed."""
+        async with self._one_at_a_time:
             try:
                 await self._reload()
             except (ConfigError, ServerDown) as error:
                 self._log.error("config.reload.invalid", error=str(error))
+                raise Denied(f"the old settings stay: {self._log.redactor.mask(str(error))}") from None
 
     async def _until_due(self, wanted: asyncio.Event) -> None:
         """A file counts as changed once it has stopped changing, so that half of one is not read."""

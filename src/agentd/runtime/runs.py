@@ -12,27 +12,24 @@ from msgspec.structs import replace
 
 from agentd.base.effects import AwaitRun, Failure, Joined, Reply
 from agentd.base.errors import suggest
-from agentd.base.events import Cancelled, Defined, Idled, Record, Requested, Resolved, RunEnded, RunStarted
+from agentd.base.events import Cancelled, Defined, Idled, Record, Requested, Resolved, RunEnded, RunStarted, StepStarted
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage, RunStatus
 from agentd.journal.journal import Journal
+from agentd.runtime.access import Denied, NotFound, Overloaded
 from agentd.runtime.admission import Admission
-from agentd.runtime.library import Library
+from agentd.runtime.library import Entry, Library
 from agentd.runtime.waiters import Waiters
 from agentd.workflow.cel import DataError
 from agentd.workflow.execution import Advance, Execution, Input
-from agentd.workflow.state import Run
+from agentd.workflow.state import SUBAGENT_KINDS, Run
 
 MOST_QUEUED = 20_000
 DEEPEST = 100
 _KEPT_IN_MEMORY = 32
 """How many runs without a slot stay loaded, in case they wake soon."""
-
-
-class Denied(Exception):
-    """What was asked cannot be done. The message is for whoever asked."""
 
 
 def new_run_id() -> str:
@@ -53,6 +50,8 @@ class Runs:
         self.ready: dict[str, None] = {}
         """Runs that hold a slot and can advance."""
         self.outbox: list[tuple[Run, Record]] = []
+        self.changed: dict[str, Head] = {}
+        """Like `outbox`, to be told once it is saved."""
         self.on_end: list[Callable[[Head, Run], Awaitable[None]]] = []
         self.on_spend: Callable[[int, float], None] = lambda tokens, now: None
         self._redactor = redactor
@@ -68,13 +67,13 @@ class Runs:
             if head.status != "waiting":
                 self.admission.enqueue(head.id, head.workflow)
 
-    async def start(self, workflow: str, started: RunStarted, lineage: Lineage, run_id: str | None = None) -> str:
+    async def start(self, entry: Entry, started: RunStarted, lineage: Lineage, run_id: str | None = None) -> str:
         """Records a run, which then queues for a slot. Raises `Denied`."""
-        entry = self.library.entries[workflow]
+        workflow = entry.workflow.name
         if lineage.depth > DEEPEST:
             raise Denied(f"{DEEPEST} runs in a row have each started the next, which is the limit")
         if self.admission.queued >= MOST_QUEUED:
-            raise Denied(f"{MOST_QUEUED:,} runs are queued, which is the limit")
+            raise Overloaded(f"{MOST_QUEUED:,} runs are queued, which is the limit")
         await self._make_room(workflow)
         first = Record(self.now, self._redactor.mark(Defined(entry.workflow.source, entry.rules)))
         run = Run(run_id or new_run_id(), first)
@@ -87,13 +86,13 @@ class Runs:
     async def start_by_hand(
         self, workflow: str, inputs: Json, by: str, lineage: Lineage, run_id: str | None = None
     ) -> str:
-        if (entry := self.library.entries.get(workflow)) is None:
-            raise Denied(f"no workflow is named {workflow!r}. {suggest(workflow, self.library.entries)}")
+        if (entry := self.library.workflows.get(workflow)) is None:
+            raise NotFound(f"no workflow is named {clip(workflow, 100)!r}. {suggest(workflow, self.library.workflows)}")
         try:
             started = entry.workflow.started_by_hand(inputs, by, entry.rules.vars)
         except DataError as error:
             raise Denied(str(error)) from None
-        return await self.start(workflow, started, lineage, run_id)
+        return await self.start(entry, started, lineage, run_id)
 
     async def post(self, run_id: str, event: Input | None) -> None:
         """Records an event for a live run. Secrets are redacted here, once, whatever they came in."""
@@ -126,6 +125,10 @@ class Runs:
         assert isinstance(ended, RunEnded)
         return ended
 
+    def status_of(self, head: Head) -> RunStatus:
+        """One that was running has lost its slot, if its supervisor has ended."""
+        return "queued" if head.status == "running" and head.id not in self.admission.executing else head.status
+
     async def loaded(self, run_id: str) -> Run:
         return (await self._load(run_id)).run
 
@@ -137,7 +140,7 @@ class Runs:
         if concurrency.on_overflow == "queue" or self._unfinished[workflow] < concurrency.max_runs:
             return
         if concurrency.on_overflow == "drop":
-            raise Denied(f"{workflow} already has its limit of {concurrency.max_runs} unfinished runs")
+            raise Overloaded(f"{workflow} already has its limit of {concurrency.max_runs} unfinished runs")
         oldest = next(head for head in self.live.values() if head.workflow == workflow)
         await self.cancel(oldest.id, "replaced by a newer run")
 
@@ -166,11 +169,14 @@ class Runs:
             if isinstance(record.event, Resolved) and isinstance(reply := record.event.outcome, Reply):
                 self.on_spend(reply.usage.total_tokens, record.at)
         old, status = self.live[run.id], self._place(execution)
-        if (status, run.waits) != (old.status, old.waits) or not old.updated_at:
+        spawned = any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
+        if (status, run.waits) != (old.status, old.waits) or not old.updated_at or spawned:
             error = clip(run.ended.error, 500) if run.ended else ""
             totals = {"steps": run.root.steps, "usage": run.root.usage, "error": error}
+            totals["has_subagents"] = old.has_subagents or spawned
             self.live[run.id] = head = replace(old, status=status, updated_at=self.now, waits=dict(run.waits), **totals)
             self.journal.save(head)
+            self.changed[run.id] = head
             self.waiters.update(old, head)
         if run.ended:
             await self._end(run, run.ended)

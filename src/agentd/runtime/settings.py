@@ -17,6 +17,7 @@ from agentd.config.fields import (
     Duration,
     FilePath,
     Many,
+    RateField,
     Section,
     Size,
     Timeout,
@@ -29,6 +30,8 @@ from agentd.config.fields import (
 from agentd.config.secrets import NoSecret
 from agentd.runtime.instruction import InstructionField
 from agentd.runtime.intelligence import Intelligence
+from agentd.runtime.network import A2a, Interface, Webhooks
+from agentd.runtime.skills import Skills
 from agentd.tools.settings import Mcp, ToolPolicy
 from agentd.workflow.definition import Verify, Workflow
 
@@ -41,6 +44,8 @@ ControlToolName = Literal[
     "resource_read",
     "ask_human",
     "workflow_run",
+    "delegate",
+    "skill_read",
     "subscribe",
     "workflow_define",
     "memory_get",
@@ -94,6 +99,8 @@ class AgentTools(ToolPolicy):
             "resource_read",
             "ask_human",
             "workflow_run",
+            "delegate",
+            "skill_read",
         ],
         "The control tools that an agent may have. Each is offered only once it can be of use.",
     )
@@ -113,7 +120,7 @@ class Agent(Section):
 
     @property
     def approve_globs(self) -> list[str]:
-        return [each for each in self.approve if each not in ("none", "destructive", "all", "workflow_run")]
+        return [each for each in self.approve if each not in ("none", "destructive", "all", "workflow_run", "delegate")]
 
 
 class RunLimits(Section):
@@ -122,20 +129,9 @@ class RunLimits(Section):
     deadline: Timeout = setting("3600s", "Time that a run spends executing. Waits do not count.")
 
 
-class Rate(NamedTuple):
-    burst: int
-    period: float
-
-
-def _rate(value: Json, _: object) -> Rate:
-    if not (match := re.fullmatch(r"([1-9][0-9]{0,8}) ?/ ?(.+)", str(value).strip())):
-        raise ValueError(f"{value!r} is not a rate. Write it like 8/2s.")
-    return Rate(int(match[1]), parse_duration(match[2] if match[2][0].isdigit() else f"1{match[2]}"))
-
-
 class SubagentLimits(Section):
     breadth: Count = setting(8, "Subagents that a run may have at once. One more is refused.")
-    rate: Annotated[Rate, *parsed(_rate, "rate", "string")] = setting(
+    rate: RateField = setting(
         "8/2s", "How fast a run starts them. The next waits."
     )
 
@@ -251,6 +247,10 @@ class Settings(Section):
     security: Security = section()
     observability: Observability = section()
     store: Store = section()
+    a2a: A2a = section()
+    webhooks: Webhooks = section()
+    interface: Interface = section()
+    skills: Skills = section()
     vars: Annotated[dict[str, Data], NoSecret] = setting({}, "Values that templates read as `config.NAME`.")
     workflows: Many[Workflow] = setting([], "Definitions: each inline, `{name, file}` or `{dir, glob}`.")
 
@@ -259,8 +259,14 @@ class Settings(Section):
         """Under `auto`, it is one if something long-lived is armed, or if only an operator could start a run."""
         if self.lifecycle.run_until != "auto":
             return self.lifecycle.run_until == "drained"
+        if self.a2a.listen:
+            return True
         starts = [start for workflow in self.workflows for _, start in workflow.starts()]
         return any(each.long_lived for each in starts) or (bool(starts) and all(each.kind != "once" for each in starts))
+
+    @property
+    def converses(self) -> bool:
+        return bool(self.a2a.listen and self.intelligence.endpoints)
 
     @property
     def store_kind(self) -> StoreKind:

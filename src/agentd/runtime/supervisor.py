@@ -13,12 +13,14 @@ from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.process.cgroups import Leaves
 from agentd.process.kernel import Kernel
 from agentd.runtime import control, terminal
+from agentd.runtime.access import Principal
 from agentd.runtime.assembly import Assembly
-from agentd.runtime.commands import Commands, operator
+from agentd.runtime.commands import Commands, Controls, operator
 from agentd.runtime.inbox import Inbox
 from agentd.runtime.lifecycle import Ending
+from agentd.runtime.ports import Inside, Listener, Peers, Serve
 from agentd.runtime.reload import Reloader, stamps_of
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
 from agentd.runtime.vitals import Companion, Vitals
@@ -36,6 +38,8 @@ class Launch:
     run_id: str
     fresh: bool
     companions: Sequence[Companion]
+    listeners: Sequence[Listener]
+    peers: Peers
     log: Log
 
 
@@ -52,6 +56,7 @@ class Supervisor:
         self._running: Assembly | None = None
         self._cut = Ending("interrupted", "stopped during start-up")
         self._is_draining = False
+        self._serves: list[Serve] = []
         self._reload_wanted = asyncio.Event()
         self._stamps = stamps_of(launch.configuration.files)
 
@@ -59,6 +64,7 @@ class Supervisor:
         try:
             with Storage(self.settings, self._launch.configuration.name, self._log) as storage:
                 await storage.claim()
+                self._serves = [storage.enter_context(bind()) for bind in self._launch.listeners]
                 return await self._run_children(storage, on_ready)
         except Exception as failure:
             match error := innermost(failure):
@@ -129,25 +135,33 @@ class Supervisor:
             has_person,
             kernel=self._kernel,
             servers=servers,
+            peers=launch.peers,
             inbox=inbox,
             owner=owner,
             log=log,
         )
         await parts.load()
-        commands = Commands(parts.instance, inbox.submit, self.drain)
-        person = terminal.Terminal(commands, operator(), log)
 
         async def adopt(setup: Setup) -> None:
             await parts.adopt(setup)
             self.settings = setup.settings
+
+        reloader = Reloader(setup, self._stamps, launch.read_again, servers, adopt, log)
+        controls = Controls(self.drain, reloader.reload, parts.unreadiness)
+        commands = Commands(parts.instance, inbox.submit, controls)
+        person = terminal.Terminal(commands, Principal(operator()), log)
+        inside = Inside(
+            parts.instance, inbox.submit, controls, parts.configuration, lambda: self._is_draining, parts.observe
+        )
 
         async def ready() -> None:
             await parts.lifecycle.start_job()
             self._running = parts
             self._vitals.attach(parts.instance.runs, parts.unreadiness)
             self._vitals.awaits_store = storage.is_down
-            reloader = Reloader(setup, self._stamps, launch.read_again, servers, adopt, log)
             stack.callback(owner.create_task(reloader.attend(self._reload_wanted)).cancel)
+            for serve in self._serves:
+                await stack.enter_async_context(serve(inside))
             on_ready()
             log.info("proc.ready")
 
@@ -162,6 +176,7 @@ class Supervisor:
 
         async with AsyncExitStack() as stack:
             stack.callback(parts.lifecycle.report_losses)
+            stack.push_async_callback(launch.peers.aclose)
             if storage.listener is not None:
                 await stack.enter_async_context(control.serving(storage.listener, commands))
             if has_person:

@@ -12,7 +12,7 @@ from agentd.base.schemas import violations
 from agentd.base.text import printable
 from agentd.base.values import Json, as_text
 from agentd.runtime.commands import Commands, bare_approval
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.telemetry.log import Log
 
 
@@ -54,7 +54,7 @@ class Terminal:
         _say(_describe(request))
         while (line := await self._read_line(request)) is not None:
             try:
-                await self._commands.execute(*_command(request, line), self._by)
+                await self._commands.execute("request.decide", answers.read_line(request, line), self._by)
                 break
             except Denied as denial:
                 _say(f"{denial}\n> ")
@@ -96,17 +96,6 @@ def _describe(request: Json) -> str:
 
 def _needs_value(request: Json) -> bool:
     return bool(request["schema"]) and bool(violations(request["schema"], bare_approval(request["schema"])))
-
-
-def _command(request: Json, line: str) -> tuple[str, dict[str, Json]]:
-    """Where yes or no will do, a plain "no" must never pass as an answer and let the run go on."""
-    word, _, reason = line.partition(" ")
-    is_yes, is_no = line.lower() in ("y", "yes"), line.lower() in ("n", "no")
-    if line and not request["tool"] and (_needs_value(request) or not (is_yes or is_no)):
-        return "answer", {"id": request["id"], "text": line}
-    if is_yes:
-        return "approve", {"id": request["id"]}
-    return "reject", {"id": request["id"], "reason": reason if word.lower() in ("n", "no") else line}
 
 
 def _say(text: str) -> None:

@@ -7,7 +7,8 @@ from typing import Generic, TypeVar
 from agentd.base.values import Json, canonical
 from agentd.journal.head import Lineage
 from agentd.runtime.library import Entry
-from agentd.runtime.runs import Denied, Runs
+from agentd.runtime.access import Denied
+from agentd.runtime.runs import Runs
 from agentd.telemetry.log import Log
 from agentd.workflow.calling import json_or_text
 from agentd.workflow.cel import DataError, Expression
@@ -56,13 +57,16 @@ class Trigger(Generic[S]):
         self._runs.journal.put(f"trigger/{self.key}", {"identity": self.identity, "state": self.state})
 
     async def fire(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str | None:  # noqa: B008
-        workflow = self.entry.workflow
-        started = workflow.started(self._name, payload, by or self.step.kind, self.entry.rules.vars)
         try:
-            return await self._runs.start(workflow.name, started, Lineage(lineage.job, self.key, lineage.depth))
+            return await self.start(payload, by, lineage)
         except Denied as denial:
             self._log.warn("trigger.dropped", error=str(denial))
             return None
+
+    async def start(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str:  # noqa: B008
+        """For a caller who can be told that it was `Denied`."""
+        started = self.entry.workflow.started(self._name, payload, by or self.step.kind, self.entry.rules.vars)
+        return await self._runs.start(self.entry, started, Lineage(lineage.job, self.key, lineage.depth))
 
     def wants(self, payload: Json, /, **scope: Json) -> bool:
         condition: Expression | None = getattr(self.step, "filter", None)

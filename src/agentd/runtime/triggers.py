@@ -7,7 +7,8 @@ from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
 from agentd.runtime.library import Entry
 from agentd.runtime.pressure import RECHECK
-from agentd.runtime.runs import Denied, Runs
+from agentd.runtime.access import Denied
+from agentd.runtime.runs import Runs
 from agentd.runtime.trigger_kinds import Loop, Once, Schedule, Subscription, Trigger
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run

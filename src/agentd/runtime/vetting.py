@@ -1,6 +1,7 @@
 """Checks that need the servers' tool lists: names that match, arguments that fit, and no trifecta."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
@@ -17,6 +18,8 @@ from agentd.tools.settings import Tag
 from agentd.workflow.step import Step
 from agentd.workflow.steps.models import REACHING, AgentStep
 
+_PEER_TAGS: set[Tag] = {"egress"}
+
 
 class Vetting:
     def __init__(self, gate: Gate, library: Library, log: Log) -> None:
@@ -25,13 +28,16 @@ class Vetting:
         self._log = log
         library.checks.append(self._model_problems)
 
-    def catalogue(self, effect: ListTools, workflow: str) -> Catalogue | Failure:
+    def catalogue(self, effect: ListTools, workflow: str, allowed: tuple[str, ...] = ("*",)) -> Catalogue | Failure:
         """What an agent of that workflow holds. `workflow_run` carries the tags of all that it can reach."""
         runnable = self._library.runnable(effect.grant) if effect.workflows else ()
-        others = [entry for entry in runnable if entry.workflow.name != workflow]
-        found = self._gate.catalogue(effect.grant, {"workflow_run": self._tags_within(others)})
+        others = [entry for entry in runnable if entry.workflow.name != workflow and _is_among(entry, allowed)]
+        peers = self._library.peers if effect.peers else {}
+        beyond = {"workflow_run": self._tags_within(others), "delegate": _PEER_TAGS if peers else set()}
+        if isinstance(found := self._gate.catalogue(effect.grant, beyond), Failure):
+            return found
         specs = (ToolSpec(w.name, w.description, w.inputs.schema_ or {}) for w in (each.workflow for each in others))
-        return replace(found, workflows=tuple(specs)) if isinstance(found, Catalogue) else found
+        return replace(found, workflows=tuple(specs), peers=peers, skills=self._library.skills.descriptions)
 
     def settings_problems(self, settings: Settings) -> Iterator[str]:
         agent = settings.agent
@@ -63,6 +69,8 @@ class Vetting:
                 grants.append((*rules.grant, only(verify["server"], verify["tool"])))
             tags.update(*(each for grant in grants if grant is not None for each in self._gate.tags(grant).values()))
             tags.update(["egress"] if step.kind == "http" else [])
+            delegates = isinstance(step, AgentStep) and "delegate" in step.control_tools(rules.control_tools)
+            tags.update(_PEER_TAGS if step.kind.startswith("a2a.") or (delegates and self._library.peers) else [])
         return tags
 
     def _problems(self, entry: Entry) -> Iterator[tuple[str, str]]:
@@ -72,14 +80,15 @@ class Vetting:
     def _step_problems(self, step: Step, entry: Entry) -> Iterator[str]:
         if (grant := grant_of(step, entry.rules)) is None:
             return
-        may_run = False
+        held: tuple[str, ...] = ()
         if isinstance(step, AgentStep):
-            may_run = "workflow_run" in step.control_tools(entry.rules.control_tools)
+            held = step.control_tools(entry.rules.control_tools)
             yield from self._unmatched("tools", [each for each in step.tools or () if each not in REACHING])
             yield from self._refusals(step.verify, entry.rules) if step.verify else ()
         else:
             yield from self._refusals(step, entry.rules)
-        if isinstance(found := self.catalogue(ListTools(grant, may_run), entry.workflow.name), Failure):
+        effect = ListTools(grant, "workflow_run" in held, "delegate" in held)
+        if isinstance(found := self.catalogue(effect, entry.workflow.name), Failure):
             yield found.message
 
     def _refusals(self, call: Json, rules: Rules) -> Iterator[str]:
@@ -107,3 +116,7 @@ class Vetting:
                     self._log.warn("config.warning", problem=problem)
                 else:
                     yield problem
+
+
+def _is_among(entry: Entry, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(entry.workflow.name, glob) for glob in globs)

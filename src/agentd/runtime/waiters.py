@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-from agentd.base.effects import AskPerson, AwaitResource, AwaitRun, AwaitSignal, Wait
+from agentd.base.effects import AskPerson, AwaitResource, AwaitRun, AwaitSignal, AwaitTurn, Wait
 from agentd.journal.head import Head
 from agentd.workflow.people import request_id
 from agentd.workflow.state import due_at
@@ -74,4 +74,6 @@ def topic_of(run_id: str, key: str, wait: Wait) -> Topic:
             return "resource", wait.server, wait.uri
         case AwaitRun():
             return "run", wait.run
+        case AwaitTurn():
+            return "turn", run_id
     return ("timeout",) if wait.is_timeout else ("sleep",)

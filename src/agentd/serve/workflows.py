@@ -21,7 +21,7 @@ from agentd.base.values import Json
 from agentd.journal.folder import Folder
 from agentd.process.kernel import Kernel, Program
 from agentd.runtime import control
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.serve.declare import Marks, Resource
 from agentd.serve.functions import call_id
 from agentd.serve.service import BadRequest, CallFailed, Interrupt, Offer, Outcome, Paused, Returned, Service
@@ -103,7 +103,7 @@ class WorkflowService:
     async def call(self, name: str, arguments: dict[str, Json], key: str | None = None) -> Outcome:
         run = call_id(name, arguments, key or os.urandom(16).hex())
         try:
-            await self._supervisor.ask("start_once", workflow=name, inputs=arguments, id=run)
+            await self._supervisor.ask("run.start_once", name=name, inputs=arguments, id=run)
         except Denied as denial:
             raise BadRequest(str(denial)) from None
         return await self._follow(run)
@@ -123,25 +123,25 @@ class WorkflowService:
 
     async def _asked(self, run: str) -> dict[str, Interrupt]:
         """A run that anyone else started is not a caller's to decide."""
-        progress = await self._supervisor.ask("progress", run=run)
+        progress = await self._supervisor.ask("run.progress", run=run)
         return {each.id: each for each in _interrupts(run, progress)} if progress["trigger"] == CALLER else {}
 
     async def _decide(self, interrupt: Interrupt, decision: Decision) -> None:
         request, value = interrupt.id.partition(".")[2], decision.value
         if decision.verdict != "approved":
-            await self._supervisor.ask("reject", id=request, reason=decision.reason)
+            await self._supervisor.ask("request.decide", id=request, approve=False, reason=decision.reason)
         elif value is True or interrupt.effect != "question":
-            await self._supervisor.ask("approve", id=request)
+            await self._supervisor.ask("request.decide", id=request, approve=True)
         else:
             may_be_json = isinstance(value, str) and interrupt.schema and violations(interrupt.schema, value)
             text = value if may_be_json else msgspec.json.encode(value).decode()
-            await self._supervisor.ask("answer", id=request, text=text)
+            await self._supervisor.ask("request.decide", id=request, value=text)
 
     async def _follow(self, run: str) -> Outcome:
         delay = 0.002
         while True:
             try:
-                progress = await self._supervisor.ask("progress", run=run)
+                progress = await self._supervisor.ask("run.progress", run=run)
             except Denied as denial:
                 raise CallFailed(str(denial)) from None
             if progress["requests"]:

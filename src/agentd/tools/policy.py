@@ -35,9 +35,9 @@ def needs_approval(tool: Tool, approve: Sequence[str]) -> bool:
     return "all" in approve or ("destructive" in approve and is_destructive) or matches(tool, approve)
 
 
-def approves_workflows(approve: Sequence[str]) -> bool:
-    """Whether a model needs approval to start a run, which may do anything."""
-    return bool({"all", "destructive", "workflow_run"}.intersection(approve))
+def approves(approve: Sequence[str], control_tool: str) -> bool:
+    """Whether a model needs approval to start a run, or to delegate. Either may do anything."""
+    return bool({"all", "destructive", control_tool}.intersection(approve))
 
 
 def tags_of(tool: Tool, server: Server) -> set[Tag]:

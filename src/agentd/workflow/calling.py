@@ -9,7 +9,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallTool, Catalogue, InDoubt, ListTools, NeedsApproval, NeedsInput, ToolOutput, only
+from agentd.base.effects import CallPeer, CallTool, Catalogue, InDoubt, ListTools, NeedsApproval, NeedsInput, ToolOutput, only
 from agentd.base.values import Json, parse_json
 from agentd.workflow import people
 from agentd.workflow.cel import DataError, Expression
@@ -66,6 +66,8 @@ async def _unsafe_in_doubt(cx: Context) -> str | None:
     below = f"{cx.node.key}/".removeprefix("/")
     calls = [call for key, call in cx.run.unanswered.values() if key.startswith(below) and not call.repeatable]
     for call, name in zip(calls, names_from("#hints"), strict=False):
+        if isinstance(call, CallPeer):
+            return f"the task for {call.peer}"
         if not isinstance(call, CallTool):
             return f"the {call.method} request"
         if not await _is_safe(cx, name, call):

@@ -25,7 +25,11 @@ _STEP_FIELDS = "output", "status", "error"
 
 
 def check(
-    workflow: Workflow, servers: Collection[str] | None, workflows: Collection[str], config: Json
+    workflow: Workflow,
+    servers: Collection[str] | None,
+    workflows: Collection[str],
+    config: Json,
+    peers: Collection[str] | None = None,
 ) -> Iterator[Problem]:
     steps = workflow.steps.values()
     if not any(isinstance(step, Start) for step in steps):
@@ -36,7 +40,7 @@ def check(
     for place, step in workflow.walk():
         yield from (((*place, field), message) for field, message in step.problems())
         for field, noun, name in step.mentions():
-            known = servers if noun == "server" else workflows
+            known = {"server": servers, "workflow": workflows, "peer": peers}[noun]
             if known is not None and name not in known:
                 yield (*place, *field), f"no {noun} is named {name!r}. {suggest(name, known)}"
 

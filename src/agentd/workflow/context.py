@@ -59,6 +59,8 @@ class Frame:
     records: list[Record] = field(default_factory=list)
     subagents: set[str] = field(default_factory=set)
     """The key of each that counts towards the run's breadth."""
+    steer: dict[str, Callable[[], None]] = field(default_factory=dict)
+    """Wakes the warm subagent at each key, to read a new message."""
     crew: Any = None
     """The `Crew` of those subagents that outlive the steps that started them."""
 
@@ -184,6 +186,8 @@ class Context:
 
     def check_deadline(self) -> None:
         for node in self.node.lineage():
+            if node.killed:
+                raise StepFailed(node.killed, "interrupted")
             if node.limits and (limit := node.limits.deadline) and self.run.executed(node, self.now) >= limit:
                 raise StepFailed(f"the deadline of {show_duration(limit)} passed", "deadline")
 

@@ -7,13 +7,14 @@ from agentd.base.effects import Chore, Outcome, Wait, Work
 from agentd.base.events import Record, Requested, Resolved
 from agentd.base.status import Status
 from agentd.base.values import Json
+from agentd.workflow.agent.crew import steer
 from agentd.workflow.context import Context, Frame, StepFailed
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.graph import run_workflow
-from agentd.workflow.state import Run, due_at
+from agentd.workflow.state import Call, Run, due_at
 from agentd.workflow.tasks import Task
 
-Input = events.RunStarted | Resolved | Requested | events.Signalled | events.Idled | events.Cancelled
+Input = events.RunStarted | Resolved | Requested | events.Signalled | events.Steered | events.Idled | events.Cancelled
 """`Requested` comes from outside only when a server asks a question in the middle of a call."""
 
 STRIDE = 500
@@ -54,6 +55,8 @@ class Execution:
             self._end_waits()
             if event is not None and self._is_wanted(event):
                 frame.record(event)
+                if isinstance(event, events.Steered):
+                    steer(frame, event)
                 self._end_waits()
             if run.cancelled:
                 self._cancel(run.cancelled.reason)
@@ -89,7 +92,7 @@ class Execution:
     def _recover(self) -> list[str]:
         """Of the work that an earlier supervisor left unfinished, returns what is safe to start again."""
         for key in self._orphans:
-            if isinstance(self.run.work.get(key), effects.CallTool | effects.SendHttp):
+            if isinstance(call := self.run.work.get(key), Call) and getattr(call, "op", "send") == "send":
                 self._frame.record(Resolved(key, effects.InDoubt()))
         return self._orphans
 

@@ -67,7 +67,7 @@ def _is_input(event: Event, run: Run) -> bool:
             return event.key.rpartition("/")[0] in run.work
         case events.Signalled():
             return not event.returned
-    return isinstance(event, events.RunStarted | events.Idled | events.Cancelled)
+    return isinstance(event, events.RunStarted | events.Steered | events.Idled | events.Cancelled)
 
 
 def _identity(event: Event) -> tuple[str, str] | None:

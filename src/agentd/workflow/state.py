@@ -13,10 +13,14 @@ from agentd.base.values import Json
 
 WARM = "warm subagent"
 """The kind that a warm subagent starts as."""
+SUBAGENT_KINDS = "subagent", WARM
 ROOM = "+room"
 """Ends the key that notes how long a new subagent must wait, or `None` if it was refused."""
 FOLLOWS = "+follows"
 """Ends the key that notes the turn of an outcome elsewhere in the run, which a step waited for."""
+
+Call = effects.CallTool | effects.SendHttp | effects.CallPeer
+"""Work that may change the world, and so is never repeated unthinkingly."""
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +46,8 @@ class Node:
     tools: tuple[ToolSpec, ...] = ()
     is_warm: bool = False
     """Then it waits whenever it has no work, and keeps its children past its end: a resume needs every answer."""
+    killed: str = ""
+    """Why nothing new may start below it."""
 
     @property
     def is_waiting(self) -> bool:
@@ -79,7 +85,7 @@ class Run:
         self.vars: dict[str, Json] = {}
         """Changed in place, unless a step holds it. The values in it never are."""
         self._vars_are_held = False
-        self.unanswered: dict[str, tuple[str, effects.CallTool | effects.SendHttp]] = {}
+        self.unanswered: dict[str, tuple[str, Call]] = {}
         """Calls that may have run but have no result, each with its key, by idempotency key."""
         self.mailbox: dict[str, deque[Json]] = {}
         self.did_work = False
@@ -104,6 +110,13 @@ class Run:
         node = self.root
         for name in key.split("/"):
             node = self.child(node, name)
+        return node
+
+    def find(self, key: str) -> Node | None:
+        """Unlike `node`, it adds none."""
+        node: Node | None = self.root
+        for name in key.split("/"):
+            node = node and node.children.get(name)
         return node
 
     def is_pending(self, key: str) -> bool:
@@ -153,6 +166,8 @@ class Run:
                 self.mailbox[event.name].appendleft(event.payload)
             case events.Signalled():
                 self.mailbox.setdefault(event.name, deque()).append(event.payload)
+            case events.Steered(key, by, None):
+                self.node(key).killed = f"it was killed by {by}"
             case events.Idled():
                 self._idled += event.seconds
             case events.RunStarted():
@@ -179,7 +194,7 @@ class Run:
         effect = self.waits.pop(node.key, None) or self.work.pop(node.key)
         self._count(node, effect, -1)
         outcome = event.outcome if isinstance(event, events.Resolved) else None
-        if isinstance(effect, effects.CallTool | effects.SendHttp):
+        if isinstance(effect, Call):
             self._note_answer(node.key, effect, outcome)
         if outcome is None:
             return
@@ -197,9 +212,13 @@ class Run:
             for each in node.lineage():
                 each.usage += outcome.usage
 
-    def _note_answer(self, key: str, call: effects.CallTool | effects.SendHttp, outcome: Outcome | None) -> None:
+    def _note_answer(self, key: str, call: Call, outcome: Outcome | None) -> None:
         match outcome:
-            case None | effects.InDoubt() | effects.ToolOutput(error="unknown") | effects.Failure("deadline"):
+            case effects.PeerTask(is_over=True):
+                self.unanswered.pop(call.idempotency_key, None)
+            case None | effects.InDoubt() | effects.PeerTask() | effects.ToolOutput(error="unknown"):
+                self.unanswered[call.idempotency_key] = key, call
+            case effects.Failure("deadline" | "interrupted"):
                 self.unanswered[call.idempotency_key] = key, call
             case effects.ToolOutput(error=None | "failed"):
                 self.unanswered.pop(call.idempotency_key, None)
@@ -231,6 +250,8 @@ def _is_a_change(effect: Effect, outcome: Outcome) -> bool:
             return isinstance(outcome, effects.ToolOutput) and not (outcome.error or outcome.read_only)
         case effects.SendHttp():
             return effect.method not in ("GET", "HEAD")
+        case effects.CallPeer():
+            return isinstance(outcome, effects.PeerTask)
         case effects.UseMemory():
             return effect.op in ("set", "delete")
     return isinstance(effect, effects.StartRun | effects.SendSignal)

@@ -19,11 +19,11 @@ from agentd.workflow.fields import Condition, Id, Schema, Whole
 from agentd.workflow.templates import Scope, Template
 
 OnReplay = Literal["fail", "retry", "skip", "ask"]
-Mention = tuple[tuple[str, ...], Literal["server", "workflow"], str]
+Mention = tuple[tuple[str, ...], Literal["server", "workflow", "peer"], str]
 """A field, what it names, and the name."""
 
 MAX_OUTPUT = 64 * 2**20
-_MODULES = "starts", "flow", "models", "data", "calls", "bodies", "waits", "instance"
+_MODULES = "starts", "flow", "models", "data", "calls", "bodies", "waits", "instance", "network"
 _KINDS: dict[str, type["Step"]] = {}
 
 

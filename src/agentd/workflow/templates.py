@@ -131,7 +131,7 @@ class Template:
                 yield piece
             elif REFERENCE.fullmatch(reference := f"{{{{{piece}}}}}"):
                 if not self._secrets:
-                    raise ValueError("cannot hold a secret. Only an http step's url, headers and query can.")
+                    raise ValueError("cannot hold a secret. Only an http step's url, headers and query can, and a webhook's auth.")
                 yield SecretRef(reference)
             elif re.fullmatch(_QUOTED, piece.strip()):
                 yield parse_json(piece)

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 
 from agentd.base.effects import (
     AwaitRun,
+    CallPeer,
     DefineWorkflow,
     Done,
     Failure,
@@ -16,6 +17,7 @@ from agentd.base.effects import (
     NeedsApproval,
     Outcome,
     ReadResource,
+    ReadSkill,
     StartRun,
     ToolOutput,
     UseMemory,
@@ -23,7 +25,7 @@ from agentd.base.effects import (
 from agentd.base.messages import ToolSpec
 from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical
-from agentd.workflow import people
+from agentd.workflow import peers, people
 from agentd.workflow.agent import delegation
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.calling import names_from, unapproved
@@ -177,6 +179,34 @@ async def _memory_set(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOut
     return ToolOutput("Saved.")
 
 
+def _describe_delegate(toolbox: "Toolbox") -> ToolSpec | None:
+    if not (known := toolbox.catalogue.peers):
+        return None
+    description = _listing("Give a task to another agent, and get its answer.", known)
+    return spec("delegate", description, {"peer": {**TEXT, "enum": list(known)}, "objective": TEXT})
+
+
+async def _delegate(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    cx, parts = toolbox.cx, ({"text": arguments["objective"]},)
+    call = CallPeer(arguments["peer"], "send", cx.key_for(f"{cx.node.key}/{name}"), parts, chosen=True)
+    return await peers.delegate(cx, name, call, toolbox.doubt)
+
+
+def _describe_skill_read(toolbox: "Toolbox") -> ToolSpec | None:
+    if not (known := toolbox.catalogue.skills):
+        return None
+    description = _listing("Read a skill's instructions before a task that it fits, or a file that they name.", known)
+    return spec("skill_read", description, {"name": {**TEXT, "enum": list(known)}}, {"file": TEXT})
+
+
+async def _skill_read(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
+    return ToolOutput(_value(await toolbox.cx.attempt(name, ReadSkill(arguments["name"], arguments.get("file")))))
+
+
+def _listing(heading: str, descriptions: dict[str, str]) -> str:
+    return "\n".join([heading, *(f"{name}: {text}".strip(": ") for name, text in descriptions.items())])
+
+
 def _value(outcome: Outcome) -> Json:
     if isinstance(outcome, Failure):  # The model can act on it, so it does not end the step.
         raise ValueError(outcome.message)
@@ -195,6 +225,8 @@ CONTROL_TOOLS = {
     "resource_read": ControlTool(_describe_resource_read, _resource_read, read_only=True),
     "ask_human": ControlTool(_describe_ask_human, _ask_human),
     "workflow_run": ControlTool(_describe_workflow_run, _workflow_run),
+    "delegate": ControlTool(_describe_delegate, _delegate),
+    "skill_read": ControlTool(_describe_skill_read, _skill_read, read_only=True),
     "workflow_define": ControlTool(_always(_WORKFLOW_DEFINE), _workflow_define),
     "subscribe": ControlTool(_describe_subscribe, _subscribe),
     "memory_get": ControlTool(

@@ -13,14 +13,14 @@ from typing import Literal, Self
 
 import msgspec
 
-from agentd.base.effects import Grant, Priority
-from agentd.base.events import Limits, Noted, StepEnded, StepStarted
+from agentd.base.effects import Failure, Grant, Priority
+from agentd.base.events import Limits, Noted, Resolved, Steered, StepEnded, StepStarted
 from agentd.base.values import Json, Value
 from agentd.workflow.agent.acceptance import Acceptance
 from agentd.workflow.agent.loop import Agent, Brief
 from agentd.workflow.attempts import ending_of, run_once
 from agentd.workflow.calling import Doubt, minding_doubt
-from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.context import Context, Frame, StepFailed
 from agentd.workflow.state import FOLLOWS, ROOM, WARM
 from agentd.workflow.step import OnReplay
 from agentd.workflow.tasks import Change
@@ -28,7 +28,7 @@ from agentd.workflow.tasks import Change
 Mode = Literal["sync", "async", "warm"]
 
 PREFIX = "@sub-"
-_OWN_TOOLS = {"finish", "sleep", "result_read", "resource_read", "ask_human"}
+_OWN_TOOLS = {"finish", "sleep", "result_read", "resource_read", "skill_read", "ask_human"}
 """The control tools that a subagent may keep. With any other, it could start work of its own."""
 
 
@@ -85,6 +85,20 @@ def counted(cx: Context) -> Iterator[None]:
         cx.frame.subagents.discard(cx.node.key)
 
 
+def steer(frame: Frame, event: Steered) -> None:
+    """A killed subagent's effects fail, and so does the next that it asks for. An idle one is woken to ask."""
+    run, node = frame.run, frame.run.node(event.key)
+    if event.message is None:
+        for key in [key for key in (*run.work, *run.waits) if key.startswith(f"{node.key}/")]:
+            if run.is_pending(key):
+                frame.record(Resolved(key, Failure("interrupted", node.killed)))
+    if node.is_warm:
+        number = next(number for number in count(2) if f"message{number}" not in node.children)
+        frame.record(Noted(f"{node.key}/message{number}", event.message or ""))
+        if wake := frame.steer.get(node.key):
+            wake()
+
+
 class Subagent:
     def __init__(self, cx: Context, order: Order) -> None:
         self.id = cx.node.key.rpartition("@")[2]
@@ -96,6 +110,7 @@ class Subagent:
         self._cx = cx
         self._change = Change(cx.frame.scheduler)
         cx.frame.subagents.add(cx.node.key)
+        cx.frame.steer[cx.node.key] = self._change.announce
 
     @property
     def asked(self) -> int:
@@ -142,6 +157,7 @@ class Subagent:
     def close(self) -> None:
         cx, self.is_over = self._cx, True
         cx.frame.subagents.discard(cx.node.key)
+        cx.frame.steer.pop(cx.node.key, None)
         self._change.announce()
         if isinstance(cx.node.last, StepStarted):
             is_cut_short = self._last_status() in (None, "completed") and len(self.answers) < self.asked

@@ -21,7 +21,7 @@ from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate
 from agentd.workflow.step import Mention, Step, step_kind
 from agentd.workflow.templates import Scope
 
-REACHING = {"workflow_run", "workflow_define", "subscribe", "memory_get", "memory_set"}
+REACHING = {"workflow_run", "delegate", "workflow_define", "subscribe", "memory_get", "memory_set"}
 """Control tools that reach beyond their agent. A step that lists its `tools` has only those that it lists."""
 _FIXED_AT_START = {"mode", "tools", "servers", "limits", "priority", "context", "idempotent", "on_replay"}
 

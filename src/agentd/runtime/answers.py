@@ -1,0 +1,60 @@
+"""Turning what a person says about a request into its decision."""
+
+from agentd.base.effects import AskPerson, Decision
+from agentd.base.schemas import violations
+from agentd.base.values import Json, parse_json
+from agentd.runtime.access import Denied
+
+
+def decision(id: str, request: AskPerson, approve: bool | None, value: Json, reason: str, by: str) -> Decision:
+    """Raises `Denied` unless it is a whole answer to the request."""
+    if approve is False:
+        return Decision("rejected", reason=reason, by=by)
+    if value is not None:
+        if request.tool is not None:
+            raise Denied(f"the request {id} is an approval. Use approve or reject")
+        return Decision("approved", _fitting(value, request.schema), by=by)
+    if approve is None:
+        raise Denied("give approve, as true or false, or a value")
+    if needs_value(request.schema):
+        raise Denied(f"the request {id} needs a value. Use `agentd runs answer {id} VALUE`")
+    return Decision("approved", _bare_approval(request.schema), by=by)
+
+
+def needs_value(schema: Json) -> bool:
+    return bool(schema and violations(schema, _bare_approval(schema)))
+
+
+def read_line(request: Json, line: str) -> dict[str, Json]:
+    """A typed reply, as the arguments of `request.decide`.
+
+    Where yes or no will do, a plain "no" must never pass as an answer and let the run go on.
+    """
+    word, _, reason = line.partition(" ")
+    is_yes, is_no = line.lower() in ("y", "yes"), line.lower() in ("n", "no")
+    if line and not request["tool"] and (needs_value(request["schema"]) or not (is_yes or is_no)):
+        return {"id": request["id"], "value": line}
+    if is_yes:
+        return {"id": request["id"], "approve": True}
+    return {"id": request["id"], "approve": False, "reason": reason if word.lower() in ("n", "no") else line}
+
+
+def _bare_approval(schema: Json) -> Json:
+    """The answer that approving gives: an empty form, or `true`."""
+    return {} if schema and schema.get("type") == "object" else True
+
+
+def _fitting(value: Json, schema: Json) -> Json:
+    """Text is JSON if it reads as that. A form's only field need not be named."""
+    try:
+        readings = [parse_json(value), value] if isinstance(value, str) else [value]
+    except ValueError:
+        readings = [value]
+    if not schema:
+        return readings[0]
+    if len(fields := list(schema.get("properties", ()))) == 1:
+        readings += [{fields[0]: reading} for reading in readings]
+    for reading in readings:
+        if not violations(schema, reading):
+            return reading
+    raise Denied(f"the answer does not fit: {violations(schema, readings[0])}")

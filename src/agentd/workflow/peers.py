@@ -1,0 +1,64 @@
+"""Seeing a task at another agent through: sending it once, following it, and passing its questions to a person."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from agentd.base.effects import CallPeer, Done, InDoubt, NeedsApproval, PeerTask, ToolOutput
+from agentd.base.values import as_text
+from agentd.workflow import people
+from agentd.workflow.calling import MAX_ROUNDS, Doubt, names_from, unapproved
+from agentd.workflow.context import Context, expect
+
+
+async def send(cx: Context, names: Iterator[str], call: CallPeer, doubt: Doubt) -> PeerTask | ToolOutput:
+    """A message with no answer is looked for at the peer, and sent again only if that is safe."""
+    call, what = replace(call, repeatable=doubt.always_repeats), f"the peer {call.peer}"
+    while True:
+        match outcome := await cx.attempt(next(names), call):
+            case NeedsApproval():
+                shown = {"peer": call.peer, "objective": call.parts[0]["text"]}
+                decision = await people.approve(cx, next(names), f"Delegate to {call.peer}?", "delegate", shown)
+                if decision.verdict != "approved":
+                    return unapproved(people.refusal(decision))
+                call = replace(call, approved=True)
+            case InDoubt() | ToolOutput(error="unknown"):
+                found = await cx.attempt(next(names), replace(call, op="find"))
+                if isinstance(found, PeerTask):
+                    return found
+                if isinstance(outcome, ToolOutput):
+                    return outcome
+                is_safe = isinstance(found, Done) and found.value  # The peer runs a repeated message once.
+                if not (is_safe or await doubt.allows_repeat(cx, next(names), what, list(call.parts))):
+                    return ToolOutput("agentd stopped while sending it", error="unknown")
+            case PeerTask():
+                return outcome
+            case _:
+                return expect(outcome, ToolOutput)
+
+
+async def delegate(cx: Context, name: str, call: CallPeer, doubt: Doubt) -> ToolOutput:
+    names = names_from(name)
+    task = await send(cx, names, call, doubt)
+    while isinstance(task, PeerTask) and not task.is_over:
+        call = replace(call, task=task.id, parts=(), approved=True, repeatable=doubt.always_repeats)
+        if task.state == "working":
+            outcome = await cx.attempt(next(names), replace(call, op="follow"))
+            task = outcome if isinstance(outcome, PeerTask) else expect(outcome, ToolOutput)
+            continue
+        if call.replies == MAX_ROUNDS:
+            return ToolOutput(f"{call.peer} still wanted input after {MAX_ROUNDS} answers", error="failed")
+        decision = await people.ask(cx, next(names), f"{call.peer} asks: {task.said}")
+        if decision.verdict != "approved":
+            await cx.attempt(next(names), replace(call, op="cancel"))
+            return ToolOutput(f"{call.peer} asked {task.said!r}, and {people.refusal(decision)}", error="failed")
+        answer = "Yes." if decision.value is True else as_text(decision.value)
+        call = replace(call, parts=({"text": answer},), replies=call.replies + 1)
+        task = await send(cx, names, call, doubt)
+    return task if isinstance(task, ToolOutput) else output_of(task)
+
+
+def output_of(task: PeerTask) -> ToolOutput:
+    if task.is_over and task.state != "completed":
+        return ToolOutput(f"the task ended as {task.state}: {task.said}".removesuffix(": "), error="failed")
+    return ToolOutput("" if task.output is None else as_text(task.output), task.output)

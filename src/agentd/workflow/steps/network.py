@@ -1,0 +1,136 @@
+"""Steps that face other systems: the `webhook` start, and messages to other agents."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from agentd.base.effects import CallPeer, PeerTask, SecretRef, ToolOutput
+from agentd.base.values import Json
+from agentd.config.fields import Many, RateField, Section, Word, required, setting
+from agentd.workflow import peers
+from agentd.workflow.calling import names_from, rendered_once
+from agentd.workflow.cel import Expression
+from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression
+from agentd.workflow.step import Mention, step_kind
+from agentd.workflow.steps.calls import Calling, Method
+from agentd.workflow.steps.starts import Start
+from agentd.workflow.templates import Scope, Template
+
+
+def _path(path: str) -> str:
+    if not re.fullmatch(r"(/[\w.~@:+-]*)+", path):
+        raise ValueError(f"{path!r} is not a path. Write it like /hooks/github.")
+    return path.rstrip("/") or "/"
+
+
+def _one_secret(template: Template) -> Template:
+    holes = template.holes
+    if not (len(holes) == 1 and isinstance(holes[0], SecretRef) and re.fullmatch(r"\{\{[^{}]*\}\}", template.source)):
+        raise ValueError("must be {{secret:NAME}} or {{secret-file:PATH}}, and nothing more.")
+    return template
+
+
+Key = Annotated[SealedTemplate, AfterValidator(_one_secret)]
+
+
+class Hmac(Section):
+    secret: Key = required("The shared key, as `{{secret:NAME}}`.")
+    header: str = setting("X-Hub-Signature-256", "Holds the body's HMAC-SHA256, in hex or base64.")
+    prefix: str | None = setting(None, "What comes before it there. By default, `sha256=` or nothing.")
+
+
+class Auth(Section):
+    hmac: Hmac | None = setting(None, "The sender signs each body.")
+    bearer: Key | None = setting(None, "Or sends this token, given as `{{secret:NAME}}`.")
+
+
+@step_kind("webhook")
+class Webhook(Start):
+    """Fires for a request to `webhooks.listen`. Payload: `{body, headers, query}`.
+
+    A JSON or form body is parsed. Headers are in lower case, less those that hold credentials. A repeated
+    `Idempotency-Key` fires once.
+    """
+
+    path: Annotated[str, AfterValidator(_path)] = required("Its path, such as `/hooks/github`.")
+    methods: Many[Method] = setting("POST", "The methods that it answers.", min_length=1)
+    auth: Auth | None = setting(None, "How a sender proves itself. It is required off loopback.")
+    rate: RateField | None = setting(None, "Such as `10/1s`. Requests beyond it get 429.")
+    respond: Literal["async", "sync"] = setting(
+        "async", "`async` answers once the run is recorded, and `sync` once it has ended."
+    )
+    filter: Annotated[Expression, *expression("payload", "body", "headers", "query")] | None = setting(
+        None, "Which requests count. It sees `payload`, and its fields by name."
+    )
+
+    @property
+    def topic(self) -> str:
+        return self.path
+
+    def sealed(self) -> Iterator[tuple[tuple[str, ...], Template]]:
+        if self.auth and self.auth.hmac:
+            yield ("auth", "hmac", "secret"), self.auth.hmac.secret
+        if self.auth and self.auth.bearer:
+            yield ("auth", "bearer"), self.auth.bearer
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
+        if self.auth and len(list(self.sealed())) != 1:
+            yield "auth", "needs exactly one of hmac and bearer."
+
+
+@step_kind("a2a.delegate")
+class Delegate(Calling):
+    """Gives a peer a task, waits for it, and outputs its answer. A question from the peer goes to a person."""
+
+    peer: Word = required("One of `a2a.peers`.")
+    objective: TextTemplate = required("The task.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        call = CallPeer(self.peer, "send", cx.key_for(cx.node.key), ({"text": self.objective.text(scope)},))
+        output = _answered(self.peer, await peers.delegate(cx, "send", call, self.doubt))
+        return output.structured
+
+    def mentions(self) -> Iterator[Mention]:
+        yield ("peer",), "peer", self.peer
+
+
+@step_kind("a2a.send")
+class Send(Calling):
+    """Sends a peer a message, and does not wait for its task. Outputs `{task, output}`.
+
+    A peer that answers at once, as agentd does to a command, gives an `output` and no `task`.
+    """
+
+    to: Word = required("One of `a2a.peers`.")
+    parts: AnyTemplate = required("One part or a list. Each is text, `{text}`, `{data}`, or other data.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        given = rendered_once(cx, "parts", self.parts, scope)
+        if not (parts := tuple(map(_part, given if isinstance(given, list) else [given]))):
+            raise StepFailed("parts is empty")
+        call = CallPeer(self.to, "send", cx.key_for(cx.node.key), parts)
+        task = await peers.send(cx, names_from("send"), call, self.doubt)
+        output = _answered(self.to, peers.output_of(task) if isinstance(task, PeerTask) else task)
+        return {"task": getattr(task, "id", "") or None, "output": output.structured}
+
+    def mentions(self) -> Iterator[Mention]:
+        yield ("to",), "peer", self.to
+
+
+def _part(value: Json) -> Json:
+    match value:
+        case str():
+            return {"text": value}
+        case {"text": str()} | {"data": _} if len(value) == 1:
+            return value
+    return {"data": value}
+
+
+def _answered(peer: str, output: ToolOutput) -> ToolOutput:
+    if output.error:
+        raise StepFailed(f"{peer}{' gave no answer' * (output.error == 'unknown')}: {output.text}")
+    return output
