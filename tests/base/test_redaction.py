@@ -3,6 +3,8 @@ from urllib.parse import quote
 
 import pytest
 
+from agentd.base.effects import ToolOutput
+from agentd.base.messages import Image
 from agentd.base.redaction import Redactor
 
 SECRET = 'pa"ss/wörd 123'
@@ -21,3 +23,8 @@ def test_a_value_under_eight_characters_is_not_searched_for():
 
 def test_a_secret_that_holds_another_goes_whole():
     assert Redactor([("A", "abcdefgh"), ("B", "abcdefgh-tail")]).mark("abcdefgh-tail") == "[redacted:B]"
+
+
+def test_an_image_is_left_whole():
+    output = ToolOutput("AAAAAAAA", images=(Image("image/png", "iVBORAAAAAAAAw=="),))
+    assert Redactor([("KEY", "AAAAAAAA")]).mark(output) == ToolOutput("[redacted:KEY]", images=output.images)

@@ -5,7 +5,7 @@ Tags and field names are stored in journals: never rename one.
 
 from typing import Literal
 
-from agentd.base.messages import Assistant, Message, ToolSpec, Usage
+from agentd.base.messages import Assistant, Image, Message, ToolSpec, Usage
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
@@ -210,6 +210,7 @@ class ToolOutput(Value, frozen=True, tag="tool_output"):
     structured: Json = None
     error: Literal["failed", "refused", "unknown"] | None = None
     read_only: bool = False
+    images: tuple[Image, ...] = ()
 
 
 class NeedsApproval(Value, frozen=True, tag="needs_approval"):

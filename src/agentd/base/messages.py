@@ -34,6 +34,13 @@ class ToolCall(Value, frozen=True):
     extra: dict[str, Json] = {}
 
 
+class Image(Value, frozen=True):
+    """`data` is base64."""
+
+    media_type: str
+    data: str
+
+
 class System(Value, frozen=True, tag="system", tag_field="role"):
     text: str
 
@@ -55,6 +62,7 @@ class ToolResult(Value, frozen=True, tag="tool", tag_field="role"):
     call_id: str
     text: str
     is_error: bool = False
+    images: tuple[Image, ...] = ()
 
 
 Message = System | User | Assistant | ToolResult

@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from agentd.base.messages import Image
+
 T = TypeVar("T")
 
 SHORTEST = 8
@@ -48,7 +50,7 @@ class Redactor:
             match item:
                 case str():
                     return self._pattern.sub(replacement, item)
-                case bool():
+                case bool() | Image():  # A match in base64 is chance, and replacing it would break the image.
                     return item
                 case int() if self._pattern.search(str(item)):
                     return walk(str(item))

@@ -37,6 +37,13 @@ class Ask(Value, frozen=True, tag=True):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] | None
     seconds_left: float
+    wants_text: bool = False
+
+
+class Text(Value, frozen=True, tag=True):
+    """More of the reply's text. A `Setback` discards what has come so far."""
+
+    text: str
 
 
 class Heartbeat(Value, frozen=True, tag=True):
@@ -52,7 +59,7 @@ class Setback(Value, frozen=True, tag=True):
 
 
 Down = Briefing | Ask
-Up = Heartbeat | Setback | Reply | Failure
+Up = Heartbeat | Text | Setback | Reply | Failure
 
 DOWN: msgspec.json.Decoder[Down] = msgspec.json.Decoder(Down)
 UP: msgspec.json.Decoder[Up] = msgspec.json.Decoder(Up)

@@ -1,5 +1,6 @@
 """Putting a Chat Completions reply together from its chunks. No IO."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -37,7 +38,8 @@ class _Call:
 class Assembly:
     """Takes the chunks of a stream, or one whole body. Raises `ModelError` unless they make a whole reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_text: Callable[[str], None] | None = None) -> None:
+        self._on_text = on_text
         self.usage: Usage | None = None
         self._text: list[str] = []
         self._refusal: list[str] = []
@@ -81,7 +83,10 @@ class Assembly:
         delta = choice.get("delta") or choice.get("message") or {}
         content = delta.get("content")
         parts = [part.get("text") for part in content] if isinstance(content, list) else [content]
-        self._text += map(_string, parts)
+        if text := "".join(map(_string, parts)):
+            self._text.append(text)
+            if self._on_text:
+                self._on_text(text)
         self._refusal.append(_string(delta.get("refusal")))
         for name in _REASONING_FIELDS:
             if isinstance(delta.get(name), str):

@@ -4,7 +4,7 @@ import secrets
 import ssl
 import string
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -32,7 +32,8 @@ _BYTES_PER_TOKEN = 4
 class ChatEndpoint:
     """Serves one transcript, which may only grow: each message is encoded once."""
 
-    def __init__(self, endpoint: Endpoint, tls_ca: str | None) -> None:
+    def __init__(self, endpoint: Endpoint, tls_ca: str | None, on_text: Callable[[str], None] | None = None) -> None:
+        self._on_text = on_text
         self.name = show_url(endpoint.url)
         self._endpoint = endpoint
         self._model = endpoint.model
@@ -46,7 +47,7 @@ class ChatEndpoint:
                 self._model = self._only_model()
             body = self._request(transcript, tools)
             with self._http.stream("POST", self._url("/chat/completions"), content=body) as response:
-                assembly = _read(response)
+                assembly = _read(response, self._on_text)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise _connect_error(error) from error
         except httpx2.InvalidURL as error:
@@ -145,10 +146,10 @@ def _encode_call(call: ToolCall, with_extra: bool) -> Json:
     return {"id": call.id, "type": "function", "function": function, **(call.extra if with_extra else {})}
 
 
-def _read(response: httpx2.Response) -> Assembly:
+def _read(response: httpx2.Response, on_text: Callable[[str], None] | None = None) -> Assembly:
     if not response.is_success:
         raise _error(response)
-    assembly = Assembly()
+    assembly = Assembly(on_text)
     if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
         assembly.add(_decode(response))
         return assembly

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import count
 
 from msgspec.structs import replace
@@ -35,6 +36,8 @@ Asker = Callable[[Question], Awaitable[Decision]]
 
 class Performer:
     def __init__(self, gate: Gate, http: HttpSender, new_seat: Callable[[int, Log], Seat], log: Log) -> None:
+        self.on_text: Callable[[str, str, str | None], None] | None = None
+        """Hears a run's id, an `AskModel`'s key and more of its reply, or `None` if the text so far is discarded."""
         self._gate = gate
         self._http = http
         self._new_seat = new_seat
@@ -47,7 +50,7 @@ class Performer:
         assert step is not None
         seconds = run.time_left(step, time.time())
         if isinstance(effect, AskModel):
-            return await self._ask_model(run, step, effect, seconds)
+            return await self._ask_model(run, key, step, effect, seconds)
 
         async def ask_off_the_clock(question: Question) -> Decision:
             with clock.paused():
@@ -96,14 +99,16 @@ class Performer:
             for seat in seats.values():
                 seat.vacate()
 
-    async def _ask_model(self, run: Run, step: Node, effect: AskModel, seconds: float) -> Reply | Failure:
+    async def _ask_model(self, run: Run, key: str, step: Node, effect: AskModel, seconds: float) -> Reply | Failure:
         seats = self._seats.setdefault(run.id, {})
         if step.key not in seats:
             seats[step.key] = self._new_seat(next(self._numbers), self._log.bind(run_id=run.id))
         seat, began = seats[step.key], time.monotonic()
         seat.priority, seat.limits = effect.priority, step.tightest_limits()
         seat.log.info("model.call", step=step.steps, messages=len(step.transcript), tools=len(step.tools))
-        reply = await seat.ask(step.transcript, step.tools, seconds)
+        reply = await seat.ask(
+            step.transcript, step.tools, seconds, self.on_text and partial(self.on_text, run.id, key)
+        )
         if isinstance(reply, Failure):
             seat.log.debug("model.error", status=reply.status, duration_ms=_since(began))
         else:

@@ -8,7 +8,7 @@ import os
 import signal
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -30,6 +30,9 @@ from agentd.telemetry.log import Log
 WARM_MODULE = "agentd.worker.main"
 HEARTBEAT_TIMEOUT = 30.0
 _NICENESS = {"low": 10, "normal": 0, "high": -5}
+
+Listener = Callable[[str | None], None]
+"""Hears a reply's text as it comes, and `None` when what has come is discarded."""
 
 
 class WorkerLost(Exception):
@@ -75,14 +78,19 @@ class Worker:
         if kill:
             self._child.kill()
 
-    async def ask(self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float) -> Reply | Failure:
+    async def ask(
+        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float, listener: Listener | None
+    ) -> Reply | Failure:
         if error := await asyncio.shield(self._started):
             raise WorkerLost(error)
         news, changed = tuple(transcript[self._sent :]), None if tools == self._tools else tools
         self._sent, self._tools = len(transcript), tools
-        self._child.write(wire.encode(wire.Ask(news, changed, deadline - time.monotonic())))
+        self._child.write(wire.encode(wire.Ask(news, changed, deadline - time.monotonic(), listener is not None)))
         while True:
-            match await self._next_frame():
+            frame = await self._next_frame()
+            if listener and isinstance(frame, wire.Text | wire.Setback):
+                listener(frame.text if isinstance(frame, wire.Text) else None)
+            match frame:
                 case wire.Setback(endpoint, error, None):
                     self._log.warn("model.failover", endpoint=endpoint, error=error)
                 case wire.Setback(endpoint, error, float(delay)):
@@ -130,14 +138,16 @@ class Seat:
         self._is_stale = False
         self._governor = Governor()
 
-    async def ask(self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float) -> Reply | Failure:
+    async def ask(
+        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float, listener: Listener | None
+    ) -> Reply | Failure:
         grace = self._settings.limits.kill_grace
         if self._is_stale:
             self._is_stale = False
             self.vacate()
         try:
             async with asyncio.timeout(seconds + grace):
-                return await self._persist(transcript, tools, time.monotonic() + seconds)
+                return await self._persist(transcript, tools, time.monotonic() + seconds, listener)
         except TimeoutError:
             self.vacate(kill=True)
             return Failure("killed", f"the worker outlived its deadline by {show_duration(grace)}, and was killed")
@@ -156,12 +166,12 @@ class Seat:
             self._worker = None
 
     async def _persist(
-        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float
+        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float, listener: Listener | None
     ) -> Reply | Failure:
         self._governor.recovered()
         while time.monotonic() < deadline:
             try:
-                return await (self._worker or self._hire()).ask(transcript, tools, deadline)
+                return await (self._worker or self._hire()).ask(transcript, tools, deadline, listener)
             except OverLimit as error:
                 self.vacate(kill=True)
                 return Failure("failed", f"the worker {error}")
@@ -170,6 +180,8 @@ class Seat:
                 delay = self._governor.died(uptime=0)
                 if self._governor.tripped:
                     return Failure("stalled", f"{self._governor.deaths} workers died in a row; the last {error}")
+                if listener:
+                    listener(None)
                 self.log.warn("worker.restart", error=f"the worker {error}", delay_ms=round(delay * 1000))
                 await asyncio.sleep(min(delay, deadline - time.monotonic()))
         return Failure("deadline", "the deadline passed while waiting for the model")

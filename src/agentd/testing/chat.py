@@ -1,6 +1,7 @@
 """A scripted reply in the Chat Completions format."""
 
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -28,14 +29,14 @@ def render(reply: Reply, request: dict[str, Any]) -> Raw:
         message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls or None}
         return Raw(envelope | {"object": "chat.completion", "choices": [ending | {"message": message}], "usage": usage})
     chunks: list[dict[str, Any]] = [
-        *({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in _deltas(reply.text, calls)),
+        *({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in _deltas(reply, calls)),
         {"choices": [ending | {"delta": {}}]},
     ]
     if usage and (request.get("stream_options") or {}).get("include_usage"):
         chunks.append({"choices": [], "usage": usage})
     events = [json.dumps(envelope | {"object": "chat.completion.chunk"} | chunk) for chunk in chunks]
     body = "".join(f"data: {event}\n\n" for event in [*events, "[DONE]"])
-    return Raw(body, headers={"content-type": "text/event-stream"})
+    return Raw(body, headers={"content-type": "text/event-stream"}, pace=reply.pace)
 
 
 def _call(call: Call) -> dict[str, Any]:
@@ -44,9 +45,11 @@ def _call(call: Call) -> dict[str, Any]:
     return {"id": f"call_{secrets.token_hex(8)}", "type": "function", "function": function}
 
 
-def _deltas(text: str, calls: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _deltas(reply: Reply, calls: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     yield {"role": "assistant"}
-    yield from ({"content": piece} for piece in _pieces(text))
+    yield from (
+        {"content": piece} for piece in (re.findall(r"\s*\S+|\s+", reply.text) if reply.pace else _pieces(reply.text))
+    )
     for index, call in enumerate(calls):
         yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
         for piece in _pieces(call["function"]["arguments"]):

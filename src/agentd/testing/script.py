@@ -16,24 +16,32 @@ class Call:
 
 @dataclass(frozen=True)
 class Reply:
-    """A reply in full. `usage` is its tokens in and out, or `None` to report none."""
+    """A reply in full. `usage` is its tokens in and out, or `None` to report none.
+
+    With a `pace`, it streams a word at a time, with that many seconds between them.
+    """
 
     text: str = ""
     calls: Sequence[Call] = ()
     _: KW_ONLY
     finish_reason: str | None = None
     usage: tuple[int, int] | None = (100, 10)
+    pace: float = 0
 
 
 @dataclass(frozen=True)
 class Raw:
-    """Any HTTP response. A body that is not text goes as JSON. With `drop`, the connection then dies."""
+    """Any HTTP response. A body that is not text goes as JSON. With `drop`, the connection then dies.
+
+    With a `pace`, that many seconds pass after each event of a stream.
+    """
 
     body: Any = ""
     _: KW_ONLY
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     drop: bool = False
+    pace: float = 0
 
 
 @dataclass(frozen=True)

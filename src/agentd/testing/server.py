@@ -1,8 +1,10 @@
 """The HTTP server that plays a script."""
 
 import json
+import re
 import ssl
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -104,6 +106,10 @@ def _error(status: int, message: str) -> Raw:
     return Raw({"error": {"message": message}}, status=status)
 
 
+def _chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data) * bool(data)
+
+
 class _Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
@@ -136,7 +142,11 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in ({"content-type": "application/json", "transfer-encoding": "chunked"} | given).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data) * bool(data) + b"0\r\n\r\n" * (not raw.drop))
+        *early, last = re.split(rb"(?<=\n\n)", data) if raw.pace else [data]
+        for piece in early:
+            self.wfile.write(_chunk(piece))
+            time.sleep(raw.pace)
+        self.wfile.write(_chunk(last) + b"0\r\n\r\n" * (not raw.drop))
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass

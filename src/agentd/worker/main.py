@@ -3,11 +3,9 @@
 import math
 import os
 import resource
-import signal
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import httpx2
 
@@ -16,10 +14,7 @@ from agentd.base.effects import Failure
 from agentd.base.messages import Message, ToolSpec
 from agentd.models.chat import ChatEndpoint
 from agentd.models.failover import Failover
-
-
-class _OutOfTime(BaseException):
-    """Not an `Exception`, so that no retry can swallow it."""
+from agentd.worker.uplink import OutOfTime, Uplink
 
 
 def warm() -> Callable[[], None]:
@@ -41,19 +36,20 @@ def _serve() -> None:
     frames = map(wire.DOWN.decode, sys.stdin.buffer)
     transcript: list[Message] = []
     tools: tuple[ToolSpec, ...] = ()
+    uplink = Uplink()
     for frame in frames:
         if isinstance(frame, wire.Briefing):
             _limit(frame)
-            model = Failover([ChatEndpoint(each, frame.tls_ca) for each in frame.endpoints], _send)
+            model = Failover([ChatEndpoint(each, frame.tls_ca, uplink.say) for each in frame.endpoints], uplink.send)
             continue
         transcript += frame.messages
         tools = tools if frame.tools is None else frame.tools
         try:
-            with _heartbeat(frame.seconds_left):
+            with uplink.waiting(frame.seconds_left, frame.wants_text):
                 outcome = model.complete(transcript, tools)
-        except _OutOfTime:
+        except OutOfTime:
             outcome = Failure("deadline", "the deadline passed while waiting for the model")
-        _send(outcome)
+        uplink.send(outcome)
 
 
 def _limit(briefing: wire.Briefing) -> None:
@@ -70,38 +66,3 @@ def _limit(briefing: wire.Briefing) -> None:
         held = (sys.maxsize if each == resource.RLIM_INFINITY else each for each in resource.getrlimit(kind))
         soft, hard = map(min, wanted, held)
         resource.setrlimit(kind, (soft, hard))
-
-
-@contextmanager
-def _heartbeat(seconds_left: float) -> Iterator[None]:
-    """Beats until the block ends, and interrupts it when the time is up.
-
-    It runs on a signal, not a thread, so a beat proves that the main thread can still run.
-    """
-    deadline = time.monotonic() + seconds_left
-
-    def arm() -> None:
-        signal.setitimer(signal.ITIMER_REAL, min(max(deadline - time.monotonic(), 0.001), wire.HEARTBEAT_INTERVAL))
-
-    def beat(*_: object) -> None:
-        if time.monotonic() >= deadline:
-            raise _OutOfTime
-        _send(wire.Heartbeat())
-        arm()
-
-    signal.signal(signal.SIGALRM, beat)
-    arm()
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-def _send(frame: wire.Up) -> None:
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])  # No beat inside another frame.
-    try:
-        sys.stdout.buffer.write(wire.encode(frame))
-        sys.stdout.buffer.flush()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -4,8 +4,10 @@ from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from agentd.base.effects import Catalogue, Grant, ListTools, Reply, ToolOutput
-from agentd.base.messages import Message, System, ToolCall, ToolResult, User
+from agentd.base.messages import Message, System, ToolCall, User
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow.agent.acceptance import Acceptance
 from agentd.workflow.agent.control import FINISH_STATUSES
@@ -130,7 +132,7 @@ class Agent:
         *results, final = (toolbox.result(name, call, outputs[name]) for name, call in calls.items())
         # Not as a message of their own: some providers refuse one after a result.
         notes = _REPEATING.format(repeats) * (repeats >= WARN_AT) + await self._from_subagents(wait=False)
-        return [*results, ToolResult(final.call_id, final.text + notes, final.is_error)]
+        return [*results, replace(final, text=final.text + notes)]
 
 
 def _finish(call: ToolCall, reply: Reply, after_error: bool) -> Json:

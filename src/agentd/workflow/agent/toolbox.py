@@ -93,7 +93,7 @@ class Toolbox:
 
     def result(self, name: str, call: ToolCall, output: ToolOutput) -> ToolResult:
         text = _UNKNOWN.format(output.text) if output.error == "unknown" else output.text
-        return ToolResult(call.id, self.shelf.fit(name, text or "(no output)"), output.error is not None)
+        return ToolResult(call.id, self.shelf.fit(name, text or "(no output)"), output.error is not None, output.images)
 
 
 def arguments_of(call: ToolCall) -> dict[str, Json]:
