@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from agentd import __version__
+from agentd.app.edges import LazyPeers, listeners
 from agentd.app.loading import Loaded, load
 from agentd.base.errors import ConfigError, explain
 from agentd.base.status import EXIT_CODES
@@ -38,8 +39,9 @@ def launch(
     is_under_init: bool = False,
     lifeline: int | None = None,
     companions: Sequence[Companion] = (),
+    token: str | None = None,
 ) -> int:
-    """Returns the exit code. If the descriptor `lifeline` closes, the run is killed."""
+    """Returns the exit code. If the descriptor `lifeline` closes, the run is killed. `token` makes an operator."""
     settings, shown = loaded.settings, loaded.settings.observability
     reader = _Reader(loaded)
     run_id = settings.lifecycle.run_id or new_run_id()
@@ -64,7 +66,10 @@ def launch(
         )
         if settings.init.model_fields_set and not is_under_init:
             log.warn("config.warning", problem="the init settings do nothing without --init")
-        supervisor = Supervisor(Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, log))
+        edges = listeners(settings, token, log), LazyPeers(settings, log)
+        supervisor = Supervisor(
+            Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, *edges, log)
+        )
         try:
             with exporting(log, loaded.name):
                 ending = asyncio.run(_supervise(supervisor, lifeline))

@@ -119,7 +119,7 @@ def _load(sources: Sources) -> Loaded:
 
 
 def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, str]:
-    """The settings less those for endpoints and servers, and the instance's name.
+    """The settings less those for endpoints, servers, principals and peers, and the instance's name.
 
     Unless `whole`, only what says where the store is. A half-edited workflow then does not get in the way.
     """
@@ -131,8 +131,12 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
             del agent[key]
     for key in raw.keys() & {"intelligence", "mcp"} if whole else raw.keys() - {"agent", "store"}:
         del raw[key]
+    if isinstance(a2a := raw.get("a2a"), Table):
+        for key in a2a.keys() - {"listen", "tools"}:
+            del a2a[key]
     settings, broken = validate(Settings, raw, Vault({}), sources.problems)
-    problems = [*sources.problems, *(problem_at(raw, *each) for each in check_workflows(settings, {*broken, "mcp"}))]
+    found = check_workflows(settings, {*broken, "mcp", "a2a"})
+    problems = [*sources.problems, *(problem_at(raw, *each) for each in found)]
     if problems:
         raise ConfigError(*problems)
     return settings, _name(settings, sources.files)

@@ -16,12 +16,11 @@ from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.runtime import control
-from agentd.runtime.access import Principal
+from agentd.runtime.access import Denied, Principal
 from agentd.runtime.commands import READS, Commands, operator
 from agentd.runtime.instance import Instance
 from agentd.runtime.library import Library
 from agentd.runtime.lifecycle import job_starts
-from agentd.runtime.access import Denied
 from agentd.runtime.storage import folder_of
 from agentd.telemetry.log import Log
 

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 
 import click
@@ -13,17 +12,9 @@ from agentd.base.status import EXIT_CODES
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text
-from agentd.runtime.commands import timestamp
-from agentd.workflow.people import request_id
+from agentd.runtime.timeline import WAITS, tell
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
-_WAITS = {
-    "person": "needs a person",
-    "signal": "needs a signal",
-    "resource": "needs an update",
-    "run": "needs another run",
-    "sleep": "asleep",
-}
 _PIPED_WIDTH = 200
 _ROOM_FOR_A_NOTE = 50
 _NARROWEST_KEY = 10
@@ -53,7 +44,7 @@ def _row(run: Json) -> tuple[str, ...]:
     when = f"{started:%H:%M:%S}" if started.date() == date.today() else f"{started:%Y-%m-%d}"
     took = show_duration((datetime.fromisoformat(run["ended"]) - started).total_seconds()) if run["ended"] else ""
     tokens = run["input_tokens"] + run["output_tokens"]
-    note = run["error"] or ", ".join(_WAITS[kind] for kind in run["waiting_for"])
+    note = run["error"] or ", ".join(WAITS[kind] for kind in run["waiting_for"])
     return run["id"], run["workflow"], run["status"], when, took, f"{tokens:,}" if tokens else "", _flat(note)
 
 
@@ -88,17 +79,8 @@ def replayed(result: Json) -> None:
     )
 
 
-def flattened(run: str, records: Sequence[Json], first: int) -> list[Json]:
-    """Records as `show --json` gives them: each event with its place and time, and a request with its id."""
-    events = [{"seq": seq, "ts": timestamp(each["at"]), **each["event"]} for seq, each in enumerate(records, first)]
-    for event in events:
-        if event.get("effect", {}).get("type") == "ask_person":
-            event["request"] = request_id(run, event["key"])
-    return events
-
-
 def timeline(events: Json) -> None:
-    told = [(event, status, text) for event in events for status, text in _tell(event)]
+    told = [(event, status, text) for event in events for status, text in tell(event)]
     longest = max((len(event.get("key", "")) for event, *_ in told), default=0)
     key_width = min(max(longest, _NARROWEST_KEY), _width() // 4)
     for event, status, text in told:
@@ -109,83 +91,6 @@ def timeline(events: Json) -> None:
         for line in _wrapped(_flat(text), _width() - len(margin), 1 if is_brief else _MOST_LINES):
             click.echo(click.style(margin, dim=True) + _coloured(line, status))
             margin = " " * len(margin)
-
-
-def _tell(event: Json) -> Iterator[tuple[str | None, str]]:
-    """Lines for an event, each with the status that colours it."""
-    match event:
-        case {"type": "run.defined"}:
-            day = datetime.fromisoformat(event["ts"]).astimezone()
-            yield None, f"workflow {event['workflow']['name']}, on {day:%Y-%m-%d}"
-        case {"type": "run.started"}:
-            yield None, f"started by {event['by']}{_shown(event.get('inputs') or event.get('payload'))}"
-        case {"type": "step.started"}:
-            yield None, f"{event['kind']} began"
-        case {"type": "step.ended" | "run.ended", "status": status} if status != "pruned":
-            what = "run " * (event["type"] == "run.ended") + status
-            yield status, what + _shown(event.get("error") or event.get("output"))
-        case {"type": "effect.requested"}:
-            yield from ((None, text) for text in _intent(event["effect"], event))
-        case {"type": "effect.resolved"}:
-            yield from _outcome(event["outcome"])
-        case {"type": "effect.abandoned"}:
-            yield None, "given up"
-        case {"type": "call.refused"}:
-            yield "failed", f"{event['tool']} refused: {event['reason']}"
-        case {"type": "run.signalled"}:
-            yield None, f"signal {event['name']} from {event['by']}{_shown(event.get('payload'))}"
-        case {"type": "run.idled", "seconds": seconds} if seconds >= 1:
-            yield None, f"was not running for {show_duration(seconds)}"
-
-
-def _intent(effect: Json, event: Json) -> Iterator[str]:
-    match effect["type"]:
-        case "ask_model":
-            yield from (f"to the model: {each['text']}" for each in effect["messages"] if each["role"] == "user")
-        case "call_tool":
-            yield f"call {effect['server']}.{effect['tool']} {as_text(effect['arguments'])}"
-        case "read_resource":
-            yield f"read {effect.get('uri', 'the resources')} on {effect['server']}"
-        case "send_http":
-            yield f"{effect['method']} " + "".join(part if isinstance(part, str) else "***" for part in effect["url"])
-        case "ask_person":
-            yield f"request {event['request']}: {effect['question']}"
-        case "sleep" if not effect.get("is_timeout"):
-            yield f"sleep until {datetime.fromtimestamp(effect['until']):%Y-%m-%d %H:%M:%S}"
-        case "await_signal":
-            yield f"wait for the signal {effect['name']}"
-        case "await_resource":
-            yield f"wait for {effect['uri']} on {effect['server']}"
-        case "await_run":
-            yield f"wait for the run {effect['run']}"
-        case "use_memory":
-            yield f"memory {effect['op']} {effect['key']}"
-        case "define_workflow":
-            yield f"define the workflow {effect['definition'].get('name')}"
-
-
-def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
-    match outcome["type"]:
-        case "reply":
-            message, tokens = outcome["message"], sum(outcome["usage"].values())
-            said = message.get("text") or "calls " + ", ".join(each["name"] for each in message.get("calls", ()))
-            yield None, f"model ({count(tokens, 'token')}): {said}"
-        case "tool_output":
-            yield ("failed" if "error" in outcome else None, f"{outcome.get('error', 'result')}: {outcome['text']}")
-        case "needs_approval":
-            yield "waiting", "held for approval"
-        case "in_doubt":
-            yield "waiting", "in doubt: agentd stopped during the call"
-        case "decision":
-            by = f" by {outcome['by']}" if "by" in outcome else ""
-            answer = outcome.get("reason") or (None if outcome.get("value") is True else outcome.get("value"))
-            yield None, outcome["verdict"] + by + _shown(answer)
-        case "failure":
-            yield "failed", outcome["message"]
-
-
-def _shown(value: Json) -> str:
-    return "" if value in (None, {}) else f": {as_text(value)}"
 
 
 def _coloured(text: str, status: str | None) -> str:

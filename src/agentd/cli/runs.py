@@ -14,8 +14,8 @@ from agentd.base.events import Defined, Record
 from agentd.base.status import EXIT_CODES
 from agentd.base.values import Json, parse_json
 from agentd.cli import flags, run_views
-from agentd.runtime.library import Entry, Library
 from agentd.runtime.access import Denied
+from agentd.runtime.library import Entry, Library
 from agentd.runtime.summaries import flattened
 from agentd.workflow.mermaid import flowchart
 from agentd.workflow.replay import first_difference

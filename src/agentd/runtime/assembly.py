@@ -96,6 +96,7 @@ class Assembly:
 
     def observe(self, observer: Observer) -> None:
         self.driver.observers.append(observer)
+        self._performer.on_text = observer.drafted
 
     def unreadiness(self) -> str | None:
         if self._storage.is_down():

@@ -7,8 +7,8 @@ from agentd.base.effects import Catalogue, Done, Effect, Failure, Outcome
 from agentd.base.events import Signalled
 from agentd.base.values import Json
 from agentd.journal.head import Lineage
-from agentd.runtime.instance import Instance
 from agentd.runtime.access import Denied
+from agentd.runtime.instance import Instance
 from agentd.runtime.runs import joined
 from agentd.runtime.vetting import Vetting
 from agentd.tools.gate import Gate

@@ -9,9 +9,8 @@ import msgspec
 
 from agentd.base.values import Json, parse_json
 from agentd.journal.store import StoreUnavailable, StoreUnusable
-from agentd.runtime.access import Principal
+from agentd.runtime.access import Denied, Principal
 from agentd.runtime.commands import Commands
-from agentd.runtime.access import Denied
 
 PROTOCOL = 1
 MAX_REQUEST = 10 * 2**20

@@ -52,10 +52,14 @@ class Conversations:
         library = self._runs.library
         if (entry := library.conversation) is None:
             raise Denied("this agent has no model to converse with. Send it a command")
-        tools = tuple(name for name in entry.rules.control_tools if who.role == "operator" or name not in _FOR_OPERATORS)
+        tools = tuple(
+            name for name in entry.rules.control_tools if who.role == "operator" or name not in _FOR_OPERATORS
+        )
         entry = Entry(entry.workflow, replace(entry.rules, control_tools=tools, workflows=who.workflows))
         started = entry.workflow.started_by_hand({"text": text, "skills": library.skills.named_in(text)}, str(who), {})
-        return await self.add(who, conversation, message, text, lambda lineage: self._runs.start(entry, started, lineage))
+        return await self.add(
+            who, conversation, message, text, lambda lineage: self._runs.start(entry, started, lineage)
+        )
 
     async def add(
         self, who: Principal, conversation: str, message: str, title: str, start: Callable[[Lineage], Awaitable[str]]

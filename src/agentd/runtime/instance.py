@@ -9,10 +9,10 @@ from agentd.base.redaction import Redactor
 from agentd.base.values import Json
 from agentd.journal.head import Head
 from agentd.journal.journal import Journal
+from agentd.runtime.access import Denied
 from agentd.runtime.budget import Budget
 from agentd.runtime.conversations import Conversations, digest
 from agentd.runtime.library import Library
-from agentd.runtime.access import Denied
 from agentd.runtime.runs import Runs
 from agentd.runtime.settings import Settings
 from agentd.runtime.triggers import Triggers

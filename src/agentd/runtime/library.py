@@ -79,7 +79,11 @@ class Library:
     def for_replay(cls, settings: Settings, defined: Defined) -> Entry | None:
         """Today's version of a run's definition. What the settings cannot supply is taken from the run."""
         instruction = settings.agent.instruction
-        if defined.rules.by_model or defined.rules.converses or (defined.rules.is_bare and not (instruction and instruction.text)):
+        if (
+            defined.rules.by_model
+            or defined.rules.converses
+            or (defined.rules.is_bare and not (instruction and instruction.text))
+        ):
             return Entry(recorded(defined.workflow), defined.rules)
         text = (instruction.text or defined.rules.policy) if instruction else ""
         return cls(settings, text).entries.get(defined.workflow["name"])

@@ -8,9 +8,9 @@ from agentd.base.status import Status
 from agentd.base.text import count
 from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
+from agentd.runtime.access import Denied
 from agentd.runtime.instance import Instance
 from agentd.runtime.library import Entry, Library
-from agentd.runtime.access import Denied
 from agentd.runtime.settings import Settings
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run

@@ -8,7 +8,18 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from agentd.base.urls import check_url, is_loopback
 from agentd.base.values import Json
-from agentd.config.fields import FilePath, Many, Section, Timeout, parsed, required, resolve_path, section, setting, text_of
+from agentd.config.fields import (
+    FilePath,
+    Many,
+    Section,
+    Timeout,
+    parsed,
+    required,
+    resolve_path,
+    section,
+    setting,
+    text_of,
+)
 from agentd.config.origin import Text, origin_of
 from agentd.config.secrets import Secret, Token, vault_of
 from agentd.runtime.access import Role
@@ -123,6 +134,10 @@ class A2a(Section):
     description: str = setting("", "What the agent's public card says of it.")
     tools: Many[str] | None = setting(None, "Globs that narrow the tools of a conversation, as a step's `tools` do.")
     peers: Many[Peer] = setting([], "The agents that this one may delegate to.")
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.bearer or self.principals or self.tls.client_ca)
 
 
 class Webhooks(Section):

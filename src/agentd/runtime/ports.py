@@ -46,4 +46,3 @@ class Inside:
 Serve = Callable[[Inside], AbstractAsyncContextManager[None]]
 Listener = Callable[[], AbstractContextManager[Serve]]
 """Takes its address before anything is started, and serves once the supervisor is ready. Raises `ConfigError`."""
-

@@ -9,7 +9,6 @@ from pydantic import AfterValidator, Field
 
 from agentd.base.errors import suggest
 from agentd.base.status import EXIT_CODES
-from agentd.base.units import parse_duration
 from agentd.base.values import Json
 from agentd.config.fields import (
     Count,
@@ -30,7 +29,7 @@ from agentd.config.fields import (
 from agentd.config.secrets import NoSecret
 from agentd.runtime.instruction import InstructionField
 from agentd.runtime.intelligence import Intelligence
-from agentd.runtime.network import A2a, Interface, Webhooks
+from agentd.runtime.network import A2a, Certificate, Interface, Webhooks
 from agentd.runtime.skills import Skills
 from agentd.tools.settings import Mcp, ToolPolicy
 from agentd.workflow.definition import Verify, Workflow
@@ -131,9 +130,7 @@ class RunLimits(Section):
 
 class SubagentLimits(Section):
     breadth: Count = setting(8, "Subagents that a run may have at once. One more is refused.")
-    rate: RateField = setting(
-        "8/2s", "How fast a run starts them. The next waits."
-    )
+    rate: RateField = setting("8/2s", "How fast a run starts them. The next waits.")
 
 
 class Limits(Section):
@@ -267,6 +264,11 @@ class Settings(Section):
     @property
     def converses(self) -> bool:
         return bool(self.a2a.listen and self.intelligence.endpoints)
+
+    @property
+    def webhook_certificate(self) -> Certificate:
+        place, own = self.webhooks.listen, self.webhooks.tls
+        return self.a2a.tls if place and place.scheme == "https" and not own.model_fields_set else own
 
     @property
     def store_kind(self) -> StoreKind:

@@ -13,14 +13,13 @@ from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.process.cgroups import Leaves
 from agentd.process.kernel import Kernel
 from agentd.runtime import control, terminal
-from agentd.runtime.access import Principal
+from agentd.runtime.access import Denied, Principal
 from agentd.runtime.assembly import Assembly
 from agentd.runtime.commands import Commands, Controls, operator
 from agentd.runtime.inbox import Inbox
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.ports import Inside, Listener, Peers, Serve
 from agentd.runtime.reload import Reloader, stamps_of
-from agentd.runtime.access import Denied
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
 from agentd.runtime.vitals import Companion, Vitals

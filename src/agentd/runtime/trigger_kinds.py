@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 from agentd.base.values import Json, canonical
 from agentd.journal.head import Lineage
-from agentd.runtime.library import Entry
 from agentd.runtime.access import Denied
+from agentd.runtime.library import Entry
 from agentd.runtime.runs import Runs
 from agentd.telemetry.log import Log
 from agentd.workflow.calling import json_or_text

@@ -102,5 +102,10 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "drain.cut": lambda e: f"stopped {count(e['runs'], 'run')} in mid-step, to go on at the next start",
     "drain.lost": lambda e: f"lost {count(e['runs'], 'unfinished run')}, since the store is in memory",
     "store.recovered": lambda e: f"the store is back after {_took(e)}",
+    "a2a.listen": lambda e: f"listening on {e['url']}" + f", with the web client at {e.get('ui')}" * ("ui" in e),
+    "webhooks.listen": lambda e: f"listening for webhooks on {e['url']}",
+    "access.denied": lambda e: f"turned away a request from {e['caller']}{_because(e)}",
+    "tls.reloaded": lambda e: f"loaded the renewed certificate {e['cert']}",
+    "command": lambda e: f"{e['op']} by {e['by']}",
     "config.warning": lambda e: str(e["problem"]),
 }

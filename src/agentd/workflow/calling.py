@@ -9,7 +9,17 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallPeer, CallTool, Catalogue, InDoubt, ListTools, NeedsApproval, NeedsInput, ToolOutput, only
+from agentd.base.effects import (
+    CallPeer,
+    CallTool,
+    Catalogue,
+    InDoubt,
+    ListTools,
+    NeedsApproval,
+    NeedsInput,
+    ToolOutput,
+    only,
+)
 from agentd.base.values import Json, parse_json
 from agentd.workflow import people
 from agentd.workflow.cel import DataError, Expression
