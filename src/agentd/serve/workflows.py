@@ -38,7 +38,7 @@ async def workflow_service(
 ) -> AsyncIterator[Service]:
     async with Kernel() as kernel, aclosing(_Supervisor(kernel, folder, flags)) as supervisor:
         try:
-            await supervisor.ask("pending")
+            await supervisor.ask("request.list")
         except (CallFailed, Denied) as error:
             raise ConfigError(str(error)) from None
         yield WorkflowService(workflows, supervisor)
