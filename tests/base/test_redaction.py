@@ -28,3 +28,11 @@ def test_a_secret_that_holds_another_goes_whole():
 def test_an_image_is_left_whole():
     output = ToolOutput("AAAAAAAA", images=(Image("image/png", "iVBORAAAAAAAAw=="),))
     assert Redactor([("KEY", "AAAAAAAA")]).mark(output) == ToolOutput("[redacted:KEY]", images=output.images)
+
+
+def test_only_the_latest_values_of_a_rotating_secret_are_kept():
+    redactor = Redactor([("KEY", "a-fixed-secret")])
+    for number in range(100):
+        redactor.rotate("token", f"token-{number:03}")
+    marked = redactor.mark("a-fixed-secret token-083 token-084 token-099")
+    assert marked == "[redacted:KEY] token-083 [redacted:token] [redacted:token]"

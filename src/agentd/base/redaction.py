@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 SHORTEST = 8
 """A shorter value would match ordinary words, so it is not searched for."""
+_MOST_ROTATED = 16
 
 
 class Redactor:
@@ -23,7 +24,18 @@ class Redactor:
         self._markers = {
             form: f"[redacted:{name}]" for name, value in secrets for form in _forms(value) if len(form) >= SHORTEST
         }
+        self._rotating: dict[str, list[str]] = {}
         self._compile()
+
+    def rotate(self, name: str, value: str) -> None:
+        """Adds a secret that keeps being replaced, such as an OAuth token. Only the latest of each name stay."""
+        if len(value) < SHORTEST or value in self._markers:
+            return
+        values = self._rotating.setdefault(name, [])
+        values.append(value)
+        for form in _forms(values.pop(0)) if len(values) > _MOST_ROTATED else ():
+            self._markers.pop(form, None)
+        self.learn(Redactor([(name, value)]))
 
     def learn(self, other: "Redactor") -> None:
         """Adds another's secrets. Old ones stay, since a replaced key may still be valid, and be echoed."""

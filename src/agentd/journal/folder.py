@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
+from agentd.base.folders import state_folder
+
 _SOCKET = "control.sock"
 _LONGEST_ADDRESS = 100
 
@@ -16,7 +18,7 @@ class Locked(Exception):
 
 
 def default_folder(name: str) -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "agentd" / name
+    return state_folder() / name
 
 
 class Folder:
