@@ -40,8 +40,18 @@ def read_line(request: Json, line: str) -> dict[str, Json]:
 
 
 def _bare_approval(schema: Json) -> Json:
-    """The answer that approving gives: an empty form, or `true`."""
-    return {} if schema and schema.get("type") == "object" else True
+    """The answer that approving gives: a form left as it is, or `true`."""
+    return _with_defaults({}, schema) if schema and schema.get("type") == "object" else True
+
+
+def _with_defaults(answer: Json, schema: Json) -> Json:
+    """A form's fields that are left out take their defaults."""
+    fields = schema.get("properties")
+    if not (isinstance(answer, dict) and isinstance(fields, dict)):
+        return answer
+    return {
+        name: each["default"] for name, each in fields.items() if isinstance(each, dict) and "default" in each
+    } | answer
 
 
 def _fitting(value: Json, schema: Json) -> Json:
@@ -54,7 +64,7 @@ def _fitting(value: Json, schema: Json) -> Json:
         return readings[0]
     if len(fields := list(schema.get("properties", ()))) == 1:
         readings += [{fields[0]: reading} for reading in readings]
-    for reading in readings:
+    for reading in (_with_defaults(each, schema) for each in readings):
         if not violations(schema, reading):
             return reading
     raise Denied(f"the answer does not fit: {violations(schema, readings[0])}")
