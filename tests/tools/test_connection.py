@@ -171,7 +171,7 @@ async def test_results_become_text_and_binary_data_is_left_out(servers):
         mixed = await rig.call("stub.reply", content=[image, link], structuredContent={"copy": image["data"]})
         structured = await rig.call("stub.reply", content=[], structuredContent={"a": 1})
         failed = await rig.call("stub.reply", content=[{"type": "text", "text": "no"}], isError=True)
-    assert "image/png" in mixed.text and "a://b" in mixed.text and "QUJD" not in mixed.text
+    assert not mixed.images and "image/png" in mixed.text and "a://b" in mixed.text and "QUJD" not in mixed.text
     assert structured == ToolOutput('{"a":1}', {"a": 1})
     assert failed == ToolOutput("no", error="failed")
 
@@ -246,7 +246,7 @@ async def test_lists_are_read_to_their_last_page(servers):
 
 
 async def test_an_endless_list_is_given_up(servers, monkeypatch):
-    monkeypatch.setattr("agentd.tools.session.MAX_PAGES", 10)
+    monkeypatch.setattr("agentd.tools.listing.MAX_PAGES", 10)
     async with connected(servers.stub(page=1, endless=True).entry()) as rig:
         assert "more than 10 pages" in rig.events("mcp.disconnect")[0]["error"]
 

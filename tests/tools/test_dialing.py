@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import trustme
 
 from agentd.testing import Call
 from tests.support.command import job
@@ -77,3 +78,19 @@ def test_an_instruction_that_no_server_offers_exits_2(agentd, model, servers):
     server = servers.stub(resources={"instruction://other": "Text."})
     run = agentd.run(*job(model([]), *server.flags, "--instruction", "instruction://task"))
     assert run.code == 2 and "no MCP server offers the instruction instruction://task" in run.stderr
+
+
+@pytest.mark.parametrize("quirks", [{}, {"old_sse": 405}], ids=["streamable", "sse"])
+def test_a_server_on_https_is_trusted_through_tls_ca_and_only_for_its_own_name(agentd, model, servers, quirks):
+    authority, cert, trusted = trustme.CA(), agentd.folder / "cert.pem", agentd.folder / "ca.pem"
+    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(cert)
+    authority.cert_pem.write_to_path(trusted)
+    port = servers.stub("http", cert=str(cert), **quirks).port
+
+    def run(host, *flags):
+        llm = model([Call("stub__echo", {"text": "hi"}), lambda request: request.results[0]])
+        return agentd.run(*job(llm, "--mcp", f"stub=https://{host}:{port}/mcp", *flags))
+
+    assert run("localhost", "--tls-ca", trusted).stdout == "hi\n"
+    for refused in [] if quirks else [run("localhost"), run("127.0.0.1", "--tls-ca", trusted)]:
+        assert refused.code == 6 and "certificate" in refused.events("proc.exit")[0]["error"]

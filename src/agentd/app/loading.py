@@ -15,6 +15,7 @@ from agentd.app.settings import Settings, check_workflows, cross_check
 from agentd.app.workflows import include_workflows, resolve_secrets
 from agentd.base.errors import ConfigError, suggest
 from agentd.base.redaction import Redactor
+from agentd.base.urls import show_url
 from agentd.base.values import Json
 from agentd.config.document import read_document
 from agentd.config.dotenv import read_dotenv
@@ -24,6 +25,7 @@ from agentd.config.paths import misspelt_variables, settings_of
 from agentd.config.secrets import Vault
 from agentd.config.validation import problem_at, validate
 from agentd.tools.desktop import read_servers
+from agentd.tools.settings import Server
 
 SETTINGS = {setting.dotted: setting for setting in settings_of(Settings)}
 VARIABLES = {
@@ -140,6 +142,35 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
     if problems:
         raise ConfigError(*problems)
     return settings, _name(settings, sources.files)
+
+
+def load_server(sources: Sources, wanted: str) -> tuple[Server, Settings, Redactor]:
+    """The server of that name or URL, and what it takes to dial it. No other secret need be set."""
+    dotenv, environ = _environment(sources)
+    raw = _merge(sources, dotenv)
+    _add_servers(raw, sources, environ)
+    if sources.problems:
+        raise ConfigError(*sources.problems)
+    declared: Json = raw.get_path(("mcp", "servers")) or []
+    servers = [each for each in (declared if isinstance(declared, list) else [declared]) if isinstance(each, Table)]
+    server = next((each for each in servers if wanted in (str(each.get("name")), each.get("endpoint"))), None)
+    if server is None and "://" not in wanted:
+        hint = (
+            suggest(wanted, (str(each.get("name")) for each in servers)) if servers else "Give its -c FILE, or its URL."
+        )
+        raise ConfigError(f"no server is named {wanted!r}. {hint}")
+    needed, origin = Table(), Origin("SERVER")
+    needed.put_path(("mcp", "servers"), [server or sourced({"name": "server", "endpoint": wanted}, origin)], origin)
+    for path in (("mcp", "connect_timeout"), ("security", "tls_ca")):
+        if (value := raw.get_path(path)) is not None:
+            needed.put_path(path, value, origin_of(value))
+    settings, _ = validate(Settings, needed, vault := Vault(environ), sources.problems)
+    redactor = Redactor(vault.found)
+    if sources.problems:
+        raise ConfigError(*redactor.mask(sources.problems))
+    os.environ.update(dotenv)  # For the proxy, CA and state variables, as the agent would have them.
+    named = settings.mcp.servers[0]
+    return named if server else named.model_copy(update={"name": show_url(wanted)}), settings, redactor
 
 
 def merged(sources: Sources) -> Table:

@@ -50,6 +50,7 @@ SERVERS = [
     click.Option(["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."),
     click.Option(["--mcp-tags"], multiple=True, metavar="NAME=TAG,...", help="untrusted_input, sensitive, egress."),
 ]
+REMOTE_SERVERS = [each for each in SERVERS if each.name in ("mcp", "mcp_config")]
 INSTRUCTION_FILE = click.Option(
     ["--instruction.file", "instruction_file"], metavar="FILE", help="Read the task from a file."
 )

@@ -26,6 +26,7 @@ Every setting is also a flag and a variable:
 \b
 Commands:
   agentd demo    Watch a small job run. It needs no key.
+  agentd login   Sign in to an MCP server that takes OAuth.
   agentd runs    See and steer runs: list, show, approve, signal...
   agentd serve   Serve Python functions as tools, over MCP or HTTP.
 """

@@ -97,6 +97,13 @@ def _token(value: Json, info: ValidationInfo) -> Secret:
     return Secret(_header_value(vault_of(info).credential("token", text_of(value))))
 
 
+def _credential(value: Json, info: ValidationInfo) -> Secret:
+    name = info.field_name or "secret"
+    if not (text := vault_of(info).credential(name, text_of(value))):
+        raise ValueError("is empty.")
+    return Secret(text)
+
+
 def _token_file(value: Json, info: ValidationInfo) -> Secret:
     return Secret(_header_value(vault_of(info).read(resolve_path(value))))
 
@@ -147,6 +154,7 @@ def reveal(secrets: Mapping[str, Secret]) -> dict[str, str]:
 
 NoSecret = AfterValidator(_no_secret)
 Token = Annotated[Secret, *parsed(_token, "secret", "string")]
+Credential = Annotated[Secret, *parsed(_credential, "secret", "string")]
 TokenFile = Annotated[Secret, *parsed(_token_file, "path", "string")]
 Url = Annotated[Secret, *parsed(_url, "URL", "string")]
 ModelUrl = Url

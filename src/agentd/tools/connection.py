@@ -18,6 +18,7 @@ from agentd.tools.errors import Disconnected, NeverRan, Rejected, ServerDown, Un
 from agentd.tools.settings import Server
 
 if TYPE_CHECKING:
+    from agentd.tools.credentials import Credentials
     from agentd.tools.session import Session
 
 __all__ = ["Connection", "Surroundings"]
@@ -35,13 +36,14 @@ class Connection:
     A program that keeps dying trips a breaker. Until it connects again, requests fail at once and hurry nothing.
     """
 
-    def __init__(self, server: Server, around: Surroundings) -> None:
+    def __init__(self, server: Server, around: Surroundings, credentials: "Credentials | None" = None) -> None:
         self.server = server
         self.tools: dict[str, Tool] = {}
         self.has_resources = False
         self.can_subscribe = False
         self.has_connected = False
         self._around = around
+        self._credentials = credentials
         self._log = around.log.bind(comp="mcp", server=server.name)
         self._session: Session | None = None
         self._attempt: asyncio.Future[Session | str] = asyncio.Future()
@@ -72,6 +74,11 @@ class Connection:
             raise self._down(outcome)
         return outcome
 
+    async def until_up(self) -> None:
+        """Returns once there is a session, and hurries nothing."""
+        while not self.is_up:
+            await asyncio.shield(self._attempt)
+
     async def request(self, send: Callable[["Session"], Awaitable[T]]) -> T:
         """Sends a request, and once more on a new session if it is sure not to have run."""
         self._requests.add(ended := asyncio.Event())
@@ -89,7 +96,7 @@ class Connection:
         governor = Governor()
         while True:
             try:
-                await live(self.server, self._around, self._log, self._use)
+                await live(self.server, self._around, self._log, self._authorise, self._use)
             except Disconnected as error:
                 reason = str(error)
             self._log.warn("mcp.disconnect", error=reason)
@@ -101,13 +108,20 @@ class Connection:
             self._session = None
             await self._back_off(delay)
 
+    def _authorise(self) -> "Credentials | None":
+        """They outlive a session, and so do their tokens."""
+        from agentd.tools.credentials import Credentials
+
+        if self._credentials is None and not self.server.has_key:
+            self._credentials = Credentials(self.server, self._around.tls_ca, self._log)
+        return self._credentials
+
     async def _use(self, session: "Session") -> NoReturn:
         self._adopt(session)
-        survey = asyncio.create_task(self._survey(session))
-        try:
+        async with asyncio.TaskGroup() as chores:
+            chores.create_task(self._survey(session))
+            chores.create_task(session.follow_tools(lambda: self._take_tools(session)))
             await session.hold()
-        finally:
-            survey.cancel()
 
     async def _survey(self, session: "Session") -> None:
         """Learns a program's resources while it is up, to name them if it is lost."""
@@ -130,7 +144,7 @@ class Connection:
                 await self._wanted.wait()
 
     def _adopt(self, session: "Session") -> None:
-        self.tools = {tool.name: self._annotated(tool) for tool in session.tools}
+        self._take_tools(session)
         self.has_resources = session.has_resources
         self.can_subscribe = session.can_subscribe
         self.has_connected = True
@@ -139,6 +153,13 @@ class Connection:
         self._session, self._tripped_by = session, None
         self._conclude(session)
         self._log.info("mcp.connect", protocol=session.protocol, tools=len(self.tools))
+
+    def _take_tools(self, session: "Session") -> None:
+        old, self.tools = self.tools, {tool.name: self._annotated(tool) for tool in session.tools}
+        if self.has_connected and old != self.tools:
+            added, removed = sorted(self.tools.keys() - old.keys()), sorted(old.keys() - self.tools.keys())
+            named = {"added": added[:_MOST_NAMED], "removed": removed[:_MOST_NAMED]}
+            self._log.info("mcp.tools_changed", tools=len(self.tools), **named)
 
     def _annotated(self, tool: Tool) -> Tool:
         for pattern, annotations in self.server.annotations.items():

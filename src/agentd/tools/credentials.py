@@ -42,7 +42,7 @@ class Credentials(httpx2.Auth):
         self.refusal: httpx2.Response | None = None
         """The last 401 or 403, which says how to log in."""
         self._server = server
-        self._folder = login_folder(server.endpoint.value)
+        self.folder = login_folder(server.endpoint.value)
         self._tls_ca = tls_ca
         self._log = log
         self._tokens: Tokens | None = None
@@ -52,11 +52,11 @@ class Credentials(httpx2.Auth):
         if self._tokens is None:
             from agentd.tools.oauth import Tokens
 
-            self._tokens = Tokens(self._server, self._folder, self._tls_ca, self._log)
+            self._tokens = Tokens(self._server, self.folder, self._tls_ca, self._log)
         return self._tokens
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        uses_oauth = self._server.oauth is not None or os.path.isdir(self._folder)  # noqa: PTH112
+        uses_oauth = self._server.oauth is not None or os.path.isdir(self.folder)  # noqa: PTH112
         async with aclosing(self.tokens.authorise(request) if uses_oauth else self._anonymous(request)) as flow:
             request = await anext(flow)
             while True:

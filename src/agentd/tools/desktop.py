@@ -44,8 +44,10 @@ def _translate(name: str, entry: Table, variables: Mapping[str, str], problems: 
     for key, value in entry.items():
         origin = entry.origins[key]
         if key in ("type", "transport", "transportType"):
-            if str(value) not in _TRANSPORTS:
-                problems.append(origin.problem(f"the transport {value!r} is not supported. Use stdio or http."))
+            if value == "sse":
+                server.put("protocol", value, origin)
+            elif str(value) not in _TRANSPORTS:
+                problems.append(origin.problem(f"the transport {value!r} is not supported. Use stdio, http or sse."))
         elif key == "timeout" and isinstance(value, int | float):
             problems.append(origin.problem('clients differ on the unit of timeout. Give one, like "60s".'))
         elif key not in _FOR_OTHER_CLIENTS and not (key == "disabled" and value is False):

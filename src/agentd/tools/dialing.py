@@ -22,12 +22,14 @@ from agentd.tools.push import Push
 from agentd.tools.settings import Mcp, Server
 
 if TYPE_CHECKING:
+    from agentd.tools.credentials import Credentials
     from agentd.tools.session import Session
 
 _STDIN_PATIENCE = 0.5
 """How long a program has to exit by itself, once its stdin closes."""
 _KNOCK_INTERVAL = 0.05
 
+Authorise = Callable[[], "Credentials | None"]
 Use = Callable[["Session"], Awaitable[NoReturn]]
 """Holds a session until it is lost, and raises `Disconnected`."""
 
@@ -43,23 +45,24 @@ class Surroundings:
     tls_ca: str | None
 
 
-async def live(server: Server, around: Surroundings, log: Log, use: Use) -> NoReturn:
+async def live(server: Server, around: Surroundings, log: Log, credentials: Authorise, use: Use) -> NoReturn:
     """Hands each session to `use`. Any failure comes out as `Disconnected`, once the program is gone."""
-    life = _Life(server, around, log, use)
+    life = _Life(server, around, log, credentials, use)
     try:
         await life.run(server.protocol)
     except HungUp:  # Some servers die of the probe for the newer protocol.
         if server.protocol != "auto" or life.has_connected:
             raise
-    await _Life(server, around, log, use).run("legacy")
+    await _Life(server, around, log, credentials, use).run("legacy")
 
 
 class _Life:
-    def __init__(self, server: Server, around: Surroundings, log: Log, use: Use) -> None:
+    def __init__(self, server: Server, around: Surroundings, log: Log, credentials: Authorise, use: Use) -> None:
         self.has_connected = False
         self._server = server
         self._around = around
         self._log = log
+        self._credentials = credentials
         self._use = use
         self._patience = around.mcp.connect_timeout or (60 if server.command else 5)
         self._child: Child | None = None
@@ -75,7 +78,7 @@ class _Life:
                     await self._drive(self._child, self._server.endpoint.value, mode)
                 await self._converse(mode)
         except Exception as error:
-            if (task := asyncio.current_task()) and task.cancelling():  # Closing failed, and hid that.
+            if _is_cancelling():
                 raise asyncio.CancelledError from error
             raise self._explained(error) from error
         raise AssertionError("a life ends only in a failure")
@@ -93,18 +96,36 @@ class _Life:
 
     async def _converse(self, mode: str) -> NoReturn:
         """One session, from its opening to its loss."""
-        from agentd.tools import http, session, stdio
+        from agentd.tools import http, sse, stdio
 
-        server, around, log, push = self._server, self._around, self._log, Push()
-        if server.endpoint:
-            headers = reveal(server.headers)
-            transport = http.transport(server.endpoint.value, headers, around.tls_ca, self._patience, push)
-        else:
+        server, push = self._server, Push()
+        if not server.endpoint:
             assert self._child is not None
             push.open()
-            transport = stdio.transport(self._child, self._lost, log)
-        timeouts = session.Timeouts(self._patience, server.timeout or around.mcp.default_timeout)
-        async with session.open_session(server.name, transport, mode, timeouts, self._lost, push, log) as opened:
+            await self._hold(stdio.transport(self._child, self._lost, self._log), mode, push)
+        url, headers, auth = server.endpoint.value, reveal(server.headers), self._credentials()
+        link, clue = http.Link(url, headers, auth, self._around.tls_ca, self._patience, push), sse.Clue()
+        if mode == "sse":
+            await self._hold(sse.transport(link, self._lost), "legacy", push)
+        try:
+            await self._hold(http.transport(link, clue.notice), mode, push)
+        except Exception as error:
+            if not clue.is_found or server.protocol != "auto" or _is_cancelling():
+                raise
+            try:
+                await self._hold(sse.transport(link, self._lost), "legacy", push)
+            except* (Disconnected, TimeoutError):
+                if push.has_opened:
+                    raise
+                raise error from None  # It speaks neither, and the first failure says more.
+        raise AssertionError("a session ends only in a failure")
+
+    async def _hold(self, transport: object, mode: str, push: Push) -> NoReturn:
+        from agentd.tools.session import Timeouts, open_session
+
+        server = self._server
+        timeouts = Timeouts(self._patience, server.timeout or self._around.mcp.default_timeout)
+        async with open_session(server.name, transport, mode, timeouts, self._lost, push, self._log) as opened:
             self.has_connected = True
             await self._use(opened)
 
@@ -143,7 +164,7 @@ class _Life:
         has_ended = self._has_died if self._server.endpoint else self._lost.is_set()
         if isinstance(error, SpawnError):
             reason = f"cannot start {error}"
-        elif isinstance(error, TimeoutError):
+        elif isinstance(innermost(error), TimeoutError):
             reason = f"no answer within {show_duration(self._patience)}"
         elif self._child is not None and has_ended:
             reason = f"the program {self._child.fate}"
@@ -152,6 +173,12 @@ class _Life:
         if self._stderr:
             reason += "; its last output: " + " | ".join(self._stderr)
         return (HungUp if is_hang_up(error) else Disconnected)(reason)
+
+
+def _is_cancelling() -> bool:
+    """A failure to close can hide a cancellation."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 async def _is_listening(url: str) -> bool:

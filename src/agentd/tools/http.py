@@ -2,8 +2,9 @@
 
 import json
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,22 +21,50 @@ _GOODBYE_TIMEOUT = 1.0
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
+Hook = Callable[[httpx2.Response], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Link:
+    """How one session reaches a URL."""
+
+    url: str
+    headers: dict[str, str]
+    auth: httpx2.Auth | None
+    tls_ca: str | None
+    patience: float
+    push: Push
+
+
 @asynccontextmanager
-async def transport(
-    url: str, headers: dict[str, str], tls_ca: str | None, patience: float, push: Push
-) -> AsyncIterator[Any]:
-    hooks: dict[str, list[Any]] = {"request": [_hurry_goodbye], "response": [_bound, _clarify, partial(_track, push)]}
-    client = httpx2.AsyncClient(
-        headers={"accept-encoding": "identity", **headers},
-        timeout=httpx2.Timeout(None, connect=patience),  # Each call has a timeout of its own.
-        limits=httpx2.Limits(max_connections=None, keepalive_expiry=4),
-        verify=tls.context_for(url, tls_ca),
-        trust_env=not is_loopback(url),
-        event_hooks=hooks,
-    )
+async def transport(link: Link, watcher: Hook) -> AsyncIterator[Any]:
+    client = httpx2.AsyncClient(**client_options(link, watcher))
     options: dict[str, Any] = {"max_sse_event_size": MAX_MESSAGE, "keep_open_on_network_error": True}
-    async with client, streamable_http_client(url, http_client=client, **options) as streams:
+    async with client, streamable_http_client(link.url, http_client=client, **options) as streams:
         yield streams
+
+
+def client_options(link: Link, *hooks: Hook) -> dict[str, Any]:
+    return {
+        "headers": {"accept-encoding": "identity", **link.headers},
+        "auth": link.auth,
+        "timeout": httpx2.Timeout(None, connect=link.patience),  # Each call has a timeout of its own.
+        "limits": httpx2.Limits(max_connections=None, keepalive_expiry=4),
+        "verify": tls.context_for(link.url, link.tls_ca),
+        "trust_env": not is_loopback(link.url),
+        "event_hooks": {
+            "request": [_hurry_goodbye],
+            "response": [_bound, _clarify, partial(_track, link.push), *hooks],
+        },
+    }
+
+
+def is_event_stream(response: httpx2.Response) -> bool:
+    return response.is_success and "text/event-stream" in response.headers.get("content-type", "").lower()
+
+
+def status_of(response: httpx2.Response) -> str:
+    return f"HTTP {response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}"
 
 
 async def _hurry_goodbye(request: httpx2.Request) -> None:
@@ -64,7 +93,7 @@ class _Bounded(httpx2.AsyncByteStream):
 
 async def _bound(response: httpx2.Response) -> None:
     """The SDK bounds each event of a stream, but not a plain body."""
-    if response.is_error or "text/event-stream" not in response.headers.get("content-type", "").lower():
+    if not is_event_stream(response):
         response.stream = _Bounded(response)
         response.headers.pop("content-encoding", None)
 
@@ -79,14 +108,15 @@ async def _clarify(response: httpx2.Response) -> None:
         body = b"".join([chunk async for chunk in response.stream])
     await response.stream.aclose()
     status = response.status_code
-    if status == 400 and "mcp-session-id" in response.request.headers and b"session" in body.lower():
+    has_session = "mcp-session-id" in response.request.headers or b"session" in response.request.url.query.lower()
+    if status == 400 and has_session and b"session" in body.lower():
         response.status_code = 404  # Older servers say 400 for a session that they do not know.
     try:
         JSONRPCError.model_validate_json(body)
     except ValueError:
         # After a gateway's 5xx, the server behind it may still have acted.
         code = CONNECTION_CLOSED if status >= 500 else INVALID_REQUEST
-        error = {"code": code, "message": f"HTTP {status} {httpx2.codes.get_reason_phrase(status)}"}
+        error = {"code": code, "message": status_of(response)}
         body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
     response.headers["content-type"] = "application/json"
     response.stream = httpx2.ByteStream(body)
@@ -107,7 +137,7 @@ class _Standing(httpx2.AsyncByteStream):
 
 async def _track(push: Push, response: httpx2.Response) -> None:
     """Has the kernel notice a stream whose peer has vanished, and tells `push` about the standing one."""
-    if not response.is_success or "text/event-stream" not in response.headers.get("content-type", "").lower():
+    if not is_event_stream(response):
         return
     with suppress(OSError):  # It may have closed already.
         connection = response.extensions["network_stream"].get_extra_info("socket")

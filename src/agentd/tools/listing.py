@@ -30,6 +30,8 @@ class Listing:
         self._server = server
         self._push = push
         self._log = log
+        self._stream: asyncio.Event | None = None
+        """Stands for the stream of announcements that was open at the last reading."""
         self._stale = asyncio.Event()
         self._current = asyncio.Event()
         self._awaited = asyncio.Event()
@@ -42,6 +44,7 @@ class Listing:
 
     async def read(self, client: Client) -> None:
         self._stale.clear()
+        self._stream = self._push.closed if self._push.opened.is_set() else None
         if client.server_capabilities.tools is not None:
             self.tools = [_tool(self._server, tool) for page in await pages(client.list_tools) for tool in page.tools]
 
@@ -107,7 +110,8 @@ class Listing:
     async def _mind_gaps(self) -> NoReturn:
         while True:
             await self._push.opened.wait()
-            self.announce()
+            if self._push.closed is not self._stream:
+                self.announce()
             await self._push.closed.wait()
 
 

@@ -13,7 +13,8 @@ from agentd.base.errors import explain
 from agentd.base.urls import is_loopback
 from agentd.telemetry.log import Log
 from agentd.tools.credentials import Unauthorised
-from agentd.tools.settings import OAuth, Server
+from agentd.tools.oauth_settings import OAuth, signing_algorithm
+from agentd.tools.settings import Server
 
 _ANY_PORT = "http://127.0.0.1:0/callback"
 _IN_OUR_WORDS = {
@@ -28,8 +29,7 @@ class Tokens:
         url, oauth = server.endpoint.value, server.oauth or OAuth()
 
         def client() -> httpx2.AsyncClient:
-            direct = httpx2.AsyncHTTPTransport(verify=tls.context(tls_ca))
-            return httpx2.AsyncClient(verify=tls.context(tls_ca), mounts={"all://localhost": direct, "all://127.0.0.1": direct})
+            return httpx2.AsyncClient(verify=tls.context(tls_ca), trust_env=not is_loopback(url))
 
         app = sdk.OAuthApp(
             "agentd",
@@ -90,8 +90,9 @@ class Tokens:
         except sdk.AuthorizationRequiredError as error:
             raise self._login_needed(error) from None
         except sdk.OAuthError as error:
-            cause = f" ({explain(error.__cause__)})" if error.reason in ("network_error", "store_failed") else ""
-            message = f"OAuth failed: {_IN_OUR_WORDS.get(error.reason, error)}{cause if error.__cause__ else ''}"
+            message = f"OAuth failed: {_IN_OUR_WORDS.get(error.reason, error)}"
+            if error.__cause__ and error.reason in ("network_error", "store_failed"):
+                message += f" ({explain(error.__cause__)})"
             raise Unauthorised(message, is_partial=error.error_code == "insufficient_scope") from None
 
     def _login_needed(self, error: sdk.AuthorizationRequiredError) -> Unauthorised:

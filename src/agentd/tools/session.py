@@ -1,8 +1,8 @@
-"""One MCP session, on the official SDK. The SDK's types and errors go no further than this module."""
+"""One MCP session, on the official SDK. The SDK's types and errors go no further up than this module."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple, NoReturn
 
 import httpx2
@@ -13,15 +13,17 @@ from pydantic import ValidationError
 from agentd import __version__
 from agentd.base.effects import CallTool, NeedsInput, Tool, ToolOutput
 from agentd.base.errors import explain, innermost
-from agentd.base.units import show_duration, show_size
+from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text, check_depth
 from agentd.telemetry.log import Log
+from agentd.tools import content
+from agentd.tools.credentials import Unauthorised
 from agentd.tools.elicitation import Asker, OpenCalls, needs_input, responses
 from agentd.tools.errors import Disconnected, NeverRan, Rejected, Unanswered
+from agentd.tools.listing import Listing, pages
 from agentd.tools.push import Push
 from agentd.tools.subscriptions import Notify, Subscriptions, can_subscribe
 
-MAX_PAGES = 1000
 _LONGEST_PROBE = 10.0
 _SETTLE_TIMEOUT = 2.0
 
@@ -37,17 +39,17 @@ class Session:
     def __init__(
         self,
         client: Client,
-        tools: list[Tool],
+        listing: Listing,
         timeout: float,
         lost: asyncio.Event,
         open_calls: OpenCalls,
         subscriptions: Subscriptions,
     ) -> None:
-        self.tools = tools
         self.protocol = client.protocol_version
         self.has_resources = client.server_capabilities.resources is not None
         self.can_subscribe = can_subscribe(client)
         self._client = client
+        self._listing = listing
         self._timeout = timeout
         self._lost = lost
         self._open_calls = open_calls
@@ -58,6 +60,14 @@ class Session:
     @property
     def is_open(self) -> bool:
         return not self._lost.is_set()
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self._listing.tools
+
+    async def follow_tools(self, on_read: Callable[[], None]) -> None:
+        """Keeps `tools` current, until it is cancelled."""
+        await self._listing.follow(self._client, self._request, on_read)
 
     async def hold(self) -> NoReturn:
         """Waits until the session is lost, and raises `Disconnected`."""
@@ -73,6 +83,7 @@ class Session:
         await self._lost.wait()
 
     async def call(self, call: CallTool, meta: Json, ask: Asker) -> ToolOutput | NeedsInput:
+        announcements = self._listing.announcements
         async with self._request() as limit:
             with self._open_calls.during(ask, limit):
                 result = await self._client.session.call_tool(
@@ -86,21 +97,20 @@ class Session:
             if isinstance(result, types.InputRequiredResult):
                 return needs_input(result)
             check_depth(result.structured_content)
-        texts = [_text(block) for block in result.content]
-        if not texts and result.structured_content is not None:  # Otherwise it repeats the content.
-            texts.append(as_text(result.structured_content))
-        return ToolOutput("\n".join(texts), result.structured_content, "failed" if result.is_error else None)
+        if self._listing.announcements != announcements:
+            await self._listing.caught_up()
+        return content.of_call(result)
 
     async def read(self, uri: str) -> ToolOutput:
         async with self._request():
             result = await self._client.read_resource(uri)
-        return ToolOutput("\n".join(map(_contents, result.contents)))
+        return content.of_resource(result)
 
     async def list_resources(self) -> ToolOutput:
         async with self._request():
-            pages = await _pages(self._client.list_resources)
+            listed = await pages(self._client.list_resources)
         fields = {"uri", "name", "description", "mime_type"}
-        found = [resource for page in pages for resource in page.resources]
+        found = [resource for page in listed for resource in page.resources]
         listing = [each.model_dump(include=fields, by_alias=True, exclude_none=True) for each in found]
         return ToolOutput(as_text(listing))
 
@@ -128,6 +138,12 @@ class Session:
                 yield limit
         except TimeoutError as error:
             raise Unanswered(f"it timed out after {show_duration(self._timeout)}") from error
+        except NeverRan as error:
+            raise self._lose(str(error)) from error
+        except Unauthorised as error:
+            if error.is_partial:
+                raise Rejected(str(error)) from error
+            raise (self._lose if self._in_flight == {done} else NeverRan)(str(error)) from error
         except SessionNotFoundError as error:
             raise self._lose("the server forgot the session") from error
         except MCPError as error:
@@ -154,18 +170,23 @@ async def open_session(
     """Raises `TimeoutError` if the tools are not listed in time."""
 
     async def tolerate(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
-        """Keeps a server's silence at the probe, or one bad tool, from costing the whole server."""
+        """Keeps a probe that is ignored or turned away, or one bad tool, from costing the whole server."""
         if message.method == "server/discover" and mode == "auto":
             try:
                 return await asyncio.wait_for(call_next(message), min(timeouts.connect / 2, _LONGEST_PROBE))
-            except TimeoutError:
+            except (TimeoutError, Unauthorised):
                 raise MCPError(types.REQUEST_TIMEOUT, "no answer to server/discover") from None
         result = await call_next(message)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
-            result["tools"] = [tool for tool in result["tools"] if _is_usable(tool, log)]
+            result["tools"] = [tool for tool in result["tools"] if listing.is_usable(tool)]
         return result
 
-    open_calls, subscriptions = OpenCalls(), Subscriptions(push)
+    async def hear(message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            listing.announce()
+        subscriptions.hear(message)
+
+    open_calls, subscriptions, listing = OpenCalls(), Subscriptions(push), Listing(server, push, log)
     client = Client(
         transport,
         mode=mode,
@@ -175,15 +196,17 @@ async def open_session(
         cache=None,
         elicitation_callback=open_calls.elicit,
         elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
-        message_handler=subscriptions.hear,
+        message_handler=hear,
     )
     async with asyncio.timeout(timeouts.connect) as limit, client:
         if mode not in ("auto", "legacy"):  # Pinning skips the probe, which is what lists the capabilities.
             client.session.adopt(types.DiscoverResult.model_validate(await client.session.send_discover(mode)))
-        pages = await _pages(client.list_tools) if client.server_capabilities.tools is not None else []
+        await listing.read(client)
         limit.reschedule(None)
-        tools = [_tool(server, tool) for page in pages for tool in page.tools]
-        yield Session(client, tools, timeouts.request, lost, open_calls, subscriptions)
+        try:
+            yield Session(client, listing, timeouts.request, lost, open_calls, subscriptions)
+        finally:
+            subscriptions.close()
 
 
 def describe(error: BaseException) -> str:
@@ -211,57 +234,3 @@ def _never_connected(error: MCPError) -> bool:
         and isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
         and cause.request.method == "POST"
     )
-
-
-async def _pages(fetch: Callable[..., Awaitable[Any]]) -> list[Any]:
-    pages = [await fetch()]
-    while cursor := pages[-1].next_cursor:
-        if len(pages) == MAX_PAGES:
-            raise Rejected(f"the server's list runs to more than {MAX_PAGES} pages")
-        pages.append(await fetch(cursor=cursor))
-    return pages
-
-
-def _tool(server: str, tool: types.Tool) -> Tool:
-    hints = tool.annotations or types.ToolAnnotations()
-    return Tool(
-        server,
-        tool.name,
-        tool.description or "",
-        tool.input_schema,
-        read_only=hints.read_only_hint is True,
-        idempotent=hints.idempotent_hint is True,
-        destructive=hints.destructive_hint is not False,
-    )
-
-
-def _is_usable(tool: Json, log: Log) -> bool:
-    with suppress(ValueError):
-        check_depth(tool)
-        if types.Tool.model_validate(tool, by_name=False).input_schema.get("type") == "object":
-            return True
-    name = tool.get("name") if isinstance(tool, dict) else None
-    log.warn("mcp.tool_skipped", tool=name, error="it is malformed, or its input schema is not an object")
-    return False
-
-
-def _text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ImageContent() | types.AudioContent():
-            return _placeholder(block.mime_type, block.data)
-        case types.ResourceLink():
-            return f"[resource {block.name}: {block.uri}]"
-        case types.EmbeddedResource():
-            return _contents(block.resource)
-
-
-def _contents(contents: types.TextResourceContents | types.BlobResourceContents) -> str:
-    if isinstance(contents, types.TextResourceContents):
-        return contents.text
-    return _placeholder(contents.mime_type or "binary data", contents.blob)
-
-
-def _placeholder(kind: str, encoded: str) -> str:
-    return f"[{kind}, {show_size(len(encoded) * 3 // 4)}, not shown]"

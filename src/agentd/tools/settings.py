@@ -9,6 +9,7 @@ from agentd.base.values import Json
 from agentd.config.fields import FilePath, Many, Section, Timeout, Word, required, resolve_path, setting
 from agentd.config.origin import Table, origin_of
 from agentd.config.secrets import Headers, NoSecret, Url, Variables
+from agentd.tools.oauth_settings import OAuth
 
 Tag = Literal["untrusted_input", "sensitive", "egress"]
 
@@ -27,8 +28,9 @@ class Annotations(Section):
 
 class Server(Section):
     name: Annotated[Word, AfterValidator(_server_name)] = required("The first part of its tools' names.")
-    endpoint: Url | None = setting(None, "Its Streamable HTTP URL: `https://`, or `http://` on loopback.")
+    endpoint: Url | None = setting(None, "Its URL: `https://`, or `http://` on loopback.")
     headers: Headers = setting({}, "Sent with each request to `endpoint`.")
+    oauth: OAuth | None = setting(None, "How to get tokens for `endpoint`, if a plain `agentd login` will not do.")
     command: Annotated[str, NoSecret] | None = setting(
         None, "A program that speaks MCP on stdio. With `endpoint` too, a driver: it is started, and then dialled."
     )
@@ -37,11 +39,15 @@ class Server(Section):
     cwd: FilePath | None = setting(None, "The program's folder. By default, that of the file that declares it.")
     required: bool = setting(True, "Whether to stop, with exit 6, when it is down.")
     timeout: Timeout | None = setting(None, "How long a call may take, in place of `mcp.default_timeout`.")
-    protocol: Literal["auto", "legacy", "2026-07-28"] = setting(
-        "auto", "`auto` tries 2026-07-28 and then the older handshake. The others pin one."
+    protocol: Literal["auto", "legacy", "sse", "2026-07-28"] = setting(
+        "auto", "`auto` tries 2026-07-28, the older handshake, and then HTTP+SSE. The others pin one."
     )
     tags: dict[str, Many[Tag]] = setting({}, "Trifecta tags, by tool glob. An untagged tool is `untrusted_input`.")
     annotations: dict[str, Annotations] = setting({}, "Corrections to the server's own hints, by tool glob.")
+
+    @property
+    def has_key(self) -> bool:
+        return "authorization" in map(str.lower, self.headers)
 
     @model_validator(mode="before")
     @classmethod
@@ -59,9 +65,15 @@ class Server(Section):
     def _can_be_reached(self) -> Self:
         if not self.endpoint and not self.command:
             raise ValueError("needs an endpoint, a command or both.")
+        if self.protocol == "sse" and not self.endpoint:
+            raise ValueError("only a server with an endpoint speaks sse.")
+        if self.oauth and self.has_key:
+            raise ValueError("give oauth or an Authorization header, not both.")
         if self.endpoint and self.command:
             return self
-        other, misplaced = ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers"])
+        other, misplaced = (
+            ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers", "oauth"])
+        )
         if keys := [key for key in misplaced if getattr(self, key)]:
             raise ValueError(f"only a server with {other} takes {' and '.join(keys)}.")
         return self

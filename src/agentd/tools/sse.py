@@ -26,7 +26,7 @@ class Clue:
         self.is_found = False
 
     async def notice(self, response: httpx2.Response) -> None:
-        if response.request.method == "POST" and (opening := _OPENING.search(response.request.content[:100])):
+        if opening := _OPENING.search((await response.request.aread())[:100]):
             self.is_found = opening[1] == b"initialize" and response.status_code in (400, 404, 405)
             if http.is_event_stream(response):
                 assert isinstance(response.stream, httpx2.AsyncByteStream)

@@ -52,7 +52,10 @@ class Watch:
                     self._log.warn("subscription.lost", uri=self._uri, error=self._trouble)
                 if not self._has_worked:
                     await self._report(str(error) if isinstance(error, CannotSubscribe | Rejected) else None)
-            await asyncio.sleep(governor.died(time.monotonic() - began))
+                delay = governor.died(time.monotonic() - began)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(delay):
+                        await (self._connection.until_up() if isinstance(error, ServerDown) else asyncio.Future())
 
     async def _follow(self, session: "Session") -> NoReturn:
         async with session.subscription(self._uri, self._announce) as ended:

@@ -6,6 +6,8 @@ Any URI reads the file `content`, and a change to that file is announced. Other 
   hiccup      fail the next read
   refuse      reject subscriptions
   release     let the tool `hold` answer
+  dawdle      keep an unsubscription from taking effect yet
+  more        the name of another tool
   mute        keep the tool `ask` from asking yet
 
 It is also a state server, and its tool `ask` puts a question to the client, over stdio.
@@ -62,14 +64,23 @@ def call(tool, key=None, seq=0, state=None, prefix="", text=""):
 def result_of(method, params):
     match method:
         case "initialize":
-            about, offers = {"name": "feed", "version": "1"}, {"tools": {}, "resources": {"subscribe": True}}
+            about, offers = (
+                {"name": "feed", "version": "1"},
+                {"tools": {"listChanged": True}, "resources": {"subscribe": True}},
+            )
             return {"protocolVersion": "2025-11-25", "capabilities": offers, "serverInfo": about}
         case "tools/list":
-            return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]}
+            more = [path.read_text() for path in FOLDER.glob("more")]
+            return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in [*TOOLS, *more]]}
         case "tools/call":
             return {"content": [{"type": "text", "text": json.dumps(call(params["name"], **params["arguments"]))}]}
         case "resources/subscribe" if not (FOLDER / "refuse").exists():
             SUBSCRIBED.add(params["uri"])
+            return {}
+        case "resources/unsubscribe":
+            while (FOLDER / "dawdle").exists():
+                time.sleep(0.01)
+            SUBSCRIBED.discard(params["uri"])
             return {}
         case "resources/read" if taken("hiccup") is None:
             return {"contents": [{"uri": params["uri"], "text": CONTENT.read_text()}]}

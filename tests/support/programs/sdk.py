@@ -1,4 +1,4 @@
-"""An MCP server on the Python SDK: `sdk.py LEDGER`. It serves HTTP if `PORT` is set, and otherwise stdio."""
+"""An MCP server on the Python SDK: `sdk.py LEDGER [sse]`. It serves HTTP if `PORT` is set, or else stdio."""
 
 import json
 import os
@@ -55,6 +55,6 @@ def task() -> str:
 
 
 if "PORT" in os.environ:
-    server.run("streamable-http", host="127.0.0.1", port=int(os.environ["PORT"]))
+    server.run(sys.argv[2] if sys.argv[2:] else "streamable-http", host="127.0.0.1", port=int(os.environ["PORT"]))
 else:
     server.run()

@@ -26,6 +26,13 @@ async def publish(text: str, context: Context) -> str:
 
 
 @server.tool()
+async def grow(name: str, context: Context) -> str:
+    server.add_tool(lambda: "new", name)
+    await context.notify_tools_changed()
+    return "grown"
+
+
+@server.tool()
 def greet(context: Context) -> str | types.InputRequiredResult:
     if answer := (context.input_responses or {}).get("who"):
         return f"{answer.action} {answer.content} {context.request_state}"

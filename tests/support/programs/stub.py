@@ -16,6 +16,9 @@ It speaks 2025-11-25. QUIRKS is a JSON file, read at each start, with any of the
   get        the HTTP status for a GET (405)
   redirect   where a POST to /mcp is sent
   token      the bearer token to demand
+  old_sse    speak HTTP+SSE, and give a POST to /mcp this status; with 200, it opens a stream as a GET does
+  next_post  with `old_sse`, the HTTP status for the next message
+  cert       a PEM file to serve HTTPS with
 """
 
 import gzip
@@ -28,10 +31,12 @@ import threading
 import time
 from collections import defaultdict
 from pathlib import Path
+from queue import Queue
 
 LEDGER, QUIRKS = Path(sys.argv[1]), json.loads(Path(sys.argv[2]).read_text())
 WRITING = threading.Lock()
 TOOLS, SESSIONS, FLAGS = {}, set(), defaultdict(threading.Event)
+STREAMS = {}
 
 
 class Refusal(Exception):
@@ -142,6 +147,20 @@ def crash():
     os._exit(9)
 
 
+@tool()
+def restock(tools, times=1):
+    """Replaces its extra tools, and announces that, on stdio."""
+    QUIRKS["tools"] = tools
+    return chatter("\n".join([json.dumps({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})] * times))
+
+
+@tool()
+def misbehave(**quirks):
+    """Changes its quirks, at once."""
+    QUIRKS.update(quirks)
+    return "changed"
+
+
 def page(key, items, params):
     start, size = int(params.get("cursor", 0)), QUIRKS.get("page", len(items))
     more = start + size < len(items) or QUIRKS.get("endless")
@@ -218,6 +237,8 @@ def serve_http(port):
                 return self.send(307, headers={"location": QUIRKS["redirect"]})
             if "token" in QUIRKS and self.headers["authorization"] != f"Bearer {QUIRKS['token']}":
                 return self.send(401)
+            if "old_sse" in QUIRKS:
+                return self.post_for_stream(message)
             if session and session not in SESSIONS:
                 return self.send(QUIRKS.get("forgotten", 404), "No valid session ID")
             record(message)
@@ -234,7 +255,22 @@ def serve_http(port):
             return self.send(200, body, headers)
 
         def do_GET(self):
-            self.send(QUIRKS.get("get", 405))
+            if "old_sse" not in QUIRKS or "get" in QUIRKS:
+                return self.send(QUIRKS.get("get", 405))
+            STREAMS[path := f"/messages?sessionId={os.urandom(8).hex()}"] = answers = Queue()
+            self.send(200, f"event: endpoint\ndata: {path}\n\n", {"content-type": "text/event-stream"})
+            while text := answers.get():
+                self.wfile.write(f"data: {text}\n\n".encode())
+            return None
+
+        def post_for_stream(self, message):
+            if self.path == "/mcp":
+                return self.do_GET() if QUIRKS["old_sse"] == 200 else self.send(QUIRKS["old_sse"])
+            if status := QUIRKS.pop("next_post", None):
+                return self.send(status, "No such session")
+            record(message)
+            threading.Thread(target=lambda: "id" in message and STREAMS[self.path].put(answer(message))).start()
+            return self.send(202)
 
         def send(self, status, body="", headers=None):
             self.send_response(status)
@@ -246,7 +282,13 @@ def serve_http(port):
             self.wfile.write(gzip.compress(body.encode(), 1) if QUIRKS.get("gzip") else body.encode())
 
     ThreadingHTTPServer.request_queue_size = 128
-    ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
+    server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    if "cert" in QUIRKS:
+        import ssl
+
+        (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(QUIRKS["cert"])
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    server.serve_forever()
 
 
 record({"method": "(start)"})
