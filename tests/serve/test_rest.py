@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
-from agentd.serve.guard import MAX_BODY
+from agentd.base.serving import MAX_BODY
 from tests.support.command import Agentd, eventually
 from tests.support.modules import Shop
 

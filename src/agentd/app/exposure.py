@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from agentd.base.values import Json
 from agentd.config.validation import Location
+from agentd.runtime.access import OPERATOR
 from agentd.runtime.network import Certificate, Place
 from agentd.runtime.settings import Settings
 from agentd.workflow.definition import Workflow
@@ -45,6 +46,8 @@ def _check_listener(settings: Settings) -> Iterator[Problem]:
             yield (*at, "match", "san"), "needs a2a.tls.client_ca, which vouches for the names."
         if rule.match.uid is not None and not place.path:
             yield (*at, "match", "uid"), "is known only on a unix:// listener."
+        if rule.name == OPERATOR and rule.role != "operator":
+            yield (*at, "name"), "would give it the operator's conversations. Choose another."
         if rule.grants and rule.role not in ("user", "agent"):
             yield (*at, "grants"), f"would do nothing for an {rule.role}."
     for number, workflow in enumerate(settings.workflows):

@@ -66,7 +66,7 @@ def launch(
         )
         if settings.init.model_fields_set and not is_under_init:
             log.warn("config.warning", problem="the init settings do nothing without --init")
-        edges = listeners(settings, token, log), LazyPeers(settings, log)
+        edges = list(listeners(settings, token, log)), LazyPeers(settings, log)
         supervisor = Supervisor(
             Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, *edges, log)
         )

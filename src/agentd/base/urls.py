@@ -4,6 +4,8 @@ import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+UNIX = "unix://"
+
 
 def is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""

@@ -34,6 +34,10 @@ class Journal:
     def at_generation(self, generation: int) -> "Journal":
         return Journal(self._store, generation, is_new=False)
 
+    @property
+    def is_saved(self) -> bool:
+        return not self._staged
+
     async def commit(self) -> None:
         for digest, blob in self._blobs.items():
             if not await self._keys(f"blob/{digest}"):

@@ -6,13 +6,16 @@ from typing import Literal
 
 Role = Literal["operator", "user", "agent", "observer"]
 
+OPERATOR = "operator"
+"""The name that every operator has, unless a rule gives it another. So all its clients show the same chat."""
+
 _OPERATORS: set[Role] = {"operator"}
 _READERS: set[Role] = {"operator", "observer"}
 _CALLERS: set[Role] = {"operator", "user", "agent"}
 _ALL = _READERS | _CALLERS
 
 ROLES: dict[str, set[Role]] = {
-    **dict.fromkeys(("session", "feed", "task.read", "request.list", "conversation.list", "conversation.get"), _ALL),
+    **dict.fromkeys(("session", "feed", "task.get", "request.list", "conversation.list", "conversation.get"), _ALL),
     **dict.fromkeys(("message.send", "workflow.run", "workflow.cancel", "request.decide"), _CALLERS),
     **dict.fromkeys(("status", "run.list", "run.get", "run.view", "subagent.list"), _READERS),
     **dict.fromkeys(("workflow.signal", "subagent.send", "subagent.kill", "tool.approve", "pair"), _OPERATORS),

@@ -16,7 +16,7 @@ from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Lifecycle
 from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
-from agentd.runtime.ports import Observer, Peers
+from agentd.runtime.ports import Observer, Overhearer, Peers
 from agentd.runtime.pressure import Pressure, gauge
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
@@ -96,7 +96,9 @@ class Assembly:
 
     def observe(self, observer: Observer) -> None:
         self.driver.observers.append(observer)
-        self._performer.on_text = observer.drafted
+
+    def overhear(self, overhearer: Overhearer) -> None:
+        self._performer.on_text = overhearer
 
     def unreadiness(self) -> str | None:
         if self._storage.is_down():

@@ -1,5 +1,6 @@
 """What can be asked of an instance, by `agentd runs` or over the listener. Every answer is plain JSON."""
 
+import asyncio
 import getpass
 import inspect
 import os
@@ -32,6 +33,7 @@ Write = Callable[[Callable[[], Awaitable[Json]]], Awaitable[Json]]
 """Runs a change in its turn, and returns once it is saved."""
 
 READS: set[str] = set()
+_UNAUDITED: set[str] = set()
 _END_OF_TIME = 10**19
 _AUDITS_SHOWN = 20
 
@@ -53,12 +55,13 @@ def operator() -> str:
         return f"operator {os.getuid()}"
 
 
-def command(op: str, *, reads: bool = False) -> Callable[[F], F]:
+def command(op: str, *, reads: bool = False, audited: bool = True) -> Callable[[F], F]:
     """Declares a method as a command. It takes the principal, and then the arguments that its signature names."""
 
     def declare(method: F) -> F:
         vars(method)["op"] = op
         READS.update([op] * reads)
+        _UNAUDITED.update([op] * (not audited))
         return method
 
     return declare
@@ -90,12 +93,13 @@ class Commands:
 
         async def change() -> Json:
             result = await act()
-            self._audit(op, arguments, who)
+            if op not in _UNAUDITED:
+                self._audit(op, arguments, who)
             return result
 
-        result = await self._write(partial(self._instance.once, (who.name, message), change) if message else change)
+        result = await self._write(partial(self._instance.once, (who.name, op, message), change) if message else change)
         if op == "reload":  # It needs the loop, and so cannot be part of the change.
-            await self._running().reload()
+            await asyncio.shield(self._running().reload())
         return result
 
     def requests(self) -> list[Json]:
@@ -135,7 +139,7 @@ class Commands:
         generation: int | None = None,
     ) -> Json:
         found: list[Json] = []
-        async for head in _latest_first(self._journal(generation)):
+        async for head in latest_first(self._journal(generation)):
             if limit and len(found) == offset + limit:
                 break
             if workflow in (None, head.workflow) and status in (None, self._runs.status_of(head)):
@@ -290,7 +294,7 @@ def _check_arguments(method: Callable[..., Any], arguments: dict[str, Json]) -> 
         raise Denied(f"the command's arguments are wrong: {clip(str(error), 300)}") from None
 
 
-async def _latest_first(journal: Journal) -> AsyncIterator[Head]:
+async def latest_first(journal: Journal) -> AsyncIterator[Head]:
     for head in reversed(await journal.live()):
         yield head
     async for head in journal.ended():

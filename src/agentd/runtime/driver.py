@@ -129,7 +129,9 @@ class Driver:
         self._to_start.clear()
         heads, self._runs.changed = self._runs.changed, {}
         for observer in self.observers:
-            observer.saved(list(heads.values()), [(run.id, record) for run, record in outbox])
+            observer(
+                list(heads.values()), [(heads.get(run.id) or self._runs.live[run.id], each) for run, each in outbox]
+            )
         self._watches.reconcile(owner)
         self._inbox.answer()
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -13,6 +12,7 @@ import h11
 import msgspec
 
 from agentd.base.errors import ConfigError
+from agentd.base.serving import bind
 from agentd.runtime.vitals import Vitals
 from agentd.telemetry.log import Log
 
@@ -48,10 +48,11 @@ async def serve_health(address: tuple[str, int], log: Log, vitals: Vitals) -> No
 
     host, port = address
     try:
-        listener = socket.create_server(address, family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = bind(host, port)
     except OSError as error:
-        reason = str(error.strerror).partition(" (while attempting")[0]
-        raise ConfigError(f"observability.metrics_addr: cannot listen on {host} port {port}: {reason}.") from None
+        raise ConfigError(
+            f"observability.metrics_addr: cannot listen on {host} port {port}: {error.strerror}."
+        ) from None
     server = await asyncio.start_server(accept, sock=listener)
     log.info("metrics.listen", host=host, port=listener.getsockname()[1])
     try:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from agentd.base.urls import check_url, is_loopback
+from agentd.base.urls import UNIX, check_url, is_loopback
 from agentd.base.values import Json
 from agentd.config.fields import (
     FilePath,
@@ -25,7 +25,6 @@ from agentd.config.secrets import Secret, Token, vault_of
 from agentd.runtime.access import Role
 from agentd.workflow.fields import Id
 
-UNIX = "unix://"
 _LONGEST_SOCKET_PATH = 103
 
 

@@ -8,8 +8,10 @@ from typing import Protocol
 from agentd.base.effects import CallPeer, Outcome
 from agentd.base.events import Record
 from agentd.journal.head import Head
+from agentd.runtime.access import Overloaded, Stopping
 from agentd.runtime.commands import Controls, Write
 from agentd.runtime.instance import Instance
+from agentd.runtime.settings import Settings
 from agentd.runtime.setup import Configuration
 
 ABANDONED = "abandoned"
@@ -22,14 +24,10 @@ class Peers(Protocol):
     async def aclose(self) -> None: ...
 
 
-class Observer(Protocol):
-    """It is called from the supervisor's loop, and so must never wait."""
-
-    def saved(self, heads: list[Head], records: list[tuple[str, Record]]) -> None:
-        """The heads that have changed, and each new record with its run's id."""
-
-    def drafted(self, run: str, key: str, text: str | None) -> None:
-        """More of a model's reply. `None` takes back what came before."""
+Observer = Callable[[list[Head], list[tuple[Head, Record]]], None]
+"""Is told of each save, from the supervisor's loop: the heads that changed, and each new record with its run's."""
+Overhearer = Callable[[str, str, str | None], None]
+"""Is told a run's id, a model call's key and more of its reply. `None` takes back what came before."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,19 @@ class Inside:
     """As it was last loaded."""
     is_draining: Callable[[], bool]
     observe: Callable[[Observer], None]
+    overhear: Callable[[Overhearer], None]
+
+    @property
+    def settings(self) -> Settings:
+        return self.configuration().settings
+
+    def check_room(self, workflow: str) -> None:
+        """A caller can try again, so work is turned away that would only be held back. Raises `Denied`."""
+        if self.is_draining():
+            raise Stopping("this agent is stopping")
+        runs, entry = self.instance.runs, self.instance.library.entries.get(workflow)
+        if entry and runs.admission.pressure.sheds(workflow, entry.rules.priority, runs.now):
+            raise Overloaded("this agent is short of disk or memory")
 
 
 Serve = Callable[[Inside], AbstractAsyncContextManager[None]]

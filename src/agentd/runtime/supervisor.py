@@ -150,7 +150,13 @@ class Supervisor:
         commands = Commands(parts.instance, inbox.submit, controls)
         person = terminal.Terminal(commands, Principal(operator()), log)
         inside = Inside(
-            parts.instance, inbox.submit, controls, parts.configuration, lambda: self._is_draining, parts.observe
+            parts.instance,
+            inbox.submit,
+            controls,
+            parts.configuration,
+            lambda: self._is_draining,
+            parts.observe,
+            parts.overhear,
         )
 
         async def ready() -> None:

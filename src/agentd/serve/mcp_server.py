@@ -10,7 +10,8 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentd import __version__
-from agentd.serve.guard import MAX_BODY, failure
+from agentd.base.serving import MAX_BODY
+from agentd.serve.guard import failure
 from agentd.serve.mcp_resources import Resources
 from agentd.serve.mcp_tools import Tools
 from agentd.serve.service import Service

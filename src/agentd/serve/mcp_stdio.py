@@ -11,7 +11,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from agentd.base.errors import ConfigError
-from agentd.serve.guard import MAX_BODY
+from agentd.base.serving import MAX_BODY
 from agentd.serve.underway import Underway
 
 

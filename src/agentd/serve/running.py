@@ -16,6 +16,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentd.base.errors import ConfigError, innermost
+from agentd.base.serving import bind
 from agentd.base.text import count
 from agentd.serve.archive import Archive
 from agentd.serve.declare import begin_serving
@@ -180,19 +181,12 @@ class _Uvicorn(uvicorn.Server):
 
 
 def _bind(options: Options) -> socket.socket:
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
-    # Asyncio turns Nagle's algorithm off only on sockets that name TCP as their protocol.
-    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((options.host, options.port))
-        listener.listen(2048)
+        return bind(options.host, options.port)
     except OSError as error:
-        listener.close()
         raise ConfigError(
             f"cannot listen on {options.host} port {options.port}: {error.strerror}. See --port."
         ) from None
-    return listener
 
 
 def _summary(service: Service) -> str:

@@ -106,6 +106,10 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "webhooks.listen": lambda e: f"listening for webhooks on {e['url']}",
     "access.denied": lambda e: f"turned away a request from {e['caller']}{_because(e)}",
     "tls.reloaded": lambda e: f"loaded the renewed certificate {e['cert']}",
+    "client.paired": lambda e: f"a client paired as {e['principal']}",
+    "peer.send": lambda e: f"sending a message to the peer {e['peer']}",
+    "peer.retry": lambda e: f"peer {e['peer']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
+    "peer.uncancelled": lambda e: f"the task {e['task']} may still be running at the peer {e['peer']}{_because(e)}",
     "command": lambda e: f"{e['op']} by {e['by']}",
     "config.warning": lambda e: str(e["problem"]),
 }

@@ -14,6 +14,16 @@ def flowchart(graph: Graph) -> str:
     return "\n".join(["flowchart TD", *_lines(graph, (f"n{number}" for number in count(1)), "  ")])
 
 
+def edge_label(graph: Graph, parent: str, name: str) -> str:
+    """On what condition one step leads to the other."""
+    labels = []
+    if isinstance(switch := graph.steps[parent], Switch):
+        labels = [case for case, target in switch.cases.items() if target == name]
+        labels += ["default"] * (switch.default == name)
+    labels += [f"when {clip(when.source, 40)}"] if (when := graph.steps[name].when) else []
+    return ", ".join(labels)
+
+
 def _lines(graph: Graph, ids: Iterator[str], indent: str) -> Iterator[str]:
     nodes = {name: next(ids) for name in graph.steps}  # A step's own id could be a keyword, such as `end`.
     for name, step in graph.steps.items():
@@ -25,14 +35,9 @@ def _lines(graph: Graph, ids: Iterator[str], indent: str) -> Iterator[str]:
             yield from _lines(nested.graph, ids, indent + "  ")
             yield f"{indent}end"
             yield f"{indent}{nodes[name]} -.- {box}"
-    for name, step in graph.steps.items():
+    for name in graph.steps:
         for parent in graph.parents[name]:
-            labels = []
-            if isinstance(switch := graph.steps[parent], Switch):
-                labels = [case for case, target in switch.cases.items() if target == name]
-                labels += ["default"] * (switch.default == name)
-            labels += [f"when {clip(step.when.source, 40)}"] if step.when else []
-            arrow = f'-->|"{_text(", ".join(labels))}"|' if any(labels) else "-->"
+            arrow = f'-->|"{_text(label)}"|' if (label := edge_label(graph, parent, name)) else "-->"
             yield f"{indent}{nodes[parent]} {arrow} {nodes[name]}"
 
 

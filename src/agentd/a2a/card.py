@@ -1,0 +1,55 @@
+"""The agent card. It is public, so it holds no part of the instruction."""
+
+from a2a import types as a2a
+
+from agentd import __version__
+from agentd.base.values import as_text
+from agentd.runtime.ports import Inside
+
+RUNS_ONCE = "urn:agentd:runs-once"
+"""An extension that asks nothing of a client. It says that a repeated `messageId` does not run twice."""
+_MODES = "text/plain", "application/json"
+
+
+def card(inside: Inside, url: str, *, is_open: bool) -> a2a.AgentCard:
+    settings, library = inside.settings, inside.instance.library
+    made = a2a.AgentCard(
+        name=settings.agent.name or "agentd",
+        description=settings.a2a.description or "An agent run by agentd.",
+        version=__version__,
+        supported_interfaces=[
+            a2a.AgentInterface(url=url, protocol_binding=binding, protocol_version=version)
+            for version in ("1.0", "0.3")
+            for binding in ("JSONRPC", "HTTP+JSON")
+        ],
+        capabilities=a2a.AgentCapabilities(
+            streaming=True,
+            push_notifications=False,
+            extensions=[a2a.AgentExtension(uri=RUNS_ONCE, description="A repeated messageId does not run twice.")]
+            * (settings.store_kind != "memory"),
+        ),
+        default_input_modes=_MODES,
+        default_output_modes=_MODES,
+    )
+    if library.conversation:
+        made.skills.add(id="conversation", name="conversation", description="Send it text.", tags=["conversation"])
+    for name, entry in library.manual.items():
+        command = {"agentd": {"op": "workflow.run", "name": name, "inputs": {}}}
+        description = entry.workflow.description or f"Runs the workflow {name}."
+        skill = made.skills.add(id=name, name=name, description=description, tags=["workflow"])
+        skill.examples.append(as_text(command))
+        skill.input_modes.append("application/json")
+    if settings.a2a.tls.client_ca:
+        _require(made, "certificate", a2a.SecurityScheme(mtls_security_scheme=a2a.MutualTlsSecurityScheme()))
+    rules = settings.a2a.principals
+    if not is_open and (
+        settings.a2a.bearer or any(rule.match.bearer for rule in rules) or not settings.a2a.has_credentials
+    ):
+        bearer = a2a.HTTPAuthSecurityScheme(scheme="Bearer")
+        _require(made, "bearer", a2a.SecurityScheme(http_auth_security_scheme=bearer))
+    return made
+
+
+def _require(made: a2a.AgentCard, name: str, scheme: a2a.SecurityScheme) -> None:
+    made.security_schemes[name].CopyFrom(scheme)
+    made.security_requirements.append(a2a.SecurityRequirement(schemes={name: a2a.StringList()}))

@@ -1,0 +1,150 @@
+"""The feed: what has just happened, as numbered server-sent events.
+
+The latest are kept in one bounded ring, which each reader follows at its own pace. Nothing waits for a reader. One that
+falls off the ring's end, or whose number is from before a restart, is told to `reset`.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from agentd.a2a.turns import is_said_to_caller
+from agentd.base.events import Abandoned, Record, Resolved
+from agentd.base.text import clip
+from agentd.base.values import Json
+from agentd.journal.head import Head
+from agentd.runtime.access import Denied, Principal
+from agentd.runtime.ports import Inside
+from agentd.runtime.summaries import flattened, summary
+
+MOST_KEPT = 20_000
+MOST_BYTES_KEPT = 8 * 2**20
+_BATCH = 500
+_GATHER = 0.02
+_PING_INTERVAL = 15
+_LONGEST_TEXT = 2000
+_LONGEST_LIST = 20
+
+
+class _Entry(NamedTuple):
+    owner: str
+    whole: bytes
+    for_owner: bytes
+    """What a principal who sees only its own is told of it."""
+
+
+class Feed:
+    def __init__(self, inside: Inside) -> None:
+        self.seq = time.time_ns() // 1000
+        """Of the latest event. Starting from the clock, no two supervisors give out the same."""
+        self._runs = inside.instance.runs
+        self._redactor = inside.instance.log.redactor
+        self._ring: deque[_Entry] = deque()
+        self._bytes = 0
+        self._news = asyncio.Event()
+        self._drafts: dict[str, dict[str, list[str]]] = {}
+        self._lengths: dict[tuple[str, str], int] = {}
+        self._held_back: dict[tuple[str, str], str] = {}
+        self._is_closed = False
+        inside.observe(self._on_saved)
+        inside.overhear(self._on_text)
+
+    def drafts(self, run: str) -> dict[str, str]:
+        """The replies that are still being written, by key."""
+        return {key: "".join(pieces) for key, pieces in self._drafts.get(run, {}).items()}
+
+    async def follow(self, after: int | None, who_now: Callable[[], Principal]) -> AsyncIterator[bytes]:
+        seen = self.seq if after is None else after
+        yield b"retry: 1000\n\n" + (_framed(seen, {"type": "reset"}) if after is None else b"")
+        with suppress(Denied):
+            while not self._is_closed:
+                who = who_now()
+                if not 0 <= (behind := self.seq - seen) <= len(self._ring):
+                    yield _framed(seen := self.seq, {"type": "reset"})
+                elif behind:
+                    batch = list(islice(reversed(self._ring), max(0, behind - _BATCH), behind))[::-1]
+                    seen += len(batch)
+                    yield b"".join(
+                        each.whole if who.sees_all else each.for_owner for each in batch if who.sees(each.owner)
+                    )
+                    await asyncio.sleep(_GATHER * (len(batch) < _BATCH))
+                elif not await self._has_news():
+                    yield b": ping\n\n"
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._news.set()
+
+    async def _has_news(self) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PING_INTERVAL):
+                return await self._news.wait()
+        return False
+
+    def _on_saved(self, heads: list[Head], records: list[tuple[Head, Record]]) -> None:
+        for head, record in records:
+            if isinstance(record.event, Resolved | Abandoned):
+                self._forget_draft(head.id, record.event.key)
+            event = flattened(head.id, msgspec.to_builtins(record))
+            outline = {name: event[name] for name in ("ts", "type", "key") if name in event}
+            self._add(head, "event", {"event": _clipped(event)}, {"event": outline})
+        for head in heads:
+            self._add(head, "run", fields := {"summary": summary(head, self._runs)}, fields)
+
+    def _on_text(self, run: str, key: str, text: str | None) -> None:
+        """A secret may arrive in pieces, so what could be the start of one is held back."""
+        if (head := self._runs.live.get(run)) is None:
+            return
+        if text is None:
+            self._forget_draft(run, key)
+        text = self._redactor.mark(self._held_back.get((run, key), "") + (text or ""))
+        cut, at = len(text) - self._redactor.unfinished(text), self._lengths.get((run, key), 0)
+        self._held_back[run, key], self._lengths[run, key] = text[cut:], at + cut
+        self._drafts.setdefault(run, {}).setdefault(key, []).append(text[:cut])
+        delta = {"key": key, "at": at, "text": text[:cut]}
+        self._add(head, "delta", delta, delta if is_said_to_caller(head, key) else None)
+
+    def _forget_draft(self, run: str, key: str) -> None:
+        if self._drafts.get(run, {}).pop(key, None) is not None:
+            del self._lengths[run, key], self._held_back[run, key]
+            if not self._drafts[run]:
+                del self._drafts[run]
+
+    def _add(self, head: Head, kind: str, whole: Json, for_owner: Json) -> None:
+        self.seq += 1
+        about = {"type": kind, "run": head.id, "conversation": head.lineage.conversation or None}
+        entry = _Entry(head.lineage.owner, _framed(self.seq, about | whole), b"")
+        if entry.owner and for_owner:
+            entry = entry._replace(
+                for_owner=entry.whole if for_owner is whole else _framed(self.seq, about | for_owner)
+            )
+        self._ring.append(entry)
+        self._bytes += len(entry.whole)
+        while len(self._ring) > MOST_KEPT or self._bytes > MOST_BYTES_KEPT:
+            self._bytes -= len(self._ring.popleft().whole)
+        self._news.set()
+        self._news.clear()
+
+
+def _framed(seq: int, event: Json) -> bytes:
+    return b"id: %d\ndata: %b\n\n" % (seq, msgspec.json.encode({"seq": seq} | event))
+
+
+def _clipped(value: Json, depth: int = 8) -> Json:
+    """The feed says what happened. `run.get` has it whole."""
+    match value:
+        case str():
+            return clip(value, _LONGEST_TEXT)
+        case list() | tuple() | dict() if not depth:
+            return "…"
+        case list() | tuple():
+            return ["…"] * (len(value) > _LONGEST_LIST) + [_clipped(each, depth - 1) for each in value[-_LONGEST_LIST:]]
+        case dict():
+            return {clip(name, 200): _clipped(each, depth - 1) for name, each in islice(value.items(), _LONGEST_LIST)}
+    return value

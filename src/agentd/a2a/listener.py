@@ -1,0 +1,56 @@
+"""The A2A listener, put together."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
+
+from agentd.a2a.bell import Bell
+from agentd.a2a.certificates import Certificates
+from agentd.a2a.commands import RemoteCommands
+from agentd.a2a.door import Door
+from agentd.a2a.feed import Feed
+from agentd.a2a.handler import Handler
+from agentd.a2a.identity import Identity
+from agentd.a2a.pairing import Pairing
+from agentd.a2a.routes import routes
+from agentd.a2a.server import listening, serving
+from agentd.base.serving import Hosts
+from agentd.runtime.ports import Inside, Serve
+from agentd.runtime.settings import Settings
+from agentd.telemetry.log import Log
+
+
+@contextmanager
+def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) -> Iterator[Serve]:
+    a2a, origins = settings.a2a, list(settings.interface.origins)
+    assert a2a.listen is not None
+    tls = Certificates("a2a", a2a.tls, a2a.tls.client_ca, log) if a2a.listen.scheme == "https" else None
+    is_shared = any(rule.match.uid not in (None, os.geteuid()) for rule in a2a.principals)
+
+    def hosts() -> Hosts:
+        return Hosts(place.host, [*origins, *(tls.names if tls else ())])
+
+    @asynccontextmanager
+    async def serve(inside: Inside) -> AsyncIterator[None]:
+        feed, bell, pairing = Feed(inside), Bell(inside), Pairing(inside)
+        await pairing.load()
+        identity, commands = Identity(inside, pairing, launch_token), RemoteCommands(inside, feed, pairing)
+        app = routes(inside, Handler(inside.instance, commands, bell), commands, feed, identity, pairing, web)
+        door: ASGIApp = Door(app, identity, None if place.path else hosts, origins, log)
+        if origins:
+            door = CORSMiddleware(door, origins, allow_methods=["*"], allow_headers=["*"])
+        async with serving(door, socket, tls):
+            ui = f"{place.url}/ui/" if settings.interface.enabled and not place.path else None
+            log.info("a2a.listen", url=place.url, ui=ui)
+            try:
+                yield
+            finally:
+                feed.close()
+                bell.close()
+
+    with listening("a2a.listen", a2a.listen, is_shared=is_shared) as (socket, place):
+        yield serve

@@ -1,0 +1,72 @@
+"""Signing a client in with a short code that an operator reads out. The journal keeps only a digest of each token."""
+
+import hashlib
+import secrets
+import time
+
+from agentd.a2a.intake import Unauthenticated
+from agentd.base.values import Json
+from agentd.runtime.access import OPERATOR, Denied, Principal
+from agentd.runtime.ports import Inside
+from agentd.runtime.summaries import timestamp
+
+CODE_LIFE = 60
+MOST_MISSES = 5
+MOST_SESSIONS = 100
+
+
+class Pairing:
+    def __init__(self, inside: Inside) -> None:
+        self._inside = inside
+        self._journal = inside.instance.journal
+        self._sessions: dict[str, Json] = {}
+        self._code = ""
+        self._until = 0.0
+        self._misses = 0
+
+    async def load(self) -> None:
+        self._sessions = await self._journal.items("session/")
+
+    def new_code(self) -> Json:
+        """It replaces any earlier one, and so lifts a lock."""
+        if not (rules := self._inside.settings.interface.pairing).enabled:
+            raise Denied("pairing is off. Set interface.pairing.enabled")
+        self._code, self._until, self._misses = f"{secrets.randbelow(10**6):06}", time.time() + CODE_LIFE, 0
+        return {"code": self._code, "expires": timestamp(self._until), "role": rules.role}
+
+    async def exchange(self, code: str) -> Json:
+        rules, given = self._inside.settings.interface.pairing, code.replace(" ", "").encode()
+        if self._misses >= MOST_MISSES:
+            raise Unauthenticated(f"pairing is locked after {MOST_MISSES} wrong codes. Ask for a new one with /pair")
+        is_open = rules.enabled and time.time() < self._until
+        if not (is_open and secrets.compare_digest(given, self._code.encode())):
+            self._misses += is_open
+            raise Unauthenticated("the code is wrong, used or expired. An operator's /pair shows a new one")
+        self._until, token = 0, secrets.token_urlsafe(32)
+        session = {"role": rules.role, "until": time.time() + rules.ttl}
+
+        async def keep() -> Json:
+            by_expiry = sorted(self._sessions, key=lambda name: -self._sessions[name]["until"])
+            for name in by_expiry[MOST_SESSIONS - 1 :]:
+                del self._sessions[name]
+                self._journal.put(f"session/{name}", None)
+            self._sessions[name := _digest(token.encode())] = session
+            self._journal.put(f"session/{name}", session)
+            self._inside.instance.log.info("client.paired", principal=str(self.principal(token.encode())))
+
+        await self._inside.write(keep)
+        return {"token": token, "role": rules.role, "expires": timestamp(time.time() + rules.ttl)}
+
+    def principal(self, token: bytes) -> Principal | None:
+        """Turning pairing off, or changing its role, signs every paired client out."""
+        rules, name = self._inside.settings.interface.pairing, _digest(token)
+        session = self._sessions.get(name)
+        if not (session and rules.enabled and session["role"] == rules.role and time.time() < session["until"]):
+            return None
+        if rules.role == "operator":
+            return Principal(OPERATOR, via=f"paired:{name[:8]}")
+        return Principal(f"paired:{name[:8]}", rules.role)
+
+
+def _digest(token: bytes) -> str:
+    return hashlib.sha256(token).hexdigest()

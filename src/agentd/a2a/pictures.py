@@ -1,0 +1,149 @@
+"""A run as the clients draw it: its graph with each step's state, its timeline, and its subagents."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from agentd.base.effects import AskModel, Reply, Sleep
+from agentd.base.events import Defined, Record, Requested, Resolved, Steered, StepEnded, StepStarted
+from agentd.base.messages import User
+from agentd.base.text import clip
+from agentd.base.values import Json, as_text
+from agentd.journal.head import Head
+from agentd.runtime.summaries import flattened, timestamp
+from agentd.runtime.timeline import tell
+from agentd.workflow.definition import recorded
+from agentd.workflow.mermaid import edge_label
+from agentd.workflow.state import SUBAGENT_KINDS, WARM
+from agentd.workflow.step import Graph
+
+Path = tuple[str, ...]
+"""A step's place in its definition. Every pass of a loop has the same."""
+
+_LONGEST_TEXT = 2000
+_MESSAGES_SHOWN = 50
+
+
+@dataclass
+class _Tally:
+    end: StepEnded | None = None
+    open: dict[str, float] = field(default_factory=dict)
+    is_waiting: bool = False
+    passes: int = 0
+    seconds: float = 0
+    tokens: int = 0
+
+
+def graph(head: Head, records: Sequence[Record], now: float) -> list[Json]:
+    """The steps, parents first. Those in a body sum up all its passes."""
+    if not records or not isinstance(defined := records[0].event, Defined):
+        return []
+    workflow, tallies = recorded(defined.workflow), defaultdict[Path, _Tally](_Tally)
+    for record in records:
+        match event := record.event:
+            case StepStarted() | StepEnded() if path := dict(_steps_over(workflow, event.key)).get(event.key):
+                tally = tallies[path]
+                if isinstance(event, StepStarted):
+                    tally.open[event.key] = record.at
+                else:
+                    tally.seconds += record.at - tally.open.pop(event.key, record.at)
+                    tally.end, tally.passes = event, tally.passes + 1
+            case Resolved(key, Reply(usage=usage)):
+                for _, path in _steps_over(workflow, key):
+                    tallies[path].tokens += usage.total_tokens
+    for key, wait in head.waits.items():
+        for _, path in () if isinstance(wait, Sleep) and wait.is_timeout else _steps_over(workflow, key):
+            tallies[path].is_waiting = True
+    return _drawn(workflow, (), tallies, now)
+
+
+def _steps_over(graph: Graph, key: str) -> Iterator[tuple[str, Path]]:
+    """The key and the path of each step that a key lies in, outermost first."""
+    names, path, at = key.split("/"), Path(), 0
+    while at < len(names) and (step := graph.steps.get(names[at])):
+        path = (*path, names[at])
+        yield "/".join(names[: at + 1]), path
+        at += 1 + "".join(names[at + 1 : at + 2]).startswith("#")  # An attempt.
+        inner = (each for each in step.bodies() if each.place in (("body",), ("branches", *names[at : at + 1])))
+        if (nested := next(inner, None)) is None:
+            return
+        graph, path, at = nested.graph, (*path, nested.place[-1]), at + 1
+
+
+def _drawn(graph: Graph, path: Path, tallies: dict[Path, _Tally], now: float) -> list[Json]:
+    layers, steps = dict[str, int](), []
+    for name in graph.order:
+        step, tally, parents = graph.steps[name], tallies[*path, name], graph.parents[name]
+        layers[name] = max((layers[parent] + 1 for parent in parents), default=0)
+        end, under_way = tally.end, "waiting" if tally.is_waiting else "running"
+        bodies = {each.place[-1]: each.graph for each in step.bodies()}
+        steps.append(
+            {
+                "id": name,
+                "kind": step.kind,
+                "description": step.description,
+                "layer": layers[name],
+                "parents": [{"id": parent, "label": edge_label(graph, parent, name)} for parent in parents],
+                "state": under_way if tally.open else end.status if end else "pending",
+                "passes": tally.passes,
+                "seconds": round(tally.seconds + sum(now - since for since in tally.open.values()), 3),
+                "tokens": tally.tokens,
+                "output": clip(as_text(end.output), _LONGEST_TEXT) if end and end.output is not None else None,
+                "error": (end and end.error) or None,
+                "bodies": [
+                    {"name": label, "steps": _drawn(body, (*path, name, label), tallies, now)}
+                    for label, body in bodies.items()
+                ],
+            }
+        )
+    return steps
+
+
+def timeline(run: str, records: Sequence[Record], first: int) -> list[Json]:
+    events = ((seq, flattened(run, msgspec.to_builtins(each))) for seq, each in enumerate(records, first))
+    return [
+        {
+            "seq": seq,
+            "ts": event["ts"],
+            "key": event.get("key", ""),
+            "status": status,
+            "text": clip(text, _LONGEST_TEXT),
+        }
+        for seq, event in events
+        for status, text in tell(event)
+    ]
+
+
+def subagents(head: Head, records: Sequence[Record]) -> list[Json]:
+    found: dict[str, Json] = {}
+    busy: set[str] = set()
+    for record in records:
+        event = record.event
+        owner = found.get(getattr(event, "key", "").rpartition("/")[0])
+        match event:
+            case StepStarted(key, kind) if kind in SUBAGENT_KINDS:
+                about = {"run": head.id, "workflow": head.workflow, "key": key, "warm": kind == WARM}
+                found[key] = about | {"started": timestamp(record.at), "state": "running", "tokens": 0, "error": None}
+                found[key]["messages"] = []
+            case Requested(key, AskModel(messages)) if owner:
+                owner["messages"] += [_said("to", each.text) for each in messages if isinstance(each, User)]
+                busy.add(owner["key"])
+            case Resolved(key, Reply(message, usage)) if owner:
+                owner["tokens"] += usage.total_tokens
+                owner["messages"] += [_said("from", message.text)] if message.text.strip() else []
+                busy -= set() if message.calls else {owner["key"]}
+            case Steered(key, by, None) if key in found:
+                found[key]["error"] = f"killed by {by}"
+            case StepEnded(key, status) if key in found:
+                found[key] |= {"state": status, "error": event.error or found[key]["error"]}
+    for key, each in found.items():
+        each["state"] = "idle" if each["state"] == "running" and each["warm"] and key not in busy else each["state"]
+        each["instruction"] = each["messages"][0]["text"] if each["messages"] else ""
+        each["messages"] = each["messages"][-_MESSAGES_SHOWN:]
+    return [each for each in found.values() if each["messages"]]
+
+
+def _said(direction: str, text: str) -> Json:
+    return {"direction": direction, "text": clip(text, _LONGEST_TEXT)}

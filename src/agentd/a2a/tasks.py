@@ -1,0 +1,65 @@
+"""A run as an A2A task."""
+
+from datetime import UTC, datetime
+
+from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
+
+from agentd.a2a.parts import parts_of
+from agentd.a2a.turns import asked
+from agentd.base.effects import AwaitTurn
+from agentd.base.events import RunEnded
+from agentd.base.values import Json, as_text
+from agentd.journal.head import Head
+from agentd.runtime.instance import Instance
+from agentd.runtime.runs import Runs
+from agentd.runtime.summaries import holding_up
+
+UNDER_WAY = TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING
+_ENDINGS = {
+    "completed": TaskState.TASK_STATE_COMPLETED,
+    "cancelled": TaskState.TASK_STATE_CANCELED,
+    "refused": TaskState.TASK_STATE_REJECTED,
+}
+
+
+def ending_of(status: str) -> TaskState:
+    """Half an answer is no answer, so `partial` and its kin fail the task."""
+    return _ENDINGS.get(status, TaskState.TASK_STATE_FAILED)
+
+
+def status_of(head: Head, runs: Runs) -> TaskStatus:
+    state, name, parts = TaskState.TASK_STATE_WORKING, "", list[Part]()
+    if not head.is_live:
+        state, name = ending_of(head.status), "end"
+        parts = [] if head.status == "completed" else [Part(text=f"{head.status}: {head.error}".removesuffix(": "))]
+    elif requests := holding_up(head, runs):
+        state, name = TaskState.TASK_STATE_INPUT_REQUIRED, requests[0]["id"]
+        parts = [Part(text=_question(requests[0])), *parts_of({"agentd": {"request": requests[0]}})]
+    elif not head.steps and (
+        head.status == "queued" or any(isinstance(each, AwaitTurn) for each in head.waits.values())
+    ):
+        state = TaskState.TASK_STATE_SUBMITTED
+    said = _message(head, f"{head.id}-{name}", Role.ROLE_AGENT, parts) if parts else None
+    return TaskStatus(state=state, message=said, timestamp=datetime.fromtimestamp(round(head.updated_at, 3), UTC))
+
+
+async def task_of(head: Head, instance: Instance, *, with_records: bool = True) -> Task:
+    """Its history and its artifact come from its records."""
+    task = Task(id=head.id, context_id=head.lineage.conversation, status=status_of(head, instance.runs))
+    if not (records := await instance.journal.read(head.id) if with_records else []):
+        return task
+    message_id = await instance.conversations.message_of(head) or f"{head.id}-start"
+    task.history.append(_message(head, message_id, Role.ROLE_USER, [Part(text=asked(head, records))]))
+    if not head.is_live and isinstance(ended := records[-1].event, RunEnded) and (parts := parts_of(ended.output)):
+        task.artifacts.append(Artifact(artifact_id=f"{head.id}-answer", name="answer", parts=parts))
+    return task
+
+
+def _message(head: Head, id: str, role: Role, parts: list[Part]) -> Message:
+    return Message(message_id=id, task_id=head.id, context_id=head.lineage.conversation, role=role, parts=parts)
+
+
+def _question(request: Json) -> str:
+    if request["tool"]:
+        return f"{request['question']} {as_text(request['arguments'])}\nAn operator may reply yes, or no and a reason."
+    return str(request["question"])

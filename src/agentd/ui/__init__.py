@@ -1,0 +1,1 @@
+"""The terminal and web clients. They know only the wire."""
