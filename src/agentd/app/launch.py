@@ -20,7 +20,7 @@ from agentd.runtime.runs import new_run_id
 from agentd.runtime.setup import Configuration
 from agentd.runtime.supervisor import Launch, Supervisor
 from agentd.runtime.vitals import Companion
-from agentd.telemetry.log import Log, capture_libraries
+from agentd.telemetry.log import Log, Sink, capture_libraries
 from agentd.telemetry.otel import exporting
 from agentd.telemetry.sinks import stderr_sink
 
@@ -40,6 +40,7 @@ def launch(
     lifeline: int | None = None,
     companions: Sequence[Companion] = (),
     token: str | None = None,
+    observer: Sink | None = None,
 ) -> int:
     """Returns the exit code. If the descriptor `lifeline` closes, the run is killed. `token` makes an operator."""
     settings, shown = loaded.settings, loaded.settings.observability
@@ -55,6 +56,8 @@ def launch(
     with stderr_sink(shown.log_format) as sink:
         log = Log(sink, loaded.redactor, shown.log_level, shown.log_content, context)
         capture_libraries(log)
+        if observer:
+            log.observe(observer)
         log.info(
             "proc.start",
             pid=os.getpid(),

@@ -46,6 +46,8 @@ class Sources:
     mcp_servers: list[Table] = field(default_factory=list)
     mcp_tags: Sequence[str] = ()
     problems: list[str] = field(default_factory=list)
+    defaults: Table = field(default_factory=Table)
+    """The bottom layer."""
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -157,7 +159,7 @@ def _environment(sources: Sources) -> tuple[dict[str, Text], dict[str, Text]]:
 
 
 def _merge(sources: Sources, dotenv: Mapping[str, Text]) -> Table:
-    raw = Table()
+    raw = copy.deepcopy(sources.defaults)
     for path in sources.files:
         with sources.collecting():
             _lay_over(raw, read_document(path))

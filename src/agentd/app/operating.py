@@ -1,9 +1,10 @@
-"""Reaching an instance for `agentd runs`: through its supervisor, or else by taking its store's lock."""
+"""Reaching an instance for `agentd runs`: over its listener, through its supervisor, or by taking its store's lock."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import aclosing, closing
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -24,11 +25,42 @@ from agentd.runtime.lifecycle import job_starts
 from agentd.runtime.storage import folder_of
 from agentd.telemetry.log import Log
 
+if TYPE_CHECKING:
+    from agentd.ui.client import Address
+
 _PATIENCE = 90.0
 """A supervisor takes the lock before its servers are up, and answers only once they are."""
 
 
-class Operator:
+class Remote:
+    """An instance behind its listener. Settings are needed only for what is worked out here."""
+
+    changed_alone = False
+
+    def __init__(self, address: "Address", sources: Sources) -> None:
+        self._address = address
+        self._sources = sources
+
+    def settings(self) -> Settings:
+        if not self._sources.files:
+            raise Denied("this needs the definitions, so give -c FILE too")
+        return load_without_secrets(self._sources, whole=True)[0]
+
+    def execute(self, op: str, **arguments: Json) -> Json:
+        """Raises `Denied`."""
+        from agentd.ui.client import Client, Refused, Unreachable
+
+        async def ask() -> Json:
+            async with aclosing(Client(self._address)) as client:
+                return await client.command(op, **arguments)
+
+        try:
+            return asyncio.run(ask())
+        except (Refused, Unreachable) as error:
+            raise Denied(str(error)) from None
+
+
+class Local:
     def __init__(self, sources: Sources) -> None:
         self.changed_alone = False
         """Whether it has changed the store with no supervisor up to act on that."""
@@ -93,3 +125,6 @@ class Operator:
             instance = Instance(journal, library, settings, Redactor(), Log(lambda _: None))
             await instance.load(fire_once=False)
             return await Commands(instance, write, None).execute(op, arguments, Principal(operator()))
+
+
+Operator = Local | Remote

@@ -8,12 +8,12 @@ from typing import Any
 import click
 import msgspec
 
-from agentd.app.operating import Operator
+from agentd.app.operating import Local, Operator, Remote
 from agentd.base.errors import suggest
 from agentd.base.events import Defined, Record
 from agentd.base.status import EXIT_CODES
 from agentd.base.values import Json, parse_json
-from agentd.cli import flags, run_views
+from agentd.cli import attaching, flags, run_views
 from agentd.runtime.access import Denied
 from agentd.runtime.library import Entry, Library
 from agentd.runtime.summaries import flattened
@@ -25,7 +25,9 @@ _SHOWN = 50
 
 
 @click.group(
-    context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True, params=[flags.CONFIG]
+    context_settings={"help_option_names": ["-h", "--help"]},
+    invoke_without_command=True,
+    params=[flags.CONFIG, *attaching.OPTIONS],
 )
 @click.option("--json", "as_json", is_flag=True, hidden=True)
 @click.pass_context
@@ -36,7 +38,7 @@ def command(context: click.Context, /, **shared: Any) -> None:
       agentd runs pending -c agent.yaml
       agentd runs approve 3f9c2a71b0de -c agent.yaml
 
-    Each command takes the instance's -c FILE, and --json. None needs its secrets.
+    Each command takes the instance's -c FILE or --endpoint URL, and --json. None needs its secrets.
     """
     context.obj = shared
     if context.invoked_subcommand is None:
@@ -57,7 +59,9 @@ def _subcommand(
             values["config"] = (*shared["config"], *values["config"])
             arguments = {each.name: values[each.name] for each in own}
             show = _print_json if as_json or shared["as_json"] else view
-            operator = Operator(flags.sources_from(values))
+            values |= {name: shared[name] for name in shared.keys() & values.keys() if values[name] is None}
+            sources, address = flags.sources_from(values), attaching.address_from(values)
+            operator = Remote(address, sources) if address else Local(sources)
             try:
                 for result in function(operator, **arguments):
                     show(result)
@@ -71,6 +75,7 @@ def _subcommand(
         declared.params += [
             flags.CONFIG,
             flags.ENV,
+            *attaching.OPTIONS,
             *map(flags.option, ("--store.file.path", "--store.kind", "--agent.name")),
         ]
         declared.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))
@@ -196,6 +201,12 @@ def resume(operator: Operator) -> Json:
 def drain(operator: Operator) -> Json:
     """Stop the supervisor, as SIGTERM does."""
     yield operator.execute("drain")
+
+
+@_subcommand(lambda _: click.echo("Reloaded the settings."))
+def reload(operator: Operator) -> Json:
+    """Reload the settings, as SIGHUP does, and say why if they are refused."""
+    yield operator.execute("reload")
 
 
 @_subcommand(run_views.replayed)

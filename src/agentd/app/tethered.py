@@ -1,0 +1,105 @@
+"""A daemon that lives as long as the client which launched it. Their token is only ever in memory."""
+
+import os
+import secrets
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from agentd.app.loading import Loaded, Sources, load
+from agentd.base.errors import ConfigError
+from agentd.config.origin import Origin, sourced
+from agentd.runtime.storage import folder_of
+from agentd.telemetry.log import Line
+from agentd.ui.client import Address
+
+_DEFAULTS = {"a2a": {"listen": "http://127.0.0.1:8420"}, "agent": {"approve": "destructive"}}
+
+
+class NotStarted(Exception):
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass
+class Tethered:
+    pid: int
+    log: Path
+    address: Address
+    code: int | None = None
+
+    def wait(self) -> int:
+        """Until it has ended. Returns its exit code, as a shell would give it."""
+        if self.code is None:
+            code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            self.code = code if code >= 0 else 128 - code
+        return self.code
+
+
+@contextmanager
+def tethered(sources: Sources) -> Iterator[Tethered]:
+    """It is ready within the block, and drains at its end. Raises `ConfigError` or `NotStarted`.
+
+    It forks, so call it before there is any thread.
+    """
+    sources.defaults = sourced(_DEFAULTS, Origin())
+    sources.overrides.put_path(("interface", "enabled"), True, Origin())
+    loaded, token = load(sources), secrets.token_urlsafe(32)
+    log, output = _open_log(loaded)
+    (news, tell), (lifeline, held) = os.pipe(), os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            os.close(held)
+            os._exit(_be_daemon(loaded, token, output, lifeline, tell))
+        finally:
+            os._exit(1)
+    for descriptor in (tell, lifeline, output):
+        os.close(descriptor)
+    ca = loaded.settings.tls_ca or loaded.settings.a2a.tls.cert
+    daemon = Tethered(pid, log, Address(""))
+    try:
+        with os.fdopen(news, "rb") as lines:
+            event = msgspec.json.decode(lines.readline() or b"{}")
+        if "url" not in event:
+            raise NotStarted(f"{event.get('error', 'the daemon ended as it started')} Its log is {log}", daemon.wait())
+        url = event["url"].replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:")
+        daemon.address = Address(url, token, Path(ca) if ca else None)
+        yield daemon
+    finally:
+        try:
+            if daemon.code is None:
+                os.kill(pid, signal.SIGTERM)
+                daemon.wait()
+        finally:
+            os.close(held)  # If the wait was interrupted, this kills it.
+
+
+def _open_log(loaded: Loaded) -> tuple[Path, int]:
+    path = folder_of(loaded.settings, loaded.name).path / "agentd.log"
+    try:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        return path, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    except OSError as error:
+        raise ConfigError(f"cannot write the log {path}: {error.strerror}.") from None
+
+
+def _be_daemon(loaded: Loaded, token: str, output: int, lifeline: int, tell: int) -> int:
+    from agentd.app.launch import launch
+
+    os.setsid()  # Ctrl-C is the client's.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(output, stream.fileno())
+
+    def report(line: Line) -> None:
+        if line["event"] in ("a2a.listen", "proc.exit"):
+            with suppress(OSError):
+                os.write(tell, msgspec.json.encode(line) + b"\n")
+
+    return launch(loaded, lambda *_: None, lifeline=lifeline, token=token, observer=report)

@@ -1,0 +1,35 @@
+"""The flags that name a running agent's listener, and how to sign in to it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from agentd.ui.client import Address
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OPTIONS = [
+    click.Option(["--endpoint"], metavar="URL", help="A running agent's listener: https://, loopback or unix://."),
+    click.Option(["--bearer"], metavar="TOKEN", envvar="AGENTD_BEARER", help="Its token. Prefer AGENTD_BEARER."),
+    click.Option(["--tls-ca"], type=_FILE, metavar="FILE", help="More certificates to trust."),
+    click.Option(["--client-cert"], type=_FILE, metavar="FILE", help="A certificate to sign in with."),
+    click.Option(["--client-key"], type=_FILE, metavar="FILE", help="Its key."),
+]
+
+
+def address_from(values: Mapping[str, Any]) -> "Address | None":
+    """`None` without `--endpoint`."""
+    if values["endpoint"] is None:
+        source = click.get_current_context().get_parameter_source
+        for name in ("bearer", "client_cert", "client_key"):
+            if source(name) is click.core.ParameterSource.COMMANDLINE:
+                raise click.UsageError(f"--{name.replace('_', '-')} needs --endpoint.")
+        return None
+    if values["client_key"] and not values["client_cert"]:
+        raise click.UsageError("--client-key needs --client-cert.")
+    from agentd.ui.client import Address
+
+    token = (values["bearer"] or "").strip() or None
+    return Address(values["endpoint"].strip(), token, values["tls_ca"], values["client_cert"], values["client_key"])
