@@ -1,9 +1,19 @@
 """Each file in `examples/` runs as its header says."""
 
 import json
+import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
+from agentd.testing import Call
+from tests.support.command import COMMAND
+from tests.support.dev import daemons_under
+from tests.support.screen import Screen
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
+PEERS = Path(__file__).parent.parent / ".peers/node_modules/.bin"
 
 
 def test_the_digest_counts_its_runs(agentd):
@@ -21,3 +31,30 @@ def test_triage_waits_for_a_person_before_a_refund(agentd, model):
     assert "Refund this? I was charged twice." in agentd.run("runs", "pending", *config).stdout
     agentd.run("runs", "approve", request["id"], *config)
     assert daemon.wait_for("run.end")["status"] == "completed"
+
+
+@pytest.mark.slow
+def test_the_coding_agent_asks_before_it_acts_and_is_done_only_when_the_tests_pass(agentd, model):
+    if not (PEERS / "mcp-server-filesystem").exists():
+        pytest.skip("needs Node and npm's server-filesystem: run `make peers`")
+    folder = shutil.copytree(EXAMPLES / "coding-agent", agentd.folder / "copy")
+    agentd.env["PATH"] = f"{Path(COMMAND).parent}:{PEERS}:{agentd.env['PATH']}"
+    edit = {"oldText": "sum(prices) - percent_off", "newText": "sum(prices) * (100 - percent_off) // 100"}
+    endpoint = model(
+        [
+            Call("dev__run", {"raw": True, "command": "rm", "args": ["test_prices.py"]}),
+            "Nothing was wrong.",
+            Call("fs__edit_file", {"path": "prices.py", "edits": [edit]}),
+            "The discount was in cents.",
+        ]
+    )
+    with ExitStack() as site:
+        site.agentd, site.config = agentd, folder / "agentd.yaml"
+        screen = Screen(site, "--intelligence", endpoint.url)
+        for _ in range(2):
+            screen.until("y to approve")
+            screen.type("y\n")
+        assert ("The discount was in cents." in screen.finish(), screen.process.returncode) == (True, 0)
+    assert "'rm' is not allowed here" in endpoint.requests[1].results[0]
+    assert "AssertionError: 390 != 360" in endpoint.requests[2].messages[-1]["content"]
+    assert daemons_under(agentd.folder) == []

@@ -77,9 +77,12 @@ class Child:
         if self._stdin is not None and not self._stdin.is_closing():
             self._stdin.write(data)
 
-    async def stop(self) -> None:
+    def close_stdin(self) -> None:
         if self._stdin is not None:
             self._stdin.close()
+
+    async def stop(self) -> None:
+        self.close_stdin()
         self._send_stop(*self._ladder)
         await self.gone.wait()
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection
 from contextlib import suppress
 
+KEEPER = "agentd.process.keeper"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -22,10 +23,30 @@ def children() -> set[int]:
     with suppress(FileNotFoundError):
         for entry in os.scandir("/proc"):
             if entry.name.isdigit():
-                with suppress(OSError), open(f"{entry.path}/stat", "rb") as stat:  # noqa: PTH123
-                    if int(stat.read().rpartition(b")")[2].split()[1]) == parent:
+                with suppress(OSError):
+                    if _parent_of(int(entry.name)) == parent:
                         found.add(int(entry.name))
     return found
+
+
+def outermost_keeper() -> int | None:
+    """The keeper that will kill whatever this process starts, however it is started."""
+    found, pid = None, os.getppid()
+    with suppress(OSError):
+        while pid:
+            if _read(pid, "cmdline").split(b"\0")[2:4] == [b"-m", KEEPER.encode()]:
+                found = pid
+            pid = _parent_of(pid)
+    return found
+
+
+def _parent_of(pid: int) -> int:
+    return int(_read(pid, "stat").rpartition(b")")[2].split()[1])
+
+
+def _read(pid: int, name: str) -> bytes:
+    with open(f"/proc/{pid}/{name}", "rb") as file:  # noqa: PTH123
+        return file.read()
 
 
 def kill_descendants(spare: Collection[int] = ()) -> None:

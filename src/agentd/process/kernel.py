@@ -30,6 +30,12 @@ class Program(NamedTuple):
     cwd: str | None = None
 
 
+def python_environment() -> dict[str, str]:
+    """What another process of this interpreter needs, and no credential."""
+    env = {name: value for name, value in os.environ.items() if name.upper() in _KEEPER_VARIABLES}
+    return env | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+
+
 class Kernel:
     """Runs children under a keeper for as long as its `async with` block lasts.
 
@@ -99,9 +105,8 @@ class Kernel:
 
     def _start_keeper(self) -> socket.socket:
         ours, theirs = socket.socketpair()
-        env = {name: value for name, value in os.environ.items() if name.upper() in _KEEPER_VARIABLES}
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        argv = [sys.executable, "-P", "-m", "agentd.process.keeper", *filter(None, [self._warm_module])]
+        env = python_environment()
+        argv = [sys.executable, "-P", "-m", family.KEEPER, *filter(None, [self._warm_module])]
         stdio = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
         with theirs:
             self._keeper = os.posix_spawn(sys.executable, argv, env, file_actions=stdio, setsid=True, setsigmask=())

@@ -25,13 +25,12 @@ from agentd.serve.loading import load_module
 from agentd.serve.options import DEFAULT_PAUSE_TTL, Options
 from agentd.serve.rest import rest_app
 from agentd.serve.service import Service
-from agentd.serve.underway import Underway
+from agentd.serve.underway import Stop
 
 Opener = Callable[[], AbstractAsyncContextManager[Service]]
 """Loads what is to be served, and gives the block in which it is."""
 
 _Stdio = tuple[BinaryIO, BinaryIO]
-_DRAIN_TIMEOUT = 5
 
 
 def module_opener(path: Path, options: Options, known_as: Path | None = None) -> Opener:
@@ -81,7 +80,7 @@ def _take_stdio() -> _Stdio:
 async def _run(
     opening: AbstractAsyncContextManager[Service], options: Options, key: str | None, pipes: _Stdio | None
 ) -> None:
-    loop, stop = asyncio.get_running_loop(), _Stop()
+    loop, stop = asyncio.get_running_loop(), Stop()
     async with AsyncExitStack() as stack:
         if pipes:
             transport = partial(_on_stdio, options.name, pipes, stop)
@@ -90,39 +89,10 @@ async def _run(
         service = await stack.enter_async_context(opening)
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, stop.ask)
-        # It is left to end with the process, since closing it would wait for any function that is stuck.
-        serving, stopped = asyncio.create_task(transport(service)), asyncio.create_task(stop.wait())
-        await asyncio.wait([serving, stopped], return_when=asyncio.FIRST_COMPLETED)
-        if serving.done():
-            serving.result()
+        await stop.run(transport(service))
 
 
-class _Stop:
-    """Once it is asked for, calls under way have a few seconds to finish. Asking again ends that."""
-
-    def __init__(self) -> None:
-        self.underway = Underway()
-        self.asked = asyncio.Event()
-        self.is_sending: Callable[[], bool] = lambda: False
-        self._insisted = asyncio.Event()
-
-    def ask(self) -> None:
-        (self._insisted if self.asked.is_set() else self.asked).set()
-
-    async def wait(self) -> None:
-        await self.asked.wait()
-        endings = map(asyncio.create_task, (self._finished(), self._insisted.wait()))
-        await asyncio.wait(list(endings), timeout=_DRAIN_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
-        if self.underway:
-            print(f"agentd: stopped with {count(len(self.underway), 'call')} unanswered", file=sys.stderr)
-
-    async def _finished(self) -> None:
-        await self.underway.answered()
-        while self.is_sending():
-            await asyncio.sleep(0.01)
-
-
-async def _on_stdio(name: str, pipes: _Stdio, stop: _Stop, service: Service) -> None:
+async def _on_stdio(name: str, pipes: _Stdio, stop: Stop, service: Service) -> None:
     from agentd.serve.mcp_server import mcp_server
     from agentd.serve.mcp_stdio import Pipes, serve_stdio
 
@@ -130,7 +100,7 @@ async def _on_stdio(name: str, pipes: _Stdio, stop: _Stop, service: Service) -> 
         await serve_stdio(server, Pipes(*pipes, stop.underway, stop.asked.set))
 
 
-async def _on_http(options: Options, key: str | None, listener: socket.socket, stop: _Stop, service: Service) -> None:
+async def _on_http(options: Options, key: str | None, listener: socket.socket, stop: Stop, service: Service) -> None:
     async with _app(service, options, bool(key)) as app:
         guarded = Guard(_counted(app, stop), options.host, options.allowed_hosts, key)
         config = uvicorn.Config(
@@ -154,7 +124,7 @@ async def _app(service: Service, options: Options, has_key: bool) -> AsyncIterat
             yield app
 
 
-def _counted(app: ASGIApp, stop: _Stop) -> ASGIApp:
+def _counted(app: ASGIApp, stop: Stop) -> ASGIApp:
     """A stream of updates has no last answer to wait for."""
 
     async def counted(scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,7 +1,12 @@
 """The requests that a server still owes an answer, so that it can stop as soon as there are none."""
 
 import asyncio
-from collections.abc import Hashable
+import sys
+from collections.abc import Callable, Coroutine, Hashable
+
+from agentd.base.text import count
+
+_DRAIN_TIMEOUT = 5
 
 
 class Underway:
@@ -25,3 +30,35 @@ class Underway:
     async def answered(self) -> None:
         while self._requests:
             await self._is_empty.wait()
+
+
+class Stop:
+    """Once it is asked for, calls under way have a few seconds to finish. Asking again ends that."""
+
+    def __init__(self) -> None:
+        self.underway = Underway()
+        self.asked = asyncio.Event()
+        self.is_sending: Callable[[], bool] = lambda: False
+        self._insisted = asyncio.Event()
+
+    def ask(self) -> None:
+        (self._insisted if self.asked.is_set() else self.asked).set()
+
+    async def run(self, serving: Coroutine[None, None, None]) -> None:
+        """Serving is left to end with the process, since closing it would wait for any function that is stuck."""
+        task, stopped = asyncio.create_task(serving), asyncio.create_task(self._wait())
+        await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            task.result()
+
+    async def _wait(self) -> None:
+        await self.asked.wait()
+        endings = map(asyncio.create_task, (self._finished(), self._insisted.wait()))
+        await asyncio.wait(list(endings), timeout=_DRAIN_TIMEOUT, return_when=asyncio.FIRST_COMPLETED)
+        if self.underway:
+            print(f"agentd: stopped with {count(len(self.underway), 'call')} unanswered", file=sys.stderr)
+
+    async def _finished(self) -> None:
+        await self.underway.answered()
+        while self.is_sending():
+            await asyncio.sleep(0.01)

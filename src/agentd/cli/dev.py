@@ -1,0 +1,180 @@
+"""`agentd dev`: the thin MCP server, its daemon, and the daemon's facts for a person."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from agentd.base.text import printable
+from agentd.base.values import Json
+from agentd.cli.columns import columns
+from agentd.dev.address import Address
+from agentd.dev.client import Client, NotRunning
+from agentd.dev.protocol import Caller, Refusal, presentable
+
+_LOCK_PATIENCE = 1.0
+
+_socket = click.option(
+    "--socket", type=click.Path(dir_okay=False, path_type=Path), metavar="PATH", help="Each path is its own daemon."
+)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@_socket
+@click.option("--legacy", is_flag=True, help="Use no daemon: all that is started ends with the client.")
+@click.option("--allow", multiple=True, metavar="PROGRAM,...", help="`run` may start only these.")
+@click.option(
+    "--root", type=click.Path(exists=True, file_okay=False, path_type=Path), metavar="DIR", help="And only in here."
+)
+@click.pass_context
+def command(context: click.Context, socket: Path | None, legacy: bool, allow: list[str], root: Path | None) -> None:
+    """An MCP server on stdio, whose processes and reverse proxies outlive the client that started them.
+
+    A daemon keeps them. It starts when a tool first needs it.
+    """
+    context.obj = socket
+    if context.invoked_subcommand is not None:
+        if legacy or allow or root:
+            raise click.UsageError("--legacy, --allow and --root are for the MCP server, and not for its commands.")
+        return
+    if legacy and socket:
+        raise click.UsageError("--legacy uses no daemon, so it takes no --socket.")
+    if sys.stdin.isatty():
+        click.echo("agentd: this is an MCP server, and it waits for a client on stdin. See --help.", err=True)
+    from agentd.dev.tools import with_daemon, without_daemon
+    from agentd.serve.mcp_toolset import serve_toolset
+
+    programs = tuple(filter(None, map(str.strip, ",".join(allow).split(","))))
+    with _refusing():
+        caller = Caller.here(programs if allow else None, root)
+    serve_toolset("agentd-dev", without_daemon(caller) if legacy else with_daemon(Client(caller, socket)))
+
+
+@command.command()
+@_socket
+@click.option("--lock", type=int, hidden=True)
+def daemon(socket: Path | None, lock: int | None) -> None:
+    """Run the daemon in the foreground. Stopping it ends all that it started."""
+    if lock is not None and os.fork():  # A client started us, and handed over the lock.
+        return
+    import asyncio
+    import gc
+
+    from agentd.dev.daemon import Daemon
+
+    with _refusing():
+        address = Address(socket or click.get_current_context().obj)
+        server = Daemon(address, _take_lock(address) if lock is None else lock, is_transient=lock is not None)
+    if lock is None:
+        click.echo(f"agentd: the daemon is listening at {printable(str(address.path))}", err=True)
+    os.chdir("/")
+    gc.freeze()
+    gc.enable()
+    asyncio.new_event_loop().run_until_complete(server.serve([]))
+
+
+@command.command()
+@_socket
+def status(socket: Path | None) -> int:
+    """Say whether the daemon is running, and what it holds. Exits 1 if it is not."""
+    with _refusing():
+        client = _client(socket)
+        try:
+            info = client.ask("info", {}, start=False)
+        except NotRunning as absence:
+            _say(str(absence))
+            return 1
+    processes, proxies = info["process_info"], info["proxy_info"]
+    facts = {
+        "Daemon": f"agentd {info['version']}, pid {info['pid']}, up {info['uptime']}",
+        "Socket": str(client.address.path),
+        "Clients": str(info["client_count"] - 1),
+        "Processes": "{active} running, {total_started} started, {total_failed} failed".format_map(processes),
+        "Proxies": "{active} running, {total_started} started".format_map(proxies),
+    }
+    _say(columns(facts.items()))
+    return 0
+
+
+@command.command()
+@_socket
+def stop(socket: Path | None) -> None:
+    """Stop the daemon, with all of its processes, proxies and stacks."""
+    with _refusing():
+        _say("The daemon has stopped." if _client(socket).stop() else "No daemon was running.")
+
+
+@command.command()
+@_socket
+def ps(socket: Path | None) -> None:
+    """List the processes and proxies of every directory."""
+    with _refusing():
+        client, everything = _client(socket), {"action": "list", "global": True}
+        processes = client.ask("proc", everything, start=False)["processes"]
+        proxies = client.ask("proxy", everything, start=False)["proxies"]
+    tables = []
+    if processes:
+        rows = (
+            (each["id"], _state(each), each["pid"], each["runtime"], each["project_path"], each["command"])
+            for each in processes
+        )
+        tables.append(columns([("PROCESS", "STATE", "PID", "TIME", "DIRECTORY", "COMMAND"), *rows]))
+    if proxies:
+        states = {True: "running", False: "stopped"}
+        lines = (
+            (each["id"], states[each["running"]], each["listen_addr"], each["total_requests"], each["target_url"])
+            for each in proxies
+        )
+        tables.append(columns([("PROXY", "STATE", "ADDRESS", "REQUESTS", "TARGET"), *lines]))
+    _say("\n\n".join(tables) or "There are no processes or proxies.")
+
+
+@command.command()
+@click.argument("process_id", metavar="ID")
+@click.option("--tail", type=click.IntRange(1, 1_000_000), metavar="N", help="The last so many lines (200).")
+@_socket
+def logs(process_id: str, tail: int | None, socket: Path | None) -> None:
+    """Print what a process printed."""
+    with _refusing():
+        read = _client(socket).ask("proc", {"action": "output", "process_id": process_id, "tail": tail}, start=False)
+    if read["truncated"]:
+        click.echo("agentd: earlier output is left out", err=True)
+    if read["lines"]:
+        _say(read["output"])
+
+
+def _client(socket: Path | None) -> Client:
+    return Client(Caller.here(), socket or click.get_current_context().obj)
+
+
+def _take_lock(address: Address) -> int:
+    deadline = time.monotonic() + _LOCK_PATIENCE  # A client holds it for a moment, to see whether we exist.
+    while (lock := address.try_lock()) is None:
+        if time.monotonic() > deadline:
+            raise Refusal(f"A daemon is already running at {address.path}. `agentd dev stop` ends it.")
+        time.sleep(0.01)
+    return lock
+
+
+def _state(process: Json) -> str:
+    return f"{process['state']} ({process['exit_code']})" if process["exit_code"] else str(process["state"])
+
+
+def _say(text: str) -> None:
+    click.echo(printable(presentable(text)))
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise click.ClickException(presentable(str(refusal))) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise click.ClickException(f"Cannot use {error.filename or 'the socket'}: {error.strerror}.") from None

@@ -1,0 +1,215 @@
+"""A client of the daemon, which starts one if need be. It blocks, and imports little, so that commands start fast."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from agentd import __version__
+from agentd.base.values import Json
+from agentd.dev.address import Address, peer, sweep_private
+from agentd.dev.protocol import MAX_REQUEST, PROTOCOL, Caller, Greeting, Refusal, Request, encode
+from agentd.process.family import outermost_keeper
+
+GREETING_TIMEOUT = 10.0
+_START_TIMEOUT = 30.0
+_STOP_TIMEOUT = 60.0
+_RETRY_INTERVAL = 0.01
+
+
+class NotRunning(Refusal):
+    def __init__(self, address: Address) -> None:
+        super().__init__(f"No daemon is running at {address.path}.")
+
+
+class Stuck(Refusal):
+    def __init__(self, pid: int) -> None:
+        super().__init__(f"The daemon (pid {pid}) does not answer. Restart it, or run `agentd dev stop`.")
+        self.pid = pid
+
+
+class Client:
+    """Its methods raise `Refusal`. `notices` gathers what its user should know, each said once on stderr too."""
+
+    def __init__(self, caller: Caller, path: Path | None = None) -> None:
+        self.caller = caller
+        self.notices: list[str] = []
+        self.address = self._shared = Address(path)
+        keeper = outermost_keeper()
+        self._private = self._shared.private_to(keeper) if keeper else None
+
+    def ask(self, op: str, arguments: Mapping[str, object], *, start: bool = True) -> Json:
+        *_, result = self.watch(op, arguments, start=start)
+        return result
+
+    def watch(self, op: str, arguments: Mapping[str, object], *, start: bool = False) -> Iterator[Json]:
+        """Each event, and then the result if there is one."""
+        request = encode(Request(PROTOCOL, op, dict(arguments), self.caller))
+        if len(request) > MAX_REQUEST:
+            raise Refusal("The request is over the limit of 10 MiB. Send less.")
+        with self._line(start) as line:
+            if line.greeting.protocol != PROTOCOL:
+                raise Refusal(_skew(line.greeting, "The two cannot work together."))
+            yield from line.exchange(request)
+
+    def is_running(self) -> bool:
+        with suppress(NotRunning), self._line(start=False):
+            return True
+        return False
+
+    def stop(self) -> bool:
+        """Whether there was a daemon. It has ended when this returns: if it would not, it was killed."""
+        try:
+            with self._line(start=False) as line:
+                list(line.exchange(encode({"op": "stop"}), _STOP_TIMEOUT))
+        except NotRunning:
+            return False
+        except Stuck as stuck:
+            if stuck.pid <= 0:  # It is in another pid namespace.
+                raise
+            with suppress(ProcessLookupError):
+                os.kill(stuck.pid, signal.SIGKILL)
+        return True
+
+    @contextmanager
+    def _line(self, start: bool) -> Iterator["_Line"]:
+        try:
+            line = self._find(start)
+        except OSError as error:
+            raise Refusal(f"Cannot use {error.filename or self.address.path}: {error.strerror}.") from None
+        with closing(line):
+            if line.greeting.version != __version__:
+                self._notify(_skew(line.greeting, "Its work goes on."))
+            if self.address is self._private:
+                self._notify(
+                    "No daemon was running, and nothing may outlive an agentd supervisor. So this is a private "
+                    "daemon, and it ends with the supervisor. To keep its work, run `agentd dev daemon` first."
+                )
+            yield line
+
+    def _find(self, start: bool) -> "_Line":
+        """Under a supervisor, a private daemon that exists comes first, since it holds the work so far."""
+        for address in filter(None, (self._private, self._shared)):
+            if line := _reach(address, start=False):
+                self.address = address
+                return line
+        if start:
+            self.address = self._private or self._shared
+            if line := _reach(self.address, start=True):
+                return line
+        raise NotRunning(self.address)
+
+    def _notify(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+            print(f"agentd: {notice}", file=sys.stderr, flush=True)
+
+
+class _Line:
+    """A connection on which the daemon has spoken. Raises `EOFError` if it was closing instead."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._pid = peer(connection)[0]
+        self._file = connection.makefile("rb")
+        try:
+            self.greeting = msgspec.convert(self._read(), Greeting)
+        except BaseException:
+            self.close()
+            raise
+
+    def exchange(self, request: bytes, timeout: float | None = None) -> Iterator[Json]:
+        self._connection.settimeout(timeout)
+        try:
+            self._connection.sendall(request)
+            while "event" in (message := self._read()):
+                yield message["event"]
+        except (EOFError, ConnectionError):
+            raise Refusal("The daemon ended before it answered, and so did all that it ran. Try again.") from None
+        with suppress(EOFError):
+            self._read()  # A daemon that is ending holds the connection until it has.
+        if "error" in message:
+            raise Refusal(message["error"])
+        if message["result"] is not None:
+            yield message["result"]
+
+    def close(self) -> None:
+        self._file.close()
+        self._connection.close()
+
+    def _read(self) -> Json:
+        try:
+            line = self._file.readline()
+        except TimeoutError:
+            raise Stuck(self._pid) from None
+        except ConnectionError:
+            raise EOFError from None
+        if not line.endswith(b"\n"):
+            raise EOFError
+        return json.loads(line)
+
+
+def _reach(address: Address, *, start: bool) -> _Line | None:
+    """Whoever gets the lock starts the daemon, and hands it over. While it is held, a socket is on its way."""
+    deadline, has_started = time.monotonic() + _START_TIMEOUT, False
+    while time.monotonic() < deadline:
+        if connection := address.connect(GREETING_TIMEOUT):
+            with suppress(EOFError):
+                return _greeted(connection, address)
+        elif not start and not address.lock.exists():
+            return None
+        elif (lock := address.try_lock()) is not None:
+            try:
+                if not start:
+                    return None
+                if has_started and (complaint := address.log.read_text(errors="replace").strip()):
+                    raise Refusal(f"The daemon did not start: {complaint.splitlines()[-1].removeprefix('agentd: ')}")
+                _start(address, lock)
+                has_started = True
+            finally:
+                os.close(lock)
+        time.sleep(_RETRY_INTERVAL)
+    raise Refusal(f"No daemon came up at {address.path}. See {address.log}.")
+
+
+def _greeted(connection: socket.socket, address: Address) -> _Line:
+    try:
+        return _Line(connection)
+    except (ValueError, Stuck) as error:
+        if isinstance(error, Stuck) and address.lock.exists():
+            raise
+        raise Refusal(f"What listens on {address.path} is not agentd. Choose another path with --socket.") from None
+
+
+def _start(address: Address, lock: int) -> None:
+    import subprocess
+
+    sweep_private()
+    command = [sys.executable, "-P", "-m", "agentd", "dev", "daemon", f"--socket={address.path}", f"--lock={lock}"]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with os.fdopen(address.open(address.log, os.O_WRONLY | os.O_APPEND), "ab") as log:
+        log.truncate(0)
+        subprocess.run(  # It forks, and so is no descendant for a client's host to kill.
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd="/",
+            env=env,
+            pass_fds=[lock],
+            start_new_session=True,
+        )
+
+
+def _skew(greeting: Greeting, consequence: str) -> str:
+    return (
+        f"The daemon is agentd {greeting.version}, and this is {__version__}. {consequence} "
+        "Once that work can be lost, `agentd dev stop` makes way for a new one."
+    )

@@ -1,0 +1,222 @@
+"""The daemon's socket: who may speak on it, how a request is read, and when the daemon ends."""
+
+import asyncio
+import json
+import os
+import resource
+import signal
+import sys
+import time
+import traceback
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, closing, suppress
+from pathlib import Path
+from typing import Literal, Protocol
+
+import msgspec
+
+from agentd import __version__
+from agentd.base.errors import explain
+from agentd.base.text import clip
+from agentd.base.values import Json
+from agentd.dev.address import Address, is_alive, peer
+from agentd.dev.clock import show_span
+from agentd.dev.protocol import MAX_REQUEST, PROTOCOL, Caller, Greeting, Refusal, Request, encode
+from agentd.dev.workshop import Workshop
+from agentd.process.kernel import Kernel
+
+MAX_CONNECTIONS = 512
+_REQUEST_TIMEOUT = 30.0
+_TENDING_INTERVAL = 1.0
+_LAST_ANSWERS = 1.0
+
+Op = Callable[[dict[str, Json], Caller], Awaitable[Json] | AsyncGenerator[Json, None]]
+"""An op that returns is carried out even if its client leaves. One that yields only watches, and is ended then."""
+
+
+class Tenant(Protocol):
+    """Something that lives in the daemon, and answers some of its ops."""
+
+    @property
+    def ops(self) -> Mapping[str, Op]: ...
+
+    @property
+    def is_needed(self) -> bool: ...
+
+    async def close(self) -> None: ...
+
+
+class Daemon:
+    """It is given the descriptor that holds its lock. An `is_transient` one ends once no tenant needs it."""
+
+    def __init__(self, address: Address, lock: int, *, is_transient: bool) -> None:
+        self._address = address
+        self._lock = lock
+        self._is_transient = is_transient
+        self._listener = address.listen()
+        self._bound = _identity(address.path)
+        self._began = time.monotonic()
+        self._clients: set[int] = set()
+        self._attending: set[asyncio.Task[None]] = set()
+        self._ending = asyncio.Event()
+        self._kernel = Kernel()
+        self._workshop = Workshop(self._kernel)
+        self._tenants: list[Tenant] = [self._workshop]
+        self._ops: dict[str, Op] = {"info": self._info}
+
+    async def serve(self, guests: Sequence[Callable[[Kernel], Tenant]]) -> None:
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(self._kernel)
+            _allow_more_files()  # After the keeper has started, so that children get the usual limit.
+            self._tenants += [guest(self._kernel) for guest in guests]
+            for tenant in self._tenants:
+                self._ops |= tenant.ops
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
+            await self._listen()
+            await asyncio.gather(*(tenant.close() for tenant in self._tenants))
+            if self._attending:
+                await asyncio.wait(self._attending, timeout=_LAST_ANSWERS)
+
+    async def _listen(self) -> None:
+        """Until the end. A socket or a lock that has been deleted is put back."""
+        while not self._ending.is_set():
+            with closing(await asyncio.start_unix_server(self._accept, sock=self._listener, limit=MAX_REQUEST)):
+                while self._is_findable() and not self._ending.is_set():
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._ending.wait(), _TENDING_INTERVAL)
+            if not self._ending.is_set():
+                self._move_back()
+        if _identity(self._address.path) == self._bound:
+            self._address.path.unlink(missing_ok=True)
+
+    def _is_findable(self) -> bool:
+        return _identity(self._address.path) == self._bound and _identity(self._address.lock) == _identity(self._lock)
+
+    def _move_back(self) -> None:
+        try:
+            if _identity(self._address.lock) != _identity(self._lock):
+                if (lock := self._address.try_lock()) is None:
+                    raise Refusal("another daemon has taken its place")
+                os.close(self._lock)
+                self._lock = lock
+            self._listener = self._address.listen()
+            self._bound = _identity(self._address.path)
+        except (OSError, Refusal) as error:
+            print(f"agentd: ending, since nobody can reach {self._address.path}: {error}", file=sys.stderr)
+            self._bound = 0, 0
+            self._ending.set()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        pid, uid = peer(writer.get_extra_info("socket"))
+        if uid != os.getuid() or self._ending.is_set() or len(self._attending) >= MAX_CONNECTIONS:
+            writer.close()  # With no greeting, a client knows that nothing was done, and tries again.
+            return
+        if pid not in self._clients:
+            self._clients = {pid, *filter(is_alive, self._clients)}
+        self._attending.add(task := asyncio.create_task(self._attend(reader, writer)))
+        task.add_done_callback(self._attending.discard)
+
+    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            writer.write(encode(Greeting(PROTOCOL, __version__)))
+            if answer := await self._answer(reader, writer):
+                is_needed = len(self._attending) > 1 or any(tenant.is_needed for tenant in self._tenants)
+                if self._is_transient and not is_needed:
+                    self._ending.set()
+                if self._ending.is_set():
+                    os.dup(writer.get_extra_info("socket").fileno())  # The client learns of our exit as it closes.
+                writer.write(encode(answer))
+                await writer.drain()
+        except OSError:
+            pass  # The client has left.
+        finally:
+            writer.close()
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> dict[str, Json] | None:
+        try:
+            if (request := await _read_request(reader)) is None:
+                return None
+            if request == "stop":
+                self._ending.set()
+                return {"result": {}}
+            if self._ending.is_set():
+                raise Refusal("The daemon is stopping. Try again.")
+            if request.op not in self._ops:
+                raise Refusal(f"This daemon, agentd {__version__}, does not know {clip(request.op, 100)!r}.")
+            outcome = self._ops[request.op](request.arguments, request.caller)
+            if isinstance(outcome, AsyncGenerator):
+                await _relay(outcome, reader, writer)
+                return {"result": None}
+            return {"result": await outcome}
+        except Refusal as refusal:
+            return {"error": str(refusal)}
+        except Exception as error:
+            traceback.print_exc()
+            return {"error": f"The daemon failed at this: {explain(error)}. See {self._address.log}."}
+
+    async def _info(self, arguments: dict[str, Json], caller: Caller) -> Json:
+        self._is_transient &= not arguments.get("keep")
+        return {
+            "version": __version__,
+            "pid": os.getpid(),
+            "uptime": show_span(time.monotonic() - self._began),
+            "client_count": sum(map(is_alive, self._clients)),
+            **self._workshop.totals(),
+        }
+
+
+async def _read_request(reader: asyncio.StreamReader) -> Request | Literal["stop"] | None:
+    try:
+        async with asyncio.timeout(_REQUEST_TIMEOUT):
+            line = await reader.readuntil()
+    except (asyncio.IncompleteReadError, OSError):
+        return None
+    except asyncio.LimitOverrunError:
+        raise Refusal("The request is over the limit of 10 MiB.") from None
+    try:
+        match message := json.loads(line):
+            case {"op": "stop"}:
+                return "stop"
+            case {"protocol": int(version)} if version != PROTOCOL:
+                raise Refusal(f"This daemon, agentd {__version__}, speaks protocol {PROTOCOL} only.")
+        request = msgspec.convert(message, Request)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"The request cannot be read: {clip(str(error), 300)}.") from None
+    if not Path(request.caller.cwd).is_absolute():
+        raise Refusal("The request cannot be read: its cwd is not absolute.")
+    return request
+
+
+async def _relay(
+    events: AsyncGenerator[Json, None], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    """Until the events end, or the client leaves."""
+
+    async def send() -> None:
+        async with aclosing(events):
+            async for event in events:
+                writer.write(encode({"event": event}))
+                await writer.drain()
+
+    tasks = [asyncio.create_task(send()), asyncio.create_task(reader.read(1))]
+    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    for task in done:
+        with suppress(ConnectionError):
+            task.result()
+
+
+def _identity(file: Path | int) -> tuple[int, int] | None:
+    try:
+        found = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return None
+    return found.st_dev, found.st_ino
+
+
+def _allow_more_files() -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (10240 if most == resource.RLIM_INFINITY else most, most))

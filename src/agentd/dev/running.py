@@ -1,0 +1,64 @@
+"""One life of a program in the daemon: its output is kept, and what it leaves behind can be found."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+
+import psutil
+
+from agentd.dev.output import Output, Stream
+from agentd.process.child import Child
+from agentd.process.kernel import Kernel, Program
+
+GRACE = 5.0
+"""Seconds from TERM to KILL."""
+_LAST_OUTPUT = 0.2
+_MARK = "STARTED_BY_AGENTD"
+
+
+def new_mark() -> str:
+    """A variable with this value is inherited even by descendants that leave their process group."""
+    return secrets.token_hex(8)
+
+
+@asynccontextmanager
+async def running(kernel: Kernel, program: Program, output: Output, mark: str) -> AsyncIterator[Child]:
+    """Raises `SpawnError`. When the block ends, the program's process group is gone."""
+    env = {"PYTHONUNBUFFERED": "1", **program.env, "PWD": program.cwd or "/", _MARK: mark}
+    async with kernel.spawn(program._replace(env=env), patience=0, grace=GRACE) as child:
+        pipes = (child.stdout, output.stdout), (child.stderr, output.stderr)
+        pumps = [asyncio.create_task(_pump(*pair)) for pair in pipes]
+        try:
+            yield child
+        finally:
+            try:
+                await child.stop()
+                await asyncio.wait(pumps, timeout=_LAST_OUTPUT)  # A stray may hold the pipes open for good.
+            finally:
+                for pump in pumps:
+                    pump.cancel()
+
+
+async def _pump(pipe: asyncio.StreamReader, stream: Stream) -> None:
+    while chunk := await pipe.read(2**18):
+        stream.add(chunk)
+
+
+def mark_of(process: psutil.Process) -> str | None:
+    with suppress(psutil.Error):
+        return process.environ().get(_MARK)
+    return None
+
+
+async def kill_strays(marks: Collection[str]) -> None:
+    """Kills the descendants that left their process group, as `setsid` does, and waits until they are gone."""
+    for _ in range(100):
+        strays = [each for each in psutil.Process(os.getpid()).children(recursive=True) if mark_of(each) in marks]
+        if not strays:
+            return
+        for stray in strays:
+            with suppress(psutil.Error):
+                stray.kill()
+        await asyncio.sleep(0.02)

@@ -1,0 +1,93 @@
+"""The six tools, as the thin MCP server offers them."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+
+from agentd.base.text import clip
+from agentd.base.toolset import Answer, Arguments, Tool, read_arguments
+from agentd.base.values import Json
+from agentd.dev import arguments
+from agentd.dev.client import Client
+from agentd.dev.control import control
+from agentd.dev.detect import detect
+from agentd.dev.protocol import Caller, Refusal, presentable
+from agentd.dev.threads import in_thread
+
+_MAX_SCRIPTS = 200
+
+_Ask = Callable[[str, dict[str, Json]], Awaitable[dict[str, Json]]]
+
+
+@asynccontextmanager
+async def with_daemon(client: Client) -> AsyncIterator[list[Tool]]:
+    told: set[str] = set()
+
+    async def ask(op: str, given: dict[str, Json]) -> dict[str, Json]:
+        call = partial(control, client, given["action"]) if op == "daemon" else partial(client.ask, op, given)
+        result: dict[str, Json] = await in_thread(call)
+        if news := [notice for notice in client.notices if notice not in told]:
+            told.update(news)
+            result["notice"] = " ".join(news)
+        return result
+
+    yield _tools(client.caller, ask)
+
+
+@asynccontextmanager
+async def without_daemon(caller: Caller) -> AsyncIterator[list[Tool]]:
+    from agentd.dev.workshop import Workshop
+    from agentd.process.kernel import Kernel
+
+    async def ask(op: str, given: dict[str, Json]) -> dict[str, Json]:
+        if op != "daemon":
+            return dict(await workshop.ops[op](given, caller))
+        message = "With --legacy there is no daemon, and processes and proxies end with this session."
+        if given["action"] not in ("status", "info"):
+            raise Refusal(f"{message} Stop them with proc and proxy.")
+        totals = workshop.totals() if given["action"] == "info" else {}
+        return {"running": False, "socket_path": None, "message": message, **totals}
+
+    async with Kernel() as kernel:
+        workshop = Workshop(kernel)
+        try:
+            yield _tools(caller, ask)
+        finally:
+            await workshop.close()
+
+
+def _tools(caller: Caller, ask: _Ask) -> list[Tool]:
+    async def call(name: str, takes: type[Arguments], given: dict[str, Json]) -> Answer:
+        try:
+            asked = read_arguments(given, takes)
+        except ValueError as error:
+            return Answer({"success": False, "error": presentable(str(error))}, is_error=True)
+        try:
+            result = _detect(asked, caller) if isinstance(asked, arguments.Detect) else await ask(name, given)
+        except Refusal as refusal:
+            return Answer({"success": False, "error": presentable(str(refusal))}, is_error=True)
+        return Answer(presentable(result))
+
+    def tool(name: str, takes: type[Arguments], *, is_open_world: bool = False) -> Tool:
+        reads = takes is arguments.Detect
+        return Tool(name, takes, "read_only" if reads else "destructive", partial(call, name, takes), is_open_world)
+
+    return [
+        tool("daemon", arguments.Daemon),
+        tool("detect", arguments.Detect),
+        tool("run", arguments.Run, is_open_world=True),
+        tool("proc", arguments.Proc, is_open_world=True),
+        tool("proxy", arguments.Proxy, is_open_world=True),
+        tool("proxylog", arguments.ProxyLog),
+    ]
+
+
+def _detect(asked: arguments.Detect, caller: Caller) -> dict[str, Json]:
+    project = detect(folder := caller.folder(asked.path))
+    return {
+        "type": project.type,
+        "name": clip(project.name, 200),
+        "path": str(folder),
+        "scripts": [clip(script, 200) for script in list(project.scripts)[:_MAX_SCRIPTS]],
+        "package_manager": project.package_manager,
+    }
