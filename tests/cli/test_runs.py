@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from agentd.journal.folder import Folder
 from agentd.runtime import control
-from agentd.runtime.runs import Denied
+from agentd.runtime.access import Denied
 from agentd.testing import Call
 from tests.support.durable import agent, chain, playing, wait
 from tests.support.screen import Screen
@@ -158,7 +158,8 @@ def test_a_read_that_an_ending_supervisor_drops_is_made_again_but_a_change_is_no
 def test_a_malformed_command_does_not_end_the_daemon(site):
     site.configure(*WORKFLOWS)
     site.daemon()
-    for op, arguments in [("cancel", {}), ("cancel", {"run": []}), ("pause", {"x": 1}), ("list", {}), ("journal", {})]:
+    wrong = [("workflow.cancel", {}), ("workflow.cancel", {"run": []}), ("pause", {"x": 1}), ("head", {})]
+    for op, arguments in [*wrong, ("run.list", {"limit": -1})]:
         with pytest.raises(Denied, match=r"arguments are wrong|no command"):
             control.request(Folder(site.store).connect(), op, arguments, "a test")
     with Folder(site.store).connect() as connection:

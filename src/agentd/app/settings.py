@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
+from agentd.app.exposure import check_exposure
 from agentd.base.errors import suggest
 from agentd.config.fields import section, setting
 from agentd.config.validation import Location
@@ -24,8 +25,8 @@ class Settings(runtime.Settings):
 
 def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
     """Says nothing that rests on a section which is `broken`, since that holds only defaults."""
-    workflows = settings.workflows
-    if not broken & {"agent", "workflows"} and not workflows and settings.agent.instruction is None:
+    workflows, has_work = settings.workflows, settings.agent.instruction or settings.a2a.listen
+    if not broken & {"agent", "workflows", "a2a"} and not workflows and not has_work:
         yield (), "nothing to do. Give --instruction TEXT, or workflows in a file. See agentd --help."
     needs_model = not workflows or any(step.needs_model for each in workflows for _, step in each.walk())
     if needs_model and not broken & {"intelligence", "workflows"} and not settings.intelligence.endpoints:
@@ -40,6 +41,8 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         yield ("init", "watchdog", "require", "workflow"), f"no workflow is named {require.workflow!r}. {hint}"
     if "mcp" not in broken:
         yield from _check_servers(settings)
+    if not broken & {"a2a", "webhooks", "interface", "workflows"}:
+        yield from check_exposure(settings)
     if workflows or settings.agent.verify:
         yield from check_workflows(settings, broken)
 
@@ -48,15 +51,16 @@ def check_workflows(settings: Settings, broken: set[str]) -> Iterator[Problem]:
     from agentd.workflow.checks import check, check_alone
 
     servers = None if "mcp" in broken else [server.name for server in settings.mcp.servers]
+    peers = None if "a2a" in broken else [peer.name for peer in settings.a2a.peers]
     config, names = None if "vars" in broken else settings.vars, [each.name for each in settings.workflows]
     for place, workflow in enumerate(settings.workflows):
         if workflow.name in names[:place]:
             yield ("workflows", place, "name"), f"another workflow is already named {workflow.name!r}."
-        yield from ((("workflows", place, *at), text) for at, text in check(workflow, servers, names, config))
+        yield from ((("workflows", place, *at), text) for at, text in check(workflow, servers, names, config, peers))
     if verify := settings.agent.verify:
         yield from ((("agent", "verify", *at), text) for at, text in check_alone(verify, config))
     kinds = {step.kind for workflow in settings.workflows for _, step in workflow.walk()}
-    if names and "agent" not in kinds:
+    if names and "agent" not in kinds and not settings.converses and not broken & {"a2a", "intelligence"}:
         for key in ("instruction", "verify"):
             if getattr(settings.agent, key):
                 yield ("agent", key), "would do nothing, since no workflow has an agent step."

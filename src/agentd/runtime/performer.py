@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from itertools import count
 
 from msgspec.structs import replace
 
 from agentd.base.effects import (
     AskModel,
+    CallPeer,
     CallTool,
     Decision,
     Failure,
@@ -31,12 +33,18 @@ from agentd.tools.policy import RESOURCES
 from agentd.workflow.state import Node, Run
 
 Asker = Callable[[Question], Awaitable[Decision]]
+PeerCaller = Callable[[CallPeer, float], Awaitable[Outcome]]
 
 
 class Performer:
-    def __init__(self, gate: Gate, http: HttpSender, new_seat: Callable[[int, Log], Seat], log: Log) -> None:
+    def __init__(
+        self, gate: Gate, http: HttpSender, call_peer: PeerCaller, new_seat: Callable[[int, Log], Seat], log: Log
+    ) -> None:
+        self.on_text: Callable[[str, str, str | None], None] | None = None
+        """Hears a run's id, an `AskModel`'s key and more of its reply, or `None` if the text so far is discarded."""
         self._gate = gate
         self._http = http
+        self._call_peer = call_peer
         self._new_seat = new_seat
         self._log = log
         self._seats: dict[str, dict[str, Seat]] = {}
@@ -47,7 +55,9 @@ class Performer:
         assert step is not None
         seconds = run.time_left(step, time.time())
         if isinstance(effect, AskModel):
-            return await self._ask_model(run, step, effect, seconds)
+            return await self._ask_model(run, key, step, effect, seconds)
+        if isinstance(effect, CallPeer):
+            return await self._call_peer(effect, seconds)
 
         async def ask_off_the_clock(question: Question) -> Decision:
             with clock.paused():
@@ -96,14 +106,16 @@ class Performer:
             for seat in seats.values():
                 seat.vacate()
 
-    async def _ask_model(self, run: Run, step: Node, effect: AskModel, seconds: float) -> Reply | Failure:
+    async def _ask_model(self, run: Run, key: str, step: Node, effect: AskModel, seconds: float) -> Reply | Failure:
         seats = self._seats.setdefault(run.id, {})
         if step.key not in seats:
             seats[step.key] = self._new_seat(next(self._numbers), self._log.bind(run_id=run.id))
         seat, began = seats[step.key], time.monotonic()
         seat.priority, seat.limits = effect.priority, step.tightest_limits()
         seat.log.info("model.call", step=step.steps, messages=len(step.transcript), tools=len(step.tools))
-        reply = await seat.ask(step.transcript, step.tools, seconds)
+        reply = await seat.ask(
+            step.transcript, step.tools, seconds, self.on_text and partial(self.on_text, run.id, key)
+        )
         if isinstance(reply, Failure):
             seat.log.debug("model.error", status=reply.status, duration_ms=_since(began))
         else:

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import msgspec
 
-from agentd.base.schemas import violations
 from agentd.base.text import printable
 from agentd.base.values import Json, as_text
-from agentd.runtime.commands import Commands, bare_approval
-from agentd.runtime.runs import Denied
+from agentd.runtime import answers
+from agentd.runtime.access import Denied, Principal
+from agentd.runtime.commands import Commands
 from agentd.telemetry.log import Log
 
 
@@ -25,7 +25,7 @@ def has_person() -> bool:
 
 
 class Terminal:
-    def __init__(self, commands: Commands, by: str, log: Log) -> None:
+    def __init__(self, commands: Commands, by: Principal, log: Log) -> None:
         self._commands = commands
         self._by = by
         self._log = log
@@ -54,7 +54,7 @@ class Terminal:
         _say(_describe(request))
         while (line := await self._read_line(request)) is not None:
             try:
-                await self._commands.execute(*_command(request, line), self._by)
+                await self._commands.execute("request.decide", answers.read_line(request, line), self._by)
                 break
             except Denied as denial:
                 _say(f"{denial}\n> ")
@@ -88,25 +88,10 @@ def _describe(request: Json) -> str:
     if request["tool"]:
         arguments = msgspec.json.format(msgspec.json.encode(request["arguments"])).decode()
         return f"\n{request['question']}\n{arguments}\ny to approve, or n and a reason: "
-    if _needs_value(request):
+    if answers.needs_value(request["schema"]):
         shape = f"The answer must fit {as_text(request['schema'])}"
         return f"\n{request['question']}\n{shape}\nYour answer, or nothing to reject: "
     return f"\n{request['question']}\ny, n, or your answer: "
-
-
-def _needs_value(request: Json) -> bool:
-    return bool(request["schema"]) and bool(violations(request["schema"], bare_approval(request["schema"])))
-
-
-def _command(request: Json, line: str) -> tuple[str, dict[str, Json]]:
-    """Where yes or no will do, a plain "no" must never pass as an answer and let the run go on."""
-    word, _, reason = line.partition(" ")
-    is_yes, is_no = line.lower() in ("y", "yes"), line.lower() in ("n", "no")
-    if line and not request["tool"] and (_needs_value(request) or not (is_yes or is_no)):
-        return "answer", {"id": request["id"], "text": line}
-    if is_yes:
-        return "approve", {"id": request["id"]}
-    return "reject", {"id": request["id"], "reason": reason if word.lower() in ("n", "no") else line}
 
 
 def _say(text: str) -> None:

@@ -1,0 +1,106 @@
+"""A run's events in words, for `agentd runs show` and for the clients."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import takewhile
+
+from agentd.base.text import count
+from agentd.base.units import show_duration
+from agentd.base.values import Json, as_text
+
+WAITS = {
+    "person": "needs a person",
+    "signal": "needs a signal",
+    "resource": "needs an update",
+    "run": "needs another run",
+    "turn": "waits its turn",
+    "sleep": "asleep",
+}
+
+
+def tell(event: Json) -> Iterator[tuple[str | None, str]]:
+    """Lines for an event, each with the status that colours it."""
+    match event:
+        case {"type": "run.defined"}:
+            day = datetime.fromisoformat(event["ts"]).astimezone()
+            yield None, f"workflow {event['workflow']['name']}, on {day:%Y-%m-%d}"
+        case {"type": "run.started"}:
+            yield None, f"started by {event['by']}{_shown(event.get('inputs') or event.get('payload'))}"
+        case {"type": "step.started"}:
+            yield None, f"{event['kind']} began"
+        case {"type": "step.ended" | "run.ended", "status": status} if status != "pruned":
+            what = "run " * (event["type"] == "run.ended") + status
+            yield status, what + _shown(event.get("error") or event.get("output"))
+        case {"type": "effect.requested"}:
+            yield from ((None, text) for text in _intent(event["effect"], event))
+        case {"type": "effect.resolved"}:
+            yield from _outcome(event["outcome"])
+        case {"type": "effect.abandoned"}:
+            yield None, "given up"
+        case {"type": "call.refused"}:
+            yield "failed", f"{event['tool']} refused: {event['reason']}"
+        case {"type": "run.signalled"}:
+            yield None, f"signal {event['name']} from {event['by']}{_shown(event.get('payload'))}"
+        case {"type": "subagent.steered"}:
+            yield None, f"{event['by']} says: {event['message']}" if "message" in event else f"killed by {event['by']}"
+        case {"type": "run.idled", "seconds": seconds} if seconds >= 1:
+            yield None, f"was not running for {show_duration(seconds)}"
+
+
+def _intent(effect: Json, event: Json) -> Iterator[str]:
+    match effect["type"]:
+        case "ask_model":
+            news = takewhile(lambda each: each["role"] != "assistant", reversed(effect["messages"]))  # Not the history.
+            yield from reversed([f"to the model: {each['text']}" for each in news if each["role"] == "user"])
+        case "call_tool":
+            yield f"call {effect['server']}.{effect['tool']} {as_text(effect['arguments'])}"
+        case "read_resource":
+            yield f"read {effect.get('uri', 'the resources')} on {effect['server']}"
+        case "send_http":
+            yield f"{effect['method']} " + "".join(part if isinstance(part, str) else "***" for part in effect["url"])
+        case "call_peer" if effect["op"] != "follow":
+            said = " ".join(as_text(part.get("text", part.get("data"))) for part in effect.get("parts", ()))
+            doing = {"send": "to", "find": "look for the task at", "cancel": "cancel the task at"}[effect["op"]]
+            yield f"{doing} the peer {effect['peer']}{_shown(said or None)}"
+        case "read_skill":
+            yield f"read {effect.get('file', 'the instructions')} of the skill {effect['name']}"
+        case "ask_person":
+            yield f"request {event['request']}: {effect['question']}"
+        case "sleep" if not effect.get("is_timeout"):
+            yield f"sleep until {datetime.fromtimestamp(effect['until']):%Y-%m-%d %H:%M:%S}"
+        case "await_signal":
+            yield f"wait for the signal {effect['name']}"
+        case "await_resource":
+            yield f"wait for {effect['uri']} on {effect['server']}"
+        case "await_run":
+            yield f"wait for the run {effect['run']}"
+        case "use_memory":
+            yield f"memory {effect['op']} {effect['key']}"
+        case "define_workflow":
+            yield f"define the workflow {effect['definition'].get('name')}"
+
+
+def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
+    match outcome["type"]:
+        case "reply":
+            message, tokens = outcome["message"], sum(outcome["usage"].values())
+            said = message.get("text") or "calls " + ", ".join(each["name"] for each in message.get("calls", ()))
+            yield None, f"model ({count(tokens, 'token')}): {said}"
+        case "tool_output":
+            yield ("failed" if "error" in outcome else None, f"{outcome.get('error', 'result')}: {outcome['text']}")
+        case "peer_task":
+            yield None, f"the peer's task: {outcome['state']}{_shown(outcome.get('said') or outcome.get('output'))}"
+        case "needs_approval":
+            yield "waiting", "held for approval"
+        case "in_doubt":
+            yield "waiting", "in doubt: agentd stopped during the call"
+        case "decision":
+            by = f" by {outcome['by']}" if "by" in outcome else ""
+            answer = outcome.get("reason") or (None if outcome.get("value") is True else outcome.get("value"))
+            yield None, outcome["verdict"] + by + _shown(answer)
+        case "failure":
+            yield "failed", outcome["message"]
+
+
+def _shown(value: Json) -> str:
+    return "" if value in (None, {}) else f": {as_text(value)}"
