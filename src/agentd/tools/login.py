@@ -33,13 +33,16 @@ class Login:
 
     async def begin(self, scopes: Sequence[str]) -> int:
         """Returns how many tools the server then offers."""
+        folder = self._credentials.folder
+        is_first = not folder.exists()
         try:
             await self._count_tools()
         except ServerDown as error:
-            if self._credentials.refusal is None and not self._credentials.folder.exists():
+            if is_first and self._credentials.refusal is None:
                 raise LoginFailed(str(error)) from None
         try:
             await self._credentials.tokens.log_in(self._credentials.refusal, scopes)
+            is_first = False
             return await self._count_tools()
         except Unauthorised as error:
             raise LoginFailed(f"cannot log in to {self._server.name}: {error}") from None
@@ -47,6 +50,9 @@ class Login:
             raise LoginFailed(f"the login is stored, but {error}") from None
         except OSError as error:
             raise LoginFailed(f"cannot store the login in {error.filename}: {error.strerror}") from None
+        finally:
+            if is_first:
+                shutil.rmtree(folder, ignore_errors=True)
 
     async def end(self) -> str:
         """Says what became of the tokens."""

@@ -19,7 +19,7 @@ from agentd.tools.settings import Server
 _ANY_PORT = "http://127.0.0.1:0/callback"
 _IN_OUR_WORDS = {
     "resource_mismatch": "its metadata is for another resource. If you trust that one, name it in `oauth.resource`",
-    "store_failed": "its stored login cannot be read or written",
+    "store_failed": "its login cannot be read or written. `agentd login {name} --logout` deletes it",
 }
 
 
@@ -90,7 +90,8 @@ class Tokens:
         except sdk.AuthorizationRequiredError as error:
             raise self._login_needed(error) from None
         except sdk.OAuthError as error:
-            message = f"OAuth failed: {_IN_OUR_WORDS.get(error.reason, error)}"
+            ours = _IN_OUR_WORDS.get(error.reason, "").format(name=self._name)
+            message = f"OAuth failed: {ours or error}"
             if error.__cause__ and error.reason in ("network_error", "store_failed"):
                 message += f" ({explain(error.__cause__)})"
             raise Unauthorised(message, is_partial=error.error_code == "insufficient_scope") from None
