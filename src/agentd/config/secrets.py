@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from agentd.base.urls import check_url
 from agentd.base.values import Json
+from agentd.config import local
 from agentd.config.fields import parsed, resolve_path, text_of, word_of
 from agentd.config.files import read_file
 from agentd.config.origin import Origin, Text, origin_of
@@ -114,6 +115,11 @@ def _url(value: Json, info: ValidationInfo) -> Secret:
     return Secret(url)
 
 
+def _model_url(value: Json, info: ValidationInfo) -> Secret:
+    is_local = text_of(value).strip().startswith(local.PREFIX)
+    return Secret(local.locate(_no_secret(value))) if is_local else _url(value, info)
+
+
 def _header_value(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
         raise ValueError("must be printable ASCII on one line, since it is sent in an HTTP header.")
@@ -157,7 +163,7 @@ Token = Annotated[Secret, *parsed(_token, "secret", "string")]
 Credential = Annotated[Secret, *parsed(_credential, "secret", "string")]
 TokenFile = Annotated[Secret, *parsed(_token_file, "path", "string")]
 Url = Annotated[Secret, *parsed(_url, "URL", "string")]
-ModelUrl = Url
+ModelUrl = Annotated[Secret, *parsed(_model_url, "URL", "string")]
 _Header = Annotated[Secret, *parsed(_header, "text", "string", "integer", "boolean")]
 _Variable = Annotated[Secret, *parsed(_variable, "text", "string", "integer", "boolean")]
 Headers = Annotated[dict[str, _Header], BeforeValidator(_pair_with_names)]

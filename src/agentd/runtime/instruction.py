@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, NamedTuple
 
 from agentd.base.urls import check_url
 from agentd.base.values import Json
@@ -15,6 +15,11 @@ from agentd.config.secrets import mentions_secret
 
 _URI = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://\S*")
 _PATH = re.compile(r"(\.{0,2}/|~)\S*|(?=.*/)[!-~]+|\S*\.(md|markdown|txt|text|rst|prompt)", re.IGNORECASE)
+DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
+_NAME = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_ARTIFACT = re.compile(
+    rf"(?i:oci)://([^/@?#]+)/({_NAME}(?:/{_NAME})*)(?::(\w[\w.-]{{0,127}}))?(?:@({DIGEST.pattern}))?", re.ASCII
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,22 @@ class Instruction:
 
     text: str = ""
     uri: str = ""
+
+
+class Artifact(NamedTuple):
+    registry: str
+    repository: str
+    tag: str
+    digest: str | None
+
+
+def artifact_at(uri: str) -> Artifact:
+    if not (parts := _ARTIFACT.fullmatch(uri)):
+        raise ValueError(
+            "write it as oci://REGISTRY/REPOSITORY:TAG or ...@sha256:DIGEST, with a repository in lower case."
+        )
+    check_url(f"https://{parts[1]}")
+    return Artifact(parts[1], parts[2], parts[3] or "latest", parts[4])
 
 
 def _read(value: Json, _: object) -> Instruction:
@@ -39,7 +60,7 @@ def _read(value: Json, _: object) -> Instruction:
         raise ValueError("cannot hold a secret, which the model would see.")
     if uri := _URI.fullmatch(value):
         if uri[1].lower() == "oci":
-            raise ValueError("oci:// instructions are not supported.")
+            artifact_at(value)
         if uri[1].lower() in ("http", "https"):
             check_url(value)
         return Instruction(uri=str(value))

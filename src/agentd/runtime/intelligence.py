@@ -33,7 +33,9 @@ def _split_commas(value: Json) -> Json:
     if not isinstance(value, str):
         return value
     return [
-        Text(url.strip(), origin_of(value)) for url in re.split(r",(?=\s*(?:[\w+-]+://|\{\{|$))", value) if url.strip()
+        Text(url.strip(), origin_of(value))
+        for url in re.split(r",(?=\s*(?:[\w+-]+://|local:|\{\{|$))", value)
+        if url.strip()
     ]
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agentd.base.errors import ConfigError
@@ -12,6 +12,7 @@ from agentd.process.kernel import Kernel
 from agentd.runtime import startup
 from agentd.runtime.http import HttpSender
 from agentd.runtime.library import Library
+from agentd.runtime.local import LocalModels
 from agentd.runtime.settings import Settings
 from agentd.runtime.vetting import Vetting
 from agentd.telemetry.log import Log
@@ -48,17 +49,22 @@ class Setup:
 
 
 class Servers:
-    """Owns the task that keeps each connection."""
+    """Owns the task that keeps each connection, and the embedded models."""
 
     def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, log: Log) -> None:
         self._kernel = kernel
         self._owner = owner
         self._log = log
+        self._models = LocalModels(kernel, owner, log)
         self._keepers: dict[Connection, asyncio.Task[None]] = {}
 
     async def set_up(self, configuration: Configuration, current: Setup | None = None) -> Setup:
-        """Unchanged servers keep their connections. Raises `ConfigError` or `ServerDown`, with nothing new running."""
+        """Unchanged servers keep their connections.
+
+        Raises `ConfigError`, `ServerDown` or `ModelDown`, with no new server running.
+        """
         settings, log = configuration.settings, self._log
+        self._models.start(settings)
         kept = (
             {
                 name: each
@@ -74,10 +80,11 @@ class Servers:
         try:
             await startup.connect(new)
             gate = _gate(settings, {server.name: (kept | new)[server.name] for server in settings.mcp.servers}, log)
-            library = Library(settings, await startup.read_instruction(settings, gate))
+            library = Library(settings, await startup.read_instruction(settings, gate, log))
             vetting = Vetting(gate, library, log)
             if problems := list(vetting.settings_problems(settings)):
                 raise ConfigError(*problems)
+            configuration = replace(configuration, settings=await self._models.resolve(settings))
         except BaseException:
             self.close(new.values())
             raise
@@ -94,6 +101,9 @@ class Servers:
         self._keepers[connection].add_done_callback(lambda _: retiring.cancel())
 
     def close(self, connections: Iterable[Connection] | None = None) -> None:
+        """By default all of them, and the models too."""
+        if connections is None:
+            self._models.close()
         for connection in list(self._keepers if connections is None else connections):
             if task := self._keepers.pop(connection, None):
                 task.cancel()

@@ -5,17 +5,15 @@ import io
 from collections.abc import Mapping
 
 from agentd.base.effects import Failure, ToolOutput
-from agentd.base.errors import ConfigError, explain
-from agentd.base.urls import check_url, is_loopback, show_url
-from agentd.config.files import MAX_FILE, read_stream
-from agentd.runtime.instruction import Instruction
+from agentd.base.errors import ConfigError
+from agentd.base.urls import show_url
+from agentd.config.files import read_stream
+from agentd.runtime.instruction import Instruction, artifact_at
 from agentd.runtime.settings import Settings
+from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
 from agentd.tools.errors import ServerDown
 from agentd.tools.gate import Gate
-
-_FETCH_TIMEOUT = 30
-_MOST_REDIRECTS = 5
 
 
 async def connect(connections: Mapping[str, Connection]) -> None:
@@ -36,12 +34,12 @@ async def connect(connections: Mapping[str, Connection]) -> None:
         raise ServerDown("; ".join(map(str, errors.exceptions))) from None
 
 
-async def read_instruction(settings: Settings, gate: Gate) -> str:
+async def read_instruction(settings: Settings, gate: Gate, log: Log) -> str:
     instruction = settings.agent.instruction or Instruction()
     if not (uri := instruction.uri):
         return instruction.text
-    if uri.lower().startswith(("http:", "https:")):
-        text = await _download(uri, settings.tls_ca)
+    if uri.lower().startswith(("http:", "https:", "oci:")):
+        text = await _download(uri, settings.tls_ca, log)
     else:
         text = await _read_resource(uri, gate, [name for name, each in gate.connections.items() if each.has_resources])
     if not text.strip():
@@ -60,33 +58,15 @@ async def _read_resource(uri: str, gate: Gate, servers: list[str]) -> str:
     raise ConfigError(f"no MCP server offers the instruction {uri} ({'; '.join(answers) or 'none has resources'}).")
 
 
-async def _download(url: str, tls_ca: str | None) -> str:
-    import httpx2
+async def _download(uri: str, tls_ca: str | None, log: Log) -> str:
+    from agentd.runtime import fetching, oci
 
-    from agentd.base import tls
-
-    async def check(request: httpx2.Request) -> None:
-        check_url(str(request.url))
-        if is_loopback(str(request.url)) and not is_loopback(url):
-            raise ValueError("it redirects to loopback")
-
-    client = httpx2.AsyncClient(
-        verify=tls.context(tls_ca),
-        trust_env=not is_loopback(url),
-        timeout=None,
-        follow_redirects=True,
-        max_redirects=_MOST_REDIRECTS,
-        event_hooks={"request": [check]},
-    )
-    body = bytearray()
     try:
-        async with asyncio.timeout(_FETCH_TIMEOUT), client, client.stream("GET", url) as response:
-            if not response.is_success:
-                raise ValueError(f"HTTP {response.status_code}")
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_FILE:
-                    break
-    except (httpx2.HTTPError, ValueError, TimeoutError) as error:
-        raise ConfigError(f"cannot fetch the instruction at {show_url(url)}: {explain(error)}") from None
-    return read_stream(io.BytesIO(body), show_url(url))
+        if uri.lower().startswith("oci:"):
+            body = await oci.pull(artifact_at(uri), tls_ca, log)
+        else:
+            async with fetching.fetcher(uri, tls_ca) as http:
+                body = (await http.get(uri)).checked().body
+    except ValueError as error:
+        raise ConfigError(f"cannot fetch the instruction at {show_url(uri)}: {error}") from None
+    return read_stream(io.BytesIO(body), show_url(uri))

@@ -18,6 +18,7 @@ from agentd.runtime.assembly import Assembly
 from agentd.runtime.commands import Commands, Controls, operator
 from agentd.runtime.inbox import Inbox
 from agentd.runtime.lifecycle import Ending
+from agentd.runtime.local import ModelDown
 from agentd.runtime.ports import Inside, Listener, Peers, Serve
 from agentd.runtime.reload import Reloader, stamps_of
 from agentd.runtime.setup import Configuration, Servers, Setup
@@ -69,6 +70,8 @@ class Supervisor:
             match error := innermost(failure):
                 case ServerDown():
                     return Ending("mcp_unavailable", str(error))
+                case ModelDown():
+                    return Ending("intelligence_unavailable", str(error))
                 case ConfigError() | Denied():
                     return Ending("invalid_config", str(error))
                 case StoreUnavailable() | StoreUnusable():

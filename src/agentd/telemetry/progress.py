@@ -12,11 +12,11 @@ from agentd.base.units import show_duration
 from agentd.telemetry.log import Line
 from agentd.telemetry.prose import describe
 
-_ACTIVITIES = {"model.call", "tool.call", "run.sleep", "run.wait"}
+_ACTIVITIES = {"model.call", "tool.call", "run.sleep", "run.wait", "local.load", "local.download"}
 _MILESTONES = {"proc.ready", "run.start"}
 """They are news of a daemon, and go without saying for a job."""
 _ROUTINE = {"worker.spawn", "worker.exit", "request.prompt", "request.prompted"}
-_ASIDES = {"proc.start", "model.result", "mcp.stderr", "worker.stderr"}
+_ASIDES = {"proc.start", "model.result", "mcp.stderr", "worker.stderr", "local.stderr"}
 _STYLES = {"debug": "dim", "warn": "yellow", "error": "red"}
 _FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _LONGEST_LINE = 2000

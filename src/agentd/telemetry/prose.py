@@ -57,6 +57,11 @@ def _run_end(line: Line) -> str:
     return f"{line['workflow']} {line['status']} ({totals}), run {line['run_id']}{_because(line)}"
 
 
+def _download(line: Line) -> str:
+    bar = "#" * min(20 * line["bytes"] // line["total"], 20)
+    return f"[{bar:.<20}] {show_size(line['bytes'])} of {show_size(line['total'])}, downloading {line['model']}"
+
+
 def _store_open(line: Line) -> str:
     state = "new" if line["new"] else count(line["unfinished"], "unfinished run")
     return f"store: {line['place']} (generation {line['generation']}, {state})"
@@ -69,6 +74,15 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "mcp.connect": lambda e: f"connected to {e['server']} ({count(e['tools'], 'tool')}, MCP {e['protocol']})",
     "mcp.disconnect": lambda e: f"no connection to {e['server']}{_because(e)}",
     "mcp.stderr": lambda e: f"{e['server']} | {e['line']}",
+    "mcp.tools_changed": lambda e: f"{e['server']} changed its tools, and now has {e['tools']}",
+    "mcp.tools_stale": lambda e: f"cannot read the new tools of {e['server']}{_because(e)}",
+    "mcp.scope_needed": lambda e: f"{e['server']}{_because(e)}",
+    "instruction.pulled": lambda e: f"pulled the instruction {e['digest']}",
+    "local.load": lambda e: f"loading {e['model']}",
+    "local.download": _download,
+    "local.ready": lambda e: f"loaded {e['model']} (a window of {count(e['context_window'], 'token')}, {_took(e)})",
+    "local.restart": lambda e: f"restarting {e['model']}{_because(e)}",
+    "local.stderr": lambda e: f"{e['model']} | {e['line']}",
     "model.call": lambda e: f"calling the model (step {e['step']})",
     "model.result": _model_result,
     "model.retry": lambda e: f"{e['endpoint']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",

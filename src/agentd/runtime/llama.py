@@ -1,0 +1,120 @@
+"""The program that serves one `local:` model: it fetches the file if need be, and runs llama.cpp's server.
+
+It reads its `Order` from stdin, writes each `Report` to stdout, and ends when stdin closes.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentd.base.errors import explain
+from agentd.base.values import Value
+
+_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_WARNINGS = 2
+
+
+class Order(Value, frozen=True):
+    """`source` is an absolute path, or OWNER/REPO/FILE. A `port` of 0 is any."""
+
+    source: str
+    key: str
+    port: int
+    window: int
+
+
+class Downloaded(Value, frozen=True, tag=True):
+    bytes: int
+    total: int
+
+
+class Serving(Value, frozen=True, tag=True):
+    port: int
+    window: int
+    takes_tools: bool
+
+
+class Failed(Value, frozen=True, tag=True):
+    error: str
+
+
+Report = Downloaded | Serving | Failed
+
+
+def main() -> None:
+    order, channel = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order), os.dup(1)
+    os.dup2(2, 1)  # Whatever a library prints is log.
+
+    def report(news: Report) -> None:
+        os.write(channel, msgspec.json.encode(news) + b"\n")
+
+    try:
+        path = Path(order.source) if order.source.startswith("/") else _fetch(order.source, report)
+        server = _serve(path, order)
+        report(_describe(server.listening_address, order.key))
+    except Exception as error:
+        report(Failed(" ".join(explain(error).split())))
+        os._exit(1)
+    sys.stdin.buffer.read()
+    os._exit(0)
+
+
+def _fetch(source: str, report: Callable[[Report], None]) -> Path:
+    """A file that was fetched once is used as it is, without asking the hub."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def display(self, *_: object, **__: object) -> None:
+            if self.total and not self.pos:  # Xet adds a second bar, for the bytes written.
+                report(Downloaded(int(self.n), int(self.total)))
+
+    def fetch(file: str) -> Path:
+        with suppress(LocalEntryNotFoundError):
+            return Path(hf_hub_download(f"{owner}/{repo}", file, local_files_only=True))
+        return Path(hf_hub_download(f"{owner}/{repo}", file, tqdm_class=Bar))
+
+    owner, repo, name = source.split("/", 2)
+    if split := _PART.fullmatch(name):
+        return min(fetch(f"{split[1]}-{part:05}-of-{split[2]}.gguf") for part in range(1, int(split[2]) + 1))
+    return fetch(name)
+
+
+def _serve(path: Path, order: Order) -> Any:
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path = str(path)
+    params.model_alias = {path.stem}
+    params.hostnames, params.port, params.api_keys = ["127.0.0.1"], order.port, [order.key]
+    params.ui = params.endpoint_slots = params.cors_credentials = False
+    params.cors_origins, params.cors_origins_explicit = "", True
+    params.n_ctx, params.verbosity = order.window, _WARNINGS
+    if (template := path.with_suffix(".jinja")).exists():
+        params.chat_template = template.read_text("utf-8-sig")
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError:
+        raise RuntimeError("llama.cpp cannot load it") from None
+
+
+def _describe(address: str, key: str) -> Serving:
+    import httpx2
+
+    with httpx2.Client(
+        verify=False, trust_env=False, headers={"authorization": f"Bearer {key}"}, timeout=None
+    ) as client:
+        props = client.get(f"{address}/props").raise_for_status().json()
+    window, abilities = props["default_generation_settings"]["n_ctx"], props["chat_template_caps"]
+    return Serving(int(address.rpartition(":")[2]), window, abilities["supports_tools"])
+
+
+if __name__ == "__main__":
+    main()
