@@ -199,6 +199,7 @@ async def test_a_redirect_to_another_origin_is_refused_by_name(servers):
         ("http", {"code": -32601, "message": "Method not found"}),
         ("http", {"code": -32000, "message": "Server not initialized"}),
         ("http", 400),
+        ("http", 401),
         ("http", 500),
     ],
 )
@@ -208,6 +209,11 @@ async def test_any_other_answer_to_the_probe_leads_to_the_handshake(servers, mon
     async with connected(servers.stub(transport, probe=probe).entry()) as rig:
         assert await rig.call("stub.echo", text="hi") == ToolOutput("hi")
         assert not rig.events("mcp.disconnect")
+
+
+async def test_a_probe_that_wanted_a_login_is_what_is_reported_if_the_handshake_fails_too(servers):
+    async with connected(servers.stub("http", probe=401, handshake=False).entry()) as rig:
+        assert "agentd login stub" in rig.events("mcp.disconnect")[0]["error"]
 
 
 async def test_a_pinned_protocol_is_the_only_one_tried(servers, monkeypatch):

@@ -168,15 +168,23 @@ async def open_session(
     server: str, transport: Any, mode: str, timeouts: Timeouts, lost: asyncio.Event, push: Push, log: Log
 ) -> AsyncIterator[Session]:
     """Raises `TimeoutError` if the tools are not listed in time."""
+    turned_away: Unauthorised | None = None
 
     async def tolerate(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
         """Keeps a probe that is ignored or turned away, or one bad tool, from costing the whole server."""
+        nonlocal turned_away
         if message.method == "server/discover" and mode == "auto":
             try:
                 return await asyncio.wait_for(call_next(message), min(timeouts.connect / 2, _LONGEST_PROBE))
-            except (TimeoutError, Unauthorised):
+            except (TimeoutError, Unauthorised) as error:
+                turned_away = error if isinstance(error, Unauthorised) else None
                 raise MCPError(types.REQUEST_TIMEOUT, "no answer to server/discover") from None
-        result = await call_next(message)
+        try:
+            result = await call_next(message)
+        except MCPError:
+            if turned_away and message.method == "initialize":  # It is a newer server, and wanted a login.
+                raise turned_away from None
+            raise
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
             result["tools"] = [tool for tool in result["tools"] if listing.is_usable(tool)]
         return result

@@ -6,6 +6,7 @@ It speaks 2025-11-25. QUIRKS is a JSON file, read at each start, with any of the
   resources  text by URI
   page       how many items a list gives at a time; with `endless`, it never ends
   probe      the answer to server/discover: "silence", "exit", an HTTP status, or a JSON-RPC error
+  handshake  if false, refuse `initialize`
   exit       what to say on stderr before exiting with 3, at the start
   mute       answer nothing
   slow       seconds to wait before answering `initialize`
@@ -176,7 +177,7 @@ def result_of(method, params):
             os._exit(1)
         case "server/discover", dict(error):
             raise Refusal(error)
-        case "initialize", _:
+        case "initialize", _ if QUIRKS.get("handshake", True):
             time.sleep(QUIRKS.get("slow", 0))
             capabilities = {"tools": {}} | ({"resources": {}} if resources else {})
             about = {"name": "stub", "version": "1"}
