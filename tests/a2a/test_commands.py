@@ -86,6 +86,13 @@ def test_a_turn_shows_each_call_as_it_goes_and_its_owner_only_their_names(agent,
     assert "too dear" in seen["answer"]
 
 
+@pytest.mark.parametrize(("text", "verdict"), [(" Yes ", "approved"), ("no", "rejected"), ("yes, but", "rejected")])
+def test_a_typed_answer_approves_only_if_it_is_a_plain_yes(me, text, verdict):
+    [request] = me.command("task.get", id=me.say("work")["id"])["requests"]
+    assert me.post("request.decide", id=request["id"], text=text, approve=True).status_code == 400
+    assert me.command("request.decide", id=request["id"], text=text)["verdict"] == verdict
+
+
 def test_a_conversation_is_read_backwards_by_page_and_holds_its_workflows(me):
     for text in ("a", "b", "c"):
         me.say(text, contextId="paged")

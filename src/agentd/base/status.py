@@ -43,3 +43,13 @@ EXIT_CODES: dict[Status, int] = {
     "deadline": 7,
     "killed": 124,
 }
+
+WAITS = {
+    "person": "needs a person",
+    "signal": "needs a signal",
+    "resource": "needs an update",
+    "run": "needs another run",
+    "turn": "waits its turn",
+    "sleep": "asleep",
+}
+"""What a run can wait for, in words."""

@@ -8,11 +8,11 @@ import click
 import msgspec
 from rich.cells import cell_len, set_cell_size
 
-from agentd.base.status import EXIT_CODES
+from agentd.base.status import EXIT_CODES, WAITS
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text
-from agentd.runtime.timeline import WAITS, tell
+from agentd.runtime.timeline import tell
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
 _PIPED_WIDTH = 200

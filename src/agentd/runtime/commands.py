@@ -164,9 +164,14 @@ class Commands:
 
     @command("request.decide")
     async def _decide(
-        self, who: Principal, id: str, approve: bool | None = None, value: Json = None, reason: str = ""
+        self, who: Principal, id: str, approve: bool | None = None, value: Json = None, reason: str = "", text: str = ""
     ) -> Json:
         run, key, request = await self._request(who, id)
+        if text := text.strip():
+            if approve is not None or value is not None or reason:
+                raise Denied("text is a whole answer, so give nothing beside it")
+            asked = {"id": id, "tool": request.tool, "schema": request.schema}
+            return await self._decide(who, **answers.read_line(asked, text))
         if request.tool is not None:
             who.check("tool.approve")
         decision = answers.decision(id, request, approve, value, reason, str(who))

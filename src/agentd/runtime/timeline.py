@@ -8,15 +8,6 @@ from agentd.base.text import count
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text
 
-WAITS = {
-    "person": "needs a person",
-    "signal": "needs a signal",
-    "resource": "needs an update",
-    "run": "needs another run",
-    "turn": "waits its turn",
-    "sleep": "asleep",
-}
-
 
 def tell(event: Json) -> Iterator[tuple[str | None, str]]:
     """Lines for an event, each with the status that colours it."""
