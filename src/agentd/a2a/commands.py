@@ -1,5 +1,6 @@
 """The commands as the listener offers them: an operator's own, and those for conversations and for the clients."""
 
+import asyncio
 import time
 from functools import partial
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from agentd import __version__
-from agentd.a2a import pictures
+from agentd.a2a import pictures, rendering
 from agentd.a2a.feed import Feed
 from agentd.a2a.pairing import Pairing
 from agentd.a2a.turns import turn
@@ -85,6 +86,7 @@ class RemoteCommands(Commands):
             "version": __version__,
             "model": settings.intelligence.model if who.sees_all else None,
             "converses": library.conversation is not None,
+            "web": settings.interface.enabled,
             "debug": settings.interface.debug,
             "pairing": settings.interface.pairing.enabled,
             "workflows": [
@@ -98,16 +100,24 @@ class RemoteCommands(Commands):
         return list(map(_about, (await self._conversations.owned_by(who.name))[:limit]))
 
     @command("conversation.get", reads=True)
-    async def _get_conversation(self, who: Principal, id: str, before: str | None = None, limit: Page = 20) -> Json:
+    async def _get_conversation(
+        self, who: Principal, id: str, before: str | None = None, limit: Page = 20, rendered: bool = False
+    ) -> Json:
         """Its latest tasks before that one, oldest first."""
         about = _about(await self._conversations.get(who, id))
         tasks = [each for each in await self._conversations.tasks(who, id) if before is None or each < before]
         heads = [head for each in tasks[-limit:] if (head := await self._runs.journal.head(each))]
-        return about | {"tasks": [await self._turn(who, head) for head in heads], "earlier": max(0, len(tasks) - limit)}
+        turns = [await self._turn(who, head, rendered) for head in heads]
+        return about | {"tasks": turns, "earlier": max(0, len(tasks) - limit)}
 
     @command("task.get", reads=True)
-    async def _get_task(self, who: Principal, id: str) -> Json:
-        return await self._turn(who, await self.task(who, id))
+    async def _get_task(self, who: Principal, id: str, rendered: bool = False) -> Json:
+        return await self._turn(who, await self.task(who, id), rendered)
+
+    @command("request.list", reads=True)
+    async def _pending(self, who: Principal, rendered: bool = False) -> Json:
+        found = await super()._pending(who)
+        return list(map(rendering.request, found)) if rendered else found
 
     @command("run.view", reads=True)
     async def _view(self, who: Principal, run: str, before: Whole | None = None, limit: Page = 500) -> Json:
@@ -149,9 +159,10 @@ class RemoteCommands(Commands):
     def _made(self, task: str) -> Json:
         return {"id": task, "conversation": self._runs.live[task].lineage.conversation}
 
-    async def _turn(self, who: Principal, head: Head) -> Json:
+    async def _turn(self, who: Principal, head: Head, rendered: bool) -> Json:
         told = turn(head, await self._runs.journal.read(head.id), self._feed.drafts(head.id), in_full=who.sees_all)
-        return summary(head, self._runs) | told | {"requests": holding_up(head, self._runs)}
+        view = summary(head, self._runs) | told | {"requests": holding_up(head, self._runs)}
+        return await asyncio.to_thread(rendering.task, view) if rendered else view
 
 
 def _about(conversation: Json) -> Json:
