@@ -1,0 +1,98 @@
+"""`agentd ui`: the web client, on an agent that it starts or on one that is running."""
+
+import asyncio
+import gc
+from contextlib import aclosing, suppress
+from typing import Any
+
+import click
+
+from agentd.app.loading import Sources
+from agentd.app.tethered import NotStarted, tethered
+from agentd.base.errors import ConfigError
+from agentd.base.text import printable
+from agentd.base.urls import UNIX
+from agentd.cli import attaching
+from agentd.cli.flags import all_options, sources_from
+from agentd.cli.invoke import complain
+from agentd.ui import browser
+from agentd.ui.client import Address, Client, Refused, Unreachable
+
+_ATTACHING = [each for each in attaching.OPTIONS if each.name in ("endpoint", "bearer")]
+_SETTINGS = all_options()
+
+
+@click.command(params=[*_ATTACHING, *_SETTINGS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--code", metavar="DIGITS", help="With --endpoint, sign in with the code that /pair shows.")
+@click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
+def command(code: str | None, no_open: bool, **values: Any) -> int:
+    """Work with an agent in a browser.
+
+    \b
+      agentd ui -c agent.yaml      Start one, which stops with this command.
+      agentd ui --endpoint URL     Attach to one, which goes on working.
+    """
+    given = [each.opts[-1] for each in _SETTINGS if values[str(each.name)] and each.opts != ["--tls-ca"]]
+    address = attaching.address_from(
+        values | {"tls_ca": values["set__tls_ca"], "client_cert": None, "client_key": None}
+    )
+    if address is None:
+        if code is not None:
+            raise click.UsageError("--code needs --endpoint.")
+        return launch(sources_from(values), opens=not no_open)
+    if given:
+        raise click.UsageError(f"{given[0]} is for starting an agent, and --endpoint names one that is running.")
+    gc.enable()
+    _check_reach(address.endpoint, "--endpoint")
+    url = browser.link(address.endpoint, asyncio.run(_sign_in(address, code)))
+    if no_open or not browser.open_privately(url, complain):
+        click.echo(url)
+    else:
+        _say(f"Opened {browser.link(address.endpoint)}")
+    return 0
+
+
+def launch(sources: Sources, *, opens: bool) -> int:
+    """Runs a daemon until it ends or Ctrl-C is pressed. It forks, so call it before there is any thread."""
+    try:
+        with tethered(sources) as daemon, suppress(KeyboardInterrupt):
+            gc.enable()
+            _check_reach(daemon.address.endpoint, "a2a.listen")
+            _say("The agent is at this link, which signs you in:")
+            click.echo(url := browser.link(daemon.address.endpoint, daemon.address.token))
+            _say(f"Its log is {daemon.log}\nCtrl-C stops it.")
+            if opens:
+                browser.open_soon(url, complain)
+            daemon.wait()
+    except NotStarted as failure:
+        complain(str(failure))
+        return failure.code
+    if code := daemon.wait():
+        complain(f"the agent ended with exit code {code}. Its log is {daemon.log}")
+    return code
+
+
+def _check_reach(endpoint: str, source: str) -> None:
+    if endpoint.startswith(UNIX):
+        raise ConfigError(f"{source}: a browser cannot reach a unix socket. Use agentd tui, or a port on loopback.")
+
+
+async def _sign_in(address: Address, code: str | None) -> str | None:
+    """Returns a token that is known to work, if one is needed."""
+    try:
+        async with aclosing(Client(address)) as client:
+            token = address.token if code is None else (await client.pair(code))["token"]
+            session = await client.command("session")
+    except Refused as refusal:
+        if refusal.status == 401 and code is None and address.token is None:
+            return None  # The page asks.
+        raise click.ClickException(str(refusal)) from None
+    except Unreachable as error:
+        raise click.ClickException(str(error)) from None
+    if not session["web"]:
+        raise click.ClickException("that agent's web client is off. Set interface.enabled, or use agentd tui.")
+    return token
+
+
+def _say(text: str) -> None:
+    click.echo(printable(text), err=True)
