@@ -11,6 +11,7 @@ from agentd.testing import Call
 from tests.support.command import COMMAND
 from tests.support.dev import daemons_under
 from tests.support.screen import Screen
+from tests.support.stack import without_containers
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PEERS = Path(__file__).parent.parent / ".peers/node_modules/.bin"
@@ -57,4 +58,18 @@ def test_the_coding_agent_asks_before_it_acts_and_is_done_only_when_the_tests_pa
         assert ("The discount was in cents." in screen.finish(), screen.process.returncode) == (True, 0)
     assert "'rm' is not allowed here" in endpoint.requests[1].results[0]
     assert "AssertionError: 390 != 360" in endpoint.requests[2].messages[-1]["content"]
+    assert daemons_under(agentd.folder) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("orders", "code"), [("[]", 0), ("[", 3)], ids=["healthy", "broken"])
+def test_the_stacks_agent_succeeds_only_if_the_stack_is_ready_whatever_the_model_says(agentd, model, orders, code):
+    folder = shutil.copytree(EXAMPLES / "stack", agentd.folder / "copy")
+    (folder / "services/shop/api/orders.json").write_text(orders)
+    agentd.env = without_containers(agentd.env, agentd.folder)
+    up = Call("stack__up", {"only": ["api", "support-tools"], "waitSeconds": 50})
+    endpoint = model([Call("stack__doctor"), up, Call("stack__status"), "It is ready.", "It is ready."])
+    run = agentd.run("-c", folder / "agentd.yaml", "--intelligence", endpoint.url)
+    assert (run.code, run.status) == (code, "unverified" if code else "completed"), run
+    assert "ends with the supervisor" in run.stderr
     assert daemons_under(agentd.folder) == []

@@ -189,3 +189,11 @@ def test_the_typescript_client_lists_calls_subscribes_and_answers(stall, agentd,
         "asked": "Send it?\n[mail::send] drafted node",
         "updated": "stall://board",
     }
+
+
+async def test_a_stateless_server_needs_no_session_and_says_that_it_is_healthy(agentd, stall):
+    stateless = listening(agentd, "mcp", STALL, "--transport", "http", "--stateless")
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    async with httpx2.AsyncClient(headers={"accept": "application/json, text/event-stream"}) as http:
+        assert [(await http.post(each.url, json=request)).status_code for each in (stall, stateless)] == [400, 200]
+        assert (await http.get(stateless.url.replace("/mcp", "/health"))).json() == {"status": "ok"}

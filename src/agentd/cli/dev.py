@@ -65,6 +65,7 @@ def daemon(socket: Path | None, lock: int | None) -> None:
     import gc
 
     from agentd.dev.daemon import Daemon
+    from agentd.stack.live.tenant import Stacks
 
     with _refusing():
         address = Address(socket or click.get_current_context().obj)
@@ -74,7 +75,7 @@ def daemon(socket: Path | None, lock: int | None) -> None:
     os.chdir("/")
     gc.freeze()
     gc.enable()
-    asyncio.new_event_loop().run_until_complete(server.serve([]))
+    asyncio.new_event_loop().run_until_complete(server.serve([Stacks]))
 
 
 @command.command()

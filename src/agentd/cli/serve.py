@@ -11,7 +11,7 @@ from agentd.base.errors import ConfigError
 from agentd.base.units import parse_duration
 from agentd.serve.options import Options
 
-_NETWORK = "port", "host", "path", "api_key", "api_key_env", "allow_host"
+_NETWORK = "port", "host", "path", "stateless", "api_key", "api_key_env", "allow_host"
 
 
 def _duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
@@ -57,6 +57,7 @@ def command(context: click.Context) -> None:
 @command.command()
 @click.option("--transport", type=click.Choice(["stdio", "http"]), default="stdio", help="stdio by default.")
 @click.option("--path", default="/mcp", metavar="PATH", help="Where HTTP serves it (/mcp).")
+@click.option("--stateless", is_flag=True, help="Keep no sessions, so that a restart loses none.")
 @_shared_options
 @click.pass_context
 def mcp(context: click.Context, /, transport: str, **values: Any) -> None:
@@ -89,6 +90,7 @@ def _serve(protocol: Literal["stdio", "mcp", "http"], file: Path, standalone: bo
         pause_ttl=values["pause_ttl"],
         key_variable=values["api_key_env"],
         key=values["api_key"],
+        is_stateless=values.get("stateless", False),
     )
     is_config = file.suffix.lower() in (".yaml", ".yml", ".json", ".jsonc")
     if not is_config and file.suffix != ".py":

@@ -27,15 +27,17 @@ class Project(NamedTuple):
 
 
 def detect(folder: Path) -> Project:
-    for marker, read in _READERS.items():
-        if (folder / marker).is_file():
-            try:
-                return read(folder / marker)
-            except ConfigError as error:
-                raise Refusal(str(error)) from None
-            except (ValueError, RecursionError) as error:
-                raise Refusal(f"{folder / marker}: {error}. Fix the file.") from None
-    return Project("unknown", folder.name, None, {})
+    found = (detect_from(folder / marker) for marker in _READERS if (folder / marker).is_file())
+    return next(found, Project("unknown", folder.name, None, {}))
+
+
+def detect_from(file: Path) -> Project:
+    try:
+        return _READERS[file.name](file)
+    except ConfigError as error:
+        raise Refusal(str(error)) from None
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"{file}: {error}. Fix the file.") from None
 
 
 def _node(file: Path) -> Project:

@@ -13,7 +13,7 @@ class Holder(NamedTuple):
     started: float
 
     def __str__(self) -> str:
-        return "a proxy or an ingress of this daemon" if self.pid == os.getpid() else f"{self.name} (pid {self.pid})"
+        return f"{'the dev daemon itself' if self.pid == os.getpid() else self.name} (pid {self.pid})"
 
 
 def listen(port: int) -> socket.socket:

@@ -7,6 +7,7 @@ from typing import Any
 from mcp.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentd import __version__
@@ -34,13 +35,17 @@ async def mcp_server(service: Service, name: str) -> AsyncIterator[Server[Any]]:
 
 
 @asynccontextmanager
-async def http_app(server: Server[Any], path: str) -> AsyncIterator[ASGIApp]:
+async def http_app(server: Server[Any], path: str, is_stateless: bool) -> AsyncIterator[ASGIApp]:
     """`Guard` checks hosts and origins in front of this, for every route."""
     unguarded = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    manager = StreamableHTTPSessionManager(server, security_settings=unguarded, max_request_body_size=MAX_BODY)
+    manager = StreamableHTTPSessionManager(
+        server, stateless=is_stateless, security_settings=unguarded, max_request_body_size=MAX_BODY
+    )
+
+    routes: dict[str, ASGIApp] = {"/health": JSONResponse({"status": "ok"}), path: manager.handle_request}
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        handle = manager.handle_request if scope["path"] == path else failure(404, f"MCP is served at {path}")
+        handle = routes.get(scope["path"]) or failure(404, f"MCP is served at {path}")
         await handle(scope, receive, send)
 
     async with manager.run():

@@ -28,6 +28,7 @@ class Options:
     pause_ttl: float | None
     key_variable: str | None
     key: str | None = field(default=None, repr=False)
+    is_stateless: bool = False
 
     def __post_init__(self) -> None:
         try:

@@ -120,7 +120,10 @@ async def _app(service: Service, options: Options, has_key: bool) -> AsyncIterat
     else:
         from agentd.serve.mcp_server import http_app, mcp_server
 
-        async with mcp_server(service, options.name) as server, http_app(server, options.path) as app:
+        async with (
+            mcp_server(service, options.name) as server,
+            http_app(server, options.path, options.is_stateless) as app,
+        ):
             yield app
 
 

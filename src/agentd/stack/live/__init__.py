@@ -1,0 +1,1 @@
+"""The part of `agentd stack` that lives in the daemon."""

@@ -1,0 +1,135 @@
+"""Noticing that a service's files have changed. A stack has one watcher for all of them."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from glob import escape
+from itertools import islice, product, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from watchfiles import Change, DefaultFilter, awatch
+
+from agentd.stack.live.wiring import Job
+
+_MAX_ALTERNATIVES = 100
+_MAX_NEW_FOLDERS = 1000
+_NOISE = DefaultFilter()
+"""It knows the caches, dependencies and editors' files that are never worth a restart."""
+
+
+class Glob(NamedTuple):
+    base: Path
+    """The part with no wildcard."""
+    rest: tuple[str, ...]
+
+    @classmethod
+    def each_of(cls, folder: str, pattern: str) -> list["Glob"]:
+        choices = [
+            part.split(",") if index % 2 else [part] for index, part in enumerate(re.split("{([^{}]*)}", pattern))
+        ]
+        globs = []
+        for choice in islice(product(*choices), _MAX_ALTERNATIVES):
+            parts = Path("".join(choice)).parts
+            plain = list(takewhile(lambda part: escape(part) == part, parts))
+            globs.append(cls(Path(os.path.realpath(Path(folder, *plain))), parts[len(plain) :]))
+        return globs
+
+    def matches(self, path: Path) -> bool:
+        """To match a folder is to match all that is in it."""
+        if not path.is_relative_to(self.base):
+            return False
+        names = path.relative_to(self.base).parts
+        if any(name in _NOISE.ignore_dirs for name in names) or not _NOISE(Change.modified, path.name):
+            return False
+        reached = {0}  # How many of the names the parts so far may have used.
+        for part in self.rest:
+            if part == "**":
+                reached = set(range(min(reached, default=len(names) + 1), len(names) + 1))
+            else:
+                reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+        return bool(reached)
+
+    @property
+    def anchor(self) -> Path:
+        """The nearest folder that exists, to be watched."""
+        return next(folder for folder in (self.base, *self.base.parents) if folder.is_dir())
+
+
+class Watch(NamedTuple):
+    folder: str
+    wanted: list[Glob]
+    unwanted: list[Glob]
+    tell: Callable[[str, bool], None]
+    """Is given what happened, and whether that is trouble with watching itself."""
+
+    @classmethod
+    def of(cls, job: Job, tell: Callable[[str, bool], None]) -> "Watch":
+        service = job.service
+        watch = cls(service.folder, [], [], tell)
+        if job.runtime and service.dockerfile and service.context:
+            watch.wanted.extend(Glob(Path(path).resolve(), ()) for path in (service.context, service.dockerfile))
+        for pattern in service.watch:
+            globs = watch.unwanted if pattern.startswith("!") else watch.wanted
+            globs += Glob.each_of(service.folder, pattern.removeprefix("!"))
+        return watch
+
+    def matches(self, path: Path) -> bool:
+        return any(each.matches(path) for each in self.wanted) and not any(each.matches(path) for each in self.unwanted)
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self._watches: Sequence[Watch] = ()
+        self._anchors: set[Path] = set()
+        self._stop = asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def watch(self, watches: Sequence[Watch]) -> None:
+        """When it returns, no later change can be missed."""
+        self._watches = [watch for watch in watches if watch.wanted]
+        self._aim()
+        await asyncio.sleep(0)
+
+    async def close(self) -> None:
+        self._watches = ()
+        self._stop.set()
+        await asyncio.gather(*self._tasks)
+
+    def _aim(self, *, again: bool = False) -> None:
+        """Watches the folders that exist now, if they are not those that are being watched."""
+        anchors = {glob.anchor for watch in self._watches for glob in watch.wanted}
+        if again or anchors != self._anchors:
+            earlier, self._anchors, self._stop = self._stop, anchors, asyncio.Event()
+            if anchors:
+                self._tasks.add(task := asyncio.create_task(self._run(anchors, self._stop)))
+                task.add_done_callback(self._tasks.discard)
+            asyncio.get_running_loop().call_soon(earlier.set)
+
+    async def _run(self, anchors: set[Path], stop: asyncio.Event) -> None:
+        try:
+            async for changes in awatch(*anchors, watch_filter=None, stop_event=stop, ignore_permission_denied=True):
+                self._aim(again=any((Change.deleted, str(anchor)) in changes for anchor in anchors))
+                await asyncio.sleep(0)
+                paths = sorted(
+                    {path for change in changes for path in _files_of(*change)}, key=os.path.lexists, reverse=True
+                )
+                for watch in self._watches:
+                    if path := next((each for each in paths if watch.matches(each)), None):
+                        watch.tell(f"{os.path.relpath(path, os.path.realpath(watch.folder))} changed", False)
+        except (OSError, RuntimeError, ValueError) as error:
+            self._anchors = set()
+            for watch in self._watches:
+                watch.tell(f"its files are not being watched: {error}. Run `up --force` after a change", True)
+
+
+def _files_of(change: Change, path: str) -> Iterator[Path]:
+    """What was in a new folder before it came to be watched raises no event of its own."""
+    if not Path(path).is_dir():
+        yield Path(path)
+    elif change is not Change.modified and Path(path).name not in _NOISE.ignore_dirs:
+        for folder, folders, files in islice(os.walk(path), _MAX_NEW_FOLDERS):
+            folders[:] = [name for name in folders if name not in _NOISE.ignore_dirs]
+            yield from (Path(folder, name) for name in files)
