@@ -47,12 +47,17 @@ class Registry:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": {"OTEL_TRACES_EXPORTER": "none"}}
         process = stack.enter_context(subprocess.Popen([shutil.which("docker-registry"), "serve", path], **quiet))
         stack.callback(process.kill)
-        self._http = stack.enter_context(httpx2.Client(base_url=f"http://{self.host}/v2/team/task", trust_env=False, verify=False))
+        self._http = stack.enter_context(
+            httpx2.Client(base_url=f"http://{self.host}/v2/team/task", trust_env=False, verify=False)
+        )
         eventually(lambda: stack.enter_context(socket.socket()).connect_ex(("127.0.0.1", port)) == 0)
 
     def push(self, *files, tag="v1", kind="text/markdown"):
         """Returns the manifest's digest."""
-        config, layers = self._blob(b"{}", "application/vnd.oci.empty.v1+json"), [self._blob(each, kind) for each in files]
+        config, layers = (
+            self._blob(b"{}", "application/vnd.oci.empty.v1+json"),
+            [self._blob(each, kind) for each in files],
+        )
         manifest = json.dumps({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers}).encode()
         self._http.put(f"/manifests/{tag}", content=manifest, headers={"content-type": MANIFEST}).raise_for_status()
         return digest_of(manifest)
@@ -113,7 +118,12 @@ async def test_what_is_not_one_text_file_within_the_limit_is_refused(start, monk
     registry.push(b"One.", b"Two.", tag="two")
     registry.push(b"\x1f\x8b", tag="image", kind="application/vnd.oci.image.layer.v1.tar+gzip")
     registry.push(b"x" * 1025, tag="large")
-    for tag, reason in {"two": "one text file", "image": "one text file", "large": "over the limit", "no": "404"}.items():
+    for tag, reason in {
+        "two": "one text file",
+        "image": "one text file",
+        "large": "over the limit",
+        "no": "404",
+    }.items():
         with pytest.raises(ValueError, match=reason):
             await registry.pull(f":{tag}")
 
@@ -134,17 +144,27 @@ def token_service():
     """A registry's `auth` settings. Its tokens let `LOGIN` pull anything, and anybody else nothing."""
     authority = trustme.CA()
     leaf = authority.issue_cert("tokens.example")
-    chain = [base64.b64encode(x509.load_pem_x509_certificate(leaf.cert_chain_pems[0].bytes()).public_bytes(Encoding.DER)).decode()]
+    chain = [
+        base64.b64encode(
+            x509.load_pem_x509_certificate(leaf.cert_chain_pems[0].bytes()).public_bytes(Encoding.DER)
+        ).decode()
+    ]
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             asked, now = parse_qs(urlsplit(self.path).query), int(time.time())
             kind, name, action = asked["scope"][0].split(":")
-            access = [{"type": kind, "name": name, "actions": [action]}] * (self.headers["authorization"] == f"Basic {LOGIN}")
+            access = [{"type": kind, "name": name, "actions": [action]}] * (
+                self.headers["authorization"] == f"Basic {LOGIN}"
+            )
             claims = {"iss": "tokens", "aud": asked["service"][0], "nbf": now - 60, "exp": now + 600, "access": access}
             self.send_response(200)
             self.end_headers()
-            self.wfile.write(json.dumps({"token": jwt.encode(claims, leaf.private_key_pem.bytes(), "ES256", {"x5c": chain})}).encode())
+            self.wfile.write(
+                json.dumps(
+                    {"token": jwt.encode(claims, leaf.private_key_pem.bytes(), "ES256", {"x5c": chain})}
+                ).encode()
+            )
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()

@@ -1,0 +1,43 @@
+"""The official MCP conformance suite's client scenarios, each in a network namespace that holds only loopback.
+
+npm install --prefix DIR @modelcontextprotocol/conformance@0.2.0-alpha.12   # It needs Node 22.
+PATH=DIR/node_modules/.bin:$PATH .venv/bin/pytest -m by_hand tests/tools/test_conformance.py
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.by_hand
+ERAS = "2025-03-26", "2025-11-25", "2026-07-28", "extension"
+NOT_OFFERED = "auth/enterprise-managed-authorization", "auth/dpop", "auth/wif-jwt-bearer", "sep-2640-"
+"""Extensions that agentd does not have."""
+
+
+def pytest_generate_tests(metafunc):
+    is_wanted = metafunc.config.getoption("markexpr") == "by_hand" and shutil.which("conformance")
+    listing = subprocess.check_output(["conformance", "list", "--client"], text=True) if is_wanted else ""
+    listed = [each for each in re.findall(r"- (\S+) \[(.*)\]", listing) if not each[0].startswith(NOT_OFFERED)]
+    metafunc.parametrize(("era", "scenario"), [(era, name) for era in ERAS for name, eras in listed if era in eras])
+
+
+def test_a_scenario_passes(era, scenario, tmp_path):
+    client = shlex.join([sys.executable, "-m", "tests.tools.conformance_client"])
+    suite = ["conformance", "client", "--command", client, "--scenario", scenario, "--timeout", "100000"]
+    suite += [] if era == "extension" else ["--spec-version", era]
+    run = subprocess.run(
+        ["unshare", "--net", "--map-root-user", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh", *suite],
+        cwd=Path(__file__).parents[2],
+        env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    print(run.stdout)
+    assert run.returncode == 0 and re.search(r"^Passed: [1-9]\d*/\d+, 0 failed, 0 warnings", run.stdout, re.MULTILINE)
