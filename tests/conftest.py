@@ -15,6 +15,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+    parser.addoption("--examples", type=int, default=300, help="How many inputs a fuzzing test tries.")
 
 
 @pytest.hookimpl(wrapper=True)

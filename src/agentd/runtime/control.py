@@ -1,7 +1,9 @@
 """The control socket: one JSON request on a connection, and one answer. Only the owner's user can open it."""
 
 import asyncio
+import os
 import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -44,7 +46,7 @@ async def _attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, co
     try:
         with suppress(ConnectionError, TimeoutError):
             async with asyncio.timeout(_TIMEOUT):
-                writer.write(msgspec.json.encode(await _answer(reader, commands)) + b"\n")
+                writer.write(msgspec.json.encode(await _answer(reader, writer, commands)) + b"\n")
                 await writer.drain()
                 writer.close()
                 await writer.wait_closed()
@@ -52,18 +54,32 @@ async def _attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, co
         writer.close()
 
 
-async def _answer(reader: asyncio.StreamReader, commands: Commands) -> Json:
+async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, commands: Commands) -> Json:
     try:
         match parse_json(await reader.readline()):
             case {"protocol": int(version), "op": str(op), "arguments": dict(arguments), "by": str(by)}:
                 if version != PROTOCOL:
                     raise Denied("the running supervisor is of another version. Restart it")
+                if op == "request.decide" and _is_our_own(writer.get_extra_info("socket")):
+                    raise Denied("a program that agentd started cannot decide its requests")
                 return {"result": await commands.execute(op, arguments, Principal(by))}
         raise ValueError("it is not a command")
     except (Denied, StoreUnavailable, StoreUnusable) as error:
         return {"error": str(error)}
     except ValueError as error:
         return {"error": f"the request cannot be read: {error}"}
+
+
+def _is_our_own(connection: socket.socket) -> bool:
+    """Whether a descendant is at the other end. None can disown us, but one may have gone by now."""
+    import psutil
+
+    if sys.platform != "linux" or not (pid := connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)):
+        return False
+    try:
+        return os.getpid() in (each.pid for each in psutil.Process(pid).parents())
+    except psutil.Error:
+        return not psutil.pid_exists(pid)
 
 
 def request(connection: socket.socket, op: str, arguments: dict[str, Json], by: str) -> Json:

@@ -1,0 +1,160 @@
+"""Every role tries every operation, and one user tries to see another's."""
+
+import os
+
+import pytest
+
+from agentd.runtime.access import ROLES
+from agentd.testing import Call
+from tests.support.durable import chain, wait
+from tests.support.listening import TOKENS, answer_of, by_turn, command, message, until_end
+
+pytest_plugins = ["tests.support.listening"]
+
+ALL = {"operator", "user", "agent", "observer"}
+CALLERS, READERS, OPERATOR = ALL - {"observer"}, {"operator", "observer"}, {"operator"}
+SUBAGENT = {"run": "none", "key": "none"}
+COMMANDS = [
+    ("session", {}, ALL),
+    ("request.list", {}, ALL),
+    ("conversation.list", {}, ALL),
+    ("conversation.get", {"id": "none"}, ALL),
+    ("task.get", {"id": "none"}, ALL),
+    ("message.send", {"text": "hello"}, CALLERS),
+    ("workflow.run", {"name": "granted"}, CALLERS),
+    ("workflow.run", {"name": "other"}, OPERATOR),
+    ("workflow.cancel", {"run": "none"}, CALLERS),
+    ("request.decide", {"id": "none", "approve": True}, CALLERS),
+    ("status", {}, READERS),
+    ("run.list", {}, READERS),
+    ("run.get", {"run": "none"}, READERS),
+    ("run.view", {"run": "none"}, READERS),
+    ("subagent.list", {}, READERS),
+    ("workflow.signal", {"name": "none"}, OPERATOR),
+    ("subagent.send", SUBAGENT | {"message": "hello"}, OPERATOR),
+    ("subagent.kill", SUBAGENT, OPERATOR),
+    ("pair", {}, OPERATOR),
+    ("pause", {}, OPERATOR),
+    ("resume", {}, OPERATOR),
+    ("reload", {}, OPERATOR),
+]
+WORKFLOWS = chain("granted"), chain("other"), chain("waits", wait("go"))
+SCRIPT = by_turn(pay=[Call("bank__pay", {"for": "tea"})], ask=[Call("ask_human", {"question": "Which?"})])
+
+
+def rule(role, **match):
+    return {"match": match, "role": role} | ({"grants": ["grant*"]} if role in ("user", "agent") else {})
+
+
+def by_bearer(agent):
+    agent.with_principals()
+    agent.daemon()
+    return agent.caller
+
+
+def by_certificate(agent):
+    agent.with_tls(client_ca=True)
+    agent.listen(principals=[rule(role, san=f"*.{role}.example") for role in ALL])
+    agent.daemon()
+    return lambda role: agent.caller(certificate=f"host.{role}.example")
+
+
+def by_uid(agent):
+    agent.listen(listen=f"unix://{agent.agentd.folder}/a.sock")
+    daemon, reloads = agent.daemon(), []
+
+    def become(role):
+        agent.listen(principals=[rule("observer", uid=os.geteuid() + 1), rule(role, uid=os.geteuid())])
+        reloads.append(agent.runs("reload"))
+        daemon.wait_for("config.reloaded", len(reloads))
+        return agent.caller()
+
+    return become
+
+
+@pytest.mark.parametrize("signed_in", [by_bearer, by_certificate, by_uid])
+def test_each_role_may_do_what_the_table_says_and_nothing_else(agent, signed_in):
+    agent.with_bank()
+    agent.with_model(SCRIPT)
+    agent.configure(*WORKFLOWS, agent={"approve": "all"})
+    become = signed_in(agent)
+    for role in ("user", "agent", "observer", "operator"):
+        caller = become(role)
+
+        def check(what, allowed, *responses, role=role):
+            assert {each.status_code == 403 for each in responses} == {role not in allowed}, (role, what)
+            assert not {each.status_code for each in responses} & {401, 500}, (role, what)
+
+        for op, arguments, allowed in COMMANDS:
+            in_a_message = caller.call("SendMessage", message=message(command(op, **arguments)))
+            check(op, allowed, caller.post(op, **arguments), in_a_message)
+        said = {"message": message("hello")}
+        sends = caller.call("SendMessage", **said), caller.call("SendStreamingMessage", **said)
+        check("send", CALLERS, *sends, *(caller.http.post(f"/message:{how}", json=said) for how in ("send", "stream")))
+        reads = (caller.call(method, id="none") for method in ("GetTask", "ListTasks", "SubscribeToTask"))
+        check("read", ALL, *reads, caller.http.get("/tasks"), caller.http.get("/v1/tasks/none"))
+        with caller.feed() as events:
+            assert next(events)["type"] == "reset"
+        task = caller.say("pay")["id"] if role in CALLERS else agent.runs("pending")[0]["run"]
+        approvals = [caller.post("request.decide", id=agent.request(task)["id"], approve=True)]
+        approvals += [caller.call("SendMessage", message=message("yes", taskId=task))]
+        check("tool.approve", OPERATOR, *approvals)
+        check("cancel", CALLERS, caller.call("CancelTask", id=task if role == "observer" else caller.say("ask")["id"]))
+        check("drain", OPERATOR, caller.post("drain"))
+    tried = {op for op, *_ in COMMANDS} | {"feed", "tool.approve", "drain"}
+    assert ROLES.keys() - tried == {"run.start_once", "run.progress"}  # The listener does not offer those.
+
+
+def test_one_user_never_sees_or_touches_what_is_anothers(agent):
+    agent.with_model(SCRIPT)
+    agent.configure(*WORKFLOWS)
+    agent.with_principals()
+    agent.daemon()
+    user, other, observer = agent.caller("user"), agent.caller("other"), agent.caller("observer")
+    with other.feed() as others, user.feed() as own, observer.feed() as everyones:
+        task = user.say("ask a private thing", messageId="same", contextId="private")
+        request = user.command("request.list")[0]["id"]
+        attempts = {
+            task["id"]: [
+                lambda id: other.call("GetTask", id=id),
+                lambda id: other.call("CancelTask", id=id),
+                lambda id: other.call("SubscribeToTask", id=id),
+                lambda id: other.call("SendMessage", message=message("Blue", taskId=id)),
+                lambda id: other.http.get(f"/tasks/{id}"),
+                lambda id: other.post("task.get", id=id),
+                lambda id: other.post("workflow.cancel", run=id),
+            ],
+            request: [lambda id: other.post("request.decide", id=id, value="Blue")],
+            "private": [
+                lambda id: other.post("conversation.get", id=id),
+                lambda id: other.call("ListTasks", contextId=id),
+            ],
+        }
+        for id, ways in attempts.items():
+            for way in ways:
+                assert way(id).text.replace(id, "missing") == way("missing").text
+        assert other.post("message.send", text="me too", conversation="private").status_code == 404
+        assert other.post("workflow.run", name="granted", conversation="private").status_code == 404
+        assert (
+            other.command("request.list") == other.command("conversation.list") == other.rpc("ListTasks")["tasks"] == []
+        )
+        assert answer_of(user.say("Blue", taskId=task["id"])) == "Heard: Blue"
+        mine = other.say("mine", messageId="same")
+        assert answer_of(mine) == "Heard: mine"
+        assert {event.get("run") for event in until_end(others, mine["id"])} == {None, mine["id"]}
+        seen = [event["event"] for event in until_end(own, task["id"]) if event["type"] == "event"]
+        assert seen and all(event.keys() <= {"ts", "type", "key"} for event in seen)
+        assert "a private thing" in str(list(until_end(everyones, task["id"])))
+
+
+def test_a_users_agent_can_start_only_what_the_user_was_granted(agent):
+    agent.with_model(by_turn(run=[Call("workflow_run", {"name": "other"})]))
+    agent.configure(*WORKFLOWS, agent={"tools": {"internal": ["workflow_run", "workflow_define"]}})
+    agent.with_principals()
+    daemon = agent.daemon()
+    assert "Error" in answer_of(agent.caller("user").say("run"))
+    assert agent.model.requests[-1].tools == ["workflow_run"]
+    assert not daemon.events("run.start", workflow="other")
+    answer_of(agent.caller("operator").say("run"))
+    assert daemon.wait_for("run.start", workflow="other")
+    assert not any(token.encode() in agent.stored_bytes() + daemon.stderr.encode() for token in TOKENS.values())
