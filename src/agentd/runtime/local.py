@@ -150,6 +150,6 @@ class LocalModels:
 
 
 def _key(endpoint: Endpoint, settings: Settings) -> tuple[str, int] | None:
-    window = endpoint.context_window or settings.intelligence.context_window or DEFAULT_WINDOW
+    window = DEFAULT_WINDOW
     url = endpoint.url.value
     return (url.removeprefix(PREFIX), window) if url.startswith(PREFIX) else None
