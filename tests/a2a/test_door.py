@@ -77,7 +77,7 @@ def test_a_foreign_host_or_origin_is_refused_and_a_forwarded_caller_is_not_local
     asked = {"origin": "https://console.example", "access-control-request-method": "POST"}
     assert http.options("/command", headers=asked).headers["access-control-allow-origin"] == asked["origin"]
     card = http.get("/.well-known/agent-card.json", headers={"host": "console.example"}).json()
-    assert card["url"] == "https://console.example"
+    assert card["supportedInterfaces"][0]["url"] == "https://console.example"
     assert "default-src 'none'" in http.get("/ui/").headers["content-security-policy"]
     assert http.get("/ui/%2e%2e/client.py").status_code == 404
 

@@ -55,7 +55,7 @@ def test_the_card_claims_what_works_and_holds_no_instruction(agent, me):
         True,
         False,
     )
-    assert {each["url"] for each in card["supportedInterfaces"]} == {card["url"]} == {agent.url}
+    assert {each["url"] for each in card["supportedInterfaces"]} == {agent.url}
     assert [skill["id"] for skill in card["skills"]] == ["conversation", "adds", "echoes", "asks", "waits"]
     assert "Keep it short" not in response.text
     assert me.http.get(response.url, headers={"if-none-match": response.headers["etag"]}).status_code == 304
@@ -99,6 +99,7 @@ def test_a_question_makes_the_task_wait_for_a_reply_which_counts_once(me):
     assert me.say("Blue", taskId=task["id"], contextId="another") == INVALID
     replies = [me.say("Blue", taskId=task["id"], messageId="reply") for _ in range(2)]
     assert [answer_of(each) for each in replies] == ["Heard: Blue"] * 2
+    assert [each["parts"][0]["text"] for each in replies[0]["history"]] == ["ask", "Which colour?", "Blue"]
     assert me.say("Red", taskId=task["id"]) == UNSUPPORTED
 
 
@@ -182,6 +183,7 @@ def test_tasks_are_listed_latest_first_by_page_and_by_state(me):
 def test_a_client_of_the_older_protocol_is_answered_in_it(agent):
     old = agent.caller()
     del old.http.headers["a2a-version"]
+    assert old.http.get("/.well-known/agent-card.json").json()["url"] == agent.url
     said = {"kind": "message", "messageId": "old", "role": "user", "parts": [{"kind": "text", "text": "hello"}]}
     task = old.rpc("message/send", message=said)
     assert (task["kind"], task["status"]["state"]) == ("task", "completed")

@@ -159,7 +159,7 @@ class Handler(RequestHandler):
             arguments |= {"id": message.message_id} | (
                 {"conversation": message.context_id} if message.context_id else {}
             )
-        result = await self._commands.execute(op, arguments, who, message.message_id)
+        result = await self._commands.execute(op, arguments, who, f"{message.task_id}/{message.message_id}")
         if op in _MAKE_TASKS:
             return await self._commands.task(who, result["id"])
         context_id = message.context_id or secrets.token_hex(8)

@@ -1,11 +1,16 @@
 """The listener's routes: the SDK's, the card, and the plain ones that the clients use."""
 
 import hashlib
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
-from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
+from a2a.utils.constants import A2A_JSON_MEDIA_TYPE
+from a2a.utils.errors import ContentTypeNotSupportedError
+from google.protobuf.json_format import MessageToDict
 from starlette.exceptions import HTTPException
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.requests import Request
@@ -48,8 +53,13 @@ def routes(
         host = request.headers.get("host", "localhost").lower()
         url = next((each for each in inside.settings.interface.origins if each.endswith(f"//{host}")), None)
         made = card(inside, url or f"{request.scope['scheme']}://{host}", is_open=identity.trusts_locals)
-        body = msgspec.json.encode(agent_card_to_dict(made), order="sorted")
-        headers = {"etag": f'"{hashlib.sha256(body).hexdigest()[:32]}"', "cache-control": "max-age=60"}
+        is_current = request.headers.get("a2a-version", "").startswith("1.")  # Or it gets the older fields as well.
+        body = msgspec.json.encode(MessageToDict(made) if is_current else agent_card_to_dict(made), order="sorted")
+        headers = {
+            "etag": f'"{hashlib.sha256(body).hexdigest()[:32]}"',
+            "cache-control": "max-age=60",
+            "vary": "a2a-version",
+        }
         if request.headers.get("if-none-match") == headers["etag"]:
             return Response(None, 304, headers)
         return Response(body, 200, headers, "application/json")
@@ -86,11 +96,28 @@ def routes(
         Route("/feed", follow),
         Route("/pair", pair, methods=["POST"]),
     ]
+    return ExceptionMiddleware(
+        Router([*pages, *own, *_sdk_routes(handler)], False, _unknown), {HTTPException: _http_error}
+    )
+
+
+def _sdk_routes(handler: Handler) -> Iterator[Route]:
+    """Without those for tenants, of which there are none."""
     rpc = create_jsonrpc_routes(handler, "/", Contexts(), enable_v0_3_compat=True)
-    rest = [
-        each for each in create_rest_routes(handler, Contexts(), enable_v0_3_compat=True) if isinstance(each, Route)
-    ]
-    return ExceptionMiddleware(Router([*pages, *own, *rpc, *rest], False, _unknown), {HTTPException: _http_error})
+    for route in (*rpc, *create_rest_routes(handler, Contexts(), enable_v0_3_compat=True)):
+        if isinstance(route, Route):
+            yield Route(route.path, partial(_in_json, route.endpoint), methods=route.methods)
+
+
+async def _in_json(endpoint: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
+    """Editions of the specification differ on the media type of an answer, so it is plain JSON unless asked for."""
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if request.scope["path"] == "/" and kind and not kind.endswith(("json", "urlencoded")):  # That is `curl -d`.
+        return answer(build_error_response(None, ContentTypeNotSupportedError("send application/json")))
+    response = await endpoint(request)
+    if response.media_type == A2A_JSON_MEDIA_TYPE and A2A_JSON_MEDIA_TYPE not in request.headers.get("accept", ""):
+        response.headers["content-type"] = "application/json"
+    return response
 
 
 class _Pages(StaticFiles):

@@ -1,18 +1,20 @@
 """A run as an A2A task."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 
 from agentd.a2a.parts import parts_of
 from agentd.a2a.turns import asked
-from agentd.base.effects import AwaitTurn
-from agentd.base.events import RunEnded
+from agentd.base.effects import AskPerson, AwaitTurn, Decision
+from agentd.base.events import Record, Requested, Resolved, RunEnded
 from agentd.base.values import Json, as_text
 from agentd.journal.head import Head
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import Runs
 from agentd.runtime.summaries import holding_up
+from agentd.workflow.people import request_id
 
 UNDER_WAY = TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING
 _ENDINGS = {
@@ -50,9 +52,24 @@ async def task_of(head: Head, instance: Instance, *, with_records: bool = True) 
         return task
     message_id = await instance.conversations.message_of(head) or f"{head.id}-start"
     task.history.append(_message(head, message_id, Role.ROLE_USER, [Part(text=asked(head, records))]))
+    task.history.extend(_exchanges(head, records))
     if not head.is_live and isinstance(ended := records[-1].event, RunEnded) and (parts := parts_of(ended.output)):
         task.artifacts.append(Artifact(artifact_id=f"{head.id}-answer", name="answer", parts=parts))
     return task
+
+
+def _exchanges(head: Head, records: list[Record]) -> Iterator[Message]:
+    """Each of its own requests that was decided, and the answer."""
+    questions: dict[str, str] = {}
+    for record in records:
+        match record.event:
+            case Requested(key, AskPerson(question)):
+                questions[key] = question
+            case Resolved(key, Decision("approved" | "rejected" as verdict, value, reason)):
+                name, is_bare = f"{head.id}-{request_id(head.id, key)}", value is None or value is True
+                said = f"no {reason}".strip() if verdict == "rejected" else "yes" if is_bare else as_text(value)
+                yield _message(head, name, Role.ROLE_AGENT, [Part(text=questions[key])])
+                yield _message(head, f"{name}-answer", Role.ROLE_USER, [Part(text=said)])
 
 
 def _message(head: Head, id: str, role: Role, parts: list[Part]) -> Message:
