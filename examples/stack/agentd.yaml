@@ -10,7 +10,7 @@ agent:
 
     1. Call doctor. If canUp is false, stop and say why.
     2. Call up, with only the services that are needed.
-    3. Call status until readiness.ready is true or there are failures. Sleep a few seconds between calls.
+    3. Call status until readiness.ready is true or there are failures. Between calls, sleep twice as long each time.
     4. For each failure, call logs for that service, with a tail of 50.
     5. Report the result, with the URLs from status.
   verify:

@@ -127,7 +127,7 @@ def test_a_client_of_another_user_is_not_greeted(tmp_path):
         reader, _writer = await asyncio.open_connection(sock=ours)
         return await reader.readline()
 
-    server = daemon.Daemon(Address(tmp_path / "dev.sock"), -1, is_transient=False)
+    server = daemon.Daemon(place := Address(tmp_path / "dev.sock"), place.try_lock(), is_transient=False)
     assert asyncio.run(greeting(os.getuid() + 1)) == b""
     assert b"protocol" in asyncio.run(greeting(os.getuid()))
 

@@ -153,11 +153,13 @@ def test_a_port_that_another_holds_is_named_never_freed_and_not_taken_for_readin
     assert [each["pid"] for each in result["other_holders"]] == [os.getpid()]
 
 
-def test_a_port_that_one_of_ours_holds_is_freed(dev):
-    started = dev.run("setsid", "-f", *PYTHON, "-c", LISTEN.format(port := free_port()))
+def test_a_port_that_one_of_ours_holds_is_freed_even_by_a_descendant_that_outlived_it(dev):
+    started = dev.run("sh", "-c", 'setsid "$@" & cat', "sh", *PYTHON, "-c", LISTEN.format(port := free_port()))
+    dev.proc("wait", started, port=port)
+    psutil.Process(started["pid"]).kill()
     dev.proc("wait", started)
-    result = eventually(lambda: (found := dev.proc("cleanup_port", port=port))["killed_pids"] and found)
-    assert (result["success"], psutil.pid_exists(result["killed_pids"][0])) == (True, False)
+    result = dev.proc("cleanup_port", port=port)
+    assert (result["success"], psutil.pid_exists(*result["killed_pids"])) == (True, False)
 
 
 def test_a_confined_client_runs_and_sees_only_what_it_may(dev):

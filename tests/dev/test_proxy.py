@@ -4,131 +4,21 @@ import gzip
 import json
 import os
 import socket
+import socketserver
 import ssl
-import threading
-from contextlib import contextmanager, suppress
-from http.client import HTTPConnection, IncompleteRead
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import suppress
+from http.client import IncompleteRead
 
 import pytest
 import trustme
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentd.dev.protocol import Refusal
 from agentd.dev.traffic import KEPT_BODY, MAX_RESULT
 from tests.support.command import PATIENCE, eventually
 from tests.support.dev import free_port
-
-BLOCK = bytes(2**20)
-
-
-class Target(BaseHTTPRequestHandler):
-    """Each path is a method here. Any other echoes the request."""
-
-    protocol_version = "HTTP/1.1"
-
-    def serve(self):
-        name, _, argument = self.path.strip("/").partition("/")
-        self.server.seen.append((self.command, self.path, self.client_address[1]))
-        with suppress(OSError):
-            getattr(self, f"on_{name}", self.echo)(argument)
-
-    do_GET = do_HEAD = do_POST = serve
-
-    def log_message(self, *_):
-        pass
-
-    def answer(self, body, status=200, **headers):
-        self.send_response(status)
-        for name, value in ({"content_length": len(body)} | headers).items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    def echo(self, _):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        while self.headers["transfer-encoding"] and (chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2))[:-2]:
-            body += chunk[:-2]
-        self.answer(json.dumps({"path": self.path, "headers": dict(self.headers), "body": body.decode()}).encode())
-
-    def on_status(self, status):
-        self.answer(b"", int(status), location=f"http://localhost:{self.server.server_port}/next")
-
-    def on_packed(self, coding):
-        self.answer(gzip.compress(b"a" * 10**6, mtime=0), content_encoding=coding, set_cookie="sid=1")
-
-    def on_download(self, blocks):
-        self.answer(b"", content_length=int(blocks) * len(BLOCK))
-        for _ in range(int(blocks)):
-            self.wfile.write(BLOCK)
-
-    def on_upload(self, blocks):
-        self.answer(b"%d" % sum(len(self.rfile.read(len(BLOCK))) for _ in range(int(blocks))))
-
-    def on_events(self, kind):
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: first\n\n")
-        while kind == "endless":
-            self.wfile.write(b"data: more\n\n" * 5000)
-        self.rfile.read()
-        self.server.seen.append("hung up")
-
-    def on_half(self, _):
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n")
-        self.close_connection = True
-
-    def on_last(self, _):
-        self.answer(b"bye")
-        self.close_connection = True
-
-    def on_crash(self, _):
-        self.close_connection = True
-
-    def on_socket(self, _):
-        assert (self.headers["upgrade"], self.headers["connection"]) == ("websocket", "Upgrade")
-        chosen = self.headers["sec-websocket-protocol"].split()[-1].encode()
-        self.wfile.write(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nSec-WebSocket-Protocol: %b\r\n\r\nhi\n" % chosen)
-        for line in self.rfile:
-            self.wfile.write(line.upper())
-        self.close_connection = True
-
-
-@contextmanager
-def serving(tls=None, host="127.0.0.1"):
-    class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        seen = []
-
-    with Server((host, 0), Target) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-class Front:
-    def __init__(self, dev, url, **options):
-        self.dev, self.id = dev, dev.folder.name
-        self.address = dev.ask("proxy", action="start", id=self.id, target_url=url, **options)["listen_addr"]
-        self.connection = HTTPConnection(self.address, timeout=PATIENCE)
-
-    def send(self, path, body=None, method=None, **headers):
-        named = {name.replace("_", "-"): value for name, value in headers.items()}
-        self.connection.request(method or ("POST" if body else "GET"), path, body, named)
-        return self.connection.getresponse()
-
-    def raw(self, data):
-        host, port = self.address.split(":")
-        with socket.create_connection((host, port), PATIENCE) as connection:
-            connection.sendall(data)
-            return connection.makefile("rwb", 0)
-
-    def log(self, **options):
-        return self.dev.ask("proxylog", proxy_id=self.id, **options)
-
-    def entries(self, **options):
-        return [entry["data"] for entry in self.log(**options)["entries"]]
+from tests.support.proxying import BLOCK, Front, serving
 
 
 @pytest.fixture
@@ -331,3 +221,54 @@ def test_a_port_in_use_and_a_bad_target_are_refused(dev, target):
     for url in ("localhost:3000", "ftp://localhost", "http://me:pw@localhost", "http://localhost:99999", "http://["):
         with pytest.raises(Refusal, match="must be like"):
             Front(dev, url)
+
+
+HEADERS = st.lists(
+    st.sampled_from(
+        [
+            *(b"Host: a", b"Host: [", b"Content-Length: 2", b"Content-Length: -1", b"Transfer-Encoding: chunked"),
+            *(b"Connection: close", b"Connection: Upgrade, host, content-length", b"Upgrade: websocket", b" folded"),
+            *(b"Expect: 100-continue", b"Content-Encoding: gzip", b"Location: \xff", b"Cookie: \xe9", b"X: "),
+        ]
+    ),
+    max_size=4,
+)
+BODIES = st.sampled_from([b"", b"hi", b"2\r\nhi\r\n0\r\nX: y\r\n\r\n", b"HTTP/1.1 200 OK\r\n\r\n"]) | st.binary(
+    max_size=8
+)
+
+
+def messages(*first_lines):
+    parts = st.tuples(st.sampled_from(first_lines), HEADERS, BODIES)
+    return parts.map(lambda each: b"\r\n".join([each[0], *each[1], b"", each[2]]))
+
+
+def test_whatever_either_side_says_the_exchange_ends_and_its_log_can_be_read(dev):
+    @given(
+        messages(
+            *(b"%b HTTP/1.1\r\nHost: b" % start for start in (b"GET /", b"HEAD /", b"POST /?a=%", b"CONNECT /")),
+            b"POST / HTTP/1.0",
+        ),
+        messages(*(b"HTTP/1.1 %d X" % status for status in (100, 101, 200, 204, 302, 999)), b"HTTP/1.0 200", b"?"),
+    )
+    def exchange(request, response):
+        replies[:] = [response]
+        with suppress(ConnectionError), socket.create_connection(front.address.split(":"), PATIENCE) as client:
+            client.sendall(request)
+            client.settimeout(0.02)  # A body may be owed, and then nothing will come.
+            with suppress(TimeoutError):
+                while client.recv(4096):
+                    pass
+        eventually(lambda: all(each["finished"] for each in front.entries(limit=2)))
+
+    class Parrot(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError):
+                self.request.recv(4096)
+                self.request.sendall(replies[0])
+
+    replies = []
+    with serving(handler=Parrot) as server:
+        front = Front(dev, f"http://127.0.0.1:{server.server_port}")
+        exchange()
+    assert front.log(action="summary")["count"]

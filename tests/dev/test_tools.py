@@ -40,6 +40,7 @@ async def test_each_action_of_the_daemon_tool_gives_its_fields(agentd, era):
             "client_count": 1,
             "process_info": {"active": 1, "total_started": 2, "total_failed": 1},
             "proxy_info": {"active": 0, "total_started": 0},
+            "stack_info": {"active": 0},
             "message": "Daemon is running",
         }
         assert await use("daemon", action="restart") == up | {"message": "Daemon restarted successfully"}

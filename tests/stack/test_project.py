@@ -4,6 +4,8 @@ import json
 import socket
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentd.stack.host import Host
 from agentd.stack.project import MAX_SERVICES, read_project
@@ -199,3 +201,22 @@ def test_the_hosts_kind_is_the_first_that_fits():
     ]:
         kinds.append(Host(env := env | {name: value}).kind)
     assert kinds == ["local", "wsl2", "devcontainer", "codespaces", "webcontainer"]
+
+
+def test_any_value_under_any_key_gives_a_plan_or_a_typed_error(shop):
+    odd = ["", ".", "..", "/", "/a", "a", "\0", "{a,b}", "[", "worker", "0", "a" * 5000]
+    keys = "appName type stack port dependsOn healthCheck params secrets dev image dockerfile build restart apiPath"
+    inner = st.sampled_from(["path", "enabled", "required", "command", "watch", "context", "PORT", "A"])
+    values = st.recursive(
+        st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3) | st.sampled_from(odd),
+        lambda value: st.lists(value, max_size=2) | st.dictionaries(inner, value, max_size=2),
+        max_leaves=3,
+    )
+
+    @given(st.dictionaries(st.sampled_from(keys.split()), values, max_size=2))
+    def read_it(changes):
+        shop.write(FILE, {"appName": "api", "dev": {"command": "sleep 1"}} | changes)
+        for error in shop.up(dry_run=True)["errors"]:
+            assert error["message"].startswith(FILE), error
+
+    read_it()

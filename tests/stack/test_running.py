@@ -260,3 +260,19 @@ def test_down_stops_dependents_first_and_leaves_no_process_or_port_even_with_a_b
     assert not any(map(is_alive, processes))
     assert not any(is_taken(each["port"]) for each in found.values())
     assert (folders[0].parent / "ledger").read_text().split() == ["api", "db"]
+
+
+def test_down_frees_the_port_of_a_server_that_left_its_group_and_its_environment(shop):
+    shop.add("api", f"env -i PORT=$PORT setsid -f {SERVER}; sleep 600")
+    port = shop.ready()["api"]["port"]
+    shop.call("down")
+    assert not is_taken(port)
+
+
+def test_watching_goes_on_after_a_file_whose_name_is_not_text(shop):
+    folder = shop.add("api", watch=True)
+    shop.ready()
+    (folder / os.fsdecode(b"\xff")).touch()
+    eventually(lambda: any("may have been missed" in text or "changed" in text for text in shop.texts()))
+    (folder / "main.py").touch()
+    eventually(lambda: "agentd: restarting, since main.py changed" in shop.texts())

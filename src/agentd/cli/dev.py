@@ -96,6 +96,7 @@ def status(socket: Path | None) -> int:
         "Clients": str(info["client_count"] - 1),
         "Processes": "{active} running, {total_started} started, {total_failed} failed".format_map(processes),
         "Proxies": "{active} running, {total_started} started".format_map(proxies),
+        "Stacks": "{active} running".format_map(info["stack_info"]),
     }
     _say(columns(facts.items()))
     return 0

@@ -24,8 +24,8 @@ def default_folder() -> Path:
 
 class Address:
     def __init__(self, path: Path | None = None) -> None:
-        path = (path or default_folder() / f"{os.getuid()}.sock").expanduser()
-        self.path = Path(os.path.abspath(path))  # noqa: PTH100
+        path = path or default_folder() / f"{os.getuid()}.sock"
+        self.path = Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
         self.lock = Path(f"{self.path}.lock")
         self.log = Path(f"{self.path}.log")
 

@@ -43,6 +43,8 @@ class Tenant(Protocol):
     @property
     def is_needed(self) -> bool: ...
 
+    def totals(self) -> dict[str, Json]: ...
+
     async def close(self) -> None: ...
 
 
@@ -52,6 +54,7 @@ class Daemon:
     def __init__(self, address: Address, lock: int, *, is_transient: bool) -> None:
         self._address = address
         self._lock = lock
+        os.set_inheritable(lock, False)
         self._is_transient = is_transient
         self._listener = address.listen()
         self._bound = _identity(address.path)
@@ -60,8 +63,7 @@ class Daemon:
         self._attending: set[asyncio.Task[None]] = set()
         self._ending = asyncio.Event()
         self._kernel = Kernel()
-        self._workshop = Workshop(self._kernel)
-        self._tenants: list[Tenant] = [self._workshop]
+        self._tenants: list[Tenant] = [Workshop(self._kernel)]
         self._ops: dict[str, Op] = {"info": self._info}
 
     async def serve(self, guests: Sequence[Callable[[Kernel], Tenant]]) -> None:
@@ -72,7 +74,8 @@ class Daemon:
             for tenant in self._tenants:
                 self._ops |= tenant.ops
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
+                if signal.getsignal(number) is not signal.SIG_IGN:  # As `nohup` leaves it.
+                    asyncio.get_running_loop().add_signal_handler(number, self._ending.set)
             await self._listen()
             await asyncio.gather(*(tenant.close() for tenant in self._tenants))
             if self._attending:
@@ -162,7 +165,7 @@ class Daemon:
             "pid": os.getpid(),
             "uptime": show_span(time.monotonic() - self._began),
             "client_count": sum(map(is_alive, self._clients)),
-            **self._workshop.totals(),
+            **{name: counts for tenant in self._tenants for name, counts in tenant.totals().items()},
         }
 
 

@@ -83,7 +83,7 @@ class Process:
                 self._child.kill()
             await self._child.stop()
         await self.ended.wait()
-        await kill_strays([self._mark])
+        await kill_strays(self._mark)
 
     async def _live(self, kernel: Kernel) -> None:
         try:
@@ -97,7 +97,7 @@ class Process:
                 except TimeoutError:
                     self.has_timed_out, self.state = True, "stopping"
             if self.has_timed_out:
-                await kill_strays([self._mark])
+                await kill_strays(self._mark)
         except SpawnError as error:
             self.error = str(error)
         finally:

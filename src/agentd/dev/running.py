@@ -1,13 +1,13 @@
 """One life of a program in the daemon: its output is kept, and what it leaves behind can be found."""
 
 import asyncio
-import os
 import secrets
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import psutil
 
+from agentd.dev import ports
 from agentd.dev.output import Output, Stream
 from agentd.process.child import Child
 from agentd.process.kernel import Kernel, Program
@@ -15,6 +15,7 @@ from agentd.process.kernel import Kernel, Program
 GRACE = 5.0
 """Seconds from TERM to KILL."""
 _LAST_OUTPUT = 0.2
+_ROUNDS = 100
 _MARK = "STARTED_BY_AGENTD"
 
 
@@ -52,13 +53,19 @@ def mark_of(process: psutil.Process) -> str | None:
     return None
 
 
-async def kill_strays(marks: Collection[str]) -> None:
-    """Kills the descendants that left their process group, as `setsid` does, and waits until they are gone."""
-    for _ in range(100):
-        strays = [each for each in psutil.Process(os.getpid()).children(recursive=True) if mark_of(each) in marks]
+async def kill_strays(mark: str, port: int | None = None) -> None:
+    """Kills the descendants that left their process group, as `setsid` does, and waits until they are gone.
+
+    Some overwrite their environment, as nginx does. An unmarked one is known by the `port` that it still holds.
+    """
+    for _ in range(_ROUNDS):
+        holders = {holder.pid for holder in ports.holders(port)} if port and ports.is_taken(port) else set()
+        ours = psutil.Process().children(recursive=True)
+        strays = [each for each in ours if (found := mark_of(each)) == mark or (not found and each.pid in holders)]
         if not strays:
             return
         for stray in strays:
             with suppress(psutil.Error):
-                stray.kill()
+                for each in (*stray.children(recursive=True), stray):
+                    each.kill()
         await asyncio.sleep(0.02)

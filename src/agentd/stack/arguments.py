@@ -41,7 +41,8 @@ class Status(Arguments, frozen=True):
     """Ask each service whether it is healthy now, and give its state and URLs.
 
     `data.tilt.readiness` is null if the stack is down. Otherwise only `ready: true` means success. For each of its
-    `failures`, read `logs`. A service restarts by itself when its watched files change.
+    `failures`, read `logs`. A service restarts when its watched files change. After a change to service.json or .env,
+    call `up` again.
     """
 
 

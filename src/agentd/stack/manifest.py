@@ -16,7 +16,7 @@ _Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*\Z")]
 _Path = Annotated[str, Meta(pattern=r"^/[!-~]*\Z", max_length=1000)]
 _Route = Annotated[str, Meta(pattern=r"^[A-Za-z0-9/._~-]+\Z", max_length=1000)]
 _Port = Annotated[int, Meta(ge=1, le=65535)] | Annotated[str, Meta(pattern=r"^[1-9][0-9]{0,4}\Z")]
-_Glob = Annotated[str, Meta(pattern=r"^[^\x00\\]+\Z", max_length=500)]
+_Glob = Annotated[str, Meta(pattern=r"^(?!!?/)[^\x00\\]+\Z", max_length=500)]
 _Image = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][!-~]*\Z")]
 
 _A_NAME = f"up to {MAX_NAME} letters, digits, dots, - and _"
@@ -33,7 +33,6 @@ def read_manifest(path: Path, root: Path, warnings: list[str]) -> Service:
     if (port := int(fields.take("port", _Port | Literal[0], "a number from 1 to 65535", 0))) > 65535:
         raise fields.error("port", "must be a number from 1 to 65535.", "Choose another, or leave it out.")
     dev, secrets, build = fields.within("dev"), fields.within("secrets"), fields.within("build")
-    watch = dev.take("watch", Annotated[tuple[_Glob, ...], Meta(max_length=100)] | _Glob, 'a list like ["src/**"]', ())
     dockerfile, context = _build(fields, build, folder)
     health_path = _health_path(fields, kind)
     service = Service(
@@ -49,7 +48,7 @@ def read_manifest(path: Path, root: Path, warnings: list[str]) -> Service:
         required_secrets=secrets.take("required", tuple[str, ...], "a list of names", ()),
         optional_secrets=secrets.take("optional", tuple[str, ...], "a list of names", ()),
         command=dev.take("command", _Text, "a line for the shell"),
-        watch=(watch,) if isinstance(watch, str) else watch,
+        watch=_watch(dev),
         image=fields.take("image", _Image, 'the name of an image, like "redis:7"'),
         dockerfile=dockerfile,
         context=context,
@@ -79,6 +78,12 @@ def _health_path(fields: Fields, kind: Type) -> str | None:
             fields.warn(key, f"is passed over, since a {kind} is not asked over HTTP.")
         return None
     return str(path or ("/" if kind == "frontend" else "/health")) if is_enabled else None
+
+
+def _watch(dev: Fields) -> tuple[str, ...]:
+    shape = Annotated[tuple[_Glob, ...], Meta(max_length=100)] | _Glob | bool
+    watch = dev.take("watch", shape, 'up to 100 globs from the service\'s folder, like ["src/**"]', ())
+    return (".",) * watch if isinstance(watch, bool) else (watch,) if isinstance(watch, str) else tuple(watch)
 
 
 def _params(fields: Fields, port: int) -> dict[str, str]:

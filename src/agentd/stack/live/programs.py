@@ -25,6 +25,7 @@ class Programs:
         self._kernel = kernel
         self._log = log
         self._mark = new_mark()
+        self._may_have_strays = False
         self._janitor: socket.socket | None = None
         self._label = container_label(job.root)
         self._stem = f"{job.project}-{slug(job.service.name)}"
@@ -44,6 +45,7 @@ class Programs:
     def running(self) -> AbstractAsyncContextManager[Child]:
         job = self._job
         if job.runtime is None:
+            self._may_have_strays = True
             inherited = {name: value for name, value in self._env.items() if name != "PORT"}
             path = {"PATH": search_path(job.service, self._env)}
             return self._running(list(job.argv), inherited | job.params | path | job.secrets)
@@ -59,9 +61,10 @@ class Programs:
 
     async def clean_up(self) -> None:
         """It may be cut short, and called again."""
-        if self._job.runtime is None:
-            await kill_strays([self._mark])
-        elif self._janitor is not None:
+        if self._may_have_strays:
+            await kill_strays(self._mark, self._job.port)
+            self._may_have_strays = False
+        if self._janitor is not None:
             with suppress(OSError):
                 self._janitor.shutdown(socket.SHUT_WR)
                 async with asyncio.timeout(_REMOVAL_TIMEOUT):

@@ -55,6 +55,9 @@ class Stacks:
     def is_needed(self) -> bool:
         return bool(self._stacks)
 
+    def totals(self) -> dict[str, Json]:
+        return {"stack_info": {"active": len(self._stacks)}}
+
     async def close(self) -> None:
         await asyncio.gather(*(self._down({"root": root}) for root in self._stacks), return_exceptions=True)
 

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from watchfiles import Change, DefaultFilter, awatch
 
+from agentd.base.errors import explain
 from agentd.stack.live.wiring import Job
 
 _MAX_ALTERNATIVES = 100
 _MAX_NEW_FOLDERS = 1000
+_MAX_FAILURES = 3
 _NOISE = DefaultFilter()
 """It knows the caches, dependencies and editors' files that are never worth a restart."""
 
@@ -84,6 +86,7 @@ class Watcher:
     def __init__(self) -> None:
         self._watches: Sequence[Watch] = ()
         self._anchors: set[Path] = set()
+        self._failures = 0
         self._stop = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -111,18 +114,23 @@ class Watcher:
     async def _run(self, anchors: set[Path], stop: asyncio.Event) -> None:
         try:
             async for changes in awatch(*anchors, watch_filter=None, stop_event=stop, ignore_permission_denied=True):
+                self._failures = 0
                 self._aim(again=any((Change.deleted, str(anchor)) in changes for anchor in anchors))
                 await asyncio.sleep(0)
-                paths = sorted(
-                    {path for change in changes for path in _files_of(*change)}, key=os.path.lexists, reverse=True
-                )
+                paths = {path for change in changes for path in _files_of(*change)}
+                existing_first = sorted(paths, key=lambda path: (not os.path.lexists(path), path))
                 for watch in self._watches:
-                    if path := next((each for each in paths if watch.matches(each)), None):
+                    if path := next(filter(watch.matches, existing_first), None):
                         watch.tell(f"{os.path.relpath(path, os.path.realpath(watch.folder))} changed", False)
-        except (OSError, RuntimeError, ValueError) as error:
-            self._anchors = set()
+        except Exception as error:  # A folder went as it was read, a name is not UTF-8, or the system's limit is met.
+            self._failures += 1
+            if is_over := self._failures >= _MAX_FAILURES:
+                self._anchors = set()
+            else:
+                self._aim(again=True)
+            what = "its files are no longer watched" if is_over else "a change to its files may have been missed"
             for watch in self._watches:
-                watch.tell(f"its files are not being watched: {error}. Run `up --force` after a change", True)
+                watch.tell(f"{what}: {explain(error)}", True)
 
 
 def _files_of(change: Change, path: str) -> Iterator[Path]:
