@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from msgspec.structs import asdict
+
 from agentd import __version__
 from agentd.app.edges import LazyPeers, listeners
 from agentd.app.loading import Loaded, load
@@ -84,8 +86,7 @@ def launch(
         status=ending.status,
         code=exit_code(ending),
         error=ending.error or None,
-        input_tokens=ending.usage.input_tokens,
-        output_tokens=ending.usage.output_tokens,
+        **asdict(ending.usage),
     )
     return exit_code(ending)
 

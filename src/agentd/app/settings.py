@@ -33,6 +33,8 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         yield (), "no model endpoint. Give --intelligence URL, or intelligence.endpoints in a file."
     if settings.intelligence.token and settings.intelligence.token_file:
         yield ("intelligence", "token_file"), "give this or intelligence.token, not both."
+    if not broken & {"intelligence"} and not settings.intelligence.is_priced:
+        yield from ((at, "needs intelligence.pricing, for every endpoint.") for at in _cost_limits(settings))
     if settings.store_kind == "mcp" and not settings.store.mcp.server:
         yield ("store", "kind"), "mcp needs store.mcp.server."
     require = settings.init.watchdog and settings.init.watchdog.require
@@ -71,6 +73,15 @@ def check_workflows(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         and not kinds & {"once", "loop", "schedule"}
     ):
         yield ("lifecycle", "run_until"), "with idle, nothing here would ever start. Use drained."
+
+
+def _cost_limits(settings: Settings) -> Iterator[Location]:
+    if settings.limits.run.cost:
+        yield "limits", "run", "cost"
+    for number, workflow in enumerate(settings.workflows):
+        for place, holder in [((), workflow), *workflow.walk()]:
+            if getattr(getattr(holder, "limits", None), "cost", None):
+                yield "workflows", number, *place, "limits", "cost"
 
 
 def _check_servers(settings: Settings) -> Iterator[Problem]:

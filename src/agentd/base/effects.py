@@ -31,11 +31,20 @@ Grant = tuple[Narrowing, ...]
 # Work: effects on the world outside.
 
 
+OnOverflow = Literal["foresee", "report", "fail"]
+"""When the outcome is `Overflow`: as soon as the prompt would crowd the window, once it is refused, or never."""
+
+
 class AskModel(Value, frozen=True, tag="ask_model"):
-    """One model call. `messages` holds only what was added to the transcript since the last reply."""
+    """One model call. `messages` holds only what was added to the transcript since the last reply.
+
+    With a `revision` that is no longer the catalogue's, the outcome is `ToolsChanged`.
+    """
 
     messages: tuple[Message, ...]
     priority: Priority = "normal"
+    on_overflow: OnOverflow = "foresee"
+    revision: str = ""
 
 
 class CallTool(Value, frozen=True, tag="call_tool"):
@@ -224,6 +233,8 @@ class Catalogue(Value, frozen=True, tag="catalogue"):
     peers: dict[str, str] = {}
     skills: dict[str, str] = {}
     """Like `peers`, descriptions by name."""
+    revision: str = ""
+    """Changes whenever a server's tools do."""
 
 
 class Reply(Value, frozen=True, tag="reply"):
@@ -233,6 +244,18 @@ class Reply(Value, frozen=True, tag="reply"):
     usage: Usage
     ending: Literal["whole", "cut", "refused"] = "whole"
     model: str = ""
+
+
+class Overflow(Value, frozen=True, tag="overflow"):
+    """The prompt has about this many `tokens`, and may have `room`. Unless it was `refused`, it was never sent."""
+
+    tokens: int
+    room: int
+    refused: bool = False
+
+
+class ToolsChanged(Value, frozen=True, tag="tools_changed"):
+    """The agent's catalogue is out of date. The model was not called."""
 
 
 class ToolOutput(Value, frozen=True, tag="tool_output"):
@@ -321,6 +344,8 @@ class Failure(Value, frozen=True, tag="failure"):
 Outcome = (
     Catalogue
     | Reply
+    | Overflow
+    | ToolsChanged
     | ToolOutput
     | NeedsApproval
     | NeedsInput

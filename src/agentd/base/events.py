@@ -7,7 +7,7 @@ every time that a run is executed. Tags and field names are stored in journals: 
 from typing import Literal
 
 from agentd.base.effects import Effect, Grant, Outcome, Priority
-from agentd.base.messages import ToolSpec, Usage
+from agentd.base.messages import Message, ToolSpec, Usage
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
@@ -15,13 +15,14 @@ StepStatus = Status | Literal["skipped", "pruned"]
 
 
 class Limits(Value, frozen=True):
-    """Bounds on model calls, tokens, and seconds spent executing, and on each worker's bytes and CPU seconds."""
+    """Bounds on model calls, tokens, seconds spent executing and cost, and on each worker's bytes and CPU seconds."""
 
     steps: int | None = None
     tokens: int | None = None
     deadline: float | None = None
     memory: int | None = None
     cpu: float | None = None
+    cost: float | None = None
 
 
 class Rules(Value, frozen=True):
@@ -46,6 +47,7 @@ class Rules(Value, frozen=True):
     subagent_breadth: int = 8
     subagent_burst: int = 8
     subagent_period: float = 2
+    search_threshold: int = 64
 
 
 class Defined(Value, frozen=True, tag="run.defined"):
@@ -77,6 +79,15 @@ class Offered(Value, frozen=True, tag="tools.offered"):
 
     key: str
     tools: tuple[ToolSpec, ...]
+
+
+class Compacted(Value, frozen=True, tag="context.compacted"):
+    """The agent above `key` now has this transcript. A number stands for the message that was at that place."""
+
+    key: str
+    transcript: tuple[Message | int, ...]
+    shrunk: int
+    summarised: int
 
 
 class Requested(Value, frozen=True, tag="effect.requested"):
@@ -167,6 +178,7 @@ Event = (
     | RunStarted
     | StepStarted
     | Offered
+    | Compacted
     | Requested
     | Resolved
     | Abandoned

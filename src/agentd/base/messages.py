@@ -1,20 +1,35 @@
 """An agent's transcript, in no provider's dialect."""
 
-from agentd.base.values import Json, Value
+from agentd.base.values import Json, Value, as_text
+
+BYTES_PER_TOKEN = 4
+_FRAMING = 24
+_IMAGE = 2000 * BYTES_PER_TOKEN
 
 
 class Usage(Value, frozen=True):
-    """Tokens spent. Where an endpoint reports none, they are estimated."""
+    """Tokens spent. Where an endpoint reports none, they are estimated.
+
+    `cached_tokens` are those of `input_tokens` that the provider read from its cache. `cost` is `None` without prices.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+        costs = [each.cost for each in (self, other) if each.cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            round(sum(costs), 12) if costs else None,
+        )
 
 
 class ToolSpec(Value, frozen=True):
@@ -66,3 +81,16 @@ class ToolResult(Value, frozen=True, tag="tool", tag_field="role"):
 
 
 Message = System | User | Assistant | ToolResult
+
+
+def weight(item: Message | ToolSpec) -> int:
+    """About how much of a context window it takes, in bytes of text."""
+    match item:
+        case ToolSpec(name, description, schema):
+            texts = [name, description, as_text(schema)]
+        case Assistant(text, calls):
+            texts = [text, *(call.name + call.arguments for call in calls)]
+        case _:
+            texts = [item.text]
+    images = len(item.images) if isinstance(item, ToolResult) else 0
+    return sum(_FRAMING + len(text.encode()) for text in texts) + images * _IMAGE

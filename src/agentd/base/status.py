@@ -19,6 +19,7 @@ Status = Literal[
     "mcp_unavailable",
     "exhausted_steps",
     "exhausted_tokens",
+    "exhausted_cost",
     "deadline",
     "killed",
 ]
@@ -40,6 +41,7 @@ EXIT_CODES: dict[Status, int] = {
     "mcp_unavailable": 6,
     "exhausted_steps": 7,
     "exhausted_tokens": 7,
+    "exhausted_cost": 7,
     "deadline": 7,
     "killed": 124,
 }

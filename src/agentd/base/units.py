@@ -49,3 +49,8 @@ def show_size(size: float) -> str:
             return f"{size:.1f}".removesuffix(".0") + f" {unit}"
         size /= 1024
     return f"{size:.1f} GiB"
+
+
+def show_cost(cost: float) -> str:
+    """In the currency of the prices, whichever that is."""
+    return f"{cost:,.2f}" if cost >= 1 else f"{cost:.4f}" if cost >= 0.001 or not cost else f"{cost:.6f}"

@@ -1,8 +1,10 @@
 """What the supervisor and a worker say to each other: one JSON object a line, on the worker's stdio."""
 
+from typing import Literal
+
 import msgspec
 
-from agentd.base.effects import Failure, Reply
+from agentd.base.effects import Failure, OnOverflow, Overflow, Reply
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.values import Json, Value
 
@@ -11,15 +13,50 @@ OUT_OF_MEMORY = 12
 """A worker's exit code when it has run into its memory limit."""
 MAX_FRAME = 64 * 2**20
 
+Dialect = Literal["openai", "responses", "anthropic"]
+Breaker = Literal["closed", "open", "probing"]
+
+
+class Prices(Value, frozen=True):
+    """Each is of a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float
+    cache_write: float
+
 
 class Endpoint(Value, frozen=True):
-    """A model endpoint. `headers` holds its credential, the only one that a worker is given."""
+    """A model endpoint at its base URL. `headers` holds its credential, the only one that a worker is given."""
 
     url: str
     model: str | None
     headers: dict[str, str]
     params: dict[str, Json]
     timeout: float
+    dialect: Dialect = "openai"
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    prices: Prices | None = None
+
+
+class Facts(Value, frozen=True):
+    """What workers have learnt of an endpoint, from its `/models` and its answers."""
+
+    is_listed: bool = False
+    model: str = ""
+    window: int | None = None
+    max_output: int | None = None
+    quirks: frozenset[str] = frozenset()
+    seems_to_cut: bool = False
+
+
+class Route(Value, frozen=True):
+    """An endpoint to try, by its place in the briefing. One that is `probing` gets a single attempt."""
+
+    place: int
+    facts: Facts = Facts()
+    breaker: Breaker = "closed"
 
 
 class Briefing(Value, frozen=True, tag=True):
@@ -32,12 +69,18 @@ class Briefing(Value, frozen=True, tag=True):
 
 
 class Ask(Value, frozen=True, tag=True):
-    """Add `messages` to the transcript and call the model. `tools` is `None` when they have not changed."""
+    """Add `messages` to the transcript, or start it `anew` with them, and call the model by the first route that works.
+
+    `tools` is `None` when they have not changed.
+    """
 
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] | None
     seconds_left: float
     wants_text: bool = False
+    routes: tuple[Route, ...] = (Route(0),)
+    on_overflow: OnOverflow = "foresee"
+    anew: bool = False
 
 
 class Text(Value, frozen=True, tag=True):
@@ -58,8 +101,39 @@ class Setback(Value, frozen=True, tag=True):
     delay: float | None
 
 
+class Finding(Value, frozen=True, tag=True):
+    """What is now known of the endpoint at `place`."""
+
+    place: int
+    facts: Facts
+    has_answered: bool
+
+
+class Outage(Value, frozen=True, tag=True):
+    """The endpoint at `place` was given up on, through no fault of the request."""
+
+    place: int
+    seconds_lost: float
+    retry_after: float
+
+
+class Adapted(Value, frozen=True, tag=True):
+    """An endpoint refused a request, and took it with a `change`. If that `is_loss`, the model saw less."""
+
+    endpoint: str
+    change: str
+    error: str
+    is_loss: bool
+
+
+class Notice(Value, frozen=True, tag=True):
+    endpoint: str
+    problem: str
+
+
 Down = Briefing | Ask
-Up = Heartbeat | Text | Setback | Reply | Failure
+Answer = Reply | Overflow | Failure
+Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Notice | Answer
 
 DOWN: msgspec.json.Decoder[Down] = msgspec.json.Decoder(Down)
 UP: msgspec.json.Decoder[Up] = msgspec.json.Decoder(Up)

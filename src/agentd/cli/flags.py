@@ -27,6 +27,7 @@ SHORT_FLAGS = {
     "--allow-trifecta": Short("security.allow_trifecta", None, "Let one agent hold all three tags."),
     "--max-steps": Short("limits.run.steps", "N", "Model calls in a run (500)."),
     "--max-tokens": Short("limits.run.tokens", "N", "Tokens in a run (2000000)."),
+    "--max-cost": Short("limits.run.cost", "AMOUNT", "What a run may spend, by intelligence.pricing."),
     "--deadline": Short("limits.run.deadline", "TIME", "Time that a run may execute (1h)."),
     "--drain-timeout": Short("lifecycle.drain_timeout", "TIME", "Time to finish after SIGTERM (25s)."),
     "--listen": Short("a2a.listen", "URL", "Take A2A messages there, as a daemon."),

@@ -10,11 +10,13 @@ from rich.cells import cell_len, set_cell_size
 
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import clip, count, printable
-from agentd.base.units import show_duration
+from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json, as_text
 from agentd.runtime.timeline import WAITS, tell
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
+_HEADINGS = "RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "TOKENS", "CACHED", "COST", ""
+_IF_ANY = "CACHED", "COST"
 _PIPED_WIDTH = 200
 _ROOM_FOR_A_NOTE = 50
 _NARROWEST_KEY = 10
@@ -26,7 +28,8 @@ def table(runs: Json) -> None:
     if not runs:
         click.echo("No runs.")
         return
-    rows = [("RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", "TOKENS", ""), *map(_row, runs)]
+    columns = zip(_HEADINGS, *map(_row, runs), strict=True)
+    rows = list(zip(*(each for each in columns if each[0] not in _IF_ANY or any(each[1:])), strict=True))
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
     room = _width() - sum(widths) - 2 * len(widths)
     beside = room >= min(_ROOM_FOR_A_NOTE, max(cell_len(row[-1]) for row in rows))
@@ -43,9 +46,12 @@ def _row(run: Json) -> tuple[str, ...]:
     started = datetime.fromisoformat(run["started"]).astimezone()
     when = f"{started:%H:%M:%S}" if started.date() == date.today() else f"{started:%Y-%m-%d}"
     took = show_duration((datetime.fromisoformat(run["ended"]) - started).total_seconds()) if run["ended"] else ""
-    tokens = run["input_tokens"] + run["output_tokens"]
+    tokens = (
+        f"{each:,}" if each else "" for each in (run["input_tokens"] + run["output_tokens"], run["cached_tokens"])
+    )
+    cost = "" if run["cost"] is None else show_cost(run["cost"])
     note = run["error"] or ", ".join(WAITS[kind] for kind in run["waiting_for"])
-    return run["id"], run["workflow"], run["status"], when, took, f"{tokens:,}" if tokens else "", _flat(note)
+    return run["id"], run["workflow"], run["status"], when, took, *tokens, cost, _flat(note)
 
 
 def requests(pending: Json) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -118,6 +119,12 @@ def _whole(value: Json) -> Json:
     return value
 
 
+def _not_a_flag(value: Json) -> Json:
+    if isinstance(value, bool):
+        raise ValueError("must be a number.")
+    return value
+
+
 class Rate(NamedTuple):
     burst: int
     period: float
@@ -147,6 +154,8 @@ Size = Annotated[int, *parsed(lambda value, _: parse_size(value), "size", "strin
 FilePath = Annotated[Path, *parsed(lambda value, _: resolve_path(value), "path", "string")]
 RateField = Annotated[Rate, *parsed(_rate, "rate", "string")]
 Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(_whole)]
+Amount = Annotated[float, Field(ge=0, le=10**12), BeforeValidator(_not_a_flag)]
+Cost = Annotated[Amount, AfterValidator(_positive)]
 Word = Annotated[
     str, BeforeValidator(word_of), WithJsonSchema({"type": ["string", "integer", "boolean"], "x-type": "text"})
 ]

@@ -1,6 +1,8 @@
 """Why a model call failed, and so what to do next."""
 
+import re
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
@@ -13,51 +15,126 @@ Kind = Literal[
     "transient",  # Try again.
     "unusable",  # Try another endpoint.
     "rejected",  # The request is at fault, though another endpoint may take it.
+    "overflow",  # The request is too long for the model.
+    "oversize",  # It has too many bytes or images, which says nothing of the model's window.
     "filtered",  # The provider refuses the content.
 ]
+
+SMALLEST_WINDOW = 256
 
 _KINDS: dict[int, Kind] = {
     400: "rejected",
     408: "transient",
     409: "transient",
-    413: "rejected",
+    413: "oversize",
     422: "rejected",
     429: "transient",
 }
+_STATUSES = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+}
+"""What an error inside a 200 stands for, by its code or its type. Any other is a 500."""
+_FILTER_CODES = r"content_filter|\w*policy_violation|bio_policy|cyber_policy"
+_NO_ACCOUNT = r"insufficient_quota|credit balance is too low|api key not valid|valid api key"
+"""Each comes with a status that would have it retried, or blamed on the request."""
+_OVERFLOWS = [
+    r"context size \((\d+)",  # llama.cpp
+    r"maximum (?:context|prompt|model) length (?:is|of) (\d+)",  # OpenAI, OpenRouter, vLLM, DeepSeek and xAI
+    r"context length is only (\d+)",  # vLLM
+    r"tokens > (\d+) maximum",  # Anthropic
+    r"context limit: \d+ \+ \d+ > (\d+)",  # Anthropic
+    r"maximum number of tokens allowed \(?(\d+)",  # Gemini
+    r"model with (\d+) maximum context length",  # Mistral
+    r"exceed the configured limit of (\d+)",  # OpenAI
+    r"context_length_exceeded|exceed_context_size|exceeds? the (?:available |model's )?context|context size has been",
+    r"(?:prompt|input) is too long|reduce the length of the messages|greater than the context length",
+    r"no user query found",  # Ollama, once it has cut the instruction off by itself.
+]
+"""With a group, one also gives the window."""
+_TOO_MANY_IMAGES = r"too (?:many images|much media)"
+_ADVICE = {
+    r"reasoning_effort.*/v1/responses": "Set intelligence.dialect to responses.",
+    r"no user query found": "If this is Ollama, raise OLLAMA_CONTEXT_LENGTH.",
+}
+_LONGEST_EVIDENCE = 4000
 _FOREVER = 365 * 86400.0
-_FILTER_CODES = {"content_filter", "content_policy_violation"}
 
 
 class ModelError(Exception):
-    def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
+    """`evidence` is what the provider said, if that may show how to change the request."""
+
+    status: int | None = None
+
+    def __init__(
+        self, kind: Kind, message: str, retry_after: float | None = None, window: int | None = None, evidence: str = ""
+    ) -> None:
         super().__init__(well_formed(message))
         self.kind = kind
         self.retry_after = retry_after
+        self.window = window
+        self.evidence = evidence
 
 
-def from_body(body: Json, status: int | None = None, retry_after: str | None = None) -> ModelError:
+def from_body(body: Json, status: int | None = None, headers: Mapping[str, str] | None = None) -> ModelError:
     """Classifies an error body. Inside a 200 there is no `status`, and the error's own code decides."""
     error = encodable(body[0] if isinstance(body, list) and body else body)
     if isinstance(error, dict):
         error = error.get("error") or error
-    details = error if isinstance(error, dict) else {}
-    code = str(details.get("code"))
-    message = as_text(details.get("message") or error).strip()
-    if code in _FILTER_CODES:
+    details, headers = error if isinstance(error, dict) else {}, headers or {}
+    code, message, evidence = str(details.get("code")), _message(error), as_text(error)[:_LONGEST_EVIDENCE]
+    if re.fullmatch(_FILTER_CODES, code):
         return ModelError("filtered", message)
     label = f"HTTP {status}" if status else "an error in the reply"
-    status = status or (int(code) if len(code) == 3 and code.isdecimal() else 500)
+    advice = (text for sign, text in _ADVICE.items() if _says(evidence, sign))
+    message = " ".join([f"{label}: {message}" if message else label, *advice])
+    status = status or _status_of(code, str(details.get("type")))
     kind = _KINDS.get(status, "transient" if status >= 500 else "unusable")
-    return ModelError(kind, f"{label}: {message}" if message else label, _seconds(retry_after))
+    if _says(evidence, _NO_ACCOUNT) or (kind == "transient" and headers.get("x-should-retry") == "false"):
+        kind = "unusable"
+    if status in (401, 402, 403, 429):
+        return ModelError(kind, message, _retry_after(headers))
+    if overflow := next(filter(None, (_says(evidence, sign) for sign in _OVERFLOWS)), None):
+        window = int(overflow[1]) if overflow.groups() else 0
+        return ModelError("overflow", message, window=window if SMALLEST_WINDOW <= window < 2**40 else None)
+    if _says(evidence, _TOO_MANY_IMAGES):
+        return ModelError("oversize", message)
+    is_page = not details and status > 500  # A proxy's own page, which may hold any word.
+    return ModelError(kind, message, _retry_after(headers), evidence="" if is_page else evidence)
 
 
-def _seconds(retry_after: str | None) -> float | None:
-    """`Retry-After` is a number of seconds or a date."""
-    if retry_after is None:
-        return None
+def _says(evidence: str, sign: str) -> re.Match[str] | None:
+    return re.search(sign, evidence, re.IGNORECASE | re.ASCII)
+
+
+def _message(error: Json) -> str:
+    match error:
+        case {"message": str(message), "metadata": {"raw": str(raw)}}:  # OpenRouter's own message says next to nothing.
+            return f"{message}: {raw}"
+        case {"message": message} if message:
+            return as_text(message).strip()
+    return as_text(error).strip()
+
+
+def _status_of(code: str, kind: str) -> int:
+    if len(code) == 3 and code.isdecimal():
+        return int(code)
+    return _STATUSES.get(code) or _STATUSES.get(kind) or (400 if "image" in code else 500)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """A number of milliseconds or of seconds, or a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if headers.get(name, "").replace(".", "", 1).isdecimal():
+            return min(float(headers[name]) * unit, _FOREVER)
     try:
-        if retry_after.replace(".", "", 1).isdecimal():
-            return min(float(retry_after), _FOREVER)
-        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    except (ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    except (KeyError, ValueError, OverflowError):
         return None

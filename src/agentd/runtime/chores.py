@@ -1,11 +1,13 @@
 """Effects that can be settled on the spot. Each outcome is saved in the same write as its intent."""
 
+import hashlib
+
 from msgspec.structs import replace
 
 from agentd.base import effects
-from agentd.base.effects import Catalogue, Done, Effect, Failure, Outcome
+from agentd.base.effects import Done, Effect, Failure, Outcome
 from agentd.base.events import Signalled
-from agentd.base.values import Json
+from agentd.base.values import Json, canonical
 from agentd.journal.head import Lineage
 from agentd.runtime.access import Denied
 from agentd.runtime.instance import Instance
@@ -23,6 +25,7 @@ class Chores:
         self._gate = gate
         self._vetting = vetting
         self._can_ask = can_ask
+        self._digested: tuple[list[dict[str, effects.Tool]], str] = [], ""
 
     def reconfigure(self, gate: Gate, vetting: Vetting) -> None:
         self._gate, self._vetting = gate, vetting
@@ -32,11 +35,17 @@ class Chores:
         match effect:
             case effects.CallTool() | effects.ReadResource():
                 return self._gate.refusal(effect)
+            case effects.AskModel() if effect.revision and effect.revision != self._revision():
+                return effects.ToolsChanged()
             case effects.AskModel():
                 return self._instance.budget.refusal(self._runs.now)
             case effects.ListTools():
                 found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow, run.rules.workflows)
-                return replace(found, can_ask=self._can_ask) if isinstance(found, Catalogue) else found
+                return (
+                    found
+                    if isinstance(found, Failure)
+                    else replace(found, can_ask=self._can_ask, revision=self._revision())
+                )
             case effects.AwaitTurn():
                 return await self._instance.conversations.history(run.id)
             case effects.CallPeer(chosen=True, approved=False) if approves(self._gate.approve, "delegate"):
@@ -53,6 +62,13 @@ class Chores:
             return Done(await self._do(run, effect))
         except Denied as denial:
             return Failure("failed", str(denial))
+
+    def _revision(self) -> str:
+        """A digest, so that a run resumed under another supervisor is not told of a change that there was not."""
+        lists = [each.tools for each in self._gate.connections.values()]
+        if lists != self._digested[0]:
+            self._digested = list(map(dict, lists)), hashlib.sha256(canonical(lists)).hexdigest()[:12]
+        return self._digested[1]
 
     async def _do(self, run: Run, chore: effects.Chore) -> Json:
         by, ours = f"run {run.id}", self._runs.live[run.id].lineage

@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from agentd.base.values import Json
+from agentd.base.wire import Dialect
 from agentd.config.fields import (
+    Amount,
     Count,
     Data,
     Many,
@@ -18,15 +20,7 @@ from agentd.config.fields import (
     setting,
 )
 from agentd.config.origin import Text, origin_of
-from agentd.config.secrets import Headers, ModelUrl, NoSecret, Secret, Token, TokenFile
-
-Dialect = Literal["openai"]
-
-
-def _chat_url(url: Secret) -> Secret:
-    if url.value.partition("?")[0].rstrip("/").endswith(("/responses", "/messages")):
-        raise ValueError("only Chat Completions is supported. Give the base URL, such as https://host/v1.")
-    return url
+from agentd.config.secrets import Headers, ModelUrl, NoSecret, Token, TokenFile
 
 
 def _split_commas(value: Json) -> Json:
@@ -38,19 +32,31 @@ def _split_commas(value: Json) -> Json:
 
 
 def _own_params(params: dict[str, Json]) -> dict[str, Json]:
-    if taken := sorted(params.keys() & {"messages", "tools"}):
+    if taken := sorted(params.keys() & {"messages", "input", "tools"}):
         raise ValueError(f"agentd sets {' and '.join(taken)} itself.")
     return params
 
 
+Params = Annotated[dict[str, Data], NoSecret, AfterValidator(_own_params)]
+
+
+class Pricing(Section):
+    input: Amount = required("The price of a million tokens in, in any one currency.")
+    output: Amount = required("Of a million tokens out, reasoning included.")
+    cached_input: Amount | None = setting(None, "Of a million read from the provider's cache. By default, `input`.")
+    cache_write: Amount | None = setting(None, "Of a million written to it. By default, 1.25 times `input`.")
+
+
 class Endpoint(Section):
-    url: Annotated[ModelUrl, AfterValidator(_chat_url)] = required(
-        "A base URL such as `https://host/v1`, or a full one."
-    )
+    url: ModelUrl = required("A base URL such as `https://host/v1`, or a full one.")
     model: Annotated[str, NoSecret] | None = setting(None, "In place of `intelligence.model`.")
     token: Token | None = setting(None, "In place of `intelligence.token`.")
     dialect: Dialect | None = setting(None, "In place of `intelligence.dialect`.")
     headers: Headers = setting({}, "Added to `intelligence.headers`.")
+    params: Params = setting({}, "Added to `intelligence.params`.")
+    context_window: Count | None = setting(None, "In place of `intelligence.context_window`.")
+    max_output_tokens: Count | None = setting(None, "In place of `intelligence.max_output_tokens`.")
+    pricing: Pricing | None = setting(None, "In place of `intelligence.pricing`.")
 
 
 class BudgetWindow(Section):
@@ -73,10 +79,17 @@ class Intelligence(Section):
     token: Token | None = setting(None, "Sent as a bearer token.")
     token_file: TokenFile | None = setting(None, "A file that holds the token.")
     model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
-    dialect: Dialect = setting("openai", "The wire format: OpenAI's Chat Completions.")
+    dialect: Dialect | None = setting(None, "The wire format. By default the URL decides, and else it is `openai`.")
     headers: Headers = setting({}, "Sent with each request.")
-    params: Annotated[dict[str, Data], NoSecret, AfterValidator(_own_params)] = setting(
-        {}, "Merged into each request, such as `temperature`. A `null` leaves that field out."
-    )
+    params: Params = setting({}, "Merged into each request, such as `temperature`. A `null` leaves that field out.")
     timeout: Timeout = setting("10m", "How long an endpoint may stay silent before the call is retried.")
+    context_window: Count | None = setting(
+        None, "The tokens that the model can hold. By default, what `/models` or an overflow error says."
+    )
+    max_output_tokens: Count | None = setting(None, "The longest reply, sent under the name that the endpoint takes.")
+    pricing: Pricing | None = setting(None, "Prices, from which the cost of each call is worked out.")
     budget: Budget = section()
+
+    @property
+    def is_priced(self) -> bool:
+        return all(each.pricing or self.pricing for each in self.endpoints)

@@ -53,6 +53,7 @@ class Library:
             subagent_breadth=settings.limits.subagents.breadth,
             subagent_burst=settings.limits.subagents.rate.burst,
             subagent_period=settings.limits.subagents.rate.period,
+            search_threshold=settings.agent.tools.search_threshold,
         )
         workflows = [recorded(one_agent("job", {"kind": "once"}, instruction))] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._rules) for workflow in workflows}

@@ -16,6 +16,7 @@ __all__ = ["CONTENT_TYPE", "Metrics"]
 _BUCKETS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800
 _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
+    *("model.warning", "model.breaker"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
     *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid", "mcp.breaker", "otel.error"),
 }
@@ -34,6 +35,9 @@ class Metrics(Collector):
 
         self._runs = counter("runs", "Runs that ended.", "workflow", "status")
         self._tokens = counter("tokens", "Tokens spent.", "direction")
+        self._cached = counter("cached_tokens", "Input tokens that a provider read from its cache.")
+        self._cost = counter("cost", "What was spent, by intelligence.pricing.")
+        self._compactions = counter("compactions", "Times that an agent's context was compacted.")
         self._tool_calls = counter("tool_calls", "Tool calls that were sent.", "server", "tool", "outcome")
         self._troubles = counter("troubles", "Events that tell of something going wrong.", "event")
         self._reloads = counter("reloads", "Reloads that took effect.")
@@ -53,10 +57,14 @@ class Metrics(Collector):
             case "model.result":
                 self._tokens.labels("input").inc(line["input_tokens"])
                 self._tokens.labels("output").inc(line["output_tokens"])
+                self._cached.inc(line["cached_tokens"])
+                self._cost.inc(line.get("cost") or 0)
                 self._model_seconds.observe(line["duration_ms"] / 1000)
             case "tool.result":
                 self._tool_calls.labels(line["server"], line["tool"], line["outcome"]).inc()
                 self._tool_seconds.labels(line["server"]).observe(line["duration_ms"] / 1000)
+            case "context.compacted":
+                self._compactions.inc()
             case "config.reloaded":
                 self._reloads.inc()
             case event if event in _TROUBLES:

@@ -1,5 +1,7 @@
 """Telemetry about runs, told from their records once those are saved."""
 
+from msgspec.structs import asdict
+
 from agentd.base import effects, events
 from agentd.base.effects import Effect, Outcome
 from agentd.base.events import Record
@@ -53,6 +55,9 @@ class Narrator:
                 log.warn("budget.wait", duration_ms=round((until - record.at) * 1000))
             case events.Resolved(key, effects.InDoubt()):
                 log.warn("call.in_doubt", key=key)
+            case events.Compacted(key):
+                log = self._performer.log_for(run, key)
+                log.info("context.compacted", shrunk=event.shrunk, summarised=event.summarised)
             case events.Refused(key, tool, reason):
                 log = self._performer.log_for(run, key)
                 log.warn("tool.refused", tool=tool, **log.content(error=reason))
@@ -64,7 +69,6 @@ class Narrator:
                     status=event.status,
                     error=event.error or None,
                     steps=event.steps,
-                    input_tokens=event.usage.input_tokens,
-                    output_tokens=event.usage.output_tokens,
+                    **asdict(event.usage),
                     duration_ms=round((record.at - run.started_at) * 1000),
                 )

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from agentd.base.effects import (
     AskModel,
@@ -15,17 +15,18 @@ from agentd.base.effects import (
     Decision,
     Failure,
     Outcome,
+    Overflow,
     Question,
     ReadResource,
-    Reply,
     SendHttp,
     ToolOutput,
     Work,
 )
 from agentd.base.tracing import span_id
+from agentd.runtime.endpoints import Breakers
 from agentd.runtime.http import HttpSender
 from agentd.runtime.settings import Settings
-from agentd.runtime.workers import Seat
+from agentd.runtime.workers import Request, Seat
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
 from agentd.tools.pausing import Pausable
@@ -49,6 +50,7 @@ class Performer:
         self._log = log
         self._seats: dict[str, dict[str, Seat]] = {}
         self._numbers = count(1)
+        self._breakers = Breakers(log)
 
     async def perform(self, run: Run, key: str, effect: Work, ask: Asker) -> Outcome:
         step = run.node(key).parent
@@ -90,13 +92,13 @@ class Performer:
         for key in list(seats) if step is None else seats.keys() & {step}:
             seat, usage = seats.pop(key), run.node(key).usage
             seat.vacate()
-            spent = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
-            seat.log.debug("agent.end", step=key, status=status, duration_ms=_since(seat.since), **spent)
+            seat.log.debug("agent.end", step=key, status=status, duration_ms=_since(seat.since), **asdict(usage))
         if not seats:
             self._seats.pop(run.id, None)
 
     def reconfigure(self, gate: Gate, http: HttpSender, settings: Settings) -> None:
         self._gate, self._http = gate, http
+        self._breakers.reset()
         for seats in self._seats.values():
             for seat in seats.values():
                 seat.reconfigure(settings)
@@ -106,24 +108,26 @@ class Performer:
             for seat in seats.values():
                 seat.vacate()
 
-    async def _ask_model(self, run: Run, key: str, step: Node, effect: AskModel, seconds: float) -> Reply | Failure:
+    async def _ask_model(self, run: Run, key: str, step: Node, effect: AskModel, seconds: float) -> Outcome:
         seats = self._seats.setdefault(run.id, {})
         if step.key not in seats:
             seats[step.key] = self._new_seat(next(self._numbers), self._log.bind(run_id=run.id))
         seat, began = seats[step.key], time.monotonic()
         seat.priority, seat.limits = effect.priority, step.tightest_limits()
         seat.log.info("model.call", step=step.steps, messages=len(step.transcript), tools=len(step.tools))
+        listener = partial(self.on_text, run.id, key) if self.on_text and not step.is_summary else None
         reply = await seat.ask(
-            step.transcript, step.tools, seconds, self.on_text and partial(self.on_text, run.id, key)
+            Request(step.transcript, step.tools, effect.on_overflow, self._breakers, listener), seconds
         )
         if isinstance(reply, Failure):
             seat.log.debug("model.error", status=reply.status, duration_ms=_since(began))
+        elif isinstance(reply, Overflow):
+            seat.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:
             seat.log.info(
                 "model.result",
                 model=reply.model or None,
-                input_tokens=reply.usage.input_tokens,
-                output_tokens=reply.usage.output_tokens,
+                **asdict(reply.usage),
                 calls=len(reply.message.calls),
                 duration_ms=_since(began),
                 **seat.log.content(text=reply.message.text),

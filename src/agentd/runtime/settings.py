@@ -11,6 +11,7 @@ from agentd.base.errors import suggest
 from agentd.base.status import EXIT_CODES
 from agentd.base.values import Json
 from agentd.config.fields import (
+    Cost,
     Count,
     Data,
     Duration,
@@ -40,6 +41,7 @@ ControlToolName = Literal[
     "subagent_run",
     "subagent_send",
     "result_read",
+    "tool_search",
     "resource_read",
     "ask_human",
     "workflow_run",
@@ -95,6 +97,7 @@ class AgentTools(ToolPolicy):
             "subagent_run",
             "subagent_send",
             "result_read",
+            "tool_search",
             "resource_read",
             "ask_human",
             "workflow_run",
@@ -103,6 +106,7 @@ class AgentTools(ToolPolicy):
         ],
         "The control tools that an agent may have. Each is offered only once it can be of use.",
     )
+    search_threshold: Count = setting(64, "An agent with more tools than this finds them with `tool_search`.")
 
 
 class Agent(Section):
@@ -125,6 +129,7 @@ class Agent(Section):
 class RunLimits(Section):
     steps: Count = setting(500, "Model calls in a run.")
     tokens: Count = setting(2_000_000, "Tokens in a run, in and out.")
+    cost: Cost | None = setting(None, "What a run may spend, by `intelligence.pricing`.")
     deadline: Timeout = setting("3600s", "Time that a run spends executing. Waits do not count.")
 
 

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from msgspec.structs import asdict
+
 from agentd.base.effects import AskPerson, AwaitRun
 from agentd.base.values import Json
 from agentd.journal.head import Head
@@ -26,8 +28,7 @@ def summary(head: Head, runs: Runs) -> Json:
         "ended": None if head.is_live else timestamp(head.updated_at),
         "waiting_for": sorted(kinds - {"timeout"}),
         "steps": head.steps,
-        "input_tokens": head.usage.input_tokens,
-        "output_tokens": head.usage.output_tokens,
+        **asdict(head.usage),
         "error": head.error or None,
         "owner": head.lineage.owner or None,
         "conversation": head.lineage.conversation or None,

@@ -37,6 +37,8 @@ def tell(event: Json) -> Iterator[tuple[str | None, str]]:
             yield from _outcome(event["outcome"])
         case {"type": "effect.abandoned"}:
             yield None, "given up"
+        case {"type": "context.compacted", "shrunk": shrunk, "summarised": summarised}:
+            yield None, f"compacted: {count(shrunk, 'result')} shrunk, {count(summarised, 'message')} summarised"
         case {"type": "call.refused"}:
             yield "failed", f"{event['tool']} refused: {event['reason']}"
         case {"type": "run.signalled"}:
@@ -83,13 +85,18 @@ def _intent(effect: Json, event: Json) -> Iterator[str]:
 def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
     match outcome["type"]:
         case "reply":
-            message, tokens = outcome["message"], sum(outcome["usage"].values())
+            message, usage = outcome["message"], outcome["usage"]
+            tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
             said = message.get("text") or "calls " + ", ".join(each["name"] for each in message.get("calls", ()))
             yield None, f"model ({count(tokens, 'token')}): {said}"
         case "tool_output":
             yield ("failed" if "error" in outcome else None, f"{outcome.get('error', 'result')}: {outcome['text']}")
         case "peer_task":
             yield None, f"the peer's task: {outcome['state']}{_shown(outcome.get('said') or outcome.get('output'))}"
+        case "overflow":
+            yield None, f"about {count(outcome['tokens'], 'token')} to send, with room for {outcome['room']:,}"
+        case "tools_changed":
+            yield None, "the servers' tools have changed"
         case "needs_approval":
             yield "waiting", "held for approval"
         case "in_doubt":

@@ -10,19 +10,20 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from agentd.base import wire
-from agentd.base.effects import Failure, Priority, Reply
+from agentd.base.effects import Failure, OnOverflow, Priority
 from agentd.base.events import Limits
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.units import show_duration, show_size
-from agentd.config.secrets import reveal
 from agentd.process.child import Overlong, SpawnError, lines
 from agentd.process.governor import Governor
 from agentd.process.kernel import Kernel
+from agentd.runtime.endpoints import Breakers, resolved
 from agentd.runtime.settings import Settings
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
@@ -33,6 +34,16 @@ _NICENESS = {"low": 10, "normal": 0, "high": -5}
 
 Listener = Callable[[str | None], None]
 """Hears a reply's text as it comes, and `None` when what has come is discarded."""
+
+
+class Request(NamedTuple):
+    """A transcript only grows. One that was compacted is another list."""
+
+    transcript: Sequence[Message]
+    tools: tuple[ToolSpec, ...]
+    on_overflow: OnOverflow
+    breakers: Breakers
+    listener: Listener | None
 
 
 class WorkerLost(Exception):
@@ -52,6 +63,7 @@ class Worker:
         self._log = log
         self._frames: AsyncIterator[bytes | Overlong] = lines(self._child.stdout, wire.MAX_FRAME)
         self._briefing = briefing
+        self._transcript: Sequence[Message] = ()
         self._sent = 0
         self._tools: tuple[ToolSpec, ...] = ()
         self._started: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
@@ -78,25 +90,35 @@ class Worker:
         if kill:
             self._child.kill()
 
-    async def ask(
-        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float, listener: Listener | None
-    ) -> Reply | Failure:
+    async def ask(self, request: Request, deadline: float) -> wire.Answer:
         if error := await asyncio.shield(self._started):
             raise WorkerLost(error)
-        news, changed = tuple(transcript[self._sent :]), None if tools == self._tools else tools
-        self._sent, self._tools = len(transcript), tools
-        self._child.write(wire.encode(wire.Ask(news, changed, deadline - time.monotonic(), listener is not None)))
-        while True:
-            frame = await self._next_frame()
+        transcript, tools, on_overflow, breakers, listener = request
+        anew, endpoints = transcript is not self._transcript, self._briefing.endpoints
+        news, changed = tuple(transcript[0 if anew else self._sent :]), None if tools == self._tools else tools
+        self._transcript, self._sent, self._tools = transcript, len(transcript), tools
+        seconds, routes = deadline - time.monotonic(), breakers.routes(endpoints)
+        self._child.write(wire.encode(wire.Ask(news, changed, seconds, bool(listener), routes, on_overflow, anew)))
+        while not isinstance(frame := await self._next_frame(), wire.Answer):
             if listener and isinstance(frame, wire.Text | wire.Setback):
                 listener(frame.text if isinstance(frame, wire.Text) else None)
-            match frame:
-                case wire.Setback(endpoint, error, None):
-                    self._log.warn("model.failover", endpoint=endpoint, error=error)
-                case wire.Setback(endpoint, error, float(delay)):
-                    self._log.warn("model.retry", endpoint=endpoint, error=error, delay_ms=round(delay * 1000))
-                case Reply() | Failure() as outcome:
-                    return outcome
+            if isinstance(frame, wire.Finding | wire.Outage):
+                breakers.hear(endpoints, frame)
+            self._narrate(frame)
+        return frame
+
+    def _narrate(self, frame: wire.Up) -> None:
+        match frame:
+            case wire.Setback(endpoint, error, None):
+                self._log.warn("model.failover", endpoint=endpoint, error=error)
+            case wire.Setback(endpoint, error, float(delay)):
+                self._log.warn("model.retry", endpoint=endpoint, error=error, delay_ms=round(delay * 1000))
+            case wire.Adapted(endpoint, change, error, is_loss):
+                self._log.emit(
+                    "warn" if is_loss else "info", "model.adapted", endpoint=endpoint, change=change, error=error
+                )
+            case wire.Notice(endpoint, problem):
+                self._log.warn("model.warning", endpoint=endpoint, problem=problem)
 
     def _cause_of_death(self) -> OverLimit | WorkerLost:
         child, memory, cpu = self._child, self._briefing.memory, self._briefing.cpu
@@ -138,16 +160,14 @@ class Seat:
         self._is_stale = False
         self._governor = Governor()
 
-    async def ask(
-        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], seconds: float, listener: Listener | None
-    ) -> Reply | Failure:
+    async def ask(self, request: Request, seconds: float) -> wire.Answer:
         grace = self._settings.limits.kill_grace
         if self._is_stale:
             self._is_stale = False
             self.vacate()
         try:
             async with asyncio.timeout(seconds + grace):
-                return await self._persist(transcript, tools, time.monotonic() + seconds, listener)
+                return await self._persist(request, time.monotonic() + seconds)
         except TimeoutError:
             self.vacate(kill=True)
             return Failure("killed", f"the worker outlived its deadline by {show_duration(grace)}, and was killed")
@@ -165,13 +185,11 @@ class Seat:
             self._worker.dismiss(kill=kill)
             self._worker = None
 
-    async def _persist(
-        self, transcript: Sequence[Message], tools: tuple[ToolSpec, ...], deadline: float, listener: Listener | None
-    ) -> Reply | Failure:
+    async def _persist(self, request: Request, deadline: float) -> wire.Answer:
         self._governor.recovered()
         while time.monotonic() < deadline:
             try:
-                return await (self._worker or self._hire()).ask(transcript, tools, deadline, listener)
+                return await (self._worker or self._hire()).ask(request, deadline)
             except OverLimit as error:
                 self.vacate(kill=True)
                 return Failure("failed", f"the worker {error}")
@@ -180,8 +198,8 @@ class Seat:
                 delay = self._governor.died(uptime=0)
                 if self._governor.tripped:
                     return Failure("stalled", f"{self._governor.deaths} workers died in a row; the last {error}")
-                if listener:
-                    listener(None)
+                if request.listener:
+                    request.listener(None)
                 self.log.warn("worker.restart", error=f"the worker {error}", delay_ms=round(delay * 1000))
                 await asyncio.sleep(min(delay, deadline - time.monotonic()))
         return Failure("deadline", "the deadline passed while waiting for the model")
@@ -195,13 +213,4 @@ class Seat:
 
 def briefing(settings: Settings) -> wire.Briefing:
     shared = settings.intelligence
-    endpoints = []
-    for each in shared.endpoints:
-        token = each.token or shared.token or shared.token_file
-        headers = {"authorization": f"Bearer {token.value}"} if token and token.value else {}
-        for given in (shared.headers, each.headers):
-            headers |= {name.lower(): value for name, value in reveal(given).items()}
-        endpoints.append(
-            wire.Endpoint(each.url.value, each.model or shared.model, headers, shared.params, shared.timeout)
-        )
-    return wire.Briefing(tuple(endpoints), settings.tls_ca)
+    return wire.Briefing(tuple(resolved(each, shared) for each in shared.endpoints), settings.tls_ca)

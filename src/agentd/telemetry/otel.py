@@ -161,6 +161,7 @@ class Spans:
             context = trace.set_span_in_context(trace.NonRecordingSpan(above), context)
         attributes = {"gen_ai.operation.name": operation, "agentd.run.id": line["run_id"], **attributes}
         attributes |= {f"gen_ai.usage.{key}": line.get(key) for key in ("input_tokens", "output_tokens")}
+        attributes["gen_ai.usage.cache_read.input_tokens"] = line.get("cached_tokens") or None
         span = self._tracer.start_span(
             f"{operation} {subject}".strip(),
             context,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from agentd.base.text import clip, count, printable
-from agentd.base.units import show_duration, show_size
+from agentd.base.units import show_cost, show_duration, show_size
 from agentd.base.values import as_text
 from agentd.telemetry.log import Line
 
@@ -30,7 +30,9 @@ def _took(line: Line) -> str:
 
 
 def _spent(line: Line) -> str:
-    return count(line["input_tokens"] + line["output_tokens"], "token")
+    cached = f", {line['cached_tokens']:,} cached" if line.get("cached_tokens") else ""
+    cost = f", cost {show_cost(line['cost'])}" if "cost" in line else ""
+    return count(line["input_tokens"] + line["output_tokens"], "token") + cached + cost
 
 
 def _because(line: Line) -> str:
@@ -40,6 +42,15 @@ def _because(line: Line) -> str:
 def _model_result(line: Line) -> str:
     said = f"asked for {count(line['calls'], 'call')}" if line["calls"] else "answered"
     return f"model {said} ({_spent(line)}, {_took(line)})"
+
+
+def _breaker(line: Line) -> str:
+    return f"{line['endpoint']} " + (f"goes last for {_took(line)}" if line["state"] == "open" else "is back")
+
+
+def _compacted(line: Line) -> str:
+    done = f"{count(line['shrunk'], 'result')} shrunk, {count(line['summarised'], 'message')} summarised"
+    return f"compacted the context ({done})"
 
 
 def _tool_result(line: Line) -> str:
@@ -73,6 +84,11 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "model.result": _model_result,
     "model.retry": lambda e: f"{e['endpoint']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
     "model.failover": lambda e: f"{e['endpoint']}{_because(e)}; trying the next endpoint",
+    "model.breaker": _breaker,
+    "model.warning": lambda e: f"{e['endpoint']}: {e['problem']}",
+    "model.adapted": lambda e: f"{e['endpoint']} refused a request, and took it with {e['change']} ({e['error']})",
+    "model.overflow": lambda e: f"about {count(e['tokens'], 'token')} to send, with room for {e['room']:,}",
+    "context.compacted": _compacted,
     "tool.call": lambda e: f"calling {tool_name(e)}",
     "tool.result": _tool_result,
     "tool.refused": lambda e: f"refused a call to {tool_name(e)}{_because(e)}",

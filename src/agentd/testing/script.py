@@ -18,7 +18,8 @@ class Call:
 class Reply:
     """A reply in full. `usage` is its tokens in and out, or `None` to report none.
 
-    With a `pace`, it streams a word at a time, with that many seconds between them.
+    `finish_reason` is in the words of Chat Completions, whichever dialect is spoken. With a `pace`, it streams a word
+    at a time, with that many seconds between them.
     """
 
     text: str = ""
@@ -26,6 +27,8 @@ class Reply:
     _: KW_ONLY
     finish_reason: str | None = None
     usage: tuple[int, int] | None = (100, 10)
+    cached_tokens: int = 0
+    reasoning: str | None = None
     pace: float = 0
 
 
@@ -55,21 +58,32 @@ class Request:
 
     body: dict[str, Any]
     headers: dict[str, str]
+    dialect: str = "openai"
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        return list(self.body["messages"])
+        """As they were sent, in the request's dialect."""
+        return list(self.body["input" if self.dialect == "responses" else "messages"])
 
     @property
     def tools(self) -> list[str]:
         """The names of the tools on offer."""
-        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
 
     @property
     def results(self) -> list[str]:
-        """The results of the last reply's calls, in order."""
-        latest = takewhile(lambda message: message["role"] == "tool", reversed(self.messages))
-        return [message["content"] for message in latest][::-1]
+        """The text of the results of the last reply's calls, in order."""
+        if self.dialect == "anthropic":
+            return [_text(each["content"]) for each in self.messages[-1]["content"] if each["type"] == "tool_result"]
+        messages = self.messages
+        if self.dialect == "openai" and isinstance(messages[-1].get("content"), list):  # It holds their images.
+            messages.pop()
+        latest = takewhile(lambda each: each.get("role") == "tool" or "output" in each, reversed(messages))
+        return [_text(each.get("output", each.get("content"))) for each in latest][::-1]
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
 Turn: TypeAlias = "str | Call | list[Call] | Reply | Raw | Hang | Callable[[Request], Turn]"

@@ -5,20 +5,24 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler
 from itertools import repeat
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
+from urllib.parse import unquote
 
-from agentd.testing.chat import render
+from agentd.testing import anthropic, chat, responses
 from agentd.testing.script import Call, Hang, Raw, Reply, Request, Turn
+
+_DIALECTS = {"POST /v1/chat/completions": "openai", "POST /v1/responses": "responses", "POST /v1/messages": "anthropic"}
+_RENDER = {"openai": chat.render, "responses": responses.render, "anthropic": anthropic.render}
 
 
 class ScriptedModel:
-    """An OpenAI-compatible endpoint at `url`, for the length of a `with` block.
+    """An endpoint at `url` that speaks every dialect, for the length of a `with` block.
 
     Each request takes the script's next turn. A function in place of a list decides every turn. If a function
     raises, the request fails and the error is raised again when the block ends.
@@ -28,14 +32,14 @@ class ScriptedModel:
         self,
         script: Iterable[Turn] | Callable[[Request], Turn],
         *,
-        models: Sequence[str] = ("scripted",),
+        models: Sequence[str | Mapping[str, Any]] = ("scripted",),
         tls: ssl.SSLContext | None = None,
     ) -> None:
         if isinstance(script, str):
             raise TypeError("a script is a list of turns: put the text in [brackets]")
         self.requests: list[Request] = []
         self._turns = repeat(script) if callable(script) else iter(script)
-        self._models = models
+        self._models = [{"id": each} if isinstance(each, str) else dict(each) for each in models]
         self._arrived = threading.Condition()
         self._closed = threading.Event()
         self._errors: list[BaseException] = []
@@ -63,13 +67,12 @@ class ScriptedModel:
         return self.requests[count - 1]
 
     def _answer(self, route: str, body: bytes, headers: dict[str, str]) -> Raw | None:
-        if route == "GET /v1/models":
-            listed = [{"id": name, "object": "model", "created": 0, "owned_by": "agentd"} for name in self._models]
-            return Raw({"object": "list", "data": listed})
-        if route != "POST /v1/chat/completions":
+        if listing := re.fullmatch("GET /v1/models(?:/(.+))?", route):
+            return self._list(unquote(listing[1] or ""), "anthropic-version" in headers)
+        if route not in _DIALECTS:
             return _error(404, f"no route for {route}")
         try:
-            request = Request(json.loads(body), headers)
+            request = Request(json.loads(body), headers, _DIALECTS[route])
         except ValueError:
             return _error(400, "the request is not JSON")
         try:
@@ -77,6 +80,15 @@ class ScriptedModel:
         except BaseException as error:  # A test's failure need not be an `Exception`.
             self._errors.append(error)
             return _error(400, f"the script raised {error!r}")
+
+    def _list(self, name: str, is_anthropic: bool) -> Raw:
+        usual: dict[str, Any] = {"object": "model", "created": 0, "owned_by": "agentd"}
+        if is_anthropic:
+            usual = {"type": "model", "created_at": "1970-01-01T00:00:00Z", "display_name": "", "lifecycle": "active"}
+        listed = {each["id"]: usual | each for each in self._models}
+        if name:
+            return Raw(listed[name]) if name in listed else _error(404, f"no model is named {name}")
+        return Raw({"object": "list", "data": list(listed.values()), "has_more": False})
 
     def _take_turn(self, request: Request) -> Turn:
         with self._arrived:
@@ -92,7 +104,7 @@ class ScriptedModel:
                 self._closed.wait()
                 return None
             case Reply():
-                return render(turn, request.body)
+                return _RENDER[request.dialect](turn, request.body)
             case str():
                 return self._play(Reply(turn), request)
             case Call():

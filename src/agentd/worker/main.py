@@ -12,7 +12,8 @@ import httpx2
 from agentd.base import tls, wire
 from agentd.base.effects import Failure
 from agentd.base.messages import Message, ToolSpec
-from agentd.models.chat import ChatEndpoint
+from agentd.models.client import Client
+from agentd.models.encoder import Unpaired
 from agentd.models.failover import Failover
 from agentd.worker.uplink import OutOfTime, Uplink
 
@@ -40,15 +41,22 @@ def _serve() -> None:
     for frame in frames:
         if isinstance(frame, wire.Briefing):
             _limit(frame)
-            model = Failover([ChatEndpoint(each, frame.tls_ca, uplink.say) for each in frame.endpoints], uplink.send)
+            clients = [Client(each, frame.tls_ca, uplink.say, uplink.send) for each in frame.endpoints]
+            model = Failover(clients, uplink.send)
             continue
+        if frame.anew:
+            transcript = []
+            for client in clients:
+                client.forget()
         transcript += frame.messages
         tools = tools if frame.tools is None else frame.tools
         try:
             with uplink.waiting(frame.seconds_left, frame.wants_text):
-                outcome = model.complete(transcript, tools)
+                outcome = model.complete(transcript, tools, frame.routes, frame.on_overflow)
         except OutOfTime:
             outcome = Failure("deadline", "the deadline passed while waiting for the model")
+        except Unpaired as error:
+            outcome = Failure("failed", f"internal error: {error}")
         uplink.send(outcome)
 
 

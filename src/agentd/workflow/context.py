@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, TypeVar, cast
 
+from msgspec.structs import replace
+
 from agentd.base.effects import (
     AskModel,
     AwaitSignal,
@@ -15,13 +17,12 @@ from agentd.base.effects import (
     Failure,
     Outcome,
     Priority,
-    Reply,
     Sleep,
 )
 from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved, Signalled
-from agentd.base.messages import Message, ToolSpec
+from agentd.base.messages import ToolSpec
 from agentd.base.status import Status
-from agentd.base.units import show_duration
+from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json
 from agentd.workflow.state import Node, Run
 from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
@@ -151,18 +152,19 @@ class Context:
             self.frame.scheduler.wake_in_turn(self.frame.scheduler.current, self.node.turn)
             await suspend()
 
-    async def ask(self, name: str, news: Iterable[Message], tools: tuple[ToolSpec, ...] = ()) -> Reply:
+    async def ask(self, name: str, request: AskModel, tools: tuple[ToolSpec, ...] = ()) -> Outcome:
         """Adds to this step's transcript, and calls the model."""
         if self.is_new(name):
             self._check_steps()
-            self.check_tokens()
+            self.check_spending()
             if tools != self.node.tools:
                 self.record(Offered(self.node.key, tools))
-        outcome, delays = await self.attempt(name, AskModel(tuple(news), self.priority)), count(1)
+        request = replace(request, priority=self.priority)
+        outcome, delays = await self.attempt(name, request), count(1)
         while isinstance(outcome, Deferred):
             await self.attempt(f"{name}+budget{(number := next(delays))}", Sleep(outcome.until))
-            outcome = await self.attempt(f"{name}+again{number}", AskModel((), self.priority))
-        return expect(outcome, Reply)
+            outcome = await self.attempt(f"{name}+again{number}", replace(request, messages=()))
+        return outcome
 
     async def chore(self, chore: Chore, name: str = "do") -> Json:
         return (await self.perform(name, chore, Done)).value
@@ -191,11 +193,13 @@ class Context:
             if node.limits and (limit := node.limits.deadline) and self.run.executed(node, self.now) >= limit:
                 raise StepFailed(f"the deadline of {show_duration(limit)} passed", "deadline")
 
-    def check_tokens(self) -> None:
+    def check_spending(self) -> None:
         for node in self.node.lineage():
             if node.limits and (limit := node.limits.tokens) and node.usage.total_tokens >= limit:
                 spent = node.usage.total_tokens
                 raise StepFailed(f"{spent:,} tokens were spent, and the limit is {limit:,}", "exhausted_tokens")
+            if node.limits and (most := node.limits.cost) and (cost := node.usage.cost or 0) >= most:
+                raise StepFailed(f"{show_cost(cost)} was spent, and the limit is {show_cost(most)}", "exhausted_cost")
 
     def _check_steps(self) -> None:
         for node in self.node.lineage():

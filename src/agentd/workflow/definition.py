@@ -11,7 +11,7 @@ from agentd.base.effects import Priority
 from agentd.base.events import Limits, RunStarted
 from agentd.base.schemas import violations
 from agentd.base.values import Json
-from agentd.config.fields import Count, Section, Size, Timeout, Word, required, section, setting
+from agentd.config.fields import Cost, Count, Section, Size, Timeout, Word, required, section, setting
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.fields import Id, Recordable, Schema, Whole, expression, template
 from agentd.workflow.step import Graph
@@ -31,6 +31,7 @@ WorkerMemory = Annotated[Size, AfterValidator(_room_for_a_worker)]
 class OwnLimits(Section):
     steps: Count | None = setting(None, "Model calls.")
     tokens: Count | None = setting(None, "Tokens, in and out.")
+    cost: Cost | None = setting(None, "What may be spent, by `intelligence.pricing`.")
     deadline: Timeout | None = setting(None, "Time spent executing. Waits do not count.")
     memory: WorkerMemory | None = setting(None, "A worker's address space (`RLIMIT_AS`). At least `128MB`.")
     cpu: Timeout | None = setting(None, "A worker's CPU time (`RLIMIT_CPU`), rounded up to a second.")

@@ -14,6 +14,8 @@ from agentd.base.values import Json
 WARM = "warm subagent"
 """The kind that a warm subagent starts as."""
 SUBAGENT_KINDS = "subagent", WARM
+SUMMARY = "summary"
+"""The kind of the step in which a model summarises part of an agent's transcript."""
 ROOM = "+room"
 """Ends the key that notes how long a new subagent must wait, or `None` if it was refused."""
 FOLLOWS = "+follows"
@@ -52,6 +54,10 @@ class Node:
     @property
     def is_waiting(self) -> bool:
         return (self.waiting > 0 or self.is_warm) and self.working <= 0
+
+    @property
+    def is_summary(self) -> bool:
+        return isinstance(self.last, events.StepStarted) and self.last.kind == SUMMARY
 
     def lineage(self) -> Iterator["Node"]:
         node: Node | None = self
@@ -158,6 +164,9 @@ class Run:
                 self.node(event.key).last = event
             case events.Offered():
                 self.node(event.key).tools = event.tools
+            case events.Compacted():
+                self.node(event.key).last, agent = event, self.node(event.key.rpartition("/")[0])
+                agent.transcript = [agent.transcript[it] if isinstance(it, int) else it for it in event.transcript]
             case events.Assigned():
                 if self._vars_are_held:
                     self.vars, self._vars_are_held = dict(self.vars), False
@@ -205,7 +214,7 @@ class Run:
             self.mailbox[effect.name].popleft()
         if isinstance(outcome, effects.Reply) and node.parent:
             node.parent.transcript.append(outcome.message)
-        if isinstance(outcome, effects.Deferred):  # The model was not called.
+        if isinstance(outcome, effects.Deferred | effects.Overflow | effects.ToolsChanged):  # No model ran.
             for each in node.lineage():
                 each.steps -= 1
         if isinstance(outcome, effects.Reply | effects.Joined):

@@ -26,7 +26,7 @@ from agentd.base.messages import ToolSpec
 from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow import peers, people
-from agentd.workflow.agent import delegation
+from agentd.workflow.agent import delegation, search
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.calling import names_from, unapproved
 from agentd.workflow.context import Context, expect
@@ -222,6 +222,7 @@ CONTROL_TOOLS = {
     "subagent_run": ControlTool(_always(delegation.RUN), delegation.run),
     "subagent_send": ControlTool(delegation.describe_send, delegation.send),
     "result_read": ControlTool(_describe_result_read, _result_read, read_only=True),
+    "tool_search": ControlTool(search.describe, search.run, read_only=True),
     "resource_read": ControlTool(_describe_resource_read, _resource_read, read_only=True),
     "ask_human": ControlTool(_describe_ask_human, _ask_human),
     "workflow_run": ControlTool(_describe_workflow_run, _workflow_run),

@@ -28,7 +28,7 @@ from agentd.workflow.tasks import Change
 Mode = Literal["sync", "async", "warm"]
 
 PREFIX = "@sub-"
-_OWN_TOOLS = {"finish", "sleep", "result_read", "resource_read", "skill_read", "ask_human"}
+_OWN_TOOLS = {"finish", "sleep", "result_read", "tool_search", "resource_read", "skill_read", "ask_human"}
 """The control tools that a subagent may keep. With any other, it could start work of its own."""
 
 

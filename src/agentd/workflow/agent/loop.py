@@ -6,17 +6,30 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AwaitTurn, Catalogue, Grant, History, ListTools, Reply, ToolOutput
-from agentd.base.messages import Message, System, ToolCall, User
+from agentd.base.effects import (
+    AskModel,
+    AwaitTurn,
+    Catalogue,
+    Grant,
+    History,
+    ListTools,
+    Overflow,
+    Reply,
+    ToolOutput,
+    ToolsChanged,
+)
+from agentd.base.messages import Assistant, Message, System, ToolCall, User
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow.agent.acceptance import Acceptance
+from agentd.workflow.agent.compaction import MOST_COMPACTIONS, compact
 from agentd.workflow.agent.control import FINISH_STATUSES
 from agentd.workflow.agent.delegation import told
+from agentd.workflow.agent.leaks import leaked_call
 from agentd.workflow.agent.repetition import STOP_AT, WARN_AT
 from agentd.workflow.agent.thinking import check_ending, schema_request
 from agentd.workflow.agent.toolbox import Toolbox, arguments_of
 from agentd.workflow.calling import Doubt
-from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.context import Context, StepFailed, expect
 
 if TYPE_CHECKING:
     from agentd.workflow.agent.crew import Crew
@@ -31,6 +44,11 @@ CONVERSING = (
 )
 _MOST_SILENCES = 3
 _SILENCE = "Your reply was empty. Go on with the task, or give its result."
+_LEAKED = "You wrote a call to {} as text, so it was not made. Make it as a tool call, or answer without it."
+_LEAKED_AGAIN = (
+    "the model twice wrote a call to {} as text. Check that its server parses tool calls: "
+    "vLLM needs --enable-auto-tool-choice and a --tool-call-parser, and llama.cpp a chat template with tools"
+)
 _CUT = "Your token limit cut this call short, so it was not run. Send a shorter one."
 _REPEATING = "\n[You have now had these same results {} times. Try something else, sleep, or finish.]"
 
@@ -57,32 +75,61 @@ class Agent:
         self._crew = crew
         self._turns = map(str, count(1))
         self._silences = 0
+        self._has_leaked = False
         self._owed: tuple[Message, ...] = ()
+        self._instructions: list[Message] = []
+        """What compaction keeps: the task, and the latest message since."""
 
     async def work(self) -> Json:
         cx, brief = self._cx, self._brief
         is_turn = cx.run.rules.converses and self._crew is not None
         history = await cx.perform("turn", AwaitTurn(), History) if is_turn else None
-        held = ListTools(brief.grant, "workflow_run" in brief.control_tools, "delegate" in brief.control_tools)
-        catalogue = await cx.perform("tools", held, Catalogue)
+        catalogue = await self._list_tools("tools")
         self._toolbox = Toolbox(cx, brief.grant, brief.control_tools, brief.doubt, catalogue, self._crew)
-        return await self._converse(self._opening(self._toolbox, history))
+        opening = self._opening(self._toolbox, history)
+        self._instructions = opening[-1:]
+        for message in opening:  # What earlier turns called, this one is likely to.
+            self._toolbox.load([call.name for call in message.calls] if isinstance(message, Assistant) else [])
+        return await self._converse(opening)
 
     async def go_on(self, message: str) -> Json:
         """Answers a further message, after `work`."""
         self._toolbox.repetition.reset()
+        self._instructions[1:] = [User(message)]
         return await self._converse([*self._owed, User(message)])
 
     async def _converse(self, news: list[Message] | Answer) -> Json:
         while not isinstance(news, Answer):
             turn = next(self._turns)
-            reply = await self._cx.ask(turn, news, self._toolbox.offer())
+            reply = await self._ask(turn, tuple(news))
             if reply.message.calls and reply.ending != "refused":
                 news = await self._act(turn, reply, self._toolbox)
             else:
                 news = await self._hear(reply)
         self._owed = news.owed
         return news.output
+
+    async def _ask(self, turn: str, news: tuple[Message, ...]) -> Reply:
+        """First the tools are brought up to date, and the transcript is made to fit."""
+        cx, toolbox = self._cx, self._toolbox
+        outcome = await cx.ask(turn, AskModel(news, revision=toolbox.catalogue.revision), toolbox.offer())
+        if isinstance(outcome, ToolsChanged):
+            toolbox.restock(await self._list_tools(f"{turn}+tools"))
+            outcome = await cx.ask(f"{turn}+retooled", AskModel(()), toolbox.offer())
+        for number in range(1, MOST_COMPACTIONS + 1):
+            if not isinstance(outcome, Overflow):
+                break
+            did = await compact(cx, f"{turn}+compact{number}", outcome, number, self._instructions, toolbox.shelf)
+            is_last = number == MOST_COMPACTIONS or (outcome.refused and not did)
+            again = AskModel((), on_overflow="fail" if is_last else "report")
+            outcome = await cx.ask(f"{turn}+fit{number}", again, toolbox.offer())
+        return expect(outcome, Reply)
+
+    async def _list_tools(self, name: str) -> Catalogue:
+        held = self._brief.control_tools
+        return await self._cx.perform(
+            name, ListTools(self._brief.grant, "workflow_run" in held, "delegate" in held), Catalogue
+        )
 
     async def _accept(self, answer: Json) -> Json:
         """Raises `ValueError` to send the answer back. None stands until the model has heard from its subagents."""
@@ -109,13 +156,20 @@ class Agent:
             if self._silences == _MOST_SILENCES:
                 raise StepFailed(f"the model gave {_MOST_SILENCES} empty replies in a row", "stalled")
             return [User(_SILENCE)]
+        names = {*self._toolbox.tools, *(tool.name for tool in self._toolbox.offer())}
+        if tool := leaked_call(reply.message.text, names, may_be_json=self._acceptance.schema is not None):
+            if self._has_leaked:
+                raise StepFailed(_LEAKED_AGAIN.format(tool))
+            self._has_leaked = True
+            return [User(_LEAKED.format(tool))]
+        self._has_leaked = False
         try:
             return Answer(await self._accept(reply.message.text))
         except ValueError as objection:
             return [User(str(objection))]
 
     async def _act(self, turn: str, reply: Reply, toolbox: Toolbox) -> Answer | list[Message]:
-        self._silences = 0
+        self._silences, self._has_leaked = 0, False
         calls = {f"{turn}.{place}": call for place, call in enumerate(reply.message.calls, 1)}
         outputs: dict[str, ToolOutput] = {}
         last = next(reversed(calls))
@@ -140,7 +194,10 @@ class Agent:
         *results, final = (toolbox.result(name, call, outputs[name]) for name, call in calls.items())
         # Not as a message of their own: some providers refuse one after a result.
         notes = _REPEATING.format(repeats) * (repeats >= WARN_AT) + await self._from_subagents(wait=False)
-        return [*results, replace(final, text=final.text + notes)]
+        results.append(replace(final, text=final.text + notes))
+        for result in results:
+            toolbox.shelf.keep(result.call_id, result.text)
+        return [*results]
 
 
 def _finish(call: ToolCall, reply: Reply, after_error: bool) -> Json:

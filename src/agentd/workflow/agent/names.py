@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from agentd.base.effects import Tool
 
 _LONGEST = 64
-_UNSAFE = re.compile(r"[^a-zA-Z0-9_-]")
+_UNSAFE = re.compile(r"[^a-zA-Z0-9_-]|^[0-9-]")  # Gemini takes no name that starts with a digit.
 
 
 def name_tools(tools: Sequence[Tool]) -> dict[str, Tool]:

@@ -3,12 +3,12 @@
 import re
 from itertools import count
 
-from agentd.base.effects import Reply
+from agentd.base.effects import AskModel, Reply
 from agentd.base.messages import Message, ToolResult, User
 from agentd.base.schemas import violations
 from agentd.base.values import Json, as_text
 from agentd.workflow.calling import json_or_text
-from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.context import Context, StepFailed, expect
 
 SECOND_CHANCES = 2
 
@@ -41,7 +41,7 @@ def check_ending(reply: Reply) -> None:
 async def think(cx: Context, prompt: str, schema: Json) -> Json:
     news: list[Message] = [User(prompt + schema_request(schema))]
     for turn in count(1):
-        check_ending(reply := await cx.ask(str(turn), news))
+        check_ending(reply := expect(await cx.ask(str(turn), AskModel(tuple(news), on_overflow="fail")), Reply))
         text, calls = reply.message.text, reply.message.calls
         try:
             if calls or not text.strip():

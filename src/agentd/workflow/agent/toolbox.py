@@ -1,8 +1,10 @@
 """An agent's tools: what the model is offered, and what becomes of each call that it makes."""
 
+import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from agentd.base.effects import CallTool, Catalogue, Grant, ToolOutput
+from agentd.base.effects import CallTool, Catalogue, Grant, Tool, ToolOutput
 from agentd.base.errors import suggest
 from agentd.base.events import Refused
 from agentd.base.messages import ToolCall, ToolResult, ToolSpec
@@ -37,17 +39,40 @@ class Toolbox:
         self.crew = crew
         self.grant = grant
         self.control_tools = control_tools
-        self.catalogue = catalogue
-        self.workflows = {workflow.name: workflow for workflow in catalogue.workflows}
+        self.workflows: dict[str, ToolSpec] = {}
         self.shelf = Shelf(cx.run.rules.tool_result_bytes, can_page="result_read" in control_tools)
         self.repetition = Repetition()
         self.can_finish = "finish" in control_tools
         self.doubt = doubt
-        self.tools = name_tools(catalogue.tools)
+        self.tools: dict[str, Tool] = {}
         self._control = {name: tool for name, tool in CONTROL_TOOLS.items() if name in control_tools}
-        self._offered = {name: ToolSpec(name, tool.description, tool.schema) for name, tool in self.tools.items()}
+        self._threshold = cx.run.rules.search_threshold if "tool_search" in control_tools else math.inf
+        self._offered: dict[str, ToolSpec] = {}
+        self.restock(catalogue)
         if self.can_finish:
             self._offered["finish"] = FINISH
+
+    @property
+    def is_large(self) -> bool:
+        """Then a tool is offered only once it has been found, or called."""
+        return len(self.tools) > self._threshold
+
+    def restock(self, catalogue: Catalogue) -> None:
+        """Those that stay keep their places, and new ones go last."""
+        old, self.tools, self.catalogue = self.tools, name_tools(catalogue.tools), catalogue
+        self.workflows |= {workflow.name: workflow for workflow in catalogue.workflows}
+        for name in old.keys() - self.tools.keys():
+            self._offered.pop(name, None)
+        self.load([name for name in self.tools if name in self._offered or not self.is_large])
+
+    def load(self, names: Sequence[str]) -> None:
+        """Past the threshold, the older half go at once, since each removal costs the provider's cache."""
+        tools = {name: tool for name in names if (tool := self.tools.get(name))}
+        self._offered |= {name: ToolSpec(name, tool.description, tool.schema) for name, tool in tools.items()}
+        loaded = [name for name in self._offered if name in self.tools]
+        if len(loaded) > self._threshold:
+            for name in [name for name in loaded if name not in tools][: (len(loaded) + 1) // 2]:
+                del self._offered[name]
 
     def offer(self) -> tuple[ToolSpec, ...]:
         """A control tool joins the end of the list once it can be of use, so the rest stays cacheable."""
@@ -59,7 +84,8 @@ class Toolbox:
     async def run_all(self, calls: dict[str, ToolCall]) -> dict[str, ToolOutput]:
         """Together if all are read-only, and else in order."""
         if calls and self.cx.is_new(next(iter(calls))):
-            self.cx.check_tokens()
+            self.cx.check_spending()
+        self.load([call.name for call in calls.values() if call.name not in self._offered])
         at_once = MOST_CALLS_AT_ONCE if all(map(self._is_read_only, calls.values())) else 1
         outputs = await self.cx.gather(map(self._run_or_refuse, calls, calls.values()), at_once)
         return dict(zip(calls, outputs, strict=True))
@@ -75,8 +101,9 @@ class Toolbox:
             return self.refuse(name, call, str(error))
 
     async def _run(self, name: str, call: ToolCall) -> ToolOutput:
-        if call.name not in self._offered:
-            raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {suggest(call.name, self._offered)}")
+        if call.name not in self._offered and call.name not in self.tools:
+            hint = suggest(call.name, self._offered | self.tools)
+            raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {hint}")
         arguments = arguments_of(call)
         if tool := self.tools.get(call.name):
             key = self.cx.key_for(f"{self.cx.node.key}/{name}")

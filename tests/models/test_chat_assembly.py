@@ -2,11 +2,11 @@ import json
 
 import msgspec
 import pytest
+from agentd.models.assembly import Assembly
 from hypothesis import given
 from hypothesis import strategies as st
 
 from agentd.base.messages import Assistant, ToolCall, Usage
-from agentd.models.assembly import Assembly
 from agentd.models.errors import ModelError
 from agentd.models.lenient import loads
 

@@ -1,0 +1,111 @@
+"""What a dialect is given and what it gives back. A dialect is a wire format, and does no IO."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+
+from agentd.base.messages import Assistant, Image, ToolCall, ToolResult, ToolSpec
+from agentd.base.text import well_formed
+from agentd.base.values import Json, parse_json
+
+Ending = Literal["whole", "cut", "refused"]
+OnText = Callable[[str], None]
+
+
+class Heard(NamedTuple):
+    """All that the model is told between two of its replies: the results in call order, and then any text."""
+
+    results: tuple[ToolResult, ...]
+    text: str
+
+
+class Prompt(NamedTuple):
+    system: str
+    items: Sequence[msgspec.Raw]
+    tools: Sequence[ToolSpec]
+    max_output: int | None
+    streams: bool
+
+
+class Tokens(NamedTuple):
+    """`input` includes those read from the cache and those written to it."""
+
+    input: int
+    output: int
+    cached: int = 0
+    written: int = 0
+
+
+class Answer(NamedTuple):
+    message: Assistant
+    ending: Ending
+    tokens: Tokens | None
+
+
+class Assembly(Protocol):
+    """Takes the events of a stream, or one whole body. Raises `ModelError` unless they make a whole reply.
+
+    On data of another shape it may raise whatever Python does, and `assemble` words that.
+    """
+
+    is_over: bool
+
+    def add(self, event: Json) -> None: ...
+    def finish(self) -> Answer: ...
+
+
+class Dialect(Protocol):
+    """Each is a module."""
+
+    ROUTE: str
+    NAME: str
+
+    def encode(self, entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
+        """The items that stand for it in a request. With `caches`, the provider should keep all up to here."""
+
+    def request(self, prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]: ...
+    def assembly(self, on_text: OnText) -> Assembly: ...
+
+
+def valid_arguments(call: ToolCall) -> str:
+    """Some servers parse past calls, and one broken call would fail every later request."""
+    with suppress(ValueError):
+        if isinstance(parse_json(call.arguments), dict):
+            return call.arguments
+    return "{}"
+
+
+def flagged(result: ToolResult) -> str:
+    """For a dialect that has no field for an error."""
+    return "Error: " * result.is_error + result.text
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def string(value: Json) -> str:
+    if value is not None and not isinstance(value, str):
+        raise TypeError(value)
+    return value or ""
+
+
+def joined(parts: Sequence[str]) -> str:
+    return well_formed("".join(parts))  # A surrogate pair can be split between two chunks.
+
+
+def counted(value: Json) -> int:
+    return value if type(value) is int and 0 <= value < 2**40 else 0
+
+
+def tokens_from(usage: Json, prompt: str, completion: str) -> Tokens | None:
+    """OpenAI's two dialects count alike, under other names. Gemini shows its reasoning only in the total."""
+    details = usage.get(f"{prompt}_details") or {}
+    read, wrote = counted(usage.get(prompt)), counted(usage.get(completion))
+    if not read:
+        return None
+    wrote = max(wrote, counted(usage.get("total_tokens")) - read)
+    cached = min(counted(details.get("cached_tokens")), read)
+    return Tokens(read, wrote, cached, min(counted(details.get("cache_write_tokens")), read - cached))

@@ -1,0 +1,109 @@
+"""A transcript as one endpoint may be shown it, whichever models wrote it."""
+
+import hashlib
+import re
+import string
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from agentd.base.messages import Assistant, Message, System, ToolCall, ToolResult, User
+from agentd.models import quirks as quirk
+from agentd.models.dialect import Dialect, Heard
+
+_ALPHABET = string.ascii_letters + string.digits
+_RECENT = 3
+"""The entries that can bear a cache mark: this request's last, and the last request's, where it will find its hit."""
+
+Quirks = Mapping[str, int]
+"""Each holds for the messages before that place."""
+
+
+class Unpaired(Exception):
+    """A fault of ours, which any provider would refuse."""
+
+
+class Encoder:
+    """Serves a transcript that only grows, so all but its end is encoded once."""
+
+    def __init__(self, dialect: Dialect, origin: str, quirks: Quirks) -> None:
+        self.origin = origin
+        self.quirks = quirks
+        self._dialect = dialect
+        self._settled: list[msgspec.Raw] = []
+        self._next = 0
+
+    def items(self, transcript: Sequence[Message], caches: bool) -> list[msgspec.Raw]:
+        """Raises `Unpaired`."""
+        spans, recent = list(_spans(transcript, self._next)), list[msgspec.Raw]()
+        for number, (start, end) in enumerate(spans):
+            is_recent = number >= len(spans) - _RECENT
+            quirks = {name for name, before in self.quirks.items() if start < before}
+            items = self._dialect.encode(self._entry(transcript, start, end, quirks), quirks, caches and is_recent)
+            (recent if is_recent else self._settled).extend(msgspec.Raw(msgspec.json.encode(each)) for each in items)
+            self._next = self._next if is_recent else end
+        return self._settled + recent
+
+    def _entry(self, transcript: Sequence[Message], start: int, end: int, quirks: set[str]) -> Assistant | Heard:
+        if isinstance(first := transcript[start], Assistant):
+            _check_pairs(first, transcript[end : end + len(first.calls)])
+            return self._reply(first, quirks)
+        asked = before if start and isinstance(before := transcript[start - 1], Assistant) else Assistant()
+        results = [each for each in transcript[start:end] if isinstance(each, ToolResult)]
+        _check_pairs(asked, results)
+        shown = (replace(each, call_id=self._id(each.call_id, asked, quirks)) for each in results)
+        text = "\n\n".join(each.text for each in transcript[start:end] if isinstance(each, User))
+        return Heard(
+            tuple(map(_without_images, shown) if quirk.NO_IMAGES_SO_FAR in quirks else shown),
+            text if results or text.strip() else "(empty)",
+        )
+
+    def _reply(self, message: Assistant, quirks: set[str]) -> Assistant:
+        if not (message.calls or message.text.strip()):  # Most refuse an empty reply, and reasoning that led nowhere.
+            return Assistant("(empty)")
+        keeps = message.origin == self.origin and quirk.NO_REASONING_SO_FAR not in quirks
+        calls = tuple(
+            ToolCall(self._id(call.id, message, quirks), _name(call), call.arguments, call.extra if keeps else {})
+            for call in message.calls
+        )
+        return Assistant(message.text, calls, message.extra if keeps else {})
+
+    def _id(self, call_id: str, asked: Assistant, quirks: set[str]) -> str:
+        """A model gets its own ids back, since some read a meaning into them."""
+        return call_id if asked.origin == self.origin and quirk.SHORT_IDS not in quirks else short_id(call_id)
+
+
+def short_id(seed: str) -> str:
+    """Nine letters and digits: the one form that every provider takes."""
+    if re.fullmatch("[a-zA-Z0-9]{9}", seed):
+        return seed
+    return "".join(_ALPHABET[byte % len(_ALPHABET)] for byte in hashlib.sha256(seed.encode()).digest()[:9])
+
+
+def _spans(transcript: Sequence[Message], start: int) -> Iterator[tuple[int, int]]:
+    """Each reply, and all that lies between two."""
+    while start < len(transcript):
+        end = start + 1
+        if isinstance(transcript[start], User | ToolResult):
+            while end < len(transcript) and isinstance(transcript[end], User | ToolResult):
+                end += 1
+        if not isinstance(transcript[start], System):
+            yield start, end
+        start = end
+
+
+def _check_pairs(asked: Assistant, answers: Sequence[Message]) -> None:
+    called, answered = [call.id for call in asked.calls], [getattr(each, "call_id", None) for each in answers]
+    if called != answered:
+        raise Unpaired(f"the calls {called} have the results {answered}")
+
+
+def _name(call: ToolCall) -> str:
+    """A model can make up any name, and a provider checks past calls' too."""
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", call.name[:64]) or "unnamed"
+
+
+def _without_images(result: ToolResult) -> ToolResult:
+    note = "\n[The model's endpoint would not take this result's images.]" * bool(result.images)
+    return replace(result, text=result.text + note, images=())

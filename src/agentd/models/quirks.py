@@ -1,0 +1,88 @@
+"""What differs between providers of one dialect, as data: how each words a refusal, and the change that meets it.
+
+No provider is known by its address, so a gateway in front of one works too. A quirk is named by what the log says of it.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from agentd.base.messages import ToolSpec
+from agentd.base.values import Json
+from agentd.models.errors import ModelError
+
+NEW_LIMIT_NAME = "max_completion_tokens for max_tokens"
+OLD_LIMIT_NAME = "max_tokens for max_completion_tokens"
+NO_STREAM_OPTIONS = "no stream_options"
+NO_INCLUDE = "no include"
+NO_CACHE_MARKS = "no cache_control"
+SHORT_IDS = "call ids of nine characters"
+REPLY_AFTER_RESULTS = "a reply between results and a user's message"
+UNSIGNED_CALLS = "a stand-in for missing signatures"
+BLANK_REASONING = "reasoning_content on every reply"
+NO_REASONING_FIELDS = "no reasoning fields"
+NO_REASONING_SO_FAR = "the reasoning so far left out"
+NO_IMAGES_SO_FAR = "the images so far left out"
+
+SO_FAR = NO_REASONING_SO_FAR, NO_IMAGES_SO_FAR
+"""These hold for the messages that were refused, and not for later ones."""
+
+_NOT_KNOWN = r"unsupported|not supported|unrecognized|unknown|extra_forbidden|not permitted|not allowed"
+
+
+def _unknown(field: str) -> str:
+    return rf"\A(?=.*(?:{field}))(?=.*(?:{_NOT_KNOWN}))"
+
+
+_SIGNS = {
+    NEW_LIMIT_NAME: _unknown("max_tokens"),  # OpenAI's reasoning models
+    OLD_LIMIT_NAME: _unknown("max_completion_tokens"),  # Mistral
+    NO_STREAM_OPTIONS: _unknown("stream_options"),
+    NO_INCLUDE: _unknown(r'"include"|encrypted content is'),
+    NO_CACHE_MARKS: _unknown("cache_control"),
+    SHORT_IDS: r"tool call id.{0,200}length of 9",  # Mistral
+    REPLY_AFTER_RESULTS: r"role 'user' after role 'tool'",  # Mistral
+    UNSIGNED_CALLS: r"missing (?:a )?.?thought_signature",  # Gemini
+    BLANK_REASONING: r"missing.{0,9}reasoning_content|reasoning_content.{0,60}(?:missing|passed back)",  # DeepSeek
+    NO_REASONING_FIELDS: _unknown("reasoning"),  # Cerebras, Groq and Mistral
+    # Anthropic signs thinking together with all that came before it, which compaction changes.
+    NO_REASONING_SO_FAR: r"signature|thinking.{0,3} block|encrypted.content|item.{0,20}\brs_",
+    NO_IMAGES_SO_FAR: r"image|multi-?modal|\bvision\b|content.{0,3} must be a string",
+}
+_FIELDS = {
+    NEW_LIMIT_NAME: ("max_tokens", "max_completion_tokens"),
+    OLD_LIMIT_NAME: ("max_completion_tokens", "max_tokens"),
+    NO_STREAM_OPTIONS: ("stream_options", None),
+    NO_INCLUDE: ("include", None),
+}
+_BAD_SCHEMA = r"schema|parameters|properties"
+_TOOL_AT = r"tools(?:\[0\]\.function_declarations)?[.\[]([0-9]{1,6})"
+
+
+def suggested_by(error: ModelError) -> Iterator[str]:
+    return (quirk for quirk, sign in _SIGNS.items() if re.search(sign, error.evidence, re.IGNORECASE | re.DOTALL))
+
+
+def is_lasting(quirk: str) -> bool:
+    """Whether it is the endpoint's own, and so holds for other agents too."""
+    return quirk in _SIGNS and quirk not in SO_FAR
+
+
+def without(tool: ToolSpec) -> str:
+    return f"the tool {tool.name} left out"
+
+
+def blamed_tool(error: ModelError, tools: Sequence[ToolSpec]) -> ToolSpec | None:
+    """The one whose schema the provider cannot take."""
+    if error.kind != "rejected" or not re.search(_BAD_SCHEMA, error.evidence):
+        return None
+    if named := re.search(r"(?:function|tool) '([\w-]+)'", error.evidence):
+        return next((tool for tool in tools if tool.name == named[1]), None)
+    place = re.search(_TOOL_AT, error.evidence)
+    return tools[int(place[1])] if place and int(place[1]) < len(tools) else None
+
+
+def renamed(request: dict[str, Json], quirks: Collection[str]) -> dict[str, Json]:
+    for quirk, (old, new) in _FIELDS.items():
+        if quirk in quirks and (value := request.pop(old, None)) is not None and new:
+            request[new] = value
+    return request

@@ -1,0 +1,128 @@
+"""The `responses` dialect: OpenAI's Responses, with nothing stored at the provider.
+
+A reply keeps its output items in `extra`, to go back in the order that they came in. There, a `function_call` item
+lacks what the next call holds.
+"""
+
+from collections.abc import Collection
+
+from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec
+from agentd.base.values import Json
+from agentd.models.dialect import (
+    Answer,
+    Ending,
+    Heard,
+    OnText,
+    Prompt,
+    data_url,
+    flagged,
+    string,
+    tokens_from,
+    valid_arguments,
+)
+from agentd.models.errors import ModelError, from_body
+from agentd.models.lenient import encodable
+
+ROUTE = "/responses"
+NAME = "Responses"
+
+_CALL = "function_call"
+_LAST_EVENTS = "response.completed", "response.incomplete", "response.failed"
+
+
+def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
+    return {
+        "instructions": prompt.system or None,
+        "input": prompt.items,
+        "tools": [_tool(tool) for tool in prompt.tools] or None,
+        "max_output_tokens": prompt.max_output,
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+    }
+
+
+def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
+    if isinstance(entry, Heard):
+        return [*map(_result, entry.results), *[{"role": "user", "content": entry.text}] * bool(entry.text)]
+    said = [{"type": "message", "role": "assistant", "content": entry.text}] * bool(entry.text)
+    layout = entry.extra.get("output") or [*said, *[{"type": _CALL}] * len(entry.calls)]
+    calls = map(_call, entry.calls)
+    return [item | next(calls) if item["type"] == _CALL else item for item in layout]
+
+
+def _tool(tool: ToolSpec) -> Json:
+    """Unless it is told otherwise, this API makes a schema strict, and so every optional argument required."""
+    described = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    return {"type": "function", **described, "strict": False}
+
+
+def _call(call: ToolCall) -> Json:
+    return {"call_id": call.id, "name": call.name, "arguments": valid_arguments(call)}
+
+
+def _result(result: ToolResult) -> Json:
+    images = [{"type": "input_image", "image_url": data_url(each), "detail": "auto"} for each in result.images]
+    output = [{"type": "input_text", "text": flagged(result)}, *images] if images else flagged(result)
+    return {"type": "function_call_output", "call_id": result.call_id, "output": output}
+
+
+class ResponsesAssembly:
+    """Deltas are only shown. The reply is made of the whole items that follow them."""
+
+    def __init__(self, on_text: OnText) -> None:
+        self.is_over = False
+        self._on_text = on_text
+        self._done: list[Json] = []
+        self._response: Json = {}
+        self._has_shown = False
+
+    def add(self, event: Json) -> None:
+        if isinstance(event, list) or event.get("error") or event.get("type") == "error":
+            raise from_body(event)
+        if "output" in event:
+            self._response, self.is_over = event, True
+        elif event["type"] in _LAST_EVENTS:
+            self._response, self.is_over = event["response"], True
+        elif event["type"] == "response.output_item.done":
+            self._done.append(event["item"])
+        elif event["type"] == "response.output_text.delta":
+            self._has_shown = True
+            self._on_text(string(event["delta"]))
+
+    def finish(self) -> Answer:
+        response = self._response
+        if response.get("error"):
+            raise from_body({"error": response["error"]})
+        if (status := response.get("status")) not in ("completed", "incomplete"):
+            raise ModelError("transient", f"the reply broke off ({string(status) or 'no last event'})")
+        items = encodable(max(self._done, response.get("output") or [], key=len))
+        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+        text, refusal = ("".join(string(part.get(name)) for part in parts) for name in ("text", "refusal"))
+        tokens = tokens_from(response.get("usage") or {}, "input_tokens", "output_tokens")
+        if refusal:
+            return Answer(Assistant(refusal), "refused", tokens)
+        if text and not self._has_shown:
+            self._on_text(text)
+        calls = tuple(_call_from(item) for item in items if item["type"] == _CALL)
+        is_plain = not any(item["type"] not in ("message", _CALL) or item.get("phase") for item in items)
+        extra = {} if is_plain else {"output": list(map(_kept, items))}
+        return Answer(Assistant(text, calls, extra), _ending(response), tokens)
+
+
+def assembly(on_text: OnText) -> ResponsesAssembly:
+    return ResponsesAssembly(on_text)
+
+
+def _call_from(item: Json) -> ToolCall:
+    return ToolCall(*(string(item.get(name)) for name in ("call_id", "name", "arguments")))
+
+
+def _kept(item: Json) -> Json:
+    held = ("call_id", "name", "arguments", "status") if item["type"] == _CALL else ()
+    return {name: value for name, value in item.items() if value is not None and name not in held}
+
+
+def _ending(response: Json) -> Ending:
+    if response["status"] == "completed":
+        return "whole"
+    return "refused" if (response.get("incomplete_details") or {}).get("reason") == "content_filter" else "cut"

@@ -1,0 +1,152 @@
+"""HTTP to one endpoint. Whatever goes wrong is a `ModelError`."""
+
+import ssl
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from urllib.parse import urlsplit
+
+import httpx2
+
+from agentd.base import tls
+from agentd.base.errors import explain
+from agentd.base.units import show_duration, show_size
+from agentd.base.urls import is_loopback, show_url
+from agentd.base.values import Json
+from agentd.base.wire import Endpoint
+from agentd.models.dialect import Answer, Dialect, OnText
+from agentd.models.errors import ModelError, from_body
+from agentd.models.lenient import loads
+
+CONNECT_TIMEOUT = 4.0
+MAX_REPLY = 48 * 2**20
+
+
+class Transport:
+    def __init__(self, endpoint: Endpoint, tls_ca: str | None) -> None:
+        self._endpoint = endpoint
+        self._tls_ca = tls_ca
+
+    def get(self, route: str, timeout: float) -> Json:
+        with _failures(timeout):
+            response = self._http.get(self._url(route), timeout=httpx2.Timeout(timeout, connect=CONNECT_TIMEOUT))
+            if not response.is_success:
+                raise _error(response)
+            return _decode(response)
+
+    def post(self, dialect: Dialect, body: bytes, on_text: OnText) -> Answer:
+        with (
+            _failures(self._endpoint.timeout),
+            self._http.stream("POST", self._url(dialect.ROUTE), content=body) as got,
+        ):
+            return read(got, dialect, on_text)
+
+    @cached_property
+    def _http(self) -> httpx2.Client:
+        endpoint = self._endpoint
+        try:
+            return httpx2.Client(
+                headers={"content-type": "application/json", "accept-encoding": "identity", **endpoint.headers},
+                timeout=httpx2.Timeout(endpoint.timeout, connect=CONNECT_TIMEOUT),
+                verify=tls.context_for(endpoint.url, self._tls_ca),
+                trust_env=not is_loopback(endpoint.url),
+                event_hooks={"response": [_bound]},
+            )
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            raise ModelError("unusable", f"check the proxy and certificate settings: {explain(error)}") from error
+
+    def _url(self, route: str) -> str:
+        parts = urlsplit(self._endpoint.url)
+        return parts._replace(path=parts.path + route).geturl()
+
+
+def read(response: httpx2.Response, dialect: Dialect, on_text: OnText) -> Answer:
+    if not response.is_success:
+        raise _error(response)
+    if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+        return assemble(dialect, [_decode(response)], on_text)
+    events = iter(httpx2.EventSource(response, max_event_size=MAX_REPLY))
+    answer = assemble(dialect, _payloads(events), on_text)
+    # Reading on to the end keeps the connection for the next call, but only a framed body is sure to end.
+    if "transfer-encoding" in response.headers or "content-length" in response.headers:
+        with suppress(httpx2.HTTPError):
+            deque(events, maxlen=0)
+    return answer
+
+
+def assemble(dialect: Dialect, events: Iterable[Json], on_text: OnText) -> Answer:
+    assembly = dialect.assembly(on_text)
+    try:
+        for event in events:
+            assembly.add(event)
+            if assembly.is_over:
+                break
+        return assembly.finish()
+    except (AttributeError, TypeError, KeyError) as error:
+        raise ModelError("transient", f"the reply is not in the {dialect.NAME} format") from error
+
+
+def _payloads(events: Iterator[httpx2.ServerSentEvent]) -> Iterator[Json]:
+    for event in events:
+        if event.event == "error":
+            raise from_body(loads(event.data))
+        if event.data.strip() == "[DONE]":
+            return
+        if event.data and event.event != "ping":
+            yield loads(event.data)
+
+
+@contextmanager
+def _failures(timeout: float) -> Iterator[None]:
+    try:
+        yield
+    except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+        raise _connect_error(error) from error
+    except httpx2.InvalidURL as error:
+        raise ModelError("unusable", explain(error)) from error
+    except httpx2.ReadTimeout as error:
+        raise ModelError("transient", f"silent for {show_duration(timeout)}") from error
+    except httpx2.HTTPError as error:
+        raise ModelError("transient", explain(error)) from error
+
+
+def _connect_error(error: Exception) -> ModelError:
+    cause: BaseException | None = error
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            advice = "If it comes from a private authority, pass --tls-ca."
+            return ModelError("unusable", f"its certificate is not trusted ({cause.verify_message}). {advice}")
+    return ModelError("unreachable", f"cannot connect: {explain(error)}")
+
+
+def _error(response: httpx2.Response) -> ModelError:
+    body = f"redirected to {show_url(response.headers['location'])}" if response.has_redirect_location else None
+    error = from_body(body or _decode(response), response.status_code, response.headers)
+    error.status = response.status_code
+    return error
+
+
+def _decode(response: httpx2.Response) -> Json:
+    return loads(response.read().decode(errors="replace"))
+
+
+class _Bounded(httpx2.SyncByteStream):
+    def __init__(self, stream: httpx2.SyncByteStream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._stream:
+            size += len(chunk)
+            if size > MAX_REPLY:
+                raise ModelError("unusable", f"the reply is over the limit of {show_size(MAX_REPLY)}")
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _bound(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.SyncByteStream)
+    response.stream = _Bounded(response.stream)

@@ -1,0 +1,30 @@
+"""What the dialects' scripted replies share."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+from agentd.testing.script import Call, Raw, Reply
+
+_PIECE = 24
+
+
+def new_id(prefix: str) -> str:
+    return prefix + secrets.token_hex(8)
+
+
+def arguments_of(call: Call) -> str:
+    return call.arguments if isinstance(call.arguments, str) else json.dumps(dict(call.arguments))
+
+
+def pieces(text: str, pace: float = 0) -> list[str]:
+    size = max(_PIECE, len(text) // 100)
+    return re.findall(r"\s*\S+|\s+", text) if pace else [text[at : at + size] for at in range(0, len(text), size)]
+
+
+def stream(reply: Reply, events: Iterable[dict[str, Any]], end: str = "") -> Raw:
+    """An event that has a `type` is named by it."""
+    texts = (f"event: {each.get('type')}\n" * ("type" in each) + f"data: {json.dumps(each)}\n\n" for each in events)
+    return Raw("".join(texts) + end, headers={"content-type": "text/event-stream"}, pace=reply.pace)

@@ -1,0 +1,26 @@
+"""Noticing a tool call that a server left in a reply's text, where it would pass for the answer."""
+
+import re
+from collections.abc import Collection
+
+from agentd.workflow.calling import json_or_text
+
+_MARKUP = re.compile(
+    r"<[|\uff5c]?(?:tool[_\u2581]calls?|function_calls?|python_tag)|<function[= ]|<invoke |\[TOOL_CALLS\]|to=functions\."
+)
+_NAME_WITHIN = 200
+
+
+def leaked_call(text: str, tools: Collection[str], may_be_json: bool) -> str | None:
+    """The tool's name. Markup that is quoted as code is an answer about calls, and not one."""
+    whole = re.fullmatch(r"```\w*\n(.*)```", text := text.strip(), re.DOTALL)
+    prose = whole[1] if whole else "".join(re.split("`+", text)[::2])
+    for markup in _MARKUP.finditer(prose):
+        for word in re.findall(r"[\w-]+", prose[markup.end() : markup.end() + _NAME_WITHIN], re.ASCII):
+            if word in tools:
+                return str(word)
+    value = None if may_be_json else json_or_text(whole[1] if whole else text)
+    match value[0] if isinstance(value, list) and value else value:
+        case {"name": str(name), "arguments": _} | {"name": str(name), "parameters": _} if name in tools:
+            return name
+    return None
