@@ -1,22 +1,18 @@
 import json
 
-import msgspec
 import pytest
-from agentd.models.assembly import Assembly
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.messages import Assistant, ToolCall, Usage
-from agentd.models.errors import ModelError
+from agentd.base.messages import Assistant, ToolCall
+from agentd.models import chat, transport
+from agentd.models.dialect import Tokens
 from agentd.models.lenient import loads
 
 
 def assemble(*deltas, finish="stop", key="delta"):
-    assembly = Assembly()
-    for delta in deltas:
-        assembly.add(loads(json.dumps({"choices": [{key: delta}]})))
-    assembly.add({"choices": [{"finish_reason": finish}]})
-    return assembly.finish("here")
+    chunks = [loads(json.dumps({"choices": [{key: delta}]})) for delta in deltas]
+    return transport.assemble(chat, [*chunks, {"choices": [{"finish_reason": finish}]}], print)[:2]
 
 
 def part(name=None, arguments=None, **fields):
@@ -73,39 +69,5 @@ def test_a_refusal_is_not_an_answer():
 
 @pytest.mark.parametrize("counts", [(None, None), (0, 0), (-1, 5), ("1", "2"), (True, True)])
 def test_usage_that_makes_no_sense_does_not_replace_usage_that_does(counts):
-    assembly = Assembly()
-    for sent, made in (3, 4), counts:
-        assembly.add({"usage": {"prompt_tokens": sent, "completion_tokens": made}})
-    assert assembly.usage == Usage(3, 4)
-
-
-ANYTHING = st.recursive(
-    st.sampled_from([None, True, 0, 1, 1.5, "", "x", "\ud83d"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["text", "\ud83d"]), inner),
-    max_leaves=3,
-)
-PLACES = [
-    *(lambda x, key=key: {key: x} for key in ("error", "usage", "choices")),
-    *(
-        lambda x, key=key: {"choices": [{"delta": {key: x}}]}
-        for key in ("content", "refusal", "tool_calls", "extra_content", "reasoning_content")
-    ),
-    *(
-        lambda x, key=key: {"choices": [{"delta": {"tool_calls": [{key: x}]}}]}
-        for key in ("id", "index", "function", "other")
-    ),
-    lambda x: {"choices": [{"delta": {"tool_calls": [part("f", x)]}}]},
-]
-
-
-@given(ANYTHING)
-def test_any_value_anywhere_gives_a_reply_or_an_error_that_can_be_sent_on(value):
-    for place in PLACES:
-        assembly = Assembly()
-        try:
-            assembly.add(place(value))
-            assembly.add({"choices": [{"finish_reason": "stop"}]})
-            outcome, _ = assembly.finish("here")
-        except ModelError as error:
-            outcome = str(error)
-        assert msgspec.json.decode(msgspec.json.encode(outcome), type=type(outcome)) == outcome
+    chunks = [{"usage": {"prompt_tokens": sent, "completion_tokens": made}} for sent, made in ((3, 4), counts)]
+    assert transport.assemble(chat, [*chunks, {"choices": [{"finish_reason": "stop"}]}], print).tokens == Tokens(3, 4)

@@ -244,6 +244,7 @@ class Reply(Value, frozen=True, tag="reply"):
     usage: Usage
     ending: Literal["whole", "cut", "refused"] = "whole"
     model: str = ""
+    dialect: str = "openai"
 
 
 class Overflow(Value, frozen=True, tag="overflow"):

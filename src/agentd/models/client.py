@@ -72,7 +72,7 @@ class Client:
         message, ending, tokens = self._exchange(transcript)
         message = replace(message, calls=tuple(_with_unique_ids(message.calls, transcript)))
         message = replace(message, origin=self._origin if message.calls or message.extra else "")
-        return Reply(message, self._usage(tokens, message), ending, self._model)
+        return Reply(message, self._usage(tokens, message), ending, self._model, self._endpoint.dialect)
 
     def overflow(self, error: ModelError) -> Overflow:
         """Learns from a prompt that was refused for its length. With no figure given, the window is below ours."""
@@ -165,7 +165,7 @@ class Client:
                 self._report(wire.Notice(self.name, _CUT.format(tokens.input, self._gauge.size // BYTES_PER_TOKEN)))
             self._gauge.count(tokens.input)
         prices = self._endpoint.prices
-        return Usage(tokens.input, tokens.output, tokens.cached, prices and _cost(tokens, prices))
+        return Usage(tokens.input, tokens.output, tokens.cached, _cost(tokens, prices) if prices else None)
 
 
 def _cost(tokens: Tokens, prices: wire.Prices) -> float:

@@ -1,6 +1,6 @@
 """What differs between providers of one dialect, as data: how each words a refusal, and the change that meets it.
 
-No provider is known by its address, so a gateway in front of one works too. A quirk is named by what the log says of it.
+No provider is known by its address, so a gateway in front of one works too. A quirk's name is what the log says.
 """
 
 import re

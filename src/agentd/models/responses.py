@@ -114,12 +114,13 @@ def assembly(on_text: OnText) -> ResponsesAssembly:
 
 
 def _call_from(item: Json) -> ToolCall:
-    return ToolCall(*(string(item.get(name)) for name in ("call_id", "name", "arguments")))
+    return ToolCall(string(item.get("call_id")), string(item.get("name")), string(item.get("arguments")))
 
 
 def _kept(item: Json) -> Json:
     held = ("call_id", "name", "arguments", "status") if item["type"] == _CALL else ()
-    return {name: value for name, value in item.items() if value is not None and name not in held}
+    kept = {name: value for name, value in item.items() if value is not None and name not in held}
+    return kept | {"type": string(item["type"])}
 
 
 def _ending(response: Json) -> Ending:

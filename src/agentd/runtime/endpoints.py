@@ -35,7 +35,7 @@ def resolved(each: Endpoint, shared: Intelligence) -> wire.Endpoint:
         dialect,
         each.context_window or shared.context_window,
         each.max_output_tokens or shared.max_output_tokens,
-        pricing and _prices(pricing),
+        _prices(pricing) if pricing else None,
     )
 
 

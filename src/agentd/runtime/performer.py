@@ -92,7 +92,14 @@ class Performer:
         for key in list(seats) if step is None else seats.keys() & {step}:
             seat, usage = seats.pop(key), run.node(key).usage
             seat.vacate()
-            seat.log.debug("agent.end", step=key, status=status, duration_ms=_since(seat.since), **asdict(usage))
+            seat.log.debug(
+                "agent.end",
+                step=key,
+                status=status,
+                dialect=seat.dialect,
+                duration_ms=_since(seat.since),
+                **asdict(usage),
+            )
         if not seats:
             self._seats.pop(run.id, None)
 
@@ -124,9 +131,11 @@ class Performer:
         elif isinstance(reply, Overflow):
             seat.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:
+            seat.dialect = reply.dialect
             seat.log.info(
                 "model.result",
                 model=reply.model or None,
+                dialect=reply.dialect,
                 **asdict(reply.usage),
                 calls=len(reply.message.calls),
                 duration_ms=_since(began),

@@ -153,6 +153,7 @@ class Seat:
         self.priority: Priority = "normal"
         self.limits = Limits()
         self.since = time.monotonic()
+        self.dialect: str | None = None
         self._kernel = kernel
         self._owner = owner
         self._settings = settings

@@ -100,7 +100,7 @@ class Spans:
                 attributes = {"gen_ai.workflow.name": line["workflow"]}
                 self._emit(line, "invoke_workflow", line["workflow"], self._doer(line), None, attributes)
             case "model.result" | "model.error":
-                attributes = {"gen_ai.provider.name": "openai", "gen_ai.request.model": line.get("model")}
+                attributes = {"gen_ai.provider.name": _provider(line), "gen_ai.request.model": line.get("model")}
                 self._emit(line, "chat", line.get("model", ""), span_id(), self._doer(line), attributes)
             case "tool.result":
                 attributes = {"gen_ai.tool.name": line["tool"], "gen_ai.tool.type": "extension"}
@@ -145,7 +145,7 @@ class Spans:
 
     def _emit_agent(self, line: Line, parent: str) -> None:
         attributes = {"gen_ai.agent.name": self._name, "gen_ai.agent.id": line["agent_id"]}
-        attributes |= {"gen_ai.provider.name": "openai", "agentd.step": line["step"]}
+        attributes |= {"gen_ai.provider.name": _provider(line), "agentd.step": line["step"]}
         self._emit(line, "invoke_agent", self._name, self._doer(line), parent, attributes)
 
     def _emit(self, line: Line, operation: str, subject: str, own: str, parent: str | None, attributes: Line) -> None:
@@ -173,3 +173,8 @@ class Spans:
             span.set_attribute("error.type", str(outcome))
             span.set_status(trace.StatusCode.ERROR)
         span.end(end)
+
+
+def _provider(line: Line) -> str:
+    """All that is known of it is whose wire format it speaks."""
+    return "anthropic" if line.get("dialect") == "anthropic" else "openai"

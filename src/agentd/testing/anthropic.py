@@ -20,8 +20,12 @@ def render(reply: Reply, request: dict[str, Any]) -> Raw:
     if not request.get("stream"):
         content = [block | {"input": json.loads(block["input"])} if "input" in block else block for block in blocks]
         return Raw(message | stop | {"content": content, "usage": usage | {"output_tokens": wrote}})
-    start = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": min(wrote, 1)}}
-    events = [
+    start: dict[str, Any] = message | {
+        "content": [],
+        "stop_reason": None,
+        "usage": usage | {"output_tokens": min(wrote, 1)},
+    }
+    events: list[dict[str, Any]] = [
         {"type": "message_start", "message": start},
         {"type": "ping"},
         *(event | {"index": index} for index, block in enumerate(blocks) for event in _events(block, reply.pace)),

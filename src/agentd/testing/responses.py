@@ -35,7 +35,7 @@ def render(reply: Reply, request: dict[str, Any]) -> Raw:
     }
     if not request.get("stream"):
         return Raw(ended)
-    events = [
+    events: list[dict[str, Any]] = [
         {"type": "response.created", "response": begun},
         *(event | {"output_index": index} for index, item in enumerate(items) for event in _events(item, reply.pace)),
         {"type": f"response.{status}", "response": ended},

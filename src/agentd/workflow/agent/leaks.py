@@ -6,7 +6,8 @@ from collections.abc import Collection
 from agentd.workflow.calling import json_or_text
 
 _MARKUP = re.compile(
-    r"<[|\uff5c]?(?:tool[_\u2581]calls?|function_calls?|python_tag)|<function[= ]|<invoke |\[TOOL_CALLS\]|to=functions\."
+    r"<[|\uff5c]?(?:tool[_\u2581]calls?|function_calls?|python_tag)"
+    r"|<function[= ]|<invoke |\[TOOL_CALLS\]|to=functions\."
 )
 _NAME_WITHIN = 200
 
