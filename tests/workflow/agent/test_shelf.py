@@ -49,7 +49,7 @@ def test_an_offset_inside_a_character_starts_at_that_character():
 def test_a_wrong_id_or_offset_says_what_there_is():
     shelf = Shelf(256, can_page=True)
     shelf.fit("1.1", "a" * 300)
-    with pytest.raises(ValueError, match=r"The ids are: 1\.1"):
+    with pytest.raises(ValueError, match=r"Did you mean .1\.1"):
         shelf.page("2.1", 0)
     with pytest.raises(ValueError, match="only 300 bytes"):
         shelf.page("1.1", 300)
