@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import eventually
-from tests.support.dev import daemons_under
+from tests.support.dev import daemons_under, free_port
 from tests.support.stack import Shop, get, only_error
 
 pytestmark = pytest.mark.by_hand
@@ -102,6 +102,17 @@ def test_a_container_that_ignores_term_or_cannot_start_is_not_left(boxed, podman
     assert boxed.ready()["both"]["state"] == "healthy"  # As a process, now.
     boxed.client.stop()
     assert podman("ps", "--all", "-q") == ""
+
+
+def test_a_worker_is_not_healthy_while_its_container_has_yet_to_run(agentd, boxed, podman):
+    wrapper = agentd.folder / "shims/podman"
+    wrapper.write_text(wrapper.read_text().replace("run) ", "run) until [ -e ../pulled ]; do sleep 0.1; done; "))
+    boxed.add("api", None, dockerfile="Dockerfile", appType="worker", port=free_port())
+    boxed.up(wait=0)
+    boxed.reaches("api", "starting")
+    assert boxed.up(wait=3)["data"]["ready"] is False
+    boxed.write("services/main/pulled", "")
+    boxed.reaches("api", "healthy")
 
 
 def test_a_daemon_that_is_killed_leaves_no_container(agentd, boxed, podman):

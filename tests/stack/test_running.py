@@ -125,6 +125,14 @@ def test_a_worker_is_ready_once_it_stays_up_and_a_migrator_must_succeed(shop):
     )
 
 
+@pytest.mark.slow
+def test_a_worker_that_keeps_dying_after_a_good_start_is_not_called_healthy_again(shop):
+    shop.add("jobs", "sleep 2; exit 1", appType="worker")
+    shop.up(wait=0)
+    eventually(lambda: shop.readiness()["failures"])
+    assert shop.texts().count("agentd: healthy") <= 1
+
+
 def test_a_service_gets_its_port_params_and_secrets_with_urls_pointed_and_secrets_masked(shop):
     shop.write(
         ".env", "\ufeffKEY=s3cr3t-value\r\nPIN='42ab'\r\nDB=pg://me:pa55word@db:5432/x\r\nUNASKED=another-secret\r\n"

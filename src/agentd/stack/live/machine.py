@@ -108,7 +108,7 @@ class Machine:
         self._enter("down")
 
     async def _live(self, programs: Programs) -> None:
-        governor = Governor()
+        governor, probation = Governor(), STAYS_UP
         try:
             await self._await_dependencies()
             if programs.needs_building:
@@ -117,8 +117,10 @@ class Machine:
                     raise _CannotStart(f"its build {builder.fate}")
             while True:
                 began = time.monotonic()
-                child, was_healthy = await self._run(programs)
-                delay = governor.died(time.monotonic() - began)
+                child, was_healthy = await self._run(programs, probation)
+                delay = governor.died(uptime := time.monotonic() - began)
+                # What ended after two seconds is not shown to be well by lasting one.
+                probation = STAYS_UP + (uptime if uptime < governor.stable_after else 0)
                 is_again = self._after_exit(child, was_healthy, governor)
                 await programs.clean_up()
                 if not is_again:
@@ -134,14 +136,14 @@ class Machine:
             self._enter("waiting", f"it needs {', '.join(unready)}")
             await self._around.news.next.wait()
 
-    async def _run(self, programs: Programs) -> tuple[Child, bool]:
+    async def _run(self, programs: Programs, probation: float) -> tuple[Child, bool]:
         """One life of its process, and whether it was ever healthy."""
         if self.job.port and ports.is_taken(self.job.port):  # Whatever holds it would answer in its place.
             raise _CannotStart(ports.in_use(self.job.port))
         async with programs.running() as child:
             self._log.note(f"started, as pid {child.pid}")
             self._enter("starting")
-            checking = asyncio.create_task(self._check())
+            checking = asyncio.create_task(self._check(programs, probation))
             try:
                 await child.exited.wait()
             finally:
@@ -151,12 +153,13 @@ class Machine:
                 self._enter("unhealthy", f"it {child.fate}")
         return child, was_healthy
 
-    async def _check(self) -> None:
+    async def _check(self, programs: Programs, probation: float) -> None:
         """A check that fails never ends a process: that is for its restart policy alone."""
-        if self.job.service.type == "migrator":
+        if (service := self.job.service).type == "migrator":
             return
-        if not self.job.service.health_path:
-            await asyncio.sleep(0 if self.job.service.listens and self.job.service.port else STAYS_UP)
+        if not service.health_path and not (service.listens and service.port):
+            await programs.begun()
+            await asyncio.sleep(probation)
         patience = self._timeout
         while True:
             began = time.monotonic()

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 
 from agentd.dev.running import kill_strays, new_mark, running
-from agentd.process.child import Child
+from agentd.process.child import Child, SpawnError
 from agentd.process.kernel import Kernel, Program
 from agentd.stack.host import search_path
 from agentd.stack.live.logs import Log
 from agentd.stack.live.wiring import Job
 from agentd.stack.plan import container_label, slug
 
+_INSPECTION_INTERVAL = 0.5
 _REMOVAL_TIMEOUT = 30.0
 _JANITOR = 'read -r _; { "$0" kill "$1"; "$0" rm --force --volumes "$1"; } </dev/null >/dev/null 2>&1'
 
@@ -26,6 +27,7 @@ class Programs:
         self._log = log
         self._mark = new_mark()
         self._may_have_strays = False
+        self._container = ""
         self._janitor: socket.socket | None = None
         self._label = container_label(job.root)
         self._stem = f"{job.project}-{slug(job.service.name)}"
@@ -49,7 +51,7 @@ class Programs:
             inherited = {name: value for name, value in self._env.items() if name != "PORT"}
             path = {"PATH": search_path(job.service, self._env)}
             return self._running(list(job.argv), inherited | job.params | path | job.secrets)
-        name = f"{self._stem}-{new_mark()[:8]}"
+        name = self._container = f"{self._stem}-{new_mark()[:8]}"
         self._janitor = _hire_janitor(job.runtime, name, self._env)
         # A secret is named alone, so that it is read from the environment and cannot be seen in `ps`.
         variables = [
@@ -58,6 +60,16 @@ class Programs:
         ]
         flags = ["--rm", f"--name={name}", f"--label={self._label}", "--network=host", *variables]
         return self._running([job.runtime, "run", *flags, self._image], {**self._env, **job.secrets})
+
+    async def begun(self) -> None:
+        """Waits until the service itself is running. A container's command may first spend minutes on a pull."""
+        argv = [str(self._job.runtime), "container", "inspect", "--format={{.State.Running}}", self._container]
+        while self._job.runtime:
+            await asyncio.sleep(_INSPECTION_INTERVAL)
+            with suppress(SpawnError):
+                async with self._kernel.spawn(Program(argv, self._env, "/"), patience=0, grace=0) as inspector:
+                    if (await inspector.stdout.read()).strip() == b"true":
+                        return
 
     async def clean_up(self) -> None:
         """It may be cut short, and called again."""

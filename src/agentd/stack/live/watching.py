@@ -57,7 +57,7 @@ class Glob(NamedTuple):
     @property
     def anchor(self) -> Path:
         """The nearest folder that exists, to be watched."""
-        return next(folder for folder in (self.base, *self.base.parents) if folder.is_dir())
+        return next(folder for folder in (self.base, *self.base.parents) if os.path.isdir(folder))  # noqa: PTH112
 
 
 class Watch(NamedTuple):
