@@ -36,10 +36,18 @@ class Tethered:
 
     def wait(self) -> int:
         """Until it has ended. Returns its exit code, as a shell would give it."""
-        if self.code is None:
-            code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-            self.code = code if code >= 0 else 128 - code
+        self._reap(0)
+        assert self.code is not None
         return self.code
+
+    def has_ended(self) -> bool:
+        self._reap(os.WNOHANG)
+        return self.code is not None
+
+    def _reap(self, options: int) -> None:
+        if self.code is None and (reaped := os.waitpid(self.pid, options))[0]:
+            code = os.waitstatus_to_exitcode(reaped[1])
+            self.code = code if code >= 0 else 128 - code
 
 
 @contextmanager

@@ -17,6 +17,18 @@ def main() -> None:
     os._exit((_be_init if os.getpid() == 1 else _run)(arguments))  # Tearing Python down takes longer than a turn.
 
 
+def tui() -> None:
+    """`agentd-tui`."""
+    sys.argv.insert(1, "tui")
+    main()
+
+
+def ui() -> None:
+    """`agentd-ui`."""
+    sys.argv.insert(1, "ui")
+    main()
+
+
 def _run(arguments: list[str]) -> int:
     gc.disable()  # Until the supervisor is ready: collecting would double the time that imports take.
     from agentd.cli.invoke import invoke

@@ -1,6 +1,6 @@
 """The flags that name a running agent's listener, and how to sign in to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,3 +33,14 @@ def address_from(values: Mapping[str, Any]) -> "Address | None":
 
     token = (values["bearer"] or "").strip() or None
     return Address(values["endpoint"].strip(), token, values["tls_ca"], values["client_cert"], values["client_key"])
+
+
+def attached(values: Mapping[str, Any], code: str | None, settings: Sequence[click.Parameter]) -> "Address | None":
+    """For a client that can also start an agent, from the flags for `settings`. `None` if it is to."""
+    address = address_from({"client_cert": None, "client_key": None, **values, "tls_ca": values["set__tls_ca"]})
+    given = [each.opts[-1] for each in settings if values[str(each.name)] and each.opts != ["--tls-ca"]]
+    if address is None and code is not None:
+        raise click.UsageError("--code needs --endpoint.")
+    if address and given:
+        raise click.UsageError(f"{given[0]} is for starting an agent, and --endpoint names one that is running.")
+    return address

@@ -1,7 +1,8 @@
-"""`agentd demo`: the report-to-summary job, run by the very command that it prints."""
+"""`agentd demo`: a job, or an agent to talk to, run by the very command that it prints."""
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 import click
 
 from agentd.app import demo
+from agentd.app.demo import tour
 from agentd.base.text import printable
 from agentd.testing import ScriptedModel
 
@@ -20,25 +22,34 @@ _ENDPOINT_VARIABLES = ("AGENTD_INTELLIGENCE", "AGENTD_INTELLIGENCE_ENDPOINTS")
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("--intelligence", metavar="URL", help="Your model endpoint. Or set AGENTD_INTELLIGENCE.")
 @click.option("--model", metavar="NAME", help="The model to ask for.")
-def command(intelligence: str | None, model: str | None) -> int:
+@click.option("--tui", is_flag=True, help="Talk to an agent instead, in this terminal.")
+@click.option("--ui", is_flag=True, help="Talk to an agent instead, in a browser.")
+def command(intelligence: str | None, model: str | None, tui: bool, ui: bool) -> int:
     """Run a small job in a scratch folder: read a report, and write its summary.
 
     With no endpoint, a script stands in for the model. A key is read from AGENTD_INTELLIGENCE_TOKEN.
     """
+    if tui and ui:
+        raise click.UsageError("Give --tui or --ui. In either, /pair lets the other in.")
+    client = ["tui"] * tui + ["ui"] * ui
     folder = Path(tempfile.mkdtemp(prefix="agentd-demo-"))
-    flags = demo.prepare(folder)
+    flags = (tour if client else demo).prepare(folder)
     with ExitStack() as stack:
         if not intelligence and not any(map(os.environ.get, _ENDPOINT_VARIABLES)):
-            intelligence = stack.enter_context(ScriptedModel(demo.SCRIPT)).url
+            intelligence = stack.enter_context(ScriptedModel(tour.script if client else demo.SCRIPT)).url
             _say(
                 "No model endpoint is configured, so a scripted one stands in: no real model is called.\n"
                 "The supervisor, the worker and the MCP server are real. To use your own model:\n"
-                "  agentd demo --intelligence https://HOST/v1 --model NAME\n"
+                f"  agentd demo {''.join(f'--{each} ' for each in client)}--intelligence https://HOST/v1 --model NAME\n"
             )
+            model = model or ("scripted" if client else None)
         for flag, value in (("--intelligence", intelligence), ("--model", model)):
             flags += [flag, value] if value else []
         pairs = (shlex.join(flags[at : at + 2]) for at in range(0, len(flags), 2))
-        _say("$ agentd " + " \\\n    ".join(pairs) + "\n")
+        _say(" ".join(["$ agentd", *client, " \\\n    ".join(pairs)]) + "\n")
+        if client:
+            signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the client's, which has an agent to stop.
+            return _run(client + flags)
         code = _run(flags)
     summary = folder / "summary.md"
     if summary.exists():

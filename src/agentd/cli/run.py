@@ -29,6 +29,8 @@ Commands:
   agentd login   Sign in to an MCP server that takes OAuth.
   agentd runs    See and steer runs: list, show, approve, signal...
   agentd serve   Serve Python functions as tools, over MCP or HTTP.
+  agentd tui     Work with an agent in this terminal.
+  agentd ui      Work with an agent in a browser.
 """
 
 

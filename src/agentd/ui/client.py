@@ -34,6 +34,7 @@ class Refused(Exception):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+        self.is_passing = status >= 500 or status == 429
 
 
 class Unreachable(Exception):
@@ -90,7 +91,7 @@ class Client:
             except (httpx2.HTTPError, msgspec.DecodeError, OSError) as trouble:
                 error = explain(trouble)
             except Refused as refusal:
-                if refusal.status < 500 and refusal.status != 429:
+                if not refusal.is_passing:
                     raise
                 error = str(refusal)
             if not is_offline:

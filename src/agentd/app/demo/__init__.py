@@ -16,11 +16,14 @@ def prepare(folder: Path) -> list[str]:
     return ["--instruction", INSTRUCTION, "--tools", str(folder / "files.py")]
 
 
-def _summarise(request: Request) -> Turn:
+def summary_of(report: str) -> str:
     """No model is at work here: the summary is the first sentence under each heading."""
-    sentences = re.findall(r"^## .*\n+([^.]*\.)", request.results[0], re.MULTILINE)
-    bullets = "".join(f"- {' '.join(sentence.split())}\n" for sentence in sentences)
-    return Call("files__write_file", {"name": "summary.md", "text": bullets})
+    sentences = re.findall(r"^## .*\n+([^.]*\.)", report, re.MULTILINE)
+    return "".join(f"- {' '.join(sentence.split())}\n" for sentence in sentences)
+
+
+def _summarise(request: Request) -> Turn:
+    return Call("files__write_file", {"name": "summary.md", "text": summary_of(request.results[0])})
 
 
 SCRIPT: list[Turn] = [Call("files__read_file", {"name": "report.md"}), _summarise, lambda request: request.results[0]]

@@ -1,0 +1,69 @@
+"""`agentd tui`: the terminal client, on an agent that it starts or on one that is running."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from agentd.app.loading import Sources
+from agentd.app.tethered import NotStarted, tethered
+from agentd.base.errors import ConfigError
+from agentd.base.text import printable
+from agentd.cli import attaching
+from agentd.cli.flags import all_options, sources_from
+from agentd.cli.invoke import complain
+from agentd.ui.client import Address, Refused, Unreachable
+
+_ATTACHING = [each for each in attaching.OPTIONS if each.name != "tls_ca"]
+_SETTINGS = all_options()
+
+
+@click.command(params=[*_ATTACHING, *_SETTINGS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--code", metavar="DIGITS", help="With --endpoint, sign in with the code that /pair shows.")
+def command(code: str | None, **values: Any) -> int:
+    """Work with an agent in this terminal.
+
+    \b
+      agentd tui -c agent.yaml      Start one, which stops when you quit.
+      agentd tui --endpoint URL     Attach to one, which goes on working.
+    """
+    address = attaching.attached(values, code, _SETTINGS)
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise ConfigError("agentd tui needs a terminal. From a script, use agentd runs.")
+    if address is None:
+        return _launch(sources_from(values))
+    _attach(address, code)
+    return 0
+
+
+def _launch(sources: Sources) -> int:
+    try:
+        with tethered(sources) as daemon:
+            _attach(daemon.address, None, daemon.has_ended)
+            if not daemon.has_ended():
+                click.echo("Stopping the agent. Ctrl-C stops it at once.", err=True)
+    except NotStarted as failure:
+        complain(str(failure))
+        return failure.code
+    if code := daemon.wait():
+        complain(f"the agent ended with exit code {code}. Its log is {daemon.log}")
+    else:
+        click.echo(printable(f"The agent has stopped. Its log is {daemon.log}"), err=True)
+    return code
+
+
+def _attach(address: Address, code: str | None, has_ended: Callable[[], bool] = bool) -> None:
+    from agentd.ui.terminal.app import attach
+
+    gc.freeze()
+    gc.enable()
+    try:
+        asyncio.run(attach(address, code, has_ended))
+    except Refused as refusal:
+        advice = " Sign in with --bearer or --code." if refusal.status == 401 and code is None else ""
+        raise click.ClickException(f"{str(refusal).removesuffix('.')}.{advice}") from None
+    except Unreachable as error:
+        raise click.ClickException(str(error)) from None

@@ -1,0 +1,162 @@
+"""The application: its screens, the bar above them, and the feed that keeps them current."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from contextlib import aclosing
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.widgets import ContentSwitcher, Footer, Static
+
+from agentd.base.values import Json
+from agentd.ui.client import Address, Client, Refused
+from agentd.ui.terminal.chat import Chat
+from agentd.ui.terminal.debug import Debug
+from agentd.ui.terminal.keys import InOrder
+from agentd.ui.terminal.look import GREEN, MUTED, RED, THEME, YELLOW, dotted, one_line
+from agentd.ui.terminal.pane import Pane, Refresher, Session
+from agentd.ui.terminal.runs import Runs
+from agentd.ui.terminal.subagents import Subagents
+
+_WIDE = 120
+_HIDDEN_BY_A_QUESTION = "show", "next"
+
+
+async def attach(address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool) -> None:
+    """Runs the client until it is quit, or the daemon `has_ended`. Raises `Refused` or `Unreachable`."""
+    async with aclosing(Client(address)) as client:
+        if code is not None:
+            await client.pair(code)
+        app = Terminal(Session(client, await client.command("session")), has_ended)
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        if refusal := await app.run_async():
+            raise refusal
+        if app.return_code:
+            raise Refused("the terminal client failed", 500)
+
+
+class Tab(Static):
+    ALLOW_SELECT = False
+
+    def __init__(self, pane: Pane) -> None:
+        super().__init__()
+        self.pane = pane
+
+    async def on_click(self) -> None:
+        await self.run_action(f"app.show({self.pane.id!r})")
+
+
+class Terminal(InOrder[Refused]):
+    TITLE = Chat.TITLE
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (_WIDE, "wide")]
+    BINDINGS = [
+        Binding("ctrl+t", "next", "Next screen", priority=True),
+        Binding("ctrl+q", "quit", "Quit", priority=True),
+        Binding("ctrl+c", "interrupt", show=False),
+        *(
+            Binding(f"f{number}", f"show({pane.TITLE.lower()!r})", show=False, priority=True)
+            for number, pane in enumerate((Chat, Runs, Subagents, Debug), 1)
+        ),
+    ]
+
+    def __init__(self, session: Session, has_ended: Callable[[], bool] = bool) -> None:
+        super().__init__()
+        self.animation_level = "none"
+        self.register_theme(THEME)
+        self.theme = THEME.name
+        self.session = session
+        self.chat, self.runs = Chat(session), Runs(session)
+        self._tabs = [Tab(pane) for pane in (self.chat, self.runs, Subagents(session), Debug(session))]
+        self._switcher = ContentSwitcher(*(tab.pane for tab in self._tabs), initial=self.chat.id)
+        self._standing = Static(id="standing")
+        self._has_ended = has_ended
+        self._is_online = True
+        self._reread_session = Refresher(self._switcher, self._read_session)
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(*self._tabs, self._standing, id="bar")
+        yield self._switcher
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self._vigil = self.set_interval(0.2, lambda: self.exit() if self._has_ended() else None, pause=True)
+        self.action_show("chat")
+        self.run_worker(self._follow())
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in _HIDDEN_BY_A_QUESTION or len(self.screen_stack) == 1
+
+    def action_show(self, name: str) -> None:
+        pane = self._switcher.get_child_by_id(name, Pane)
+        if pane.is_allowed:
+            self._switcher.current, self.title = name, pane.TITLE
+            pane.enter()
+            self._draw_bar()
+
+    def action_next(self) -> None:
+        names = [str(tab.pane.id) for tab in self._tabs if tab.pane.is_allowed]
+        self.action_show(names[(names.index(str(self._switcher.current)) + 1) % len(names)])
+
+    def action_interrupt(self) -> None:
+        if self.chat.composer.has_focus and self.chat.composer.text:
+            self.chat.composer.clear()
+        else:
+            self.exit()
+
+    def on_app_focus(self, event: events.AppFocus) -> None:
+        self._reread_session()
+
+    def on_chat_reloaded(self) -> None:
+        self._reread_session()
+
+    def on_chat_run_wanted(self, event: Chat.RunWanted) -> None:
+        self.action_show("runs")
+        self.runs.open(event.run)
+
+    def on_requests_changed(self) -> None:
+        self._draw_bar()
+
+    async def _follow(self) -> None:
+        try:
+            async with aclosing(self.session.client.feed()) as feed:
+                async for event in feed:
+                    self._hear(event)
+        except Refused as refusal:
+            self.exit(refusal)
+
+    def _hear(self, event: Json) -> None:
+        if event["type"] in ("online", "offline"):
+            self._is_online = event["type"] == "online"
+            (self._vigil.pause if self._is_online else self._vigil.resume)()
+            self._draw_bar()
+        elif event["type"] == "reset":
+            self._reread_session()
+        for tab in self._tabs:
+            if tab.pane.is_allowed:
+                tab.pane.hear(event)
+
+    async def _read_session(self) -> None:
+        about = await self.session.client.command("session")
+        if about != self.session.about:
+            self.session.about = about
+            if not self._switcher.get_child_by_id(str(self._switcher.current), Pane).is_allowed:
+                self.action_show("chat")
+            self._hear({"type": "session"})
+            self._draw_bar()
+
+    def _draw_bar(self) -> None:
+        for tab in self._tabs:
+            waiting = len(self.chat.requests.open) if tab.pane is self.chat else 0
+            tab.update(one_line(tab.pane.TITLE, (f" ◆ {waiting}" if waiting else "", YELLOW)))
+            tab.display = tab.pane.is_allowed
+            tab.set_class(tab.pane.display, "current")
+        about = self.session.about
+        who = about["principal"] if about["principal"] == about["role"] else f"{about['principal']} ({about['role']})"
+        online = one_line(("● ", GREEN), (dotted(about["agent"], about["model"], who), MUTED))
+        self._standing.update(online if self._is_online else one_line(("✗ Offline. Reconnecting…", f"bold {RED}")))

@@ -1,0 +1,149 @@
+"""The conversation that Chat shows, kept in step with the feed."""
+
+from collections.abc import Callable, Iterator
+
+from textual.widget import Widget
+
+from agentd.base.values import Json
+from agentd.ui.client import Refused, Unreachable
+from agentd.ui.terminal.pane import Refresher, Session
+
+_PAGE = 30
+
+
+class Conversation:
+    def __init__(self, owner: Widget, session: Session, on_change: Callable[[], None]) -> None:
+        self.id = ""
+        """Empty for one that has no message yet."""
+        self.tasks: dict[str, Json] = {}
+        self.earlier = 0
+        self.is_loaded = False
+        self.known: list[Json] = []
+        """The principal's conversations, latest first."""
+        self._session = session
+        self._ask = session.client.command
+        self._on_change = on_change
+        self._drafts: dict[str, dict[str, str]] = {}
+        self._stale: set[str] = set()
+        self._started: dict[str, str] = {}
+        """The conversation of each run that has just begun in another."""
+        self._latest = ""
+        self._is_reset = self._wants_page = self._wants_earlier = False
+        self._refresh = Refresher(owner, self._read)
+
+    def __iter__(self) -> Iterator[Json]:
+        """Its tasks, oldest first, with their drafts as they now are."""
+        for id, task in sorted(self.tasks.items()):
+            drafts = [{"kind": "draft", "key": key, "text": text} for key, text in self._drafts.get(id, {}).items()]
+            yield task | {"items": task["items"] + drafts} if drafts else task
+
+    def open(self, id: str) -> None:
+        if id != self.id:
+            self.id, self.tasks, self.earlier, self._drafts, self._stale = id, {}, 0, {}, set()
+            self.is_loaded, self._wants_page = not id, bool(id)
+            self._refresh()
+            self._on_change()
+
+    def reach_back(self) -> None:
+        if self.earlier:
+            self._wants_earlier = True
+            self._refresh()
+
+    def hear(self, event: Json) -> None:
+        if event["type"] == "reset":
+            self._is_reset = True
+        elif not event.get("conversation"):
+            return
+        elif event["conversation"] != self.id:
+            if event["type"] != "event" or event["event"]["type"] != "run.started":
+                return
+            self._started[event["run"]] = event["conversation"]
+        elif event["type"] != "delta":  # A task may wait on the run that changed.
+            self._stale |= {event["run"]} | {id for id, task in self.tasks.items() if "run" in task["waiting_for"]}
+        elif "/@sub-" in f"/{event['key']}":
+            return
+        elif event["at"] <= len(draft := self._drafts.get(event["run"], {}).get(event["key"], "")):
+            self._drafts.setdefault(event["run"], {})[event["key"]] = draft[: event["at"]] + event["text"]
+            self._on_change()
+            return
+        else:
+            self._stale.add(event["run"])
+        self._refresh()
+
+    async def _read(self) -> None:
+        """If the daemon cannot be reached, all that was due is read at the next try."""
+        try:
+            await self._follow()
+            await self._read_pages()
+            stale, self._stale = self._stale, set()
+            for id in sorted(stale):
+                drafts = set(self._drafts.get(id, ()))
+                if task := await self._task(id):
+                    self._take(task, drafts)
+        except (Refused, Unreachable):
+            self._is_reset = True
+            raise
+        finally:
+            self._on_change()
+
+    async def _follow(self) -> None:
+        """Goes wherever the principal last sent a message, from any client."""
+        started, self._started = self._started, {}
+        for id in reversed(started):
+            if (task := await self._task(id)) and task["owner"] == self._session.about["principal"]:
+                self.known = await self._ask("conversation.list")
+                self._latest = started[id]
+                self.open(self._latest)
+                break
+        if self._is_reset:
+            self._is_reset = False
+            self.known = await self._ask("conversation.list")
+            if (latest := self.known[0]["id"] if self.known else "") != self._latest:
+                self._latest = latest
+                self.open(latest)
+            self._wants_page = bool(self.id)
+            self.is_loaded |= not self.id
+
+    async def _read_pages(self) -> None:
+        if self._wants_page:
+            self._wants_page = False
+            if page := await self._page():
+                fresh = {task["id"] for task in page["tasks"]}
+                self._stale |= {id for id, task in self.tasks.items() if not task["ended"]} - fresh
+                if not fresh & self.tasks.keys():  # There may be a gap between the old and the new.
+                    self.tasks, self.earlier = {}, page["earlier"]
+                self._drafts = {}
+                for task in page["tasks"]:
+                    self._take(task, set())
+                self.is_loaded = True
+        if self._wants_earlier and self.earlier and (page := await self._page(before=min(self.tasks, default=None))):
+            self.earlier = page["earlier"]
+            for task in page["tasks"]:
+                self._take(task, set())
+        self._wants_earlier = False
+
+    async def _page(self, before: str | None = None) -> Json:
+        """`None` if another conversation was opened meanwhile."""
+        id = self.id
+        page = await self._session.find("conversation.get", id=id, before=before, limit=_PAGE)
+        if page is None and id == self.id:
+            self.open("")
+        return page if id == self.id else None
+
+    async def _task(self, id: str) -> Json:
+        """`None` for a run that a task started."""
+        return await self._session.find("task.get", id=id)
+
+    def _take(self, task: Json, drafts_before: set[str]) -> None:
+        """Deltas may have overtaken the view, so of two drafts the longer is kept."""
+        if task["conversation"] != self.id:
+            return
+        heard = {} if task["ended"] else self._drafts.get(task["id"], {})
+        told = {item["key"]: item["text"] for item in task["items"] if item["kind"] == "draft"}
+        items = [item for item in task["items"] if item["kind"] != "draft"]
+        over = drafts_before | {item["key"] for item in items}
+        self._drafts[task["id"]] = {key: text for key, text in heard.items() if key not in over} | {
+            key: heard[key] if heard.get(key, "").startswith(text) and key in heard else text
+            for key, text in told.items()
+        }
+        self.tasks[task["id"]] = task | {"items": items}

@@ -1,0 +1,100 @@
+"""What every screen has: the session, the feed's events, and a way to read its views again."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.containers import Container
+from textual.widget import Widget
+
+from agentd.base.text import printable
+from agentd.base.values import Json
+from agentd.ui.client import Client, Refused, Unreachable
+from agentd.ui.terminal.confirm import Confirm
+
+
+@dataclass
+class Session:
+    client: Client
+    about: Json
+    """The `session` view."""
+
+    def may(self, op: str) -> bool:
+        return op in self.about["may"]
+
+    async def find(self, op: str, **arguments: Json) -> Json:
+        """`None` if there is no such thing."""
+        try:
+            return await self.client.command(op, **arguments)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+
+class Refresher:
+    """Reads a view again when called. Calls that come meanwhile make one more read, so a flood costs little."""
+
+    def __init__(self, owner: Widget, read: Callable[[], Awaitable[None]], rest: float = 0.05) -> None:
+        self._owner = owner
+        self._read = read
+        self._rest = rest
+        self._is_due = self._is_running = False
+
+    def __call__(self) -> None:
+        self._is_due = True
+        if not self._is_running:
+            self._is_running = True
+            self._owner.run_worker(self._run)  # type: ignore[arg-type]
+
+    async def _run(self) -> None:
+        while self._is_due:
+            self._is_due, began, rest = False, time.monotonic(), self._rest
+            try:
+                await self._read()
+            except (Refused, Unreachable) as error:
+                if isinstance(error, Unreachable) or error.is_passing:
+                    self._is_due, rest = True, 1
+                else:
+                    warn(self._owner, error)
+            await asyncio.sleep(max(rest, min(time.monotonic() - began, 1)))
+        self._is_running = False
+
+
+class Pane(Container):
+    TITLE: ClassVar[str]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(id=self.TITLE.lower())
+        self.session = session
+        self.ask = session.client.command
+
+    @property
+    def is_allowed(self) -> bool:
+        return True
+
+    def enter(self) -> None:
+        """It has come to the front."""
+
+    def hear(self, event: Json) -> None:
+        """An event of the feed."""
+
+    def confirm(self, question: str, verb: str, op: str, **arguments: Json) -> None:
+        async def act() -> None:
+            try:
+                if await self.app.push_screen_wait(Confirm(question, verb)):
+                    await self.ask(op, **arguments)
+            except (Refused, Unreachable) as error:
+                warn(self, error)
+
+        self.run_worker(act())
+
+
+def sentence(error: Exception) -> str:
+    text = printable(str(error))
+    return text if "://" in text.partition(" ")[0] else text[:1].upper() + text[1:]
+
+
+def warn(widget: Widget, error: Exception) -> None:
+    widget.notify(sentence(error), severity="error", markup=False)

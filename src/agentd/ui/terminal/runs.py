@@ -1,0 +1,146 @@
+"""The Runs screen. Its list is fetched a page at a time, and kept current from the feed."""
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from agentd.base.values import Json
+from agentd.ui.terminal import look
+from agentd.ui.terminal.browsing import Browsing
+from agentd.ui.terminal.look import MUTED, beside, fitted, one_line
+from agentd.ui.terminal.pane import Refresher, Session
+from agentd.ui.terminal.run import RunView
+from agentd.ui.terminal.sheet import Block, Sheet, remark
+
+_PAGE = 200
+_FILTERS = None, "running", "waiting", "failed"
+
+
+class Runs(Browsing):
+    TITLE = "Runs"
+    NEEDS = "run.list"
+    BINDINGS = [
+        Binding("c", "cancel", "Cancel run"),
+        Binding("f", "filter", "Filter"),
+        Binding("ctrl+o", "details", "Details"),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        self.detail = RunView(session)
+        super().__init__(session, self.detail.graph)
+        self._runs: list[Json] = []
+        self._heard: dict[str, Json] = {}
+        self._status: str | None = None
+        self._kept = _PAGE
+        self._has_more = self._wants_more = False
+        self._is_stale = True
+        self._is_pinned = False
+        """The run that is shown was asked for by its id, and need not be the list's."""
+        self._refresh = Refresher(self, self._read, rest=0.1)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.list, self.detail)
+
+    def enter(self) -> None:
+        super().enter()
+        self._refresh()
+        self.detail.reread()
+
+    def open(self, run: str) -> None:
+        self._is_pinned = True
+        self.remove_class("empty")
+        self.detail.open(run)
+        self.open_detail()
+
+    def hear(self, event: Json) -> None:
+        if event["type"] == "reset" or (event["type"] == "run" and not self.display):
+            self._is_stale = True
+        elif event["type"] == "run":
+            self._heard[event["run"]] = event["summary"]
+        if self.display and event["type"] in ("reset", "run"):
+            self._refresh()
+        if self.display and event["type"] != "delta" and event.get("run", self.detail.run) == self.detail.run:
+            self.detail.reread()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "cancel":
+            view = self.detail.view
+            return bool(view and view["id"] == self.detail.run and not view["ended"]) and self.session.may(
+                "workflow.cancel"
+            )
+        return super().check_action(action, parameters)
+
+    def action_cancel(self) -> None:
+        run = self.detail.view
+        self.confirm(
+            f"Cancel the run #{run['id']} of {run['workflow']}?", "Cancel it", "workflow.cancel", run=run["id"]
+        )
+
+    def action_filter(self) -> None:
+        self._status = _FILTERS[(_FILTERS.index(self._status) + 1) % len(_FILTERS)]
+        self._is_stale = True
+        self.action_back()
+        self._refresh()
+
+    def action_details(self) -> None:
+        self.detail.toggle_details()
+
+    def action_back(self) -> None:
+        super().action_back()
+        self._is_pinned = False
+        self.on_picker_moved()
+
+    def on_picker_moved(self) -> None:
+        self._is_pinned &= not self.list.has_focus
+        if not self._is_pinned:
+            self.set_class(not self._runs, "empty")
+            self.detail.open(str(self.list.chosen.key) if self._runs and self.list.chosen else "")
+
+    def on_sheet_near_edge(self, event: Sheet.NearEdge) -> None:
+        if event.sheet is self.list and not event.is_top and self._has_more:
+            self._wants_more = True
+            self._refresh()
+
+    async def _read(self) -> None:
+        if self._is_stale or self._wants_more:
+            await self._fetch()
+        heard, self._heard = self._heard, {}
+        runs = [run for run in self._runs if run["id"] not in heard]
+        last = _order(self._runs[-1]) if self._has_more and self._runs else ()  # Any past it is a later page's.
+        runs += [run for run in heard.values() if self._status in (None, run["status"]) and _order(run) >= last]
+        self._has_more |= len(runs) > self._kept
+        self._runs = sorted(runs, key=_order, reverse=True)[: self._kept]
+        title = f"{self._status or 'all'} runs".capitalize()
+        self.list.border_title = f"{title} · {len(self._runs):,}{'+' * self._has_more}"
+        nothing = f"No run is {self._status}." if self._status else "No runs yet. A message or a workflow starts one."
+        self.list.show([Block(run["id"], _Row, run) for run in self._runs] or [remark(nothing)])
+
+    async def _fetch(self) -> None:
+        known, status, self._is_stale = [] if self._is_stale else self._runs, self._status, False
+        limit = max(_PAGE, len(known) // 2)  # The daemon passes over all the runs before a page.
+        try:
+            page = await self.ask("run.list", offset=len(known), limit=limit, status=status)
+        except Exception:
+            self._is_stale = True
+            raise
+        self._runs = list({run["id"]: run for run in known + page}.values())
+        self._kept, self._has_more, self._wants_more = len(known) + limit, len(page) == limit, False
+
+
+def _order(run: Json) -> tuple[bool, str, str] | tuple[()]:
+    """As the daemon lists them, backwards."""
+    return not run["ended"], run["ended"] or run["started"], run["id"]
+
+
+class _Row:
+    def __init__(self, run: Json) -> None:
+        self._run = run
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        run, tokens = self._run, look.tokens(self._run)
+        figures = one_line(
+            " ", fitted(run["status"], 10, look.colour(run["status"])), (f" {look.when(run['started']):>8}", MUTED)
+        )
+        if options.max_width > 60:
+            figures.append(f" {look.took(run):>7} {f'{tokens:,}' if tokens else '':>9}  {run['id']}", MUTED)
+        yield beside(one_line(look.mark(run["status"]), " "), one_line(run["workflow"]), figures)

@@ -1,0 +1,232 @@
+"""A scrolling column of blocks, of which only those in sight are drawn, and only when they have changed.
+
+Every screen is made of these, so a long conversation or list costs no more to show than a short one.
+"""
+
+import io
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from rich.console import Console, RenderableType
+from rich.segment import Segment
+from rich.style import Style
+from textual import events
+from textual.binding import Binding
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.selection import Selection
+from textual.strip import Strip
+
+from agentd.base.text import printable
+from agentd.ui.terminal.look import MUTED, RAISED, plain
+from agentd.ui.terminal.markdown import STYLES
+
+_CONSOLE = Console(file=io.StringIO(), markup=False, emoji=False, highlight=False, theme=STYLES)
+_CHOSEN = Style(bgcolor=RAISED)
+
+
+class Block(NamedTuple):
+    key: Hashable
+    draw: Callable[[Any], RenderableType]
+    value: Any
+    """It is drawn again when this is no longer equal, so never change one in place."""
+    draw_open: Callable[[Any], RenderableType] | None = None
+    """With its details, after a click."""
+
+
+def remark(text: str, style: str = MUTED) -> Block:
+    return Block(text, lambda text: plain(text, style), text)
+
+
+def fixed(key: Hashable, shown: RenderableType) -> Block:
+    return Block(key, lambda shown: shown, shown)
+
+
+class Sheet(ScrollView, can_focus=True):
+    @dataclass
+    class NearEdge(Message):
+        """It is time to fetch what lies beyond."""
+
+        sheet: "Sheet"
+        is_top: bool
+
+    def __init__(self, id: str, *, follows: bool = False, can_focus: bool = True) -> None:
+        """One that `follows` stays at its end as it grows, unless it was scrolled away."""
+        super().__init__(id=id)
+        self.can_focus = can_focus
+        self.blocks: Sequence[Block] = ()
+        self._follows = self._is_at_end = follows
+        self._places: dict[Hashable, int] = {}
+        self._drawn: dict[Hashable, tuple[object, list[Strip]]] = {}
+        self._tops = [0]
+        self._toggled: set[Hashable] = set()
+        self._is_all_open = False
+        self._is_arranging = False
+
+    def show(self, blocks: Sequence[Block]) -> None:
+        """What was in sight stays where it was."""
+        in_sight = self._in_sight() if self.scroll_y or self._follows else []
+        self.blocks, self._places = blocks, {block.key: at for at, block in enumerate(blocks)}
+        self._drawn = {key: drawn for key, drawn in self._drawn.items() if key in self._places}
+        self._toggled &= self._places.keys()
+        self._arrange(*next(((self._places[key], by) for key, by in in_sight if key in self._places), (0, 0)))
+
+    def rewind(self) -> None:
+        """To where it starts: its end if it follows, and else its top."""
+        self._is_at_end = self._follows
+        self._arrange(0, 0)
+
+    def toggle_details(self) -> None:
+        self._is_all_open, self._toggled = not self._is_all_open, set()
+        self._rearrange()
+
+    def render_line(self, y: int) -> Strip:
+        line, width = self.scroll_offset.y + y, self.scrollable_content_region.width
+        at = bisect_right(self._tops, line) - 1
+        if at >= len(self.blocks) or (drawn := self._drawn.get(self.blocks[at].key)) is None:
+            return Strip.blank(width, self.rich_style)
+        strip = drawn[1][line - self._tops[at]].adjust_cell_length(width)
+        if self.text_selection and (span := self.text_selection.get_span(line)):
+            start, end = (strip.index_to_cell_position(index) if index >= 0 else width for index in span)
+            strip = Strip.join([strip.crop(0, start), _tinted(strip.crop(start, end)), strip.crop(end)])
+        return self._marked(strip, at).apply_style(self.rich_style).apply_offsets(0, line)
+
+    def get_selection(self, selection: Selection) -> tuple[str, str]:
+        drawn = (self._drawn.get(block.key, (None, [Strip([])]))[1] for block in self.blocks)
+        return selection.extract("\n".join(strip.text.rstrip() for strips in drawn for strip in strips)), "\n"
+
+    def selection_updated(self, selection: Selection | None) -> None:
+        self.refresh()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        if not self._is_arranging:
+            self._is_at_end = self._follows and new_value >= self.max_scroll_y
+            self._rearrange()
+
+    def on_resize(self) -> None:
+        self._rearrange()
+
+    def on_show(self) -> None:
+        self._rearrange()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and (at := bisect_right(self._tops, self.scroll_offset.y + offset.y) - 1) < len(
+            self.blocks
+        ):
+            self._on_block_clicked(at)
+
+    def _on_block_clicked(self, at: int) -> None:
+        if self.blocks[at].draw_open and not self.text_selection:
+            self._toggled ^= {self.blocks[at].key}
+            self._rearrange()
+
+    def _marked(self, strip: Strip, at: int) -> Strip:
+        return strip
+
+    def _in_sight(self) -> list[tuple[Hashable, int]]:
+        """Each block's key, and how many of its lines are above the window."""
+        top = self.scroll_offset.y
+        first, last = (bisect_right(self._tops, line) for line in (top, top + self.size.height))
+        return [(self.blocks[at].key, top - self._tops[at]) for at in range(first - 1, min(last, len(self.blocks)))]
+
+    def _rearrange(self) -> None:
+        self._arrange(*next(((self._places[key], by) for key, by in self._in_sight()), (0, 0)))
+
+    def _arrange(self, at: int, by: int) -> None:
+        """Scrolls to `by` lines into the block `at`, and draws a screen's worth on each side of there."""
+        if self._is_at_end:
+            at, by = len(self.blocks), 0
+        width, reach = self.scrollable_content_region.width, self.app.size.height
+        for side in (range(at - 1, -1, -1), range(at, len(self.blocks))) if width > 0 else ():
+            wanted = 2 * reach + abs(by)
+            for each in side:
+                if (wanted := wanted - len(self._draw(self.blocks[each], width))) < 0:
+                    break
+        heights = (len(drawn[1]) if (drawn := self._drawn.get(block.key)) else 1 for block in self.blocks)
+        self._tops = list(accumulate(heights, initial=0))
+        self._is_arranging = True
+        self.virtual_size = Size(0, self._tops[-1])
+        self.scroll_target_y = self.scroll_y = self._tops[at] + by
+        self._is_arranging = False
+        self.refresh()
+        for is_top, distance in ((True, self.scroll_y), (False, self.max_scroll_y - self.scroll_y)):
+            if width > 0 and distance < reach:
+                self.post_message(self.NearEdge(self, is_top))
+
+    def _draw(self, block: Block, width: int) -> list[Strip]:
+        is_open = block.draw_open is not None and self._is_all_open != (block.key in self._toggled)
+        stamp = block.value, width, is_open
+        if (drawn := self._drawn.get(block.key)) is None or drawn[0] != stamp:
+            shown = (block.draw_open if is_open and block.draw_open else block.draw)(block.value)
+            lines = _CONSOLE.render_lines(shown, _CONSOLE.options.update_width(width), pad=False)
+            drawn = self._drawn[block.key] = stamp, [Strip(_harmless(line)) for line in lines or [[]]]
+        return drawn[1]
+
+
+class Picker(Sheet):
+    """A sheet with a cursor."""
+
+    ALLOW_SELECT = False
+    BINDINGS = [
+        Binding("up", "move(-1)", show=False),
+        Binding("down", "move(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("pagedown", "page(1)", show=False),
+        Binding("home", "page(-1000000)", show=False),
+        Binding("end", "page(1000000)", show=False),
+        Binding("enter", "pick", "Open"),
+    ]
+
+    class Moved(Message):
+        """The cursor is on another block."""
+
+    class Picked(Message):
+        """With Enter or a click."""
+
+    _cursor = 0
+
+    @property
+    def chosen(self) -> Block | None:
+        return self.blocks[self._cursor] if self.blocks else None
+
+    def show(self, blocks: Sequence[Block]) -> None:
+        key = self.chosen and self.chosen.key
+        super().show(blocks)
+        self._cursor = max(0, min(self._places.get(key, self._cursor), len(blocks) - 1))
+        if key != (self.chosen and self.chosen.key):
+            self.post_message(self.Moved())
+
+    def action_move(self, steps: int) -> None:
+        if self.blocks:
+            self._cursor = at = max(0, min(self._cursor + steps, len(self.blocks) - 1))
+            height = len(self._draw(self.blocks[at], max(1, self.scrollable_content_region.width)))
+            self._arrange(at, max(min(0, self.scroll_offset.y - self._tops[at]), height - self.size.height))
+            self.post_message(self.Moved())
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(1, len(self._in_sight()) - 2))
+
+    def action_pick(self) -> None:
+        self.post_message(self.Picked())
+
+    def _on_block_clicked(self, at: int) -> None:
+        self.action_move(at - self._cursor)
+        self.action_pick()
+
+    def _marked(self, strip: Strip, at: int) -> Strip:
+        return _tinted(strip, Style(reverse=True) if self.app.no_color else _CHOSEN) if at == self._cursor else strip
+
+
+def _tinted(strip: Strip, style: Style = _CHOSEN) -> Strip:
+    return Strip(Segment.apply_style(strip, post_style=style), strip.cell_length)
+
+
+def _harmless(line: list[Segment]) -> list[Segment]:
+    """All that is shown passes here, so no drawing can let an escape through."""
+    return [Segment(printable(each.text), each.style) for each in line]
