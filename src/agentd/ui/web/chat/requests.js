@@ -1,0 +1,112 @@
+// Every open request, one at a time, above the composer.
+//
+// Nothing is decided by accident: a card never takes the focus, it stays until it is settled or paged away, and one
+// that has only just appeared ignores a click that was meant for the one before.
+
+import { exactly, json } from "../base/code.js";
+import { announce, h, show } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { left } from "../base/time.js";
+import { facts, scroller, submitting } from "../base/widgets.js";
+import { sentence } from "../base/words.js";
+import { command } from "../wire.js";
+import { answerForm } from "./answers.js";
+
+const SETTLING = 600;
+
+export function requests(agent, chat) {
+  const node = h("div.requests");
+  let [shown, isArmed, problem, timer, drawn] = [null, false, "", 0, ""];
+
+  function turnTo(request) {
+    [shown, isArmed, problem] = [request, false, ""];
+    clearTimeout(timer);
+    if (!request) return;
+    announce(request.tool ? `Approval needed for ${request.tool}` : `Question: ${request.question}`);
+    timer = setTimeout(() => {
+      isArmed = true;
+      draw();
+    }, SETTLING);
+  }
+
+  function draw() {
+    const open = agent.requests;
+    if (!open.some(({ id }) => id === shown?.id)) {
+      const here = new Set(chat.transcript.tasks.map(({ id }) => id));
+      turnTo(open.find(({ run }) => here.has(run)) ?? open[0]);
+    }
+    const at = open.findIndex(({ id }) => id === shown?.id);
+    const state = [shown?.id, at, open.length, isArmed, problem].join();
+    if (state === drawn) return; // Arguments can be large.
+    drawn = state;
+    const hadFocus = node.contains(document.activeElement);
+    show(node, shown && card(shown, at, open));
+    if (hadFocus && !node.contains(document.activeElement)) chat.focus();
+  }
+
+  async function decide(decision) {
+    if (!isArmed) return;
+    const request = shown;
+    try {
+      await command("request.decide", { id: request.id, ...decision });
+    } catch (error) {
+      if (request === shown) problem = sentence(error.message);
+    }
+    agent.recount();
+    draw();
+  }
+
+  function card(request, at, open) {
+    const { id, run, workflow, tool, question, rendered, expires } = request;
+    const title = tool ? "Approval needed" : "Question";
+    const source = agent.may("run.view") ? h("a", { href: `#/runs/${encodeURIComponent(run)}` }, workflow) : workflow;
+    const about = facts(source, left(expires));
+    const shownInFull = [h("p", exactly(question)), tool && h("pre.code", json(rendered))];
+    return h(
+      "section.request",
+      { "aria-label": title },
+      h("header", icon(tool ? "shield" : "chat"), h("h2", title), about, open.length > 1 && pager(at, open)),
+      h(
+        "div.matter",
+        { key: id },
+        scroller("div.asking", tool ? "The call and its arguments" : "The question", shownInFull),
+        h("fieldset", { disabled: !isArmed }, controls(request)),
+        h("p.problem", { role: "alert" }, problem),
+      ),
+    );
+  }
+
+  function pager(at, open) {
+    function step(by, name, label) {
+      function turn() {
+        turnTo(agent.requests.at((at + by) % agent.requests.length));
+        draw();
+      }
+      return h("button.quiet", { onclick: turn, "aria-label": label }, icon(name));
+    }
+    const place = `${at + 1} of ${open.length}`;
+    return h("span.pager", step(-1, "back", "Previous request"), place, step(1, "next", "Next request"));
+  }
+
+  function controls({ tool, schema }) {
+    if (!agent.may(tool ? "tool.approve" : "request.decide")) return h("p.dim", "It waits for an operator.");
+    if (!tool) return answerForm(schema, decide);
+    const reject = (form) => decide({ approve: false, reason: form.elements.reason.value.trim() });
+    return h(
+      "form.row",
+      { onsubmit: submitting((form) => form.elements.reason.value.trim() && reject(form)) },
+      h("button.primary", { type: "button", onclick: () => decide({ approve: true }) }, "Approve"),
+      h("button", { type: "button", onclick: (event) => reject(event.currentTarget.form) }, "Reject"),
+      h("input", { name: "reason", placeholder: "Why not?", "aria-label": "Reason to reject", autocomplete: "off" }),
+    );
+  }
+
+  function reveal(id) {
+    const request = agent.requests.find((each) => each.id === id);
+    if (request) turnTo(request);
+    draw();
+  }
+
+  agent.on("change", draw);
+  return { node, draw, reveal };
+}

@@ -1,0 +1,140 @@
+// The chat: which conversation is open, and the parts around it.
+
+import { h, show } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { paced } from "../base/pace.js";
+import { scrolling } from "../base/scrolling.js";
+import { ago } from "../base/time.js";
+import { empty, heading, refused } from "../base/widgets.js";
+import { command } from "../wire.js";
+import { composer } from "./composer.js";
+import { requests } from "./requests.js";
+import { Transcript } from "./transcript.js";
+
+export const chat = (agent) => new Chat(agent);
+
+class Chat {
+  name = "chat";
+  title = "Chat";
+  conversations = [];
+  aside = h("nav.conversations", { id: "conversations", "aria-label": "Conversations" });
+  #isListed = false;
+  #hasMissed = false;
+  #bar = h("header.top");
+  #welcome = h("div.welcome");
+  #column = h("div.column", this.#welcome, h("div"));
+  #pane = scrolling("Messages", this.#column);
+  #started = new Map();
+  #starting = new Set();
+
+  constructor(agent) {
+    this.agent = agent;
+    this.composer = composer(agent, this);
+    this.requests = requests(agent, this);
+    const desk = h("div.desk", this.requests.node, this.composer.node);
+    this.node = h("section.screen", this.#bar, this.#pane.node, desk);
+    this.open("");
+    agent.on("change", () => this.#draw());
+    agent.on("run event delta", (event) => this.#hear(event));
+    agent.on("reset", () => {
+      this.transcript.catchUp();
+      this.#hasMissed = true;
+      this.#relist();
+    });
+  }
+
+  isAllowed() {
+    return true;
+  }
+
+  /** The address may name a request. */
+  enter(request) {
+    this.requests.reveal(request);
+    this.focus();
+  }
+
+  focus() {
+    (this.agent.may("message.send") ? this.composer : this.#bar.firstChild).focus();
+  }
+
+  /** With no id, the next message begins a conversation. */
+  open(id) {
+    if (id !== this.transcript?.id) {
+      const hooks = { onRead: () => this.#draw(), keepingPlace: this.#pane.keepingPlace };
+      this.transcript = new Transcript(this.agent, id, hooks);
+      this.#column.lastChild.replaceWith(this.transcript.node);
+    }
+    this.aside.classList.remove("open");
+    this.#pane.toEnd();
+    this.#draw();
+    this.requests.draw();
+  }
+
+  #hear(event) {
+    if (event.conversation === this.transcript.id) this.transcript.hear(event);
+    if (event.conversation && event.event?.type === "run.started") this.#starting.add(event.run);
+    if (event.type !== "run" || !this.#starting.delete(event.run)) return;
+    if (event.summary.owner !== this.agent.session.principal) return;
+    this.#started.set(event.conversation, event.summary.started);
+    this.#relist();
+  }
+
+  /** Moves to where this principal last spoke. A run that a task starts there does not make it newer. */
+  #relist = paced(async () => {
+    const [started, hasMissed, before] = [this.#started, this.#hasMissed, this.transcript];
+    [this.#started, this.#hasMissed] = [new Map(), false];
+    const known = this.conversations[0]?.id;
+    this.conversations = await command("conversation.list");
+    const spoken = this.conversations.find(({ id, updated }) => updated >= started.get(id));
+    const latest = hasMissed && this.conversations[0]?.id !== known ? this.conversations[0] : spoken;
+    this.#isListed = true;
+    if (latest && latest.id !== before.id && this.transcript === before) this.open(latest.id);
+    this.#draw();
+  });
+
+  #draw() {
+    const { id, about, refusal } = this.transcript;
+    const mayTalk = this.agent.may("message.send");
+    const isOpen = this.aside.classList.contains("open");
+    const toggle = () => (this.aside.classList.toggle("open"), this.#draw());
+    const lists = { "aria-label": "Conversations", "aria-controls": "conversations", "aria-expanded": `${isOpen}` };
+    const isAnothers = about && about.owner !== this.agent.session.principal;
+    show(
+      this.#bar,
+      heading("Chat"),
+      h("span.subtitle", isAnothers && `${about.owner}: `, about?.title),
+      this.conversations.length > 0 && h("button.quiet.narrow", { ...lists, onclick: toggle }, icon("list")),
+      mayTalk && h("button.new", { onclick: () => this.#choose(""), title: "New conversation" }, icon("plus"), "New"),
+    );
+    show(this.#welcome, id ? !about && refusal && refused(refusal) : this.#isListed && this.#greeting());
+    const entries = this.conversations.map((each) => this.#entry(each));
+    show(this.aside, entries.length > 0 && h("p.label", "Conversations"), entries);
+  }
+
+  #entry({ id, title, updated }) {
+    const attributes = { key: id, "aria-current": id === this.transcript.id && "true", onclick: () => this.#choose(id) };
+    return h("button.quiet", attributes, h("span", { dir: "auto" }, title), ago(updated));
+  }
+
+  #choose(id) {
+    this.open(id);
+    if (this.node.hidden) location.hash = "#/chat";
+    else this.focus();
+  }
+
+  #greeting() {
+    const { agent, role, converses, workflows } = this.agent.session;
+    if (!this.agent.may("message.send")) {
+      return empty("chat", "You are watching", `The role ${role} sends no messages. Runs shows what the agent does.`);
+    }
+    const advice = converses
+      ? "Each tool call shows as it happens, and you are asked when one needs approval."
+      : "This agent has no model to converse with, but it can run a workflow.";
+    const starter = ({ name, description }) => {
+      const fill = () => this.composer.write(`/${name} `);
+      return h("button", { onclick: fill }, h("code", `/${name}`), h("span.dim", description));
+    };
+    const title = converses ? `What should ${agent} do?` : "Run a workflow";
+    return [empty("chat", title, advice), h("div.starters", workflows.slice(0, 4).map(starter))];
+  }
+}

@@ -1,0 +1,71 @@
+// One task as the chat shows it: what was sent, what the agent said and did, and how it ended.
+
+import { code } from "../base/code.js";
+import { confirmed } from "../base/dialogs.js";
+import { h } from "../base/dom.js";
+import { icon } from "../base/icons.js";
+import { timeTaken } from "../base/time.js";
+import { callout, facts, stateIcon, stateName, toneOf } from "../base/widgets.js";
+import { capital, count, tokensOf, waitsOf } from "../base/words.js";
+import { command } from "../wire.js";
+import { prose } from "./prose.js";
+
+const CALL_STATES = { waiting: "waits for a person", unknown: "may have run" };
+
+/** `tailOf` gives what has arrived of a draft since the task was read. */
+export function turn(agent, task, tailOf) {
+  const hasFailed = task.ended && task.status !== "completed";
+  return [
+    h("p.sent", { dir: "auto" }, h("span.unseen", "Sent: "), task.text),
+    h(
+      "div.said",
+      task.items.map((item) => h(`div.item.of-${item.kind}`, { key: item.key }, told(item, tailOf))),
+      task.rendered.length > 0 && h("div.answer", prose(task.rendered)),
+      hasFailed && callout(task.status, capital(stateName(task.status)), task.error),
+      footer(agent, task),
+    ),
+  ];
+}
+
+function told(item, tailOf) {
+  if (item.kind === "call") return call(item);
+  if (item.kind === "question") return h("div.asked", h("p", { dir: "auto" }, item.text), decided(item.decision));
+  return prose(item.rendered, item.kind === "draft" ? tailOf(item) : null);
+}
+
+function call({ tool, state, arguments: given, result, decision }) {
+  const hasDetails = given !== null;
+  const line = [
+    h(`span.sign.${toneOf(state)}`, stateIcon(state)),
+    h("code.tool", tool),
+    h("code.glimpse", given === "{}" ? "" : given?.slice(0, 200)),
+    h(state === "completed" ? "span.unseen" : `span.state.${toneOf(state)}`, CALL_STATES[state] ?? stateName(state)),
+  ];
+  if (!hasDetails) return h("div.call", h("div.line", line), decided(decision));
+  const parts = [h("h2", "Arguments"), code(given), result && [h("h2", "Result"), code(result)]];
+  const details = h("details", h("summary.line", line, icon("next")), h("div.passed", parts));
+  return h("div.call", details, decided(decision));
+}
+
+function decided(decision) {
+  if (!decision) return null;
+  const { verdict, by, text } = decision;
+  return h("p.decision", capital(verdict), by && ` by ${by}`, text && `: ${text}`);
+}
+
+function footer(agent, task) {
+  const isWaiting = task.status !== "running";
+  const doing = task.status === "waiting" ? waitsOf(task) || "waiting" : isWaiting ? "queued" : "working";
+  const question = { title: "Cancel this task?", text: "What it has done so far stays done.", verb: "Cancel the task" };
+  const cancel = () => confirmed(question, () => command("workflow.cancel", { run: task.id }));
+  return h(
+    "footer",
+    !task.ended && h(`span.state.${toneOf(task.status)}`, stateIcon(task.status), capital(doing)),
+    facts(
+      timeTaken(task),
+      tokensOf(task) > 0 && count(tokensOf(task), "token"),
+      agent.may("run.view") && h("a", { href: `#/runs/${encodeURIComponent(task.id)}` }, "View run"),
+      !task.ended && agent.may("workflow.cancel") && h("button.link", { onclick: cancel }, "Cancel"),
+    ),
+  );
+}

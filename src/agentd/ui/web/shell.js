@@ -1,0 +1,73 @@
+// The frame around the screens: navigation, the address, and how the agent is.
+
+import { h, show } from "./base/dom.js";
+import { icon } from "./base/icons.js";
+import { count, printable } from "./base/words.js";
+import { chat } from "./chat/screen.js";
+import { debug } from "./debug.js";
+import { runs } from "./runs/screen.js";
+import { subagents } from "./subagents.js";
+import { token } from "./wire.js";
+
+/** A screen is `{name, title, node, isAllowed, enter}`. It is hidden, not removed, while another is shown. */
+export function showShell(root, agent) {
+  const screens = [chat, runs, subagents, debug].map((make) => make(agent));
+  const [brand, tabs, self] = [h("div.brand"), h("nav.tabs", { "aria-label": "Screens" }), h("div.self")];
+  const banner = h("div", { role: "status" });
+  const main = h("main", banner, screens.map((screen) => screen.node));
+  let current = screens[0];
+
+  function draw() {
+    const { session, requests } = agent;
+    const waiting = requests.length ? `(${requests.length}) ` : "";
+    document.title = printable(`${waiting}${current.title} · ${session.agent}`);
+    const name = h("div", h("strong", session.agent), h("small", session.model ?? `agentd ${session.version}`));
+    show(brand, h("img", { src: "icon.svg", alt: "", width: 30, height: 30 }), name);
+    show(tabs, screens.filter((screen) => screen.isAllowed()).map(tab));
+    show(self, identity(agent));
+    show(banner, trouble(agent));
+  }
+
+  function tab(screen) {
+    const waiting = screen === screens[0] && agent.requests.length;
+    return h(
+      "a",
+      { key: screen.name, href: `#/${screen.name}`, "aria-current": screen === current && "page" },
+      icon(screen.name),
+      screen.title,
+      waiting > 0 && h("span.badge", { role: "img", "aria-label": count(waiting, "open request") }, waiting),
+    );
+  }
+
+  function route() {
+    const [, name, rest] = location.hash.match(/^#\/(\w+)\/?(.*)/) ?? [];
+    current = screens.find((screen) => screen.name === name && screen.isAllowed()) ?? screens[0];
+    for (const screen of screens) screen.node.hidden = screen !== current;
+    draw();
+    current.enter(rest ?? "");
+  }
+
+  root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens[0].aside, self), main));
+  addEventListener("hashchange", route);
+  agent.on("change", () => (current.isAllowed() ? draw() : route()));
+  route();
+}
+
+function identity({ session, isOnline }) {
+  function signOut() {
+    sessionStorage.clear();
+    location.reload();
+  }
+  const label = isOnline ? "Connected" : "Not connected";
+  return [
+    h(`span.lamp.${isOnline ? "good" : "bad"}`, { role: "img", title: label, "aria-label": label }),
+    h("span.who", session.principal, session.principal !== session.role && h("span.dim", ` · ${session.role}`)),
+    token.get() && h("button.quiet", { onclick: signOut, title: "Sign out", "aria-label": "Sign out" }, icon("leave")),
+  ];
+}
+
+function trouble({ isOnline, status }) {
+  if (!isOnline) return h("p.banner.bad", icon("running"), "The agent cannot be reached. Reconnecting…");
+  if (status?.paused) return h("p.banner.waiting", icon("paused"), "The agent is paused. /resume lets it go on.");
+  return status && !status.ready && h("p.banner.waiting", icon("unknown"), `The agent is not ready: ${status.reason}`);
+}
