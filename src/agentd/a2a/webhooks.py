@@ -3,10 +3,8 @@
 import asyncio
 import base64
 import hmac
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from functools import partial
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -22,10 +20,10 @@ from agentd.base.serving import Hosts, bearer_of, host_of
 from agentd.base.values import Json, parse_json
 from agentd.config.secrets import is_credential
 from agentd.runtime.access import Denied, Forbidden, NotFound, Overloaded
+from agentd.runtime.hooks import Hooks
 from agentd.runtime.network import Place
 from agentd.runtime.ports import Inside, Serve
 from agentd.runtime.settings import Settings
-from agentd.runtime.trigger_kinds import Trigger
 from agentd.telemetry.log import Log
 from agentd.workflow.steps.network import Webhook
 from agentd.workflow.templates import Template
@@ -61,8 +59,7 @@ class Webhooks:
         self._bell = bell
         self._hosts = None if place.path else Hosts(place.host)
         self._intake = Intake()
-        self._full_at: dict[str, float] = {}
-        """When each route's allowance will be whole again."""
+        self._hooks = inside.fleet or Hooks(inside)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -83,11 +80,8 @@ class Webhooks:
         self._check_sender(hook, request)
         async with self._intake.body(trigger.key, request.headers, receive) as body:
             self._check_signature(hook, request, body)
-            self._check_rate(trigger)
-            fire = partial(self._fire, trigger, _payload(hook, request, body))
-            if key := request.headers.get("idempotency-key"):
-                fire = partial(self._instance.once, ("webhook", trigger.key, key), fire)
-            fired = await self._inside.write(fire)
+            payload, key = _payload(hook, request, body), request.headers.get("idempotency-key", "")
+            fired = await self._hooks.fire(trigger.key, payload, key)
             if fired["run"] is None or "error" in fired:
                 return answer(fired, 422 if "error" in fired else 200)
             return await self._result(fired["run"]) if hook.respond == "sync" else answer(fired, 202)
@@ -122,32 +116,18 @@ class Webhooks:
             raise Overloaded("the settings were reloaded during the request")
         return value.encode()
 
-    def _check_rate(self, trigger: Trigger[Webhook]) -> None:
-        if (rate := trigger.step.rate) is None:
-            return
-        now = time.monotonic()
-        full_at = max(self._full_at.get(trigger.key, now), now) + rate.period / rate.burst
-        if full_at - now > rate.period * (1 + 1e-9):
-            raise Overloaded("this webhook is over its rate")
-        self._full_at[trigger.key] = full_at
-
-    async def _fire(self, trigger: Trigger[Webhook], payload: Json) -> Json:
-        if trigger.entry.workflow.name not in self._instance.library.entries:
-            raise NotFound("no webhook is at this path any more")
-        if not trigger.wants(payload, **payload):
-            return {"run": None}
-        self._inside.check_room(trigger.entry.workflow.name)
-        run = await self._instance.runs.loaded(await trigger.start(payload))
-        return {"run": run.id} | ({"error": run.started.error} if run.started.error else {})
+    async def _until_ended(self, run: str) -> None:
+        async with aclosing(self._bell.changes(run)) as changes:
+            async for _ in changes:
+                if run not in self._instance.runs.live:
+                    break
 
     async def _result(self, run: str) -> Response:
-        runs = self._instance.runs
+        fleet = self._inside.fleet
         with suppress(TimeoutError):
-            async with asyncio.timeout(LONGEST_WAIT), aclosing(self._bell.changes(run)) as changes:
-                async for _ in changes:
-                    if run not in runs.live:
-                        break
-        if (ended := await runs.outcome_of(run)) is None:
+            async with asyncio.timeout(LONGEST_WAIT):
+                await (fleet.until_ended(run) if fleet else self._until_ended(run))
+        if (ended := await (fleet or self._instance.runs).outcome_of(run)) is None:
             return answer({"run": run}, 202)
         await self._bell.saved()
         result = {"run": run, "status": ended.status, "output": ended.output}

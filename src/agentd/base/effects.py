@@ -125,10 +125,13 @@ class UseMemory(Value, frozen=True, tag="use_memory"):
 
 
 class StartRun(Value, frozen=True, tag="start_run"):
+    """If it is `owned`, so is the wait for it that follows."""
+
     workflow: str
     inputs: Json
     chosen: bool = False
     approved: bool = False
+    owned: bool = False
 
 
 class SendSignal(Value, frozen=True, tag="send_signal"):

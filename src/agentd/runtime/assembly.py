@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
 
 from agentd.base.effects import CallPeer, Outcome
@@ -10,59 +11,67 @@ from agentd.base.values import canonical
 from agentd.journal.journal import Journal
 from agentd.process.kernel import Kernel
 from agentd.runtime.chores import Chores
+from agentd.runtime.commands import Commands, Controls
 from agentd.runtime.driver import Driver
 from agentd.runtime.inbox import Inbox
 from agentd.runtime.instance import Instance
-from agentd.runtime.lifecycle import Lifecycle
+from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.narrator import Narrator
 from agentd.runtime.performer import Performer
-from agentd.runtime.ports import Observer, Overhearer, Peers
+from agentd.runtime.ports import Fleet, Inside, Observer, Overhearer, Peers
 from agentd.runtime.pressure import Pressure, gauge
+from agentd.runtime.runs import NewRuns, Runs
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
+from agentd.runtime.vitals import Vitals
 from agentd.runtime.watches import Watches
 from agentd.runtime.workers import Seat
 from agentd.telemetry.log import Log
+from agentd.tools.connection import Connection
+
+
+@dataclass(frozen=True)
+class Fittings:
+    """What the supervisor lends to an assembly."""
+
+    storage: Storage
+    run_id: str
+    has_person: bool
+    kernel: Kernel
+    servers: Servers
+    peers: Peers
+    inbox: Inbox
+    vitals: Vitals
+    owner: asyncio.TaskGroup
+    log: Log
 
 
 class Assembly:
-    def __init__(
-        self,
-        setup: Setup,
-        journal: Journal,
-        storage: Storage,
-        run_id: str,
-        has_person: bool,
-        *,
-        kernel: Kernel,
-        servers: Servers,
-        peers: Peers,
-        inbox: Inbox,
-        owner: asyncio.TaskGroup,
-        log: Log,
-    ) -> None:
-        settings = setup.settings
+    fleet: Fleet | None = None
+
+    def __init__(self, setup: Setup, journal: Journal, fittings: Fittings, new_runs: NewRuns = Runs) -> None:
+        settings, storage, inbox, log = setup.settings, fittings.storage, fittings.inbox, fittings.log
         self._setup = setup
         self._storage = storage
-        self._servers = servers
+        self._servers = fittings.servers
         self._inbox = inbox
         self._log = log
-        self.instance = Instance(journal, setup.library, settings, log.redactor, log)
+        self.instance = Instance(journal, setup.library, settings, log.redactor, log, new_runs)
         self.instance.runs.admission.pressure = Pressure(gauge(storage.disk, settings.store.file.min_free), log)
-        self.lifecycle = Lifecycle(self.instance, settings, run_id, has_person, log)
+        self.lifecycle = Lifecycle(self.instance, settings, fittings.run_id, fittings.has_person, log)
 
         def new_seat(number: int, log: Log) -> Seat:
-            return Seat(number, kernel, owner, self._setup.settings, log)
+            return Seat(number, fittings.kernel, fittings.owner, self._setup.settings, log)
 
         def call_peer(effect: CallPeer, seconds: float) -> Awaitable[Outcome]:
-            return peers.call(effect, self.configuration(), seconds)
+            return fittings.peers.call(effect, self.configuration(), seconds)
 
         self._performer = Performer(setup.gate, setup.http, call_peer, new_seat, log)
-        can_ask = has_person or storage.listener is not None or settings.a2a.listen is not None
+        can_ask = fittings.has_person or storage.listener is not None or settings.a2a.listen is not None
         self._chores = Chores(self.instance, setup.gate, setup.vetting, can_ask)
         self._watches = Watches(self.instance, setup.gate.connections, inbox, log)
-        narrator = Narrator(self._performer, log)
-        self.driver = Driver(self.instance, inbox, self._chores, self._performer, self._watches, narrator)
+        self._narrator = Narrator(self._performer, log)
+        self.driver = Driver(self.instance, inbox, self._chores, self._performer, self._watches, self._narrator)
 
     async def load(self) -> None:
         await self.lifecycle.load()
@@ -85,6 +94,16 @@ class Assembly:
         journal.put("config", digest)
         if self.instance.is_paused:
             self._log.warn("proc.paused")
+
+    async def drive(self, on_ready: Callable[[], Awaitable[None]], ending: Callable[[], Ending | None]) -> Ending:
+        return await self.driver.drive(on_ready, ending)
+
+    def commands(self, controls: Controls) -> Commands:
+        return Commands(self.instance, self._inbox.submit, controls)
+
+    def inside(self, controls: Controls, is_draining: Callable[[], bool]) -> Inside:
+        reach = self.configuration, is_draining, self.observe, self.overhear, self.fleet
+        return Inside(self.instance, self._inbox.submit, controls, *reach)
 
     async def adopt(self, setup: Setup) -> None:
         """Swaps a reloaded setup in, between two turns of the loop. Raises `ConfigError`, with nothing changed."""
@@ -119,7 +138,10 @@ class Assembly:
         self._watches.reconfigure(setup.gate.connections)
         await self.instance.reconfigure(setup.library, setup.settings)
         self.instance.journal.put("config", _fingerprint(setup))
-        for connection in retired:
+        self._retire(retired)
+
+    def _retire(self, connections: set[Connection]) -> None:
+        for connection in connections:
             self._servers.retire(connection)
 
 

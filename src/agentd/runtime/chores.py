@@ -35,7 +35,7 @@ class Chores:
             case effects.AskModel():
                 return self._instance.budget.refusal(self._runs.now)
             case effects.ListTools():
-                found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow, run.rules.workflows)
+                found = self._vetting.catalogue(effect, run.defined.workflow["name"], run.rules.workflows)
                 return replace(found, can_ask=self._can_ask) if isinstance(found, Catalogue) else found
             case effects.AwaitTurn():
                 return await self._instance.conversations.history(run.id)

@@ -13,7 +13,7 @@ from agentd.runtime.access import Denied
 from agentd.runtime.budget import Budget
 from agentd.runtime.conversations import Conversations, digest
 from agentd.runtime.library import Library
-from agentd.runtime.runs import Runs
+from agentd.runtime.runs import NewRuns, Runs
 from agentd.runtime.settings import Settings
 from agentd.runtime.triggers import Triggers
 from agentd.telemetry.log import Log
@@ -26,10 +26,18 @@ _LONGEST_BETWEEN_PRUNES = 3600
 
 
 class Instance:
-    def __init__(self, journal: Journal, library: Library, settings: Settings, redactor: Redactor, log: Log) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        library: Library,
+        settings: Settings,
+        redactor: Redactor,
+        log: Log,
+        new_runs: NewRuns = Runs,
+    ) -> None:
         self.journal = journal
         self.library = library
-        self.runs = Runs(journal, library, redactor, settings.limits.max_runs)
+        self.runs = new_runs(journal, library, redactor, settings.limits.max_runs)
         self.conversations = Conversations(self.runs)
         self.triggers = Triggers(self.runs, log)
         self.budget = Budget(journal, settings.intelligence.budget)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from agentd.base.effects import CallPeer, Outcome
-from agentd.base.events import Record
+from agentd.base.events import Record, RunEnded
+from agentd.base.values import Json
 from agentd.journal.head import Head
 from agentd.runtime.access import Overloaded, Stopping
 from agentd.runtime.commands import Controls, Write
@@ -22,6 +23,18 @@ class Peers(Protocol):
     async def call(self, effect: CallPeer, configuration: Configuration, seconds: float) -> Outcome: ...
 
     async def aclose(self) -> None: ...
+
+
+class Fleet(Protocol):
+    """How a replica's webhooks reach the triggers and the runs, which may be on others."""
+
+    async def fire(self, start: str, payload: Json, key: str) -> Json:
+        """As `Hooks.fire`."""
+
+    async def until_ended(self, run_id: str) -> None:
+        """Also returns if this replica is stopping."""
+
+    async def outcome_of(self, run_id: str) -> RunEnded | None: ...
 
 
 Observer = Callable[[list[Head], list[tuple[Head, Record]]], None]
@@ -40,6 +53,7 @@ class Inside:
     is_draining: Callable[[], bool]
     observe: Callable[[Observer], None]
     overhear: Callable[[Overhearer], None]
+    fleet: Fleet | None
 
     @property
     def settings(self) -> Settings:

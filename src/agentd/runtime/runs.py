@@ -5,7 +5,7 @@ Nothing here starts an effect, so it also serves `agentd runs` when no superviso
 
 import secrets
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
@@ -56,13 +56,14 @@ class Runs:
         self.on_spend: Callable[[int, float], None] = lambda tokens, now: None
         self._redactor = redactor
         self._loaded: dict[str, Execution] = {}
-        self._unfinished: Counter[str] = Counter()
+        self._unfinished: dict[str, dict[str, None]] = defaultdict(dict)
+        """The runs of each workflow, oldest first."""
 
     def adopt(self, heads: Iterable[Head]) -> None:
         """Takes on runs from the journal. One that was running has lost its slot, with its supervisor."""
         for head in heads:
             self.live[head.id] = head
-            self._unfinished[head.workflow] += 1
+            self._unfinished[head.workflow][head.id] = None
             self.waiters.update(None, head)
             if head.status != "waiting":
                 self.admission.enqueue(head.id, head.workflow)
@@ -77,10 +78,8 @@ class Runs:
         await self._make_room(workflow)
         first = Record(self.now, self._redactor.mark(Defined(entry.workflow.source, entry.rules)))
         run = Run(run_id or new_run_id(), first)
-        self._loaded[run.id] = Execution(run, entry.workflow)
         self.adopt([Head(run.id, workflow, "queued", self.now, 0, lineage)])
-        self.journal.append(run.id, 0, [first])
-        await self.post(run.id, started)
+        await self._begin(Execution(run, entry.workflow), first, started)
         return run.id
 
     async def start_by_hand(
@@ -135,14 +134,18 @@ class Runs:
     def in_memory(self) -> list[Run]:
         return [execution.run for execution in self._loaded.values()]
 
+    async def _begin(self, execution: Execution, first: Record, started: RunStarted) -> None:
+        self._loaded[execution.run.id] = execution
+        self.journal.append(execution.run.id, 0, [first])
+        await self.post(execution.run.id, started)
+
     async def _make_room(self, workflow: str) -> None:
         concurrency = self.library.entries[workflow].workflow.concurrency
-        if concurrency.on_overflow == "queue" or self._unfinished[workflow] < concurrency.max_runs:
+        if concurrency.on_overflow == "queue" or len(self._unfinished[workflow]) < concurrency.max_runs:
             return
         if concurrency.on_overflow == "drop":
             raise Overloaded(f"{workflow} already has its limit of {concurrency.max_runs} unfinished runs")
-        oldest = next(head for head in self.live.values() if head.workflow == workflow)
-        await self.cancel(oldest.id, "replaced by a newer run")
+        await self.cancel(next(iter(self._unfinished[workflow])), "replaced by a newer run")
 
     async def _load(self, run_id: str) -> Execution:
         execution = self._loaded.pop(run_id, None) or Execution(Run.fold(run_id, await self.journal.read(run_id)))
@@ -168,46 +171,54 @@ class Runs:
         for record in records:
             if isinstance(record.event, Resolved) and isinstance(reply := record.event.outcome, Reply):
                 self.on_spend(reply.usage.total_tokens, record.at)
-        old, status = self.live[run.id], self._place(execution)
+        old, status = self.live[run.id], self._place(run.id, bool(run.work or execution.is_ready), run.ended)
+        self.ready.pop(run.id, None)
+        if status == "running" and execution.is_ready:
+            self.ready[run.id] = None
         spawned = any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
         if (status, run.waits) != (old.status, old.waits) or not old.updated_at or spawned:
             error = clip(run.ended.error, 500) if run.ended else ""
             totals = {"steps": run.root.steps, "usage": run.root.usage, "error": error}
             totals["has_subagents"] = old.has_subagents or spawned
-            self.live[run.id] = head = replace(old, status=status, updated_at=self.now, waits=dict(run.waits), **totals)
-            self.journal.save(head)
-            self.changed[run.id] = head
-            self.waiters.update(old, head)
+            self._keep(replace(old, status=status, updated_at=self.now, waits=dict(run.waits), **totals))
         if run.ended:
+            self._loaded.pop(run.id).close()
             await self._end(run, run.ended)
         asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
         for key, wait in (old.waits | asked).items():
             if isinstance(wait, AwaitRun) and wait.owned and key not in run.waits:
-                await self.cancel(wait.run, f"the run {run.id}, which started it, no longer waits for it")
+                await self._disown(wait.run, run.id)
 
-    def _place(self, execution: Execution) -> RunStatus:
-        """Puts a run where it belongs: in the queue, among the ready, or nowhere."""
-        run, workflow = execution.run, self.live[execution.run.id].workflow
-        self.ready.pop(run.id, None)
-        if run.ended or not (run.work or execution.is_ready):
-            self.admission.leave(run.id, workflow)
-            return run.ended.status if run.ended else "waiting"
-        if run.id not in self.admission.executing:
-            self.admission.enqueue(run.id, workflow)
-            return "queued"
-        if execution.is_ready:
-            self.ready[run.id] = None
-        return "running"
+    async def _disown(self, run_id: str, owner: str) -> None:
+        await self.cancel(run_id, f"the run {owner}, which started it, no longer waits for it")
+
+    def _place(self, run_id: str, is_busy: bool, ended: RunEnded | None = None) -> RunStatus:
+        """Puts a run where it belongs: in its slot, in the queue, or nowhere."""
+        workflow = self.live[run_id].workflow
+        if ended or not is_busy:
+            self.admission.leave(run_id, workflow)
+            return ended.status if ended else "waiting"
+        if run_id in self.admission.executing:
+            return "running"
+        self.admission.enqueue(run_id, workflow)
+        return "queued"
+
+    def _keep(self, head: Head) -> None:
+        self.waiters.update(self.live[head.id], head)
+        self.live[head.id] = self.changed[head.id] = head
+        self.journal.save(head)
 
     async def _end(self, run: Run, ended: RunEnded) -> None:
         head = self.live.pop(run.id)
-        self._unfinished[head.workflow] -= 1
-        self._loaded.pop(run.id).close()
+        self._unfinished[head.workflow].pop(run.id, None)
         for run_id, key in self.waiters.on("run", run.id):
             if run_id in self.live:
                 await self.post(run_id, Resolved(key, joined(run.id, ended)))
         for react in self.on_end:
             await react(head, run)
+
+
+NewRuns = Callable[[Journal, Library, Redactor, int], Runs]
 
 
 def joined(run_id: str, ended: RunEnded | None) -> Joined | Failure:

@@ -14,12 +14,12 @@ from agentd.process.cgroups import Leaves
 from agentd.process.kernel import Kernel
 from agentd.runtime import control, terminal
 from agentd.runtime.access import Denied, Principal
-from agentd.runtime.assembly import Assembly
-from agentd.runtime.commands import Commands, Controls, operator
+from agentd.runtime.assembly import Assembly, Fittings
+from agentd.runtime.commands import Controls, operator
 from agentd.runtime.inbox import Inbox
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local import ModelDown
-from agentd.runtime.ports import Inside, Listener, Peers, Serve
+from agentd.runtime.ports import Listener, Peers, Serve
 from agentd.runtime.reload import Reloader, stamps_of
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
@@ -41,6 +41,7 @@ class Launch:
     listeners: Sequence[Listener]
     peers: Peers
     log: Log
+    engine: Callable[[Setup, Journal, Fittings], Assembly] = Assembly
 
 
 class Supervisor:
@@ -129,19 +130,8 @@ class Supervisor:
         setup = await servers.set_up(launch.configuration)
         journal = await Journal.open(await storage.open(setup.gate.connections), fresh=launch.fresh)
         has_person = not self.settings.is_daemon and terminal.has_person()
-        parts = Assembly(
-            setup,
-            journal,
-            storage,
-            launch.run_id,
-            has_person,
-            kernel=self._kernel,
-            servers=servers,
-            peers=launch.peers,
-            inbox=inbox,
-            owner=owner,
-            log=log,
-        )
+        lent = self._kernel, servers, launch.peers, inbox, self._vitals, owner, log
+        parts = launch.engine(setup, journal, Fittings(storage, launch.run_id, has_person, *lent))
         await parts.load()
 
         async def adopt(setup: Setup) -> None:
@@ -150,17 +140,9 @@ class Supervisor:
 
         reloader = Reloader(setup, self._stamps, launch.read_again, servers, adopt, log)
         controls = Controls(self.drain, reloader.reload, parts.unreadiness)
-        commands = Commands(parts.instance, inbox.submit, controls)
+        commands = parts.commands(controls)
         person = terminal.Terminal(commands, Principal(operator()), log)
-        inside = Inside(
-            parts.instance,
-            inbox.submit,
-            controls,
-            parts.configuration,
-            lambda: self._is_draining,
-            parts.observe,
-            parts.overhear,
-        )
+        inside = parts.inside(controls, lambda: self._is_draining)
 
         async def ready() -> None:
             await parts.lifecycle.start_job()
@@ -189,7 +171,7 @@ class Supervisor:
                 await stack.enter_async_context(control.serving(storage.listener, commands))
             if has_person:
                 stack.callback(owner.create_task(attend()).cancel)
-            return await parts.driver.drive(ready, ending)
+            return await parts.drive(ready, ending)
 
     def _companions(self) -> list[Companion]:
         companions, shown = list(self._launch.companions), self.settings.observability

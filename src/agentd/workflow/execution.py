@@ -14,7 +14,16 @@ from agentd.workflow.graph import run_workflow
 from agentd.workflow.state import Call, Run, due_at
 from agentd.workflow.tasks import Task
 
-Input = events.RunStarted | Resolved | Requested | events.Signalled | events.Steered | events.Idled | events.Cancelled
+Input = (
+    events.RunStarted
+    | Resolved
+    | Requested
+    | events.Signalled
+    | events.Steered
+    | events.Idled
+    | events.Cancelled
+    | events.Noted
+)
 """`Requested` comes from outside only when a server asks a question in the middle of a call."""
 
 STRIDE = 500
@@ -28,15 +37,20 @@ class Advance(NamedTuple):
     effects: dict[str, Work | Chore]
 
 
-class Execution:
-    """Takes a run on from wherever its journal left it."""
+def leaves_doubt(work: Work | Chore) -> bool:
+    """Whether it is in doubt if it is cut off. Other work is simply started again."""
+    return isinstance(work, Call) and getattr(work, "op", "send") == "send"
 
-    def __init__(self, run: Run, workflow: Workflow | None = None) -> None:
+
+class Execution:
+    """Takes a run on from wherever its journal left it. Unless it `recovers`, work in flight is in other hands."""
+
+    def __init__(self, run: Run, workflow: Workflow | None = None, *, recovers: bool = True) -> None:
         self.run = run
         self._frame = Frame(run)
         self._workflow = workflow
         self._main: Task[Json] | None = None
-        self._orphans = list(run.work)
+        self._orphans = list(run.work) if recovers else []
 
     @property
     def is_ready(self) -> bool:
@@ -92,7 +106,7 @@ class Execution:
     def _recover(self) -> list[str]:
         """Of the work that an earlier supervisor left unfinished, returns what is safe to start again."""
         for key in self._orphans:
-            if isinstance(call := self.run.work.get(key), Call) and getattr(call, "op", "send") == "send":
+            if key in self.run.work and leaves_doubt(self.run.work[key]):
                 self._frame.record(Resolved(key, effects.InDoubt()))
         return self._orphans
 

@@ -113,7 +113,7 @@ def _describe_workflow_run(toolbox: "Toolbox") -> ToolSpec | None:
 
 async def _workflow_run(toolbox: "Toolbox", name: str, arguments: Json) -> ToolOutput:
     cx, names = toolbox.cx, names_from(name)
-    start = StartRun(arguments["name"], arguments.get("inputs", {}), chosen=True)
+    start = StartRun(arguments["name"], arguments.get("inputs", {}), chosen=True, owned=True)
     if isinstance(outcome := await cx.attempt(next(names), start), NeedsApproval):
         decision = await people.approve(
             cx, next(names), f"Run the workflow {start.workflow}?", "workflow_run", arguments

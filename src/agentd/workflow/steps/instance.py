@@ -68,7 +68,7 @@ class RunWorkflow(Step):
     )
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        run = await cx.chore(StartRun(self.name, self.inputs.render(scope)))
+        run = await cx.chore(StartRun(self.name, self.inputs.render(scope), owned=self.mode == "sync"))
         return run if self.mode == "async" else await _output_of(cx, "join", AwaitRun(run, owned=True))
 
     def mentions(self) -> Iterator[Mention]:
