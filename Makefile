@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs bench peers
+.PHONY: demo test test-slow lint docs chaos bench peers
 
 demo: .venv/installed
 	@$(BIN)/agentd demo
@@ -22,14 +22,17 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/python docs/generate.py
 
+chaos: .venv/installed
+	$(BIN)/python -m tests.chaos
+
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
 
-# Other people's MCP servers and client, for the tests that otherwise skip. Needs Node 20 or later.
+# Other people's servers and clients, for the tests that otherwise skip. Needs Node 20 or later.
 peers:
 	npm install --prefix .peers --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel error \
 		@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
-		@modelcontextprotocol/sdk@1.32.3
+		@modelcontextprotocol/sdk@1.32.3 @a2a-js/sdk@1.3.0 vite@8.3.4
 
 include deploy/guest.mk
 

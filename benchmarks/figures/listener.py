@@ -94,7 +94,9 @@ async def _load(process: Process, url: str, hooks: str) -> dict[str, float]:
     operator = await Connection.to(url)
     while any((await operator.post("/command", {"op": "status"}))[1]["runs"].values()):
         await asyncio.sleep(0.1)
-    _, ended = await operator.post("/command", {"op": "run.list", "limit": 0, "workflow": "hook", "status": "completed"})
+    _, ended = await operator.post(
+        "/command", {"op": "run.list", "limit": 0, "workflow": "hook", "status": "completed"}
+    )
     process.require(sorted(run["id"] for run in ended) == sorted(accepted), "lost or repeated a webhook")
     process.require(not any(task.done() for task in reading), "dropped a reader of the feed")
     held = [asyncio.create_task(_deliver(hooks, "/held", 1)) for _ in range(_OVERLOAD)]

@@ -155,6 +155,6 @@ def test_a_users_agent_can_start_only_what_the_user_was_granted(agent):
     assert "Error" in answer_of(agent.caller("user").say("run"))
     assert agent.model.requests[-1].tools == ["workflow_run"]
     assert not daemon.events("run.start", workflow="other")
-    answer_of(agent.caller("operator").say("run"))
+    answer_of(agent.caller("operator").say(f"run {TOKENS['agent']}"))
     assert daemon.wait_for("run.start", workflow="other")
     assert not any(token.encode() in agent.stored_bytes() + daemon.stderr.encode() for token in TOKENS.values())

@@ -26,7 +26,7 @@ from agentd.runtime.summaries import flattened, summary
 MOST_KEPT = 20_000
 MOST_BYTES_KEPT = 8 * 2**20
 _BATCH = 500
-_GATHER = 0.02
+_GATHER = 0.05
 _PING_INTERVAL = 15
 _LONGEST_TEXT = 2000
 _LONGEST_LIST = 20
@@ -70,9 +70,8 @@ class Feed:
                 elif behind:
                     batch = list(islice(reversed(self._ring), max(0, behind - _BATCH), behind))[::-1]
                     seen += len(batch)
-                    yield b"".join(
-                        each.whole if who.sees_all else each.for_owner for each in batch if who.sees(each.owner)
-                    )
+                    own = (each.for_owner for each in batch if who.sees(each.owner))
+                    yield b"".join((each.whole for each in batch) if who.sees_all else own)
                     await asyncio.sleep(_GATHER * (len(batch) < _BATCH))
                 elif not await self._has_news():
                     yield b": ping\n\n"

@@ -54,7 +54,7 @@ class Runs:
         """Like `outbox`, to be told once it is saved."""
         self.on_end: list[Callable[[Head, Run], Awaitable[None]]] = []
         self.on_spend: Callable[[int, float], None] = lambda tokens, now: None
-        self._redactor = redactor
+        self.redactor = redactor
         self._loaded: dict[str, Execution] = {}
         self._unfinished: dict[str, dict[str, None]] = defaultdict(dict)
         """The runs of each workflow, oldest first."""
@@ -76,7 +76,7 @@ class Runs:
         if self.admission.queued >= MOST_QUEUED:
             raise Overloaded(f"{MOST_QUEUED:,} runs are queued, which is the limit")
         await self._make_room(workflow)
-        first = Record(self.now, self._redactor.mark(Defined(entry.workflow.source, entry.rules)))
+        first = Record(self.now, self.redactor.mark(Defined(entry.workflow.source, entry.rules)))
         run = Run(run_id or new_run_id(), first)
         self.adopt([Head(run.id, workflow, "queued", self.now, 0, lineage)])
         await self._begin(Execution(run, entry.workflow), first, started)
@@ -96,7 +96,7 @@ class Runs:
     async def post(self, run_id: str, event: Input | None) -> None:
         """Records an event for a live run. Secrets are redacted here, once, whatever they came in."""
         execution = await self._load(run_id)
-        records = self._idle(execution) + execution.accept(self._redactor.mark(event), self.now)
+        records = self._idle(execution) + execution.accept(self.redactor.mark(event), self.now)
         await self._absorb(execution, records)
 
     async def admit(self) -> None:

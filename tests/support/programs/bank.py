@@ -2,7 +2,8 @@
 
 It has the four `state.*` tools, whose data outlives it, and four that answer with their arguments: `pay` changes
 something, `add` does too but destroys nothing, `ensure` is idempotent and `look` is read-only. The first time that
-it sees a call with `hold`, it waits for a file of that name in FOLDER. A file `lose` there costs one put its answer.
+it sees a call with `hold`, it waits for a file of that name in FOLDER. One with `takes` lasts that many
+seconds. A file `lose` there costs one put its answer.
 """
 
 import json
@@ -51,6 +52,7 @@ def call(params):
         HELD.add(json.dumps(arguments))
     while is_held and not (FOLDER / arguments["hold"]).exists():
         time.sleep(0.05)
+    time.sleep(arguments.get("takes", 0))
     return arguments
 
 
