@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.units import parse_duration, parse_size, show_duration
+from agentd.base.units import parse_duration, parse_size, show_duration, show_size
 
 
 @pytest.mark.parametrize(
@@ -31,3 +31,17 @@ def test_anything_else_is_refused(parse, text):
 @given(st.integers(1, 10**8))
 def test_a_shown_duration_reads_back(seconds):
     assert parse_duration(show_duration(seconds)) == seconds
+
+
+PIECES = st.sampled_from(["0", "7", "9" * 15, ".", " ", "ms", "s", "m", "h", "d", "k", "i", "B", "-", "e", "٣", "\n"])
+
+
+@given(st.lists(PIECES, max_size=6).map("".join) | st.floats() | st.integers() | st.booleans() | st.none())
+def test_anything_is_an_amount_that_can_be_shown_or_a_clear_error(value):
+    for parse, show in (parse_duration, show_duration), (parse_size, show_size):
+        try:
+            amount = parse(value)
+        except ValueError as error:
+            assert str(error).startswith(repr(value))
+        else:
+            assert amount >= 0 and show(amount)

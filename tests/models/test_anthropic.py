@@ -70,6 +70,12 @@ def test_the_cache_is_marked_after_the_system_prompt_and_where_this_request_and_
     )
 
 
+@pytest.mark.parametrize("own", [None, {"type": "ephemeral", "ttl": "1h"}])
+def test_a_cache_control_in_params_takes_the_place_of_the_marks(model, own):
+    caller_of(server := model(["ok"]), params={"cache_control": own}).ask()
+    assert json.dumps(server.requests[0].body).count("cache_control") == bool(own)
+
+
 def test_a_question_without_tools_pays_for_no_cache(model):
     caller_of(server := model(["ok"])).ask(tools=())
     assert "cache_control" not in json.dumps(server.requests[0].body)

@@ -200,12 +200,13 @@ LLAMA = {"code": 400, "type": "exceed_context_size_error", "n_prompt_tokens": 50
         (error(500, "no user query found in messages"), None),
     ],
 )
-def test_an_overflow_is_recognised_and_teaches_every_worker_the_window(model, refusal, window):
+def test_an_overflow_is_recognised_and_a_window_that_it_names_is_known_to_every_worker(model, refusal, window):
     server = model([refusal])
     caller = Caller(endpoint(server.url))
     overflow = caller.ask(LONG)
     assert (overflow.refused, overflow.room) == (True, pytest.approx(0.8 * (window or overflow.tokens), abs=1))
-    assert (caller.hire().ask(LONG), len(server.requests)) == (Overflow(overflow.tokens, overflow.room), 1)
+    assert caller.breakers.routes(caller.endpoints)[0].facts.window == window
+    assert (caller.ask(LONG), len(server.requests)) == (Overflow(overflow.tokens, overflow.room), 1)
 
 
 def test_too_many_bytes_are_an_overflow_that_teaches_no_window(model):

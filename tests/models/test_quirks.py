@@ -7,6 +7,7 @@ import pytest
 
 from agentd.base import wire
 from agentd.base.messages import Assistant, ToolResult, ToolSpec, User
+from agentd.models import quirks
 from agentd.testing import Call, Raw, Reply
 from tests.support.models import HELLO, PICTURE, Caller, endpoint, error, round_of
 
@@ -69,6 +70,12 @@ def test_a_quirk_costs_one_refusal_and_is_remembered_for_every_worker(model, set
         transcript += [asked, ToolResult(asked.calls[0].id, "3")]
     [adapted] = caller.told(wire.Adapted)
     assert (len(refused), adapted.is_loss, caller.setbacks) == (1, False, [])
+
+
+def test_openai_gets_the_new_name_of_the_limit_at_once_unless_params_say_otherwise():
+    url = "https://api.openai.com/v1"
+    assert list(quirks.implied_by(endpoint(url))) == [quirks.NEW_LIMIT_NAME]
+    assert list(quirks.implied_by(endpoint(url, params={"max_tokens": 9}))) == []
 
 
 def test_a_change_that_does_not_help_is_not_remembered(model):

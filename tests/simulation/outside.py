@@ -66,13 +66,15 @@ class Outside:
         self.in_doubt.add(call.idempotency_key)
 
     def _reply(self, what, step):
+        if step.tools and len(step.transcript) > 2 and what[2].rpartition("/")[2].isdecimal() and self.chance("full", what) < 0.5:
+            return effects.Overflow(1000, 100, refused=True)
         if step.tools and len(step.transcript) == 2:
             tools = [tool for tool in ("read", "put", "send") if self.chance(tool, what) < 0.6]
             calls = tuple(ToolCall(tool, f"box__{tool}", "{}") for tool in tools)
             if any(tool.name == "subagent_run" for tool in step.tools) and self.chance("delegate", what) < 0.5:
                 mode = ("sync", "async", "warm")[int(3 * self.chance("mode", what))]
                 calls = ToolCall("sub", "subagent_run", f'{{"instruction": "Help.", "mode": "{mode}"}}'), *calls
-            return effects.Reply(Assistant("Working.", calls), Usage(3, 1))
+            return effects.Reply(Assistant("Working." * (1, 400)[self.chance("long", what) < 0.5], calls), Usage(3, 1))
         results = [message.text for message in step.transcript if isinstance(message, ToolResult)]
         return effects.Reply(Assistant(f"Saw {results} in {len(step.transcript)} messages."), Usage(5, 2))
 

@@ -1,6 +1,7 @@
 import json
 import ssl
 
+import anthropic
 import httpx2
 import openai
 import pytest
@@ -44,6 +45,46 @@ def test_the_openai_sdk_reads_text_calls_and_usage(model, asker):
         7,
         10,
     )
+
+
+TEXT = "Héllo 😀\n\ndata: x\u2028" * 9
+FULL = Reply(TEXT, [Call("a", {"text": TEXT}), Call("b")], usage=(7, 3), cached_tokens=5, reasoning="Hm.")
+CUT = Reply("Half", finish_reason="length")
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_the_openai_sdk_reads_responses(model, streams):
+    with client(model([FULL, CUT])) as sdk:
+        if streams:
+            with sdk.responses.stream(model="m", input="Hi") as stream:
+                deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+                full = stream.get_final_response()
+            cut = list(sdk.responses.create(model="m", input="Hi", stream=True))[-1].response
+            assert "".join(deltas) == TEXT
+        else:
+            full, cut = (sdk.responses.create(model="m", input="Hi") for _ in range(2))
+    reasoning, _, a, b = full.output
+    assert (full.output_text, json.loads(a.arguments), b.name) == (TEXT, {"text": TEXT}, "b")
+    assert (reasoning.summary[0].text, full.usage.input_tokens_details.cached_tokens) == ("Hm.", 5)
+    assert (cut.status, cut.incomplete_details.reason) == ("incomplete", "max_output_tokens")
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_the_anthropic_sdk_reads_messages_and_models(model, streams):
+    def ask():
+        if not streams:
+            return sdk.messages.create(**ASK, max_tokens=9)
+        with sdk.messages.stream(**ASK, max_tokens=9) as stream:
+            return stream.get_final_message()
+
+    url, http = model([FULL, CUT]).url.removesuffix("/v1"), httpx2.Client(trust_env=False)
+    with anthropic.Anthropic(base_url=url, api_key="key", http_client=http, _strict_response_validation=True) as sdk:
+        full, cut = ask(), ask()
+        assert [each.id for each in sdk.models.list()] == [sdk.models.retrieve("scripted").id]
+    thinking, text, a, b = full.content
+    assert (thinking.thinking, bool(thinking.signature), text.text) == ("Hm.", True, TEXT)
+    assert (a.input, b.input, full.stop_reason, cut.stop_reason) == ({"text": TEXT}, {}, "tool_use", "max_tokens")
+    assert (full.usage.input_tokens, full.usage.cache_read_input_tokens, full.usage.output_tokens) == (2, 5, 3)
 
 
 def test_null_stream_options_are_accepted(model):

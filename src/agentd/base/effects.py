@@ -38,6 +38,7 @@ OnOverflow = Literal["foresee", "report", "fail"]
 class AskModel(Value, frozen=True, tag="ask_model"):
     """One model call. `messages` holds only what was added to the transcript since the last reply.
 
+    If it `instructs`, the last of them is a task, which compaction keeps.
     With a `revision` that is no longer the catalogue's, the outcome is `ToolsChanged`.
     """
 
@@ -45,6 +46,7 @@ class AskModel(Value, frozen=True, tag="ask_model"):
     priority: Priority = "normal"
     on_overflow: OnOverflow = "foresee"
     revision: str = ""
+    instructs: bool = False
 
 
 class CallTool(Value, frozen=True, tag="call_tool"):

@@ -29,7 +29,6 @@ _FITS_ANY_WINDOW = 1500
 """A prompt of fewer tokens is not worth a request to `/models`."""
 _FOR_THE_REPLY = 0.2
 _LONGEST_ID = 64
-_OPENAI_HOSTS = "api.openai.com", ".openai.azure.com"
 _CUT = (
     "it counted {:,} tokens in a prompt of about {:,}, so it may have dropped the rest. "
     "If this is Ollama, raise OLLAMA_CONTEXT_LENGTH, and set intelligence.context_window to match"
@@ -50,9 +49,8 @@ class Client:
         self._on_text = on_text
         self._report = report
         self._tools: tuple[Sequence[ToolSpec], list[ToolSpec]] = (), []
-        self._quirks: Quirks = {}
-        if endpoint.dialect == "openai" and (urlsplit(endpoint.url).hostname or "").endswith(_OPENAI_HOSTS):
-            self._quirks = {} if "max_tokens" in endpoint.params else {quirks.NEW_LIMIT_NAME: _ALWAYS}
+        self._guessed_window: int | None = None
+        self._quirks: Quirks = dict.fromkeys(quirks.implied_by(endpoint), _ALWAYS)
         self.forget()
 
     def forget(self) -> None:
@@ -75,11 +73,13 @@ class Client:
         return Reply(message, self._usage(tokens, message), ending, self._model, self._endpoint.dialect)
 
     def overflow(self, error: ModelError) -> Overflow:
-        """Learns from a prompt that was refused for its length. With no figure given, the window is below ours."""
+        """Learns from a prompt that was refused for its length. Only the provider's own figure is passed on."""
         tokens = max(self._gauge.tokens, SMALLEST_WINDOW)
         window = min(error.window or tokens, self._window or _ALWAYS)
-        if error.kind == "overflow":
+        if error.window:
             self.facts = replace(self.facts, window=window)
+        elif error.kind == "overflow":
+            self._guessed_window = window
         return Overflow(max(tokens, window), self._room(window), refused=True)
 
     @property
@@ -92,7 +92,7 @@ class Client:
 
     @property
     def _window(self) -> int | None:
-        return min(filter(None, (self._endpoint.context_window, self.facts.window)), default=None)
+        return min(filter(None, (self._endpoint.context_window, self.facts.window, self._guessed_window)), default=None)
 
     def _room(self, window: int) -> int:
         """The tokens that a prompt may take. Some servers count the longest reply as if it had been given."""
@@ -108,7 +108,7 @@ class Client:
 
     def _exchange(self, transcript: Sequence[Message]) -> Answer:
         """Meets each refusal that a quirk explains. A quirk is kept only if the call then succeeds."""
-        known = tried = {**self._quirks, **dict.fromkeys(self.facts.quirks, _ALWAYS)}
+        tried = {**self._quirks, **dict.fromkeys(self.facts.quirks, _ALWAYS)}
         body, causes = self._body(transcript, tried), {}
         while True:
             try:
@@ -124,8 +124,8 @@ class Client:
                     raise
         self._quirks = tried
         self.facts = replace(self.facts, quirks=self.facts.quirks | set(filter(quirks.is_lasting, causes)))
-        for quirk in (each for each in causes if each not in known):
-            self._report(wire.Adapted(self.name, quirk, causes[quirk], is_loss=not quirks.is_lasting(quirk)))
+        for quirk, cause in causes.items():
+            self._report(wire.Adapted(self.name, quirk, cause, quirks.is_loss(quirk)))
         return answer
 
     def _remedies(self, error: ModelError, tried: Quirks) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """What differs between providers of one dialect, as data: how each words a refusal, and the change that meets it.
 
-No provider is known by its address, so a gateway in front of one works too. A quirk's name is what the log says.
+A quirk is learnt from the refusal, so it works through a gateway too. A quirk's name is what the log says.
 """
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from urllib.parse import urlsplit
 
 from agentd.base.messages import ToolSpec
 from agentd.base.values import Json
+from agentd.base.wire import Endpoint
 from agentd.models.errors import ModelError
 
 NEW_LIMIT_NAME = "max_completion_tokens for max_tokens"
@@ -58,6 +60,15 @@ _BAD_SCHEMA = r"schema|parameters|properties"
 _TOOL_AT = r"tools(?:\[0\]\.function_declarations)?[.\[]([0-9]{1,6})"
 
 
+def implied_by(endpoint: Endpoint) -> Iterator[str]:
+    """Those that need no refusal to be known."""
+    is_openai = (urlsplit(endpoint.url).hostname or "").endswith(("api.openai.com", ".openai.azure.com"))
+    if is_openai and endpoint.dialect == "openai" and "max_tokens" not in endpoint.params:
+        yield NEW_LIMIT_NAME
+    if "cache_control" in endpoint.params:  # Marks with a shorter life than the operator's would be refused.
+        yield NO_CACHE_MARKS
+
+
 def suggested_by(error: ModelError) -> Iterator[str]:
     return (quirk for quirk, sign in _SIGNS.items() if re.search(sign, error.evidence, re.IGNORECASE | re.DOTALL))
 
@@ -65,6 +76,11 @@ def suggested_by(error: ModelError) -> Iterator[str]:
 def is_lasting(quirk: str) -> bool:
     """Whether it is the endpoint's own, and so holds for other agents too."""
     return quirk in _SIGNS and quirk not in SO_FAR
+
+
+def is_loss(quirk: str) -> bool:
+    """Whether the model goes without an image or a tool."""
+    return quirk == NO_IMAGES_SO_FAR or quirk not in _SIGNS
 
 
 def without(tool: ToolSpec) -> str:

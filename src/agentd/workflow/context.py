@@ -163,7 +163,7 @@ class Context:
         outcome, delays = await self.attempt(name, request), count(1)
         while isinstance(outcome, Deferred):
             await self.attempt(f"{name}+budget{(number := next(delays))}", Sleep(outcome.until))
-            outcome = await self.attempt(f"{name}+again{number}", replace(request, messages=()))
+            outcome = await self.attempt(f"{name}+again{number}", replace(request, messages=(), instructs=False))
         return outcome
 
     async def chore(self, chore: Chore, name: str = "do") -> Json:

@@ -45,6 +45,8 @@ class Node:
     working: int = 0
     waiting: int = 0
     transcript: list[Message] = field(default_factory=list)
+    tasks: tuple[int, ...] = ()
+    """Where the transcript holds its first task, and its latest."""
     tools: tuple[ToolSpec, ...] = ()
     is_warm: bool = False
     """Then it waits whenever it has no work, and keeps its children past its end: a resume needs every answer."""
@@ -167,6 +169,7 @@ class Run:
             case events.Compacted():
                 self.node(event.key).last, agent = event, self.node(event.key.rpartition("/")[0])
                 agent.transcript = [agent.transcript[it] if isinstance(it, int) else it for it in event.transcript]
+                agent.tasks = tuple(map(event.transcript.index, agent.tasks))
             case events.Assigned():
                 if self._vars_are_held:
                     self.vars, self._vars_are_held = dict(self.vars), False
@@ -195,6 +198,8 @@ class Run:
         self._count(node, effect, +1)
         if isinstance(effect, effects.AskModel) and node.parent:
             node.parent.transcript += effect.messages
+            if effect.instructs:
+                node.parent.tasks = *node.parent.tasks[:1], len(node.parent.transcript) - 1
             for each in node.lineage():
                 each.steps += 1
 

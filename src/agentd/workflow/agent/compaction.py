@@ -30,16 +30,14 @@ _LONGEST_SUMMARY = 12_000
 _BYTES_PER_WORD = 8
 
 
-async def compact(
-    cx: Context, name: str, overflow: Overflow, number: int, instructions: Sequence[Message], shelf: Shelf
-) -> bool:
+async def compact(cx: Context, name: str, overflow: Overflow, number: int, shelf: Shelf) -> bool:
     """Returns whether there was anything to take out. It reads the transcript only until its outcome is recorded."""
     own = cx.child(name)
     shelf.narrow(overflow.room * BYTES_PER_TOKEN // 4)
     if own.node.last is not None:
         await own.await_turn()
         return isinstance(own.node.last, Compacted)
-    plan = Plan(cx.node.transcript, sum(map(weight, cx.node.tools)), instructions, overflow, number, shelf)
+    plan = Plan(cx.node.transcript, cx.node.tasks, sum(map(weight, cx.node.tools)), overflow, number, shelf)
     summary = [User(HEADING + await _summarise(own, cx, plan))] if plan.dropped else []
     if did := bool(plan.shrunk or summary):
         cx.record(Compacted(own.node.key, plan.transcript(summary), len(plan.shrunk), len(plan.dropped)))
@@ -52,22 +50,15 @@ class Plan:
     """Which results to shrink, and which messages to summarise. Sizes are weights."""
 
     def __init__(
-        self,
-        messages: Sequence[Message],
-        tools: int,
-        instructions: Sequence[Message],
-        overflow: Overflow,
-        number: int,
-        shelf: Shelf,
+        self, messages: Sequence[Message], tasks: Sequence[int], tools: int, overflow: Overflow, number: int, shelf: Shelf
     ) -> None:
         self.messages = messages
-        self.instructions = instructions
+        self.tasks = tasks
         self.shrunk: dict[int, ToolResult] = {}
         self.dropped: list[int] = []
         self._shelf = shelf
         self._weights = [weight(message) for message in messages]
-        latest = {message: at for at, message in enumerate(messages) if isinstance(message, User)}
-        self._kept = sorted({0, *(latest[each] for each in instructions if isinstance(each, User) and each in latest)})
+        self._kept = [0, *tasks]
         self._movable = [at for at in range(len(messages)) if at not in self._kept]
         self.room = (tools + sum(self._weights)) * overflow.room // overflow.tokens
         # With a long instruction, a little must still be let be, or every turn would need a summary.
@@ -163,7 +154,7 @@ async def _ask(cx: Context, request: str) -> str:
 
 def _request(plan: Plan, room: int, longest: int) -> str:
     """The longest messages are cut to fit. An earlier summary is cut last, since it stands for so much."""
-    task = _ends("\n\n".join(each.text for each in plan.instructions), room // 8)
+    task = _ends("\n\n".join(plan.messages[at].text for at in plan.tasks), room // 8)
     dropped = [plan.messages[at] for at in plan.dropped]
     earlier = [each for each in dropped if isinstance(each, User) and each.text.startswith(HEADING)]
     summary = _ends("".join(f"So far: {each.text.removeprefix(HEADING)}\n" for each in earlier), room // 3)

@@ -77,8 +77,6 @@ class Agent:
         self._silences = 0
         self._has_leaked = False
         self._owed: tuple[Message, ...] = ()
-        self._instructions: list[Message] = []
-        """What compaction keeps: the task, and the latest message since."""
 
     async def work(self) -> Json:
         cx, brief = self._cx, self._brief
@@ -87,7 +85,7 @@ class Agent:
         catalogue = await self._list_tools("tools")
         self._toolbox = Toolbox(cx, brief.grant, brief.control_tools, brief.doubt, catalogue, self._crew)
         opening = self._opening(self._toolbox, history)
-        self._instructions = opening[-1:]
+        self._toolbox.offer()
         for message in opening:  # What earlier turns called, this one is likely to.
             self._toolbox.load([call.name for call in message.calls] if isinstance(message, Assistant) else [])
         return await self._converse(opening)
@@ -95,13 +93,13 @@ class Agent:
     async def go_on(self, message: str) -> Json:
         """Answers a further message, after `work`."""
         self._toolbox.repetition.reset()
-        self._instructions[1:] = [User(message)]
         return await self._converse([*self._owed, User(message)])
 
     async def _converse(self, news: list[Message] | Answer) -> Json:
+        instructs = True
         while not isinstance(news, Answer):
             turn = next(self._turns)
-            reply = await self._ask(turn, tuple(news))
+            reply, instructs = await self._ask(turn, AskModel(tuple(news), instructs=instructs)), False
             if reply.message.calls and reply.ending != "refused":
                 news = await self._act(turn, reply, self._toolbox)
             else:
@@ -109,17 +107,17 @@ class Agent:
         self._owed = news.owed
         return news.output
 
-    async def _ask(self, turn: str, news: tuple[Message, ...]) -> Reply:
+    async def _ask(self, turn: str, request: AskModel) -> Reply:
         """First the tools are brought up to date, and the transcript is made to fit."""
         cx, toolbox = self._cx, self._toolbox
-        outcome = await cx.ask(turn, AskModel(news, revision=toolbox.catalogue.revision), toolbox.offer())
+        outcome = await cx.ask(turn, replace(request, revision=toolbox.catalogue.revision), toolbox.offer())
         if isinstance(outcome, ToolsChanged):
             toolbox.restock(await self._list_tools(f"{turn}+tools"))
             outcome = await cx.ask(f"{turn}+retooled", AskModel(()), toolbox.offer())
         for number in range(1, MOST_COMPACTIONS + 1):
             if not isinstance(outcome, Overflow):
                 break
-            did = await compact(cx, f"{turn}+compact{number}", outcome, number, self._instructions, toolbox.shelf)
+            did = await compact(cx, f"{turn}+compact{number}", outcome, number, toolbox.shelf)
             is_last = number == MOST_COMPACTIONS or (outcome.refused and not did)
             again = AskModel((), on_overflow="fail" if is_last else "report")
             outcome = await cx.ask(f"{turn}+fit{number}", again, toolbox.offer())
