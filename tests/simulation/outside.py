@@ -66,7 +66,12 @@ class Outside:
         self.in_doubt.add(call.idempotency_key)
 
     def _reply(self, what, step):
-        if step.tools and len(step.transcript) > 2 and what[2].rpartition("/")[2].isdecimal() and self.chance("full", what) < 0.5:
+        if (
+            step.tools
+            and len(step.transcript) > 2
+            and what[2].rpartition("/")[2].isdecimal()
+            and self.chance("full", what) < 0.5
+        ):
             return effects.Overflow(1000, 100, refused=True)
         if step.tools and len(step.transcript) == 2:
             tools = [tool for tool in ("read", "put", "send") if self.chance(tool, what) < 0.6]

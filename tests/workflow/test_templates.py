@@ -74,10 +74,32 @@ def test_a_step_reads_inputs_run_config_and_vars_as_they_then_were():
     assert flow.output == [5, flow.id, "main", 6, {"s1": 1}]
 
 
-PIECES = ["{{", "}}", "{", "}", "inputs", ".n", ".list", "[", "]", "-1", "٣", '"', "\\", "\\ud83d", "|", " ", "secret:A", "1e999"]
+PIECES = [
+    "{{",
+    "}}",
+    "{",
+    "}",
+    "inputs",
+    ".n",
+    ".list",
+    "[",
+    "]",
+    "-1",
+    "٣",
+    '"',
+    "\\",
+    "\\ud83d",
+    "|",
+    " ",
+    "secret:A",
+    "1e999",
+]
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), st.sampled_from(["{}", "{{{{inputs{}}}}}", "{{{{a|{}}}}}"]))
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=8).map("".join),
+    st.sampled_from(["{}", "{{{{inputs{}}}}}", "{{{{a|{}}}}}"]),
+)
 def test_any_text_is_refused_or_renders_as_data_that_can_be_stored(text, frame):
     with suppress(ValueError, DataError):
         rendered = Template(frame.format(text)).render(SCOPE)

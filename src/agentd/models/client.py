@@ -3,7 +3,6 @@
 import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace

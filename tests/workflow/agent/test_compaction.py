@@ -90,7 +90,11 @@ def test_a_warm_subagent_keeps_its_task_and_its_latest_message():
     steps = AGENT | {"kind": "subagent", "mode": "warm"}, told("Second."), told("Third.")
     flow = run(*steps, replies=["One.", "Two.", *[*rounds(40), FULL, "Summary."] * 2, HANG])
     [helper] = (each for each in Run.fold(flow.id, flow.records).root.children.values() if each.is_warm)
-    assert [each.text for each in helper.transcript if isinstance(each, User)] == ["Work.", "Third.", f"{HEADING}Summary."]
+    assert [each.text for each in helper.transcript if isinstance(each, User)] == [
+        "Work.",
+        "Third.",
+        f"{HEADING}Summary.",
+    ]
 
 
 def test_a_crash_after_a_compaction_repeats_none_of_it():
@@ -116,7 +120,9 @@ def test_any_transcript_comes_out_paired_with_its_instruction_and_within_the_roo
     task = User("The task.")
     messages = [System("Be good."), User("Earlier."), *spelt(before, "b"), task, *spelt(after, "a")]
     tokens = sum(map(weight, messages)) // 4
-    plan = Plan(messages, [messages.index(task)], 0, Overflow(tokens, min(room, tokens), refused), number, Shelf(2**16, True))
+    plan = Plan(
+        messages, [messages.index(task)], 0, Overflow(tokens, min(room, tokens), refused), number, Shelf(2**16, True)
+    )
     result = [messages[it] if isinstance(it, int) else it for it in plan.transcript([User("Summary.")])]
     Encoder(chat, "", {}).items(result, False)
     assert (result[0], result.count(task), isinstance(result[-1], Assistant)) == (messages[0], 1, False)

@@ -50,7 +50,13 @@ class Plan:
     """Which results to shrink, and which messages to summarise. Sizes are weights."""
 
     def __init__(
-        self, messages: Sequence[Message], tasks: Sequence[int], tools: int, overflow: Overflow, number: int, shelf: Shelf
+        self,
+        messages: Sequence[Message],
+        tasks: Sequence[int],
+        tools: int,
+        overflow: Overflow,
+        number: int,
+        shelf: Shelf,
     ) -> None:
         self.messages = messages
         self.tasks = tasks
