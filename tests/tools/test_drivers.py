@@ -72,6 +72,11 @@ async def test_a_driver_that_never_listens_is_given_up_at_the_connect_timeout(st
         assert rig.events("mcp.disconnect")[0]["error"] == "no answer within 200ms"
 
 
+async def test_a_driver_that_refuses_the_pinned_transport_is_down(stub):
+    async with connected(driver(stub, protocol="sse")) as rig:
+        assert rig.events("mcp.disconnect")[0]["error"].startswith("HTTP 405")
+
+
 async def test_a_flood_on_stdout_does_not_block_a_driver(stub):
     async with connected(driver(stub)) as rig:
         assert await rig.call("stub.chatter", text="x" * 2**20) == ToolOutput("chattered")

@@ -43,7 +43,6 @@ class LocalModel:
         self.name = PurePath(source).stem
         self.serving: asyncio.Future[llama.Serving | str] = asyncio.Future()
         """How the first start went."""
-        self.is_up = False
         self._order = llama.Order(source, secrets.token_hex(24), 0, window)
         self._kernel = kernel
         self._log = log.bind(comp="local", model=self.name)
@@ -68,7 +67,6 @@ class LocalModel:
         governor = Governor()
         while True:
             began, reason = time.monotonic(), await self._live()
-            self.is_up = False
             if not self.serving.done():
                 return self.serving.set_result(reason)
             delay = governor.died(time.monotonic() - began)
@@ -107,7 +105,7 @@ class LocalModel:
         return None
 
     def _take(self, serving: llama.Serving, duration_ms: int) -> None:
-        self.is_up, self._order = True, msgspec.structs.replace(self._order, port=serving.port)
+        self._order = msgspec.structs.replace(self._order, port=serving.port)
         self._log.info("local.ready", port=serving.port, context_window=serving.window, duration_ms=duration_ms)
         if not self.serving.done():
             self.serving.set_result(serving)

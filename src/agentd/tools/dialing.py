@@ -17,7 +17,7 @@ from agentd.process.child import Child, SpawnError
 from agentd.process.kernel import Kernel, Program
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
-from agentd.tools.errors import Disconnected, HungUp
+from agentd.tools.errors import Disconnected, HungUp, Rejected
 from agentd.tools.push import Push
 from agentd.tools.settings import Mcp, Server
 
@@ -114,7 +114,7 @@ class _Life:
                 raise
             try:
                 await self._hold(sse.transport(link, self._lost), "legacy", push)
-            except* (Disconnected, TimeoutError):
+            except* (Rejected, TimeoutError):
                 if push.has_opened:
                     raise
                 raise error from None  # It speaks neither, and the first failure says more.

@@ -15,6 +15,7 @@ from agentd.base.effects import Tool
 from agentd.base.values import Json, check_depth
 from agentd.process.governor import Governor
 from agentd.telemetry.log import Log
+from agentd.tools.credentials import Unauthorised
 from agentd.tools.errors import NeverRan, Rejected, Unanswered
 from agentd.tools.push import Push
 from agentd.tools.subscriptions import Request
@@ -99,7 +100,10 @@ class Listing:
             with suppress(NeverRan, Rejected, Unanswered, SubscriptionLost):
                 async with AsyncExitStack() as stack:
                     async with request():
-                        stream = await stack.enter_async_context(client.listen(tools_list_changed=True))
+                        try:
+                            stream = await stack.enter_async_context(client.listen(tools_list_changed=True))
+                        except Unauthorised as error:  # Its tools may work all the same.
+                            raise Rejected from error
                     if not stream.honored.tools_list_changed:
                         return
                     self.announce()

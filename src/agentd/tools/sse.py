@@ -12,7 +12,7 @@ from mcp.shared._per_request_error import PerRequestError
 
 from agentd.base.errors import explain
 from agentd.tools import http
-from agentd.tools.errors import MAX_MESSAGE, Disconnected, NeverRan, Rejected, Unanswered
+from agentd.tools.errors import MAX_MESSAGE, NeverRan, Rejected, Unanswered
 
 _OPENING = re.compile(rb'"method":\s*"(initialize|server/discover)"')
 _ENDPOINT_EVENT = re.compile(rb"^event: ?endpoint\s", re.MULTILINE)
@@ -98,10 +98,10 @@ async def transport(link: http.Link, lost: asyncio.Event) -> AsyncIterator[Any]:
             opening = sse_client(link.url, httpx_client_factory=client, max_sse_event_size=MAX_MESSAGE)
             streams = await stack.enter_async_context(opening)
         except httpx2.HTTPStatusError as error:  # Its text holds the whole URL.
-            raise Disconnected(http.status_of(error.response)) from None
+            raise Rejected(http.status_of(error.response)) from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            raise Disconnected(f"cannot connect: {explain(error)}") from None
+            raise Rejected(f"cannot connect: {explain(error)}") from None
         except ExceptionGroup:
-            raise Disconnected("it named no endpoint on a stream of events") from None
+            raise Rejected("it named no endpoint on a stream of events") from None
         stack.callback(asyncio.create_task(mourn()).cancel)
         yield streams
