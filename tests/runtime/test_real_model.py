@@ -46,7 +46,7 @@ def run(agentd, monkeypatch):
             "workflows": [chain("job", "once", *steps, output=f"{{{{steps.s{len(steps)}.output}}}}")],
         }
         flags = "--intelligence", "local:model.gguf", "--tools", "weather.py", "--max-steps", 12, "--log-content"
-        done = agentd.run("-c", agentd.config(settings), *flags)
+        done = agentd.run("-c", agentd.config(settings), *flags, env={"OMP_WAIT_POLICY": "passive"})
         print(*(line for line in done.lines if '"event":"model.call"' not in line), done.stdout, sep="")
         return done
 

@@ -27,7 +27,7 @@ from agentd.telemetry.log import Log
 DEFAULT_WINDOW = 16384
 _INHERITED = re.compile(
     r"PATH|HOME|LANG|LC_\w+|XDG_CACHE_HOME|(?i:\w+_PROXY)|SSL_CERT_\w+|LD_LIBRARY_PATH|PYTHONHOME"
-    r"|(HF|GGML|CUDA|HIP|ROCR|VK)_\w+"
+    r"|(HF|GGML|OMP|CUDA|HIP|ROCR|VK)_\w+"
 )
 _LOGGED_ERROR = re.compile(r"[\d.]+ E (.*)")
 
@@ -148,6 +148,6 @@ class LocalModels:
 
 
 def _key(endpoint: Endpoint, settings: Settings) -> tuple[str, int] | None:
-    window = DEFAULT_WINDOW
+    window = endpoint.context_window or settings.intelligence.context_window or DEFAULT_WINDOW
     url = endpoint.url.value
     return (url.removeprefix(PREFIX), window) if url.startswith(PREFIX) else None
