@@ -42,6 +42,10 @@ def oauth_settings(url):
 
 
 def call_each_tool(request):
+    if "toolCalls" in CONTEXT and "do not fit" in "".join(request.results[1:]):
+        # The scenario gives a null where its own schema wants a boolean. Told so, a model leaves it out.
+        name, arguments = CONTEXT["toolCalls"][-1].values()
+        return Call(f"it__{name}", {key: value for key, value in arguments.items() if value is not None})
     if request.results:
         return "\n".join(request.results)
     if "toolCalls" in CONTEXT:

@@ -227,6 +227,15 @@ async def test_a_pinned_protocol_is_the_only_one_tried(servers, monkeypatch):
     assert not old.received("server/discover") and not unfit.received("initialize")
 
 
+async def test_a_newer_server_sees_no_id_again_in_a_later_session(servers):
+    server = servers.sdk("http")
+    for _ in range(2):
+        async with connected(server.entry(protocol="2026-07-28")) as rig:
+            await rig.call("sdk.add", a=1, b=2)
+    ids = [entry["id"] for entry in server.ledger if entry["method"] in ("tools/list", "tools/call")]
+    assert len(set(ids)) == len(ids) >= 4
+
+
 async def test_no_sampling_roots_or_tasks_capability_is_declared(servers):
     server = servers.stub()
     async with connected(server.entry()):

@@ -43,6 +43,11 @@ def test_a_desktop_file_is_read_and_its_credentials_become_secrets(group):
     assert found.redactor.mask(f"{KEY} abcdefghij very-verbose") == "*** *** very-verbose"
 
 
+def test_a_server_of_type_sse_is_pinned_to_that_transport():
+    [server] = loaded(*flags({"old": {"type": "sse", "url": URL}})).settings.mcp.servers
+    assert server.protocol == "sse"
+
+
 def test_variables_are_filled_in_as_editors_do(tmp_path):
     entry = {
         "command": "x",

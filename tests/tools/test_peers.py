@@ -53,6 +53,7 @@ def test_server_everything_works(agentd, model, servers, transport):
     total, image, weather, _ = llm.requests[1].results
     assert "5" in total and "temperature" in weather
     assert "image/png" in image and len(image) < 300
+    assert "data:image/png;base64,iVBOR" in json.dumps(llm.requests[1].body)
 
 
 def test_server_everything_listens_only_on_loopback_and_may_restart_mid_run(agentd, model, servers):

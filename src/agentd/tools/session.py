@@ -1,6 +1,7 @@
 """One MCP session, on the official SDK. The SDK's types and errors go no further up than this module."""
 
 import asyncio
+import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple, NoReturn
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import httpx2
 import mcp_types as types
 from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from agentd import __version__
@@ -209,12 +211,22 @@ async def open_session(
     async with asyncio.timeout(timeouts.connect) as limit, client:
         if mode not in ("auto", "legacy"):  # Pinning skips the probe, which is what lists the capabilities.
             client.session.adopt(types.DiscoverResult.model_validate(await client.session.send_discover(mode)))
+        if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            _number_afresh(client)
         await listing.read(client)
         limit.reschedule(None)
         try:
             yield Session(client, listing, timeouts.request, lost, open_calls, subscriptions)
         finally:
             subscriptions.close()
+
+
+def _number_afresh(client: Client) -> None:
+    """A call that goes on with answers must have a new id, and may go on in a later session or process.
+
+    The SDK counts from 1 in each, and has no setting for that.
+    """
+    client.session._dispatcher._next_id = random.randrange(2**10, 2**30)  # type: ignore[attr-defined]
 
 
 def describe(error: BaseException) -> str:

@@ -16,6 +16,7 @@ READ_ONLY = ToolAnnotations(read_only_hint=True)
 async def record(context, call_next):
     with Path(sys.argv[1]).open("a") as ledger:
         entry = {"pid": os.getpid(), "method": context.method, "params": context.params or {}}
+        entry["id"] = context.request_id
         ledger.write(json.dumps(entry) + "\n")
     return await call_next(context)
 
