@@ -69,6 +69,7 @@ def test_a_daemon_that_is_stuck_is_named_and_can_be_stopped(fresh, monkeypatch):
     all_end(family)
 
 
+@pytest.mark.slow
 def test_in_the_foreground_it_holds_its_path_and_a_signal_ends_it_with_all_it_started(agentd, fresh):
     daemon = agentd.start("dev", "daemon", "--socket", fresh.path)
     eventually(lambda: "listening" in daemon.stderr)
@@ -80,6 +81,7 @@ def test_in_the_foreground_it_holds_its_path_and_a_signal_ends_it_with_all_it_st
     assert not fresh.path.exists()
 
 
+@pytest.mark.slow
 def test_a_socket_that_is_deleted_is_bound_again(agentd):
     dev = Dev(agentd.folder, agentd.env, agentd.folder / "run/dev.sock")
     daemon = dev.daemon

@@ -3,6 +3,8 @@
 import json
 import re
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import jsonschema
 import psutil
@@ -110,6 +112,17 @@ def test_a_confined_server_cannot_stop_the_daemon_or_look_outside_its_root(agent
         assert "not allowed" in use("run", **SLEEP)["error"]
         assert "outside" in use("detect", path="..")["error"]
         assert "confined" in use("daemon", action="stop")["error"]
+
+
+@pytest.mark.slow
+def test_twenty_servers_started_at_once_share_one_daemon(agentd):
+    with ExitStack() as stack:
+        clients = [stack.enter_context(bare_client(agentd, "dev")) for _ in range(20)]
+        with ThreadPoolExecutor(20) as pool:
+            assert all(pool.map(lambda use: not use("daemon", action="status")["running"], clients))
+            pids = set(pool.map(lambda use: use("daemon", action="info")["pid"], clients))
+        assert pids == {daemon.pid for daemon in daemons_under(agentd.folder)}
+        assert (len(pids), clients[0]("daemon", action="info")["client_count"]) == (1, 20)
 
 
 def under_a_supervisor(agentd, model):

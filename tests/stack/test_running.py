@@ -234,11 +234,12 @@ def test_up_on_a_running_stack_applies_changes_and_only_needs_force(shop):
 
 def test_a_port_that_is_taken_while_a_service_waits_is_not_mistaken_for_its_health(shop):
     (gate := shop.add("db") / "status").write_text("503")
-    shop.add("api", port=(port := free_port()), dependsOn=["db"], healthCheck={"enabled": False})
+    shop.add("api", dependsOn=["db"])
     shop.up(wait=0)
-    with socket.create_server(("127.0.0.1", port)):
+    with socket.create_server(("127.0.0.1", port := shop.resources()["api"]["port"])):
         gate.unlink()
         assert f"port {port} is in use by" in shop.reaches("api", "failed")["detail"]
+        assert shop.ready()["api"]["port"] != port
 
 
 def test_two_projects_run_side_by_side_and_racing_ups_start_one_of_each_service(shops):

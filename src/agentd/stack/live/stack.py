@@ -32,7 +32,7 @@ class Stack:
     async def apply(self, plan: Plan, env: Mapping[str, str]) -> None:
         """Starts what is new, and restarts what has changed or failed. A service that was deleted is stopped."""
         self.services = {service.name: service for service in plan.services}
-        for name in self._machines.keys() - self.services.keys():
+        for name in self._machines.keys() - {service.name for service in plan.services if service.runs}:
             await self._machines[name].close()
             del self._machines[name]
         self.logs.conceal(plan.dotenv)
@@ -95,7 +95,10 @@ class Stack:
         }
 
     def _assign_ports(self) -> dict[str, int]:
-        """A port that was chosen for a service stays its own until `down`."""
+        """A port that was chosen for a service stays its own until `down`, unless another program has taken it."""
+        for name, machine in self._machines.items():
+            if machine.state == "failed" and name in self._chosen_ports and ports.is_taken(self._chosen_ports[name]):
+                del self._chosen_ports[name]
         unplaced = [name for name, each in self.services.items() if each.listens and not each.port]
         spare = set(ports.free_ports(len(unplaced))) - set(self._chosen_ports.values())
         self._chosen_ports = {name: self._chosen_ports.get(name) or spare.pop() for name in unplaced}
