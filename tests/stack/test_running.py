@@ -125,6 +125,14 @@ def test_a_worker_is_ready_once_it_stays_up_and_a_migrator_must_succeed(shop):
     )
 
 
+@pytest.mark.slow
+def test_a_worker_that_keeps_dying_after_a_good_start_is_not_called_healthy_again(shop):
+    shop.add("jobs", "sleep 2; exit 1", appType="worker")
+    shop.up(wait=0)
+    eventually(lambda: shop.readiness()["failures"])
+    assert shop.texts().count("agentd: healthy") <= 1
+
+
 def test_a_service_gets_its_port_params_and_secrets_with_urls_pointed_and_secrets_masked(shop):
     shop.write(
         ".env", "\ufeffKEY=s3cr3t-value\r\nPIN='42ab'\r\nDB=pg://me:pa55word@db:5432/x\r\nUNASKED=another-secret\r\n"
@@ -226,11 +234,12 @@ def test_up_on_a_running_stack_applies_changes_and_only_needs_force(shop):
 
 def test_a_port_that_is_taken_while_a_service_waits_is_not_mistaken_for_its_health(shop):
     (gate := shop.add("db") / "status").write_text("503")
-    shop.add("api", port=(port := free_port()), dependsOn=["db"], healthCheck={"enabled": False})
+    shop.add("api", dependsOn=["db"])
     shop.up(wait=0)
-    with socket.create_server(("127.0.0.1", port)):
+    with socket.create_server(("127.0.0.1", port := shop.resources()["api"]["port"])):
         gate.unlink()
         assert f"port {port} is in use by" in shop.reaches("api", "failed")["detail"]
+        assert shop.ready()["api"]["port"] != port
 
 
 def test_two_projects_run_side_by_side_and_racing_ups_start_one_of_each_service(shops):
@@ -260,3 +269,19 @@ def test_down_stops_dependents_first_and_leaves_no_process_or_port_even_with_a_b
     assert not any(map(is_alive, processes))
     assert not any(is_taken(each["port"]) for each in found.values())
     assert (folders[0].parent / "ledger").read_text().split() == ["api", "db"]
+
+
+def test_down_frees_the_port_of_a_server_that_left_its_group_and_its_environment(shop):
+    shop.add("api", f"env -i PORT=$PORT setsid -f {SERVER}; sleep 600")
+    port = shop.ready()["api"]["port"]
+    shop.call("down")
+    assert not is_taken(port)
+
+
+def test_watching_goes_on_after_a_file_whose_name_is_not_text(shop):
+    folder = shop.add("api", watch=True)
+    shop.ready()
+    (folder / os.fsdecode(b"\xff")).touch()
+    eventually(lambda: any("may have been missed" in text or "changed" in text for text in shop.texts()))
+    (folder / "main.py").touch()
+    eventually(lambda: "agentd: restarting, since main.py changed" in shop.texts())
