@@ -35,16 +35,16 @@ class Chores:
         match effect:
             case effects.CallTool() | effects.ReadResource():
                 return self._gate.refusal(effect)
-            case effects.AskModel() if effect.revision and effect.revision != self._revision():
+            case effects.AskModel() if effect.revision and effect.revision != self.revision():
                 return effects.ToolsChanged()
             case effects.AskModel():
                 return self._instance.budget.refusal(self._runs.now)
             case effects.ListTools():
-                found = self._vetting.catalogue(effect, self._runs.live[run.id].workflow, run.rules.workflows)
+                found = self._vetting.catalogue(effect, run.defined.workflow["name"], run.rules.workflows)
                 return (
                     found
                     if isinstance(found, Failure)
-                    else replace(found, can_ask=self._can_ask, revision=self._revision())
+                    else replace(found, can_ask=self._can_ask, revision=self.revision())
                 )
             case effects.AwaitTurn():
                 return await self._instance.conversations.history(run.id)
@@ -63,7 +63,7 @@ class Chores:
         except Denied as denial:
             return Failure("failed", str(denial))
 
-    def _revision(self) -> str:
+    def revision(self) -> str:
         """A digest, so that a run resumed under another supervisor is not told of a change that there was not."""
         lists = [each.tools for each in self._gate.connections.values()]
         if lists != self._digested[0]:
