@@ -1,7 +1,7 @@
 import pytest
 
 from agentd.base.messages import Assistant, ToolResult
-from agentd.testing import Raw
+from agentd.testing import Raw, Reply
 from tests.support.models import HELLO, Caller, endpoint, stream
 
 DELTA = {"type": "response.output_text.delta", "delta": "half"}
@@ -68,6 +68,12 @@ def test_a_reply_that_did_not_reach_its_end_is_retried(model, bad):
 def test_a_refusal_is_not_an_answer(model, last):
     reply = caller_of(model([stream(last)])).ask()
     assert (reply.ending, reply.message.text) == ("refused", "No.")
+
+
+@pytest.mark.parametrize(("usage", "ending"), [((100, 49), "whole"), ((100, 50), "cut"), ((990, 10), "cut")])
+def test_a_reply_that_used_all_its_room_is_cut_whatever_its_status(model, usage, ending):
+    limits = {"max_output_tokens": 50, "context_window": 1000}
+    assert Caller(endpoint(model([Reply("So", usage=usage)]).url, dialect="responses", **limits)).ask().ending == ending
 
 
 def test_an_overflow_inside_the_stream_is_recognised(model):

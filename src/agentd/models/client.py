@@ -12,7 +12,7 @@ from agentd.base.effects import Overflow, Reply
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, ToolCall, ToolSpec, Usage, weight
 from agentd.base.urls import show_url
 from agentd.models import anthropic, chat, quirks, responses
-from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens
+from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens, counted
 from agentd.models.encoder import Encoder, Quirks, short_id
 from agentd.models.errors import SMALLEST_WINDOW, ModelError
 from agentd.models.gauge import Gauge
@@ -67,6 +67,8 @@ class Client:
         if tools is not self._tools[0]:
             self._tools = tools, [replace(tool, schema=portable(tool.schema)) for tool in tools]
         message, ending, tokens = self._exchange(transcript)
+        if ending == "whole" and tokens and self._has_run_out(tokens):
+            ending = "cut"
         message = replace(message, calls=tuple(_with_unique_ids(message.calls, transcript)))
         message = replace(message, origin=self._origin if message.calls or message.extra else "")
         return Reply(message, self._usage(tokens, message), ending, self._model, self._endpoint.dialect)
@@ -93,11 +95,21 @@ class Client:
     def _window(self) -> int | None:
         return min(filter(None, (self._endpoint.context_window, self.facts.window, self._guessed_window)), default=None)
 
+    @property
+    def _longest_reply(self) -> int:
+        """As the operator set it, or else zero."""
+        params = self._endpoint.params
+        asked = (params.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        return next(filter(None, map(counted, asked)), self._endpoint.max_output_tokens or 0)
+
     def _room(self, window: int) -> int:
         """The tokens that a prompt may take. Some servers count the longest reply as if it had been given."""
-        asked = (self._endpoint.params.get(name) for name in ("max_tokens", "max_completion_tokens"))
-        longest = max(each for each in (0, self._endpoint.max_output_tokens, *asked) if isinstance(each, int))
-        return window - max(round(window * _FOR_THE_REPLY), min(longest, window // 2))
+        return window - max(round(window * _FOR_THE_REPLY), min(self._longest_reply, window // 2))
+
+    def _has_run_out(self, tokens: Tokens) -> bool:
+        """In Responses, llama.cpp calls every reply complete."""
+        is_full = tokens.output == self._longest_reply > 0 or tokens.input + tokens.output == self._window
+        return is_full and self._dialect is responses
 
     def _wants_listing(self, foresees: bool) -> bool:
         endpoint = self._endpoint

@@ -106,7 +106,9 @@ class AgentTools(ToolPolicy):
         ],
         "The control tools that an agent may have. Each is offered only once it can be of use.",
     )
-    search_threshold: Count = setting(64, "An agent with more tools than this finds them with `tool_search`.")
+    search_threshold: Count = setting(
+        64, "An agent with more tools than this finds them with `tool_search`, if it has that."
+    )
 
 
 class Agent(Section):

@@ -56,6 +56,12 @@ def test_then_whole_rounds_are_summarised_and_the_instruction_stays():
     assert all(words in flow.work[-2].messages[0].text for words in ("Work.", 'box__read {"n": 0'))
 
 
+def test_a_round_of_more_calls_than_can_fit_is_summarised_whole():
+    calls = tuple(ToolCall(f"c{each}", "box__read", json.dumps({"n": each})) for each in range(60))
+    flow = run(AGENT, replies=[Assistant("", calls), *["r" * 1000] * 60, Overflow(16_000, 3000), "Read sixty.", HANG])
+    assert transcript(flow)[1:] == [User("Work."), User(f"{HEADING}Read sixty.")]
+
+
 def test_the_next_summary_is_made_from_the_last():
     flow = run(AGENT, replies=[*rounds(40), FULL, "The first.", *rounds(40), FULL, "The second.", HANG])
     assert "So far: The first." in flow.work[-2].messages[0].text
@@ -147,7 +153,7 @@ class Counter:
         return Reply("", calls + [Call("stub__echo", {"text": "ipsum ", "times": 30_000})] * (done % 50 == 7))
 
 
-@pytest.mark.parametrize(("turns", "window"), [(60, 4000), pytest.param(500, 16_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("turns", "window"), [(40, 3000), pytest.param(500, 16_000, marks=pytest.mark.slow)])
 def test_a_long_run_in_a_small_window_finishes_and_survives_a_kill_during_a_compaction(
     agentd, model, servers, turns, window
 ):

@@ -99,7 +99,7 @@ class Plan:
         if excess <= 0:
             return
         stays = self._size(last)
-        if stays > max(self.aim * 3 // 2, len(last) * SMALLEST * 2):  # Such as a call with huge arguments.
+        if stays > max(self.aim * 3 // 2, SMALLEST * 3):  # A call with huge arguments, or very many calls.
             older.append(last)
         while older and (stays := stays + self._size(older[-1])) <= self.aim // 2:
             older.pop()

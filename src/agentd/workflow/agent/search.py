@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from agentd.base.effects import Tool, ToolOutput
@@ -69,4 +70,9 @@ def _counts(tool: Tool) -> Counter[str]:
 
 
 def _words(text: str) -> list[str]:
-    return [_SUFFIX.sub("", word.casefold()) for word in _WORD.findall(text)]
+    return list(map(_stem, _WORD.findall(text)))
+
+
+@lru_cache(maxsize=4096)
+def _stem(word: str) -> str:
+    return _SUFFIX.sub("", word.casefold())
