@@ -12,4 +12,4 @@ FORM = {"type": "object", "properties": FIELDS, "required": ["size"]}
     [(None, {"size": 3, "rush": False}), ('{"size": 5, "note": "x"}', {"size": 5, "note": "x", "rush": False})],
 )
 def test_a_forms_missing_fields_take_their_defaults(value, answer):
-    assert decision("id", AskPerson("Which?", schema=FORM), True, value, "", "me").value == answer
+    assert decision("id", AskPerson("Which?", 0, FORM), True, value, "", "me").value == answer
