@@ -123,3 +123,8 @@ def test_the_token_limit_comes_from_the_settings_or_the_listing(model, listed, g
     server = model(["ok"], models=["other", {"id": "m", "max_tokens": listed}])
     caller_of(server, max_output_tokens=given).ask()
     assert server.requests[0].body["max_tokens"] == sent
+
+
+def test_the_default_token_limit_fits_a_small_window(model):
+    caller_of(server := model(["ok"]), context_window=4000).ask()
+    assert server.requests[0].body["max_tokens"] == 800

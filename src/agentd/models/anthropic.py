@@ -31,7 +31,6 @@ from agentd.models.lenient import encodable
 ROUTE = "/messages"
 NAME = "Anthropic Messages"
 
-_DEFAULT_MAX_OUTPUT = 8192
 _CACHE = {"cache_control": {"type": "ephemeral"}}
 _ENDINGS: dict[str, Ending] = {
     "max_tokens": "cut",
@@ -49,7 +48,7 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
     mark = _CACHE if prompt.tools and quirk.NO_CACHE_MARKS not in quirks else {}
     tools = [{"name": each.name, "description": each.description, "input_schema": each.schema} for each in prompt.tools]
     return {
-        "max_tokens": prompt.max_output or _DEFAULT_MAX_OUTPUT,
+        "max_tokens": prompt.max_output,
         "tools": tools or None,
         "system": [_text(prompt.system) | mark] if prompt.system else None,
         "messages": prompt.items,

@@ -27,6 +27,7 @@ _ALWAYS = sys.maxsize
 _FITS_ANY_WINDOW = 1500
 """A prompt of fewer tokens is not worth a request to `/models`."""
 _FOR_THE_REPLY = 0.2
+_USUAL_LIMIT = 8192
 _LONGEST_ID = 64
 _CUT = (
     "it counted {:,} tokens in a prompt of about {:,}, so it may have dropped the rest. "
@@ -106,6 +107,11 @@ class Client:
         """The tokens that a prompt may take. Some servers count the longest reply as if it had been given."""
         return window - max(round(window * _FOR_THE_REPLY), min(self._longest_reply, window // 2))
 
+    def _default_limit(self) -> int | None:
+        """Only Anthropic's dialect must name the longest reply."""
+        spare = round((self._window or _ALWAYS) * _FOR_THE_REPLY)
+        return min(self.facts.max_output or _USUAL_LIMIT, spare) if self._dialect is anthropic else None
+
     def _has_run_out(self, tokens: Tokens) -> bool:
         """In Responses, llama.cpp calls every reply complete."""
         is_full = tokens.output == self._longest_reply > 0 or tokens.input + tokens.output == self._window
@@ -158,7 +164,7 @@ class Client:
             transcript[0].text if isinstance(transcript[0], System) else "",
             encoder.items(transcript, caches=bool(tools)),  # A lone question is never asked again, to gain from it.
             tools,
-            endpoint.max_output_tokens or self.facts.max_output,
+            endpoint.max_output_tokens or self._default_limit(),
             bool(endpoint.params.get("stream", True)),
         )
         request = {"model": self._model or None, **self._dialect.request(prompt, tried), "stream": True}

@@ -44,7 +44,7 @@ def listed(transport: Transport, endpoint: Endpoint, facts: Facts) -> Facts:
         is_listed=True,
         model=encodable(entry["id"]) if isinstance(entry.get("id"), str) else "",
         window=facts.window or (None if endpoint.context_window else next(windows, None)),
-        max_output=min(counted(entry.get("max_tokens")), _LONGEST_OUTPUT) or None if is_anthropic else None,
+        max_output=min(counted(entry.get("max_tokens")), _LONGEST_OUTPUT) or None,
     )
 
 

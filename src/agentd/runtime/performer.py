@@ -121,7 +121,8 @@ class Performer:
             seats[step.key] = self._new_seat(next(self._numbers), self._log.bind(run_id=run.id))
         seat, began = seats[step.key], time.monotonic()
         seat.priority, seat.limits = effect.priority, step.tightest_limits()
-        seat.log.info("model.call", step=step.steps, messages=len(step.transcript), tools=len(step.tools))
+        sizes = {"messages": len(step.transcript), "tools": len(step.tools)}
+        seat.log.info("model.call", step=step.steps, **sizes, summary=step.is_summary or None)
         listener = partial(self.on_text, run.id, key) if self.on_text and not step.is_summary else None
         reply = await seat.ask(
             Request(step.transcript, step.tools, effect.on_overflow, self._breakers, listener), seconds

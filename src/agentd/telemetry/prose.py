@@ -48,6 +48,11 @@ def _breaker(line: Line) -> str:
     return f"{line['endpoint']} " + (f"goes last for {_took(line)}" if line["state"] == "open" else "is back")
 
 
+def _overflow(line: Line) -> str:
+    what = "the prompt was refused as too long" if line["refused"] else "the context is nearly full"
+    return f"{what} (about {count(line['tokens'], 'token')}, with room for {line['room']:,})"
+
+
 def _compacted(line: Line) -> str:
     done = f"{count(line['shrunk'], 'result')} shrunk, {count(line['summarised'], 'message')} summarised"
     return f"compacted the context ({done})"
@@ -94,14 +99,16 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "local.ready": lambda e: f"loaded {e['model']} (a window of {count(e['context_window'], 'token')}, {_took(e)})",
     "local.restart": lambda e: f"restarting {e['model']}{_because(e)}",
     "local.stderr": lambda e: f"{e['model']} | {e['line']}",
-    "model.call": lambda e: f"calling the model (step {e['step']})",
+    "model.call": lambda e: (
+        "asking the model for a summary" if "summary" in e else f"calling the model (step {e['step']})"
+    ),
     "model.result": _model_result,
     "model.retry": lambda e: f"{e['endpoint']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
     "model.failover": lambda e: f"{e['endpoint']}{_because(e)}; trying the next endpoint",
     "model.breaker": _breaker,
     "model.warning": lambda e: f"{e['endpoint']}: {e['problem']}",
     "model.adapted": lambda e: f"{e['endpoint']} refused a request, and took it with {e['change']} ({e['error']})",
-    "model.overflow": lambda e: f"about {count(e['tokens'], 'token')} to send, with room for {e['room']:,}",
+    "model.overflow": _overflow,
     "context.compacted": _compacted,
     "tool.call": lambda e: f"calling {tool_name(e)}",
     "tool.result": _tool_result,

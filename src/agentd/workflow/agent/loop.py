@@ -86,7 +86,7 @@ class Agent:
         self._toolbox = Toolbox(cx, brief.grant, brief.control_tools, brief.doubt, catalogue, self._crew)
         opening = self._opening(self._toolbox, history)
         self._toolbox.offer()
-        for message in opening:  # What earlier turns called, this one is likely to.
+        for message in opening:  # What earlier turns called follows the usual offer, as it did then.
             self._toolbox.load([call.name for call in message.calls] if isinstance(message, Assistant) else [])
         return await self._converse(opening)
 
