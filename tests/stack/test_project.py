@@ -51,6 +51,11 @@ def test_the_older_spellings_mean_the_same(shop, check):
     assert read(shop, older | {"envVars": MODERN["params"]}) == read(shop, {"schemaVersion": 1, **MODERN})
 
 
+def test_choices_in_a_glob_are_spelt_out(shop):
+    service, _ = read(shop, {"name": "a", "dev": {"watch": ["{src,lib}/*.ts{,x}"]}})
+    assert service.watch == ("src/*.ts", "src/*.tsx", "lib/*.ts", "lib/*.tsx")
+
+
 def test_it_does_not_matter_how_an_editor_saved_it(shop):
     text = "\ufeff// Ours.\n" + json.dumps(MODERN, indent="\t", ensure_ascii=False)
     assert read(shop, text.replace("\n", "\r\n")) == read(shop, MODERN)
@@ -75,6 +80,8 @@ def test_it_does_not_matter_how_an_editor_saved_it(shop):
         ({"appName": "a", "params": {"A=B": "c"}}, "is not a name for a variable"),
         ({"appName": "a", "params": {"PORT": 4000}}, "params.PORT is not the service's port"),
         ({"appName": "a", "dev": "npm start"}, "dev must be an object"),
+        ({"appName": "a", "dev": {"watch": ["/src"]}}, "dev.watch must be globs from the service's folder"),
+        ({"appName": "a", "dev": {"watch": "{a,b}" * 99}}, "more than 100 globs"),
         ({"appName": "a", "image": "--privileged"}, "image must be"),
         ({"appName": "a", "schemaVersion": 2}, "the only version"),
         ({"appName": "a"}, "nothing says how to start a"),

@@ -12,13 +12,12 @@ from agentd.stack.live.watching import Glob
         ("**/*.py", ["a.py", "src/deep/a.py"], ["node_modules/x/a.py", ".venv/a.py", "a.txt"]),
         ("src", ["src/a", "src/b/c"], ["srcs/a", "src/.a.swp", "src/a~", "src/__pycache__/a.pyc"]),
         ("./src/**/*", ["src/a", "src/b/c"], ["a"]),
-        ("{src,lib}/*.{ts,tsx}", ["src/a.ts", "lib/a.tsx"], ["src/a.js", "bin/a.ts"]),
         ("../shared/**", ["../shared/a"], ["shared/a"]),
         ("**/" * 100 + "x", ["a/" * 30 + "x"], ["a/" * 30 + "y"]),
     ],
     ids=lambda value: str(value)[:20],
 )
 def test_a_glob_matches_as_in_other_tools(tmp_path, pattern, matched, unmatched):
-    globs = Glob.each_of(str(folder := tmp_path / "node_modules/[api]"), pattern)
-    found = [name for name in matched + unmatched if any(each.matches(Path(folder, name).resolve()) for each in globs)]
+    glob = Glob.of(str(folder := tmp_path / "node_modules/[api]"), pattern)
+    found = [name for name in matched + unmatched if glob.matches(Path(folder, name).resolve())]
     assert found == matched

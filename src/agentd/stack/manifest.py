@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Iterator
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -19,6 +21,7 @@ _Port = Annotated[int, Meta(ge=1, le=65535)] | Annotated[str, Meta(pattern=r"^[1
 _Glob = Annotated[str, Meta(pattern=r"^(?!!?/)[^\x00\\]+\Z", max_length=500)]
 _Image = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][!-~]*\Z")]
 
+_MAX_GLOBS = 100
 _A_NAME = f"up to {MAX_NAME} letters, digits, dots, - and _"
 _A_PATH = 'a path like "/health"'
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_.-]*"
@@ -81,9 +84,18 @@ def _health_path(fields: Fields, kind: Type) -> str | None:
 
 
 def _watch(dev: Fields) -> tuple[str, ...]:
-    shape = Annotated[tuple[_Glob, ...], Meta(max_length=100)] | _Glob | bool
-    watch = dev.take("watch", shape, 'up to 100 globs from the service\'s folder, like ["src/**"]', ())
-    return (".",) * watch if isinstance(watch, bool) else (watch,) if isinstance(watch, str) else tuple(watch)
+    """Its globs, with each choice in braces spelt out."""
+    watch = dev.take("watch", tuple[_Glob, ...] | _Glob | bool, 'globs from the service\'s folder, like ["src/**"]', ())
+    patterns = (".",) * watch if isinstance(watch, bool) else (watch,) if isinstance(watch, str) else watch
+    globs = tuple(islice(chain.from_iterable(map(_choices, patterns)), _MAX_GLOBS + 1))
+    if len(globs) > _MAX_GLOBS:
+        raise dev.error("watch", f"makes more than {_MAX_GLOBS} globs, which is the limit.", "Name whole folders.")
+    return globs
+
+
+def _choices(pattern: str) -> Iterator[str]:
+    parts = re.split("{([^{}]*)}", pattern)
+    return map("".join, product(*(part.split(",") if index % 2 else [part] for index, part in enumerate(parts))))
 
 
 def _params(fields: Fields, port: int) -> dict[str, str]:

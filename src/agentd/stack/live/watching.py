@@ -2,11 +2,10 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from glob import escape
-from itertools import islice, product, takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from watchfiles import Change, DefaultFilter, awatch
 from agentd.base.errors import explain
 from agentd.stack.live.wiring import Job
 
-_MAX_ALTERNATIVES = 100
 _MAX_NEW_FOLDERS = 1000
 _MAX_FAILURES = 3
 _NOISE = DefaultFilter()
@@ -28,16 +26,10 @@ class Glob(NamedTuple):
     rest: tuple[str, ...]
 
     @classmethod
-    def each_of(cls, folder: str, pattern: str) -> list["Glob"]:
-        choices = [
-            part.split(",") if index % 2 else [part] for index, part in enumerate(re.split("{([^{}]*)}", pattern))
-        ]
-        globs = []
-        for choice in islice(product(*choices), _MAX_ALTERNATIVES):
-            parts = Path("".join(choice)).parts
-            plain = list(takewhile(lambda part: escape(part) == part, parts))
-            globs.append(cls(Path(os.path.realpath(Path(folder, *plain))), parts[len(plain) :]))
-        return globs
+    def of(cls, folder: str, pattern: str) -> "Glob":
+        parts = Path(pattern).parts
+        plain = list(takewhile(lambda part: escape(part) == part, parts))
+        return cls(Path(os.path.realpath(Path(folder, *plain))), parts[len(plain) :])
 
     def matches(self, path: Path) -> bool:
         """To match a folder is to match all that is in it."""
@@ -75,7 +67,7 @@ class Watch(NamedTuple):
             watch.wanted.extend(Glob(Path(path).resolve(), ()) for path in (service.context, service.dockerfile))
         for pattern in service.watch:
             globs = watch.unwanted if pattern.startswith("!") else watch.wanted
-            globs += Glob.each_of(service.folder, pattern.removeprefix("!"))
+            globs.append(Glob.of(service.folder, pattern.removeprefix("!")))
         return watch
 
     def matches(self, path: Path) -> bool:
