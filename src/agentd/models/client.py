@@ -3,7 +3,6 @@
 import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from agentd.base.effects import Overflow, Reply
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, ToolCall, ToolSpec, Usage, weight
 from agentd.base.urls import show_url
 from agentd.models import anthropic, chat, quirks, responses
-from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens
+from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens, counted
 from agentd.models.encoder import Encoder, Quirks, short_id
 from agentd.models.errors import SMALLEST_WINDOW, ModelError
 from agentd.models.gauge import Gauge
@@ -29,7 +28,6 @@ _FITS_ANY_WINDOW = 1500
 """A prompt of fewer tokens is not worth a request to `/models`."""
 _FOR_THE_REPLY = 0.2
 _LONGEST_ID = 64
-_OPENAI_HOSTS = "api.openai.com", ".openai.azure.com"
 _CUT = (
     "it counted {:,} tokens in a prompt of about {:,}, so it may have dropped the rest. "
     "If this is Ollama, raise OLLAMA_CONTEXT_LENGTH, and set intelligence.context_window to match"
@@ -50,9 +48,8 @@ class Client:
         self._on_text = on_text
         self._report = report
         self._tools: tuple[Sequence[ToolSpec], list[ToolSpec]] = (), []
-        self._quirks: Quirks = {}
-        if endpoint.dialect == "openai" and (urlsplit(endpoint.url).hostname or "").endswith(_OPENAI_HOSTS):
-            self._quirks = {} if "max_tokens" in endpoint.params else {quirks.NEW_LIMIT_NAME: _ALWAYS}
+        self._guessed_window: int | None = None
+        self._quirks: Quirks = dict.fromkeys(quirks.implied_by(endpoint), _ALWAYS)
         self.forget()
 
     def forget(self) -> None:
@@ -70,16 +67,20 @@ class Client:
         if tools is not self._tools[0]:
             self._tools = tools, [replace(tool, schema=portable(tool.schema)) for tool in tools]
         message, ending, tokens = self._exchange(transcript)
+        if ending == "whole" and tokens and self._has_run_out(tokens):
+            ending = "cut"
         message = replace(message, calls=tuple(_with_unique_ids(message.calls, transcript)))
         message = replace(message, origin=self._origin if message.calls or message.extra else "")
         return Reply(message, self._usage(tokens, message), ending, self._model, self._endpoint.dialect)
 
     def overflow(self, error: ModelError) -> Overflow:
-        """Learns from a prompt that was refused for its length. With no figure given, the window is below ours."""
+        """Learns from a prompt that was refused for its length. Only the provider's own figure is passed on."""
         tokens = max(self._gauge.tokens, SMALLEST_WINDOW)
         window = min(error.window or tokens, self._window or _ALWAYS)
-        if error.kind == "overflow":
+        if error.window:
             self.facts = replace(self.facts, window=window)
+        elif error.kind == "overflow":
+            self._guessed_window = window
         return Overflow(max(tokens, window), self._room(window), refused=True)
 
     @property
@@ -92,13 +93,23 @@ class Client:
 
     @property
     def _window(self) -> int | None:
-        return min(filter(None, (self._endpoint.context_window, self.facts.window)), default=None)
+        return min(filter(None, (self._endpoint.context_window, self.facts.window, self._guessed_window)), default=None)
+
+    @property
+    def _longest_reply(self) -> int:
+        """As the operator set it, or else zero."""
+        params = self._endpoint.params
+        asked = (params.get(name) for name in ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+        return next(filter(None, map(counted, asked)), self._endpoint.max_output_tokens or 0)
 
     def _room(self, window: int) -> int:
         """The tokens that a prompt may take. Some servers count the longest reply as if it had been given."""
-        asked = (self._endpoint.params.get(name) for name in ("max_tokens", "max_completion_tokens"))
-        longest = max(each for each in (0, self._endpoint.max_output_tokens, *asked) if isinstance(each, int))
-        return window - max(round(window * _FOR_THE_REPLY), min(longest, window // 2))
+        return window - max(round(window * _FOR_THE_REPLY), min(self._longest_reply, window // 2))
+
+    def _has_run_out(self, tokens: Tokens) -> bool:
+        """In Responses, llama.cpp calls every reply complete."""
+        is_full = tokens.output == self._longest_reply > 0 or tokens.input + tokens.output == self._window
+        return is_full and self._dialect is responses
 
     def _wants_listing(self, foresees: bool) -> bool:
         endpoint = self._endpoint
@@ -108,7 +119,7 @@ class Client:
 
     def _exchange(self, transcript: Sequence[Message]) -> Answer:
         """Meets each refusal that a quirk explains. A quirk is kept only if the call then succeeds."""
-        known = tried = {**self._quirks, **dict.fromkeys(self.facts.quirks, _ALWAYS)}
+        tried = {**self._quirks, **dict.fromkeys(self.facts.quirks, _ALWAYS)}
         body, causes = self._body(transcript, tried), {}
         while True:
             try:
@@ -124,8 +135,8 @@ class Client:
                     raise
         self._quirks = tried
         self.facts = replace(self.facts, quirks=self.facts.quirks | set(filter(quirks.is_lasting, causes)))
-        for quirk in (each for each in causes if each not in known):
-            self._report(wire.Adapted(self.name, quirk, causes[quirk], is_loss=not quirks.is_lasting(quirk)))
+        for quirk, cause in causes.items():
+            self._report(wire.Adapted(self.name, quirk, cause, quirks.is_loss(quirk)))
         return answer
 
     def _remedies(self, error: ModelError, tried: Quirks) -> Iterator[str]:

@@ -27,7 +27,7 @@ from agentd.telemetry.log import Log
 DEFAULT_WINDOW = 16384
 _INHERITED = re.compile(
     r"PATH|HOME|LANG|LC_\w+|XDG_CACHE_HOME|(?i:\w+_PROXY)|SSL_CERT_\w+|LD_LIBRARY_PATH|PYTHONHOME"
-    r"|(HF|GGML|CUDA|HIP|ROCR|VK)_\w+"
+    r"|(HF|GGML|OMP|CUDA|HIP|ROCR|VK)_\w+"
 )
 _LOGGED_ERROR = re.compile(r"[\d.]+ E (.*)")
 
@@ -43,7 +43,6 @@ class LocalModel:
         self.name = PurePath(source).stem
         self.serving: asyncio.Future[llama.Serving | str] = asyncio.Future()
         """How the first start went."""
-        self.is_up = False
         self._order = llama.Order(source, secrets.token_hex(24), 0, window)
         self._kernel = kernel
         self._log = log.bind(comp="local", model=self.name)
@@ -68,7 +67,6 @@ class LocalModel:
         governor = Governor()
         while True:
             began, reason = time.monotonic(), await self._live()
-            self.is_up = False
             if not self.serving.done():
                 return self.serving.set_result(reason)
             delay = governor.died(time.monotonic() - began)
@@ -107,7 +105,7 @@ class LocalModel:
         return None
 
     def _take(self, serving: llama.Serving, duration_ms: int) -> None:
-        self.is_up, self._order = True, msgspec.structs.replace(self._order, port=serving.port)
+        self._order = msgspec.structs.replace(self._order, port=serving.port)
         self._log.info("local.ready", port=serving.port, context_window=serving.window, duration_ms=duration_ms)
         if not self.serving.done():
             self.serving.set_result(serving)
@@ -150,6 +148,6 @@ class LocalModels:
 
 
 def _key(endpoint: Endpoint, settings: Settings) -> tuple[str, int] | None:
-    window = DEFAULT_WINDOW
+    window = endpoint.context_window or settings.intelligence.context_window or DEFAULT_WINDOW
     url = endpoint.url.value
     return (url.removeprefix(PREFIX), window) if url.startswith(PREFIX) else None
