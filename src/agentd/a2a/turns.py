@@ -1,5 +1,6 @@
 """A task as a chat shows it: what was asked, what the agent said and did on the way, and how it ended."""
 
+import re
 from collections.abc import Sequence
 
 from agentd.base import effects
@@ -13,12 +14,14 @@ from agentd.runtime.library import CONVERSATION
 
 _LONGEST_DETAIL = 4000
 _DETAILS = "arguments", "result"
+_ASK = re.compile(r"\d+(\+\w+|)")
+"""The name of an agent's model call. One that was made again, as after a compaction, has a suffix."""
 
 
 def is_said_to_caller(head: Head, key: str) -> bool:
     """Whether the model call at this key is the conversation's own, and not a subagent's or a workflow's."""
     step, _, name = key.partition("/")
-    return head.workflow == CONVERSATION and step == "agent" and name.isdecimal()
+    return head.workflow == CONVERSATION and step == "agent" and bool(_ASK.fullmatch(name))
 
 
 def asked(head: Head, records: Sequence[Record]) -> str:
@@ -91,12 +94,14 @@ class _Story:
     def _resolved(self, key: str, outcome: Outcome) -> None:
         call = self._call_at(key)
         match outcome:
-            case effects.Reply(message) if key.rpartition("/")[2].isdecimal():
+            case effects.Reply(message) if ask := _ASK.fullmatch(key.rpartition("/")[2]):
                 if message.text.strip():
                     self.items[key] = {"kind": "reply", "key": key, "text": message.text}
                 for place, made in enumerate(message.calls, 1):
                     if made.name != "finish":
-                        call = _call(f"{key}.{place}", made.name.replace("__", ".", 1), made.arguments)
+                        call = _call(
+                            f"{key.removesuffix(ask[1])}.{place}", made.name.replace("__", ".", 1), made.arguments
+                        )
                         self.items[call["key"]] = self._unanswered[key.rpartition("/")[0], made.id] = call
             case effects.Decision(verdict, value, reason, by) if item := self.items.get(f"{key}?", call):
                 said = reason or (None if value is None or value is True else as_text(value))
