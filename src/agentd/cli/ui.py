@@ -32,16 +32,8 @@ def command(code: str | None, no_open: bool, **values: Any) -> int:
       agentd ui -c agent.yaml      Start one, which stops with this command.
       agentd ui --endpoint URL     Attach to one, which goes on working.
     """
-    given = [each.opts[-1] for each in _SETTINGS if values[str(each.name)] and each.opts != ["--tls-ca"]]
-    address = attaching.address_from(
-        values | {"tls_ca": values["set__tls_ca"], "client_cert": None, "client_key": None}
-    )
-    if address is None:
-        if code is not None:
-            raise click.UsageError("--code needs --endpoint.")
+    if (address := attaching.attached(values, code, _SETTINGS)) is None:
         return launch(sources_from(values), opens=not no_open)
-    if given:
-        raise click.UsageError(f"{given[0]} is for starting an agent, and --endpoint names one that is running.")
     gc.enable()
     _check_reach(address.endpoint, "--endpoint")
     url = browser.link(address.endpoint, asyncio.run(_sign_in(address, code)))

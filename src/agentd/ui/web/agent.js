@@ -39,10 +39,8 @@ export class Agent {
     setInterval(() => document.hidden || !this.isOnline || this.refresh(), POLL_INTERVAL);
     for await (const event of feed()) {
       if (event.type === "online" || event.type === "offline") {
-        const wasOffline = !this.isOnline;
         this.isOnline = event.type === "online";
         this.#tell({ type: "change" });
-        if (wasOffline && this.isOnline) this.#take({ type: "reset" }); // A view that was read meanwhile failed.
       } else {
         this.#take(event);
       }

@@ -29,10 +29,11 @@ export function showShell(root, agent) {
   }
 
   function tab(screen) {
+    const accesskey = screens.indexOf(screen) + 1;
     const waiting = screen === screens[0] && agent.requests.length;
     return h(
       "a",
-      { key: screen.name, href: `#/${screen.name}`, "aria-current": screen === current && "page" },
+      { key: screen.name, href: `#/${screen.name}`, accesskey, "aria-current": screen === current && "page" },
       icon(screen.name),
       screen.title,
       waiting > 0 && h("span.badge", { role: "img", "aria-label": count(waiting, "open request") }, waiting),
@@ -49,6 +50,7 @@ export function showShell(root, agent) {
 
   root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens[0].aside, self), main));
   addEventListener("hashchange", route);
+  tabs.onclick = (event) => event.target.closest("a")?.hash === location.hash && route();
   agent.on("change", () => (current.isAllowed() ? draw() : route()));
   route();
 }
@@ -67,7 +69,7 @@ function identity({ session, isOnline }) {
 }
 
 function trouble({ isOnline, status }) {
-  if (!isOnline) return h("p.banner.bad", icon("running"), "The agent cannot be reached. Reconnecting…");
+  if (!isOnline) return h("p.banner.bad", icon("running"), "The agent is away. Reconnecting…");
   if (status?.paused) return h("p.banner.waiting", icon("paused"), "The agent is paused. /resume lets it go on.");
   return status && !status.ready && h("p.banner.waiting", icon("unknown"), `The agent is not ready: ${status.reason}`);
 }

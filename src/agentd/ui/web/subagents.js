@@ -15,13 +15,13 @@ export function subagents(agent) {
 
   const listed = view(
     () => command("subagent.list"),
-    (found, refusal) => {
-      if (refusal) return refusal.status === 0 && body.firstChild ? null : show(body, refused(refusal));
+    (found) => {
       const live = found.filter(isLive).length;
       const advice = "When an agent or a workflow hands work to one, it appears here.";
       show(tally, live > 0 && `${number(live)} at work`);
       show(body, found.length ? found.map((each) => card(agent, each)) : empty("subagents", "No subagents", advice));
     },
+    (refusal) => show(body, refused(refusal)),
   );
 
   function enter() {
@@ -35,7 +35,7 @@ export function subagents(agent) {
 
 function card(agent, subagent) {
   const { run, workflow, key, warm, state, started, tokens, error, instruction, messages } = subagent;
-  const about = facts(workflow, h("code", key), warm && "warm", count(tokens, "token"), ago(started));
+  const about = facts(workflow, warm && "warm", count(tokens, "token"), ago(started));
   const question = { title: "Kill this subagent?", text: "Its parent is told, and goes on.", verb: "Kill it" };
   const kill = () => confirmed(question, () => command("subagent.kill", { run, key }));
   const said = ({ direction, text }) => {
@@ -75,7 +75,8 @@ function messageForm({ run, key }) {
     }
   }
   const attributes = { name: "message", required: true, placeholder: "Message", "aria-label": "Message the subagent" };
-  return h("form.row", { autocomplete: "off", onsubmit: submitting(send) }, h("input", attributes), h("button", "Send"));
+  const controls = [h("input", attributes), h("button", "Send")];
+  return h("form.row", { autocomplete: "off", onsubmit: submitting(send) }, controls);
 }
 
 const isLive = ({ state }) => state === "running" || state === "idle";

@@ -15,6 +15,7 @@ export class Refusal extends Error {
   constructor(message, status = 400) {
     super(message);
     this.status = status;
+    this.willPass = status === 0 || status === 429 || status >= 500;
   }
 }
 

@@ -1,9 +1,11 @@
-// JSON and other exact text, shown so that nothing in it can hide. It is never parsed, so no number is rounded.
+// JSON and other exact text, shown so that nothing in it can hide. Its numbers stay text, and so whole.
 
 import { h } from "./dom.js";
 
 const UNSEEN = /((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
 const TOKENS = /("[^"\\]*(?:\\.[^"\\]*)*"(?::)?)/;
+const PIECES = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\}|\[\]|[{}[\],:]|\s+/g;
+const DEEPEST_INDENT = 12;
 const LONGEST_COLOURED = 50_000;
 
 /** The text, with each invisible or direction-changing character as its JSON escape. */
@@ -23,7 +25,26 @@ export function json(text) {
 
 /** Text that may be JSON. */
 export function code(text) {
-  return h("pre.code", /^\s*[[{]/.test(text) ? json(text) : text);
+  return h("pre.code", /^\s*[[{]/.test(text) && isJson(text) ? json(indented(text)) : text);
+}
+
+export function isJson(text) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function indented(text) {
+  let depth = 0;
+  const line = () => `\n${"  ".repeat(Math.min(depth, DEEPEST_INDENT))}`;
+  return text.replace(PIECES, (piece) => {
+    if (piece === "{" || piece === "[") return (depth++, piece + line());
+    if (piece === "}" || piece === "]") return (depth--, line() + piece);
+    return piece === "," ? piece + line() : piece === ":" ? ": " : piece.trim();
+  });
 }
 
 /** A line of a string stays a line on the page, though its `\n` is still shown. */

@@ -1,11 +1,12 @@
 // Reading a view again as events come, without ever making the agent spend its time on that.
 
 const SHORTEST_REST = 200;
+const LONGEST_REST = 2000;
 const REST_PER_WORK = 4;
 
 /**
  * The work runs at once, and then rests for several times as long as it took. Calls meanwhile become one more run.
- * A refusal is dropped, since an outage has its banner and ends in a `reset`.
+ * If it is refused for a cause that will pass, it is tried again.
  */
 export function paced(work) {
   let [isWanted, isBusy] = [false, false];
@@ -15,12 +16,14 @@ export function paced(work) {
     for (isBusy = true; isWanted; ) {
       isWanted = false;
       const began = performance.now();
+      let rest = LONGEST_REST;
       try {
         await work();
+        rest = Math.min(rest, Math.max(SHORTEST_REST, (performance.now() - began) * REST_PER_WORK));
       } catch (error) {
         if (!("status" in error)) reportError(error);
+        isWanted ||= error.willPass;
       }
-      const rest = Math.min(5000, Math.max(SHORTEST_REST, (performance.now() - began) * REST_PER_WORK));
       await new Promise((wake) => setTimeout(wake, rest));
     }
     isBusy = false;
@@ -29,14 +32,21 @@ export function paced(work) {
 
 /**
  * A view that a screen shows. `load` is for what a person asked, and overtakes any reading under way. `reload` is for
- * events. `draw` is given the view, or null and the refusal.
+ * events. What has been drawn stays through an outage, and any other refusal is given to `refuse`.
  */
-export function view(read, draw) {
-  let latest = 0;
-  async function load() {
+export function view(read, draw, refuse) {
+  let [latest, isDrawn] = [0, false];
+  async function attempt() {
     const mine = ++latest;
-    const [found, refusal] = await read().then((value) => [value], (error) => [null, error]);
-    if (mine === latest) draw(found, refusal);
+    try {
+      const found = await read();
+      if (mine === latest) draw(found);
+      isDrawn = true;
+    } catch (error) {
+      if (mine === latest && !(isDrawn && error.willPass)) refuse(error);
+      throw error;
+    }
   }
-  return { load, reload: paced(load) };
+  const reload = paced(attempt);
+  return { reload, load: () => attempt().catch((error) => error.willPass && void reload()) };
 }

@@ -7,6 +7,7 @@ import { encode, Verbatim } from "../wire.js";
 import { typed } from "./inputs.js";
 
 const SIMPLE = ["string", "number", "integer", "boolean"];
+const ANSWER = { name: "answer", required: true, pattern: ".*\\S.*", "aria-label": "Your answer" };
 
 /** `decide` takes the arguments of `request.decide`. */
 export function answerForm(schema, decide) {
@@ -31,18 +32,13 @@ export function answerForm(schema, decide) {
     schema && h("details", h("summary.dim", "What the answer must fit"), code(JSON.stringify(schema, null, 2))),
     h(
       "form.row",
-      { autocomplete: "off", onsubmit: submitting((form) => decide(reading(form.elements.answer.value.trim(), schema))) },
-      h("input", { name: "answer", required: true, pattern: ".*\\S.*", "aria-label": "Your answer" }),
-      h("button.primary", "Answer"),
-      !schema && button("Yes", { approve: true }),
-      decline,
+      { autocomplete: "off", onsubmit: submitting((form) => decide({ text: form.elements.answer.value })) },
+      !schema && [button("Yes", { approve: true }, ".primary"), button("No", { approve: false })],
+      h("input", { ...ANSWER, placeholder: schema ? "Your answer" : "Or in words" }),
+      h(schema ? "button.primary" : "button", "Answer"),
+      schema && decline,
     ),
   ];
-}
-
-/** Where yes or no will do, a typed "no" must never pass as an answer and let the run go on. */
-function reading(text, schema) {
-  return !schema && /^(y|yes|n|no)$/i.test(text) ? { approve: /^y/i.test(text) } : { value: text };
 }
 
 /** Each is a label and its JSON. */

@@ -3,17 +3,17 @@
 import { glossary, tell } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import { left } from "../base/time.js";
-import { count, number } from "../base/words.js";
-import { command, Refusal } from "../wire.js";
+import { number } from "../base/words.js";
+import { command } from "../wire.js";
 
 /** Each has a name, what it does, the command that it needs, and how. */
 const OWN = [
   ["new", "Start a new conversation", "message.send", ({ chat }) => chat.open("")],
-  ["cancel", "Cancel the task that is under way", "workflow.cancel", cancel],
+  ["cancel", "Cancel what is under way in this conversation", "workflow.cancel", cancel],
   ["status", "Show how the agent is", "status", status],
   ["pair", "Show a code that signs another client in", "pair", pair],
-  ["pause", "Start no new work", "pause", order("pause", "")],
-  ["resume", "Go on after a pause", "resume", order("resume", "Resumed.")],
+  ["pause", "Hold back triggers and queued runs", "pause", order("pause", "")],
+  ["resume", "Let them go on", "resume", order("resume", "Resumed.")],
   ["reload", "Read the settings again", "reload", order("reload", "The settings were reloaded.")],
   ["help", "Show the commands and the keys", "session", help],
 ];
@@ -21,12 +21,13 @@ const OWN = [
 const PREFIXES = [
   ["/name key=value", "Run a workflow. Its inputs may also be {json}."],
   ["@skill", "Give the agent a skill's instructions."],
-  ["#id", "Open a conversation or a task. With text, send that there."],
+  ["#id", "Open a conversation or a run. With text, send that there."],
   ["$value", "Put in a value, such as $model or $tokens."],
   ["//", "Begin a message with a slash."],
   ["Enter", "Send. Shift+Enter starts a new line."],
   ["Tab, ↑, ↓, Esc", "Take, choose or dismiss a completion."],
   ["Shift+Tab", "Go up to an open request."],
+  ["Alt+1 to 4", "Go to a screen. Firefox adds Shift, and a Mac Control."],
 ];
 
 /** An `act` is given `{agent, chat, key}`, and may return a line to show. */
@@ -44,10 +45,11 @@ function order(op, done) {
   };
 }
 
-async function cancel({ chat, key }) {
-  const task = chat.transcript.tasks.find(({ ended }) => !ended);
-  if (!task) throw new Refusal("nothing is under way in this conversation");
-  await command("workflow.cancel", { run: task.id }, key);
+/** The latest first, or the next would start as the one before it ends. */
+async function cancel({ chat }) {
+  const unfinished = chat.transcript.tasks.filter(({ ended }) => !ended);
+  for (const { id } of unfinished.reverse()) await command("workflow.cancel", { run: id });
+  return !unfinished.length && "Nothing is under way in this conversation.";
 }
 
 async function status({ agent }) {
@@ -56,7 +58,7 @@ async function status({ agent }) {
   const rows = [
     ["State", paused ? "Paused" : ready ? "Ready" : `Not ready: ${reason}`],
     ["Runs", Object.entries(runs).map(([state, amount]) => `${number(amount)} ${state}`).join(", ")],
-    ["Waiting on you", count(requests, "request")],
+    ["Open requests", number(requests)],
     ["Model", model ?? "none"],
     ["Signed in as", principal === role ? role : `${principal} (${role})`],
     ["Version", version],

@@ -33,8 +33,8 @@ const SOURCES = {
 };
 
 function usage({ description, schema }) {
-  const keys = Object.keys(schema?.properties ?? {}).map((key) => `${key}=`);
-  return [description || "Run this workflow", ...keys].join(" ");
+  const keys = Object.keys(schema?.properties ?? {}).map((key) => `${key}=…`);
+  return [description || "Run this workflow", keys.join(" ")].filter(Boolean).join(" · ");
 }
 
 function aboutTask({ id, text }) {

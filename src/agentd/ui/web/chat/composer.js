@@ -40,12 +40,11 @@ export function composer(agent, chat) {
     store();
     complete(false);
     try {
-      show(notice, await send(typed.trimEnd(), { agent, chat, key: attempt.key }));
+      show(notice, await send(typed.trim(), { agent, chat, key: attempt.key }));
       attempt = null;
       if (box.value.startsWith(typed)) box.value = box.value.slice(typed.length);
     } catch (error) {
-      const isUnknown = error.status === 0 || error.status >= 500;
-      const advice = isUnknown ? " Send it again: it will not run twice." : "";
+      const advice = error.willPass ? " Send it again: it will not run twice." : "";
       show(notice, h("span.problem", sentence(error.message), advice));
       isWanted = false;
     }

@@ -1,5 +1,6 @@
 // A workflow's inputs as they are typed: `key=value ...`, or JSON.
 
+import { isJson } from "../base/code.js";
 import { encode, Refusal, Verbatim } from "../wire.js";
 
 const PAIR = /([^\s=]+)=(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\s"']\S*|))(?:\s+|$)/gy;
@@ -25,13 +26,4 @@ export function inputsOf(text, { name, schema }, expand) {
 /** It is JSON if it reads as that, unless its schema wants a string. */
 export function typed(text, schema) {
   return schema?.type !== "string" && isJson(text) ? new Verbatim(text) : text;
-}
-
-function isJson(text) {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -18,6 +18,8 @@ export function requests(agent, chat) {
   const node = h("div.requests");
   let [shown, isArmed, problem, timer, drawn] = [null, false, "", 0, ""];
 
+  const isHere = ({ run }) => chat.transcript.has(run);
+
   function turnTo(request) {
     [shown, isArmed, problem] = [request, false, ""];
     clearTimeout(timer);
@@ -31,12 +33,9 @@ export function requests(agent, chat) {
 
   function draw() {
     const open = agent.requests;
-    if (!open.some(({ id }) => id === shown?.id)) {
-      const here = new Set(chat.transcript.tasks.map(({ id }) => id));
-      turnTo(open.find(({ run }) => here.has(run)) ?? open[0]);
-    }
+    if (!open.some(({ id }) => id === shown?.id)) turnTo(open.find(isHere) ?? open[0]);
     const at = open.findIndex(({ id }) => id === shown?.id);
-    const state = [shown?.id, at, open.length, isArmed, problem].join();
+    const state = [shown?.id, shown && isHere(shown), at, open.length, isArmed, problem].join();
     if (state === drawn) return; // Arguments can be large.
     drawn = state;
     const hadFocus = node.contains(document.activeElement);
@@ -59,8 +58,9 @@ export function requests(agent, chat) {
   function card(request, at, open) {
     const { id, run, workflow, tool, question, rendered, expires } = request;
     const title = tool ? "Approval needed" : "Question";
-    const source = agent.may("run.view") ? h("a", { href: `#/runs/${encodeURIComponent(run)}` }, workflow) : workflow;
-    const about = facts(source, left(expires));
+    const origin = workflow === "conversation" ? "another conversation" : `a run of ${workflow}`;
+    const link = agent.may("run.view") ? h("a", { href: `#/runs/${encodeURIComponent(run)}` }, origin) : origin;
+    const about = facts(!isHere(request) && ["from ", link], left(expires));
     const shownInFull = [h("p", exactly(question)), tool && h("pre.code", json(rendered))];
     return h(
       "section.request",

@@ -24,8 +24,11 @@ class Chat {
   #welcome = h("div.welcome");
   #column = h("div.column", this.#welcome, h("div"));
   #pane = scrolling("Messages", this.#column);
-  #started = new Map();
+  #starts = [];
   #starting = new Set();
+  #onListed;
+  /** Until then, it is not known which conversation a message belongs in. */
+  listed = new Promise((resolve) => (this.#onListed = resolve));
 
   constructor(agent) {
     this.agent = agent;
@@ -47,9 +50,12 @@ class Chat {
     return true;
   }
 
-  /** The address may name a request. */
-  enter(request) {
-    this.requests.reveal(request);
+  /** The address may name a `conversation` or a `request`, which is then dropped from it. */
+  enter(rest) {
+    const named = new URLSearchParams(rest);
+    if (named.has("conversation")) this.open(named.get("conversation"));
+    this.requests.reveal(named.get("request"));
+    if (rest) history.replaceState(null, "", "#/chat");
     this.focus();
   }
 
@@ -67,7 +73,6 @@ class Chat {
     this.aside.classList.remove("open");
     this.#pane.toEnd();
     this.#draw();
-    this.requests.draw();
   }
 
   #hear(event) {
@@ -75,21 +80,25 @@ class Chat {
     if (event.conversation && event.event?.type === "run.started") this.#starting.add(event.run);
     if (event.type !== "run" || !this.#starting.delete(event.run)) return;
     if (event.summary.owner !== this.agent.session.principal) return;
-    this.#started.set(event.conversation, event.summary.started);
+    this.#starts.push(event.summary);
     this.#relist();
   }
 
   /** Moves to where this principal last spoke. A run that a task starts there does not make it newer. */
   #relist = paced(async () => {
-    const [started, hasMissed, before] = [this.#started, this.#hasMissed, this.transcript];
-    [this.#started, this.#hasMissed] = [new Map(), false];
+    const [starts, hasMissed, before] = [[...this.#starts], this.#hasMissed, this.transcript];
     const known = this.conversations[0]?.id;
     this.conversations = await command("conversation.list");
+    this.#starts.splice(0, starts.length);
+    const started = new Map(starts.map((run) => [run.conversation, run.started]));
     const spoken = this.conversations.find(({ id, updated }) => updated >= started.get(id));
-    const latest = hasMissed && this.conversations[0]?.id !== known ? this.conversations[0] : spoken;
-    this.#isListed = true;
-    if (latest && latest.id !== before.id && this.transcript === before) this.open(latest.id);
+    const missed = hasMissed && this.conversations[0]?.id !== known && this.conversations[0];
+    const latest = missed || spoken;
+    const isChosen = this.transcript !== before || (!this.#isListed && before.id);
+    [this.#isListed, this.#hasMissed] = [true, this.#hasMissed && !hasMissed];
+    if (latest && latest.id !== before.id && !isChosen) this.open(latest.id);
     this.#draw();
+    this.#onListed();
   });
 
   #draw() {
@@ -109,6 +118,7 @@ class Chat {
     show(this.#welcome, id ? !about && refusal && refused(refusal) : this.#isListed && this.#greeting());
     const entries = this.conversations.map((each) => this.#entry(each));
     show(this.aside, entries.length > 0 && h("p.label", "Conversations"), entries);
+    this.requests.draw();
   }
 
   #entry({ id, title, updated }) {

@@ -7,6 +7,7 @@ import { expanded, valuesOf } from "./values.js";
 
 /** May return a line to show. Throws a `Refusal`. */
 export async function send(line, { agent, chat, key }) {
+  await chat.listed;
   const values = valuesOf(agent, chat);
   const expand = (text, quote) => expanded(text, values, quote);
   const [, prefix, word, rest] = line.match(/^(#|\/(?!\/))(\S+)\s*([^]*)/) ?? [];
@@ -16,6 +17,10 @@ export async function send(line, { agent, chat, key }) {
   }
 
   if (prefix === "#" && !word.startsWith("#")) {
+    if (!rest && agent.may("run.view") && (await find("run.view", { run: word, limit: 1 }))) {
+      location.hash = `#/runs/${encodeURIComponent(word)}`;
+      return;
+    }
     const { conversation, task } = await targetOf(word);
     return rest ? begin("message.send", { conversation, task, text: expand(rest) }) : chat.open(conversation);
   }
@@ -31,9 +36,12 @@ export async function send(line, { agent, chat, key }) {
 
 /** Text for a task answers its question. It never decides an approval, which has to be seen first. */
 async function targetOf(id) {
-  const unlessMissing = (error) => (error.status === 404 ? null : Promise.reject(error));
-  if (await command("conversation.get", { id, limit: 1 }).catch(unlessMissing)) return { conversation: id };
-  const task = await command("task.get", { id }).catch(unlessMissing);
-  if (!task) throw new Refusal(`no task or conversation has the id ${id}. Begin with a space to send this as text`);
+  if (await find("conversation.get", { id, limit: 1 })) return { conversation: id };
+  const task = await find("task.get", { id });
+  if (!task) throw new Refusal(`no task or conversation has the id ${id}`);
   return { conversation: task.conversation, task: task.requests[0]?.tool === null ? id : undefined };
+}
+
+function find(op, fields) {
+  return command(op, fields).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 }

@@ -25,6 +25,10 @@ export class Transcript {
     return [...this.#list.children].map((node) => this.#turns.get(node.dataset.task).task);
   }
 
+  has(task) {
+    return this.#turns.has(task);
+  }
+
   /** A run that is not known may be a new task, or one that a task started. */
   hear(event) {
     const known = this.#turns.get(event.run);
@@ -54,10 +58,11 @@ export class Transcript {
   });
 
   #readEarlier = paced(async () => {
-    const page = await this.#read({ before: this.#list.firstChild.dataset.task, limit: 50 });
-    const unseen = page.tasks.filter((task) => !this.#turns.has(task.id));
+    const first = this.#list.firstChild;
+    const page = await this.#read({ before: first.dataset.task, limit: 50 });
+    if (first !== this.#list.firstChild) return;
     this.keepingPlace(() => {
-      this.#list.prepend(...unseen.map((task) => this.#add(task)));
+      this.#list.prepend(...page.tasks.map((task) => this.#add(task)));
       this.#offer(page.earlier);
     });
   });
@@ -67,7 +72,7 @@ export class Transcript {
   }
 
   #joins(page) {
-    return this.#turns.has(page.tasks[0]?.id);
+    return this.has(page.tasks[0]?.id);
   }
 
   #restart(earlier) {

@@ -19,12 +19,17 @@ export function turn(agent, task, tailOf) {
     h("p.sent", { dir: "auto" }, h("span.unseen", "Sent: "), task.text),
     h(
       "div.said",
-      task.items.map((item) => h(`div.item.of-${item.kind}`, { key: item.key }, told(item, tailOf))),
+      task.items.map((item) => h(`div.item.of-${item.kind}`, { key: item.key }, step(task, item), told(item, tailOf))),
       task.rendered.length > 0 && h("div.answer", prose(task.rendered)),
       hasFailed && callout(task.status, capital(stateName(task.status)), task.error),
       footer(agent, task),
     ),
   ];
+}
+
+/** A workflow speaks with many voices, so each is named. */
+function step(task, { kind, key }) {
+  return task.workflow !== "conversation" && kind !== "call" && h("p.label", key.replace(/\/[^/]*$/, ""));
 }
 
 function told(item, tailOf) {

@@ -39,9 +39,11 @@ export function graph(run, chosen, choose) {
 
 function face({ id, kind, state, seconds, tokens, passes, parents }) {
   const time = isOpen(state) ? elapsed(Date.now() - seconds * 1000) : hasRun(state) && duration(seconds);
+  const amounts = [passes > 1 && `×${passes}`, tokens > 0 && count(tokens, "token")];
   return [
     h("span.title", h(`span.sign.${toneOf(state)}`, stateIcon(state)), h("strong", id), h("code", kind)),
-    facts(stateName(state), time, passes > 1 && `×${passes}`, tokens > 0 && count(tokens, "token")),
+    state === "completed" && h("span.unseen", state),
+    facts(state !== "completed" && stateName(state), time, ...amounts),
     parents.length > 0 && h("span.unseen", `after ${parents.map((parent) => parent.id).join(", ")}`),
   ];
 }

@@ -25,15 +25,16 @@ export function runList(agent) {
     return command("run.list", { limit: PAGE + 1, offset, ...filters });
   }
 
-  const listed = view(read, (found, refusal) => {
-    if (refusal) return refusal.status === 0 && body.firstChild ? null : show(body, refused(refusal));
+  const listed = view(read, draw, (refusal) => show(body, refused(refusal)));
+
+  function draw(found) {
     if (!found.length && offset) return goTo(0);
     for (const name of [...agent.session.workflows.map((each) => each.name), ...found.map((run) => run.workflow)]) {
       names.add(name);
     }
     show(workflow, options("Any workflow", [...names].sort(), String));
     show(body, found.length ? [table(found.slice(0, PAGE)), pages(found.length)] : nothing());
-  });
+  }
 
   function goTo(first) {
     offset = first;

@@ -23,11 +23,14 @@ export function runPage(agent, address) {
 
   const viewed = view(
     () => command("run.view", { run: id, limit: RECORDS, before }),
-    (found, refusal) => {
-      run = found ?? run;
-      if (run) draw();
-      else show(body, refused(refusal));
+    (found) => {
+      const isFirst = !run;
+      run = found;
+      draw();
+      const canvas = body.querySelector(".canvas");
+      if (isFirst) canvas.scrollLeft = (canvas.scrollWidth - canvas.clientWidth) / 2;
     },
+    (refusal) => show(body, refused(refusal)),
   );
 
   function drawBar() {
@@ -46,7 +49,8 @@ export function runPage(agent, address) {
   function draw() {
     drawBar();
     const step = chosen && stepAt(run.graph, chosen);
-    const steps = h("section.steps", h("h2.label", "Steps"), scroller("div.canvas", "Graph", graph(run, chosen, choose)));
+    const canvas = scroller("div.canvas", "Graph", graph(run, chosen, choose));
+    const steps = h("section.steps", h("h2.label", "Steps"), canvas);
     const story = h("section.story", step && inspector(step), h("h2.label", "Timeline"), timeline());
     show(body, figures(run), standing(run), h("div.halves", steps, story));
     drawEdges(body);
@@ -81,8 +85,9 @@ function figures(run) {
     ["Time", timeTaken(run)],
     ["Model calls", number(run.steps)],
     ["Tokens", number(tokensOf(run))],
-    ...(run.owner ? [["Owner", run.owner]] : []),
   ];
+  const chat = `#/chat/conversation=${encodeURIComponent(run.conversation ?? "")}`;
+  if (run.conversation) all.push(["Asked by", h("a", { href: chat, title: "Open the conversation" }, run.owner)]);
   return h("dl.figures", all.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 }
 
@@ -90,7 +95,7 @@ function standing(run) {
   if (run.error) return callout(run.status, capital(stateName(run.status)), run.error);
   if (!run.requests.length) return run.status === "waiting" && callout("waiting", capital(waitsOf(run) || "waiting"));
   const [{ id, question }] = run.requests;
-  return callout("waiting", "Needs a person", [question, " ", h("a", { href: `#/chat/${id}` }, "Answer in Chat")]);
+  return callout("waiting", "Needs a person", [question, " ", h("a", { href: `#/chat/request=${id}` }, "Answer in Chat")]);
 }
 
 function inspector({ id, kind, state, description, error, output }) {
@@ -108,7 +113,7 @@ function moment({ ts, key, status, text }, chosen) {
   const names = key.split("/");
   const isAside = chosen && !(names[0] === chosen[0] && names.includes(chosen.at(-1)));
   const brief = text.slice(0, LONGEST_LINE).split("\n")[0].toWellFormed();
-  const said = brief === text ? h("p", text) : h("details", h("summary", h("span", brief, "…")), h("p", text));
+  const said = brief === text ? h("p", text) : h("details", h("summary", h("span", `${brief} …`)), h("p", text));
   const attributes = { "data-tone": status && toneOf(status), "data-aside": Boolean(isAside) };
   return h("li", attributes, clock(ts), h("div", key && h("code", key), said));
 }
