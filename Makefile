@@ -26,6 +26,7 @@ chaos: .venv/installed
 	$(BIN)/python -m tests.chaos
 
 bench: .venv/installed
+	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks
 
 # Other people's servers and clients, for the tests that otherwise skip. Needs Node 20 or later.

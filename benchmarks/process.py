@@ -58,6 +58,10 @@ class Process:
     def running(self) -> bool:
         return self._child.poll() is None
 
+    @property
+    def code(self) -> int | None:
+        return self._child.poll()
+
     def wait(self, expected_code: int = 0) -> float:
         """Wait for the exit, and return the seconds since the start."""
         # No timeout here, because a wait with one polls. `start` sets a timer instead.

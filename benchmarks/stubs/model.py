@@ -40,11 +40,14 @@ class ModelStub(Stub):
         if self._silent:
             return None
         results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
-        render = _streamed if request.get("stream") else _whole
         if len(results) < self._calls:
-            return render(_call(self.tool_name, key=len(results)), "tool_calls")
+            return render(request, _call(self.tool_name, key=len(results)), "tool_calls")
         self.saw_every_result = all(value_of(key) in str(result) for key, result in enumerate(results))
-        return render({"role": "assistant", "content": ANSWER}, "stop")
+        return render(request, {"role": "assistant", "content": ANSWER}, "stop")
+
+
+def render(request: Json, message: Json, finish_reason: str) -> Reply:
+    return (_streamed if request.get("stream") else _whole)(message, finish_reason)
 
 
 def _call(tool_name: str, key: int) -> Json:

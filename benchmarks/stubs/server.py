@@ -22,11 +22,12 @@ class Reply:
     body: str = ""
     content_type: str = "application/json"
     status: HTTPStatus = HTTPStatus.OK
+    headers: str = ""
 
     def encode(self) -> bytes:
         body = self.body.encode()
         return (
-            f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\n"
+            f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\n{self.headers}"
             f"Content-Type: {self.content_type}\r\nContent-Length: {len(body)}\r\n\r\n"
         ).encode() + body
 
@@ -69,7 +70,8 @@ class _Handler(StreamRequestHandler):
             while request_line := self.rfile.readline():
                 body = self._read_body()
                 if not request_line.startswith(f"POST {stub.path} ".encode()):
-                    self.wfile.write(Reply(status=HTTPStatus.NOT_FOUND).encode())
+                    is_ours = request_line.split()[1] == stub.path.encode()
+                    self.wfile.write(Reply(status=HTTPStatus(405 if is_ours else 404)).encode())
                 elif reply := stub.respond(from_json(body)):
                     self.wfile.write(reply.encode())
 

@@ -6,11 +6,22 @@ import sys
 
 from agentd import __version__
 
-SUBCOMMANDS = ("demo", "dev", "login", "runs", "serve", "stack", "tui", "ui")
+SUBCOMMANDS = {
+    "demo": "Watch a small job run. It needs no key.",
+    "runs": "See and steer runs: list, show, approve, signal...",
+    "tui": "Work with an agent in this terminal.",
+    "ui": "Work with an agent in a browser.",
+    "login": "Sign in to an MCP server that takes OAuth.",
+    "serve": "Serve Python functions as tools, over MCP or HTTP.",
+    "dev": "Give a coding agent processes and proxies, over MCP.",
+    "stack": "Run a project's services, and check their health.",
+    "completion": "Print the script for shell completion.",
+}
+COMPLETING = "_AGENTD_COMPLETE"
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
+    arguments = ["completion"] if COMPLETING in os.environ else sys.argv[1:]
     if arguments == ["--version"]:
         print(f"agentd {__version__}")
         return

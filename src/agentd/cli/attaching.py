@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from agentd.cli.helping import Rare
+
 if TYPE_CHECKING:
     from agentd.ui.client import Address
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OPTIONS = [
-    click.Option(["--endpoint"], metavar="URL", help="A running agent's listener: https://, loopback or unix://."),
+    click.Option(["--endpoint"], metavar="URL", help="A running agent's listener."),
     click.Option(["--bearer"], metavar="TOKEN", envvar="AGENTD_BEARER", help="Its token. Prefer AGENTD_BEARER."),
-    click.Option(["--tls-ca"], type=_FILE, metavar="FILE", help="More certificates to trust."),
-    click.Option(["--client-cert"], type=_FILE, metavar="FILE", help="A certificate to sign in with."),
-    click.Option(["--client-key"], type=_FILE, metavar="FILE", help="Its key."),
+    Rare(["--tls-ca"], type=_FILE, metavar="FILE", help="More certificates to trust."),
+    Rare(["--client-cert"], type=_FILE, metavar="FILE", help="A certificate to sign in with."),
+    Rare(["--client-key"], type=_FILE, metavar="FILE", help="Its key."),
 ]
 
 

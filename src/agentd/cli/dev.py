@@ -23,7 +23,7 @@ _socket = click.option(
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.group(invoke_without_command=True)
 @_socket
 @click.option("--legacy", is_flag=True, help="Use no daemon: all that is started ends with the client.")
 @click.option("--allow", multiple=True, metavar="PROGRAM,...", help="`run` may start only these.")

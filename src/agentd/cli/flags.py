@@ -8,6 +8,7 @@ import click
 
 from agentd.app.loading import SETTINGS, Sources
 from agentd.base.errors import ConfigError
+from agentd.cli.helping import HELP_ALL, Rare
 from agentd.config.origin import Origin, Table, Text
 
 
@@ -37,29 +38,28 @@ SHORT_FLAGS = {
     "--log-format": Short("observability.log_format", "FORMAT", "auto, json or text."),
     "--log-content": Short("observability.log_content", None, "Log content, and not only sizes."),
 }
+_COMMON = "--instruction", "--intelligence", "--model"
 _PATHS = {flag: short.path for flag, short in SHORT_FLAGS.items()} | {f"--{path}": path for path in SETTINGS}
 
 _FILE = click.Path(path_type=Path, readable=False)
 CONFIG = click.Option(
     ["-c", "--config"], type=_FILE, multiple=True, metavar="FILE", help="YAML or JSON settings. Later files win."
 )
-ENV = click.Option(["--env"], type=_FILE, multiple=True, metavar="FILE", help="Read variables from a dotenv file.")
+ENV = Rare(["--env"], type=_FILE, multiple=True, metavar="FILE", help="Read variables from a dotenv file.")
 SERVERS = [
     click.Option(["--tools"], type=_FILE, multiple=True, metavar="FILE.py", help="Add the @tool functions of a file."),
     click.Option(["--mcp"], multiple=True, metavar="NAME=URL", help="Add an MCP server."),
-    click.Option(["--mcp-command"], multiple=True, metavar="'NAME=CMD ...'", help="Add one that speaks stdio."),
-    click.Option(["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."),
-    click.Option(["--mcp-tags"], multiple=True, metavar="NAME=TAG,...", help="untrusted_input, sensitive, egress."),
+    Rare(["--mcp-command"], multiple=True, metavar="'NAME=CMD ...'", help="Add one that speaks stdio."),
+    Rare(["--mcp-config"], type=_FILE, multiple=True, metavar="FILE", help="Add those of an mcpServers file."),
+    Rare(["--mcp-tags"], multiple=True, metavar="NAME=TAG,...", help="untrusted_input, sensitive, egress."),
 ]
 REMOTE_SERVERS = [each for each in SERVERS if each.name in ("mcp", "mcp_config")]
-INSTRUCTION_FILE = click.Option(
-    ["--instruction.file", "instruction_file"], metavar="FILE", help="Read the task from a file."
-)
+INSTRUCTION_FILE = Rare(["--instruction.file", "instruction_file"], metavar="FILE", help="Read the task from a file.")
 
 
 def option(flag: str) -> click.Option:
     short = SHORT_FLAGS.get(flag)
-    return click.Option(
+    return (click.Option if flag in _COMMON else Rare)(
         [flag, _parameter(flag)],
         is_flag=SETTINGS[_PATHS[flag]].shape is bool,
         multiple=_takes_many(flag),
@@ -71,7 +71,7 @@ def option(flag: str) -> click.Option:
 
 def all_options() -> list[click.Parameter]:
     first, *rest = map(option, _PATHS)
-    return [first, INSTRUCTION_FILE, *rest[:4], *SERVERS, CONFIG, ENV, *rest[4:]]
+    return [first, INSTRUCTION_FILE, *rest[:4], *SERVERS, CONFIG, ENV, *rest[4:], HELP_ALL]
 
 
 def sources_from(values: Mapping[str, Any]) -> Sources:

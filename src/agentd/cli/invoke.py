@@ -12,13 +12,15 @@ from agentd.base.errors import ConfigError
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import printable
 
+_HELP = ["-h", "--help"]
+
 
 def invoke(module: str, name: str, arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _open_missing_stdio()
     try:
         command: click.Command = import_module(f"agentd.cli.{module}").command
-        return int(command.main(arguments, name, standalone_mode=False) or 0)
+        return int(command.main(arguments, name, standalone_mode=False, help_option_names=_HELP) or 0)
     except ConfigError as error:
         complain(*error.problems)
         return EXIT_CODES["invalid_config"]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,45 +13,43 @@ from agentd import __version__
 from agentd.app.loading import load
 from agentd.app.machine import launch_under_init, plan_from
 from agentd.base.errors import ConfigError
-from agentd.base.text import printable
+from agentd.base.text import clip, printable
 from agentd.base.values import as_text
+from agentd.cli import SUBCOMMANDS
 from agentd.cli.flags import all_options, sources_from
+from agentd.cli.helping import Rare
 
 if TYPE_CHECKING:
     from agentd.runtime.lifecycle import Ending
 
-_EPILOG = """\b
-Every setting is also a flag and a variable:
-  --limits.run.steps 5    AGENTD_LIMITS_RUN_STEPS=5
-
-\b
-Commands:
-  agentd demo    Watch a small job run. It needs no key.
-  agentd login   Sign in to an MCP server that takes OAuth.
-  agentd runs    See and steer runs: list, show, approve, signal...
-  agentd serve   Serve Python functions as tools, over MCP or HTTP.
-  agentd tui     Work with an agent in this terminal.
-  agentd ui      Work with an agent in a browser.
-"""
+_COMMANDS = "\b\nCommands:\n" + "\n".join(f"  {name:12}{text}" for name, text in SUBCOMMANDS.items())
 
 
-@click.command(params=all_options(), epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option("--fresh", is_flag=True, help="Start a new generation of the store.")
-@click.option("--init", is_flag=True, help="Be the machine's init. Only as PID 1.")
+@click.command(params=all_options(), epilog=_COMMANDS, options_metavar="[OPTIONS | COMMAND]")
+@click.option("--fresh", cls=Rare, is_flag=True, help="Start a new generation of the store.")
+@click.option("--init", cls=Rare, is_flag=True, help="Be the machine's init. Only as PID 1.")
 @click.option("--under-init", metavar="PLAN", hidden=True)
 @click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
-@click.option("--config-schema", is_flag=True, help="Print the settings' JSON Schema.")
-@click.version_option(__version__, message="agentd %(version)s", help="Print the version.")
+@click.option("--config-schema", cls=Rare, is_flag=True, help="Print the settings' JSON Schema.")
+@click.version_option(__version__, cls=Rare, message="agentd %(version)s", help="Print the version.")
+@click.argument("stray", nargs=-1, metavar="")
 def command(
-    fresh: bool, init: bool, under_init: str | None, validate_config: bool, config_schema: bool, **values: Any
+    fresh: bool,
+    init: bool,
+    under_init: str | None,
+    validate_config: bool,
+    config_schema: bool,
+    stray: tuple[str, ...],
+    **values: Any,
 ) -> int:
-    """Run an agent as a supervised, bounded process. The result goes to stdout, telemetry to stderr, and the
-    exit code says how it ended.
+    """Run an agent. Its result goes to stdout, and telemetry to stderr.
 
     \b
       agentd --instruction "Summarise /data/report.md" \\
         --intelligence https://gw.example/v1 --mcp fs=https://fs.example/mcp
     """
+    if stray:
+        raise click.UsageError(_misplaced(stray[0]))
     if config_schema:
         from agentd.app.schema import settings_schema
 
@@ -70,6 +69,14 @@ def command(
     if under_init:
         return launch_under_init(loaded, msgspec.json.decode(under_init), start)
     return start(loaded)
+
+
+def _misplaced(word: str) -> str:
+    if word in SUBCOMMANDS:
+        return f"put the command first: agentd {word} ..."
+    if near := get_close_matches(word[:100], SUBCOMMANDS, n=1):
+        return f"there is no command {word!r}. Did you mean {near[0]!r}?"
+    return f"unexpected argument {clip(word, 100)!r}. A task goes after --instruction, in quotes, and a file after -c."
 
 
 def read_plan(arguments: list[str]) -> dict[str, object]:

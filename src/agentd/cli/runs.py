@@ -14,6 +14,7 @@ from agentd.base.events import Defined, Record
 from agentd.base.status import EXIT_CODES
 from agentd.base.values import Json, parse_json
 from agentd.cli import attaching, flags, run_views
+from agentd.cli.helping import HELP_ALL
 from agentd.runtime.access import Denied
 from agentd.runtime.library import Entry, Library
 from agentd.runtime.summaries import flattened
@@ -25,7 +26,6 @@ _SHOWN = 50
 
 
 @click.group(
-    context_settings={"help_option_names": ["-h", "--help"]},
     invoke_without_command=True,
     params=[flags.CONFIG, *attaching.OPTIONS],
 )
@@ -76,6 +76,7 @@ def _subcommand(
             flags.CONFIG,
             flags.ENV,
             *attaching.OPTIONS,
+            HELP_ALL,
             *map(flags.option, ("--store.file.path", "--store.kind", "--agent.name")),
         ]
         declared.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))

@@ -41,7 +41,7 @@ def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.group(invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
     """Serve the @tool, @node and @resource functions of a Python file, or the manual workflows of a config.

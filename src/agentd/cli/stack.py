@@ -89,7 +89,7 @@ def _is_for_a_person() -> bool:
     return not click.get_current_context().params["as_json"]
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]}, invoke_without_command=True)
+@click.group(cls=_Group, invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
     """Run the services that a project describes in service.json files, and know when they are healthy.

@@ -1,0 +1,101 @@
+"""Runs each contestant into each fault, and prints what was seen as Markdown. It judges nothing."""
+
+import argparse
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+
+from benchmarks import report
+from benchmarks.contestants import AGENTD, LANGGRAPH_AGENT, OPENAI_AGENTS, PEER_SCRIPTS, PYDANTIC_AI_DBOS, Contestant
+from benchmarks.faults.stubs import ANSWER, HALF, MOST_CALLS, Bank, Model
+from benchmarks.process import Process, start
+
+FAULTS = {
+    "hang": "A tool never answers",
+    "session": "The server loses the session",
+    "cut": "The answer's stream is cut",
+    "arguments": "A call's arguments are not JSON",
+    "repeat": "The model repeats one call",
+    "large": "A tool returns 20 MB",
+    "kill": "`kill -9` during a call, and a restart",
+    "term": "SIGTERM during a call, and a restart",
+}
+SCRIPTS = {
+    OPENAI_AGENTS: "sturdy_openai_agents.py",
+    PYDANTIC_AI_DBOS: "sturdy_pydantic_ai.py",
+    LANGGRAPH_AGENT: "sturdy_langgraph.py",
+}
+INSTRUCTION = "Pay invoices 1 and 2."
+PATIENCE_S = 60
+
+
+def command(contestant: Contestant, model: Model, bank: Bank, state: str) -> list[str]:
+    urls = f"{model.origin}/v1", bank.origin + bank.path
+    if contestant is not AGENTD:
+        return [contestant.program("python"), str(PEER_SCRIPTS / SCRIPTS[contestant]), INSTRUCTION, *urls, state]
+    flags = {"--instruction": INSTRUCTION, "--intelligence": urls[0], "--model": "m", "--mcp": f"bank={urls[1]}"}
+    flags |= {"--mcp.default_timeout": "5s", "--store.file.path": state, "--run-id": "job"}
+    return [AGENTD.program("agentd"), *(word for flag in flags.items() for word in flag)]
+
+
+def observe(contestant: Contestant, fault: str) -> str:
+    with Model(fault) as model, Bank(fault) as bank, tempfile.TemporaryDirectory() as state:
+        if fault in ("kill", "term"):
+            with start(command(contestant, model, bank, state)) as first:
+                first.require(bank.is_paying.wait(PATIENCE_S), "did not get as far as the second payment")
+                first.tree()[0].send_signal(signal.SIGKILL if fault == "kill" else signal.SIGTERM)
+                _ending(first)
+        with start(command(contestant, model, bank, state)) as process:
+            seen = [_ending(process)]
+    paid = Counter(bank.paid)
+    if fault == "repeat":
+        seen.append(
+            f"after {model.calls} model calls" if model.calls <= MOST_CALLS else f"**{MOST_CALLS}+ model calls**"
+        )
+    elif max(paid.values(), default=0) > 1:
+        seen.append("**paid twice**")
+    elif paid.keys() != {1, 2}:
+        seen.append("**a payment was not made**" if seen == ["answered"] else "a payment was not made")
+    if fault == "large":
+        seen.append(
+            f"sent the model {model.largest / 1000:,.0f} KB" if model.largest < 10**6 else "**sent the model it all**"
+        )
+    return ", ".join(seen)
+
+
+def _ending(process: Process) -> str:
+    give_up_at = time.monotonic() + PATIENCE_S
+    while process.running:
+        if time.monotonic() > give_up_at:
+            return "**hung**"
+        time.sleep(0.05)
+    if process.code:
+        return f"exit {process.code}"
+    return {ANSWER: "answered", HALF: "**exit 0 with half an answer**"}.get(
+        process.stdout.strip(), "**exit 0 with no answer**"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.faults", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(FAULTS)} (default: all)")
+    if not set(names := parser.parse_args().names or FAULTS) <= FAULTS.keys():
+        parser.error(f"pick from: {', '.join(FAULTS)}.")
+    contestants = [AGENTD, *SCRIPTS]
+    for contestant in contestants:
+        print(f"installing {contestant.name}", file=sys.stderr)
+        contestant.install()
+        if (seen := observe(contestant, "")) != "answered":
+            sys.exit(f"benchmarks: with no fault, {contestant.name} should have answered, and the result was: {seen}")
+    print(
+        f"| Fault | {' | '.join(each.name for each in contestants)} |", "|---" * (len(contestants) + 1) + "|", sep="\n"
+    )
+    for name in names:
+        print(f"| {FAULTS[name]} | {' | '.join(observe(each, name) for each in contestants)} |", flush=True)
+    print("", report.conditions(contestants), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
