@@ -56,10 +56,9 @@ def run(agentd, monkeypatch):
 def test_it_calls_a_tool_and_gives_an_answer_that_fits_a_schema(agentd, run):
     fields = {"city": {"type": "string"}, "celsius": {"type": "number"}}
     schema = {"type": "object", "properties": fields, "required": list(fields)}
-    done = run(
-        "17 degrees Celsius",
-        {"kind": "agent", "instruction": "What is the temperature in Oslo?", "output_schema": schema},
-    )
+    ask = {"kind": "agent", "instruction": "What is the temperature in Oslo?"}
+    extract = {"kind": "extract", "input": "In Oslo: {{steps.s1.output}}", "output_schema": schema}
+    done = run("17 degrees Celsius", ask, extract)
     assert done.status == "completed" and "Oslo" in (agentd.folder / "asked").read_text()
     assert json.loads(done.stdout).items() >= {"city": "Oslo", "celsius": 17}.items()
 
