@@ -109,8 +109,7 @@ def hub(tmp_path):
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             asked.append(self.path)
-            self.send_response(200 if self.path == "/org/repo/resolve/main/tiny.gguf" else 404)
-            self.send_header("x-error-code", "EntryNotFound")
+            self.send_response(200 if self.path == "/org/repo/resolve/main/tiny.gguf" else 403)
             self.send_header("x-repo-commit", "0" * 40)
             self.send_header("etag", hashlib.sha256(data).hexdigest())
             self.send_header("content-length", str(len(data)))
@@ -135,4 +134,4 @@ def test_a_model_on_the_hub_is_downloaded_once_with_its_progress_shown(agentd, h
     asked.clear()
     assert (agentd.run(*TASK, "-c", config, env=env).stdout, asked) == ("aaa\n", [])
     missing = agentd.run(*TASK, "--intelligence", "local:org/repo/gone.gguf", env=env)
-    assert missing.code == 4 and "404" in missing.events("proc.exit")[0]["error"]
+    assert missing.code == 4 and "403" in missing.events("proc.exit")[0]["error"]

@@ -15,6 +15,7 @@ import msgspec
 
 from agentd.base.errors import explain
 from agentd.base.values import Value
+from agentd.config.files import read_file
 
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 _WARNINGS = 2
@@ -38,6 +39,8 @@ class Serving(Value, frozen=True, tag=True):
     port: int
     window: int
     takes_tools: bool
+    template: str
+    """Where a file would replace the model's own chat template."""
 
 
 class Failed(Value, frozen=True, tag=True):
@@ -56,8 +59,8 @@ def main() -> None:
 
     try:
         path = Path(order.source) if order.source.startswith("/") else _fetch(order.source, report)
-        server = _serve(path, order)
-        report(_describe(server.listening_address, order.key))
+        server = _serve(path, template := path.with_suffix(".jinja"), order)
+        report(_describe(server.listening_address, order.key, template))
     except Exception as error:
         report(Failed(" ".join(explain(error).split())))
         os._exit(1)
@@ -79,7 +82,10 @@ def _fetch(source: str, report: Callable[[Report], None]) -> Path:
     def fetch(file: str) -> Path:
         with suppress(LocalEntryNotFoundError):
             return Path(hf_hub_download(f"{owner}/{repo}", file, local_files_only=True))
-        return Path(hf_hub_download(f"{owner}/{repo}", file, tqdm_class=Bar))
+        try:
+            return Path(hf_hub_download(f"{owner}/{repo}", file, tqdm_class=Bar))
+        except LocalEntryNotFoundError as error:  # Its own text blames the network, whatever the hub said.
+            raise OSError(f"cannot download it: {explain(error.__cause__ or error)}") from None
 
     owner, repo, name = source.split("/", 2)
     if split := _PART.fullmatch(name):
@@ -87,7 +93,7 @@ def _fetch(source: str, report: Callable[[Report], None]) -> Path:
     return fetch(name)
 
 
-def _serve(path: Path, order: Order) -> Any:
+def _serve(path: Path, template: Path, order: Order) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -97,15 +103,15 @@ def _serve(path: Path, order: Order) -> Any:
     params.ui = params.endpoint_slots = params.cors_credentials = False
     params.cors_origins, params.cors_origins_explicit = "", True
     params.n_ctx, params.verbosity = order.window, _WARNINGS
-    if (template := path.with_suffix(".jinja")).exists():
-        params.chat_template = template.read_text("utf-8-sig")
+    if template.exists():
+        params.chat_template = read_file(template)
     try:
         return xllamacpp.Server(params)
     except RuntimeError:
         raise RuntimeError("llama.cpp cannot load it") from None
 
 
-def _describe(address: str, key: str) -> Serving:
+def _describe(address: str, key: str, template: Path) -> Serving:
     import httpx2
 
     with httpx2.Client(
@@ -113,7 +119,7 @@ def _describe(address: str, key: str) -> Serving:
     ) as client:
         props = client.get(f"{address}/props").raise_for_status().json()
     window, abilities = props["default_generation_settings"]["n_ctx"], props["chat_template_caps"]
-    return Serving(int(address.rpartition(":")[2]), window, abilities["supports_tools"])
+    return Serving(int(address.rpartition(":")[2]), window, abilities["supports_tools"], str(template))
 
 
 if __name__ == "__main__":

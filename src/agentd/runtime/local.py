@@ -111,7 +111,7 @@ class LocalModel:
             self.serving.set_result(serving)
             if not serving.takes_tools:
                 problem = f"the chat template of {self.name} has no place for tools, so the model will call none."
-                self._log.warn("config.warning", problem=f"{problem} Put one that has in {self.name}.jinja, beside it.")
+                self._log.warn("config.warning", problem=f"{problem} Put one that has in {serving.template}.")
 
 
 class LocalModels:
