@@ -105,7 +105,7 @@ def test_a_conversation_is_read_backwards_by_page_and_holds_its_workflows(me):
     }
     page = me.command("conversation.get", id="paged", limit=3)
     assert ([each["text"] for each in page["tasks"]], page["earlier"]) == (["b", "c", "/looks"], 1)
-    assert page["tasks"][-1]["items"][0]["tool"] == "bank.look"
+    assert (page["earlier_tokens"], page["tasks"][-1]["items"][0]["tool"]) == (110, "bank.look")
     page = me.command("conversation.get", id="paged", before=page["tasks"][0]["id"])
     assert ([(each["answer"], each["items"]) for each in page["tasks"]], page["earlier"]) == ([("Heard: a", [])], 0)
 

@@ -11,6 +11,11 @@ from agentd.ui.terminal.app import Terminal
 from agentd.ui.terminal.pane import Session
 from tests.support.command import PATIENCE
 
+HOSTILE = "<b>h</b> ![i](http://127.0.0.1:9/i) [red]r[/red] [/] \x1b]0;t\x07 \x1b[2J [l](javascript:a) \u202e :tada:"
+AS_TEXT = (
+    "<b>h</b> ![i](http://127.0.0.1:9/i) [red]r[/red] [/] \\x1b]0;t\\x07 \\x1b[2J [l](javascript:a) \\u202e :tada:"
+)
+
 
 class Person:
     def __init__(self, pilot):
@@ -51,6 +56,11 @@ class Person:
         for each in inputs:
             self.app.keys.put_nowait(each)
         await self.until(lambda: not self.app.keys._unfinished_tasks or not self.app.is_running)
+
+    async def begin(self, text):
+        """In a new conversation."""
+        await self.say("/new")
+        await self.say(text)
 
     async def click(self, words):
         y, line = next((y, line) for y, line in enumerate((await self.sees(words)).splitlines()) if words in line)

@@ -105,10 +105,12 @@ class RemoteCommands(Commands):
     ) -> Json:
         """Its latest tasks before that one, oldest first."""
         about = _about(await self._conversations.get(who, id))
-        tasks = [each for each in await self._conversations.tasks(who, id) if before is None or each < before]
+        entries = await self._conversations.tasks(who, id)
+        tasks = [each for each in entries if before is None or each < before]
         heads = [head for each in tasks[-limit:] if (head := await self._runs.journal.head(each))]
         turns = [await self._turn(who, head, rendered) for head in heads]
-        return about | {"tasks": turns, "earlier": max(0, len(tasks) - limit)}
+        earlier = [entries[each].get("tokens", 0) for each in tasks[:-limit]]
+        return about | {"tasks": turns, "earlier": len(earlier), "earlier_tokens": sum(earlier)}
 
     @command("task.get", reads=True)
     async def _get_task(self, who: Principal, id: str, rendered: bool = False) -> Json:

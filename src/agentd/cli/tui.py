@@ -19,6 +19,7 @@ from agentd.ui.client import Address, Refused, Unreachable
 
 _ATTACHING = [each for each in attaching.OPTIONS if each.name != "tls_ca"]
 _SETTINGS = all_options()
+_SIGN_IN = "sign in with --bearer, or with --code and the digits that an operator's /pair shows."
 
 
 @click.command(params=[*_ATTACHING, *_SETTINGS], context_settings={"help_option_names": ["-h", "--help"]})
@@ -35,14 +36,13 @@ def command(code: str | None, **values: Any) -> int:
         raise ConfigError("agentd tui needs a terminal. From a script, use agentd runs.")
     if address is None:
         return _launch(sources_from(values))
-    _attach(address, code)
-    return 0
+    return _attach(address, code)
 
 
 def _launch(sources: Sources) -> int:
     try:
         with tethered(sources) as daemon:
-            _attach(daemon.address, None, daemon.has_ended)
+            ending = _attach(daemon.address, None, daemon.has_ended)
             if not daemon.has_ended():
                 click.echo("Stopping the agent. Ctrl-C stops it at once.", err=True)
     except NotStarted as failure:
@@ -52,18 +52,18 @@ def _launch(sources: Sources) -> int:
         complain(f"the agent ended with exit code {code}. Its log is {daemon.log}")
     else:
         click.echo(printable(f"The agent has stopped. Its log is {daemon.log}"), err=True)
-    return code
+    return code or ending
 
 
-def _attach(address: Address, code: str | None, has_ended: Callable[[], bool] = bool) -> None:
+def _attach(address: Address, code: str | None, has_ended: Callable[[], bool] = bool) -> int:
     from agentd.ui.terminal.app import attach
 
     gc.freeze()
     gc.enable()
     try:
-        asyncio.run(attach(address, code, has_ended))
+        return asyncio.run(attach(address, code, has_ended))
     except Refused as refusal:
-        advice = " Sign in with --bearer or --code." if refusal.status == 401 and code is None else ""
-        raise click.ClickException(f"{str(refusal).removesuffix('.')}.{advice}") from None
+        is_stranger = refusal.status == 401 and not (code or address.token or address.cert)
+        raise click.ClickException(_SIGN_IN if is_stranger else str(refusal)) from None
     except Unreachable as error:
         raise click.ClickException(str(error)) from None

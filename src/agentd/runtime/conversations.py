@@ -93,7 +93,7 @@ class Conversations:
         return sorted(records, key=lambda record: -record["at"])
 
     async def tasks(self, who: Principal, conversation: str = "") -> dict[str, Json]:
-        """Each that it may see, by id and oldest first. One that has ended has its `status`, and when as `at`."""
+        """Each that it may see, by id and oldest first. One that has ended has its `status`, `tokens` and end `at`."""
         prefix = "task/" if who.sees_all else f"task/{digest(who.name)}/"
         if conversation:
             prefix = f"task/{digest((await self.get(who, conversation))['owner'])}/{digest(conversation)}/"
@@ -139,7 +139,7 @@ class Conversations:
         if not self._live[conversation]:
             del self._live[conversation]
         entry = {"message": await self.message_of(head), "status": head.status, "at": head.updated_at}
-        self._journal.put_dated(_task_key(head), entry)
+        self._journal.put_dated(_task_key(head), entry | {"tokens": head.usage.total_tokens})
         was_answered = head.workflow == CONVERSATION and head.usage.total_tokens > 0  # Else it left nothing to recall.
         await self._save(await self._record(conversation) | ({"last": head.id} if was_answered else {}))
         if (turn := self._next_turn(conversation)) is not None:

@@ -18,7 +18,7 @@ workflows:
       decide: { kind: switch, depends_on: soil, on: "{{vars.soil}}", cases: { dry: plan, moist: leave } }
       leave: { kind: template, text: "The {{inputs.bed}} bed needs no water." }
       plan: { kind: think, prompt: "Plan the watering of the {{inputs.bed}} bed, in one sentence." }
-      tank: { kind: subagent, depends_on: plan, instruction: Check the rain tank., tools: [] }
+      tank: { kind: subagent, depends_on: plan, instruction: Check the rain tank., context: none }
       valve: { kind: sleep, depends_on: plan, duration: 2s, description: Open the valve }
       watered: { kind: template, depends_on: [tank, valve], text: "{{steps.plan.output}} {{steps.tank.output}}" }
       done: { kind: finish, depends_on: [leave, watered] }

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import sys
+import time
 from collections.abc import Callable
 from contextlib import aclosing
 
@@ -11,6 +13,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.widgets import ContentSwitcher, Footer, Static
 
+from agentd.base.text import printable
 from agentd.base.values import Json
 from agentd.ui.client import Address, Client, Refused
 from agentd.ui.terminal.chat import Chat
@@ -21,12 +24,13 @@ from agentd.ui.terminal.pane import Pane, Refresher, Session
 from agentd.ui.terminal.runs import Runs
 from agentd.ui.terminal.subagents import Subagents
 
-_WIDE = 120
+_WIDE, _TALL = 120, 36
+_TWICE_WITHIN = 2
 _HIDDEN_BY_A_QUESTION = "show", "next"
 
 
-async def attach(address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool) -> None:
-    """Runs the client until it is quit, or the daemon `has_ended`. Raises `Refused` or `Unreachable`."""
+async def attach(address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool) -> int:
+    """Until it is quit, or the daemon `has_ended`. Returns an exit code. Raises `Refused` or `Unreachable`."""
     async with aclosing(Client(address)) as client:
         if code is not None:
             await client.pair(code)
@@ -34,9 +38,10 @@ async def attach(address: Address, code: str | None = None, has_ended: Callable[
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         if refusal := await app.run_async():
+            if unsent := app.chat.composer.text:
+                print(f"This was not sent:\n{printable(unsent)}", file=sys.stderr)
             raise refusal
-        if app.return_code:
-            raise Refused("the terminal client failed", 500)
+        return app.return_code or 0
 
 
 class Tab(Static):
@@ -55,8 +60,9 @@ class Terminal(InOrder[Refused]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (_WIDE, "wide")]
+    VERTICAL_BREAKPOINTS = [(0, "short"), (_TALL, "tall")]
     BINDINGS = [
-        Binding("ctrl+t", "next", "Next screen", priority=True),
+        Binding("ctrl+t", "next", "Screens", priority=True),
         Binding("ctrl+q", "quit", "Quit", priority=True),
         Binding("ctrl+c", "interrupt", show=False),
         *(
@@ -77,6 +83,7 @@ class Terminal(InOrder[Refused]):
         self._standing = Static(id="standing")
         self._has_ended = has_ended
         self._is_online = True
+        self._quits_until = 0.0
         self._reread_session = Refresher(self._switcher, self._read_session)
 
     def compose(self) -> ComposeResult:
@@ -106,8 +113,11 @@ class Terminal(InOrder[Refused]):
     def action_interrupt(self) -> None:
         if self.chat.composer.has_focus and self.chat.composer.text:
             self.chat.composer.clear()
-        else:
+        elif time.monotonic() < self._quits_until:
             self.exit()
+        else:
+            self._quits_until = time.monotonic() + _TWICE_WITHIN
+            self.notify("Press Ctrl-C again to quit. /cancel stops a turn.", timeout=_TWICE_WITHIN)
 
     def on_app_focus(self, event: events.AppFocus) -> None:
         self._reread_session()

@@ -38,5 +38,4 @@ class Browsing(Pane):
         self._detail.focus()
 
     def on_picker_picked(self) -> None:
-        if not self.has_class("empty"):
-            self.open_detail()
+        self.open_detail()

@@ -34,7 +34,7 @@ class Chat(Pane):
         Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("pagedown", "page(1)", show=False, priority=True),
         Binding("ctrl+o", "details", "Details"),
-        Binding("escape", "close_note", "Close"),
+        Binding("escape", "close_note", show=False),
     ]
 
     @dataclass
@@ -118,7 +118,8 @@ class Chat(Pane):
 
     def _vocabulary(self) -> Vocabulary:
         here = self.conversation
-        return Vocabulary(self.session.about, here.id, [task for _, task in sorted(here.tasks.items())], here.known)
+        tasks = [task for _, task in sorted(here.tasks.items())]
+        return Vocabulary(self.session.about, here.id, tasks, here.earlier_tokens, here.known)
 
     def _spin(self) -> None:
         self._frame += 1
@@ -148,6 +149,7 @@ class Chat(Pane):
 
     async def _send(self, text: str) -> None:
         async with self._in_order:
+            await self.conversation.is_found.wait()
             once = self._unsent.setdefault(text, new_once())
             try:
                 await self._obey(self._vocabulary().read(text), once)
@@ -169,7 +171,7 @@ class Chat(Pane):
                 await self._address(target, text, once)
 
     async def _add(self, op: str, once: str, **arguments: Json) -> None:
-        self.conversation.open((await self.ask(op, once=once, **arguments))["conversation"])
+        self.conversation.join(await self.ask(op, once=once, **arguments))
         self._transcript.rewind()
 
     async def _address(self, target: str, text: str, once: str) -> None:
@@ -178,7 +180,7 @@ class Chat(Pane):
             self.post_message(self.RunWanted(target))
             return
         if not (task := await find("task.get", id=target)) and not await find("conversation.get", id=target, limit=1):
-            raise Mistake(f"No task or conversation has the id {clip(target, 100)!r}")
+            raise Mistake(f"No task or conversation has the id {clip(target, 100)!r}. To send a #, start with a space")
         conversation = task["conversation"] if task else target
         if not text:
             self.conversation.open(conversation)

@@ -43,7 +43,7 @@ class Composer(TextArea):
         self._fill(f"{text}\n{self.text}" if self.text else text)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool(self.completions.blocks) or action not in ("complete", "dismiss")
+        return bool(self.completions.chosen) or action not in ("complete", "dismiss")
 
     def action_send(self) -> None:
         self._offer()
@@ -83,7 +83,7 @@ class Composer(TextArea):
 
     def _step(self, steps: int) -> bool:
         """Through the completions, or else through what was sent before."""
-        if self.completions.blocks:
+        if self.completions.chosen:
             self.completions.action_move(steps)
         elif self.text in (history := [*self._sent, ""]):
             self._fill(history[max(0, min(history.index(self.text) + steps, len(self._sent)))])

@@ -1,5 +1,7 @@
 """The conversation that Chat shows, kept in step with the feed."""
 
+import asyncio
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from textual.widget import Widget
@@ -16,7 +18,9 @@ class Conversation:
         self.id = ""
         """Empty for one that has no message yet."""
         self.tasks: dict[str, Json] = {}
-        self.earlier = 0
+        self.earlier = self.earlier_tokens = 0
+        self.is_found = asyncio.Event()
+        """It is known which conversation to begin in."""
         self.is_loaded = False
         self.known: list[Json] = []
         """The principal's conversations, latest first."""
@@ -27,6 +31,7 @@ class Conversation:
         self._stale: set[str] = set()
         self._started: dict[str, str] = {}
         """The conversation of each run that has just begun in another."""
+        self._own: deque[str] = deque(maxlen=100)
         self._latest = ""
         self._is_reset = self._wants_page = self._wants_earlier = False
         self._refresh = Refresher(owner, self._read)
@@ -39,10 +44,16 @@ class Conversation:
 
     def open(self, id: str) -> None:
         if id != self.id:
-            self.id, self.tasks, self.earlier, self._drafts, self._stale = id, {}, 0, {}, set()
+            self.id, self.tasks, self._drafts, self._stale = id, {}, {}, set()
+            self.earlier = self.earlier_tokens = 0
             self.is_loaded, self._wants_page = not id, bool(id)
             self._refresh()
             self._on_change()
+
+    def join(self, task: Json) -> None:
+        """Goes where this client has just added a task. The news of that will not bring it back later."""
+        self._own.append(task["id"])
+        self.open(task["conversation"])
 
     def reach_back(self) -> None:
         if self.earlier:
@@ -60,7 +71,7 @@ class Conversation:
             self._started[event["run"]] = event["conversation"]
         elif event["type"] != "delta":  # A task may wait on the run that changed.
             self._stale |= {event["run"]} | {id for id, task in self.tasks.items() if "run" in task["waiting_for"]}
-        elif "/@sub-" in f"/{event['key']}":
+        elif event["run"] not in self.tasks or "/@sub-" in f"/{event['key']}":
             return
         elif event["at"] <= len(draft := self._drafts.get(event["run"], {}).get(event["key"], "")):
             self._drafts.setdefault(event["run"], {})[event["key"]] = draft[: event["at"]] + event["text"]
@@ -91,9 +102,8 @@ class Conversation:
         started, self._started = self._started, {}
         for id in reversed(started):
             if (task := await self._task(id)) and task["owner"] == self._session.about["principal"]:
-                self.known = await self._ask("conversation.list")
                 self._latest = started[id]
-                self.open(self._latest)
+                self.open(self.id if id in self._own else self._latest)
                 break
         if self._is_reset:
             self._is_reset = False
@@ -103,6 +113,7 @@ class Conversation:
                 self.open(latest)
             self._wants_page = bool(self.id)
             self.is_loaded |= not self.id
+            self.is_found.set()
 
     async def _read_pages(self) -> None:
         if self._wants_page:
@@ -111,13 +122,15 @@ class Conversation:
                 fresh = {task["id"] for task in page["tasks"]}
                 self._stale |= {id for id, task in self.tasks.items() if not task["ended"]} - fresh
                 if not fresh & self.tasks.keys():  # There may be a gap between the old and the new.
-                    self.tasks, self.earlier = {}, page["earlier"]
+                    self.tasks, self.earlier, self.earlier_tokens = {}, page["earlier"], page["earlier_tokens"]
                 self._drafts = {}
                 for task in page["tasks"]:
                     self._take(task, set())
                 self.is_loaded = True
+                self._on_change()
+                self.known = await self._ask("conversation.list")
         if self._wants_earlier and self.earlier and (page := await self._page(before=min(self.tasks, default=None))):
-            self.earlier = page["earlier"]
+            self.earlier, self.earlier_tokens = page["earlier"], page["earlier_tokens"]
             for task in page["tasks"]:
                 self._take(task, set())
         self._wants_earlier = False

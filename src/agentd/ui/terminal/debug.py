@@ -14,6 +14,7 @@ from agentd.ui.terminal.pane import Pane, Refresher, Session
 from agentd.ui.terminal.sheet import Block, Sheet
 
 _MOST_KEPT = 2000
+_LEFT_OUT = "seq", "ts", "type", "id", "run", "conversation"
 _COLOURS = {"event": BLUE, "run": GREEN, "delta": VIOLET}
 
 
@@ -67,7 +68,7 @@ class Debug(Pane):
 
 def _line(event: Json) -> RenderableType:
     inner = event.get("event") or event.get("summary") or event
-    rest = {name: each for name, each in inner.items() if each and name not in ("seq", "ts", "type", "id", "run")}
+    rest = {name: each for name, each in inner.items() if each and name not in _LEFT_OUT}
     return one_line(
         (f"{str(event.get('seq', ''))[-5:]:>5} ", FAINT),
         fitted(inner.get("type", event["type"]), 17, _COLOURS.get(event["type"], YELLOW)),

@@ -1,6 +1,6 @@
 """A workflow as a graph that runs down the screen: a step on each row, and rails from parents to their children."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -17,6 +17,7 @@ from agentd.ui.terminal.sheet import Block
 
 _MOST_RAILS = 12
 _WIDEST_NAME = 24
+_UNRUN = "pending", "not run", "pruned", "skipped"
 _JOINTS = dict(zip(("uld", "urd", "ulrd", "ul", "ur", "ulr", "ld", "rd", "lrd"), "┤├┼╯╰┴╮╭┬", strict=True))
 """By the ways that they lead: up, left, right and down."""
 
@@ -76,9 +77,12 @@ def _line(above: Rails, below: Rails, joined: set[int], step: int | None = None)
     return cells.rstrip()
 
 
-def blocks(steps: list[Json]) -> list[Block]:
+def blocks(steps: list[Json], *, has_ended: bool) -> list[Block]:
     """A graph too tangled for rails is a list, in which each step names its parents."""
-    found = list(rows(steps))
+    found = [
+        row._replace(step=row.step | {"state": "not run"}) if has_ended and _state(row) == "pending" else row
+        for row in rows(steps)
+    ]
     if is_tangled := any(len(row.rails) > 2 * _MOST_RAILS for row in found):
         found = [
             row._replace(rails=" " * (len(row.path) - 1) + "*" * bool(row.step), joins="", passing="") for row in found
@@ -86,6 +90,16 @@ def blocks(steps: list[Json]) -> list[Block]:
     indent = max((len(line) for row in found for line in (row.rails, row.joins)), default=0) + 2
     name = min(max((cell_len(row.path[-1]) for row in found), default=0), _WIDEST_NAME)
     return [Block(row.path, _brief, (row, indent, name, is_tangled), _in_full) for row in found]
+
+
+def most_notable(drawn: list[Block]) -> Hashable | None:
+    """The first step that has failed or is under way."""
+    states = ((block.key, _state(block.value[0])) for block in drawn)
+    return next((key for key, state in states if state not in (*_UNRUN, "completed", "cancelled")), None)
+
+
+def _state(row: Row) -> str:
+    return str(row.step["state"]) if row.step else "skipped"
 
 
 def _brief(value: tuple[Row, int, int, bool]) -> RenderableType:
@@ -111,11 +125,11 @@ def _head(row: Row, indent: int, name: int, is_tangled: bool) -> RenderableType:
     labels = dict.fromkeys(parent["label"] for parent in step["parents"] if parent["label"])
     parents = "after " + ", ".join(parent["id"] for parent in step["parents"]) if is_tangled and step["parents"] else ""
     about = one_line(
-        fitted(step["id"], name, MUTED if state in ("pending", "pruned", "skipped") else "bold"),
+        fitted(step["id"], name, MUTED if state in _UNRUN else "bold"),
         ("  " + dotted(step["kind"], f"{step['passes']} passes" if step["passes"] > 1 else "", parents), MUTED),
-        (f"  [{', '.join(labels)}]" if labels else "", YELLOW if state != "pruned" else MUTED),
+        (f"  [{', '.join(labels)}]" if labels else "", MUTED if state in _UNRUN else YELLOW),
     )
-    seconds = show_duration(step["seconds"]) if step["seconds"] else ""
+    seconds = "" if state in _UNRUN else show_duration(step["seconds"])
     figures = one_line(
         (f" {state:>9}", look.colour(state)),
         (f" {seconds:>6} {count(step['tokens'], 'token') if step['tokens'] else '':>12}", MUTED),

@@ -1,14 +1,14 @@
 """What the composer's four prefixes mean: how a line is read, and how a word is completed."""
 
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from agentd.base.errors import suggest
-from agentd.base.values import Json, parse_json
+from agentd.base.text import clip
+from agentd.base.values import Json, as_text, parse_json
 from agentd.ui.terminal.look import dotted, tokens
 
 COMMANDS = {
@@ -25,6 +25,7 @@ COMMANDS = {
 """What each does, and the `op` that a role needs for it."""
 
 _VALUE = re.compile(r"(?<![\w$])\$(\w+)")
+_PAIR = re.compile(r"""([^\s=]+)=(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|([^\s"']\S*|))(?:\s+|\Z)""", re.DOTALL)
 
 
 class Mistake(Exception):
@@ -56,6 +57,7 @@ class Vocabulary:
     conversation: str
     tasks: list[Json]
     """Oldest first."""
+    earlier_tokens: int
     conversations: list[Json]
 
     @property
@@ -70,7 +72,7 @@ class Vocabulary:
     def values(self) -> dict[str, str]:
         return {
             "model": self.session["model"] or "",
-            "tokens": str(sum(map(tokens, self.tasks))),
+            "tokens": str(self.earlier_tokens + sum(map(tokens, self.tasks))),
             **{name: self.session[name] for name in ("agent", "version", "principal")},
             "conversation": self.conversation,
             "task": self.tasks[-1]["id"] if self.tasks else "",
@@ -78,17 +80,16 @@ class Vocabulary:
 
     def read(self, line: str) -> Say | Command | Start:
         """Raises `Mistake`."""
-        values = self.values
-        line = _VALUE.sub(lambda match: values.get(match[1], match[0]), line.strip())
+        line = line.rstrip()
         if line.startswith("//"):
-            return Say(line[1:])
+            return Say(self._expanded(line[1:]))
         if match := re.fullmatch(r"#([^\s#]\S*)\s*(.*)", line, re.DOTALL):
-            return Say(match[2], match[1])
+            return Say(self._expanded(match[2]), self._expanded(match[1]))
         if not (match := re.fullmatch(r"/(\S*)\s*(.*)", line, re.DOTALL)):
-            return Say(line)
+            return Say(self._expanded(line))
         name, rest = match.groups()
         if name in self.workflows:
-            return Start(name, _inputs(rest, self.workflows[name]))
+            return Start(name, self._inputs(rest, self.workflows[name]))
         if name not in COMMANDS:
             hint = suggest(f"/{name}", (f"/{each}" for each in self.commands | self.workflows))
             raise Mistake(f"There is no /{name[:100]}. {hint} To send a slash, start with //.")
@@ -106,6 +107,29 @@ class Vocabulary:
         starting = [each for each in offered if each.word.lower().startswith(word.lower())]
         titled = [each for each in offered if word[0] == "#" and word[1:].lower() in each.about.lower()]
         return word, list(dict.fromkeys(sorted(starting, key=lambda each: each.word != word) + titled))
+
+    def _expanded(self, text: str, quote: Callable[[str], str] = str) -> str:
+        values = self.values
+        return _VALUE.sub(lambda match: quote(values[match[1]]) if match[1] in values else match[0], text)
+
+    def _inputs(self, text: str, workflow: Json) -> Json:
+        """A bare value is JSON if it reads as that, unless its field is a string. One in quotes is text."""
+        form = f"Write /{workflow['name']} key=value, with quotes around any spaces, or /{workflow['name']} {{json}}."
+        if text.startswith("{"):
+            try:
+                return parse_json(self._expanded(text, lambda value: as_text([value])[2:-2]))
+            except ValueError as error:
+                raise Mistake(f"{error}. {form}") from None
+        inputs, at = dict[str, Json](), 0
+        while at < len(text):
+            if not (pair := _PAIR.match(text, at)):
+                raise Mistake(f"{clip(text[at:], 40)!r} is not key=value. {form}")
+            (key, double, single, bare), at = pair.groups(), pair.end()
+            inputs[key] = self._expanded(bare or single or re.sub(r'\\(["\\])', r"\1", double or ""))
+            if bare and not (isinstance(field := _fields(workflow).get(key), dict) and field.get("type") == "string"):
+                with suppress(ValueError):
+                    inputs[key] = parse_json(inputs[key])
+        return inputs
 
     def _offered(self, prefix: str) -> Iterator[Completion]:
         match prefix:
@@ -129,23 +153,3 @@ def usage(workflow: Json) -> str:
 
 def _fields(workflow: Json) -> dict[str, Json]:
     return dict(workflow["schema"].get("properties") or {}) if isinstance(workflow["schema"], dict) else {}
-
-
-def _inputs(text: str, workflow: Json) -> Json:
-    """A value is JSON if it reads as that, unless its field is a string."""
-    form = f"Write /{workflow['name']} key=value ..., or /{workflow['name']} {{json}}."
-    try:
-        if text.startswith("{"):
-            return parse_json(text)
-        pairs = [word.partition("=") for word in shlex.split(text)]
-    except ValueError as error:
-        raise Mistake(f"The inputs cannot be read: {error}. {form}") from None
-    inputs: Json = {}
-    for key, equals, value in pairs:
-        if not (key and equals):
-            raise Mistake(f"{key + equals + value!r} is not key=value. {form}")
-        inputs[key], field = value, _fields(workflow).get(key)
-        if not (isinstance(field, dict) and field.get("type") == "string"):
-            with suppress(ValueError):
-                inputs[key] = parse_json(value)
-    return inputs

@@ -13,7 +13,7 @@ from agentd.base.text import clip, count, printable
 from agentd.base.units import show_duration
 from agentd.base.values import Json
 
-INK, MUTED, FAINT = "#dde1e8", "#9099a8", "#4a5262"
+INK, MUTED, FAINT, RULE = "#dde1e8", "#9ba4b3", "#747e90", "#414959"
 BACKGROUND, SURFACE, RAISED = "#12151b", "#1b2029", "#2a3242"
 BLUE, GREEN, YELLOW, RED, VIOLET = "#7cb0ff", "#7bd88f", "#f0c35f", "#ff8080", "#c3a1ff"
 
@@ -29,11 +29,11 @@ THEME = Theme(
     surface=SURFACE,
     panel=RAISED,
     variables={
-        "border-blurred": FAINT,
+        "border-blurred": RULE,
         "text-muted": MUTED,
         "footer-background": BACKGROUND,
         "footer-description-foreground": MUTED,
-        "scrollbar": FAINT,
+        "scrollbar": RULE,
         "scrollbar-background": BACKGROUND,
     },
 )
@@ -45,9 +45,10 @@ _STATES = {
     "queued": ("○", BLUE),
     "waiting": ("◆", YELLOW),
     "unknown": ("?", YELLOW),
-    "pending": ("○", MUTED),
+    "pending": ("○", FAINT),
+    "not run": ("○", FAINT),
     "skipped": ("»", MUTED),
-    "pruned": ("·", MUTED),
+    "pruned": ("⊘", FAINT),
     "cancelled": ("■", MUTED),
 }
 _LONGEST_LINE = 1000

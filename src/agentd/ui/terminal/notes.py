@@ -48,10 +48,10 @@ def manual(words: Vocabulary) -> RenderableType:
 
 
 def status(now: Json, endpoint: str) -> RenderableType:
-    state = ("paused", YELLOW) if now["paused"] else ("ready", GREEN)
+    state = ("ready", GREEN) if now["ready"] else (f"not ready: {now['reason']}", RED)
     return _table(
         [
-            ("State", plain(*state) if now["ready"] else plain(f"not ready: {now['reason']}", RED)),
+            ("State", plain("paused", YELLOW) if now["paused"] else plain(*state)),
             ("Runs", plain(dotted(*(f"{number:,} {name}" for name, number in now["runs"].items())))),
             ("Requests", plain(f"{count(now['requests'], 'request')} open")),
             ("Daemon", plain(dotted(endpoint, f"agentd {now['version']}", f"generation {now['generation']}"))),

@@ -86,6 +86,10 @@ class Requests(Vertical):
     def on_descendant_blur(self) -> None:
         self._label()
 
+    def on_input_changed(self) -> None:
+        is_answer = self.shown and not self.shown["tool"] and self.line.value.strip()
+        self.query_one("#approve", Button).label = "Answer" if is_answer else "Approve"
+
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value.strip() and event.value == self.line.value:  # Or it was typed for a request that has gone.
             self._decide(text=event.value)
@@ -128,7 +132,6 @@ class Requests(Vertical):
         if is_new and request:
             self._sheet.show(_blocks(request))
             self._sheet.rewind()
-            self.query_one("#approve", Button).label = "Approve" if request["tool"] else "Answer"
             self._buttons.display, self._buttons.disabled = self.may_decide, True
             if self._settling:
                 self._settling.stop()

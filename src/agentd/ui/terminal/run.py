@@ -3,6 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.containers import Vertical
 
 from agentd.base.text import count
@@ -17,6 +18,8 @@ _WIDEST_KEY = 16
 
 
 class RunView(Vertical):
+    BINDINGS = [Binding("tab", "app.focus_next", "Graph, timeline")]
+
     def __init__(self, session: Session) -> None:
         super().__init__(classes="detail")
         self.run = ""
@@ -72,11 +75,16 @@ class RunView(Vertical):
             self._lines, self._earlier = page["timeline"] + self._lines, page["earlier"]
         self._wants_earlier = False
         self._heading.show([Block("heading", _heading, view)])
-        self.graph.show(graph.blocks(view["graph"]) or [remark("Its records have been pruned.")])
+        self.graph.show(
+            (steps := graph.blocks(view["graph"], has_ended=bool(view["ended"])))
+            or [remark("Its records have been pruned.")]
+        )
         self._timeline.show(self._blocks())
         if is_new:
             self.graph.rewind()
             self._timeline.rewind()
+            if (notable := graph.most_notable(steps)) is not None:
+                self.call_after_refresh(self.graph.reveal, notable)
         self.refresh_bindings()
 
     def _blocks(self) -> list[Block]:
@@ -113,7 +121,8 @@ def _line(value: tuple[Json, int]) -> RenderableType:
     line = value[0]
     if _style(line) == RED:
         return _line_in_full(value)
-    return one_line(_margin(*value), (look.squeezed(line["text"]), _style(line)))
+    what, colon, rest = look.squeezed(line["text"]).partition(": ")
+    return one_line(_margin(*value), (what, _style(line)), (colon + rest, MUTED if line["status"] else ""))
 
 
 def _line_in_full(value: tuple[Json, int]) -> RenderableType:

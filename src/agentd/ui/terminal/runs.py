@@ -10,7 +10,7 @@ from agentd.ui.terminal.browsing import Browsing
 from agentd.ui.terminal.look import MUTED, beside, fitted, one_line
 from agentd.ui.terminal.pane import Refresher, Session
 from agentd.ui.terminal.run import RunView
-from agentd.ui.terminal.sheet import Block, Sheet, remark
+from agentd.ui.terminal.sheet import Block, Sheet
 
 _PAGE = 200
 _FILTERS = None, "running", "waiting", "failed"
@@ -94,7 +94,7 @@ class Runs(Browsing):
         self._is_pinned &= not self.list.has_focus
         if not self._is_pinned:
             self.set_class(not self._runs, "empty")
-            self.detail.open(str(self.list.chosen.key) if self._runs and self.list.chosen else "")
+            self.detail.open(str(self.list.chosen.key) if self.list.chosen else "")
 
     def on_sheet_near_edge(self, event: Sheet.NearEdge) -> None:
         if event.sheet is self.list and not event.is_top and self._has_more:
@@ -113,7 +113,7 @@ class Runs(Browsing):
         title = f"{self._status or 'all'} runs".capitalize()
         self.list.border_title = f"{title} · {len(self._runs):,}{'+' * self._has_more}"
         nothing = f"No run is {self._status}." if self._status else "No runs yet. A message or a workflow starts one."
-        self.list.show([Block(run["id"], _Row, run) for run in self._runs] or [remark(nothing)])
+        self.list.show([Block(run["id"], _Row, run) for run in self._runs], nothing)
 
     async def _fetch(self) -> None:
         known, status, self._is_stale = [] if self._is_stale else self._runs, self._status, False
@@ -137,10 +137,11 @@ class _Row:
         self._run = run
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        run, tokens = self._run, look.tokens(self._run)
-        figures = one_line(
-            " ", fitted(run["status"], 10, look.colour(run["status"])), (f" {look.when(run['started']):>8}", MUTED)
-        )
-        if options.max_width > 60:
-            figures.append(f" {look.took(run):>7} {f'{tokens:,}' if tokens else '':>9}  {run['id']}", MUTED)
-        yield beside(one_line(look.mark(run["status"]), " "), one_line(run["workflow"]), figures)
+        run, colour = self._run, look.colour(self._run["status"])
+        sign, started = one_line(look.mark(run["status"]), " "), (f" {look.when(run['started']):>8}", MUTED)
+        figures = one_line(" ", fitted(run["status"], 10, colour), started)
+        if options.max_width < 60:
+            yield beside(sign, one_line(run["workflow"]), figures)
+        else:
+            note = look.squeezed(run["error"] or "") or look.waits(run) or look.cost(run)
+            yield one_line(sign, fitted(run["workflow"], options.max_width // 4), figures, (f"  {note}", MUTED))

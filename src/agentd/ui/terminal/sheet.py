@@ -26,7 +26,6 @@ from agentd.ui.terminal.look import MUTED, RAISED, plain
 from agentd.ui.terminal.markdown import STYLES
 
 _CONSOLE = Console(file=io.StringIO(), markup=False, emoji=False, highlight=False, theme=STYLES)
-_CHOSEN = Style(bgcolor=RAISED)
 
 
 class Block(NamedTuple):
@@ -80,6 +79,9 @@ class Sheet(ScrollView, can_focus=True):
         self._is_at_end = self._follows
         self._arrange(0, 0)
 
+    def reveal(self, key: Hashable) -> None:
+        self._arrange(self._places.get(key, 0), 2 - self.size.height * 2 // 3)
+
     def toggle_details(self) -> None:
         self._is_all_open, self._toggled = not self._is_all_open, set()
         self._rearrange()
@@ -92,7 +94,7 @@ class Sheet(ScrollView, can_focus=True):
         strip = drawn[1][line - self._tops[at]].adjust_cell_length(width)
         if self.text_selection and (span := self.text_selection.get_span(line)):
             start, end = (strip.index_to_cell_position(index) if index >= 0 else width for index in span)
-            strip = Strip.join([strip.crop(0, start), _tinted(strip.crop(start, end)), strip.crop(end)])
+            strip = Strip.join([strip.crop(0, start), self._tinted(strip.crop(start, end)), strip.crop(end)])
         return self._marked(strip, at).apply_style(self.rich_style).apply_offsets(0, line)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
@@ -128,6 +130,10 @@ class Sheet(ScrollView, can_focus=True):
 
     def _marked(self, strip: Strip, at: int) -> Strip:
         return strip
+
+    def _tinted(self, strip: Strip) -> Strip:
+        tint = Style(reverse=True) if self.app.no_color else Style(bgcolor=RAISED)
+        return Strip(Segment.apply_style(strip, post_style=tint), strip.cell_length)
 
     def _in_sight(self) -> list[tuple[Hashable, int]]:
         """Each block's key, and how many of its lines are above the window."""
@@ -190,20 +196,21 @@ class Picker(Sheet):
         """With Enter or a click."""
 
     _cursor = 0
+    _is_empty = True
 
     @property
     def chosen(self) -> Block | None:
-        return self.blocks[self._cursor] if self.blocks else None
+        return None if self._is_empty else self.blocks[self._cursor]
 
-    def show(self, blocks: Sequence[Block]) -> None:
-        key = self.chosen and self.chosen.key
-        super().show(blocks)
+    def show(self, blocks: Sequence[Block], if_none: str = "") -> None:
+        key, self._is_empty = self.chosen and self.chosen.key, not blocks
+        super().show(blocks or [remark(if_none)])
         self._cursor = max(0, min(self._places.get(key, self._cursor), len(blocks) - 1))
         if key != (self.chosen and self.chosen.key):
             self.post_message(self.Moved())
 
     def action_move(self, steps: int) -> None:
-        if self.blocks:
+        if self.chosen:
             self._cursor = at = max(0, min(self._cursor + steps, len(self.blocks) - 1))
             height = len(self._draw(self.blocks[at], max(1, self.scrollable_content_region.width)))
             self._arrange(at, max(min(0, self.scroll_offset.y - self._tops[at]), height - self.size.height))
@@ -213,18 +220,15 @@ class Picker(Sheet):
         self.action_move(pages * max(1, len(self._in_sight()) - 2))
 
     def action_pick(self) -> None:
-        self.post_message(self.Picked())
+        if self.chosen:
+            self.post_message(self.Picked())
 
     def _on_block_clicked(self, at: int) -> None:
         self.action_move(at - self._cursor)
         self.action_pick()
 
     def _marked(self, strip: Strip, at: int) -> Strip:
-        return _tinted(strip, Style(reverse=True) if self.app.no_color else _CHOSEN) if at == self._cursor else strip
-
-
-def _tinted(strip: Strip, style: Style = _CHOSEN) -> Strip:
-    return Strip(Segment.apply_style(strip, post_style=style), strip.cell_length)
+        return self._tinted(strip) if self.chosen and at == self._cursor else strip
 
 
 def _harmless(line: list[Segment]) -> list[Segment]:

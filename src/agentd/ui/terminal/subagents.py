@@ -14,7 +14,7 @@ from agentd.ui.terminal import look, turns
 from agentd.ui.terminal.browsing import Browsing
 from agentd.ui.terminal.look import MUTED, RED, beside, dotted, one_line, plain
 from agentd.ui.terminal.pane import Refresher, Session, warn
-from agentd.ui.terminal.sheet import Block, Sheet, remark
+from agentd.ui.terminal.sheet import Block, Sheet
 
 _NONE = "No subagents yet. An agent starts one with subagent_run, and a workflow with a subagent step."
 
@@ -84,11 +84,11 @@ class Subagents(Browsing):
         found = await self.ask("subagent.list")
         self.set_class(not found, "empty")
         self.list.border_title = f"Subagents · {len(found)}"
-        self.list.show([Block((each["run"], each["key"]), _row, each) for each in found] or [remark(_NONE)])
+        self.list.show([Block((each["run"], each["key"]), _row, each) for each in found], _NONE)
         self._show()
 
     def _show(self) -> None:
-        self._chosen = self.list.chosen.value if self.list.chosen and not self.has_class("empty") else None
+        self._chosen = self.list.chosen and self.list.chosen.value
         if self._chosen:
             self._heading.show([Block("heading", _heading, self._chosen)])
             self._messages.show([Block(at, _message, each) for at, each in enumerate(self._chosen["messages"])])

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
+from rich.styled import Styled
 from rich.text import Text
 
 from agentd.base.text import clip
@@ -20,15 +21,20 @@ _INDENT = 0, 0, 0, 2
 
 def blocks(task: Json, frame: int) -> Iterator[Block]:
     id, was_call = task["id"], False
+    questions = {item["key"] for item in task["items"] if item["kind"] == "question"}
     yield Block((id, "asked"), asked, task["text"])
     for item in task["items"]:
         key = id, item["key"], item["kind"]
-        if item["kind"] == "call":
+        if item["kind"] == "question":
+            yield Block(key, _question, item)
+        elif item["kind"] == "call":
+            if item["tool"] == "ask_human" and item["key"] in questions:
+                continue
             if not was_call:
                 yield Block((*key, "gap"), plain, "")
             yield Block(key, _call, item, _call_in_full)
-        elif item["kind"] == "question":
-            yield Block(key, _question, item)
+        elif task["workflow"] != "conversation":
+            yield Block(key, _step_reply, item)
         elif item["text"].strip():
             yield Block(key, reply, item["text"])
         was_call = item["kind"] == "call"
@@ -48,10 +54,15 @@ def reply(said: Json) -> RenderableType:
     return Padding(markdown(said) if isinstance(said, str) else code(look.indented(said), "json"), (1, 0, 0, 2))
 
 
+def _step_reply(item: Json) -> RenderableType:
+    step = one_line((item["key"].rpartition("/")[0], FAINT))
+    return Padding(Group(step, Styled(markdown(item["text"]), MUTED)), (1, 0, 0, 2))
+
+
 def _call(item: Json) -> RenderableType:
     said = dotted(_decided(item["decision"]), look.squeezed(item["result"] or "") if _has_result(item) else "")
     style = MUTED if item["state"] == "completed" else look.colour(item["state"])
-    said = said or {"waiting": "waits for a person", "unknown": "it may or may not have run"}.get(item["state"], "")
+    said = said or ("it may or may not have run" if item["state"] == "unknown" else "")
     head = one_line("  ", look.mark(item["state"]), " ", (item["tool"], VIOLET), "  ", (_brief(item), MUTED))
     return Group(head, one_line(("    └ ", FAINT), (said, style))) if said else head
 
