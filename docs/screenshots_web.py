@@ -1,7 +1,7 @@
 """Takes the web client's pictures, of a real daemon with a scripted model.
 
-`python -m docs.screenshots_web` rewrites those in docs/images. Given a folder, it puts every screen there instead: empty,
-busy and failed, wide and on a phone, light and dark.
+`python -m docs.screenshots_web` rewrites those in docs/images. Given a folder, it puts every screen there instead:
+empty, busy and failed, wide and on a phone, light and dark.
 """
 
 import sys
@@ -14,7 +14,8 @@ from tests.support.browser import PHONE, WIDE, chromium, go, say
 from tests.support.listening import TOKENS, Listening, by_turn
 
 IMAGES = Path(__file__).with_name("images")
-IN_THE_MANUAL = {"chat-approval": ("web-chat", WIDE, "light"), "run-busy": ("web-run", WIDE, "dark")}
+TALL = {"width": 1180, "height": 880}
+IN_THE_MANUAL = {"chat-approval": ("web-chat", TALL, "light"), "run-busy": ("web-run", TALL, "dark")}
 
 TOOLS = '''
 from agentd import tool
@@ -168,7 +169,7 @@ def scenes(site, daemon, page):
     until("I will keep")
     yield "chat-busy"
     say(page, "/release")
-    page.get_by_role("button", name="Decline").click(trial=True)
+    page.get_by_role("button", name="Yes").click(trial=True)
     yield "chat-question"
     for name in ("help", "status", "pair"):
         say(page, f"/{name}")

@@ -1,0 +1,165 @@
+"""A daemon that serves the web client, and pages on it that are watched for errors and for requests elsewhere.
+
+tests/ui/conftest.py offers its fixtures. PYTEST_DONT_REWRITE
+"""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from agentd.testing import Call, Raw, Reply
+from tests.support.browser import CHROMIUM, WIDE, chromium
+from tests.support.command import PATIENCE
+from tests.support.durable import agent as agent_step
+from tests.support.durable import chain, tool, wait
+from tests.support.listening import TOKENS, Listening, by_turn
+
+expect.set_options(timeout=PATIENCE * 200)
+
+HOSTILE = [
+    "<script>document.title='ran'</script>",
+    "<img src=x onerror=document.title='ran'>",
+    "![pixel](http://127.0.0.1:9/pixel.png)",
+    "[a](javascript:document.title='ran')",
+    "[b](data:text/html,ran)",
+    "[bold red]loud[/]",
+    "\x1b[2Jwiped",
+    "\u202eturned",
+]
+EXACT = {"for": "a\u202eb\u200bc\U000e0041\u00a0\nd\\n", "cents": 2**63 + 1, "1": 1.0, "memo": "x" * 6000 + "end"}
+MARKDOWN = "# Plan\n\n- **one**\n- [two](https://two.example)\n\n```py\nx = 1\n```\n\n| a |\n|---|\n| b |"
+_ATTACK = " ".join(HOSTILE)
+_SCRIPT = by_turn(
+    pay=[Call("bank__pay", {"for": "rent"})],
+    exact=[Call("bank__pay", EXACT)],
+    hold=[Reply("Looking.", [Call("bank__look", {"for": "x", "hold": "door"})])],
+    slow=[Reply("**Soon** 🙂 " + "word " * 600, pace=0.1)],
+    plan=[MARKDOWN],
+    fail=[Raw({"error": {"message": "no quota"}}, status=400)],
+    nap=[Call("sleep", {"duration": "1h"})],
+    crew=[Call("subagent_run", {"instruction": "help me", "mode": "warm"}), Call("sleep", {"duration": "1h"})],
+    attack=[
+        Call("subagent_run", {"instruction": f"repeat {_ATTACK}", "mode": "warm"}),
+        Reply(f"Said {_ATTACK}", [Call("bank__look", {"for": _ATTACK}), Call("bank__pay", {"for": _ATTACK})]),
+    ],
+)
+_FORM = {"count": {"type": "integer"}, "size": {"enum": ["s", "m"]}, "note": {"type": "string", "default": "none"}}
+_WORKFLOWS = [
+    chain("pays", tool("pay", "tax")),
+    chain("waits", wait("go")),
+    chain("asks", {"kind": "human", "question": "Which way?"}),
+    chain("form", {"kind": "human", "question": "Order?", "schema": {"type": "object", "properties": _FORM}}),
+    {
+        "name": "echo",
+        "description": "Says its inputs.",
+        "inputs": {"schema": {"type": "object", "properties": {"zip": {"type": "string"}}}},
+        "steps": {"go": {"kind": "manual"}, "end": {"kind": "finish", "depends_on": "go", "output": "{{inputs}}"}},
+    },
+    {
+        "name": "branches",
+        "steps": {
+            "go": {"kind": "manual"},
+            "pick": {"kind": "switch", "depends_on": "go", "on": "a", "cases": {"a": "each"}, "default": "never"},
+            "never": {"kind": "noop"},
+            "each": {"kind": "foreach", "over": [1, 2], "body": {"steps": {"ask": agent_step("x")}}},
+            "hold": wait("go") | {"depends_on": ["each", "never", "go"]},
+            "crash": {"kind": "fail", "depends_on": "hold", "message": "out of {{steps.hold.output}}"},
+            "end": {"kind": "finish", "depends_on": "crash"},
+        },
+    },
+]
+
+
+class Web(Listening):
+    def start_up(self):
+        (skill := self.agentd.folder / "skills" / "haiku").mkdir(parents=True)
+        (skill / "SKILL.md").write_text("---\nname: haiku\ndescription: Writes haiku.\n---\nUse 17 syllables.")
+        self.with_bank()
+        self.with_model(_SCRIPT)
+        self.with_principals(grants=["echo"])
+        interface = {"enabled": True, "debug": True, "pairing": {"enabled": True}}
+        self.configure(*_WORKFLOWS, agent={"approve": "destructive"}, skills={"dir": "skills"}, interface=interface)
+        self.process, self.operator = self.daemon(), self.caller("operator")
+        return self
+
+    def clear(self):
+        for run in self.operator.command("run.list", limit=0):
+            if not run["ended"]:
+                self.operator.post("workflow.cancel", run=run["id"])
+
+    def send(self, text, role="operator", **fields):
+        return (self.operator if role == "operator" else self.caller(role)).command("message.send", text=text, **fields)
+
+    def run(self, name):
+        return self.operator.command("workflow.run", name=name)["id"]
+
+    def paid(self):
+        return [call["arguments"] for call in self.bank.calls if call["name"] == "pay"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs chromium")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def web(browser, tmp_path_factory):
+    with Web(tmp_path_factory.mktemp("web")) as site:
+        yield site.start_up()
+
+
+@pytest.fixture
+def visit(browser, web):
+    """Opens a page as a role, in a browser profile of its own."""
+    contexts, faults = [], []
+
+    def open_page(role="operator", base=None, viewport=WIDE, **options):
+        base = base or web.url
+        contexts.append(browser.new_context(viewport=viewport, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE * 200)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
+        with page.expect_response(lambda response: f'"{"conversation.list" if role else "session"}"' in _body(response)):
+            page.goto(f"{base}/ui/" + (f"#token={TOKENS[role]}" if role else ""))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    web.clear()
+    assert not faults
+
+
+@pytest.fixture
+def page(web, visit):
+    """An operator's, in a conversation that has one turn."""
+    web.send("hello")
+    page = visit()
+    expect(page.get_by_role("article")).to_contain_text(["Heard: hello"])
+    return page
+
+
+def composer(page):
+    return page.get_by_role("textbox", name="Message", exact=True)
+
+
+def latest(page):
+    return page.get_by_role("article").last
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def fields_of(request):
+    return json.loads(request.post_data or "{}")
+
+
+def _body(response):
+    return response.request.post_data or ""

@@ -1,0 +1,1 @@
+from tests.support.web import browser, page, visit, web  # noqa: F401

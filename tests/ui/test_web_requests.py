@@ -1,0 +1,90 @@
+"""Approvals and questions in the web client."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import go, say
+from tests.support.web import EXACT, button, composer, latest
+
+pytestmark = pytest.mark.slow
+
+
+def test_an_approval_shows_exactly_what_will_be_sent(web, page):
+    say(page, "exact")
+    arguments = page.get_by_role("region", name="Approval needed").locator("pre")
+    expect(arguments.locator("mark")).to_have_text([r"\u202e", r"\u200b", r"\udb40\udc41", r"\u00a0"])
+    assert arguments.text_content() == json.dumps(EXACT, indent=2)
+    expect(button(page, "Approve")).not_to_be_in_viewport()
+    button(page, "Approve").click()
+    expect(latest(page)).to_contain_text("Approved by operator")
+    expect(latest(page).locator(".answer")).to_be_visible()
+    assert web.paid()[-1] == EXACT
+
+
+def test_no_stray_enter_or_typed_yes_approves(web, page):
+    paid, task = web.paid(), web.send("pay")["id"]
+    expect(button(page, "Approve")).to_be_enabled()
+    expect(composer(page)).to_be_focused()
+    page.keyboard.press("Enter")
+    say(page, "yes")
+    expect(composer(page)).to_have_value("")
+    say(page, f"#{task} yes")
+    expect(page.get_by_role("article")).to_have_count(3)
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    page.keyboard.type("too dear")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Rejected by operator (bearer): too dear")).to_be_visible()
+    expect(composer(page)).to_be_focused()
+    assert web.paid() == paid
+
+
+def test_a_request_that_has_only_just_appeared_takes_no_click(web, page):
+    page.clock.install()
+    first, _ = web.run("pays"), web.send("pay", "user")
+    expect(page.get_by_text("1 of 2")).to_be_visible()
+    expect(button(page, "Approve")).to_be_enabled()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 1)
+    button(page, "Next request").click()
+    expect(page.get_by_role("region")).to_contain_text("from another conversation")
+    expect(button(page, "Approve")).to_be_disabled()
+    page.clock.resume()
+    button(page, "Reject").click()
+    expect(page.get_by_role("region")).to_contain_text('"tax"')
+    assert [each["run"] for each in web.operator.command("request.list")] == [first]
+
+
+def test_a_run_leads_to_its_own_request_among_several(web, page):
+    web.run("pays")
+    expect(button(page, "Approve")).to_be_visible()
+    run = web.start("asks")
+    go(page, "Runs")
+    expect(page).to_have_title("(2) Runs · agentd")
+    page.get_by_role("link", name=run).click()
+    page.get_by_role("link", name="Answer in Chat").click()
+    expect(page.get_by_role("region")).to_contain_text("from a run of asks")
+    expect(button(page, "Answer")).to_be_enabled()
+    page.get_by_label("Your answer").fill("no")
+    page.keyboard.press("Enter")
+    assert "rejected" in web.ending(run)["error"]
+
+
+def test_a_form_is_made_from_the_schema_and_keeps_what_was_typed_when_refused(web, page):
+    say(page, "/form")
+    page.get_by_label("count").fill("many")
+    page.get_by_label("size").select_option("m")
+    button(page, "Answer").click()
+    expect(page.get_by_role("region")).to_contain_text("does not fit")
+    page.get_by_label("count").fill("9007199254740993")
+    button(page, "Answer").click()
+    expect(latest(page)).to_contain_text('{"note":"none","count":9007199254740993,"size":"m"}')
+
+
+def test_only_an_operator_is_offered_the_buttons(web, visit):
+    web.send("pay", "user")
+    for role in ("user", "observer"):
+        request = visit(role).get_by_role("region", name="Approval needed")
+        expect(request).to_contain_text("It waits for an operator.")
+        expect(request.get_by_role("button")).to_have_count(0)
