@@ -4,6 +4,7 @@ A test module gets the `site` fixture by naming this one in `pytest_plugins`. PY
 """
 
 import json
+import secrets
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,7 @@ from agentd.cli.runs import command
 from agentd.testing import ScriptedModel
 from tests.support.command import Agentd, eventually
 from tests.support.servers import HttpServer
+from tests.support.temporal import ENGINES, shared_server
 
 
 class Bank(HttpServer):
@@ -147,7 +149,38 @@ class Site(ExitStack):
         return b"".join(path.read_bytes() for path in sorted(self.store.iterdir()) if path.is_file())
 
 
+class FleetSite(Site):
+    """Each daemon is a replica. They share a state server of their own, which is none of the test's business."""
+
+    def __init__(self, folder, temporal):
+        self.temporal, self.name = temporal, f"test{secrets.token_hex(4)}"
+        self.state = Bank(folder / "state")
+        super().__init__(folder)
+        self.callback(self.state.close)
+        self.callback(self.agentd.__exit__)
+        self.state.start()
+
+    def configure(self, *workflows, **settings):
+        self.settings |= settings | ({"workflows": workflows} if workflows else {})
+        state = self.state.entry() | {"name": "state"}
+        agent = self.settings.get("agent", {}) | {"name": self.name}
+        ours = {
+            "engine": {"kind": "temporal", "address": self.temporal.address} | self.settings.get("engine", {}),
+            "agent": agent | {"tools": {"deny": ["state.*"]} | agent.get("tools", {})},
+            "store": self.settings["store"] | {"mcp": {"server": "state"}},
+            "mcp": {"servers": [*self.settings.get("mcp", {}).get("servers", ()), state]},
+        }
+        self.agentd.config(self.settings | ours)
+
+    def stored_bytes(self):
+        return (self.state.folder / "state.db").read_bytes()
+
+
+on_both_engines = pytest.mark.parametrize("site", ENGINES, indirect=True)
+
+
 @pytest.fixture
-def site(tmp_path):
-    with Site(tmp_path) as made:
+def site(tmp_path, request):
+    is_fleet = getattr(request, "param", "local") == "temporal"
+    with FleetSite(tmp_path, shared_server(request)) if is_fleet else Site(tmp_path) as made:
         yield made

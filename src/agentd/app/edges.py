@@ -1,14 +1,16 @@
-"""Plugging the listeners and the peers into the supervisor. Their libraries are loaded only if they are needed."""
+"""Plugging the listeners, the peers and the engine into the supervisor. Each is loaded only if it is needed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import agentd.ui
 from agentd.base.effects import CallPeer, Outcome
+from agentd.journal.journal import Journal
+from agentd.runtime.assembly import Assembly, Fittings
 from agentd.runtime.ports import Listener, Peers
 from agentd.runtime.settings import Settings
-from agentd.runtime.setup import Configuration
+from agentd.runtime.setup import Configuration, Setup
 from agentd.telemetry.log import Log
 
 
@@ -21,6 +23,14 @@ def listeners(settings: Settings, token: str | None, log: Log) -> Iterator[Liste
         from agentd.a2a import webhooks
 
         yield partial(webhooks.listener, settings, log)
+
+
+def engine(settings: Settings) -> Callable[[Setup, Journal, Fittings], Assembly]:
+    if not settings.engine.is_fleet:
+        return Assembly
+    from agentd.fleet.replica import Replica
+
+    return Replica
 
 
 class LazyPeers:

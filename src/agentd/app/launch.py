@@ -13,7 +13,7 @@ from dataclasses import replace
 from msgspec.structs import asdict
 
 from agentd import __version__
-from agentd.app.edges import LazyPeers, listeners
+from agentd.app.edges import LazyPeers, engine, listeners
 from agentd.app.loading import Loaded, load
 from agentd.base.errors import ConfigError, explain
 from agentd.base.status import EXIT_CODES
@@ -73,7 +73,7 @@ def launch(
             log.warn("config.warning", problem="the init settings do nothing without --init")
         edges = list(listeners(settings, token, log)), LazyPeers(settings, log)
         supervisor = Supervisor(
-            Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, *edges, log)
+            Launch(reader.configuration(), reader.read_again, run_id, fresh, companions, *edges, log, engine(settings))
         )
         try:
             with exporting(log, loaded.name):

@@ -133,7 +133,7 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
     elif isinstance(agent := raw.get("agent"), Table):
         for key in agent.keys() - {"name"}:
             del agent[key]
-    for key in raw.keys() & {"intelligence", "mcp"} if whole else raw.keys() - {"agent", "store"}:
+    for key in raw.keys() & {"intelligence", "mcp", "engine"} if whole else raw.keys() - {"agent", "store"}:
         del raw[key]
     if isinstance(a2a := raw.get("a2a"), Table):
         for key in a2a.keys() - {"listen", "tools"}:

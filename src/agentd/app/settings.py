@@ -11,6 +11,7 @@ from agentd.config.fields import section, setting
 from agentd.config.validation import Location
 from agentd.init.settings import Init
 from agentd.runtime import settings as runtime
+from agentd.runtime.engine import check_engine
 from agentd.tools.policy import servers_matching
 
 Problem = tuple[Location, str]
@@ -41,6 +42,10 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
     if require and "workflows" not in broken and require.workflow not in (names := [each.name for each in workflows]):
         hint = suggest(require.workflow, names)
         yield ("init", "watchdog", "require", "workflow"), f"no workflow is named {require.workflow!r}. {hint}"
+    if require and settings.engine.is_fleet:
+        yield ("init", "watchdog", "require"), "cannot work on a fleet, where a run may end at any replica."
+    if "engine" not in broken:
+        yield from check_engine(settings, broken)
     if "mcp" not in broken:
         yield from _check_servers(settings)
     if not broken & {"a2a", "webhooks", "interface", "workflows"}:

@@ -55,6 +55,10 @@ class McpStore:
                 return
         raise StoreUnavailable(f"cannot take over {self._root}log: the state server keeps refusing its next seq")
 
+    async def peek(self) -> None:
+        """Lets it be read as it is now, without taking it over."""
+        self._recent = (await self._read_log()).changes
+
     async def get(self, key: str) -> str | None:
         return self._recent[key] if key in self._recent else await self._get(f"data/{key}")
 
@@ -117,10 +121,10 @@ class McpStore:
                 return "".join(map(str, texts))
         raise StoreUnusable(f"{self._root}{key} is damaged, or was not written by agentd.")
 
-    async def _put(self, key: str, text: str, seq: int) -> bool:
+    async def _put(self, key: str, text: str, seq: int, writer: str = "") -> bool:
         state: Json = {"text": text}
         if len(text) > _PART:
-            parts = {f"parts/{seq}.{self._writer}.{at}/{key}": at for at in range(0, len(text), _PART)}
+            parts = {f"parts/{seq}.{writer or self._writer}.{at}/{key}": at for at in range(0, len(text), _PART)}
             await _each(lambda part: self._put(part, text[parts[part] : parts[part] + _PART], seq), parts)
             state = {"parts": list(parts)}
         return (await self._ask("state.put", key=key, seq=seq, state=state)).get("ok") is True
@@ -139,6 +143,22 @@ class McpStore:
         if not isinstance(answer := await self._call(tool, arguments | rooted), dict):
             raise StoreUnusable(f"the state server's {tool} must answer with a JSON object.")
         return answer
+
+
+class Taken(Exception):
+    """The key already has another value."""
+
+
+class WriteOnce(McpStore):
+    """For keys that any replica of a fleet may write, but only once. It is never opened, and so fences nobody."""
+
+    async def write(self, changes: Changes) -> None:
+        """Takes one key at a time. Raises `Taken`."""
+        [(key, text)] = changes.items()
+        assert text is not None
+        # A refusal may be of our own write, sent again because its answer was lost.
+        if not await self._put(f"data/{key}", text, 1, secrets.token_hex(8)) and await self.get(key) != text:
+            raise Taken(key)
 
 
 async def _each(operation: Callable[[str], Awaitable[T]], keys: Iterable[str]) -> list[T]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from agentd.base.effects import CallPeer, Outcome
+from agentd.base.errors import ConfigError
+from agentd.base.text import count
 from agentd.base.values import canonical
 from agentd.journal.journal import Journal
 from agentd.process.kernel import Kernel
@@ -21,6 +23,7 @@ from agentd.runtime.performer import Performer
 from agentd.runtime.ports import Fleet, Inside, Observer, Overhearer, Peers
 from agentd.runtime.pressure import Pressure, gauge
 from agentd.runtime.runs import NewRuns, Runs
+from agentd.runtime.settings import Settings
 from agentd.runtime.setup import Configuration, Servers, Setup
 from agentd.runtime.storage import Storage
 from agentd.runtime.vitals import Vitals
@@ -67,15 +70,16 @@ class Assembly:
             return fittings.peers.call(effect, self.configuration(), seconds)
 
         self._performer = Performer(setup.gate, setup.http, call_peer, new_seat, log)
-        can_ask = fittings.has_person or storage.listener is not None or settings.a2a.listen is not None
+        can_ask = bool(fittings.has_person or storage.listener or settings.a2a.listen or settings.engine.is_fleet)
         self._chores = Chores(self.instance, setup.gate, setup.vetting, can_ask)
         self._watches = Watches(self.instance, setup.gate.connections, inbox, log)
         self._narrator = Narrator(self._performer, log)
         self.driver = Driver(self.instance, inbox, self._chores, self._performer, self._watches, self._narrator)
 
     async def load(self) -> None:
-        await self.lifecycle.load()
         journal, settings = self.instance.journal, self._setup.settings
+        await check_store(journal, settings)
+        await self.lifecycle.load()
         budget = settings.intelligence.budget
         if settings.store_kind == "memory" and (budget.lifetime_tokens or budget.windows):
             self._log.warn("config.warning", problem="intelligence.budget starts afresh each time, on a memory store.")
@@ -143,6 +147,17 @@ class Assembly:
     def _retire(self, connections: set[Connection]) -> None:
         for connection in connections:
             self._servers.retire(connection)
+
+
+async def check_store(journal: Journal, settings: Settings) -> None:
+    """Neither engine can take on the other's unfinished runs. All else in a store passes from one to the other."""
+    if (last := await journal.get("engine") or "local") != settings.engine.kind:
+        if live := await journal.live():
+            runs = count(len(live), "unfinished run")
+            raise ConfigError(
+                f"engine.kind: the store has {runs} on the {last} engine. End or cancel them there first."
+            )
+        journal.put("engine", settings.engine.kind)
 
 
 def _fingerprint(setup: Setup) -> str:

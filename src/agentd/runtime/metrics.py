@@ -16,7 +16,7 @@ __all__ = ["CONTENT_TYPE", "Metrics"]
 _BUCKETS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800
 _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
-    *("model.warning", "model.breaker"),
+    *("model.warning", "model.breaker", "fleet.error"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
     *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid", "mcp.breaker", "otel.error"),
 }

@@ -16,7 +16,7 @@ from agentd.tools.errors import ServerDown
 
 WATCH_INTERVAL = 1.0
 _FIXED = (
-    *("store", "security", "init", "agent.name", "lifecycle.run_id", "lifecycle.run_until"),
+    *("store", "engine", "security", "init", "agent.name", "lifecycle.run_id", "lifecycle.run_until"),
     *("observability.metrics_addr", "observability.health_file", "observability.log_format"),
     *("a2a.listen", "a2a.tls", "webhooks", "interface.enabled", "interface.origins"),
 )

@@ -28,6 +28,7 @@ from agentd.config.fields import (
     setting,
 )
 from agentd.config.secrets import NoSecret
+from agentd.runtime.engine import Engine
 from agentd.runtime.instruction import InstructionField
 from agentd.runtime.intelligence import Intelligence
 from agentd.runtime.network import A2a, Certificate, Interface, Webhooks
@@ -249,6 +250,7 @@ class Settings(Section):
     security: Security = section()
     observability: Observability = section()
     store: Store = section()
+    engine: Engine = section()
     a2a: A2a = section()
     webhooks: Webhooks = section()
     interface: Interface = section()

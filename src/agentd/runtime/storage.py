@@ -14,7 +14,7 @@ from agentd.base.effects import CallTool, ToolOutput
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
 from agentd.journal.folder import Folder, Locked, default_folder
-from agentd.journal.remote import TOOLS, McpStore
+from agentd.journal.remote import TOOLS, Call, McpStore
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import Patient, Store, StoreUnavailable, StoreUnusable
 from agentd.runtime.settings import Settings
@@ -40,6 +40,8 @@ class Storage(ExitStack):
         self.listener: socket.socket | None = None
         self.place = "memory"
         self.disk: Path | None = None
+        self.remote: tuple[Call, str]
+        """What an `McpStore` is made from, once it is open."""
         self._settings = settings
         self._patient: Patient | None = None
         self._name = name
@@ -89,13 +91,16 @@ class Storage(ExitStack):
                 seen = str(holder)
             await asyncio.sleep(0.05)
 
-    async def _open_remote(self, connection: Connection) -> Store:
+    async def _open_remote(self, connection: Connection) -> Store | None:
         await connection.session()
         server = connection.server.name
         self.place = f"agentd/{self._name}/ on {server}"
         if missing := [tool for tool in TOOLS if tool not in connection.tools]:
             raise ConfigError(f"store.mcp.server: {server} has no tool named {' or '.join(missing)}.")
-        store = McpStore(partial(call_state_tool, connection), self._name)
+        self.remote = partial(call_state_tool, connection), self._name
+        if self._settings.engine.is_fleet:  # Only its leader takes the store over.
+            return None
+        store = McpStore(*self.remote)
         try:
             await store.open()
         except StoreUnusable as error:

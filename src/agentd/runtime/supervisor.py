@@ -64,6 +64,8 @@ class Supervisor:
     async def supervise(self, on_ready: Callable[[], None]) -> Ending:
         try:
             with Storage(self.settings, self._launch.configuration.name, self._log) as storage:
+                if self._launch.fresh and self.settings.engine.is_fleet:
+                    raise ConfigError("--fresh cannot work on a fleet, whose replicas restart. Change agent.name.")
                 await storage.claim()
                 self._serves = [storage.enter_context(bind()) for bind in self._launch.listeners]
                 return await self._run_children(storage, on_ready)

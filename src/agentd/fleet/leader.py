@@ -1,0 +1,164 @@
+"""One term of the fleet's leader: the supervisor's own loop, with its triggers, slots, memory, budget and commands.
+
+Temporal chooses the leader, and the store fences out the one before. It advances no run, and performs no work.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from temporalio.service import RPCError
+
+from agentd.base.effects import AwaitResource, Work
+from agentd.base.events import Resolved
+from agentd.base.values import Json
+from agentd.fleet.copies import Copies
+from agentd.fleet.messages import Command, Hook, Memo, Orders, Parcel, Report, Request, Result
+from agentd.fleet.roster import Roster
+from agentd.fleet.shared import sweep_parcels
+from agentd.fleet.temporal import Temporal
+from agentd.fleet.workflows import ANSWER
+from agentd.journal.journal import Journal
+from agentd.runtime.access import Denied, Principal
+from agentd.runtime.assembly import Assembly, Fittings
+from agentd.runtime.commands import Commands, Controls
+from agentd.runtime.hooks import Hooks
+from agentd.runtime.inbox import Inbox
+from agentd.runtime.setup import Setup
+from agentd.tools.connection import Connection
+
+_WAKES_AT_ONCE = 64
+_SWEEP = 120.0
+_DELIVERY = 5.0
+"""How long a command waits for the runs that it posted to, so that its effect shows in the next."""
+
+
+class Leader(Assembly):
+    def __init__(self, setup: Setup, journal: Journal, fittings: Fittings, copies: Copies, temporal: Temporal) -> None:
+        super().__init__(setup, journal, replace(fittings, inbox=Inbox()), partial(Roster, copies))
+        assert isinstance(self.instance.runs, Roster)
+        self.roster = self.instance.runs
+        self.waking: dict[str, Memo] = {}
+        self._shared = copies.shared
+        self._temporal = temporal
+        controls = Controls(lambda: None, partial(asyncio.sleep, 0), self.unreadiness)
+        self._commands = Commands(self.instance, self._write, controls)
+        self._hooks = Hooks(self.inside(controls, lambda: False))
+        self._reporters: list[tuple[str, tuple[str, ...], asyncio.Future[Orders]]] = []
+        self._saved = asyncio.Event()
+        self.observe(lambda *_: self._on_saved())
+
+    async def lead(self, on_ready: Callable[[], None]) -> None:
+        """Until it is cancelled, or finds that another has taken the store over."""
+        await self.load()
+        await self.roster.load()
+        worker = self._temporal.leader_worker({ANSWER: self._answer})
+        async with asyncio.TaskGroup() as owner:
+
+            async def ready() -> None:
+                for duty in (worker.run(), self._keep_waking(), self._keep_sweeping()):
+                    owner.create_task(duty)
+                on_ready()
+
+            await self.drive(ready, lambda: None)
+
+    def follow(self, setup: Setup) -> None:
+        """Takes on what its replica has reloaded, before any command that comes later."""
+        self._inbox.submit(partial(self._swap, setup))
+
+    def _retire(self, connections: set[Connection]) -> None:
+        """They are the replica's."""
+
+    async def _answer(self, parcel: Parcel) -> Parcel:
+        match await self._shared.unwrap(parcel, Request):
+            case Report() as report:
+                return await self._shared.wrap(await (await self._inbox.submit(partial(self._hear, report))))
+            case Command(op, arguments, by, message):
+                answer = self._commands.execute(op, arguments, Principal(by), message)
+            case Hook(start, payload, key):
+                answer = self._hooks.fire(start, payload, key)
+            case _:
+                return Parcel()
+        try:
+            result = Result(await answer)
+        except Denied as denial:
+            result = Result(str(denial), type(denial).__name__)
+        return await self._shared.wrap(result)
+
+    async def _hear(self, report: Report) -> asyncio.Future[Orders]:
+        """An outcome is saved as a letter, in the same write as its chore, so no chore is done twice."""
+        roster, cleared = self.roster, []
+        if roster.is_news(report):
+            known = roster.live[report.run].waits
+            new_waits = {key: wait for key, wait in report.standing.waits.items() if key not in known}
+            await roster.hear(report)
+            run = await roster.opening(report.run) if report.asks or new_waits else None
+            for key, effect in (report.asks | new_waits).items():
+                if not run or run.id not in roster.live or key in roster.answered(run.id):
+                    continue
+                if outcome := await self._chores.settle(run, effect):
+                    self._narrator.settled(run, key, effect, outcome)
+                    roster.own(run.id, effect, outcome)
+                    await roster.post(run.id, Resolved(key, outcome))
+                elif isinstance(effect, Work):
+                    cleared.append(key)
+                elif isinstance(effect, AwaitResource):
+                    self._watches.refresh(effect.server, effect.uri)
+        self._reporters.append((report.run, tuple(cleared), orders := asyncio.Future[Orders]()))
+        return orders
+
+    def _on_saved(self) -> None:
+        """Only now is all that the roster holds safe to tell."""
+        roster = self.roster
+        for run_id, cleared, orders in self._reporters:
+            if not orders.cancelled():
+                orders.set_result(roster.orders(run_id, cleared))
+        self.waking |= roster.to_wake
+        for run_id, _, _ in self._reporters:
+            self.waking.pop(run_id, None)
+        self._reporters, roster.to_wake = [], {}
+        self._saved.set()
+        self._saved = asyncio.Event()
+
+    async def _write(self, change: Callable[[], Awaitable[Json]]) -> Json:
+        async def noting() -> tuple[Json, dict[str, int]]:
+            result = await change()
+            return result, {run_id: dockets[run_id].sent for run_id in self.roster.to_wake if run_id in dockets}
+
+        dockets = self.roster.dockets
+        result, posted = await self._inbox.submit(noting)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DELIVERY):
+                while any(run_id in dockets and last in dockets[run_id].letters for run_id, last in posted.items()):
+                    await self._saved.wait()
+        return result
+
+    async def _keep_waking(self) -> None:
+        while True:
+            while not self.waking:
+                await self._saved.wait()
+            batch = list(islice(self.waking.values(), _WAKES_AT_ONCE))
+            if not all(await asyncio.gather(*map(self._wake, batch))):
+                await asyncio.sleep(1)
+
+    async def _wake(self, memo: Memo) -> bool:
+        try:
+            await self._temporal.wake(memo)
+        except RPCError as error:
+            self._log.debug("fleet.error", run=memo.run, error=str(error))
+            return False
+        if self.waking.get(memo.run) is memo:
+            del self.waking[memo.run]
+        return True
+
+    async def _keep_sweeping(self) -> None:
+        async def sweep() -> None:
+            self.roster.wake_busy(silent_since=self.roster.now - _SWEEP)
+            await sweep_parcels(self.instance.journal)
+
+        while True:
+            await asyncio.sleep(_SWEEP)
+            await self._inbox.submit(sweep)

@@ -1,0 +1,156 @@
+"""The leader's view of the runs: their heads and their slots, and the letters that they have yet to take.
+
+A run advances elsewhere, so whatever is posted to it becomes a letter. That is saved with the change that posted it,
+and kept until the run reports that it has it.
+"""
+
+import math
+
+import msgspec
+from msgspec.structs import replace
+
+from agentd.base.effects import Done, StartRun
+from agentd.base.events import Cancelled, Idled, Record, Resolved, RunStarted
+from agentd.base.redaction import Redactor
+from agentd.base.text import clip
+from agentd.fleet.copies import Copies
+from agentd.fleet.messages import Memo, Orders, Report
+from agentd.journal.head import Head
+from agentd.journal.journal import Journal
+from agentd.runtime.library import Library
+from agentd.runtime.runs import Runs
+from agentd.workflow.execution import Execution, Input
+from agentd.workflow.state import Run
+
+
+class Docket(msgspec.Struct, omit_defaults=True):
+    """What the leader keeps on a live run, beside its head. It is stored."""
+
+    length: int = 0
+    """Of the run's journal, at its latest report."""
+    spent: int = 0
+    sent: int = 0
+    letters: dict[int, Input] = {}
+    owned: list[str] = []
+    """The runs that are cancelled once it no longer waits for them."""
+
+
+class Roster(Runs):
+    def __init__(self, copies: Copies, journal: Journal, library: Library, redactor: Redactor, max_runs: int) -> None:
+        super().__init__(journal, library, redactor, max_runs)
+        self.dockets: dict[str, Docket] = {}
+        self.to_wake: dict[str, Memo] = {}
+        """Like `outbox`, for once it is saved."""
+        self._copies = copies
+
+    async def load(self) -> None:
+        """After `adopt`. A run keeps its slot from one leader to the next, and the last may have owed it a signal."""
+        self.dockets = msgspec.convert(await self.journal.items("docket/"), dict[str, Docket], str_keys=True)
+        for head in self.live.values():
+            if head.status == "running":
+                self.admission.leave(head.id, head.workflow)
+                self.admission.executing[head.id] = head.workflow
+            if any(isinstance(letter, Cancelled) for letter in self._docket(head.id).letters.values()):
+                del self._unfinished[head.workflow][head.id]
+        self.wake_busy(silent_since=math.inf)
+
+    def wake_busy(self, silent_since: float) -> None:
+        """A run's workflow may have been ended by hand, or lost with Temporal's data. Then this starts another."""
+        for head in self.live.values():
+            if head.updated_at < silent_since and (head.status == "running" or self._docket(head.id).letters):
+                self._wake(head.id)
+
+    async def post(self, run_id: str, event: Input | None) -> None:
+        if isinstance(event, Idled):  # The leader's delays are not the run's.
+            return
+        self._wake(run_id)
+        if event is not None:
+            docket = self._docket(run_id)
+            docket.sent += 1
+            docket.letters[docket.sent] = self._redactor.mark(event)
+            self._file(self.live[run_id], is_busy=True)
+
+    async def admit(self) -> None:
+        while run_id := self.admission.admit(self.now):
+            self._keep(replace(self.live[run_id], status="running", updated_at=self.now))
+            self._wake(run_id)
+            if self._docket(run_id) == Docket():
+                self.to_wake[run_id] = Memo(run_id, has_slot=True)
+
+    async def cancel(self, run_id: str, reason: str) -> bool:
+        """At once, it no longer counts against its workflow's `max_runs`."""
+        head = self.live.get(run_id)
+        if head is None or run_id not in self._unfinished[head.workflow]:
+            return False
+        del self._unfinished[head.workflow][run_id]
+        return await super().cancel(run_id, reason)
+
+    async def loaded(self, run_id: str) -> Run:
+        with self._copies.of(run_id) as copy:
+            await copy.catch_up()
+            return copy.run
+
+    async def opening(self, run_id: str) -> Run:
+        """The run as it began. Its id and its rules are all that a chore reads."""
+        return Run.fold(run_id, await self._copies.shared.chunk(run_id, 0))
+
+    def is_news(self, report: Report) -> bool:
+        return report.run in self.live and report.length >= self._docket(report.run).length
+
+    def answered(self, run_id: str) -> set[str]:
+        """The keys of the run's effects whose outcomes are on their way to it."""
+        return {letter.key for letter in self._docket(run_id).letters.values() if isinstance(letter, Resolved)}
+
+    def own(self, run_id: str, effect: object, outcome: object) -> None:
+        if isinstance(effect, StartRun) and effect.owned and isinstance(outcome, Done):
+            self._docket(run_id).owned.append(outcome.value)
+
+    async def hear(self, report: Report) -> None:
+        docket, standing, ended = self._docket(report.run), report.standing, report.standing.ended
+        if report.spent > docket.spent:
+            self.on_spend(report.spent - docket.spent, self.now)
+        docket.length, docket.spent = report.length, report.spent
+        docket.letters = {number: each for number, each in docket.letters.items() if number > standing.seen}
+        unwanted = []
+        if ended or not (docket.letters or report.is_ready):
+            awaited = {getattr(wait, "run", None) for wait in standing.waits.values()}
+            unwanted = [each for each in docket.owned if each not in awaited]
+            docket.owned = [each for each in docket.owned if each in awaited]
+        head = replace(self.live[report.run], waits=standing.waits, steps=report.steps, usage=report.usage)
+        if ended is None:
+            self._file(head, standing.is_busy or bool(docket.letters))
+        else:
+            status, error = self._place(head.id, False, ended), clip(ended.error, 500)
+            self._keep(replace(head, status=status, updated_at=self.now, error=error))
+            self.journal.put(f"docket/{head.id}", None)
+            del self.dockets[head.id]
+            run = await self.opening(head.id)
+            run.ended, run.did_work = ended, report.did_work
+            await self._end(run, ended)
+        for each in unwanted:
+            await self._disown(each, head.id)
+
+    def orders(self, run_id: str, cleared: tuple[str, ...]) -> Orders:
+        letters = self.dockets[run_id].letters if run_id in self.dockets else {}
+        return Orders(run_id in self.admission.executing, dict(letters), cleared)
+
+    async def _begin(self, execution: Execution, first: Record, started: RunStarted) -> None:
+        """The records are written at once, for any replica to read. There is no run until its head is saved."""
+        run = execution.run
+        records = [first, *execution.accept(self._redactor.mark(started), self.now)]
+        await self._copies.shared.append(run.id, 0, records)
+        self.outbox += ((run, record) for record in records)
+        self._keep(replace(self.live[run.id], updated_at=self.now))
+
+    def _docket(self, run_id: str) -> Docket:
+        return self.dockets.setdefault(run_id, Docket())
+
+    def _wake(self, run_id: str) -> None:
+        self.to_wake[run_id] = Memo(run_id, is_woken=True)
+
+    def _file(self, head: Head, is_busy: bool) -> None:
+        """A wait that has been answered is over at once, so that nobody answers it again."""
+        answered = self.answered(head.id)
+        waits = {key: wait for key, wait in head.waits.items() if key not in answered}
+        self._keep(replace(head, status=self._place(head.id, is_busy), updated_at=self.now, waits=waits))
+        self.journal.put(f"docket/{head.id}", self._docket(head.id))

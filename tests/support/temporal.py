@@ -1,0 +1,54 @@
+"""A real Temporal dev server on loopback: the `temporal` program from PATH, or from `.peers/temporal/bin`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import eventually
+
+ENGINES = ["local", pytest.param("temporal", marks=pytest.mark.slow)]
+_PEERS = Path(__file__).parents[2] / ".peers/temporal/bin"
+_SHARED = pytest.StashKey()
+
+
+class DevServer(ExitStack):
+    """If it `is_durable`, it keeps its data from one start to the next."""
+
+    def __init__(self, is_durable=False):
+        super().__init__()
+        if not (program := shutil.which("temporal", path=f"{os.environ['PATH']}:{_PEERS}")):
+            pytest.skip("it needs the temporal program: see docs/scaling.md")
+        self._folder = self.enter_context(tempfile.TemporaryDirectory())
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.address = f"127.0.0.1:{self.port}"
+        self._argv = [program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self.port)]
+        self._argv += ["--disable-config-env", "--disable-config-file", *["--db-filename", "temporal.db"] * is_durable]
+        self.start()
+
+    def start(self):
+        env = {"HOME": self._folder, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        with (output := Path(self._folder, "output")).open("w") as file:
+            self._process = subprocess.Popen(self._argv, cwd=self._folder, env=env, stdout=file, stderr=file)
+        self.callback(self.kill)
+        eventually(lambda: f":{self.port}" in output.read_text() or self._process.poll() is not None)
+        assert self._process.poll() is None, output.read_text()
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def shared_server(request):
+    """One for the whole session. Fleets with different names do not meet on it."""
+    config = request.config
+    if _SHARED not in config.stash:
+        config.stash[_SHARED] = server = DevServer()
+        config.add_cleanup(server.close)
+    return config.stash[_SHARED]
