@@ -6,7 +6,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.durable import Site, chain, tool
+from tests.support.durable import chain, on_both_engines, site_for, tool
+from tests.support.temporal import ENGINES
 
 pytest_plugins = ["tests.support.durable"]
 
@@ -22,9 +23,9 @@ def client_of(site, daemon):
     return site.enter_context(httpx2.Client(base_url=daemon.wait_for("webhooks.listen")["url"], trust_env=False))
 
 
-@pytest.fixture(scope="module")
-def hooks(tmp_path_factory):
-    with Site(tmp_path_factory.mktemp("hooks")) as site:
+@pytest.fixture(scope="module", params=ENGINES)
+def hooks(tmp_path_factory, request):
+    with site_for(request, tmp_path_factory.mktemp("hooks")) as site:
         site.agentd.env["KEY"] = KEY
         needs_n = {"schema": {"type": "object", "properties": {"n": {"type": "integer"}}}}
         site.configure(
@@ -89,6 +90,7 @@ def test_each_answer_says_what_became_of_the_request(hooks):
     assert [hooks.post("/rated").status_code for _ in range(5)] == [202] * 3 + [429] * 2
 
 
+@on_both_engines
 def test_an_acknowledged_webhook_runs_once_across_a_kill_and_a_repeat(site):
     bank = site.with_bank()
     site.configure(chain("pays", tool("pay", "order"), start=hook("/pay")), webhooks={"listen": "http://127.0.0.1:0"})

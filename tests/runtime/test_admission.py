@@ -4,11 +4,12 @@ import psutil
 
 from agentd.testing import Call
 from tests.support.command import eventually
-from tests.support.durable import agent, chain, playing, tool, wait
+from tests.support.durable import agent, chain, on_both_engines, playing, tool, wait
 
 pytest_plugins = "tests.support.durable"
 
 
+@on_both_engines
 def test_slots_go_by_priority_then_age_within_both_limits(site):
     bank = site.with_bank()
     site.configure(
@@ -40,6 +41,7 @@ def test_overflow_drops_the_new_run_or_replaces_the_oldest(site):
     assert [site.statuses()[run] for run in runs] == ["cancelled", "queued", "queued"]
 
 
+@on_both_engines
 def test_a_waiting_run_holds_no_slot_and_no_worker_however_many_wait(site):
     site.with_model(playing(go=[Call("ask_human", {"question": "Well?"})]))
     site.configure(chain("asks", agent("go")), chain("waits", wait("go")), limits={"max_runs": 1})

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from agentd.testing import Call, Hang
-from tests.support.durable import agent, chain, playing, tool, wait
+from tests.support.durable import agent, chain, on_both_engines, playing, tool, wait
 
 pytest_plugins = "tests.support.durable"
 
 
+@on_both_engines
 def test_a_crash_repeats_nothing_that_finished_and_nothing_unsafe(site):
     bank, hangs = site.with_bank(), iter([Hang()])
     model = site.with_model(
@@ -35,7 +36,7 @@ def test_a_crash_repeats_nothing_that_finished_and_nothing_unsafe(site):
     bank.wait_for_calls(12)
     model.wait_for(4)
     first.kill()
-    assert set(site.statuses().values()) == {"queued"}
+    assert site.is_fleet or set(site.statuses().values()) == {"queued"}
 
     second = site.daemon()
     request = site.request(runs["ask"])
@@ -56,6 +57,7 @@ def test_a_crash_repeats_nothing_that_finished_and_nothing_unsafe(site):
     assert len(second.events("call.in_doubt")) == 10
 
 
+@on_both_engines
 def test_waits_outlast_a_crash_and_runs_end_on_the_definition_that_they_began_with(site):
     def workflows(version):
         says = {"kind": "template", "text": version}
@@ -84,7 +86,7 @@ def test_waits_outlast_a_crash_and_runs_end_on_the_definition_that_they_began_wi
 
     site.configure(*workflows("new"))
     second = site.daemon()
-    assert second.events("store.config_changed")
+    second.wait_for("store.config_changed")
     assert site.runs("pending") == [request]
     site.runs("answer", request["id"], "this")
     site.runs("signal", "first")

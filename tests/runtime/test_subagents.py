@@ -4,7 +4,7 @@ import psutil
 
 from agentd.testing import Call, Hang
 from tests.support.command import eventually, job
-from tests.support.durable import agent, chain, playing
+from tests.support.durable import agent, chain, on_both_engines, playing
 from tests.support.family import is_alive
 
 pytest_plugins = "tests.support.durable"
@@ -42,6 +42,7 @@ def test_the_end_of_a_parent_ends_the_workers_of_its_subagents(site):
     assert eventually(lambda: len(psutil.Process(daemon.pid).children()[0].children()) == 1)
 
 
+@on_both_engines
 def test_subagents_resume_after_a_crash_and_no_unsafe_call_is_repeated(site):
     def script(name):
         return [Call("bank__pay", {"for": f"{name} done"}), Call("bank__pay", {"for": f"{name} held", "hold": "ever"})]

@@ -76,6 +76,8 @@ def playing(**scripts):
 class Site(ExitStack):
     """One instance in a folder, with a file store unless its settings say otherwise."""
 
+    is_fleet = False
+
     def __init__(self, folder):
         super().__init__()
         self.agentd = self.enter_context(Agentd(folder))
@@ -152,8 +154,11 @@ class Site(ExitStack):
 class FleetSite(Site):
     """Each daemon is a replica. They share a state server of their own, which is none of the test's business."""
 
+    is_fleet = True
+
     def __init__(self, folder, temporal):
         self.temporal, self.name = temporal, f"test{secrets.token_hex(4)}"
+        self._reach = ()
         self.state = Bank(folder / "state")
         super().__init__(folder)
         self.callback(self.state.close)
@@ -172,15 +177,45 @@ class FleetSite(Site):
         }
         self.agentd.config(self.settings | ours)
 
+    def replicas(self, count, **options):
+        """Each has a folder, and so a socket, of its own. Commands then go to the last, until `use`."""
+        folders = [f"replica-{secrets.token_hex(2)}" for _ in range(count)]
+        started = [self.launch("--store.file.path", folder, **options) for folder in folders]
+        for process, folder in zip(started, folders, strict=True):
+            process.folder = self.agentd.folder / folder
+            process.wait_for("proc.ready")
+        self.use(started[-1])
+        return started
+
+    def use(self, replica):
+        self._reach = "--store.file.path", replica.folder
+
+    def invoke(self, *arguments):
+        return super().invoke(*arguments, *self._reach)
+
+    def histories(self):
+        return self.temporal.histories(f"agentd.{self.name}")
+
     def stored_bytes(self):
         return (self.state.folder / "state.db").read_bytes()
 
 
+def leader_of(replicas):
+    def leads(replica):
+        return replica.code is None and len(replica.events("fleet.lead")) > len(replica.events("fleet.resign"))
+
+    return eventually(lambda: next(filter(leads, replicas), None))
+
+
+on_a_fleet = [pytest.mark.slow, pytest.mark.parametrize("site", ["temporal"], indirect=True)]
 on_both_engines = pytest.mark.parametrize("site", ENGINES, indirect=True)
+
+
+def site_for(request, folder):
+    return FleetSite(folder, shared_server(request)) if getattr(request, "param", "") == "temporal" else Site(folder)
 
 
 @pytest.fixture
 def site(tmp_path, request):
-    is_fleet = getattr(request, "param", "local") == "temporal"
-    with FleetSite(tmp_path, shared_server(request)) if is_fleet else Site(tmp_path) as made:
+    with site_for(request, tmp_path) as made:
         yield made

@@ -3,8 +3,7 @@
 from agentd.base import effects, events
 from agentd.base.messages import Assistant, Usage
 from agentd.base.values import as_text
-from agentd.journal.head import Lineage
-from tests.support.world import EPOCH, DictStore, Supervisor, checked_settings, now
+from tests.support.world import EPOCH, DictStore, Supervisor, checked_settings
 
 HANG = object()
 """In place of a reply: the call stays in flight."""
@@ -44,21 +43,26 @@ def wait(signal="go", **fields):
 class Flow:
     """A run of the first workflow. Each piece of work takes the next of `replies`, and `takes` seconds."""
 
+    @staticmethod
+    def engine(settings):
+        """`tests/workflow/conftest.py` replaces this, to run each test again on Temporal."""
+        return Supervisor(settings, DictStore(), EPOCH)
+
     def __init__(self, *workflows, inputs=None, replies=(), takes=0, **settings):
         self.settings = checked_settings(workflows=list(workflows), **settings)
         self.work = []
-        self._replies, self._takes, self._store = iter(replies), takes, DictStore()
-        self.supervisor = Supervisor(self.settings, self._store, EPOCH)
-        self.id = now(self.supervisor.runs.start_by_hand(workflows[0]["name"], inputs or {}, "test", Lineage()))
+        self._replies, self._takes = iter(replies), takes
+        self.supervisor = Flow.engine(self.settings)
+        self.id = self.supervisor.start(workflows[0]["name"], inputs or {})
         self.go()
 
     @property
     def records(self):
-        return now(self.supervisor.journal.read(self.id))
+        return self.supervisor.result(self.supervisor.journal.read(self.id))
 
     @property
     def ended(self):
-        return now(self.supervisor.runs.outcome_of(self.id))
+        return self.supervisor.result(self.supervisor.runs.outcome_of(self.id))
 
     @property
     def output(self):
@@ -85,22 +89,21 @@ class Flow:
             for run, key, effect in started:
                 self.work.append(effect)
                 if (reply := next(self._replies)) is not HANG:
-                    self.supervisor.runs.now += self._takes
+                    self.supervisor.clock += self._takes
                     self.supervisor.post(run.id, events.Resolved(key, _outcome(effect, reply)))
         return self
 
     def after(self, seconds):
         """Lets time pass, with each timer firing when it is due."""
-        runs, until = self.supervisor.runs, self.supervisor.runs.now + seconds
-        while runs.now < until:
-            runs.now = min(until, self.supervisor.alarm or until)
+        supervisor, until = self.supervisor, self.supervisor.clock + seconds
+        while supervisor.clock < until:
+            supervisor.clock = min(until, supervisor.alarm or until)
             self.go()
         return self
 
     def crash(self, down=0):
         """What is posted next finds no supervisor executing, until `go`."""
-        self.supervisor.save()
-        self.supervisor = Supervisor(self.settings, self._store, self.supervisor.runs.now + down)
+        self.supervisor = self.supervisor.restarted(down)
         return self
 
     def signal(self, payload, name="go"):

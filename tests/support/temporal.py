@@ -1,5 +1,6 @@
 """A real Temporal dev server on loopback: the `temporal` program from PATH, or from `.peers/temporal/bin`."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -13,6 +14,8 @@ import pytest
 from tests.support.command import eventually
 
 ENGINES = ["local", pytest.param("temporal", marks=pytest.mark.slow)]
+local_only = pytest.mark.parametrize("engine", ["local"], indirect=True)
+"""For a test that steps the local supervisor by hand."""
 _PEERS = Path(__file__).parents[2] / ".peers/temporal/bin"
 _SHARED = pytest.StashKey()
 
@@ -39,6 +42,21 @@ class DevServer(ExitStack):
         self.callback(self.kill)
         eventually(lambda: f":{self.port}" in output.read_text() or self._process.poll() is not None)
         assert self._process.poll() is None, output.read_text()
+
+    def ask(self, question):
+        """The result of `question(client)`."""
+        from temporalio.client import Client
+
+        async def ask():
+            return await question(await Client.connect(self.address))
+
+        return asyncio.run(ask())
+
+    def histories(self, queue):
+        async def fetch(client):
+            return [each async for each in client.list_workflows(f"TaskQueue = '{queue}'").map_histories()]
+
+        return self.ask(fetch)
 
     def kill(self):
         self._process.kill()

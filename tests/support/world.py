@@ -9,6 +9,7 @@ from agentd.base.events import Requested, Resolved
 from agentd.base.redaction import Redactor
 from agentd.config.origin import Origin, sourced
 from agentd.config.secrets import Vault
+from agentd.journal.head import Lineage
 from agentd.journal.journal import Journal
 from agentd.runtime.chores import Chores
 from agentd.runtime.instance import Instance
@@ -42,6 +43,11 @@ def checked_settings(**raw):
     return settings
 
 
+def gate_to_box(settings):
+    box = SimpleNamespace(server=settings.mcp.servers[0], tools=TOOLS, has_connected=True, has_resources=True)
+    return Gate({"box": box}, settings.agent.tools, False, Redactor(), settings.agent.approve)
+
+
 class DictStore:
     def __init__(self, entries=()):
         self.entries = dict(entries)
@@ -62,10 +68,11 @@ class DictStore:
 class Supervisor:
     """One life of a supervisor on a store. To crash it, drop it and make another."""
 
+    result = staticmethod(now)
+
     def __init__(self, settings, store, at):
-        log, library = Log(lambda line: None, level="error"), Library(settings, "")
-        box = SimpleNamespace(server=settings.mcp.servers[0], tools=TOOLS, has_connected=True, has_resources=True)
-        gate = Gate({"box": box}, settings.agent.tools, False, Redactor(), settings.agent.approve)
+        log, library, gate = Log(lambda line: None, level="error"), Library(settings, ""), gate_to_box(settings)
+        self._settings, self._store = settings, store
         self.journal = now(Journal.open(store))
         self.instance = Instance(self.journal, library, settings, Redactor(), log)
         self.runs, self.triggers = self.instance.runs, self.instance.triggers
@@ -77,6 +84,21 @@ class Supervisor:
     def alarm(self):
         """When a timer or a trigger is next due, if one is."""
         return min((at for at in (self.runs.waiters.next_alarm, self.triggers.due_at) if at is not None), default=None)
+
+    @property
+    def clock(self):
+        return self.runs.now
+
+    @clock.setter
+    def clock(self, at):
+        self.runs.now = at
+
+    def start(self, workflow, inputs):
+        return now(self.runs.start_by_hand(workflow, inputs, "test", Lineage()))
+
+    def restarted(self, down):
+        self.save()
+        return Supervisor(self._settings, self._store, self.clock + down)
 
     def post(self, run_id, event):
         now(self.runs.post(run_id, event))

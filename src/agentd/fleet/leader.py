@@ -55,11 +55,10 @@ class Leader(Assembly):
         """Until it is cancelled, or finds that another has taken the store over."""
         await self.load()
         await self.roster.load()
-        worker = self._temporal.leader_worker({ANSWER: self._answer})
         async with asyncio.TaskGroup() as owner:
 
             async def ready() -> None:
-                for duty in (worker.run(), self._keep_waking(), self._keep_sweeping()):
+                for duty in (self._keep_answering(), self._keep_waking(), self._keep_sweeping()):
                     owner.create_task(duty)
                 on_ready()
 
@@ -71,6 +70,9 @@ class Leader(Assembly):
 
     def _retire(self, connections: set[Connection]) -> None:
         """They are the replica's."""
+
+    async def _keep_answering(self) -> None:
+        await self._temporal.leader_worker({ANSWER: self._answer}).run()
 
     async def _answer(self, parcel: Parcel) -> Parcel:
         match await self._shared.unwrap(parcel, Request):

@@ -51,23 +51,17 @@ class RunWorkflow:
     @workflow.init
     def __init__(self, memo: Memo) -> None:
         self._is_woken = memo.is_woken
-        self._is_waiting = False
         self._running: dict[str, workflow.ActivityHandle[int]] = {}
 
     @workflow.signal
     def wake(self) -> None:
         self._is_woken = True
 
-    @workflow.query
-    def at_rest(self) -> list[str] | None:
-        """The work that it waits for, or `None` while it has something to do."""
-        return list(self._running) if self._is_waiting and not self._has_news() else None
-
     @workflow.run
     async def run(self, memo: Memo) -> None:
         orders = None
         for visits in count():
-            self._is_waiting, memo, age = False, self._collect(memo), _age(visits)
+            memo, age = self._collect(memo), _age(visits)
             if age >= 1 and not (self._running or orders):
                 workflow.continue_as_new(memo)
             room = 0 if age >= _TOO_LONG else MOST_AT_ONCE - len(self._running)
@@ -88,7 +82,6 @@ class RunWorkflow:
             if plan.is_over:
                 return
             if not (orders or plan.is_ready or (not room and not self._running)):
-                self._is_waiting = True
                 with suppress(TimeoutError):
                     await workflow.wait_condition(self._has_news, timeout=plan.wait)
 

@@ -10,6 +10,7 @@ from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage
 from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, chain, graph, run, sleep, value, wait
 from tests.support.settings import URL, loaded, scratch_folder  # noqa: F401
+from tests.support.temporal import local_only
 from tests.support.world import now
 
 FIRST = "{{steps.s1.output}}"
@@ -254,6 +255,7 @@ def test_a_parent_is_told_of_a_call_that_a_failed_subagent_left_in_doubt():
     assert "box.send may have run" in results(flow)[0]
 
 
+@local_only
 def test_a_crash_between_the_ends_of_a_warm_subagent_and_its_parent_repeats_nothing():
     script = [delegate(mode="warm"), call("box__send"), "sent", "one", HANG]
     with patch("agentd.workflow.execution.STRIDE", 1):

@@ -1,0 +1,168 @@
+"""`world.Supervisor` on a real Temporal: a real replica in this process, with a fake clock, store and work."""
+
+import asyncio
+import math
+import secrets
+from contextlib import ExitStack
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from agentd.base.events import Requested, Resolved
+from agentd.base.redaction import Redactor
+from agentd.fleet.advancing import Advancing
+from agentd.fleet.messages import Plan, Visit
+from agentd.fleet.replica import Replica
+from agentd.journal.head import Lineage
+from agentd.journal.journal import Journal
+from agentd.runtime.assembly import Fittings
+from agentd.runtime.engine import Engine
+from agentd.runtime.inbox import Inbox
+from agentd.runtime.library import Library
+from agentd.runtime.setup import Configuration, Setup
+from agentd.runtime.vetting import Vetting
+from agentd.runtime.vitals import Vitals
+from agentd.telemetry.log import Log
+from agentd.workflow.state import due_at
+from tests.support.command import PATIENCE
+from tests.support.world import EPOCH, DictStore, gate_to_box
+
+_ADVANCE = Advancing.advance
+_CLOCKED = "agentd.runtime.driver", "agentd.fleet.errands", "agentd.fleet.advancing"
+
+
+class StateServer:
+    """The four `state.*` tools, on a dict."""
+
+    def __init__(self):
+        self.entries = {}
+
+    async def call(self, tool, arguments):
+        await asyncio.sleep(0)
+        seq, state = self.entries.get(key := arguments.get("key"), (0, None))
+        if tool == "state.list":
+            return {"keys": [each for each in self.entries if each.startswith(arguments["prefix"])]}
+        if tool == "state.delete":
+            self.entries.pop(key, None)
+        if ok := tool == "state.put" and arguments["seq"] > seq:
+            self.entries[key] = arguments["seq"], arguments["state"]
+        return {"ok": ok, "state": state}
+
+
+class FleetSupervisor:
+    def __init__(self, settings, address):
+        agent = settings.agent.model_copy(update={"name": f"flow{secrets.token_hex(6)}"})
+        self._settings = settings.model_copy(
+            update={"agent": agent, "engine": Engine(kind="temporal", address=address)}
+        )
+        self.clock, self.state, self.errors = EPOCH, StateServer(), []
+        self._loop = asyncio.new_event_loop()
+        self._held, self._unseen, self._plans = {}, [], {}
+        self.result(self._boot())
+
+    @property
+    def runs(self):
+        return self.replica.leader.roster
+
+    @property
+    def journal(self):
+        return self.runs.journal
+
+    @property
+    def alarm(self):
+        return self.runs.waiters.next_alarm
+
+    def result(self, coroutine):
+        with ExitStack() as stack:
+            for module in _CLOCKED:
+                stack.enter_context(patch(f"{module}.time", SimpleNamespace(time=lambda: self.clock)))
+            stack.enter_context(patch("agentd.runtime.watches.Watches.reconcile"))  # `box` is no real server.
+            return self._loop.run_until_complete(asyncio.wait_for(coroutine, PATIENCE))
+
+    def start(self, workflow, inputs):
+        return self.result(self._at_leader(lambda: self.runs.start_by_hand(workflow, inputs, "test", Lineage())))
+
+    def post(self, run_id, event):
+        if isinstance(event, Resolved) and (run_id, event.key) in self._held:
+            self._held.pop((run_id, event.key)).set_result(event.outcome)
+        elif run_id in self.runs.live:
+            self.result(self._at_leader(lambda: self.runs.post(run_id, event)))
+        self.result(self._come_to_rest())
+
+    def settle(self):
+        """Yields the new work in the order that the core asked for it."""
+        self.result(self._come_to_rest())
+        unseen, self._unseen = sorted(self._unseen, key=lambda each: each[0]), []
+        return [(run, key, effect) for _, run, key, effect in unseen if (run.id, key) in self._held]
+
+    def restarted(self, down):
+        self.result(self._stop())
+        self.clock += down
+        self.result(self._boot())
+        return self
+
+    def close(self):
+        self.result(self._stop())
+        self._loop.close()
+
+    async def _boot(self):
+        settings, inbox = self._settings, Inbox()
+        log = Log(self.errors.append, level="error")
+        gate, library = gate_to_box(settings), Library(settings, "")
+        configuration = Configuration(settings, settings.agent.name, Redactor(), {}, ())
+        setup = Setup(configuration, gate, library, Vetting(gate, library, log), None)
+        storage = SimpleNamespace(remote=(self.state.call, "flow"), disk=None, listener=None, place="")
+        fittings = Fittings(storage, "", False, None, None, None, inbox, Vitals(inbox), None, log)
+        self.replica = Replica(setup, await Journal.open(DictStore()), fittings)
+        self.replica._performer.perform = self._perform
+        await self.replica.load()
+
+        async def advance(advancing, visit: Visit) -> Plan:
+            self._plans[visit.memo.run] = visit, (plan := await _ADVANCE(advancing, visit))
+            return plan
+
+        with patch.object(Advancing, "advance", advance):
+            self._driving = asyncio.create_task(self.replica.drive(lambda: asyncio.sleep(0), lambda: None))
+            while not (self.replica.leader and self.replica.leader.driver.admits):
+                await self._breathe()
+
+    async def _stop(self):
+        self._driving.cancel()
+        while len(others := asyncio.all_tasks()) > 2:  # This one, and the one that times it.
+            await asyncio.wait(others, timeout=0.01)
+
+    async def _perform(self, run, key, effect, ask):
+        with self.replica._copies.of(run.id) as copy:
+            place, asked = next(
+                (place, each.at)
+                for place, each in enumerate(copy.records)
+                if isinstance(each.event, Requested) and each.event.key == key
+            )
+        self._unseen.append(((asked, run.id, place), run, key, effect))
+        self._held[run.id, key] = outcome = asyncio.Future()
+        try:
+            return await outcome
+        finally:
+            self._held.pop((run.id, key), None)
+
+    async def _at_leader(self, job):
+        return await self.replica.leader._inbox.submit(job)
+
+    async def _come_to_rest(self):
+        await self._at_leader(lambda: asyncio.sleep(0))
+        while not (self.journal.is_saved and all(map(self._is_at_rest, self.runs.live.values()))):
+            await self._breathe()
+
+    def _is_at_rest(self, head):
+        """Whether its workflow has said its last, and all the work that it waits for is in the test's hands."""
+        is_due = any((due_at(wait) or math.inf) <= self.clock for wait in head.waits.values())
+        if is_due or self.runs.orders(head.id, ()).letters or head.id not in self._plans:
+            return head.status == "queued" and not (is_due or self.runs.orders(head.id, ()).letters)
+        visit, plan = self._plans[head.id]
+        work = {(head.id, key) for key in (*visit.running, *plan.start) if key not in plan.stop}
+        is_told = not (plan.report or plan.is_ready) and plan.memo.has_slot == (head.status == "running")
+        return is_told and work == {each for each in self._held if each[0] == head.id}
+
+    async def _breathe(self):
+        assert not self.errors, self.errors
+        assert not self._driving.done(), self._driving.result()
+        await asyncio.sleep(0.005)
