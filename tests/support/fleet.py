@@ -90,11 +90,14 @@ class FleetSupervisor:
 
     def settle(self):
         """Yields the new work in the order that the core asked for it."""
+        self.result(self._pause(False))
         self.result(self._come_to_rest())
         unseen, self._unseen = sorted(self._unseen, key=lambda each: each[0]), []
         return [(run, key, effect) for _, run, key, effect in unseen if (run.id, key) in self._held]
 
     def restarted(self, down):
+        """Until it next settles, no run is given a slot."""
+        self.result(self._pause(True))
         self.result(self._stop())
         self.clock += down
         self.result(self._boot())
@@ -143,6 +146,12 @@ class FleetSupervisor:
             return await outcome
         finally:
             self._held.pop((run.id, key), None)
+
+    async def _pause(self, paused):
+        async def pause():
+            self.replica.leader.instance.pause(paused)
+
+        await self._at_leader(pause)
 
     async def _at_leader(self, job):
         return await self.replica.leader._inbox.submit(job)

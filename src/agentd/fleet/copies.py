@@ -1,7 +1,7 @@
 """A replica's copies of runs. Any of them may be behind the store, and any may be dropped."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 
 from agentd.base.effects import Reply
@@ -16,6 +16,8 @@ from agentd.workflow.state import Run
 Change = Callable[[Execution], Awaitable[list[Record]]]
 
 _KEPT_IDLE = 128
+_LINGER = 5.0
+"""A run may go on at another replica, so its workers here are let go if it has no work here this long after."""
 
 
 class Copy:
@@ -65,6 +67,14 @@ class Copy:
             for record in records:
                 self._narrator.tell(self.run, record)
             self._follow(records)
+
+    def fly(self, key: str, work: Coroutine[None, None, None]) -> None:
+        def land(_: object) -> None:
+            del self.flights[key]
+            asyncio.get_running_loop().call_later(_LINGER, self.rest)
+
+        self.flights[key] = asyncio.create_task(work)
+        self.flights[key].add_done_callback(land)
 
     def rest(self) -> None:
         if self._execution and not self.flights:

@@ -25,8 +25,6 @@ STALL = 1.0
 """A longer delay is not charged to a run's deadline."""
 _CLAIM = "+sent"
 _LOOK_AGAIN = 0.5
-_LINGER = 5.0
-"""A run may go on at another replica, so a worker that has had nothing to do for this long is let go."""
 
 
 def is_claimed(run: Run, key: str) -> bool:
@@ -56,11 +54,10 @@ class Errands:
 
     async def perform(self, errand: Errand) -> int:
         """Returns the journal's length. Work that is still wanted outlasts an attempt that Temporal gives up on."""
-        info = activity.info()
         with self._copies.of(errand.run) as copy:
             if errand.key not in copy.flights:
-                length, delay = errand.length if info.attempt == 1 else None, info.started_time - info.scheduled_time
-                copy.flights[errand.key] = asyncio.create_task(self._fly(errand, length, delay.total_seconds()))
+                length = errand.length if activity.info().attempt == 1 else None
+                copy.fly(errand.key, self._fly(errand, length))
             flight = copy.flights[errand.key]
             try:
                 await asyncio.wait([flight])
@@ -72,24 +69,19 @@ class Errands:
                 flight.result()
             return len(copy.records)
 
-    async def _fly(self, errand: Errand, length: int | None, delay: float) -> None:
+    async def _fly(self, errand: Errand, length: int | None) -> None:
         with self._copies.of(errand.run) as copy:
-            try:
-                if not await copy.catch_up(length):
-                    return
-                await copy.change(partial(self._claim, errand.key, delay))
-                if isinstance(work := copy.run.work.get(errand.key), Work):
-                    ask = partial(self._ask, copy, errand.key)
-                    outcome = await self._performer.perform(copy.run, errand.key, work, ask)
-                    self.usage += outcome.usage if isinstance(outcome, Reply) else Usage()
-                    await self._post(copy, Resolved(errand.key, outcome))
-            finally:
-                del copy.flights[errand.key]
-                asyncio.get_running_loop().call_later(_LINGER, copy.rest)
+            if not await copy.catch_up(length):
+                return
+            await copy.change(partial(self._claim, errand.key))
+            if isinstance(work := copy.run.work.get(errand.key), Work):
+                outcome = await self._performer.perform(copy.run, errand.key, work, partial(self._ask, copy, errand.key))
+                self.usage += outcome.usage if isinstance(outcome, Reply) else Usage()
+                await self._post(copy, Resolved(errand.key, outcome))
 
-    async def _claim(self, key: str, delay: float, execution: Execution) -> list[Record]:
+    async def _claim(self, key: str, execution: Execution) -> list[Record]:
         run, now, records = execution.run, now_for(execution.run), list[Record]()
-        if key in run.work and (idle := min(delay, now - run.updated_at)) > STALL:
+        if key in run.work and (idle := now - run.updated_at) > STALL:
             records += execution.accept(Idled(idle), now)
         if key in run.work and leaves_doubt(run.work[key]):
             event = Resolved(key, InDoubt()) if is_claimed(run, key) else Noted(f"{key}/{_CLAIM}", self._replica)
