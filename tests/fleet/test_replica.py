@@ -136,7 +136,7 @@ def test_a_server_s_question_in_the_middle_of_a_call_is_answered_from_another_re
 
 def test_a_model_s_workflow_and_a_reload_reach_the_leader(site):
     definition = chain("own", {"kind": "template", "text": "mine"})
-    script = [Call("workflow_define", {"definition": definition}), Call("workflow_run", {"name": "own"})]
+    script = [Call("workflow_define", definition), Call("workflow_run", {"name": "own"})]
     site.with_model(playing(go=script))
     site.configure(chain("w", agent("go")), agent={"tools": {"internal": ["workflow_define", "workflow_run"]}})
     daemon = site.daemon()

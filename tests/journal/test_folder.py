@@ -29,3 +29,14 @@ def test_the_lock_names_its_holder(tmp_path):
     folder = Folder(tmp_path)
     with folder.lock("the first"), pytest.raises(Locked, match=rf"the first \(pid {os.getpid()} "), folder.lock("two"):
         pass
+
+
+def test_replicas_listen_side_by_side_and_whichever_is_left_is_reached(tmp_path):
+    folder = Folder(tmp_path)
+    for _ in range(3):
+        folder.listen(alone=False).close()
+    with folder.listen(alone=False):
+        folder.listen(alone=False).close()
+        with folder.connect():
+            assert len(list(tmp_path.iterdir())) == 2
+    assert folder.connect() is None

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from agentd.base.folders import state_folder
 
-_SOCKET = "control.sock"
+_SOCKET = re.compile(r"control(\.[0-9a-f]{8})?\.sock")
 _LONGEST_ADDRESS = 100
 
 
@@ -43,10 +44,15 @@ class Folder:
             os.close(os.open(self.database, os.O_RDONLY | os.O_CREAT, 0o600))
             yield
 
-    def listen(self) -> socket.socket:
+    def listen(self, *, alone: bool = True) -> socket.socket:
+        """If it is not `alone`, it listens beside the other replicas of its fleet."""
+        for name in self._sockets():
+            if alone or not (other := self._dial(name)):
+                (self.path / name).unlink(missing_ok=True)
+            else:
+                other.close()
         listener = socket.socket(socket.AF_UNIX)
-        with self._address() as address:
-            address.unlink(missing_ok=True)
+        with self._address("control.sock" if alone else f"control.{os.urandom(4).hex()}.sock") as address:
             listener.bind(str(address))
             address.chmod(0o600)
         listener.listen(128)
@@ -54,9 +60,18 @@ class Folder:
 
     def connect(self) -> socket.socket | None:
         """`None` if no supervisor is listening."""
+        return next(filter(None, map(self._dial, self._sockets())), None)
+
+    def _sockets(self) -> list[str]:
+        try:
+            return sorted(each.name for each in self.path.iterdir() if _SOCKET.fullmatch(each.name))
+        except FileNotFoundError:
+            return []
+
+    def _dial(self, name: str) -> socket.socket | None:
         connection = socket.socket(socket.AF_UNIX)
         try:
-            with self._address() as address:
+            with self._address(name) as address:
                 connection.connect(str(address))
         except (FileNotFoundError, ConnectionRefusedError):
             connection.close()
@@ -64,10 +79,10 @@ class Folder:
         return connection
 
     @contextmanager
-    def _address(self) -> Iterator[Path]:
+    def _address(self, name: str) -> Iterator[Path]:
         """Changes folder only for a path too long for a socket, since we may not be allowed to come back."""
-        if len(bytes(self.path / _SOCKET)) <= _LONGEST_ADDRESS:
-            yield self.path / _SOCKET
+        if len(bytes(self.path / name)) <= _LONGEST_ADDRESS:
+            yield self.path / name
         else:
             with chdir(self.path):
-                yield Path(_SOCKET)
+                yield Path(name)

@@ -114,7 +114,7 @@ class Storage(ExitStack):
             if self._settings.store_kind == "memory" and (other := self._folder.connect()):
                 other.close()  # Only on an mcp store does the newer replace the older.
                 raise OSError(errno.EADDRINUSE, "another supervisor listens there. Set agent.name")
-            self.listener = self.enter_context(self._folder.listen())
+            self.listener = self.enter_context(self._folder.listen(alone=not self._settings.engine.is_fleet))
         except OSError as error:
             problem = f"`agentd runs` cannot reach this daemon: {self._folder.path}: {error.strerror}"
             self._log.warn("config.warning", problem=problem)
