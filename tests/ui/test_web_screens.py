@@ -25,7 +25,7 @@ def test_a_run_is_a_live_graph_and_a_timeline_that_say_why_it_failed(web, page):
     expect(step(page, "hold")).to_contain_text("waiting")
     expect(step(page, "never")).to_contain_text("pruned")
     expect(step(page, "ask")).to_contain_text(re.compile(r"completed[\d.]+ m?s\xd72220 tokens"))
-    assert page.locator(".edges path").count() == 7 + 3  # One passes the rows of pick and each, and has a part for each.
+    assert page.locator(".edges path").count() == 7 + 3  # One has a part for each row that it passes.
     assert step(page, "go").bounding_box()["y"] < step(page, "each").bounding_box()["y"]
     web.operator.command("workflow.signal", name="go", run=run, payload="paper")
     expect(step(page, "crash")).to_contain_text("failed")

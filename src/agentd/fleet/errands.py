@@ -75,7 +75,8 @@ class Errands:
                 return
             await copy.change(partial(self._claim, errand.key))
             if isinstance(work := copy.run.work.get(errand.key), Work):
-                outcome = await self._performer.perform(copy.run, errand.key, work, partial(self._ask, copy, errand.key))
+                ask = partial(self._ask, copy, errand.key)
+                outcome = await self._performer.perform(copy.run, errand.key, work, ask)
                 self.usage += outcome.usage if isinstance(outcome, Reply) else Usage()
                 await self._post(copy, Resolved(errand.key, outcome))
 
