@@ -17,7 +17,7 @@ from agentd.runtime.access import Denied
 MOST_SKILLS = 500
 LARGEST_FILE = 2**20
 _LONGEST_DESCRIPTION = 1024
-_FRONT_MATTER = re.compile(r"\s*?---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
+_FRONT_MATTER = re.compile(r"(\s*?---[ \t]*\n.*?\n)---[ \t]*(?:\n|\Z)(.*)", re.DOTALL)
 _NAME = r"\w[\w-]{0,63}"
 
 
@@ -69,10 +69,9 @@ def _read(path: Path) -> str:
 def _skill(path: Path) -> tuple[str, Skill]:
     if not (match := _FRONT_MATTER.fullmatch(_read(path))):
         raise ConfigError(f"{path}: must start with a name and a description, between two --- lines.")
-    about = parse_document("\n" + match[1], Origin(str(path)))
-    name, description = (
-        (about.get("name", path.parent.name), about.get("description")) if isinstance(about, dict) else ("", "")
-    )
+    about = parse_document(match[1], Origin(str(path), 1))
+    about = about if isinstance(about, dict) else {}
+    name, description = about.get("name") or path.parent.name, about.get("description")
     if not (isinstance(description, str) and 0 < len(description.strip()) <= _LONGEST_DESCRIPTION):
         raise ConfigError(f"{path}: needs a description of up to {_LONGEST_DESCRIPTION:,} characters.")
     if not re.fullmatch(_NAME, str(name)):
@@ -82,9 +81,7 @@ def _skill(path: Path) -> tuple[str, Skill]:
 
 def _skills_in(value: Json, _: object) -> SkillSet:
     track(folder := resolve_path(value))
-    paths = sorted(
-        path for path in folder.glob("*/SKILL.md") if not path.parent.name.startswith(".") and path.is_file()
-    )
+    paths = sorted(path for path in folder.glob("[!.]*/*") if path.name.lower() == "skill.md" and path.is_file())
     if not 0 < len(paths) <= MOST_SKILLS:
         raise ValueError(f"{folder} must hold 1 to {MOST_SKILLS} folders that each have a SKILL.md.")
     skills: dict[str, Skill] = {}

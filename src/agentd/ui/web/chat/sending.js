@@ -17,11 +17,12 @@ export async function send(line, { agent, chat, key }) {
   }
 
   if (prefix === "#" && !word.startsWith("#")) {
-    if (!rest && agent.may("run.view") && (await find("run.view", { run: word, limit: 1 }))) {
-      location.hash = `#/runs/${encodeURIComponent(word)}`;
+    const id = expand(word);
+    if (!rest && agent.may("run.view") && (await find("run.view", { run: id, limit: 1 }))) {
+      location.hash = `#/runs/${encodeURIComponent(id)}`;
       return;
     }
-    const { conversation, task } = await targetOf(word);
+    const { conversation, task } = await targetOf(id);
     return rest ? begin("message.send", { conversation, task, text: expand(rest) }) : chat.open(conversation);
   }
   if (prefix !== "/") return begin("message.send", { text: expand(line.replace(/^\/\//, "/")) });

@@ -10,6 +10,7 @@ import { turn } from "./turn.js";
 export class Transcript {
   about = null;
   refusal = null;
+  earlierTokens = 0;
   #turns = new Map();
   #list = h("div.turns");
   #earlier = h("button.earlier", { hidden: true, onclick: () => this.#readEarlier() });
@@ -46,7 +47,7 @@ export class Transcript {
     try {
       let page = await this.#read({ limit: this.#turns.size ? 2 : 20 });
       if (this.#turns.size && !this.#joins(page)) page = await this.#read({ limit: 20 });
-      if (!this.#joins(page)) this.#restart(page.earlier);
+      if (!this.#joins(page)) this.#restart(page);
       for (const task of page.tasks) if (!this.#turns.has(task.id)) this.#list.append(this.#add(task));
       [this.about, this.refusal] = [page, null];
     } catch (error) {
@@ -63,7 +64,7 @@ export class Transcript {
     if (first !== this.#list.firstChild) return;
     this.keepingPlace(() => {
       this.#list.prepend(...page.tasks.map((task) => this.#add(task)));
-      this.#offer(page.earlier);
+      this.#offer(page);
     });
   });
 
@@ -75,13 +76,14 @@ export class Transcript {
     return this.has(page.tasks[0]?.id);
   }
 
-  #restart(earlier) {
+  #restart(page) {
     this.#turns.clear();
     this.#list.replaceChildren();
-    this.#offer(earlier);
+    this.#offer(page);
   }
 
-  #offer(earlier) {
+  #offer({ earlier, earlier_tokens }) {
+    this.earlierTokens = earlier_tokens;
     this.#earlier.hidden = !earlier;
     show(this.#earlier, `Show earlier (${count(earlier, "task")})`);
   }

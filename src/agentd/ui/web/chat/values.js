@@ -6,7 +6,7 @@ export function valuesOf({ session }, { transcript }) {
   const { tasks } = transcript;
   return new Map([
     ["model", session.model ?? ""],
-    ["tokens", String(tasks.reduce((sum, task) => sum + tokensOf(task), 0))],
+    ["tokens", String(tasks.reduce((sum, task) => sum + tokensOf(task), transcript.earlierTokens))],
     ["agent", session.agent],
     ["version", session.version],
     ["principal", session.principal],
