@@ -42,7 +42,7 @@ def command(url: str, op: str, **arguments: Json) -> Json:
 @contextmanager
 def daemon(folder: str) -> Iterator[str]:
     with InstantModel(calls=0) as model:
-        flags = "--listen", "http://127.0.0.1:0", "--intelligence", model.url, "--model", "m"
+        flags = "--listen", "http://127.0.0.1:0", "--interface.enabled", "--intelligence", model.url, "--model", "m"
         with start([*agentd(folder, BRIEF), *flags]) as process:
             while not (listening := re.search(r'"a2a.listen".*?"url":"([^"]+)"', process.stderr)):
                 process.require(process.running, "did not listen")

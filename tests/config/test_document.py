@@ -68,6 +68,10 @@ def test_a_byte_order_mark_line_endings_and_document_markers_change_nothing(cont
     assert read(content) == {"a": "café\n"}
 
 
+def test_a_folded_block_is_its_lines_joined_by_spaces():
+    assert read("a: >\n  one\n  two\n\n  three\n") == {"a": "one two\nthree\n"}
+
+
 def test_json_may_have_comments_and_trailing_commas():
     table = read('{ // one\n/* two\n*/ "a": "https://x/*y*/",\n}', "a.json")
     assert (table, table.origins["a"].line) == ({"a": "https://x/*y*/"}, 3)

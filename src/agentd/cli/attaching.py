@@ -40,7 +40,7 @@ def address_from(values: Mapping[str, Any]) -> "Address | None":
 def attached(values: Mapping[str, Any], code: str | None, settings: Sequence[click.Parameter]) -> "Address | None":
     """For a client that can also start an agent, from the flags for `settings`. `None` if it is to."""
     address = address_from({"client_cert": None, "client_key": None, **values, "tls_ca": values["set__tls_ca"]})
-    given = [each.opts[-1] for each in settings if values[str(each.name)] and each.opts != ["--tls-ca"]]
+    given = [each.opts[-1] for each in settings if values.get(str(each.name)) and each.opts != ["--tls-ca"]]
     if address is None and code is not None:
         raise click.UsageError("--code needs --endpoint.")
     if address and given:

@@ -26,7 +26,8 @@ _FLOAT = re.compile(r"-?(0|[1-9][0-9]{0,30}|(?=\.))(\.[0-9]+|(?<=[0-9]))([eE][-+
 
 
 def parse_document(text: str, origin: Origin, *, is_json: bool = False) -> Json:
-    builder = _Builder(YAML(pure=True).parse(text), origin, is_json)
+    # The round-trip parser, which is the default, would put a \a at each fold of a `>` block.
+    builder = _Builder(YAML(typ="safe", pure=True).parse(text), origin, is_json)
     try:
         return builder.document()
     except MarkedYAMLError as error:
