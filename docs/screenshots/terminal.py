@@ -12,7 +12,7 @@ from tests.support.tmux import Tmux
 _WIDE, _NARROW = (124, 38), (80, 24)
 _IN_THE_MANUAL = {"chat-approval": "chat", "run-busy": "run"}
 _PAGE = f"""<pre style="display: inline-block; margin: 0; padding: 10px; background: {BACKGROUND};
-font: 15px/17px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
+font: 15px/18px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
 
 
 def pictures(site, daemon, page, everything):

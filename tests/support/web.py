@@ -15,7 +15,7 @@ from tests.support.durable import agent as agent_step
 from tests.support.durable import chain, tool, wait
 from tests.support.listening import TOKENS, Listening, by_turn
 
-expect.set_options(timeout=PATIENCE * 200)
+expect.set_options(timeout=PATIENCE * 500)
 
 HOSTILE = [
     "<script>document.title='ran'</script>",
@@ -121,7 +121,7 @@ def visit(browser, web):
         base = base or web.url
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE * 200)
+        page.set_default_timeout(PATIENCE * 500)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))

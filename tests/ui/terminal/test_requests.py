@@ -50,7 +50,10 @@ async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answ
 async def test_long_arguments_are_whole_and_say_that_there_is_more(sit_down):
     async with sit_down() as person:
         await person.begin("long")
-        await person.sees('"for": "line 0\\n', "more to read")
+        await person.sees('"for": "line 0\\n', "more to read", "Send a message")
+        await person.say("/help")
+        await person.sees("Ctrl-Q", "Send a message")
+        await person.press("escape")
         person.app.query_one("#request").scroll_end()
         await person.sees('line 899\\u200b end"')
         await person.no_longer_sees("more to read")

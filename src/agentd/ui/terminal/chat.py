@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.console import RenderableType
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.containers import Vertical
 from textual.message import Message
 
 from agentd.base.text import clip, count
@@ -59,7 +60,8 @@ class Chat(Pane):
         """The idempotency key of each line that may or may not have arrived."""
 
     def compose(self) -> ComposeResult:
-        yield from (self._transcript, self.requests, self._note, self.composer.completions, self.composer)
+        yield from (self._transcript, self.requests)
+        yield Vertical(self._note, self.composer.completions, self.composer, id="desk")
 
     def on_mount(self) -> None:
         self._spinner = self.set_interval(0.2, self._spin, pause=True)

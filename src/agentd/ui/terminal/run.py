@@ -18,7 +18,7 @@ _WIDEST_KEY = 16
 
 
 class RunView(Vertical):
-    BINDINGS = [Binding("tab", "app.focus_next", "Graph, timeline")]
+    BINDINGS = [Binding("tab", "app.focus_next", "Switch")]
 
     def __init__(self, session: Session) -> None:
         super().__init__(classes="detail")

@@ -113,6 +113,7 @@ class Runs(Browsing):
         title = f"{self._status or 'all'} runs".capitalize()
         self.list.border_title = f"{title} · {len(self._runs):,}{'+' * self._has_more}"
         nothing = f"No run is {self._status}." if self._status else "No runs yet. A message or a workflow starts one."
+        self.set_class(not self._runs and not self._is_pinned, "empty")
         self.list.show([Block(run["id"], _Row, run) for run in self._runs], nothing)
 
     async def _fetch(self) -> None:

@@ -50,7 +50,7 @@ export function showShell(root, agent) {
 
   root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens[0].aside, self), main));
   addEventListener("hashchange", route);
-  tabs.onclick = (event) => event.target.closest("a")?.hash === location.hash && route();
+  tabs.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && route());
   agent.on("change", () => (current.isAllowed() ? draw() : route()));
   route();
 }
