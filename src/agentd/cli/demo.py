@@ -61,6 +61,7 @@ def command(intelligence: str | None, model: str | None, tui: bool, ui: bool) ->
 
 def _run(flags: list[str]) -> int:
     with subprocess.Popen([sys.executable, "-P", "-m", "agentd", *flags]) as job:
+        signal.signal(signal.SIGTERM, lambda *_: job.terminate())
         try:
             return job.wait()
         finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import signal
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -45,9 +46,10 @@ def command(code: str | None, no_open: bool, **values: Any) -> int:
 
 
 def launch(sources: Sources, *, opens: bool) -> int:
-    """Runs a daemon until it ends or Ctrl-C is pressed. It forks, so call it before there is any thread."""
+    """Runs a daemon until it ends, or Ctrl-C or SIGTERM. It forks, so call it before there is any thread."""
     try:
         with tethered(sources) as daemon, suppress(KeyboardInterrupt):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
             gc.enable()
             _check_reach(daemon.address.endpoint, "a2a.listen")
             _say("The agent is at this link, which signs you in:")

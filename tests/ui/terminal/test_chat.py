@@ -20,6 +20,7 @@ async def test_it_opens_on_chat_in_the_latest_conversation_and_follows_its_princ
         await person.sees("Send a message to begin.", "/fork", "@haiku")
 
 
+@pytest.mark.slow
 async def test_a_reply_streams_in_every_client_until_it_is_cancelled(sit_down):
     async with sit_down(size=(200, 60)) as person:
         await person.begin("slow")
@@ -92,6 +93,7 @@ async def test_a_line_that_is_refused_comes_back_with_the_reason(sit_down, role,
         assert person.typed == line
 
 
+@pytest.mark.slow
 async def test_earlier_turns_are_fetched_as_they_are_scrolled_to_and_new_ones_leave_the_view_alone(me, sit_down):
     for number in range(35):
         me.say(f"turn {number}.", contextId="long")

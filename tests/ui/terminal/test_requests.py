@@ -59,6 +59,7 @@ async def test_long_arguments_are_whole_and_say_that_there_is_more(sit_down):
         await person.no_longer_sees("more to read")
 
 
+@pytest.mark.slow
 async def test_a_question_is_answered_in_its_box_or_by_its_task_and_no_is_no(me, sit_down):
     async with sit_down("user", size=(80, 40)) as person:
         await person.begin("ask")

@@ -19,6 +19,7 @@ async def test_a_run_is_drawn_as_it_goes_and_cancelled_only_with_a_yes(me, sit_d
         await person.sees("■ fork  cancelled", "run cancelled", "not run")
 
 
+@pytest.mark.slow
 async def test_a_failed_run_is_found_by_filter_or_by_id_and_says_why(shared, me, sit_down):
     run = me.command("workflow.run", name="fork", inputs={"side": "r", "why": "today"})["id"]
     shared.until("failed", run)
@@ -47,6 +48,7 @@ async def test_the_list_and_the_timeline_fetch_more_as_they_are_scrolled(shared,
         await person.until(lambda: [block.key for block in person.app.runs.list.blocks][200:] == runs[200:400])
 
 
+@pytest.mark.slow
 async def test_a_subagent_is_sent_a_message_and_killed(sit_down):
     async with sit_down(size=(140, 30)) as person:
         await person.begin("crew")

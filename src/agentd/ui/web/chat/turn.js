@@ -27,9 +27,10 @@ export function turn(agent, task, tailOf) {
   ];
 }
 
-/** A workflow speaks with many voices, so each is named. */
+/** A workflow speaks with many voices, so each is named. An agent's call goes under the name of that agent. */
 function step(task, { kind, key }) {
-  return task.workflow !== "conversation" && kind !== "call" && h("p.label", key.replace(/\/[^/]*$/, ""));
+  const isNamed = task.workflow !== "conversation" && (kind !== "call" || key.endsWith("/call"));
+  return isNamed && h("p.label", key.replace(/\/[^/]*$/, ""));
 }
 
 function told(item, tailOf) {
