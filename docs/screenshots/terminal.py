@@ -10,7 +10,7 @@ from tests.support.listening import TOKENS
 from tests.support.tmux import Tmux
 
 _WIDE, _NARROW = (124, 38), (80, 24)
-_IN_THE_MANUAL = {"chat-approval": "chat", "run-busy": "run"}
+_IN_THE_MANUAL = {"chat-approval": "chat", "run-failed": "run"}
 _PAGE = f"""<pre style="display: inline-block; margin: 0; padding: 10px; background: {BACKGROUND};
 font: 15px/18px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
 
@@ -56,10 +56,11 @@ def _scenes(terminal, daemon):
     say("Check every region.", "quota")
     say('/release regions=["ap-south"]', "step regions")
     yield "chat-failed"
-    say("#$task", "Timeline")
+    say("#$task", "run failed", "All runs · 2")
     yield "run-failed"
 
-    press("Escape F1", "Send a message")
+    press("Escape", "Open")
+    press("F1", "Send a message")
     say("/new", "to begin")
     say("Have the incident written up.", "asleep")
     say("/digest", "paged")
@@ -79,9 +80,10 @@ def _scenes(terminal, daemon):
     for name, text in {"help": "Ctrl-T", "status": "generation", "pair": "--code"}.items():
         say(f"/{name}", text)
         yield f"chat-{name}"
-    press("F2 Home", "All runs")
+    press("F2", "All runs · 6")
+    press("Home", "Answer in Chat")
     yield "runs-busy"
-    press("Enter", "[high]")
+    press("Enter", "Back")
     yield "run-busy"
     press("c", "Cancel it")
     yield "run-cancelling"

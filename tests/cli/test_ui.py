@@ -64,11 +64,12 @@ def test_attaching_checks_the_credential_before_it_gives_a_link(agent):
     agent.with_model([])
     agent.with_principals()
     assert "cannot reach" in attach().stderr
-    agent.daemon()
+    daemon = agent.daemon()
     assert "web client is off" in attach("--bearer", TOKENS["operator"]).stderr
     agent.configure(interface={"enabled": True, "pairing": {"enabled": True, "role": "observer"}})
-    (operator := agent.caller("operator")).command("reload")
+    daemon.stop()
+    agent.daemon()
     assert (attach().stdout, attach("--bearer", "wrong").code) == (f"{agent.url}/ui/\n", 1)
-    token = token_in(attach("--code", operator.command("pair")["code"]).stdout)
+    token = token_in(attach("--code", agent.caller("operator").command("pair")["code"]).stdout)
     assert agent.caller(token=token).command("session")["role"] == "observer"
     assert agent.caller().http.get("/ui/").status_code == 200

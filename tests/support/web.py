@@ -12,7 +12,7 @@ from agentd.testing import Call, Raw, Reply
 from tests.support.browser import CHROMIUM, WIDE, chromium
 from tests.support.command import PATIENCE
 from tests.support.durable import agent as agent_step
-from tests.support.durable import chain, tool, wait
+from tests.support.durable import chain, wait
 from tests.support.listening import TOKENS, Listening, by_turn
 
 expect.set_options(timeout=PATIENCE * 500)
@@ -32,6 +32,7 @@ MARKDOWN = "# Plan\n\n- **one**\n- [two](https://two.example)\n\n```py\nx = 1\n`
 _ATTACK = " ".join(HOSTILE)
 _SCRIPT = by_turn(
     pay=[Call("bank__pay", {"for": "rent"})],
+    tax=[Call("bank__pay", {"for": "tax"})],
     exact=[Call("bank__pay", EXACT)],
     hold=[Reply("Looking.", [Call("bank__look", {"for": "x", "hold": "door"})])],
     slow=[Reply("**Soon** 🙂 " + "word " * 600, pace=0.1)],
@@ -46,7 +47,7 @@ _SCRIPT = by_turn(
 )
 _FORM = {"count": {"type": "integer"}, "size": {"enum": ["s", "m"]}, "note": {"type": "string", "default": "none"}}
 _WORKFLOWS = [
-    chain("pays", tool("pay", "tax")),
+    chain("pays", agent_step("tax")),
     chain("waits", wait("go")),
     chain("asks", {"kind": "human", "question": "Which way?"}),
     chain("form", {"kind": "human", "question": "Order?", "schema": {"type": "object", "properties": _FORM}}),

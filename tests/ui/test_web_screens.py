@@ -112,7 +112,7 @@ def test_hostile_text_is_only_ever_text(page):
     expect(page.get_by_role("region")).to_contain_text(HOSTILE[1])
     shows_it_in(".sent", ".prose")
     latest(page).get_by_role("link", name="View run").click()
-    shows_it_in(".timeline details > p")
+    shows_it_in(".timeline details > p:has-text('Said')")
     go(page, "Subagents")
     shows_it_in(".exchange .to", ".exchange .from")
     go(page, "Debug")
@@ -148,7 +148,7 @@ def test_every_screen_fits_and_has_labels_and_contrast(web, visit, size, scheme)
 def test_the_check_for_flaws_finds_them(page):
     page.evaluate("""() => {
         const style = {color: '#ccc', minWidth: '3000px'};
-        Object.assign(document.querySelector('.sent').style, style);
+        Object.assign(document.querySelector('.answer p').style, style);
         document.querySelector('textarea').removeAttribute('aria-label');
     }""")
     assert {flaw.split(":")[0] for flaw in page.evaluate(FLAWS)} == {"faint", "too wide", "no label"}
