@@ -37,7 +37,7 @@ def test_blocks_go_back_as_they_came_with_results_first_and_in_call_order(model)
         (thinking, {"thinking": "Hm"}, {"thinking": "m."}, {"signature": "one"}),
         (use("a"), {"partial_json": '{"x":'}, {"partial_json": " 1}"}),
         (hidden,),
-        (thinking, {"signature": "two"}),
+        (thinking, {"signature": "replaced"}, {"signature": "two"}),
         ({"type": "text", "text": ""}, {"text": "\n\n"}),
         (use("b"), {"partial_json": ""}),
         reason="tool_use",
@@ -55,6 +55,15 @@ def test_blocks_go_back_as_they_came_with_results_first_and_in_call_order(model)
         {"type": "tool_result", "tool_use_id": "b", "content": "no", "is_error": True},
         {"type": "text", "text": "More", **MARK},
     ]
+
+
+def test_an_error_with_an_image_is_told_in_words_since_the_mark_would_be_refused(model):
+    server = model(["ok"])
+    asked = Assistant("", (ToolCall("a", "add", "{}"),))
+    caller_of(server).ask([*HELLO, asked, ToolResult("a", "no such button", is_error=True, images=(PICTURE,))])
+    [result] = server.requests[0].messages[-1]["content"]
+    text, image = result["content"]
+    assert ("is_error" in result, text["text"], image["type"]) == (False, "Error: no such button", "image")
 
 
 def test_the_cache_is_marked_after_the_system_prompt_and_where_this_request_and_the_last_one_end(model):

@@ -209,8 +209,16 @@ def test_an_overflow_is_recognised_and_a_window_that_it_names_is_known_to_every_
     assert (caller.ask(LONG), len(server.requests)) == (Overflow(overflow.tokens, overflow.room), 1)
 
 
-def test_too_many_bytes_are_an_overflow_that_teaches_no_window(model):
-    caller = Caller(endpoint(model([Raw("<html>Too large</html>", status=413), "ok"]).url))
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Raw("<html>Too large</html>", status=413),
+        error(400, "Too much media: 0 document pages + 101 images > 100"),
+        error(429, "Request too large on tokens per min (TPM). The input or output tokens must be reduced."),
+    ],
+)
+def test_a_request_that_is_too_large_is_an_overflow_that_teaches_no_window(model, refusal):
+    caller = Caller(endpoint(model([refusal, "ok"]).url))
     assert (caller.ask(LONG).refused, caller.ask(LONG).message.text) == (True, "ok")
 
 

@@ -19,6 +19,7 @@ from tests.support.models import Caller, call, choice, endpoint, error, stream
         error(429),
         error(500),
         error(529),
+        error(400, **{"x-should-retry": "true"}),
         Raw('<html><img src="image.png">Invalid signature</html>', status=504),
         Raw({"error": {"message": "Warming up", "type": "unavailable_error", "code": 503}}, status=503),
         Raw("<html>Bad gateway</html>", status=502),
@@ -31,6 +32,7 @@ from tests.support.models import Caller, call, choice, endpoint, error, stream
         stream(choice(content="half"), 'data: {"choi', choice("stop")),
         stream(choice(content="half"), {"error": {"code": 502}}, choice("stop")),
         stream(choice("error", content="half")),
+        stream(choice("function_call_filter: MALFORMED_FUNCTION_CALL", content="I will look that up.")),
         stream(choice(content="half"), 'event: error\ndata: {"type": "overloaded_error"}'),
         stream(choice("stop", tool_calls=[call(deep=json.loads("[" * 400 + "]" * 400))])),
     ],
@@ -53,6 +55,8 @@ def test_a_passing_fault_is_retried_and_nothing_of_it_is_kept(model, bad):
         (error(503, **{"x-should-retry": "false"}), "intelligence_unavailable", "HTTP 503"),
         (Raw({"error": {"code": "insufficient_quota"}}, status=429), "intelligence_unavailable", "quota"),
         (error(400, "Your credit balance is too low."), "intelligence_unavailable", "credit"),
+        (error(400, "You have reached your specified API usage limits."), "intelligence_unavailable", "limits"),
+        (stream({"error": {"code": "data_residency_mismatch"}}), "intelligence_unavailable", "residency"),
         (Raw([{"error": {"message": "API key not valid."}}], status=400), "intelligence_unavailable", "key"),
         (stream({"error": {"type": "invalid_request_error", "message": "odd"}}), "failed", "odd"),
         (
@@ -74,8 +78,16 @@ def test_a_lasting_fault_is_not_retried(model, bad, status, words):
     assert words in failure.message
 
 
-def test_a_content_filter_is_a_refusal_that_no_other_endpoint_is_asked_about(model):
-    first, second = model([Raw({"error": {"code": "content_filter"}}, status=400)]), model([])
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Raw({"error": {"code": "content_filter"}}, status=400),
+        error(400, "Invalid prompt: your prompt was flagged as potentially violating our usage policy."),
+        Raw({"error": {"code": 403, "metadata": {"reasons": ["violence"], "flagged_input": "Hello"}}}, status=403),
+    ],
+)
+def test_a_content_filter_is_a_refusal_that_no_other_endpoint_is_asked_about(model, refusal):
+    first, second = model([refusal]), model([])
     assert Caller(endpoint(first.url), endpoint(second.url)).ask().ending == "refused"
     assert not second.requests
 
@@ -93,6 +105,18 @@ def test_a_wait_in_milliseconds_wins_over_one_in_seconds(model):
     caller = Caller(endpoint(model([error(429, **{"retry-after": "2", "retry-after-ms": "1500"}), "ok"]).url))
     caller.ask()
     assert caller.now == 1.5
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Raw([{"error": {"code": 429, "message": "Quota exceeded.\nPlease retry in 41.5s."}}], status=429),
+        stream({"error": {"code": "rate_limit_exceeded", "message": "Please try again in 41.5s."}}),
+    ],
+)
+def test_a_wait_that_only_the_message_names_is_obeyed(model, refusal):
+    caller = Caller(endpoint(model([refusal, "ok"]).url))
+    assert (caller.ask().message.text, caller.now) == ("ok", 41.5)
 
 
 def test_retries_back_off_then_fail_over_and_stay_with_the_endpoint_that_answered(model):

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from agentd.base.messages import Assistant, Image, ToolCall, ToolResult
 from agentd.base.values import Json, as_text
@@ -21,6 +22,7 @@ from agentd.models.dialect import (
     Prompt,
     Tokens,
     counted,
+    flagged,
     joined,
     string,
     valid_arguments,
@@ -39,7 +41,7 @@ _ENDINGS: dict[str, Ending] = {
     "refusal": "refused",
 }
 _BROKEN_OFF = "", "schema_enforcement_failed"
-_STREAMED = "text", "thinking", "signature", "partial_json"
+_STREAMED = "text", "thinking", "partial_json"
 _COUNTS = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
 
 
@@ -81,10 +83,12 @@ def _call(call: ToolCall) -> Json:
 
 
 def _result(result: ToolResult) -> Json:
-    text = result.text if result.text.strip() else "(no output)"
-    content = [_text(text), *map(_image, result.images)] if result.images else text
-    error = {"is_error": True} if result.is_error else {}
-    return {"type": "tool_result", "tool_use_id": result.call_id, "content": content, **error}
+    """One that is marked as an error may hold only text, so one with images says so in words."""
+    block = {"type": "tool_result", "tool_use_id": result.call_id}
+    result = result if result.text.strip() else replace(result, text="(no output)")
+    if result.images:
+        return block | {"content": [_text(flagged(result)), *map(_image, result.images)]}
+    return block | {"content": result.text} | ({"is_error": True} if result.is_error else {})
 
 
 def _image(image: Image) -> Json:
@@ -156,6 +160,8 @@ class MessagesAssembly:
             self._on_text(string(block["text"]))
 
     def _grow(self, block: _Block, delta: Json) -> None:
+        if signature := string(delta.get("signature")):  # It comes whole, and replaces any that came before.
+            block.start = block.start | {"signature": signature}
         for name in _STREAMED:
             if piece := string(delta.get(name)):
                 block.parts[name].append(piece)

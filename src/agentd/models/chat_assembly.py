@@ -14,7 +14,8 @@ _ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(["length", "max_tokens", "model_length"], "cut"),
     **dict.fromkeys(["content_filter", "refusal", "safety", "recitation", "prohibited_content"], "refused"),
 }
-_BROKEN_OFF = {"error", "abort", "insufficient_system_resource"}
+_BROKEN_OFF = {"", "error", "abort", "insufficient_system_resource", "function_call_filter", "malformed_function_call"}
+"""The last two are Gemini's, for a call that it dropped. The text that led up to that call is no answer."""
 _CALL_FIELDS = {"id", "index", "type", "function"}
 _PRIVATE = re.compile("reasoning|thinking|thought|signature|extra_content")
 """In the name of a field that a provider may refuse the next request without."""
@@ -76,7 +77,7 @@ class ChatAssembly:
                 self._add_choice(choice)
 
     def finish(self) -> Answer:
-        if not self._finish_reason or self._finish_reason in _BROKEN_OFF:
+        if (reason := self._finish_reason.partition(":")[0]) in _BROKEN_OFF:
             raise ModelError("transient", f"the reply broke off ({self._finish_reason or 'no finish reason'})")
         if refusal := joined(self._refusal):
             return Answer(Assistant(refusal), "refused", self._tokens)
@@ -85,8 +86,7 @@ class ChatAssembly:
         extra |= {name: [detail.whole() for detail in details] for name, details in self._details.items()}
         if "reasoning_details" in extra:
             extra.pop("reasoning", None)  # The same text again.
-        ending = _ENDINGS.get(self._finish_reason.partition(":")[0], "whole")
-        return Answer(Assistant(joined(self._text), calls, extra), ending, self._tokens)
+        return Answer(Assistant(joined(self._text), calls, extra), _ENDINGS.get(reason, "whole"), self._tokens)
 
     def _add_choice(self, choice: Json) -> None:
         if choice.get("error"):

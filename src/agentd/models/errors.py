@@ -36,6 +36,7 @@ _STATUSES = {
     "authentication_error": 401,
     "billing_error": 402,
     "permission_error": 403,
+    "data_residency_mismatch": 403,
     "not_found_error": 404,
     "request_too_large": 413,
     "rate_limit_error": 429,
@@ -43,7 +44,10 @@ _STATUSES = {
 }
 """What an error inside a 200 stands for, by its code or its type. Any other is a 500."""
 _FILTER_CODES = r"content_filter|\w*policy_violation|bio_policy|cyber_policy"
-_NO_ACCOUNT = r"insufficient_quota|credit balance is too low|api key not valid|valid api key"
+_FLAGGED = r'flagged as potentially violating|"flagged_input"'  # OpenAI and OpenRouter, under codes that say less.
+_NO_ACCOUNT = (
+    r"insufficient_quota|credit balance is too low|api usage limits|spend_limit_reached|api key not valid|valid api key"
+)
 """Each comes with a status that would have it retried, or blamed on the request."""
 _OVERFLOWS = [
     r"context size \((\d+)",  # llama.cpp
@@ -59,7 +63,10 @@ _OVERFLOWS = [
     r"no user query found",  # Ollama, once it has cut the instruction off by itself.
 ]
 """With a group, one also gives the window."""
-_TOO_MANY_IMAGES = r"too (?:many images|much media)"
+_OVERSIZE = r"too (?:many images|much media)|tokens must be reduced"
+"""The last is OpenAI's 429 for a request that is over a whole minute's allowance, which no wait helps."""
+_WAIT = r"(?:try again|retry) in ([0-9]{1,6}(?:\.[0-9]+)?) ?s"
+"""Gemini sends no `Retry-After`, and an error inside a stream cannot."""
 _ADVICE = {
     r"reasoning_effort.*/v1/responses": "Set intelligence.dialect to responses.",
     r"no user query found": "If this is Ollama, raise OLLAMA_CONTEXT_LENGTH.",
@@ -90,22 +97,25 @@ def from_body(body: Json, status: int | None = None, headers: Mapping[str, str] 
         error = error.get("error") or error
     details, headers = error if isinstance(error, dict) else {}, headers or {}
     code, message, evidence = str(details.get("code")), _message(error), as_text(error)[:_LONGEST_EVIDENCE]
-    if re.fullmatch(_FILTER_CODES, code):
+    if re.fullmatch(_FILTER_CODES, code) or _says(evidence, _FLAGGED):
         return ModelError("filtered", message)
     label = f"HTTP {status}" if status else "an error in the reply"
     advice = (text for sign, text in _ADVICE.items() if _says(evidence, sign))
     message = " ".join([f"{label}: {message}" if message else label, *advice])
     status = status or _status_of(code, str(details.get("type")))
     kind = _KINDS.get(status, "transient" if status >= 500 else "unusable")
+    if headers.get("x-should-retry") == "true":
+        kind = "transient"
     if _says(evidence, _NO_ACCOUNT) or (kind == "transient" and headers.get("x-should-retry") == "false"):
         kind = "unusable"
+    if _says(evidence, _OVERSIZE):
+        return ModelError("oversize", message)
     if status in (401, 402, 403, 429):
-        return ModelError(kind, message, _retry_after(headers))
+        wait = _says(evidence, _WAIT)
+        return ModelError(kind, message, _retry_after(headers) or (float(wait[1]) if wait else None))
     if overflow := next(filter(None, (_says(evidence, sign) for sign in _OVERFLOWS)), None):
         window = int(overflow[1]) if overflow.groups() else 0
         return ModelError("overflow", message, window=window if SMALLEST_WINDOW <= window < 2**40 else None)
-    if _says(evidence, _TOO_MANY_IMAGES):
-        return ModelError("oversize", message)
     is_page = not details and status > 500  # A proxy's own page, which may hold any word.
     return ModelError(kind, message, _retry_after(headers), evidence="" if is_page else evidence)
 
