@@ -178,6 +178,7 @@ def test_subscriptions_follow_the_reload(agentd, servers):
     assert len(one.received("resources/subscribe")) == 1
     assert not daemon.reload(watch("b", two), mcp={"servers": [one.entry(), two.entry(timeout="9s")]})
     daemon.wait_for("subscription.up", 2, server="two")
+    assert [each["uri"] for each in eventually(lambda: one.received("resources/unsubscribe"))] == [URI]
     one.put("removed")
     two.put("replaced")
     assert daemon.told("b", 2) == "replaced"
