@@ -254,3 +254,14 @@ def test_a_cgroup_with_no_memory_is_refused():
 
 def test_an_ipv6_address_is_not_taken_for_a_list():
     assert settings(*JOB, "--observability.metrics_addr", "[::1]:9090").observability.metrics_addr == ("::1", 9090)
+
+
+def test_approve_is_not_a_switch():
+    assert "Write none, destructive, all" in problem(*JOB, "-c", write("a.yaml", "agent: {approve: true}"))
+
+
+def test_a_command_may_hold_a_space_only_in_the_name_of_a_program(tmp_path):
+    flags = *JOB, "-c", write("a.yaml", "mcp: {servers: {name: s, command: ./serve it}}")
+    assert "put arguments in args" in problem(*flags)
+    (tmp_path / "serve it").touch(0o700)
+    assert settings(*flags).mcp.servers[0].command == str(tmp_path / "serve it")

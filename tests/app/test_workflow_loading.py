@@ -27,6 +27,11 @@ def with_step(fields):
     [
         ("kind: slep", "Did you mean 'sleep'?"),
         ("kind: noop, timout: 1s", "Did you mean 'timeout'?"),
+        ("kind: cron", "Did you mean 'schedule'?"),
+        ("kind: xyzzy", "workflow.signal."),
+        ("kind: schedule, every: 1d, timezone: UTC", "Did you mean 'tz'?"),
+        ("kind: noop, needs: start", "Did you mean 'depends_on'?"),
+        ("kind: noop, prompt: Hi", "Choose from: depends_on"),
         ("kind: sleep", "duration is required"),
         ("kind: sleep, duration: soon", "is not a duration"),
         ("kind: mcp.tool, server: box, tool: t", "no server is named 'box'"),
@@ -127,3 +132,8 @@ def test_the_config_schema_accepts_real_workflows_and_refuses_a_misspelt_field(a
     typo = {"kind": "sleep", "duration": 1, "timout": 1}
     for step in (typo, {"kind": "slep"}, {"kind": "iterate", "body": {"steps": {"a": typo}}}):
         assert not validator.is_valid({"workflows": [chain(step)]})
+
+
+def test_workflows_in_a_map_by_name_are_told_to_be_a_list():
+    found = problem("-c", write("a.yaml", "workflows:\n  nightly:\n    steps: {start: {kind: once}}"))
+    assert found.endswith("workflows: must be a list. Write `- name: nightly` for `nightly:`.")

@@ -47,11 +47,12 @@ def test_every_command_works_with_or_without_a_daemon_and_with_no_secret(site, u
     says("list", text="needs a signal", data={"id": signalled, "workflow": "waits", "status": "waiting"})
     says("pending", text="Ship it?", data={"run": approved, "question": "Ship it?", "tool": None, "arguments": None})
     says("pause", text="Paused", data={"paused": True})
-    says("approve", ids[approved], text=approved, data={"run": approved, "verdict": "approved"})
+    assert f"Give the id of its request: {ids[approved]}" in site.denial("approve", approved)
+    says("approve", ids[approved], text="Approved", data={"run": approved, "verdict": "approved"})
     says("reject", ids[rejected], "--reason", "not today", text="Rejected", data={"verdict": "rejected"})
     assert "needs a value" in site.denial("approve", ids[answered])
     assert "does not fit" in site.denial("answer", ids[answered], "many")
-    says("answer", ids[answered], "3", text=answered, data={"run": answered})
+    says("answer", ids[answered], "3", text="Answered", data={"run": answered})
     says("cancel", cancelled, text="Cancelled", data={"status": "cancelled"})
     says("signal", "go", "--payload", "[1]", text="Reached 1 run", data={"runs": [signalled]})
     greeted = (
@@ -197,3 +198,14 @@ def test_replay_exits_1_with_the_first_difference(site):
     site.configure(chain("w", agent("Say who you are."), start="once"))
     replay = site.agentd.run("runs", "-c", site.config, "replay", "x")
     assert (replay.code, "Say who you are." in replay.stdout, len(site.model.requests)) == (1, True, 1)
+
+
+def test_with_no_instance_named_it_asks_for_the_config(agentd):
+    assert "Give the instance's -c FILE" in agentd.run("runs", "list").stderr
+
+
+def test_pending_says_when_a_request_with_a_form_can_just_be_approved(site):
+    form = {"type": "object", "properties": {"note": {"type": "string"}}}
+    site.configure(chain("w", {"kind": "human", "question": "Go?", "schema": form}, start="once"))
+    site.job()
+    assert "Approving is enough" in site.text("pending")

@@ -86,3 +86,16 @@ def test_a_secret_may_not_go_on_a_command_line(reference):
 def test_an_error_masks_the_secret_that_it_would_echo():
     found = problem(*config(mcp={"servers": {"name": "s", "endpoint": "http://s.example/{{secret:KEY}}"}}), KEY=KEY)
     assert "http://s.example/*** is plain http://" in found
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"intelligence": {"token": "${KEY}"}},
+        {"intelligence": {"headers": {"Authorization": "Bearer ${KEY}"}}},
+        {"mcp": {"servers": {"name": "s", "endpoint": "${KEY}"}}},
+        {"mcp": {"servers": {"name": "s", "command": "x", "env": {"REGION": "${KEY}"}}}},
+    ],
+)
+def test_a_shell_variable_in_a_file_is_not_passed_on_as_it_stands(sections):
+    assert "${KEY} is not expanded. Write {{secret:KEY}}" in problem(*config(**sections), KEY=KEY)

@@ -36,6 +36,9 @@ def test_each_request_runs_in_its_own_clients_directory_and_environment(dev):
     assert done["stdout"] == f"{folder} second\n"
     with pytest.raises(Refusal, match="Cannot start mine: No such file"):
         dev.run("mine")
+    (folder / "mine").write_text("#!/no/such/shell")
+    with pytest.raises(Refusal, match="Cannot start mine: its interpreter is missing"):
+        other.run("mine")
     assert "HOME" not in dev.run("env", **RAW)["stdout"]
 
     assert [each["id"] for each in other.proc("list")["processes"]] == [done["process_id"]]

@@ -91,7 +91,8 @@ async def test_a_child_that_cannot_start_says_why_and_leaks_nothing():
     async with Kernel() as kernel:
         before = psutil.Process().num_fds()
         for program, cwd, reason in [
-            ("no-such-program", None, "no-such-program: No such file"),
+            ("no-such-program", None, "no-such-program: No such file on PATH .*/bin"),
+            ("./no-such-program", None, "no-such-program: No such file$"),
             (os.devnull, None, "Permission denied"),
             ("true", "/no/such/folder", "/no/such/folder: No such file"),
             ("tr\0ue", None, "embedded null"),

@@ -21,6 +21,8 @@ def test_a_mode_holds_back_only_calls_that_a_model_chose_and_nobody_can_answer_a
     job = site.job()
     assert (job.code, bank.called) == (0, ["pay", *unasked])
     assert job.stdout.count("nobody can answer") == len(TOOLS) - len(unasked)
+    warnings = job.events("request.close", level="warn", verdict="unanswerable")
+    assert ["store.kind: file" in each["error"] for each in warnings] == [True] * (len(TOOLS) - len(unasked))
 
 
 def test_a_job_with_a_file_store_exits_as_waiting_and_each_call_is_decided_once(site):

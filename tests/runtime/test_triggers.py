@@ -6,6 +6,7 @@ import pytest
 
 from agentd.base.events import Signalled
 from agentd.journal.head import Lineage
+from agentd.telemetry.prose import describe
 from tests.support.chains import chain
 from tests.support.clockwork import EPOCH, bench_fixture  # noqa: F401
 from tests.support.command import eventually
@@ -294,3 +295,11 @@ async def test_a_failed_read_is_no_change_but_a_resource_that_appears_is(bench):
         read(bench, text, announced=False)
         await bench.live(1)
     assert contents(bench) == ["here"]
+
+
+async def test_a_schedule_says_when_it_is_next_due_in_its_own_zone(bench):
+    await bench.boot(schedule(cron="30 2 * * *", tz="Europe/Berlin"))
+    await bench.boot(schedule(at="2020-01-01T00:00"))
+    await bench.boot(schedule(at="2020-01-01T00:00"))
+    first, _, last = map(describe, bench.events("trigger.armed"))
+    assert (first, last) == ("w is next due at 2027-01-16T02:30:00+01:00", "w is never due again")

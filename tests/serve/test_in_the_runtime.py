@@ -1,6 +1,7 @@
 """Served modules as the runtime's servers: `--tools`, and the examples."""
 
 import json
+import sys
 from pathlib import Path
 
 import psutil
@@ -37,6 +38,7 @@ def test_a_module_that_cannot_be_imported_is_reported_with_its_line(site):
     site.with_model(["done"])
     job = site.job("--instruction", "go", "--tools", "bad.py")
     assert job.code != 0 and "bad.py:1: cannot be imported" in job.stderr
+    assert f"Install it for {Path(sys.executable).parent}" in job.stderr
 
 
 def test_the_inbox_example_archives_a_message_that_arrives(agentd):
@@ -55,3 +57,12 @@ def test_the_state_server_example_keeps_a_jobs_memory_across_its_own_restart(age
         assert json.loads(job.stdout)["digest"] == number, job
         server.kill()
     assert not list(agentd.folder.rglob("journal.db"))
+
+
+def test_a_server_declared_as_agentd_is_this_one_though_the_path_lacks_it(site):
+    site.configure(
+        chain("w", {"kind": "mcp.tool", "server": "stall", "tool": "add", "args": {"a": 3, "b": 4}}, start="once"),
+        mcp={"servers": [{"name": "stall", "command": "agentd", "args": ["serve", "mcp", str(STALL)]}]},
+    )
+    job = site.job(env={"PATH": str(site.agentd.folder)})
+    assert (job.code, json.loads(job.stdout)) == (0, {"result": 7})

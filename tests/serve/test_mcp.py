@@ -144,7 +144,7 @@ async def test_resources_are_listed_and_read(stall, era):
         board = (await client.list_resources()).resources[0]
         assert (board.uri, board.name, board.description) == ("stall://board", "board", "The notes so far.")
         assert (await client.read_resource("stall://logo")).contents[0].blob == "/wA="
-        for uri, cause in ("stall://broken", "the disk is gone"), ("stall://other", "no resource has the URI"):
+        for uri, cause in ("stall://broken", "the disk is gone"), ("stall://bored", "mean 'stall://board'"):
             with pytest.raises(MCPError, match=cause):
                 await client.read_resource(uri)
 

@@ -36,9 +36,20 @@ def test_a_template_renders(source, rendered):
     assert Template(source).render(SCOPE) == rendered
 
 
-def test_a_missing_path_without_a_fallback_says_which_part_is_missing():
-    with pytest.raises(DataError, match="there is no 'nope'"):
-        Template("{{inputs.nope.x}}").render(SCOPE)
+@pytest.mark.parametrize(
+    ("path", "told"),
+    [
+        ("nope.x", "there is no 'nope'. Choose from: list, n, text, up."),
+        ("lists", "Did you mean 'list'?"),
+        ("list[2]", "there is no 2 in a list of 2 items."),
+        ("text.name", "there is no 'name' in text."),
+        ("n.name", "there is no 'name' in 3."),
+    ],
+)
+def test_a_missing_path_without_a_fallback_says_what_is_there_instead(path, told):
+    with pytest.raises(DataError) as caught:
+        Template(f"{{{{inputs.{path}}}}}").render(SCOPE)
+    assert told in str(caught.value)
 
 
 @given(st.text(alphabet='{}"\\|CEL: a.\n'))

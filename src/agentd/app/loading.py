@@ -22,7 +22,7 @@ from agentd.config.dotenv import read_dotenv
 from agentd.config.files import tracking
 from agentd.config.origin import Origin, Table, Text, origin_of, sourced
 from agentd.config.paths import misspelt_variables, settings_of
-from agentd.config.secrets import Vault
+from agentd.config.secrets import Secret, Vault
 from agentd.config.validation import problem_at, validate
 from agentd.tools.desktop import read_servers
 from agentd.tools.settings import Server
@@ -62,9 +62,8 @@ class Sources:
         """From `--tools FILE.py`: a server named for the file."""
         if module.suffix != ".py" or not module.is_file():
             raise ConfigError(f"--tools: {module} is not a Python file.")
-        args = ["-P", "-m", "agentd", "serve", "mcp", str(module.absolute())]
-        env = {name: os.environ[name] for name in ("PYTHONPATH", "XDG_STATE_HOME") if name in os.environ}
-        server = {"name": re.sub(r"[^\w-]+", "-", module.stem), "command": sys.executable, "args": args, "env": env}
+        args = ["serve", "mcp", str(module.absolute())]
+        server = {"name": re.sub(r"[^\w-]+", "-", module.stem), "command": "agentd", "args": args}
         self.mcp_servers.append(sourced(server, Origin("--tools")))
 
     def add_server(self, flag: str, value: str) -> None:
@@ -119,7 +118,18 @@ def _load(sources: Sources) -> Loaded:
     redactor = Redactor(vault.found)
     if problems:
         raise ConfigError(*redactor.mask(list(dict.fromkeys(problems))))
+    mcp = settings.mcp.model_copy(update={"servers": tuple(map(_with_this_agentd, settings.mcp.servers))})
+    settings = settings.model_copy(update={"mcp": mcp})
     return Loaded(settings, redactor, _name(settings, sources.files), dotenv, secrets, (), sources)
+
+
+def _with_this_agentd(server: Server) -> Server:
+    """The program `agentd` is the one now running. Under cron or systemd, `PATH` seldom leads to it."""
+    if server.command != "agentd":
+        return server
+    env = {name: Secret(os.environ[name]) for name in ("PYTHONPATH", "XDG_STATE_HOME") if name in os.environ}
+    args = "-P", "-m", "agentd", *server.args
+    return server.model_copy(update={"command": sys.executable, "args": args, "env": env | server.env})
 
 
 def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, str]:

@@ -105,7 +105,13 @@ class Local:
                 raise Denied("no supervisor is running, and a job takes on no runs but its own")
             self._folder.create()
         elif not self._folder.database.exists():
-            raise Denied(f"there is no store at {self._folder.path}. A job keeps one only with store.kind: file")
+            is_named = self._sources.files or self._located.agent.name or self._located.store.file.path
+            advice = (
+                "It has not run yet, or is a job without store.kind: file"
+                if is_named
+                else "Give the instance's -c FILE"
+            )
+            raise Denied(f"there is no store at {self._folder.path}. {advice}")
 
     async def _execute_alone(self, op: str, arguments: dict[str, Json]) -> Json:
         settings = self._located if op in READS else self.settings()

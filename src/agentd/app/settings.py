@@ -1,5 +1,6 @@
 """The whole settings model, and the checks that reach across its sections."""
 
+import shutil
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
@@ -94,6 +95,9 @@ def _check_servers(settings: Settings) -> Iterator[Problem]:
     for place, name in enumerate(names):
         if name in names[:place]:
             yield ("mcp", "servers", place, "name"), f"another server is already named {name!r}."
+    for place, each in enumerate(settings.mcp.servers):
+        if each.command and " " in each.command and not each.args and not shutil.which(each.command):
+            yield ("mcp", "servers", place, "command"), "names no program. No shell reads it, so put arguments in args."
     agent = settings.agent
     named = {("store", "mcp"): settings.store.mcp.server, ("agent", "verify"): getattr(agent.verify, "server", None)}
     for at, server in named.items():

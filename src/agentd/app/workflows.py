@@ -25,6 +25,9 @@ def include_workflows(raw: Table, problems: list[str]) -> None:
     if (listed := raw.get("workflows")) is None:
         return
     raw["workflows"] = definitions = []
+    if isinstance(listed, Table) and (name := _key_of_a_definition(listed)):
+        problems.append(listed.origin.problem(f"workflows: must be a list. Write `- name: {name}` for `{name}:`."))
+        return
     for item in listed if isinstance(listed, list) else [listed]:
         if not isinstance(item, Table) or not item.keys() & {"file", "dir"}:
             definitions.append(item)
@@ -35,6 +38,12 @@ def include_workflows(raw: Table, problems: list[str]) -> None:
             problems += error.problems
         except (ValueError, NotImplementedError) as error:
             problems.append(item.origin.problem(f"workflows: {error}"))
+
+
+def _key_of_a_definition(table: Table) -> str | None:
+    """For those who list workflows as they do steps, in a map by name."""
+    named = (key for key, value in table.items() if isinstance(value, Table) and "steps" in value)
+    return None if table.keys() & {"name", "steps"} else next(named, None)
 
 
 def _paths(item: Table) -> list[Path]:

@@ -14,7 +14,7 @@ class ConfigError(Exception):
         return "\n".join(self.problems)
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], most: int = 20) -> str:
     """A sentence that offers the nearest known name, or a few of them if none is near."""
     from difflib import get_close_matches
 
@@ -23,7 +23,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {near[0]!r}?"
     if not names:
         return "There are none."
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
+    return f"Choose from: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"
 
 
 def innermost(error: BaseException) -> BaseException:

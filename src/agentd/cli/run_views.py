@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from datetime import date, datetime
 
 import click
@@ -12,6 +13,7 @@ from agentd.base.status import EXIT_CODES, WAITS
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json, as_text
+from agentd.runtime.answers import needs_value
 from agentd.runtime.timeline import tell
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
@@ -64,15 +66,14 @@ def requests(pending: Json) -> None:
         lines = [request["question"]]
         if request["tool"]:  # Never cut: it is what gets approved.
             lines.append(msgspec.json.format(msgspec.json.encode(request["arguments"])).decode())
-        if request["schema"]:
-            lines.append(f"The answer must fit {as_text(request['schema'])}")
+        if schema := request["schema"]:
+            how = "The answer must fit" if needs_value(schema) else "Approving is enough. An answer must fit"
+            lines.append(f"{how} {as_text(schema)}")
         click.echo("  " + printable("\n".join(lines)).replace("\n", "\n  "))
 
 
-def decision(result: Json) -> None:
-    click.echo(
-        f"{'Rejected' if result['verdict'] == 'rejected' else 'Recorded'} {result['id']}, of run {result['run']}."
-    )
+def decision(done: str) -> Callable[[Json], None]:
+    return lambda result: click.echo(f"{done} {result['id']}, of run {result['run']}.")
 
 
 def reached(result: Json) -> None:

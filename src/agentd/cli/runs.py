@@ -139,14 +139,14 @@ def pending(operator: Operator) -> Json:
     yield operator.execute("request.list")
 
 
-@_subcommand(run_views.decision)
+@_subcommand(run_views.decision("Approved"))
 @click.argument("id")
 def approve(operator: Operator, id: str) -> Json:
     """Approve a request, for exactly the arguments shown."""
     yield operator.execute("request.decide", id=id, approve=True)
 
 
-@_subcommand(run_views.decision)
+@_subcommand(run_views.decision("Rejected"))
 @click.argument("id")
 @click.option("--reason", default="", metavar="TEXT", help="Passed on to the model or the step.")
 def reject(operator: Operator, id: str, reason: str) -> Json:
@@ -154,7 +154,7 @@ def reject(operator: Operator, id: str, reason: str) -> Json:
     yield operator.execute("request.decide", id=id, approve=False, reason=reason)
 
 
-@_subcommand(run_views.decision)
+@_subcommand(run_views.decision("Answered"))
 @click.argument("id")
 @click.argument("value")
 def answer(operator: Operator, id: str, value: str) -> Json:

@@ -20,6 +20,7 @@ _OPENING = re.compile(r"\{\{\s*secret")
 _CREDENTIAL_NAME = re.compile(
     r"(token|secret|password|passwd|key|auth|authorization|cookie|[-_]pwd|(^|[-_])(pat|pass|dsn))$", re.IGNORECASE
 )
+_SHELL_VARIABLE = re.compile(r"(?:\w+ )?\$\{([A-Za-z_]\w*)\}")
 _SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "0", "1"}
 _URL_CREDENTIAL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
 
@@ -57,6 +58,7 @@ class Vault:
         if mentions_secret(text) or not text:
             return self.expand(text)
         if not origin_of(text).literal_secrets:
+            _refuse_shell_variable(text)
             raise ValueError(f"{name} is a literal secret. Write {{{{secret:NAME}}}} or {{{{secret-file:PATH}}}}.")
         bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text.strip())
         self.found.add((name, bare))
@@ -66,6 +68,8 @@ class Vault:
         """The value of a header or variable, whose name says whether it is a credential."""
         if is_credential(name) and text.lower() not in _SWITCHES:
             return self.credential(name, text)
+        if not origin_of(text).literal_secrets:
+            _refuse_shell_variable(text)
         for password, parameter, value in _URL_CREDENTIAL.findall(REFERENCE.sub("", text)):
             if password or is_credential(parameter):
                 self.credential(parameter or name, Text(password or value, origin_of(text)))
@@ -78,6 +82,12 @@ class Vault:
             raise ValueError(f"the secret {name} is not set. Export it, or load it with --env FILE.")
         self.found.add((name, value))
         return value
+
+
+def _refuse_shell_variable(text: str) -> None:
+    """`${NAME}` or `Bearer ${NAME}` would be passed on as it stands, which nobody means."""
+    if match := _SHELL_VARIABLE.fullmatch(text):
+        raise ValueError(f"${{{match[1]}}} is not expanded. Write {{{{secret:{match[1]}}}}}, and quote the value.")
 
 
 def mentions_secret(text: str) -> bool:

@@ -6,11 +6,11 @@ from typing import TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from agentd.base.errors import suggest
 from agentd.base.values import Json
 from agentd.config.fields import Section
 from agentd.config.origin import Origin, Table, Text
 from agentd.config.secrets import Vault
+from agentd.config.synonyms import suggest_word
 
 S = TypeVar("S", bound=Section)
 Location = Sequence[str | int]
@@ -60,7 +60,7 @@ def _describe(raw: Json, error: ErrorDetails) -> tuple[Origin, str]:
     location, kind = error["loc"], error["type"]
     if kind == "extra_forbidden":
         table = _locate(raw, location[:-1])[2]
-        message = f"unknown key. {suggest(str(location[-1]), getattr(table, 'known', ()))}"
+        message = f"unknown key. {suggest_word(str(location[-1]), getattr(table, 'known', ()))}"
     elif kind == "value_error":
         message = error["msg"].removeprefix("Value error, ")
     elif kind == "missing":

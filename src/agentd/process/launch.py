@@ -64,4 +64,14 @@ def _execute(argv: list[str], env: dict[str, str], cwd: str | None, launch: int)
         subject = argv[0]
         os.execvpe(argv[0], argv, env)
     except (OSError, ValueError) as error:
-        os.write(launch, os.fsencode(f"{subject}: {getattr(error, 'strerror', error)}"))
+        is_sought = subject is argv[0] and isinstance(error, FileNotFoundError)
+        reason = _why_not_found(argv[0], env) if is_sought else getattr(error, "strerror", error)
+        os.write(launch, os.fsencode(f"{subject}: {reason}"))
+
+
+def _why_not_found(program: str, env: dict[str, str]) -> str:
+    """The kernel gives one error for all of these."""
+    folders = [""] if "/" in program else os.get_exec_path(env)
+    if any(os.access(os.path.join(folder, program), os.X_OK) for folder in folders):  # noqa: PTH118
+        return "its interpreter is missing"
+    return "No such file" + ("" if "/" in program else f" on PATH ({os.pathsep.join(folders)})")

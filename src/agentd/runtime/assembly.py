@@ -94,7 +94,7 @@ class Assembly:
             unfinished=len(self.instance.runs.live),
         )
         if await journal.get("config") not in (None, digest := _fingerprint(self._setup)):
-            self._log.warn("store.config_changed")
+            self._log.warn("store.config_changed", unfinished=len(self.instance.runs.live))
         journal.put("config", digest)
         if self.instance.is_paused:
             self._log.warn("proc.paused")

@@ -264,7 +264,10 @@ class Commands:
         for (run, key), wait in runs.waiters.on("person", id).items():
             if isinstance(wait, AskPerson) and wait.until > runs.now and who.sees(runs.live[run].lineage.owner):
                 return run, key, wait
-        if who.sees_all and any(request["id"] == id for request in await self._pending(who)):
+        pending = await self._pending(who)
+        if its_own := [request["id"] for request in pending if request["run"] == id]:
+            raise Denied(f"{id} is a run. Give the id of its request: {', '.join(its_own[:10])}")
+        if who.sees_all and any(request["id"] == id for request in pending):
             raise Denied(f"the request {id} is another job's. Decide it once the job that holds the store has ended")
         raise NotFound(f"no open request has the id {clip(id, 100)!r}: it may have been decided, or have expired")
 

@@ -11,6 +11,11 @@ from agentd.tools.policy import RESOURCES
 from agentd.workflow.people import request_id
 from agentd.workflow.state import Run
 
+_UNDECIDED = {
+    "expired": "nobody answered in time",
+    "unanswerable": "a job can ask a person only on a terminal, or with store.kind: file",
+}
+
 
 class Narrator:
     def __init__(self, performer: Performer, log: Log) -> None:
@@ -49,6 +54,8 @@ class Narrator:
             case events.Requested(key, effects.AskPerson() as ask) if key in run.waits:
                 content = log.content(question=ask.question, arguments=ask.arguments)
                 log.info("request.open", id=request_id(run.id, key), tool=ask.tool, **content)
+            case events.Resolved(key, effects.Decision(verdict)) if verdict in _UNDECIDED:
+                log.warn("request.close", id=request_id(run.id, key), verdict=verdict, error=_UNDECIDED[verdict])
             case events.Resolved(key, effects.Decision() as decision):
                 log.info("request.close", id=request_id(run.id, key), verdict=decision.verdict, by=decision.by or None)
             case events.Resolved(_, effects.Deferred(until)):

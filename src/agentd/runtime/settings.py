@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from agentd.base.errors import suggest
 from agentd.base.status import EXIT_CODES
@@ -87,6 +87,12 @@ def _certificates(path: Path) -> Path:
     return path
 
 
+def _which_calls(value: Json) -> Json:
+    if isinstance(value, bool):
+        raise ValueError("says which calls wait. Write none, destructive, all, or globs over server.tool.")
+    return value
+
+
 Name = Annotated[Word, AfterValidator(_name)]
 
 
@@ -118,7 +124,7 @@ class Agent(Section):
     )
     name: Name | None = setting(None, "Names this instance. By default it comes from the first config file.")
     tools: AgentTools = section()
-    approve: Many[str] = setting(
+    approve: Annotated[Many[str], BeforeValidator(_which_calls)] = setting(
         "none", "Which of a model's calls wait for a person: `none`, `destructive`, `all`, or globs over `server.tool`."
     )
     approval_timeout: Timeout = setting("24h", "How long a request for a person stays open.")

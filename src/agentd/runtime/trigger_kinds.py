@@ -3,6 +3,7 @@
 import hashlib
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
+from zoneinfo import ZoneInfo
 
 from agentd.base.values import Json, canonical
 from agentd.journal.head import Lineage
@@ -138,6 +139,8 @@ class Schedule(Trigger[starts.Schedule]):
         if not self.state:
             self.save(origin=now, last=0 if self.step.at else now)
         self._look_ahead()
+        due = None if self._next is None else datetime.fromtimestamp(self._next, ZoneInfo(self.step.tz))
+        self._log.info("trigger.armed", due=due and due.isoformat(timespec="seconds"))
 
     async def on_due(self, now: float) -> None:
         assert self._next is not None

@@ -65,7 +65,8 @@ def _import(path: Path) -> ModuleType:
         frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_local(each.filename, folder)]
         place = f"{_shown(frames[-1].filename, path)}:{frames[-1].lineno}" if frames else str(path)
         inside = f" in {frames[-1].name}" if frames and frames[-1].name != "<module>" else ""
-        raise ConfigError(f"{place}: cannot be imported: {type(error).__name__}{inside}: {error}") from None
+        advice = f". Install it for {sys.executable}." * isinstance(error, ModuleNotFoundError)
+        raise ConfigError(f"{place}: cannot be imported: {type(error).__name__}{inside}: {error}{advice}") from None
     return module
 
 

@@ -12,6 +12,7 @@ import mcp_types as types
 from mcp import MCPError, ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ResourceUpdated
 
+from agentd.base.errors import suggest
 from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.serve.declare import Resource
@@ -73,7 +74,8 @@ class Resources:
 
     def _find(self, uri: str) -> Resource[Any]:
         if uri not in self._resources:
-            raise MCPError(types.INVALID_PARAMS, f"no resource has the URI {clip(uri, 200)!r}", {"uri": uri})
+            message = f"no resource has the URI {clip(uri, 200)!r}. {suggest(uri, self._resources)}"
+            raise MCPError(types.INVALID_PARAMS, message, {"uri": uri})
         return self._resources[uri]
 
     def _subscriber(self, session: ServerSession) -> "_Subscriber":

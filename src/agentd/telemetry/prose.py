@@ -61,7 +61,7 @@ def _compacted(line: Line) -> str:
 def _tool_result(line: Line) -> str:
     what = {
         "ok": f"returned {show_size(line['bytes'])}",
-        "failed": "returned an error",
+        "failed": "returned an error" + ", which --log-content shows" * line.keys().isdisjoint({"error", "result"}),
         "refused": "was not reached",
         "unknown": "gave no answer",
     }[line["outcome"]]
@@ -121,11 +121,18 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "run.end": _run_end,
     "step.end": lambda e: f"{e['workflow']}: step {e['step']} {e['status']}{_because(e)}",
     "request.open": lambda e: f"request {e['id']} waits for a person" + f" to approve {e.get('tool')}" * ("tool" in e),
-    "request.close": lambda e: f"request {e['id']} {e['verdict']}" + f" by {e.get('by')}" * ("by" in e),
+    "request.close": lambda e: f"request {e['id']} {e['verdict']}" + f" by {e.get('by')}" * ("by" in e) + _because(e),
     "call.in_doubt": lambda e: f"the call {e['key']} was in flight when agentd stopped, and may have run",
     "store.open": _store_open,
     "store.error": lambda e: str(e["error"]),
-    "store.config_changed": lambda e: "the settings have changed; unfinished runs keep their old definitions",
+    "store.config_changed": lambda e: (
+        "the settings have changed since the last start"
+        + "; unfinished runs keep their old definitions" * bool(e["unfinished"])
+    ),
+    "trigger.armed": lambda e: (
+        f"{e['workflow']} is " + (f"next due at {e['due']}" if "due" in e else "never due again")
+    ),
+    "subscription.unreadable": lambda e: f"cannot read {e['uri']} on {e['server']}{_because(e)}",
     "subscription.up": lambda e: f"subscribed to {e['uri']} on {e['server']}",
     "subscription.lost": lambda e: f"no subscription to {e['uri']} on {e['server']}{_because(e)}",
     "budget.wait": lambda e: f"the token budget is spent; waiting {_took(e)} for the next window",

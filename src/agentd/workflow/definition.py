@@ -60,7 +60,8 @@ class Concurrency(Section):
     max_runs: Count = setting(4, "How many of its runs may execute at once.")
     on_overflow: Literal["queue", "drop", "replace"] = setting(
         "queue",
-        "With that many runs unfinished, waiting ones too, a new one queues, is dropped, or cancels the oldest.",
+        "`queue` holds a new run while that many execute. "
+        "`drop` and `replace` count waiting runs too, and drop the new run or cancel the oldest.",
     )
 
 

@@ -10,10 +10,10 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 import msgspec
 from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
-from agentd.base.errors import suggest
 from agentd.base.schemas import violations
 from agentd.base.values import Json, check_depth
 from agentd.config.fields import Duration, Many, Section, Timeout, Word, required, setting
+from agentd.config.synonyms import suggest_word
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import Condition, Id, Schema, Whole
 from agentd.workflow.templates import Scope, Template
@@ -140,7 +140,7 @@ def _parse_step(data: Json) -> Step:
         if kind not in _KINDS:
             import_module(f"agentd.workflow.steps.{module}")
     if kind not in _KINDS:
-        raise ValueError(f"no kind of step is named {str(kind)!r}. {suggest(kind, _KINDS)}")
+        raise ValueError(f"no kind of step is named {str(kind)!r}. {suggest_word(kind, _KINDS)}")
     return _KINDS[kind].model_validate(data)
 
 

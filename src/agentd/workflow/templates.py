@@ -6,13 +6,15 @@ A template is parsed once, from the definition. What it substitutes is never loo
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
 
 from agentd.base.effects import Sealed, SecretRef
-from agentd.base.text import clip
+from agentd.base.errors import suggest
+from agentd.base.text import clip, count
 from agentd.base.values import Json, as_text, parse_json
 from agentd.config.origin import origin_of, plain
 from agentd.config.secrets import REFERENCE
@@ -47,14 +49,13 @@ class Lookup(NamedTuple):
     def evaluate(self, scope: Scope) -> Json:
         value: Json = scope
         for segment in self.path:
-            if (value := _step_into(value, segment)) is MISSING:
+            if (value := _step_into(holder := value, segment)) is MISSING:
                 break
         if self.fallback is not MISSING and (value is MISSING or value is None):
             return self.fallback
         if value is MISSING:
-            raise DataError(
-                f"{{{{{self.text}}}}} is missing: there is no {segment!r}. Add `| fallback` if that may be so"
-            )
+            lack = _lack(holder, segment)
+            raise DataError(f"{{{{{self.text}}}}} is missing: {lack} If it may be missing, add `| fallback`")
         return dict(value) if self.path == ("vars",) else value  # The run goes on changing its own.
 
 
@@ -164,6 +165,15 @@ def _step_into(value: Json, segment: str | int) -> Json:
         with suppress(ValueError, IndexError):
             return value[int(segment)]
     return MISSING
+
+
+def _lack(holder: Json, segment: str | int) -> str:
+    """What was found in place of the segment."""
+    if isinstance(holder, Mapping) and holder:
+        return f"there is no {segment!r}. {suggest(str(segment), (clip(key, 40) for key in islice(holder, 100)))}"
+    if isinstance(holder, list):
+        return f"there is no {segment!r} in a list of {count(len(holder), 'item')}."
+    return f"there is no {segment!r} in {'text' if isinstance(holder, str) else as_text(holder)}."
 
 
 def _literal(text: str) -> Json:
