@@ -74,7 +74,7 @@ class Resources:
 
     def _find(self, uri: str) -> Resource[Any]:
         if uri not in self._resources:
-            message = f"no resource has the URI {clip(uri, 200)!r}. {suggest(uri, self._resources)}"
+            message = f"no resource has the URI {clip(uri, 200)!r}. {suggest(uri, self._resources)}".removesuffix(".")
             raise MCPError(types.INVALID_PARAMS, message, {"uri": uri})
         return self._resources[uri]
 
