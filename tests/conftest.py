@@ -1,7 +1,9 @@
 """Fixtures for every test: the installed command, a scripted model, and a seeded Hypothesis."""
 
+import resource
 from contextlib import ExitStack
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -24,6 +26,16 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"would be skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _capped(request):
+    """A test of a limit may take 1 GiB more, and so may each process that it starts. Every test has a timeout."""
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    if request.node.get_closest_marker("limit") and psutil.LINUX:
+        resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**30, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 @pytest.fixture

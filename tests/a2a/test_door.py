@@ -35,6 +35,7 @@ def answer_to_headers(agent, *headers):
     return int(connection.recv(100).split()[1])
 
 
+@pytest.mark.limit("A request's body")
 def test_a_stranger_is_refused_before_the_body_and_sees_only_the_card(agent):
     agent.with_principals()
     agent.daemon()
@@ -144,6 +145,7 @@ def test_a_token_that_a_reload_takes_away_ends_its_streams(agent):
     assert user.post("session").status_code == 401
 
 
+@pytest.mark.limit("Connections to a listener")
 def test_open_requests_are_bounded_and_idle_connections_make_way(agent):
     limited = agent.agentd.config(f'#!/bin/sh\nulimit -n 128; exec "{COMMAND}" "$@"', "limited")
     limited.chmod(0o755)

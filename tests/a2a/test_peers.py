@@ -50,6 +50,7 @@ def other(tmp_path_factory):
         yield other
 
 
+@pytest.mark.limit("The answer to `http`, or a peer's")
 def test_a_step_gets_the_peers_answer_its_question_or_its_failure(site, peer):
     site.daemon()
     ends = {task: site.ending(site.start("asks", task=task)) for task in ("sums", "chat", "fail", "huge")}

@@ -36,6 +36,7 @@ def test_markup_images_and_other_links_stay_text(text):
 @pytest.mark.parametrize(
     "text", ["> " * 41 + "a", "- " * 500 + "a", "*" * 5000 + "a" + "*" * 5000, "a" * 100_001], ids=len
 )
+@pytest.mark.limit("Markdown in a client")
 def test_text_past_a_limit_is_kept_whole_as_plain(text):
     assert markdown(text) == [node("plain", text)]
 

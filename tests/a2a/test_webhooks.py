@@ -70,6 +70,7 @@ def test_a_signature_must_match_the_very_bytes(hooks):
     assert [each.status_code for each in refused] == [401] * 4
 
 
+@pytest.mark.limit("A request's body")
 def test_each_answer_says_what_became_of_the_request(hooks):
     answers = [
         (hooks.post("/nothing"), 404),

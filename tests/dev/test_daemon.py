@@ -162,6 +162,7 @@ def test_a_request_that_cannot_be_read_is_refused(dev, data):
     assert "cannot be read" in say(dev, data)[1]["error"]
 
 
+@pytest.mark.limit("A request's body")
 def test_a_request_over_the_limit_is_refused_at_both_ends(dev):
     with pytest.raises(Refusal, match="10 MiB"):
         dev.run("echo", *["a" * 100_000] * 110)

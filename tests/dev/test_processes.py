@@ -109,6 +109,7 @@ def test_filters_are_applied_in_order(dev):
     ("pattern", "advice"),
     [("(a+)+$", "took over 1s"), ("(", "not a regular"), ("(" * 500 + ")" * 500, "not a regular")],
 )
+@pytest.mark.limit("`agentd dev`: a pattern")
 def test_a_pathological_pattern_is_refused_and_the_daemon_goes_on(dev, pattern, advice):
     done = dev.run("echo", "a" * 100 + "!", mode="foreground")
     with pytest.raises(Refusal, match=advice):
@@ -120,6 +121,7 @@ def test_a_pathological_pattern_is_refused_and_the_daemon_goes_on(dev, pattern, 
     ("source", "size"),
     [("cat /dev/urandom", 2**25), ("cat /dev/zero", 2**25), pytest.param("yes", 2**30, marks=pytest.mark.slow)],
 )
+@pytest.mark.limit("`agentd dev`: a process's output")
 def test_a_flood_of_output_neither_blocks_nor_grows_the_daemon(dev, source, size):
     before = dev.daemon.memory_info().rss
     started = dev.run("sh", "-c", f"{source} | head -c {size}; echo; echo end")

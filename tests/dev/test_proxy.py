@@ -75,6 +75,7 @@ def test_every_framing_passes_and_connections_are_kept(front, target):
     ],
     ids=["tls", "absolute", "huge"],
 )
+@pytest.mark.limit("`agentd dev`: a proxy")
 def test_what_is_not_a_request_for_a_path_is_refused(front, target, data, status):
     assert front.raw(data).readline().split()[1] == status
     assert target.seen == []
@@ -115,6 +116,7 @@ def test_an_event_arrives_at_once_and_the_target_learns_that_the_client_left(fro
 
 @pytest.mark.parametrize("blocks", [64, pytest.param(1024, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("path", ["/download/{}", "/events/endless", "/upload/{}"])
+@pytest.mark.limit("`agentd dev`: a proxy")
 def test_big_and_endless_bodies_pass_in_flat_memory(dev, front, path, blocks):
     def blocks_of(source):
         for _ in range(blocks):

@@ -4,9 +4,7 @@ To add one for a new format, run `python -m tests.journal.test_formats`.
 """
 
 import os
-import sqlite3
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -40,9 +38,7 @@ def prepare(site, *workflows):
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_store_of_each_format_opens_and_its_runs_go_on(site, number):
-    site.store.mkdir()
-    with closing(sqlite3.connect(site.store / "journal.db")) as db:
-        db.executescript((DUMPS / f"{number}.sql").read_text("utf-8"))
+    site.restore(DUMPS / f"{number}.sql")
     prepare(site, RECALL)
     runs = {run["workflow"]: run["id"] for run in site.runs("list")}
     assert site.ending(runs["once"])["output"] == LARGE
@@ -64,7 +60,7 @@ def test_a_store_of_each_format_opens_and_its_runs_go_on(site, number):
     assert len(site.statuses()) == len(runs) + 1, "no trigger fires again"
 
 
-def dump(site):
+def fill(site):
     os.environ["LOGNAME"] = "ada"
     prepare(
         site,
@@ -80,14 +76,9 @@ def dump(site):
     site.until("waiting", asking, signalled, sleeping)
     site.bank.wait_for_calls(2)
     daemon.kill()
-    with closing(sqlite3.connect(site.store / "journal.db")) as db:
-        for name in ("application_id", "user_version"):
-            yield f"PRAGMA {name} = {db.execute(f'PRAGMA {name}').fetchone()[0]};"
-        yield from db.iterdump()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Site(Path(folder)) as made:
-        text = "\n".join(dump(made)) + "\n"
-    with (DUMPS / f"{FORMAT}.sql").open("x", encoding="utf-8") as file:
-        file.write(text)
+        fill(made)
+        made.dump(DUMPS / f"{FORMAT}.sql")

@@ -144,6 +144,7 @@ async def test_a_step_s_own_headers_do_not_follow_a_redirect_to_another_origin(s
         ({"charset": "hex"}, "not a text encoding"),
     ],
 )
+@pytest.mark.limit("The answer to `http`, or a peer's")
 async def test_a_bad_answer_is_an_error_of_that_request_alone(site, wish, why):
     output = await send(site.at(**wish))
     assert output.error and why in output.text

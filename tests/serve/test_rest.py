@@ -166,6 +166,7 @@ def test_a_bad_request_is_refused_with_its_cause(server, path, body, status, cau
     assert cause in response.json()["error"]
 
 
+@pytest.mark.limit("A request's body")
 def test_a_body_may_be_ten_mebibytes_however_it_is_sent(server):
     body = b'{"a": 3, "b": 4}'.ljust(MAX_BODY)
     assert server.post("/function/add", content=body).json()["value"] == 7

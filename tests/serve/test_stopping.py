@@ -56,6 +56,7 @@ def test_a_stuck_call_does_not_keep_a_server_whose_stdin_has_ended(agentd):
     assert (server.code, server.lines[-1]) == (0, "agentd: stopped with 1 call unanswered\n")
 
 
+@pytest.mark.limit("A request's body")
 def test_a_message_over_the_limit_ends_the_server_with_the_reason(agentd):
     server = agentd.run("serve", "mcp", STALL, stdin="x" * (10 * 2**20 + 1))
     assert (server.code, server.lines[-1]) == (2, "agentd: a message on stdin is over the limit of 10 MiB\n")

@@ -115,6 +115,7 @@ def test_manifests_are_found_under_the_globs_and_two_levels_below(shop):
     assert [each["path"] for each in shop.call("resources", None)["data"]["resources"]] == found
 
 
+@pytest.mark.limit("`agentd stack`")
 def test_two_services_cannot_share_a_name_or_a_route_and_there_is_a_limit(shop):
     shop.add("users")
     shop.add("users-api")

@@ -5,8 +5,9 @@ A test module gets the `site` fixture by naming this one in `pytest_plugins`. PY
 
 import json
 import secrets
+import sqlite3
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -146,6 +147,18 @@ class Site(ExitStack):
     def ending(self, run):
         """Waits for the run's last event."""
         return eventually(lambda: [each for each in self.runs("show", run) if each["type"] == "run.ended"])[0]
+
+    def dump(self, path):
+        """Writes the store as SQL, to a file that must be new."""
+        with closing(sqlite3.connect(self.store / "journal.db")) as db, path.open("x", encoding="utf-8") as file:
+            for name in ("application_id", "user_version"):
+                print(f"PRAGMA {name} = {db.execute(f'PRAGMA {name}').fetchone()[0]};", file=file)
+            print(*db.iterdump(), sep="\n", file=file)
+
+    def restore(self, path):
+        self.store.mkdir()
+        with closing(sqlite3.connect(self.store / "journal.db")) as db:
+            db.executescript(path.read_text("utf-8"))
 
     def stored_bytes(self):
         return b"".join(path.read_bytes() for path in sorted(self.store.iterdir()) if path.is_file())

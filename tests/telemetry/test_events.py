@@ -60,6 +60,7 @@ def test_a_secret_is_masked_before_a_long_field_is_cut():
 
 
 @pytest.mark.anyio
+@pytest.mark.limit("A child's stderr")
 async def test_a_childs_flood_of_stderr_is_drained_but_not_all_logged(monkeypatch):
     chunks, lines, tail = iter([b"x" * 2**17 + b"\n", b"\xff\n" * 1000, b"last", b""]), [], deque(maxlen=1)
 

@@ -131,6 +131,7 @@ async def test_a_dead_programs_group_does_not_outlive_it(servers):
 
 
 @pytest.mark.parametrize("wire", [*WIRES, {"transport": "http", "gzip": True}], ids=str)
+@pytest.mark.limit("A server's message")
 async def test_a_message_over_the_limit_fails_only_its_own_call(servers, wire):
     server = servers.stub(**wire)
     async with connected(server.entry()) as rig:

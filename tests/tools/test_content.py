@@ -72,6 +72,7 @@ def test_what_a_provider_would_refuse_becomes_a_note(block, note):
     assert not result.images and note in result.text and len(result.text) < 100
 
 
+@pytest.mark.limit("Images in a result")
 def test_images_past_the_most_become_notes():
     result = output(*[image()] * (content.MOST_IMAGES + 2))
     assert (len(result.images), result.text.count("not shown")) == (content.MOST_IMAGES, 2)

@@ -8,7 +8,7 @@ from agentd import __version__
 
 SUBCOMMANDS = {
     "demo": "Watch a small job run. It needs no key.",
-    "runs": "See and steer runs: list, show, approve, signal...",
+    "runs": "See and steer runs: list, show, approve and more.",
     "tui": "Work with an agent in this terminal.",
     "ui": "Work with an agent in a browser.",
     "login": "Sign in to an MCP server that takes OAuth.",

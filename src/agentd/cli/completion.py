@@ -33,9 +33,9 @@ def command(shell: str | None) -> None:
       eval "$(agentd completion zsh)"     # in ~/.zshrc
       agentd completion fish | source     # in ~/.config/fish/config.fish
     """
-    flags = [copy.copy(each) for each in _command_of("run").params]
+    flags = [copy.copy(each) for each in _command_of("run").params if isinstance(each, click.Option)]
     for each in flags:
-        if isinstance(each, click.Option) and "." in each.opts[0]:  # A setting's own flag.
+        if "." in each.opts[0]:  # A setting's own flag.
             each.hidden = False
     if completer := get_completion_class(shell or os.environ[COMPLETING].partition("_")[0]):
         made = completer(_Root("agentd", params=flags), {}, "agentd", COMPLETING)

@@ -19,7 +19,7 @@ from agentd.testing import ScriptedModel
 _ENDPOINT_VARIABLES = ("AGENTD_INTELLIGENCE", "AGENTD_INTELLIGENCE_ENDPOINTS")
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.command()
 @click.option("--intelligence", metavar="URL", help="Your model endpoint. Or set AGENTD_INTELLIGENCE.")
 @click.option("--model", metavar="NAME", help="The model to ask for.")
 @click.option("--tui", is_flag=True, help="Talk to an agent instead, in this terminal.")
@@ -28,6 +28,10 @@ def command(intelligence: str | None, model: str | None, tui: bool, ui: bool) ->
     """Run a small job in a scratch folder: read a report, and write its summary.
 
     With no endpoint, a script stands in for the model. A key is read from AGENTD_INTELLIGENCE_TOKEN.
+
+    \b
+      agentd demo --tui
+      agentd demo --intelligence http://localhost:11434/v1 --model MODEL
     """
     if tui and ui:
         raise click.UsageError("Give --tui or --ui. In either, /pair lets the other in.")

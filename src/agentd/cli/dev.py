@@ -35,6 +35,10 @@ def command(context: click.Context, socket: Path | None, legacy: bool, allow: li
     """An MCP server on stdio, whose processes and reverse proxies outlive the client that started them.
 
     A daemon keeps them. It starts when a tool first needs it.
+
+    \b
+      agentd -c agent.yaml --mcp-command 'dev=agentd dev --allow npm --root .'
+      agentd dev ps
     """
     context.obj = socket
     if context.invoked_subcommand is not None:

@@ -14,10 +14,7 @@ from agentd.base.urls import is_loopback
 from agentd.cli import flags
 
 
-@click.command(
-    context_settings={"help_option_names": ["-h", "--help"]},
-    params=[flags.CONFIG, flags.ENV, *flags.REMOTE_SERVERS, flags.option("--tls-ca")],
-)
+@click.command(params=[flags.CONFIG, flags.ENV, *flags.REMOTE_SERVERS, flags.option("--tls-ca")])
 @click.argument("server")
 @click.option("--scope", "scopes", multiple=True, metavar="SCOPE", help="Ask for this scope too.")
 @click.option("--logout", is_flag=True, help="Revoke the tokens, and delete them.")

@@ -37,8 +37,6 @@ def command(context: click.Context, /, **shared: Any) -> None:
     \b
       agentd runs pending -c agent.yaml
       agentd runs approve 3f9c2a71b0de -c agent.yaml
-
-    Each command takes the instance's -c FILE or --endpoint URL, and --json. None needs its secrets.
     """
     context.obj = shared
     if context.invoked_subcommand is None:
@@ -206,7 +204,7 @@ def drain(operator: Operator) -> Json:
 
 @_subcommand(lambda _: click.echo("Reloaded the settings."))
 def reload(operator: Operator) -> Json:
-    """Reload the settings, as SIGHUP does, and say why if they are refused."""
+    """Reload the settings, as SIGHUP does. It says why if they are refused."""
     yield operator.execute("reload")
 
 

@@ -22,7 +22,7 @@ _SETTINGS = all_options()
 _SIGN_IN = "sign in with --bearer, or with --code and the digits that an operator's /pair shows."
 
 
-@click.command(params=[*_ATTACHING, *_SETTINGS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(params=[*_ATTACHING, *_SETTINGS])
 @click.option("--code", metavar="DIGITS", help="With --endpoint, sign in with the code that /pair shows.")
 def command(code: str | None, **values: Any) -> int:
     """Work with an agent in this terminal.

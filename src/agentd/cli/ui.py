@@ -22,7 +22,7 @@ _ATTACHING = [each for each in attaching.OPTIONS if each.name in ("endpoint", "b
 _SETTINGS = all_options()
 
 
-@click.command(params=[*_ATTACHING, *_SETTINGS], context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(params=[*_ATTACHING, *_SETTINGS])
 @click.option("--code", metavar="DIGITS", help="With --endpoint, sign in with the code that /pair shows.")
 @click.option("--no-open", is_flag=True, help="Print the link, and open no browser.")
 def command(code: str | None, no_open: bool, **values: Any) -> int:

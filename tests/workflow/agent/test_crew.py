@@ -223,6 +223,7 @@ def test_settings_that_could_not_hold_are_refused(step):
         loaded("--intelligence", URL, "--workflows", json.dumps(chain(subagent("warm"), step)))
 
 
+@pytest.mark.limit("Subagents")
 def test_one_past_the_breadth_is_refused_and_an_end_makes_room():
     limits = {"subagents": {"breadth": 1}}
     assert "limits.subagents.breadth" in run(subagent("async"), subagent(), replies=[HANG], limits=limits).error
@@ -236,6 +237,7 @@ def test_one_past_the_breadth_is_refused_and_an_end_makes_room():
     assert flow.output == "last"
 
 
+@pytest.mark.limit("Subagents")
 def test_the_rate_holds_across_a_crash():
     steps = subagent("async"), subagent("async"), sleep("1s"), subagent("async"), subagent("async"), subagent("async")
     flow = run(*steps, replies="abcde", limits={"subagents": {"rate": "2/10s"}}).crash().after(30)

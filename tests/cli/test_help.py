@@ -1,0 +1,47 @@
+"""Help fits a screen, and a shell completes what it offers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tests.support.command import COMMAND
+from tests.surface import commands
+
+COMMANDS = {" ".join(["agentd", *words]): command for words, command in commands()}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_a_screen(name):
+    lines = CliRunner().invoke(COMMANDS[name], ["--help"], prog_name=name, terminal_width=78).stdout.splitlines()
+    assert len(lines) <= 30
+    assert [line for line in lines if len(line) > 80 or (line.endswith("...") and "OPTIONS" not in line)] == []
+    if len(name.split()) <= 2:
+        assert any(line.startswith("    ") and name in line for line in lines), "it has an example"
+
+
+def test_rare_flags_are_one_step_away(agentd):
+    short, whole = agentd.run("-h").stdout, agentd.run("--help-all").stdout
+    assert ("--max-steps" in short, "--max-steps" in whole, "--help-all" in short) == (False, True, True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("s", ["serve", "stack"]),
+        ("runs re", ["reject", "reload", "replay", "resume"]),
+        ("--max-s", ["--max-steps"]),
+        ("--limits.run.d", ["--limits.run.deadline"]),
+        ("serve mcp --transport h", ["http"]),
+    ],
+)
+def test_bash_completes(agentd, typed, offered):
+    script = f"""
+        eval "$(agentd completion bash)"
+        COMP_WORDS=(agentd {typed}) COMP_CWORD={len(typed.split())}
+        _agentd_completion agentd
+        echo "${{COMPREPLY[@]}}"
+    """
+    env = agentd.env | {"PATH": f"{Path(COMMAND).parent}:{agentd.env['PATH']}"}
+    assert subprocess.check_output(["bash", "-c", script], env=env, text=True).split() == offered

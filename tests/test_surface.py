@@ -1,0 +1,18 @@
+"""What was offered stays offered, and nothing is offered by accident."""
+
+from pathlib import Path
+
+from tests.surface import SNAPSHOT, events, surface
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def test_the_surface_is_that_of_the_snapshot():
+    promised, offered = set(SNAPSHOT.read_text("utf-8").splitlines()), set(surface())
+    assert sorted(promised - offered) == [], "a user's program may rely on these"
+    assert sorted(offered - promised) == [], "to promise these for good, run `python -m tests.surface`"
+
+
+def test_the_manual_names_every_event():
+    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
+    assert sorted(name for name in events() if f"`{name}`" not in manual) == []
