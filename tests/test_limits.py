@@ -121,7 +121,11 @@ def test_a_value_that_doubles(site, doubled):
     ids=["items", "time"],
 )
 def test_a_step_over_a_list(site, items, expr, said):
-    steps = flows.value([0] * 5000, writes="x"), {"kind": "map", "over": [0] * items, "expr": expr}
+    steps = (
+        flows.value([0] * 1500, writes="x"),
+        {"kind": "parse", "text": "0\n" * items, "format": "lines"},
+        {"kind": "map", "over": "{{steps.s2.output}}", "expr": expr},
+    )
     assert said in failure(site, *steps)
 
 

@@ -45,3 +45,18 @@ def test_bash_completes(agentd, typed, offered):
     """
     env = agentd.env | {"PATH": f"{Path(COMMAND).parent}:{agentd.env['PATH']}"}
     assert subprocess.check_output(["bash", "-c", script], env=env, text=True).split() == offered
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("stak up", "Did you mean 'stack'?"),
+        ("run agent.yaml", "agentd -c FILE"),
+        ("agent.yaml", "a file after -c"),
+        ("-c agent.yaml runs", "put the command first"),
+        ("completion", "Choose from: bash, zsh, fish. See agentd completion --help."),
+    ],
+)
+def test_a_wrong_word_is_answered_with_the_right_one(agentd, typed, said):
+    run = agentd.run(*typed.split())
+    assert (run.code, said in run.stderr) == (2, True), run
