@@ -25,7 +25,8 @@ def invoke(module: str, name: str, arguments: list[str]) -> int:
         complain(*error.problems)
         return EXIT_CODES["invalid_config"]
     except click.UsageError as error:
-        complain(f"{error.format_message()} See {error.ctx.command_path if error.ctx else name} --help.")
+        said = " ".join(error.format_message().split())
+        complain(f"{said}{'.' * (said[-1] not in '.?')} See {error.ctx.command_path if error.ctx else name} --help.")
         return EXIT_CODES["invalid_config"]
     except click.ClickException as error:
         complain(error.format_message())

@@ -74,6 +74,8 @@ def command(
 def _misplaced(word: str) -> str:
     if word in SUBCOMMANDS:
         return f"put the command first: agentd {word} ..."
+    if word == "run":
+        return "agentd runs an agent with no command: agentd -c FILE, or agentd --instruction TEXT."
     if near := get_close_matches(word[:100], SUBCOMMANDS, n=1):
         return f"there is no command {word!r}. Did you mean {near[0]!r}?"
     return f"unexpected argument {clip(word, 100)!r}. A task goes after --instruction, in quotes, and a file after -c."
