@@ -36,6 +36,9 @@ def test_each_request_runs_in_its_own_clients_directory_and_environment(dev):
     assert done["stdout"] == f"{folder} second\n"
     with pytest.raises(Refusal, match="Cannot start mine: No such file"):
         dev.run("mine")
+    (folder / "mine").write_text("#!/no/such/shell")
+    with pytest.raises(Refusal, match="Cannot start mine: its interpreter is missing"):
+        other.run("mine")
     assert "HOME" not in dev.run("env", **RAW)["stdout"]
 
     assert [each["id"] for each in other.proc("list")["processes"]] == [done["process_id"]]
@@ -109,6 +112,7 @@ def test_filters_are_applied_in_order(dev):
     ("pattern", "advice"),
     [("(a+)+$", "took over 1s"), ("(", "not a regular"), ("(" * 500 + ")" * 500, "not a regular")],
 )
+@pytest.mark.limit("`agentd dev`: a pattern")
 def test_a_pathological_pattern_is_refused_and_the_daemon_goes_on(dev, pattern, advice):
     done = dev.run("echo", "a" * 100 + "!", mode="foreground")
     with pytest.raises(Refusal, match=advice):
@@ -120,6 +124,7 @@ def test_a_pathological_pattern_is_refused_and_the_daemon_goes_on(dev, pattern, 
     ("source", "size"),
     [("cat /dev/urandom", 2**25), ("cat /dev/zero", 2**25), pytest.param("yes", 2**30, marks=pytest.mark.slow)],
 )
+@pytest.mark.limit("`agentd dev`: a process's output")
 def test_a_flood_of_output_neither_blocks_nor_grows_the_daemon(dev, source, size):
     before = dev.daemon.memory_info().rss
     started = dev.run("sh", "-c", f"{source} | head -c {size}; echo; echo end")

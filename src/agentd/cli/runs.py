@@ -37,8 +37,6 @@ def command(context: click.Context, /, **shared: Any) -> None:
     \b
       agentd runs pending -c agent.yaml
       agentd runs approve 3f9c2a71b0de -c agent.yaml
-
-    Each command takes the instance's -c FILE or --endpoint URL, and --json. None needs its secrets.
     """
     context.obj = shared
     if context.invoked_subcommand is None:
@@ -139,14 +137,14 @@ def pending(operator: Operator) -> Json:
     yield operator.execute("request.list")
 
 
-@_subcommand(run_views.decision)
+@_subcommand(run_views.decision("Approved"))
 @click.argument("id")
 def approve(operator: Operator, id: str) -> Json:
     """Approve a request, for exactly the arguments shown."""
     yield operator.execute("request.decide", id=id, approve=True)
 
 
-@_subcommand(run_views.decision)
+@_subcommand(run_views.decision("Rejected"))
 @click.argument("id")
 @click.option("--reason", default="", metavar="TEXT", help="Passed on to the model or the step.")
 def reject(operator: Operator, id: str, reason: str) -> Json:
@@ -154,7 +152,7 @@ def reject(operator: Operator, id: str, reason: str) -> Json:
     yield operator.execute("request.decide", id=id, approve=False, reason=reason)
 
 
-@_subcommand(run_views.decision)
+@_subcommand(run_views.decision("Answered"))
 @click.argument("id")
 @click.argument("value")
 def answer(operator: Operator, id: str, value: str) -> Json:
@@ -206,7 +204,7 @@ def drain(operator: Operator) -> Json:
 
 @_subcommand(lambda _: click.echo("Reloaded the settings."))
 def reload(operator: Operator) -> Json:
-    """Reload the settings, as SIGHUP does, and say why if they are refused."""
+    """Reload the settings, as SIGHUP does. It says why if they are refused."""
     yield operator.execute("reload")
 
 
