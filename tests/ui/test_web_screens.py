@@ -112,7 +112,7 @@ def test_hostile_text_is_only_ever_text(page):
     expect(page.get_by_role("region")).to_contain_text(HOSTILE[1])
     shows_it_in(".sent", ".prose")
     latest(page).get_by_role("link", name="View run").click()
-    shows_it_in(".timeline details > p:has-text('Said')")
+    shows_it_in(".timeline p:has-text('Said')")
     go(page, "Subagents")
     shows_it_in(".exchange .to", ".exchange .from")
     go(page, "Debug")

@@ -29,11 +29,11 @@ export function showShell(root, agent) {
   }
 
   function tab(screen) {
-    const accesskey = screens.indexOf(screen) + 1;
+    const shortcut = { "aria-keyshortcuts": `Alt+${screens.indexOf(screen) + 1}` };
     const waiting = screen === screens[0] && agent.requests.length;
     return h(
       "a",
-      { key: screen.name, href: `#/${screen.name}`, accesskey, "aria-current": screen === current && "page" },
+      { key: screen.name, href: `#/${screen.name}`, ...shortcut, "aria-current": screen === current && "page" },
       icon(screen.name),
       screen.title,
       waiting > 0 && h("span.badge", { role: "img", "aria-label": count(waiting, "open request") }, waiting),
@@ -51,6 +51,12 @@ export function showShell(root, agent) {
   root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens[0].aside, self), main));
   addEventListener("hashchange", route);
   tabs.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && route());
+  addEventListener("keydown", (event) => {
+    const link = event.altKey && [...tabs.children].find((each) => each.ariaKeyShortcuts === `Alt+${event.key}`);
+    if (!link || document.querySelector("dialog[open]")) return;
+    event.preventDefault();
+    link.click();
+  });
   agent.on("change", () => (current.isAllowed() ? draw() : route()));
   route();
 }
