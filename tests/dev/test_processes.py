@@ -27,6 +27,13 @@ def test_a_failing_program_is_a_result_and_no_shell_reads_its_arguments(dev):
     assert (quiet["exit_code"], quiet["state"], "stdout" in quiet) == (0, "stopped", False)
 
 
+def test_a_script_whose_interpreter_is_missing_is_not_said_to_be_missing_itself(dev):
+    (dev.folder / "mine").write_text("#!/no/such/shell")
+    (dev.folder / "mine").chmod(0o700)
+    with pytest.raises(Refusal, match="its interpreter is missing"):
+        dev.run(str(dev.folder / "mine"))
+
+
 def test_each_request_runs_in_its_own_clients_directory_and_environment(dev):
     (folder := dev.folder / "other project").mkdir()
     (folder / "mine").write_text('#!/bin/sh\necho "$PWD $WHO"')
@@ -36,9 +43,6 @@ def test_each_request_runs_in_its_own_clients_directory_and_environment(dev):
     assert done["stdout"] == f"{folder} second\n"
     with pytest.raises(Refusal, match="Cannot start mine: No such file"):
         dev.run("mine")
-    (folder / "mine").write_text("#!/no/such/shell")
-    with pytest.raises(Refusal, match="Cannot start mine: its interpreter is missing"):
-        other.run("mine")
     assert "HOME" not in dev.run("env", **RAW)["stdout"]
 
     assert [each["id"] for each in other.proc("list")["processes"]] == [done["process_id"]]
