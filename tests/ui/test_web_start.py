@@ -11,7 +11,7 @@ from tests.support.web import button, latest
 
 
 def test_each_tab_leads_to_its_screen(page):
-    for screen, text in {"Runs": "Completed", "Subagents": "No subagents", "Debug": "Hold", "Chat": "Heard"}.items():
+    for screen, text in {"Runs": "Tokens", "Subagents": "No subagents", "Debug": "Hold", "Chat": "Heard"}.items():
         go(page, screen)
         expect(page.get_by_role("heading", level=1)).to_have_text(screen)
         expect(page.get_by_role("main")).to_contain_text(text, use_inner_text=True)

@@ -19,8 +19,9 @@ async def test_only_a_typed_yes_approves(shared, me, sit_down):
         await person.press(*"hi ", "tab", "y")
         assert (person.typed, len(me.command("request.list"))) == ("hi y", 1)
         await person.press("shift+tab", "y", "enter")
-        assert "Allow bank.pay?" not in await person.sees("approved by operator", "Heard:")
-        assert person.app.focused is person.app.chat.composer
+        await person.sees("approved by operator", "Heard:")
+        await person.no_longer_sees("Allow bank.pay?")
+        await person.until(lambda: person.app.focused is person.app.chat.composer)
     assert len(shared.bank.keys_of("rent")) == paid + 1
 
 
