@@ -16,6 +16,7 @@ from tests.support.chains import chain
 
 pytestmark = [pytest.mark.by_hand, pytest.mark.timeout(1800)]
 
+IN_WORDS = "Repeat this result in your own words: "
 TOOLS = '''
 from agentd import tool
 
@@ -53,14 +54,19 @@ def run(agentd, monkeypatch):
     return run
 
 
-def test_it_calls_a_tool_and_gives_an_answer_that_fits_a_schema(agentd, run):
-    fields = {"city": {"type": "string"}, "celsius": {"type": "number"}}
-    schema = {"type": "object", "properties": fields, "required": list(fields)}
+def test_it_calls_a_tool_and_tells_the_result(agentd, run):
     ask = {"kind": "agent", "instruction": "What is the temperature in Oslo?"}
-    extract = {"kind": "extract", "input": "In Oslo: {{steps.s1.output}}", "output_schema": schema}
-    done = run("17 degrees Celsius", ask, extract)
-    assert done.status == "completed" and "Oslo" in (agentd.folder / "asked").read_text()
-    assert json.loads(done.stdout).items() >= {"city": "Oslo", "celsius": 17}.items()
+    done = run("17 degrees Celsius", ask, chat_template_kwargs={"result_preface": IN_WORDS})
+    assert (done.status, (agentd.folder / "asked").read_text(), "17" in done.stdout) == ("completed", "Oslo\n", True)
+
+
+def test_it_gives_an_answer_that_fits_a_schema(run):
+    """Without `response_format`, SmolLM2 answers with the schema itself."""
+    fields = {"city": {"type": "string"}, "celsius": {"type": "number"}}
+    schema = {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    extract = {"kind": "extract", "input": "It is 17 degrees Celsius in Oslo.", "output_schema": schema}
+    done = run("", extract, response_format={"type": "json_schema", "json_schema": {"name": "facts", "schema": schema}})
+    assert (done.status, json.loads(done.stdout)) == ("completed", {"city": "Oslo", "celsius": 17})
 
 
 def test_the_guard_stops_it_when_it_loops(agentd, run):

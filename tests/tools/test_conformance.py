@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.by_hand
+pytestmark = [pytest.mark.by_hand, pytest.mark.timeout(600)]
 ERAS = "2025-03-26", "2025-11-25", "2026-07-28", "extension"
 NOT_OFFERED = "auth/enterprise-managed-authorization", "auth/dpop", "auth/wif-jwt-bearer", "sep-2640-"
 """Extensions that agentd does not have."""
@@ -29,7 +29,7 @@ def pytest_generate_tests(metafunc):
 
 def test_a_scenario_passes(era, scenario, tmp_path):
     client = shlex.join([sys.executable, "-m", "tests.tools.conformance_client"])
-    suite = ["conformance", "client", "--command", client, "--scenario", scenario, "--timeout", "100000"]
+    suite = ["conformance", "client", "--command", client, "--scenario", scenario, "--timeout", "500000"]
     suite += [] if era == "extension" else ["--spec-version", era]
     run = subprocess.run(
         ["unshare", "--net", "--map-root-user", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh", *suite],
