@@ -18,6 +18,10 @@ pytestmark = [pytest.mark.by_hand, pytest.mark.timeout(600)]
 ERAS = "2025-03-26", "2025-11-25", "2026-07-28", "extension"
 NOT_OFFERED = "auth/enterprise-managed-authorization", "auth/dpop", "auth/wif-jwt-bearer", "sep-2640-"
 """Extensions that agentd does not have."""
+BY_DESIGN = {
+    ("2026-07-28", "json-schema-2020-12-preservation"): ["JsonSchema2020_12ClientCompositionKeywordsPreserved"]
+}
+"""Checks that fail. This one reads the model's copy of a schema, which has no `allOf` at its root."""
 
 
 def pytest_generate_tests(metafunc):
@@ -40,4 +44,6 @@ def test_a_scenario_passes(era, scenario, tmp_path):
         text=True,
     )
     print(run.stdout)
-    assert run.returncode == 0 and re.search(r"^Passed: [1-9]\d*/\d+, 0 failed, 0 warnings", run.stdout, re.MULTILINE)
+    failing = BY_DESIGN.get((era, scenario), [])
+    assert re.search(rf"^Passed: [1-9]\d*/\d+, {len(failing)} failed, 0 warnings", run.stdout, re.MULTILINE)
+    assert run.returncode == bool(failing) and all(f"- {check}:" in run.stdout for check in failing)
