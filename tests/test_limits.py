@@ -101,7 +101,7 @@ def test_a_list(agentd, model, servers):
 
 @limit("Questions in one call")
 def test_questions():
-    flow = flows.run(flows.tool(), replies=[NeedsInput({}, "again")] * 26)
+    flow = flows.run(flows.tool(), replies=[NeedsInput({}, "again")] * 26).after(200)
     assert "still wanted input after 25 rounds" in flow.error
 
 

@@ -7,9 +7,11 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
+from threading import Lock
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache, cached
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
@@ -70,10 +72,15 @@ def load_result(function: Callable[..., Any], dumped: Json) -> Any:
 def _adapter(function: Callable[..., Any]) -> TypeAdapter[Any]:
     try:
         if isinstance(function, type):
-            return TypeAdapter(function)
-        return TypeAdapter(resolve_hint(function, inspect.signature(function).return_annotation))
+            return _adapter_of(function)
+        return _adapter_of(resolve_hint(function, inspect.signature(function).return_annotation))
     except Exception:  # Then only plain JSON can be recorded.
-        return TypeAdapter(Any)
+        return _adapter_of(Any)
+
+
+@cached(LRUCache(256), key=id, lock=Lock())  # A hint may not be hashable. Its adapter keeps it, and so its id, alive.
+def _adapter_of(hint: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(hint)
 
 
 def dump_error(error: Exception) -> Json:
