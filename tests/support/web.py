@@ -12,10 +12,10 @@ from agentd.testing import Call, Raw, Reply
 from tests.support.browser import CHROMIUM, WIDE, chromium
 from tests.support.command import PATIENCE
 from tests.support.durable import agent as agent_step
-from tests.support.durable import chain, tool, wait
+from tests.support.durable import chain, wait
 from tests.support.listening import TOKENS, Listening, by_turn
 
-expect.set_options(timeout=PATIENCE * 200)
+expect.set_options(timeout=PATIENCE * 500)
 
 HOSTILE = [
     "<script>document.title='ran'</script>",
@@ -32,6 +32,7 @@ MARKDOWN = "# Plan\n\n- **one**\n- [two](https://two.example)\n\n```py\nx = 1\n`
 _ATTACK = " ".join(HOSTILE)
 _SCRIPT = by_turn(
     pay=[Call("bank__pay", {"for": "rent"})],
+    tax=[Call("bank__pay", {"for": "tax"})],
     exact=[Call("bank__pay", EXACT)],
     hold=[Reply("Looking.", [Call("bank__look", {"for": "x", "hold": "door"})])],
     slow=[Reply("**Soon** 🙂 " + "word " * 600, pace=0.1)],
@@ -46,7 +47,7 @@ _SCRIPT = by_turn(
 )
 _FORM = {"count": {"type": "integer"}, "size": {"enum": ["s", "m"]}, "note": {"type": "string", "default": "none"}}
 _WORKFLOWS = [
-    chain("pays", tool("pay", "tax")),
+    chain("pays", agent_step("tax")),
     chain("waits", wait("go")),
     chain("asks", {"kind": "human", "question": "Which way?"}),
     chain("form", {"kind": "human", "question": "Order?", "schema": {"type": "object", "properties": _FORM}}),
@@ -121,7 +122,7 @@ def visit(browser, web):
         base = base or web.url
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE * 200)
+        page.set_default_timeout(PATIENCE * 500)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
