@@ -27,6 +27,13 @@ def test_a_failing_program_is_a_result_and_no_shell_reads_its_arguments(dev):
     assert (quiet["exit_code"], quiet["state"], "stdout" in quiet) == (0, "stopped", False)
 
 
+def test_a_script_whose_interpreter_is_missing_is_not_said_to_be_missing_itself(dev):
+    (dev.folder / "mine").write_text("#!/no/such/shell")
+    (dev.folder / "mine").chmod(0o700)
+    with pytest.raises(Refusal, match="its interpreter is missing"):
+        dev.run(str(dev.folder / "mine"))
+
+
 def test_each_request_runs_in_its_own_clients_directory_and_environment(dev):
     (folder := dev.folder / "other project").mkdir()
     (folder / "mine").write_text('#!/bin/sh\necho "$PWD $WHO"')
@@ -109,6 +116,7 @@ def test_filters_are_applied_in_order(dev):
     ("pattern", "advice"),
     [("(a+)+$", "took over 1s"), ("(", "not a regular"), ("(" * 500 + ")" * 500, "not a regular")],
 )
+@pytest.mark.limit("`agentd dev`: a pattern")
 def test_a_pathological_pattern_is_refused_and_the_daemon_goes_on(dev, pattern, advice):
     done = dev.run("echo", "a" * 100 + "!", mode="foreground")
     with pytest.raises(Refusal, match=advice):
@@ -120,6 +128,7 @@ def test_a_pathological_pattern_is_refused_and_the_daemon_goes_on(dev, pattern, 
     ("source", "size"),
     [("cat /dev/urandom", 2**25), ("cat /dev/zero", 2**25), pytest.param("yes", 2**30, marks=pytest.mark.slow)],
 )
+@pytest.mark.limit("`agentd dev`: a process's output")
 def test_a_flood_of_output_neither_blocks_nor_grows_the_daemon(dev, source, size):
     before = dev.daemon.memory_info().rss
     started = dev.run("sh", "-c", f"{source} | head -c {size}; echo; echo end")

@@ -6,7 +6,7 @@ from itertools import count
 
 from agentd.base.effects import AwaitRun
 from agentd.base.events import StepEnded, StepStarted
-from agentd.base.text import clip
+from agentd.base.text import abridge
 from agentd.base.units import show_duration
 from agentd.base.values import Json
 from agentd.workflow.calling import minding_doubt
@@ -46,7 +46,7 @@ async def ending_of(cx: Context, body: Awaitable[Json]) -> StepEnded:
     except DataError as error:
         return StepEnded(key, "failed", error=str(error))
     except StepFailed as failure:
-        return StepEnded(key, failure.status, failure.output, clip(str(failure), 2000), failure.final)
+        return StepEnded(key, failure.status, failure.output, abridge(str(failure), 2000), failure.final)
 
 
 async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
