@@ -175,3 +175,17 @@ def test_a_skill_is_described_to_the_model_and_read_on_demand_or_by_name(agent, 
     task = me.say("@haiku about tea, for tea@haiku.example")
     assert answer_of(task).endswith("example\n\nThe skill haiku:\nUse 17 syllables. See forms.md.")
     assert me.command("task.get", id=task["id"])["text"] == "@haiku about tea, for tea@haiku.example"
+
+
+@pytest.mark.parametrize("filters", [{}, {"workflow": "looks"}])
+def test_pages_of_runs_join_up_across_the_unfinished_and_the_ended(agent, me, filters):
+    for _ in range(3):
+        me.say("work")
+        agent.until("completed", me.command("workflow.run", name="looks")["id"])
+
+    def listed(**page):
+        return [run["id"] for run in me.command("run.list", **filters, **page)]
+
+    every = listed(limit=0)
+    assert len(every) >= 3
+    assert [run for offset in range(0, len(every) + 2, 2) for run in listed(offset=offset, limit=2)] == every

@@ -88,9 +88,9 @@ class Journal:
         text = await self._get(f"ended/{run_id}") or await self._get(f"live/{run_id}")
         return None if text is None else _decode(text, Head, run_id)
 
-    async def ended(self) -> AsyncIterator[Head]:
-        """Latest first."""
-        for key in reversed(await self._keys("age/")):
+    async def ended(self, skip: int = 0) -> AsyncIterator[Head]:
+        """Latest first. Those that are skipped are not read."""
+        for key in (await self._keys("age/"))[::-1][skip:]:
             if head := await self.head(key.rpartition("/")[2]):
                 yield head
 

@@ -139,7 +139,8 @@ class Commands:
         generation: int | None = None,
     ) -> Json:
         found: list[Json] = []
-        async for head in latest_first(self._journal(generation)):
+        skip, offset = (offset, 0) if workflow is None and status is None else (0, offset)
+        async for head in latest_first(self._journal(generation), skip):
             if limit and len(found) == offset + limit:
                 break
             if workflow in (None, head.workflow) and status in (None, self._runs.status_of(head)):
@@ -302,8 +303,9 @@ def _check_arguments(method: Callable[..., Any], arguments: dict[str, Json]) -> 
         raise Denied(f"the command's arguments are wrong: {clip(str(error), 300)}") from None
 
 
-async def latest_first(journal: Journal) -> AsyncIterator[Head]:
-    for head in reversed(await journal.live()):
+async def latest_first(journal: Journal, skip: int = 0) -> AsyncIterator[Head]:
+    live = await journal.live()
+    for head in live[::-1][skip:]:
         yield head
-    async for head in journal.ended():
+    async for head in journal.ended(max(0, skip - len(live))):
         yield head

@@ -28,7 +28,9 @@ async def test_a_failed_run_is_found_by_filter_or_by_id_and_says_why(shared, me,
         await person.press("f2")
         await person.sees("✓ brief", "✗ fork")
         await person.press("f", "f", "f")
-        assert "brief" not in await person.sees("Failed runs", "not today")
+        await person.until(
+            lambda: "brief" not in (now := person.screen) and "Failed runs" in now and "not today" in now
+        )
         await person.press("f1")
         await person.say(f"#{run}")
         assert "Cancel run" not in await person.sees("✗ fork  failed", "Graph", "run failed: step right: not today")

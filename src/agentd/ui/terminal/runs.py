@@ -118,7 +118,7 @@ class Runs(Browsing):
 
     async def _fetch(self) -> None:
         known, status, self._is_stale = [] if self._is_stale else self._runs, self._status, False
-        limit = max(_PAGE, len(known) // 2)  # The daemon passes over all the runs before a page.
+        limit = max(_PAGE, len(known) // 2)  # With a filter, the daemon reads all the runs before a page.
         try:
             page = await self.ask("run.list", offset=len(known), limit=limit, status=status)
         except Exception:
