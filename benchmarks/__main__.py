@@ -5,8 +5,10 @@ Exits 0 if every target is met, 1 if one is missed, and 2 if something could not
 
 import argparse
 import sys
+from pathlib import Path
 
 from benchmarks import report
+from benchmarks.chart import chart
 from benchmarks.contestants import AGENTD
 from benchmarks.errors import BenchmarkError
 from benchmarks.figures import FIGURES
@@ -18,6 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(FIGURES)} (default: all)")
     parser.add_argument("--rounds", type=int, help="samples for each median (default: set by each figure)")
     parser.add_argument("--peers-only", action="store_true", help="leave agentd out, and check no target")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the comparisons, as SVG")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in FIGURES]:
         parser.error(f"no figure is named {unknown[0]!r}. Pick from: {', '.join(FIGURES)}.")
@@ -35,12 +38,19 @@ def main() -> int:
         for contestant in contestants:
             print(f"installing {contestant.name}", file=sys.stderr)
             contestant.install()
-        results = [measure(each, [*ours, *each.peers], arguments.rounds or each.rounds) for each in figures]
     except BenchmarkError as error:
         print(f"benchmarks: {error}", file=sys.stderr)
         return 2
+    results = []
+    for figure in figures:
+        try:
+            results.append(measure(figure, [*ours, *figure.peers], arguments.rounds or figure.rounds))
+        except BenchmarkError as error:
+            print(f"benchmarks: {figure.name}: {error}", file=sys.stderr)
     print(report.table(results), report.conditions(contestants), sep="\n\n")
-    return 1 if any(result.missed for result in results) else 0
+    if arguments.chart:
+        arguments.chart.write_text(chart(results), encoding="utf-8")
+    return 2 if len(results) < len(figures) else int(any(result.missed for result in results))
 
 
 if __name__ == "__main__":

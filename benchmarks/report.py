@@ -26,11 +26,13 @@ def conditions(contestants: Sequence[Contestant]) -> str:
     return "\n".join(lines)
 
 
+def rounded(number: float) -> str:
+    return f"{number:,.{0 if number >= 100 else 1 if number >= 2 else 3}f}"
+
+
 def _row(result: Result) -> str:
     figure = result.figure
-    shown = {
-        who: f"{median:,.{0 if median >= 100 else 1 if median >= 2 else 3}f}" for who, median in result.medians.items()
-    }
+    shown = {who: rounded(median) for who, median in result.medians.items()}
     cells = [
         f"{figure.title} ({figure.unit})",
         shown.get(AGENTD, "-"),
