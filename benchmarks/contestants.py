@@ -60,7 +60,7 @@ PYDANTIC_AI = Contestant(
     "pydantic-ai", ("pydantic-ai-slim[openai,mcp]==2.82.0", "fastmcp-slim==4.2.5", *_PEER_LIBRARIES)
 )
 LANGGRAPH = Contestant("langgraph", ("langgraph==1.3.6", "langgraph-checkpoint-sqlite==3.1.2"))
-PYDANTIC_AI_DBOS = Contestant("pydantic-ai-dbos", (*PYDANTIC_AI.requirements, "dbos>=3.4,<4"))
+PYDANTIC_AI_DBOS = Contestant("pydantic-ai-dbos", (*PYDANTIC_AI.requirements, "dbos==3.9.0"))
 _LANGCHAIN = "langchain==1.7.1", "langchain-openai==1.8.11", "langchain-mcp-adapters==0.3.2", "openai==3.76.1"
 LANGGRAPH_AGENT = Contestant("langgraph-agent", (*LANGGRAPH.requirements, *_LANGCHAIN, "mcp==1.30.0"))
 BARE_PYTHON = Contestant("python")

@@ -56,8 +56,10 @@ def observe(contestant: Contestant, fault: str) -> str:
         )
     elif max(paid.values(), default=0) > 1:
         seen.append("**paid twice**")
-    elif paid.keys() != {1, 2}:
-        seen.append("**a payment was not made**" if seen == ["answered"] else "a payment was not made")
+    elif not paid.keys() >= {1, 2}:
+        seen.append("a payment was not made")
+    elif len(paid) > 2:
+        seen.append("**sent the broken call**")
     if fault == "large":
         seen.append(
             f"sent the model {model.largest / 1000:,.0f} KB" if model.largest < 10**6 else "**sent the model it all**"

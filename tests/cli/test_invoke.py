@@ -48,7 +48,7 @@ def test_the_schema_takes_a_real_config_and_refuses_mistakes(agentd):
 
 
 def test_help_lists_every_short_flag(agentd):
-    run = agentd.run("--help")
+    run = agentd.run("--help-all")
     others = "--mcp", "--mcp-command", "--mcp-config", "--mcp-tags", "--env", "--config", "--instruction.file"
     assert run.code == 0
     assert {*SHORT_FLAGS, *others, "demo"} <= set(run.stdout.split())

@@ -45,10 +45,15 @@ class Patient:
     """A store that waits out `StoreUnavailable`, for up to `patience` seconds."""
 
     def __init__(self, store: Store, patience: float, log: Log) -> None:
-        self.is_waiting = False
+        self._waiting: set[object] = set()
         self._store = store
         self._patience = patience
         self._log = log
+
+    @property
+    def is_waiting(self) -> bool:
+        """A read can succeed while a write still waits."""
+        return bool(self._waiting)
 
     async def get(self, key: str) -> str | None:
         return await self._persist(lambda: self._store.get(key))
@@ -64,18 +69,20 @@ class Patient:
 
     async def _persist(self, operation: Callable[[], Awaitable[T]]) -> T:
         governor, began = Governor(ceiling=5), time.monotonic()
-        while True:
-            try:
-                result = await operation()
-            except StoreUnavailable as error:
-                self.is_waiting = True
-                if time.monotonic() - began >= self._patience:
-                    raise
-                if governor.deaths % 12 == 0:  # At once, and then about once a minute.
-                    self._log.error("store.error", error=f"{error}. Nothing new starts until it is back.")
-                await asyncio.sleep(governor.died(uptime=0))
-            else:
-                self.is_waiting = False
-                if governor.deaths:
-                    self._log.info("store.recovered", duration_ms=round((time.monotonic() - began) * 1000))
-                return result
+        try:
+            while True:
+                try:
+                    result = await operation()
+                    break
+                except StoreUnavailable as error:
+                    if time.monotonic() - began >= self._patience:
+                        raise
+                    if governor.deaths % 12 == 0:  # At once, and then about once a minute.
+                        self._log.error("store.error", error=f"{error}. Nothing new starts until it is back.")
+                    self._waiting.add(operation)
+                    await asyncio.sleep(governor.died(uptime=0))
+        finally:
+            self._waiting.discard(operation)
+        if governor.deaths:
+            self._log.info("store.recovered", duration_ms=round((time.monotonic() - began) * 1000))
+        return result
