@@ -123,7 +123,7 @@ def test_no_call_is_sent_twice_even_if_its_workflow_is_ended_by_hand_and_begun_a
     run = site.start("w")
     bank.wait_for_calls(1)
     site.temporal.ask(lambda client: client.get_workflow_handle(f"agentd.{site.name}/{run}").terminate())
-    assert (first.stop().status, len(first.events("drain.cut", runs=1))) == ("drained", 1)
+    assert (first.stop().status, len(first.events("drain.cut", calls=1))) == ("drained", 1)
     site.daemon()
     assert "in doubt and was not repeated" in site.ending(run)["error"]
     assert bank.called == ["pay"]

@@ -50,15 +50,19 @@ class Advancing:
         with self._copies.of(memo.run) as copy:
             if not await copy.catch_up(None if memo.is_woken else memo.length):
                 return Plan(memo, is_over=True)
-            await copy.change(partial(self._advance, orders, {*visit.running}, settled := Settled()))
+            await copy.change(partial(self._advance, copy, orders, {*visit.running}, settled := Settled()))
             for each in settled:
                 self._narrator.settled(copy.run, *each)
             plan, report = self._plan(copy, memo, visit, orders)
         return replace(plan, report=report and await self._copies.shared.wrap(report))
 
-    async def _advance(self, orders: Orders, running: set[str], settled: Settled, execution: Execution) -> list[Record]:
+    async def _advance(
+        self, copy: Copy, orders: Orders, running: set[str], settled: Settled, execution: Execution
+    ) -> list[Record]:
         run, now, passed = execution.run, now_for(execution.run), {*running, *orders.cleared}
-        is_stalled = now - run.updated_at > STALL and not (run.root.is_waiting or running & run.work.keys())
+        has_news = isinstance(copy.records[-1].event, Resolved | Noted)
+        is_at_rest = run.root.is_waiting and not has_news
+        is_stalled = now - run.updated_at > STALL and not (is_at_rest or running & run.work.keys())
         records = execution.accept(Idled(now - run.updated_at) if is_stalled else None, now)
         settled.clear()
         for event in self._unread(run, orders):

@@ -19,12 +19,13 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from queue import Empty, Queue
 
-FOLDER, SESSION = Path(sys.argv[1]), os.urandom(8).hex()
+FOLDER, LIFE = Path(sys.argv[1]), os.urandom(8).hex()
 CONTENT, WRITING = FOLDER / "content", threading.Lock()
-STATE, SUBSCRIBED, OUTGOING, ANSWERS = {}, set(), Queue(), defaultdict(Queue)
+STATE, SUBSCRIBED, OUTGOING, ANSWERS = {}, set(), defaultdict(Queue), defaultdict(Queue)
 TOOLS = "state.put", "state.get", "state.list", "state.delete", "hold", "ask"
 
 
@@ -37,7 +38,7 @@ def taken(name):
     return text
 
 
-def call(tool, key=None, seq=0, state=None, prefix="", text=""):
+def call(session, tool, key=None, seq=0, state=None, prefix="", text=""):
     match tool:
         case "state.put":
             if ok := seq > STATE.get(key, (0,))[0]:
@@ -56,12 +57,12 @@ def call(tool, key=None, seq=0, state=None, prefix="", text=""):
             while (FOLDER / "mute").exists():
                 time.sleep(0.01)
             form = {"message": text, "requestedSchema": {"type": "object", "properties": {"word": {"type": "string"}}}}
-            OUTGOING.put({"id": text, "method": "elicitation/create", "params": form})
+            OUTGOING[session].put({"id": text, "method": "elicitation/create", "params": form})
             return ANSWERS[text].get()
     return {"done": True}
 
 
-def result_of(method, params):
+def result_of(session, method, params):
     match method:
         case "initialize":
             about, offers = (
@@ -73,21 +74,23 @@ def result_of(method, params):
             more = [path.read_text() for path in FOLDER.glob("more")]
             return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in [*TOOLS, *more]]}
         case "tools/call":
-            return {"content": [{"type": "text", "text": json.dumps(call(params["name"], **params["arguments"]))}]}
+            return {
+                "content": [{"type": "text", "text": json.dumps(call(session, params["name"], **params["arguments"]))}]
+            }
         case "resources/subscribe" if not (FOLDER / "refuse").exists():
-            SUBSCRIBED.add(params["uri"])
+            SUBSCRIBED.add((session, params["uri"]))
             return {}
         case "resources/unsubscribe":
             while (FOLDER / "dawdle").exists():
                 time.sleep(0.01)
-            SUBSCRIBED.discard(params["uri"])
+            SUBSCRIBED.discard((session, params["uri"]))
             return {}
         case "resources/read" if taken("hiccup") is None:
             return {"contents": [{"uri": params["uri"], "text": CONTENT.read_text()}]}
     return None
 
 
-def answer(message):
+def answer(message, session=None):
     entry = {"pid": os.getpid(), "method": message.get("method"), "params": message.get("params", {})}
     with WRITING, (FOLDER / "ledger").open("a") as ledger:
         ledger.write(json.dumps(entry) + "\n")
@@ -95,7 +98,7 @@ def answer(message):
         return ANSWERS[message["id"]].put(message["result"])
     if "id" not in message:
         return None
-    result = result_of(message["method"], entry["params"])
+    result = result_of(session, message["method"], entry["params"])
     outcome = {"error": {"code": -32601, "message": "Not now"}} if result is None else {"result": result}
     return {"id": message["id"], **outcome}
 
@@ -108,18 +111,20 @@ def announce_changes(last):
     while True:
         time.sleep(0.01)
         if last != (last := CONTENT.read_text()):
-            for uri in list(SUBSCRIBED):
-                OUTGOING.put({"method": "notifications/resources/updated", "params": {"uri": uri}})
+            for session, uri in list(SUBSCRIBED):
+                OUTGOING[session].put({"method": "notifications/resources/updated", "params": {"uri": uri}})
 
 
 def serve_stdio():
     def write():
-        for message in filter(None, iter(OUTGOING.get, ...)):
+        for message in filter(None, iter(OUTGOING[None].get, ...)):
             print(encoded(message), flush=True)
 
     threading.Thread(target=write, daemon=True).start()
     for line in sys.stdin:
-        threading.Thread(target=lambda text: OUTGOING.put(answer(json.loads(text))), args=[line], daemon=True).start()
+        threading.Thread(
+            target=lambda text: OUTGOING[None].put(answer(json.loads(text))), args=[line], daemon=True
+        ).start()
     os._exit(0)
 
 
@@ -127,22 +132,26 @@ def serve_http(port):
     from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
     class Handler(BaseHTTPRequestHandler):
+        @cached_property
+        def session(self):
+            return self.headers["mcp-session-id"] or f"{LIFE}-{os.urandom(4).hex()}"
+
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            if self.headers["mcp-session-id"] not in (None, SESSION):
+            if not self.session.startswith(LIFE):
                 return self.begin(404)
-            reply = answer(message)
+            reply = answer(message, self.session)
             self.begin(200 if reply else 202)
             return self.wfile.write(encoded(reply).encode() if reply else b"")
 
         def do_GET(self):
-            if self.headers["mcp-session-id"] != SESSION:
+            if not self.session.startswith(LIFE):
                 return self.begin(404)
-            OUTGOING.queue.clear()  # What was announced with no stream open is lost.
+            OUTGOING[self.session].queue.clear()  # What was announced with no stream open is lost.
             self.begin(200, "text/event-stream")
             while (retry := taken("hang_up")) is None:
                 try:
-                    self.wfile.write(f"data: {encoded(OUTGOING.get(timeout=0.01))}\n\n".encode())
+                    self.wfile.write(f"data: {encoded(OUTGOING[self.session].get(timeout=0.01))}\n\n".encode())
                 except Empty:
                     continue
             return self.wfile.write(f"retry: {retry}\nevent: bye\ndata: bye\n\n".encode())
@@ -150,7 +159,7 @@ def serve_http(port):
         def begin(self, status, kind="application/json"):
             self.send_response(status)
             self.send_header("content-type", kind)
-            self.send_header("mcp-session-id", SESSION)
+            self.send_header("mcp-session-id", self.session)
             self.end_headers()
 
     ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever()
