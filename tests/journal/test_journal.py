@@ -20,6 +20,7 @@ from agentd.runtime.storage import call_state_tool
 from tests.support.durable import Bank
 from tests.support.gate import connected
 from tests.support.state import StateServer
+from tests.support.world import DictStore
 
 pytestmark = pytest.mark.anyio
 LARGE = 'é\x00"\\' * 1000
@@ -161,3 +162,22 @@ _TEXT = st.sampled_from(["$blob", "0" * 64, '{"$blob":"' + "0" * 64 + '"}', "mes
 def test_any_value_comes_back_as_it_was_even_one_that_looks_like_a_reference(value):
     records, blobs = [note(value), note({"$blob": "0" * 64})], {}
     assert unpack(pack(records, blobs), blobs) == records
+
+
+@pytest.mark.parametrize("read", [1, 2])
+async def test_a_run_that_ends_while_it_is_looked_up_is_found(read):
+    class Slow(DictStore):
+        reads_left = -1
+
+        async def get(self, key):
+            self.reads_left -= 1
+            if self.reads_left == 0:
+                journal.save(Head("r", "w", "completed", 0, 1))
+                await journal.commit()
+            return await super().get(key)
+
+    journal = await Journal.open(store := Slow())
+    journal.save(Head("r", "w", "running", 0, 0))
+    await journal.commit()
+    store.reads_left = read
+    assert await journal.head("r")

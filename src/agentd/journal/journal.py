@@ -85,14 +85,15 @@ class Journal:
         return sorted(heads, key=lambda head: head.started_at)
 
     async def head(self, run_id: str) -> Head | None:
-        text = await self._get(f"ended/{run_id}") or await self._get(f"live/{run_id}")
+        """In this order, since the run may end between the two reads."""
+        text = await self._get(f"live/{run_id}") or await self._get(f"ended/{run_id}")
         return None if text is None else _decode(text, Head, run_id)
 
     async def ended(self, skip: int = 0) -> AsyncIterator[Head]:
         """Latest first. Those that are skipped are not read."""
         for key in (await self._keys("age/"))[::-1][skip:]:
-            if head := await self.head(key.rpartition("/")[2]):
-                yield head
+            if text := await self._get(f"ended/{key.rpartition('/')[2]}"):
+                yield _decode(text, Head, key)
 
     async def prune(self, before: float, most: int) -> int:
         """Forgets up to `most` runs that ended before then, and as much dated state. Returns the larger count."""
