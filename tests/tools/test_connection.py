@@ -1,11 +1,14 @@
 import asyncio
 import json
+from contextlib import suppress
+from unittest.mock import MagicMock
 
 import psutil
 import pytest
 
 from agentd.base.effects import Failure, ToolOutput
-from agentd.tools.errors import MAX_MESSAGE
+from agentd.tools.connection import Connection
+from agentd.tools.errors import MAX_MESSAGE, Disconnected
 from tests.support.gate import connected, soon
 from tests.support.servers import TRANSPORTS
 
@@ -272,3 +275,20 @@ async def test_only_a_bad_tool_is_skipped_and_it_is_named(servers):
     async with connected(servers.stub(tools=bad).entry()) as rig:
         assert "stub.echo" in rig.tools and not {"stub.list", "stub.bare"} & set(rig.tools)
         assert [event.get("tool") for event in rig.events("mcp.tool_skipped")] == ["list", "bare", None]
+
+
+async def test_a_connection_that_is_closing_ends_even_if_its_cancellation_is_lost(monkeypatch):
+    async def live(*_):
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        asyncio.current_task().uncancel()
+        raise Disconnected("BrokenResourceError")
+
+    monkeypatch.setattr("agentd.tools.connection.live", live)
+    connection = Connection(MagicMock(), MagicMock())
+    keeping = asyncio.create_task(connection.keep())
+    await asyncio.sleep(0)
+    connection.is_closing = True
+    keeping.cancel()
+    await asyncio.wait([keeping])
+    assert keeping.cancelled()

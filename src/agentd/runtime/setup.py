@@ -106,6 +106,7 @@ class Servers:
             self._models.close()
         for connection in list(self._keepers if connections is None else connections):
             if task := self._keepers.pop(connection, None):
+                connection.is_closing = True
                 task.cancel()
 
 

@@ -42,6 +42,8 @@ class Connection:
         self.has_resources = False
         self.can_subscribe = False
         self.has_connected = False
+        self.is_closing = False
+        """Set it as `keep` is cancelled. An answer that arrives just then can make the SDK lose the cancellation."""
         self._around = around
         self._credentials = credentials
         self._log = around.log.bind(comp="mcp", server=server.name)
@@ -99,6 +101,7 @@ class Connection:
                 await live(self.server, self._around, self._log, self._authorise, self._use)
             except Disconnected as error:
                 reason = str(error)
+            self._stop_if_closing()
             self._log.warn("mcp.disconnect", error=reason)
             delay = governor.died(time.monotonic() - self._up_since if self._session else 0)
             if governor.tripped and self.server.command:
@@ -107,6 +110,10 @@ class Connection:
                 self._conclude(reason)
             self._session = None
             await self._back_off(delay)
+
+    def _stop_if_closing(self) -> None:
+        if self.is_closing:
+            raise asyncio.CancelledError
 
     def _authorise(self) -> "Credentials | None":
         """They outlive a session, and so do their tokens."""
@@ -117,6 +124,7 @@ class Connection:
         return self._credentials
 
     async def _use(self, session: "Session") -> NoReturn:
+        self._stop_if_closing()
         self._adopt(session)
         async with asyncio.TaskGroup() as chores:
             chores.create_task(self._survey(session))
