@@ -6,9 +6,12 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import urlsplit
+
+from pydantic import BaseModel
 
 from agentd.base.errors import explain, innermost
 from agentd.base.units import show_duration
@@ -90,7 +93,7 @@ class _Life:
             program = _program(server.command, server)
             self._child = around.kernel.spawn(program, patience=patience, grace=around.kill_grace)
         await asyncio.sleep(0)  # Every other program is spawned too, and they all boot during this import.
-        import_module("agentd.tools.session")
+        _import_sdk()
         if self._child is not None:
             await stack.enter_async_context(relay_stderr(self._child, self._log, "mcp.stderr", self._stderr))
 
@@ -173,6 +176,16 @@ class _Life:
         if self._stderr:
             reason += "; its last output: " + " | ".join(self._stderr)
         return (HungUp if is_hang_up(error) else Disconnected)(reason)
+
+
+@cache
+def _import_sdk() -> None:
+    """It defines hundreds of models, and we use a few. So each is built only at its first use."""
+    BaseModel.model_config["defer_build"] = True
+    try:
+        import_module("agentd.tools.session")
+    finally:
+        del BaseModel.model_config["defer_build"]
 
 
 def _is_cancelling() -> bool:
