@@ -75,5 +75,6 @@ class Login:
         try:
             return len((await connection.session()).tools)
         finally:
+            connection.is_closing = True
             keeper.cancel()
             await asyncio.wait([keeper])
