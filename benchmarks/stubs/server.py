@@ -72,7 +72,7 @@ class _Handler(StreamRequestHandler):
                 if not request_line.startswith(f"POST {stub.path} ".encode()):
                     is_ours = request_line.split()[1] == stub.path.encode()
                     self.wfile.write(Reply(status=HTTPStatus(405 if is_ours else 404)).encode())
-                elif reply := stub.respond(from_json(body)):
+                elif body and (reply := stub.respond(from_json(body))):
                     self.wfile.write(reply.encode())
 
     def _read_body(self) -> bytes:
