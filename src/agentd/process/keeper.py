@@ -140,8 +140,10 @@ def main(warm_module: str | None = None) -> None:
     gc.disable()
     with suppress(FileNotFoundError):  # What the owner inherited is not for its children.
         os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+    os.setsid()  # Some builds of Python cannot do this in `posix_spawn`.
+    for number in family.STOPS:
         signal.signal(number, lambda *_: None)  # Only the lifeline ends the keeper.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, family.STOPS)
     family.adopt_orphans()
     warm_main = import_module(warm_module).warm() if warm_module else None
     gc.freeze()  # The collector would otherwise write to the pages that children share.

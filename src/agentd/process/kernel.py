@@ -109,7 +109,7 @@ class Kernel:
         argv = [sys.executable, "-P", "-m", family.KEEPER, *filter(None, [self._warm_module])]
         stdio = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
         with theirs:
-            self._keeper = os.posix_spawn(sys.executable, argv, env, file_actions=stdio, setsid=True, setsigmask=())
+            self._keeper = os.posix_spawn(sys.executable, argv, env, file_actions=stdio, setsigmask=family.STOPS)
         self._lifeline = ours
         self._keeper_gone.clear()
         asyncio.get_running_loop().add_reader(ours, self._hear, ours)

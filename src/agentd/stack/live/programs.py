@@ -98,6 +98,6 @@ def _hire_janitor(runtime: str, container: str, env: Mapping[str, str]) -> socke
     ours, theirs = socket.socketpair()
     with theirs:
         stdin = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, theirs.fileno(), 2)]
-        os.posix_spawn("/bin/sh", ["sh", "-c", _JANITOR, runtime, container], env, file_actions=stdin, setsid=True)
+        os.posix_spawn("/bin/sh", ["sh", "-c", _JANITOR, runtime, container], env, file_actions=stdin, setpgroup=0)
     ours.setblocking(False)
     return ours
