@@ -12,7 +12,7 @@ from agentd.stack.live.watching import Glob
         ("**/*.py", ["a.py", "src/deep/a.py"], ["node_modules/x/a.py", ".venv/a.py", "a.txt"]),
         ("src", ["src/a", "src/b/c"], ["srcs/a", "src/.a.swp", "src/a~", "src/__pycache__/a.pyc"]),
         ("./src/**/*", ["src/a", "src/b/c"], ["a"]),
-        ("../shared/**", ["../shared/a"], ["shared/a"]),
+        ("../common/**", ["../common/a"], ["common/a"]),
         ("**/" * 100 + "x", ["a/" * 30 + "x"], ["a/" * 30 + "y"]),
     ],
     ids=lambda value: str(value)[:20],

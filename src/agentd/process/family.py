@@ -9,7 +9,7 @@ from contextlib import suppress
 
 KEEPER = "agentd.process.keeper"
 STOPS = signal.SIGHUP, signal.SIGINT, signal.SIGTERM
-"""The keeper starts with these blocked, since it is then still in its owner\'s session."""
+"""The keeper starts with these blocked, since it is then still in its owner's session."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 
