@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from agentd.testing import Call
-from tests.support.command import eventually
+from tests.support.command import eventually, free_port
 from tests.support.durable import chain, tool
-from tests.support.listening import Listening, by_turn, free_port
+from tests.support.listening import Listening, by_turn
 from tests.support.servers import HttpServer
 
 pytest_plugins = ["tests.support.durable"]

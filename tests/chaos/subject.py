@@ -12,9 +12,9 @@ import httpx2
 import psutil
 
 from agentd.testing import Call, Raw, Reply
-from tests.support.command import eventually
+from tests.support.command import eventually, free_port
 from tests.support.durable import chain
-from tests.support.listening import Listening, free_port
+from tests.support.listening import Listening
 from tests.support.servers import Servers
 
 _PERSIST = {"retry": {"max": 200, "backoff": {"initial": "50ms", "max": "1s"}}}

@@ -11,8 +11,8 @@ from agentd.dev.output import KEPT
 from agentd.dev.processes import MAX_ENDED
 from agentd.dev.protocol import Refusal
 from agentd.dev.reading import MAX_CHARACTERS
-from tests.support.command import eventually
-from tests.support.dev import PYTHON, free_port
+from tests.support.command import eventually, free_port
+from tests.support.dev import PYTHON
 from tests.support.family import is_alive
 
 RAW = {"mode": "foreground-raw"}

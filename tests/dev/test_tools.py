@@ -12,8 +12,8 @@ import pytest
 
 from agentd import __version__
 from agentd.testing import Call
-from tests.support.command import COMMAND, job
-from tests.support.dev import PYTHON, all_end, bare_client, daemons_under, free_port, sdk_client
+from tests.support.command import COMMAND, free_port, job
+from tests.support.dev import PYTHON, all_end, bare_client, daemons_under, sdk_client
 from tests.support.family import is_alive
 from tests.support.mcp_clients import ERAS
 

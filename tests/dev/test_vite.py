@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.dev import free_port
+from tests.support.command import free_port
 
 VITE = Path(__file__).parents[2] / ".peers/node_modules/vite/bin/vite.js"
 MAIN = 'document.body.textContent = "{}"; import.meta.hot.accept();'

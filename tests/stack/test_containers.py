@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import eventually
-from tests.support.dev import daemons_under, free_port
+from tests.support.command import eventually, free_port
+from tests.support.dev import daemons_under
 from tests.support.stack import Shop, get, only_error
 
 pytestmark = pytest.mark.by_hand

@@ -10,8 +10,7 @@ import psutil
 import pytest
 
 from agentd.dev.ports import is_taken
-from tests.support.command import eventually
-from tests.support.dev import free_port
+from tests.support.command import eventually, free_port
 from tests.support.family import is_alive
 from tests.support.stack import SERVER, get, only_error, told
 

@@ -1,7 +1,6 @@
 """A dev daemon in a scratch home, and clients of it: direct ones, and real MCP ones."""
 
 import json
-import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -45,11 +44,6 @@ class Dev:
     @property
     def daemon(self):
         return psutil.Process(self.ask("info", keep=True)["pid"])
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
 
 
 def daemons_under(folder):

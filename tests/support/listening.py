@@ -5,7 +5,6 @@ A test module gets the `agent` fixture by naming this one in `pytest_plugins`. P
 
 import json
 import secrets
-import socket
 import ssl
 from contextlib import contextmanager
 
@@ -13,15 +12,10 @@ import httpx2
 import pytest
 import trustme
 
-from tests.support.command import PATIENCE, eventually
+from tests.support.command import PATIENCE, eventually, free_port
 from tests.support.durable import Site
 
 TOKENS = {role: f"token-of-{role}" for role in ("operator", "user", "other", "agent", "observer")}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def by_turn(**scripts):

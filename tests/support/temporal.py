@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import eventually
+from tests.support.command import eventually, free_port
 
 ENGINES = ["local", pytest.param("temporal", marks=pytest.mark.slow)]
 local_only = pytest.mark.parametrize("engine", ["local"], indirect=True)
@@ -28,8 +27,7 @@ class DevServer(ExitStack):
         if not (program := shutil.which("temporal", path=f"{os.environ['PATH']}:{_PEERS}")):
             pytest.skip("it needs the temporal program: see docs/scaling.md")
         self._folder = self.enter_context(tempfile.TemporaryDirectory())
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self._argv = [program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self.port)]
         self._argv += ["--disable-config-env", "--disable-config-file", *["--db-filename", "temporal.db"] * is_durable]
