@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from tests.support.command import PATIENCE
 from tests.support.durable import chain, on_both_engines, site_for, tool
 from tests.support.temporal import ENGINES
 
@@ -20,7 +21,8 @@ def hook(path, **fields):
 
 
 def client_of(site, daemon):
-    return site.enter_context(httpx2.Client(base_url=daemon.wait_for("webhooks.listen")["url"], trust_env=False))
+    url = daemon.wait_for("webhooks.listen")["url"]
+    return site.enter_context(httpx2.Client(base_url=url, trust_env=False, timeout=PATIENCE))
 
 
 @pytest.fixture(scope="module", params=ENGINES)
