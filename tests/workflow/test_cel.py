@@ -42,6 +42,7 @@ def test_an_expression_gives_json(source, x, result):
         ("x + 0.5", 1, r"Convert with double\(\)"),
         ("x", 2**70, "out of range"),
         ("1.0 / 0.0", None, "JSON cannot hold"),
+        ("{1: {}, '1': {'a': 1}}", None, "JSON cannot hold"),
         ("b'a'", None, "JSON cannot hold"),
         ("x.map(n, n)", [0] * 2600, "use a map, filter or reduce step"),
         ("x.filter(n, true)", [0] * 20_000, "use a map, filter or reduce step"),

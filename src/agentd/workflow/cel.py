@@ -120,7 +120,10 @@ def _as_json(value: object) -> Json:
         case list():
             return [_as_json(item) for item in value]
         case dict():  # The library's own order differs between processes.
-            return dict(sorted((as_text(key), _as_json(item)) for key, item in value.items()))
+            items = {as_text(key): _as_json(item) for key, item in value.items()}
+            if len(items) < len(value):
+                raise ValueError("gave a map with two keys that are the same as text, which JSON cannot hold")
+            return dict(sorted(items.items()))
         case datetime():
             return value.isoformat().replace("+00:00", "Z")
         case timedelta():

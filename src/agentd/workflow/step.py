@@ -47,6 +47,17 @@ class Retry(Section):
     backoff: BackoffField = setting({}, "The delay between attempts: a duration, or a map.")
 
 
+def check_output(output: Json, so_far: int = 0) -> int:
+    """Raises `StepFailed` unless it can be kept. For one that is made in parts, returns the size with this part."""
+    try:
+        check_depth(output)
+    except ValueError as error:
+        raise StepFailed(f"its output cannot be kept: {error}") from None
+    if (size := so_far + len(msgspec.json.encode(output))) > MAX_OUTPUT:
+        raise StepFailed("its output is over the limit of 64 MiB")
+    return size
+
+
 class Step(Section):
     kind: str = required("What the step does.")
     description: str = setting("", "A note for people. `agentd runs graph` shows it.")
@@ -74,13 +85,7 @@ class Step(Section):
         raise NotImplementedError
 
     def checked(self, output: Json) -> Json:
-        if isinstance(output, dict | list | str):
-            if len(msgspec.json.encode(output)) > MAX_OUTPUT:
-                raise StepFailed("its output is over the limit of 64 MiB")
-            try:
-                check_depth(output)
-            except ValueError as error:
-                raise StepFailed(f"its output cannot be kept: {error}") from None
+        check_output(output)
         if self.output_schema is not None and (wrong := violations(self.output_schema, output)):
             raise StepFailed(f"its output does not fit output_schema: {wrong}")
         return output

@@ -76,3 +76,20 @@ def test_a_step_over_a_list_cannot_hold_up_the_supervisor_for_ever(monkeypatch):
     monkeypatch.setattr(data, "MAX_CPU_SECONDS", 0.05)
     step = {"kind": "map", "over": "{{inputs.all}}", "expr": "size(inputs.all)"}
     assert "computed for over" in run(step, inputs={"all": [0] * 20_000}).error
+
+
+def test_a_csv_field_may_be_long():
+    assert run(parse("a\n{{inputs.field}}"), inputs={"field": "x" * 200_000}).output == [{"a": "x" * 200_000}]
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [
+        ({"kind": "reduce", "over": [0] * 2000, "expr": "[acc]", "initial": 0}, "nested more than 100 deep"),
+        ({"kind": "reduce", "over": [0] * 28, "expr": "index < 27 ? acc + acc : ''", "initial": "x"}, "64 MiB"),
+        ({"kind": "map", "over": [*[1] * 70, 0], "expr": "1 / item == 1 ? inputs.mib : ''"}, "64 MiB"),
+    ],
+    ids=["deep", "doubling", "long"],
+)
+def test_a_step_over_a_list_stops_as_soon_as_its_result_is_too_much(step, error):
+    assert (told := run(step, inputs={"mib": "x" * 2**20}).error).startswith("step s1: ") and error in told

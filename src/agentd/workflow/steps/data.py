@@ -17,7 +17,7 @@ from agentd.config.parsing import parse_document
 from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate, expression
-from agentd.workflow.step import Instant, step_kind
+from agentd.workflow.step import MAX_OUTPUT, Instant, check_output, step_kind
 from agentd.workflow.templates import Scope, Template
 
 MAX_ITEMS = 100_000
@@ -89,6 +89,7 @@ class Parse(Instant):
 
 
 def _rows(text: str) -> Iterator[dict[str, str]]:
+    csv.field_size_limit(MAX_OUTPUT)
     reader = csv.reader(io.StringIO(text, newline=""), strict=True, skipinitialspace=True)
     rows = (row for row in reader if any(map(str.strip, row)))
     header = [name.strip() for name in next(rows, [])]
@@ -141,7 +142,11 @@ class Map(OverList):
     expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
 
     def compute(self, scope: Scope) -> Json:
-        return [self.expr.evaluate(inner) for _, inner in self.each(scope)]
+        results, size = [], 0
+        for _, inner in self.each(scope):
+            results.append(self.expr.evaluate(inner))
+            size = check_output(results[-1], size)
+        return results
 
 
 @step_kind("filter")
@@ -167,6 +172,7 @@ class Reduce(OverList):
         acc = self.initial.render(scope)
         for _, inner in self.each(scope):
             acc = self.expr.evaluate({**inner, "acc": acc})
+            check_output(acc)
         return acc
 
 
