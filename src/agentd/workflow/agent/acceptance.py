@@ -1,7 +1,7 @@
 """Whether an agent's answer stands: it must fit its schema, and a tool may have to confirm it."""
 
 from agentd.base.effects import CallTool
-from agentd.base.text import clip
+from agentd.base.text import abridge
 from agentd.base.values import Json
 from agentd.workflow.agent.thinking import SECOND_CHANCES, fitted
 from agentd.workflow.calling import Doubt, arguments_from, call_tool, value_of
@@ -32,6 +32,7 @@ class Acceptance:
             if self._misfits > SECOND_CHANCES:
                 raise StepFailed(f"no usable answer in {self._misfits} tries. {error}") from None
             raise
+        self._misfits = 0
         if self._verify and (miss := await self._miss(self._verify, {**self._scope, "output": output})):
             self._misses += 1
             summary, evidence = miss
@@ -46,7 +47,7 @@ class Acceptance:
         arguments = arguments_from(cx, name, verify.args, scope)
         call = CallTool(verify.server, verify.tool, arguments, key, rules.grant, chosen=rules.by_model)
         output = await call_tool(cx, name, call, self._doubt)
-        tool, evidence = f"{verify.server}.{verify.tool}", _ends(output.text)
+        tool, evidence = f"{verify.server}.{verify.tool}", abridge(output.text, _LONGEST_EVIDENCE)
         if output.error:
             return f"{tool} did not succeed", evidence
         try:
@@ -55,8 +56,3 @@ class Acceptance:
         except DataError as error:
             return f"what {tool} returned cannot be checked: {error}", evidence
         return None
-
-
-def _ends(text: str) -> str:
-    half = _LONGEST_EVIDENCE // 2
-    return text if len(text) <= _LONGEST_EVIDENCE else clip(text, half) + text[-half:]

@@ -83,8 +83,9 @@ def _narrowing(toolbox: "Toolbox", tools: list[str] | None, servers: list[str] |
     """The model names tools as it sees them. Each name must be one that it holds itself."""
     held = toolbox.tools
     known = {*(tool.server for tool in held.values()), *toolbox.catalogue.resource_servers}
-    for server in set(servers or ()) - known:
-        raise ValueError(f"You have no server named {server!r}. {suggest(server, known)}")
+    for server in servers or ():
+        if server not in known:
+            raise ValueError(f"You have no server named {server!r}. {suggest(server, known)}")
     globs: list[str] = []
     for pattern in tools or ():
         found = [

@@ -154,6 +154,7 @@ class Agent:
             if self._silences == _MOST_SILENCES:
                 raise StepFailed(f"the model gave {_MOST_SILENCES} empty replies in a row", "stalled")
             return [User(_SILENCE)]
+        self._silences = 0
         names = {*self._toolbox.tools, *(tool.name for tool in self._toolbox.offer())}
         if tool := leaked_call(reply.message.text, names, may_be_json=self._acceptance.schema is not None):
             if self._has_leaked:
