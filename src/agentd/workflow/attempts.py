@@ -87,12 +87,13 @@ async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
     with cx.group() as group:
         group.start("body", body)
         group.start("timer", cx.sleep("#timeout", step.timeout, is_timeout=True))
-        if (first := await group.next()).name == "timer":
+        output = (first := await group.next()).result()
+        if first.name == "timer":
             # What a run that it started was in the middle of cannot be seen from here, so it may be in doubt.
             inside = (wait for key, wait in cx.run.waits.items() if key.startswith(f"{cx.node.key}/"))
             cuts_a_run = not step.is_repeatable and any(isinstance(wait, AwaitRun) and wait.owned for wait in inside)
             raise StepFailed(f"it timed out after {show_duration(step.timeout)}", final=cuts_a_run)
-        return step.checked(first.result())
+        return step.checked(output)
 
 
 def _begin(cx: Context, step: Step) -> None:

@@ -19,7 +19,7 @@ from agentd.base.effects import (
     Priority,
     Sleep,
 )
-from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved, Signalled
+from agentd.base.events import Abandoned, Event, Noted, Offered, Record, Requested, Resolved, Signalled, StepEnded
 from agentd.base.messages import ToolSpec
 from agentd.base.status import Status
 from agentd.base.units import show_cost, show_duration
@@ -66,14 +66,20 @@ class Frame:
     """The `Crew` of those subagents that outlive the steps that started them."""
 
     def record(self, event: Event) -> None:
-        if isinstance(event, Resolved | Abandoned):  # Any question that the call held open ends with it.
-            for question in self.run.node(event.key).children.values():
-                if question.key in self.run.waits:
-                    self.record(Abandoned(question.key))
+        if isinstance(event, Resolved | Abandoned | StepEnded):
+            self._abandon_below(self.run.node(event.key))
         self.records.append(record := Record(self.now, event))
         self.run.apply(record)
         if isinstance(event, Resolved) and (waiter := self.waiters.pop(event.key, None)):
             self.scheduler.wake_in_turn(waiter, self.run.length)
+
+    def _abandon_below(self, node: Node) -> None:
+        """A call may hold a question open, and a step may end before a resume has come back to all that it began."""
+        for child in node.children.values() if node.working or node.waiting else ():
+            if self.run.is_pending(child.key):
+                self.record(Abandoned(child.key))
+            else:
+                self._abandon_below(child)
 
 
 class Context:
@@ -170,7 +176,7 @@ class Context:
         return (await self.perform(name, chore, Done)).value
 
     async def sleep(self, name: str, seconds: float, is_timeout: bool = False) -> None:
-        await self.attempt(name, Sleep(self.now + seconds, is_timeout))
+        await self.perform(name, Sleep(self.now + seconds, is_timeout), Done)
 
     async def gather(self, bodies: Iterable[Coroutine[None, None, T]], at_once: int) -> list[T]:
         """Runs up to `at_once` of these together, and returns their results in order."""

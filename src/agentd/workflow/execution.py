@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from agentd.base import effects, events
 from agentd.base.effects import Chore, Outcome, Wait, Work
 from agentd.base.events import Record, Requested, Resolved
@@ -81,8 +83,7 @@ class Execution:
         records, again = self.accept(event, now), []
         if self._main is None and not run.ended:
             again = self._recover()
-            workflow = self._workflow or recorded(run.defined.workflow)
-            self._main = Task(run_workflow(Context(self._frame, run.root), workflow), "", None)
+            self._main = Task(self._follow_definition(), "", None)
             scheduler.ready.append(self._main)
         while self._main and not run.ended and not scheduler.is_idle and len(records) < (stride or STRIDE):
             scheduler.step()
@@ -97,6 +98,15 @@ class Execution:
         """Drops the run from memory, recording nothing."""
         if self._main is not None:
             self._main.body.close()
+
+    async def _follow_definition(self) -> Json:
+        try:
+            workflow = self._workflow or recorded(self.run.defined.workflow)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            where, what = ".".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
+            raise StepFailed(f"the definition that it began with can no longer be read: {where}: {what}") from None
+        return await run_workflow(Context(self._frame, self.run.root), workflow)
 
     def _is_wanted(self, event: Input) -> bool:
         if isinstance(event, Requested):

@@ -51,6 +51,7 @@ class Walk:
     def __init__(self, cx: Context, graph: Graph, outer: Scope) -> None:
         self._cx = cx
         self._graph = graph
+        self._group = cx.group()
         self._ended: dict[str, StepEnded] = {}
         self._views: dict[str, Json] = {}
         self.scope = {**outer, "steps": ChainMap(self._views, outer["steps"])}
@@ -61,13 +62,13 @@ class Walk:
         graph = self._graph
         blockers = {name: len(parents) for name, parents in graph.parents.items()}
         ready = [name for name, count in blockers.items() if not count]
-        with self._cx.group() as group:
+        with self._group as group:
             while True:
                 for name in sorted(ready, key=lambda name: isinstance(graph.steps[name], Finish)):
                     if self.finish is None or not self._cx.is_new(name):
                         group.start(name, self._take(name))
                 if self.finish is not None:
-                    group.cancel(name for name in group.running if self._only_waits(name))
+                    self._give_up_waits()
                 if not group:
                     return
                 task = await group.next()
@@ -93,8 +94,13 @@ class Walk:
         if cx.node.last is None and self._is_pruned(name):
             cx.record(StepEnded(cx.node.key, "pruned"))
         step = self._graph.steps[name]
-        parents = {"#parents": self._graph.parents[name]} if isinstance(step, Finish) else {}
-        return await run_step(cx, step, self.scope | parents)
+        if not isinstance(step, Finish):
+            return await run_step(cx, step, self.scope)
+        end = await run_step(cx, step, self.scope | {"#parents": self._graph.parents[name]})
+        if end.status == "completed":
+            self.finish = self.finish or name
+            self._give_up_waits()  # At once, so that no crash can come between the two.
+        return end
 
     def _note(self, name: str, end: StepEnded) -> None:
         step, failed = self._graph.steps[name], end.status not in ("completed", "skipped", "pruned")
@@ -106,11 +112,10 @@ class Walk:
         self._views[name] = view = {"status": end.status, "error": end.error or None}
         if end.status == "completed" or end.output is not None:
             view["output"] = end.output
-        if isinstance(step, Finish) and end.status == "completed":
-            self.finish = self.finish or name
 
-    def _only_waits(self, name: str) -> bool:
-        return self._graph.steps[name].only_waits and _status(self._cx.child(name).node.last) in (None, "cancelled")
+    def _give_up_waits(self) -> None:
+        waits = (name for name in self._group.running if self._graph.steps[name].only_waits)
+        self._group.cancel(name for name in waits if _status(self._cx.child(name).node.last) in (None, "cancelled"))
 
     def _is_pruned(self, name: str) -> bool:
         graph = self._graph

@@ -102,6 +102,7 @@ def test_a_grant_only_narrows(narrowing, left):
     [
         ({"tools": ["box__send"]}, "no tool that matches"),
         ({"servers": ["other"]}, "no server named"),
+        ({"servers": list("zyxwvutsrqponmlk")}, "no server named 'z'"),
         ({"instruction": " "}, "empty"),
         ({"mode": "detached"}, "do not fit"),
         ({"tools": "box__read"}, "do not fit"),
@@ -270,3 +271,16 @@ def test_a_crash_between_the_ends_of_a_warm_subagent_and_its_parent_repeats_noth
             supervisor.save()
         assert "s1" not in flow.statuses
         assert (flow.crash().go().output, len(sends(flow))) == ("done", 1)
+
+
+@pytest.mark.parametrize("slip", ["", "not a number"])
+def test_a_warm_subagent_is_forgiven_a_slip_once_it_has_answered(slip):
+    steps = subagent("warm", output_schema={"type": "integer"}), message("More."), message("Last.")
+    assert run(*steps, replies=[slip, 1, slip, 2, slip, 3]).output == 3
+
+
+@local_only
+def test_a_killed_subagent_is_not_said_to_have_timed_out():
+    flow = run(subagent(timeout="1h"), replies=[call("sleep", duration="1m")])
+    flow.supervisor.post(flow.id, events.Steered("s1", "ada"))
+    assert (flow.go().ended.status, flow.ended.error) == ("interrupted", "step s1: it was killed by ada")
