@@ -1,8 +1,12 @@
+import json
+
 import pytest
 
+from agentd.base.messages import Assistant, ToolCall
 from agentd.runtime.library import Library
 from agentd.workflow.replay import first_difference
-from tests.support.flows import HANG, chain, run, sleep, tool, value
+from tests.support.flows import HANG, Flow, chain, run, sleep, tool, value
+from tests.support.temporal import local_only
 from tests.support.world import checked_settings
 
 STEPS = [tool(args={"n": 1}), sleep(5), {"kind": "think", "prompt": "About {{steps.s1.output}}."}, value({"ok": 1})]
@@ -41,3 +45,12 @@ def test_an_unfinished_run_is_compared_as_far_as_it_has_come():
     flow = run(*STEPS, replies=[HANG])
     assert difference(flow, *STEPS) is None
     assert "differs" in difference(flow, tool("put"))
+
+
+@local_only
+def test_each_offer_of_tools_is_compared_with_its_own():
+    define = Assistant("", (ToolCall("1", "workflow_define", json.dumps(chain(name="mine"))),))
+    workflows = chain({"kind": "agent", "instruction": "Define."}), chain(name="other")
+    flow = Flow(*workflows, replies=[define, "Done."], agent={"tools": {"internal": ["workflow_define", "workflow_run"]}})
+    entry = Library(flow.settings, "").entries["main"]
+    assert first_difference(flow.id, flow.records, entry.workflow, entry.rules) is None

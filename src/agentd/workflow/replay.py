@@ -1,6 +1,8 @@
 """Running a definition against what another run recorded, to see whether it would do the same."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 
 import msgspec
 
@@ -15,46 +17,60 @@ from agentd.workflow.state import Run
 Milestone = tuple[type[Event], str]
 
 _ABSENT = "(absent)"
+_THE_RUN = "the run"
 
 
 def first_difference(run_id: str, records: list[Record], workflow: Workflow, rules: events.Rules) -> str | None:
-    """The recorded outcomes are fed in at their recorded times, so nothing is called."""
-    execution = Execution(Run(run_id, Record(records[0].at, Defined(workflow.source, rules))), workflow)
-    expected = {key: record for record in records if (key := _identity(record.event))}
-    unseen = dict(expected)
+    """The recorded outcomes are fed in at their recorded times, so nothing is called.
+
+    A run that is resumed in the middle of an advance may take steps that were ready together in another order.
+    Its journal says when it was idle, but not whether that was a restart, so both are tried.
+    """
+
+    def difference(resumes: bool) -> str | None:
+        run = Run(run_id, Record(records[0].at, Defined(workflow.source, rules)))
+        with closing(_replayed(run, workflow, records, resumes)) as replayed:
+            return _compare(records, replayed)
+
+    return difference(resumes=False) and difference(resumes=True)
+
+
+def _compare(recorded: Iterable[Record], replayed: Iterable[Record]) -> str | None:
+    unseen = dict(_named(recorded))
+    has_ended = _THE_RUN in unseen
+    for name, record in _named(replayed):
+        if name not in unseen:  # Unless the recorded run has ended, it may just not have come this far.
+            return f"{name} is new" if has_ended else None
+        if difference := _differ(_comparable(unseen.pop(name)), _comparable(record), ""):
+            return f"{name} differs at {difference}"
+    return next((f"{name} was recorded, and is not reached now" for name in unseen), None)
+
+
+def _replayed(run: Run, workflow: Workflow, records: list[Record], resumes: bool) -> Generator[Record, None, None]:
+    """Goes only as far at each moment as the recorded run did, which may have been queued, or cancelled."""
+    execution, reached = Execution(run, workflow), set[Milestone | None]([None])
     try:
-        for record in _replayed(execution, workflow, records):
-            if (key := _identity(record.event)) is None:
+        for record in records[1:]:
+            event = record.event
+            if isinstance(event, events.RunStarted):
+                event = workflow.restarted(event, run.rules.vars)
+            if isinstance(event, events.Idled) and resumes and execution.is_ready:
+                execution.close()
+                execution = Execution(run, workflow, recovers=False)
+            if _is_input(event, run):
+                assert isinstance(event, Input)
+                yield from execution.accept(event, record.at)
                 continue
-            if key not in expected:  # Unless the recorded run has ended, it may just not have come this far.
-                return f"{key[0]} {key[1]} is new" if ("the run", "") in expected else None
-            if difference := _differ(_comparable(expected[key]), _comparable(record), ""):
-                return f"{' '.join(key).strip()} differs at {difference}"
-            unseen.pop(key, None)
+            while execution.is_ready and _milestone(event) not in reached:
+                for made in execution.advance(None, record.at, stride=1).records:
+                    reached.add(_milestone(made.event))
+                    yield made
     finally:
         execution.close()
-    return next((f"{' '.join(key).strip()} was recorded, and is not reached now" for key in unseen), None)
-
-
-def _replayed(execution: Execution, workflow: Workflow, records: list[Record]) -> Iterator[Record]:
-    """Goes only as far at each moment as the recorded run did, which may have been queued, or cancelled."""
-    run, reached = execution.run, set[Milestone | None]([None])
-    for record in records[1:]:
-        event = record.event
-        if isinstance(event, events.RunStarted):
-            event = workflow.restarted(event, run.rules.vars)
-        if _is_input(event, run):
-            assert isinstance(event, Input)
-            yield from execution.accept(event, record.at)
-            continue
-        while execution.is_ready and _milestone(event) not in reached:
-            for made in execution.advance(None, record.at, stride=1).records:
-                reached.add(_milestone(made.event))
-                yield made
 
 
 def _milestone(event: Event) -> Milestone | None:
-    if isinstance(event, events.Requested | events.StepEnded):
+    if isinstance(event, events.Requested | events.StepStarted | events.StepEnded):
         return type(event), event.key
     return (type(event), "") if isinstance(event, events.RunEnded) else None
 
@@ -70,17 +86,20 @@ def _is_input(event: Event, run: Run) -> bool:
     return isinstance(event, events.RunStarted | events.Steered | events.Idled | events.Cancelled)
 
 
-def _identity(event: Event) -> tuple[str, str] | None:
-    match event:
-        case events.Requested(key, effect) if not isinstance(effect, effects.ListTools):
-            return "the effect", key
-        case events.StepEnded(key, status) if status not in ("cancelled", "pruned"):
-            return "the step", key
-        case events.Offered(key, tools):
-            return "the offer of tools to", f"{key} ({len(tools)})"
-        case events.RunEnded():
-            return "the run", ""
-    return None
+def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
+    """Those that are compared, each by a name that is the same in any execution."""
+    offers = Counter[str]()
+    for record in records:
+        match record.event:
+            case events.Requested(key, effect) if not isinstance(effect, effects.ListTools):
+                yield f"the effect {key}", record
+            case events.StepEnded(key, status) if status not in ("cancelled", "pruned"):
+                yield f"the step {key}", record
+            case events.Offered(key):
+                offers[key] += 1
+                yield f"the offer of tools to {key} (number {offers[key]})", record
+            case events.RunEnded():
+                yield _THE_RUN, record
 
 
 def _comparable(record: Record) -> Json:
