@@ -5,6 +5,8 @@ from agentd.base.schemas import violations
 from agentd.base.values import Json, parse_json
 from agentd.runtime.access import Denied
 
+_YES, _NO = ("y", "yes"), ("n", "no")
+
 
 def decision(id: str, request: AskPerson, approve: bool | None, value: Json, reason: str, by: str) -> Decision:
     """Raises `Denied` unless it is a whole answer to the request."""
@@ -30,13 +32,14 @@ def read_line(request: Json, line: str) -> dict[str, Json]:
 
     Where yes or no will do, a plain "no" must never pass as an answer and let the run go on.
     """
-    word, _, reason = line.partition(" ")
-    is_yes, is_no = line.lower() in ("y", "yes"), line.lower() in ("n", "no")
+    bare = line.lower().rstrip(".!")
+    is_yes, is_no = bare in _YES, bare in _NO
     if line and not request["tool"] and (needs_value(request["schema"]) or not (is_yes or is_no)):
         return {"id": request["id"], "value": line}
     if is_yes:
         return {"id": request["id"], "approve": True}
-    return {"id": request["id"], "approve": False, "reason": reason if word.lower() in ("n", "no") else line}
+    word, _, reason = line.partition(" ")
+    return {"id": request["id"], "approve": False, "reason": reason if word.lower().rstrip(".!,") in _NO else line}
 
 
 def _bare_approval(schema: Json) -> Json:
@@ -44,14 +47,17 @@ def _bare_approval(schema: Json) -> Json:
     return _with_defaults({}, schema) if schema and schema.get("type") == "object" else True
 
 
+def _fields(schema: Json) -> dict[str, Json]:
+    """A server's form may be malformed."""
+    return fields if isinstance(fields := schema.get("properties"), dict) else {}
+
+
 def _with_defaults(answer: Json, schema: Json) -> Json:
     """A form's fields that are left out take their defaults."""
-    fields = schema.get("properties")
-    if not (isinstance(answer, dict) and isinstance(fields, dict)):
+    if not isinstance(answer, dict):
         return answer
-    return {
-        name: each["default"] for name, each in fields.items() if isinstance(each, dict) and "default" in each
-    } | answer
+    fields = _fields(schema).items()
+    return {name: each["default"] for name, each in fields if isinstance(each, dict) and "default" in each} | answer
 
 
 def _fitting(value: Json, schema: Json) -> Json:
@@ -62,7 +68,7 @@ def _fitting(value: Json, schema: Json) -> Json:
         readings = [value]
     if not schema:
         return readings[0]
-    if len(fields := list(schema.get("properties", ()))) == 1:
+    if len(fields := list(_fields(schema))) == 1:
         readings += [{fields[0]: reading} for reading in readings]
     for reading in (_with_defaults(each, schema) for each in readings):
         if not violations(schema, reading):
