@@ -169,6 +169,21 @@ async def test_the_body_decides_the_length(site):
     assert site.requests[0]["body"] == "long"
 
 
+async def test_a_proxy_that_cannot_be_used_fails_only_the_request(site, names, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("all_proxy", f"socks5://127.0.0.1:{site.server_port}")
+    output = await send(site.at("public.test"))
+    assert (output.error, site.requests) == ("refused", [])
+    assert "check the proxy and certificate settings" in output.text
+
+
+async def test_a_certificate_file_that_is_gone_fails_only_the_request(site, tmp_path):
+    sender = http.HttpSender({}, str(tmp_path / "gone.pem"))
+    effect = SendHttp("GET", (site.at().replace("http:", "https:"),), "key", allow_private=True)
+    output = await sender.send(effect, Log([].append))
+    assert (output.error, "check the proxy and certificate settings" in output.text) == ("refused", True)
+
+
 def test_steps_send_what_they_say_and_their_secrets_are_never_kept(agentd, site):
     def step(url="{{config.base}}/", **fields):
         return {"kind": "http", "url": url, "allow_private": True, **fields}

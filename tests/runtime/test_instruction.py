@@ -58,6 +58,11 @@ def test_a_dash_reads_stdin(agentd, model):
     assert (run.code, endpoint.requests[0].messages[-1]["content"]) == (0, "Héllo")
 
 
+def test_a_dash_with_no_stdin_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert "stdin is closed" in problem("--intelligence", URL, "--instruction", "-")
+
+
 def test_another_scheme_is_read_from_the_server_that_offers_it(agentd, model):
     write(
         "server.py",
@@ -117,3 +122,11 @@ def test_a_missing_or_untrusted_document_never_reaches_the_model(agentd, model, 
     run = agentd.run("--instruction", f"{site}/{path}", "--intelligence", endpoint.url, *trust)
     assert (run.code, endpoint.requests) == (2, [])
     assert message in run.stderr
+
+
+def test_certificate_settings_that_cannot_be_used_are_bad_config(agentd, model, site):
+    run = agentd.run(
+        "--instruction", f"{site}/task", "--intelligence", model([]).url, env={"SSL_CERT_FILE": "gone.pem"}
+    )
+    assert (run.code, run.events("proc.error")) == (2, [])
+    assert "check the proxy and certificate settings" in run.stderr

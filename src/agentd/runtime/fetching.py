@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import httpx2
 
-from agentd.base import tls
 from agentd.base.errors import explain
 from agentd.base.units import show_duration, show_size
 from agentd.base.urls import check_url, is_loopback
 from agentd.config.files import MAX_FILE
+from agentd.runtime.http import new_client
 
 _TIMEOUT = 30
 _MOST_REDIRECTS = 5
@@ -51,8 +51,8 @@ async def fetcher(origin: str, tls_ca: str | None) -> AsyncIterator[Fetcher]:
         if is_loopback(str(request.url)) and not is_loopback(origin):
             raise ValueError("it redirects to loopback")
 
-    client = httpx2.AsyncClient(
-        verify=tls.context(tls_ca),
+    client = new_client(
+        tls_ca,
         trust_env=not is_loopback(origin),
         timeout=None,
         follow_redirects=True,

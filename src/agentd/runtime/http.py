@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address, ip_network
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from agentd import __version__
@@ -105,11 +105,8 @@ class HttpSender:
     async def _transfer(self, request: "httpx2.Request", proxied: bool) -> tuple["httpx2.Response", bytearray]:
         import httpx2
 
-        from agentd.base import tls
-
-        url = request.url
         request.extensions["timeout"] = httpx2.Timeout(SILENCE, connect=10).as_dict()
-        async with httpx2.AsyncClient(verify=tls.context_for(str(url), self.tls_ca), trust_env=proxied) as client:
+        async with new_client(self.tls_ca, str(request.url), trust_env=proxied) as client:
             response, body = await client.send(request, stream=True), bytearray()
             try:
                 async for chunk in response.aiter_bytes():
@@ -119,6 +116,18 @@ class HttpSender:
             finally:
                 await response.aclose()
         return response, body
+
+
+def new_client(tls_ca: str | None, only_url: str = "", **options: Any) -> "httpx2.AsyncClient":
+    """Raises `ValueError` if the environment names a proxy or certificates that cannot be used."""
+    import httpx2
+
+    from agentd.base import tls
+
+    try:
+        return httpx2.AsyncClient(verify=tls.context_for(only_url, tls_ca), **options)
+    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+        raise ValueError(f"check the proxy and certificate settings: {explain(error)}") from None
 
 
 def _pinned(request: "httpx2.Request", address: str) -> "httpx2.Request":

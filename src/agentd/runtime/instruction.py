@@ -55,6 +55,8 @@ def _read(value: Json, _: object) -> Instruction:
         case dict():
             raise ValueError("must be text, {text: ...} or {file: ...}.")
     if text_of(value) == "-":
+        if sys.stdin is None:
+            raise ValueError("is -, but stdin is closed.")
         return _text(_read_once(sys.stdin.buffer), "stdin")
     if mentions_secret(value):
         raise ValueError("cannot hold a secret, which the model would see.")
