@@ -238,6 +238,14 @@ def test_watched_files_reload_by_themselves_even_after_a_mistake_in_a_new_one(ag
     assert daemon.says() == "mended"
 
 
+def test_a_reload_by_command_can_turn_watching_on(agentd):
+    daemon = Daemon(agentd)
+    daemon.write(lifecycle=WATCHING)
+    daemon.operate("reload")
+    daemon.write(say("new"), lifecycle=WATCHING)
+    daemon.wait_for("config.reloaded", workflows=2)
+
+
 def test_a_swapped_link_to_a_token_file_is_noticed(agentd, model):
     endpoint, link, draft = model(["Done."]), agentd.folder / "token", agentd.folder / "draft"
     for name in ("first", "second"):

@@ -34,7 +34,6 @@ class Reloader:
         adopt: Callable[[Setup], Awaitable[None]],
         log: Log,
     ) -> None:
-        self.setup = setup
         self._read = read
         self._servers = servers
         self._adopt = adopt
@@ -42,13 +41,17 @@ class Reloader:
         self._one_at_a_time = asyncio.Lock()
         self._stamps = stamps
         """Of the files as they were last read."""
+        self._watching = asyncio.Event()
+        self._take(setup)
 
     async def attend(self, wanted: asyncio.Event) -> None:
-        while True:
-            await self._until_due(wanted)
-            wanted.clear()
-            with suppress(Denied):
-                await self.reload()
+        async with asyncio.TaskGroup() as owner:
+            owner.create_task(self._watch())
+            while True:
+                await wanted.wait()
+                wanted.clear()
+                with suppress(Denied):
+                    await self.reload()
 
     async def reload(self) -> None:
         """Raises `Denied`, with nothing changed."""
@@ -59,17 +62,23 @@ class Reloader:
                 self._log.error("config.reload.invalid", error=str(error))
                 raise Denied(f"the old settings stay: {self._log.redactor.mask(str(error))}") from None
 
-    async def _until_due(self, wanted: asyncio.Event) -> None:
+    async def _watch(self) -> None:
         """A file counts as changed once it has stopped changing, so that half of one is not read."""
-        if not self.setup.settings.lifecycle.watch_config:
-            await wanted.wait()
         seen = self._stamps
-        while not wanted.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(wanted.wait(), WATCH_INTERVAL)
+        while True:
+            await self._watching.wait()
             before, seen = seen, stamps_of(self._stamps)
-            if self._stamps != seen == before:
-                return
+            if seen == before and seen != self._stamps:
+                with suppress(Denied):
+                    await self.reload()
+            await asyncio.sleep(WATCH_INTERVAL)
+
+    def _take(self, setup: Setup) -> None:
+        self.setup = setup
+        if setup.settings.lifecycle.watch_config:
+            self._watching.set()
+        else:
+            self._watching.clear()
 
     async def _reload(self) -> None:
         known = stamps_of(self._stamps)  # Before reading them, so that a change meanwhile is not missed.
@@ -87,7 +96,7 @@ class Reloader:
         except ConfigError:
             self._servers.close(setup.connections - self.setup.connections)
             raise
-        self.setup = setup
+        self._take(setup)
         self._log.info("config.reloaded", workflows=len(setup.settings.workflows), mcp_servers=len(setup.connections))
 
 
