@@ -162,6 +162,14 @@ async def test_a_year_of_missed_seconds_makes_up_only_one(bench):
     assert slots(bench) == [365 * DAY]
 
 
+async def test_times_missed_beyond_the_most_that_are_made_up_are_not_dropped_quietly(bench):
+    await bench.boot(schedule(every="1m", catch_up="all"))
+    bench.now += 1002 * 60
+    await bench.settle()
+    assert slots(bench) == list(range(180, 1003 * 60, 60))
+    assert [line["missed"] for line in bench.events("trigger.skipped")] == [2]
+
+
 @pytest.mark.parametrize("jitter", [30, 300])
 async def test_jitter_delays_each_time_differently_and_loses_none(bench, jitter):
     await bench.boot(schedule(every="1m", jitter=jitter, catch_up="none"))

@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime
+from itertools import islice, takewhile
 from typing import Generic, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -21,6 +22,7 @@ from agentd.workflow.steps.waits import digest
 S = TypeVar("S", bound=starts.Start)
 
 MOST_CATCH_UP = 1000
+_MOST_COUNTED = 10_000
 _ON_TIME = 15.0
 """After a suspend, the driver can take ten seconds to look at the clock."""
 _LONGEST_BURST = 10
@@ -148,7 +150,8 @@ class Schedule(Trigger[starts.Schedule]):
         due = latest_slots(self.step, self.state["origin"], self.state["last"], until, MOST_CATCH_UP)
         on_time = due[-1] + self.step.jitter >= max(self._armed_at, now - _ON_TIME)
         fired = due if catch_up == "all" else due[-1:] if catch_up == "one" or on_time else []
-        if skipped := len(due) - len(fired):
+        slots = islice(slots_after(self.step, self.state["origin"], self.state["last"]), _MOST_COUNTED)
+        if skipped := len(list(takewhile(lambda slot: slot < fired[0] if fired else slot <= until, slots))):
             self._log.warn("trigger.skipped", missed=skipped, catch_up=catch_up)
         for slot in fired:
             await self.fire({"scheduled": datetime.fromtimestamp(slot, UTC).isoformat().replace("+00:00", "Z")})
