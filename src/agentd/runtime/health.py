@@ -80,7 +80,8 @@ async def _attend(
                 writer.write(
                     http.send(h11.Response(status_code=status, headers=headers, reason=HTTPStatus(status).phrase))
                 )
-                writer.write(body * (request.method != b"HEAD"))
+                if request.method != b"HEAD":
+                    writer.write(body)
                 await writer.drain()
     finally:
         writer.close()

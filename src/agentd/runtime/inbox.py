@@ -41,6 +41,10 @@ class Inbox:
 
     def answer(self) -> None:
         for answer, result in self._answers:
-            if not answer.cancelled():
-                answer.set_exception(result) if isinstance(result, Denied) else answer.set_result(result)
+            if answer.cancelled():
+                continue
+            if isinstance(result, Denied):
+                answer.set_exception(result)
+            else:
+                answer.set_result(result)
         self._answers.clear()

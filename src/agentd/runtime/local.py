@@ -96,7 +96,8 @@ class LocalModel:
         child.write(msgspec.json.encode(self._order) + b"\n")
         async for line in lines(child.stdout, 2**20):
             match msgspec.json.decode(line, type=llama.Report) if isinstance(line, bytes) else None:
-                case llama.Downloaded(done, total) if shown != (shown := 100 * done // total):
+                case llama.Downloaded(done, total) if (percent := 100 * done // total) != shown:
+                    shown = percent
                     self._log.info("local.download", bytes=done, total=total)
                 case llama.Serving() as serving:
                     self._take(serving, round((time.monotonic() - began) * 1000))

@@ -5,9 +5,8 @@ from msgspec.structs import asdict
 from agentd.base import effects, events
 from agentd.base.effects import Effect, Outcome
 from agentd.base.events import Record
-from agentd.runtime.performer import Performer
+from agentd.runtime.performer import Performer, tool_of
 from agentd.telemetry.log import Log
-from agentd.tools.policy import RESOURCES
 from agentd.workflow.people import request_id
 from agentd.workflow.state import Run
 
@@ -25,8 +24,7 @@ class Narrator:
     def settled(self, run: Run, key: str, effect: Effect, outcome: Outcome) -> None:
         if isinstance(effect, effects.CallTool | effects.ReadResource) and isinstance(outcome, effects.ToolOutput):
             log = self._performer.log_for(run, key)
-            tool = getattr(effect, "tool", RESOURCES)
-            log.warn("tool.refused", server=effect.server, tool=tool, **log.content(error=outcome.text))
+            log.warn("tool.refused", server=effect.server, tool=tool_of(effect), **log.content(error=outcome.text))
         elif isinstance(effect, effects.DefineWorkflow) and isinstance(outcome, effects.Done):
             self._performer.log_for(run, key).info("workflow.defined", workflow=effect.definition["name"])
 

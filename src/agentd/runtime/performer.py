@@ -60,19 +60,12 @@ class Performer:
             return await self._ask_model(run, key, step, effect, seconds)
         if isinstance(effect, CallPeer):
             return await self._call_peer(effect, seconds)
-
-        async def ask_off_the_clock(question: Question) -> Decision:
-            with clock.paused():
-                return await ask(Question(f"{name} asks: {question.text}", question.schema))
-
-        log = self.log_for(run, key)
-        name = "a URL" if isinstance(effect, SendHttp) else f"{effect.server}.{getattr(effect, 'tool', RESOURCES)}"
+        log, name = self.log_for(run, key), _callee(effect)
         try:
             async with asyncio.timeout(seconds) as limit:
                 if isinstance(effect, SendHttp):
                     return await self._http.send(effect, log)
-                clock = Pausable(limit)
-                return await self._call(run, effect, ask_off_the_clock, log)
+                return await self._call(run, effect, partial(_ask_off_the_clock, ask, name, Pausable(limit)), log)
         except TimeoutError:
             return Failure("deadline", f"the deadline passed during a call to {name}")
 
@@ -145,7 +138,7 @@ class Performer:
         return reply
 
     async def _call(self, run: Run, effect: CallTool | ReadResource, ask: Asker, log: Log) -> Outcome:
-        log, began = log.bind(server=effect.server, tool=getattr(effect, "tool", RESOURCES)), time.monotonic()
+        log, began = log.bind(server=effect.server, tool=tool_of(effect)), time.monotonic()
         gate, span = self._gate, span_id()
         if refusal := gate.refusal(effect, check_arguments=False):  # The settings were reloaded since it was checked.
             return refusal
@@ -161,6 +154,19 @@ class Performer:
         finally:
             _log_result(log.bind(duration_ms=_since(began), span_id=span), output)
         return output
+
+
+def tool_of(effect: CallTool | ReadResource) -> str:
+    return effect.tool if isinstance(effect, CallTool) else RESOURCES
+
+
+def _callee(effect: CallTool | ReadResource | SendHttp) -> str:
+    return "a URL" if isinstance(effect, SendHttp) else f"{effect.server}.{tool_of(effect)}"
+
+
+async def _ask_off_the_clock(ask: Asker, asker: str, clock: Pausable, question: Question) -> Decision:
+    with clock.paused():
+        return await ask(Question(f"{asker} asks: {question.text}", question.schema))
 
 
 def _log_result(log: Log, output: Outcome) -> None:

@@ -180,8 +180,10 @@ class Supervisor:
         if shown.metrics_addr or shown.health_file:
             from agentd.runtime.health import keep_heartbeat, serve_health
 
-            companions += [partial(serve_health, shown.metrics_addr, self._log)] if shown.metrics_addr else []
-            companions += [partial(keep_heartbeat, shown.health_file, self._log)] if shown.health_file else []
+            if shown.metrics_addr:
+                companions.append(partial(serve_health, shown.metrics_addr, self._log))
+            if shown.health_file:
+                companions.append(partial(keep_heartbeat, shown.health_file, self._log))
         return companions
 
     def _leaves(self) -> Leaves | None:
