@@ -107,6 +107,15 @@ def test_a_mistake_gets_a_plain_error_and_changes_nothing(site, arguments, words
     assert site.statuses() == {run: "queued"}
 
 
+def test_part_of_an_id_is_completed_in_the_error_and_never_acted_on(site):
+    site.configure(*WORKFLOWS)
+    site.daemon()
+    request = site.request(run := site.start("asks"))["id"]
+    assert f"Give the whole id: {run}" in site.denial("cancel", run[:-3])
+    assert f"Give the whole id: {request}" in site.denial("approve", request[:4])
+    assert site.statuses() == {run: "waiting"}
+
+
 def test_a_change_with_no_supervisor_up_says_so(site):
     site.configure(*WORKFLOWS)
     assert "No supervisor is running" in site.invoke("start", "waits").stderr

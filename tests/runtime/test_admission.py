@@ -1,9 +1,12 @@
 import signal
 
+import httpx2
 import psutil
 
+from agentd.journal.folder import Folder
+from agentd.runtime import control
 from agentd.testing import Call
-from tests.support.command import eventually
+from tests.support.command import PATIENCE, eventually
 from tests.support.durable import agent, chain, on_both_engines, playing, tool, wait
 
 pytest_plugins = "tests.support.durable"
@@ -91,3 +94,18 @@ def test_a_drain_says_what_a_memory_store_loses(site):
     site.until("waiting", site.start("w"))
     assert (daemon.stop().status, len(daemon.events("drain.lost", runs=1))) == ("drained", 1)
     assert "only it can reach its memory store" in site.denial("list")
+
+
+def test_a_run_that_lost_its_slot_in_a_crash_counts_as_queued_everywhere(site):
+    bank = site.with_bank()
+    site.configure(chain("w", tool("look", "it", hold="never")), observability={"metrics_addr": "127.0.0.1:0"})
+    daemon, run = site.daemon(), site.start("w")
+    bank.wait_for_calls()
+    site.runs("pause")
+    daemon.kill()
+    port = site.daemon().wait_for("metrics.listen")["port"]
+    assert site.statuses() == {run: "queued"}
+    status = control.request(Folder(site.store).connect(), "status", {}, "a test")
+    assert status["runs"] == {"running": 0, "queued": 1, "waiting": 0}
+    metrics = httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False, timeout=PATIENCE).text
+    assert 'agentd_unfinished_runs{status="queued"} 1' in metrics

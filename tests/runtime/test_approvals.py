@@ -45,6 +45,17 @@ def test_a_job_with_a_file_store_exits_as_waiting_and_each_call_is_decided_once(
     assert "a person rejected it: it is paid" in job.stdout
 
 
+def test_a_resumed_job_takes_back_the_runs_that_its_triggers_started(site):
+    loop = {"kind": "loop", "max_iterations": 1}
+    asks = chain("asks", {"kind": "human", "question": "Ship?"}, start=loop)
+    site.configure(chain("first", start="once"), asks, lifecycle={"run_until": "idle", "run_id": "monday"})
+    assert site.job().status == "waiting"
+    [request] = site.runs("pending")
+    site.runs("approve", request["id"])
+    assert site.job().status == "completed"
+    assert site.statuses() == {"monday": "completed", request["run"]: "completed"}
+
+
 def test_a_request_of_another_job_is_listed_while_one_holds_the_store(site):
     site.configure(ASKS)
     site.job("--run-id", "first")

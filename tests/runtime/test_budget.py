@@ -95,3 +95,17 @@ def test_a_budget_that_a_restart_would_forget_is_warned_of(site):
     site.configure(chain("w", agent("go"), start="once"), store={"kind": "memory"})
     set_budget(site, lifetime_tokens=1000)
     assert "starts afresh each time" in site.job().wait_for("config.warning")["problem"]
+
+
+def test_the_last_event_counts_each_reply_once_however_its_run_was_started(site):
+    site.with_model(lambda _: "Done.")
+    starts = [{"kind": "workflow", "name": "helper", "mode": mode} for mode in ("sync", "async")]
+    after = {"kind": "event", "on": "workflow.finished", "filter": "payload.workflow == 'first'"}
+    site.configure(
+        chain("first", *starts, start="once"),
+        chain("helper", agent("Help.")),
+        chain("then", agent("Tidy."), start=after),
+    )
+    job = site.job()
+    spent = [each["input_tokens"] for each in job.events("model.result")]
+    assert (len(spent), job.events("proc.exit")[0]["input_tokens"]) == (3, sum(spent))

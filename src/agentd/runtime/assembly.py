@@ -75,6 +75,7 @@ class Assembly:
         self._watches = Watches(self.instance, setup.gate.connections, inbox, log)
         self._narrator = Narrator(self._performer, log)
         self.driver = Driver(self.instance, inbox, self._chores, self._performer, self._watches, self._narrator)
+        self.observe(self.lifecycle.count_usage)
 
     async def load(self) -> None:
         journal, settings = self.instance.journal, self._setup.settings

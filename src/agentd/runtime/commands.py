@@ -4,12 +4,10 @@ import asyncio
 import getpass
 import inspect
 import os
-import time
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Annotated, Any, ClassVar, TypeVar, get_type_hints
+from functools import partial
+from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 
@@ -21,10 +19,11 @@ from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.head import Head, Lineage
 from agentd.journal.journal import Journal
-from agentd.runtime import answers
+from agentd.runtime import answers, audit
 from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
+from agentd.runtime.arguments import check_arguments
 from agentd.runtime.instance import Instance
-from agentd.runtime.summaries import holding_up, requests, summary, timestamp
+from agentd.runtime.summaries import holding_up, requests, summary
 from agentd.workflow.state import SUBAGENT_KINDS, Node
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Json]])
@@ -34,8 +33,7 @@ Write = Callable[[Callable[[], Awaitable[Json]]], Awaitable[Json]]
 
 READS: set[str] = set()
 _UNAUDITED: set[str] = set()
-_END_OF_TIME = 10**19
-_AUDITS_SHOWN = 20
+_SEARCHED_FOR_A_HINT = 50
 
 
 @dataclass(frozen=True)
@@ -60,8 +58,10 @@ def command(op: str, *, reads: bool = False, audited: bool = True) -> Callable[[
 
     def declare(method: F) -> F:
         vars(method)["op"] = op
-        READS.update([op] * reads)
-        _UNAUDITED.update([op] * (not audited))
+        if reads:
+            READS.add(op)
+        if not audited:
+            _UNAUDITED.add(op)
         return method
 
     return declare
@@ -86,7 +86,7 @@ class Commands:
         if op not in self._methods:
             raise Denied(f"there is no command {clip(op, 100)!r}. {suggest(op, self._methods)}")
         who.check(op)
-        _check_arguments(self._methods[op], arguments)
+        check_arguments(self._methods[op], arguments)
         act = partial(self._methods[op], self, who, **arguments)
         if op in READS:
             return await act()
@@ -94,7 +94,7 @@ class Commands:
         async def change() -> Json:
             result = await act()
             if op not in _UNAUDITED:
-                self._audit(op, arguments, who)
+                audit.record(self._instance, op, arguments, who)
             return result
 
         result = await self._write(partial(self._instance.once, (who.name, op, message), change) if message else change)
@@ -107,25 +107,24 @@ class Commands:
         return requests(self._runs.live.values())
 
     async def head(self, who: Principal, run: str, journal: Journal | None = None) -> Head:
-        head = await (journal or self._runs.journal).head(run)
-        if head is None or not who.sees(head.lineage.owner):
-            raise NotFound(f"no run has the id {clip(run, 200)!r}")
-        return head
+        journal = journal or self._runs.journal
+        if (head := await journal.head(run)) and who.sees(head.lineage.owner):
+            return head
+        hint = _completions(run, await _latest_ids(journal)) if who.sees_all else ""
+        raise NotFound(f"no run has the id {clip(run, 200)!r}" + (f". {hint}" if hint else ""))
 
     @command("status", reads=True)
     async def _status(self, who: Principal) -> Json:
-        runs, journal = self._runs, self._runs.journal
-        audits = [await journal.get(key) for key in await journal.names("audit/", _AUDITS_SHOWN)]
-        trouble = self._running().unreadiness()
+        runs, trouble = self._runs, self._running().unreadiness()
         return {
             "version": __version__,
             "ready": trouble is None,
             "reason": trouble,
             "paused": self._instance.is_paused,
-            "generation": journal.generation,
-            "runs": {"running": 0, "queued": 0, "waiting": 0} | Counter(head.status for head in runs.live.values()),
+            "generation": runs.journal.generation,
+            "runs": runs.census(),
             "requests": len(runs.waiters.topics("person")),
-            "commands": [each | {"at": timestamp(each["at"])} for each in audits if each],
+            "commands": await audit.latest(self._instance),
         }
 
     @command("run.list", reads=True)
@@ -270,6 +269,8 @@ class Commands:
             raise Denied(f"{id} is a run. Give the id of its request: {', '.join(its_own[:10])}")
         if who.sees_all and any(request["id"] == id for request in pending):
             raise Denied(f"the request {id} is another job's. Decide it once the job that holds the store has ended")
+        if hint := _completions(id, (request["id"] for request in pending if request["id"] != id)):
+            raise NotFound(f"no open request has the id {id!r}. {hint}")
         raise NotFound(f"no open request has the id {clip(id, 100)!r}: it may have been decided, or have expired")
 
     async def _subagent(self, run: str, key: str) -> Node:
@@ -279,28 +280,20 @@ class Commands:
             raise NotFound(f"no subagent is at work at {clip(key, 100)!r} of the run {clip(run, 100)!r}")
         return node
 
-    def _audit(self, op: str, arguments: dict[str, Json], who: Principal) -> None:
-        """Their keys put the latest first. What a command carries is in the run that it reached."""
-        named = {name: clip(value, 200) for name in ("id", "run", "name", "key") if (value := arguments.get(name))}
-        entry = self._instance.log.redactor.mark({"op": op, "by": str(who), **named})
-        self._runs.journal.put_dated(f"audit/{_END_OF_TIME - time.time_ns()}", entry | {"at": self._runs.now})
-        self._instance.log.info("command", **entry)
+
+def _completions(typed: str, ids: Iterable[str]) -> str:
+    """Part of an id is never acted on: `nightly-1`, once it is pruned, must not come to mean `nightly-10`."""
+    whole = [each for each in ids if each.startswith(typed)]
+    return f"Give the whole id: {', '.join(whole[:10])}" if typed and whole else ""
 
 
-@cache
-def _arguments_of(method: Callable[..., Any]) -> type[msgspec.Struct]:
-    hints, fields = get_type_hints(method, include_extras=True), list[Any]()
-    for each in list(inspect.signature(method).parameters.values())[2:]:
-        fields.append((each.name, hints[each.name]) + (each.default,) * (each.default is not each.empty))
-    return msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True)
-
-
-def _check_arguments(method: Callable[..., Any], arguments: dict[str, Json]) -> None:
-    """An error inside the supervisor's loop would end every run."""
-    try:
-        msgspec.convert(arguments, _arguments_of(method))
-    except msgspec.ValidationError as error:
-        raise Denied(f"the command's arguments are wrong: {clip(str(error), 300)}") from None
+async def _latest_ids(journal: Journal) -> list[str]:
+    ids: list[str] = []
+    async for head in latest_first(journal):
+        ids.append(head.id)
+        if len(ids) == _SEARCHED_FOR_A_HINT:
+            break
+    return ids
 
 
 async def latest_first(journal: Journal, skip: int = 0) -> AsyncIterator[Head]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from agentd.base.events import RunEnded
+from agentd.base.effects import Reply
+from agentd.base.events import Record, Resolved, RunEnded
 from agentd.base.messages import Usage
 from agentd.base.status import Status
 from agentd.base.text import count
@@ -45,6 +46,7 @@ class Lifecycle:
         self._results: dict[str, RunEnded | None] = {}
         """Of the runs that the process is judged by."""
         self._usage = Usage()
+        self._runs.job = run_id if self._once else ""
         self._runs.on_end.append(self._on_end)
 
     async def load(self) -> None:
@@ -97,6 +99,12 @@ class Lifecycle:
             return self._conclude("interrupted", reason + self._how_to_resume())
         return self._conclude("drained")
 
+    def count_usage(self, heads: list[Head], records: list[tuple[Head, Record]]) -> None:
+        """By replies, since a run's own total includes the runs that it waited for, and earlier processes."""
+        for _, record in records:
+            if isinstance(record.event, Resolved) and isinstance(record.event.outcome, Reply):
+                self._usage += record.event.outcome.usage
+
     def report_losses(self) -> None:
         """A daemon exits 0 however its drain went, so what that cost is told here."""
         runs = self._runs
@@ -143,13 +151,10 @@ class Lifecycle:
         ended = [each for each in self._results.values() if each is not None]
         if status in ("completed", "drained") and (bad := [each for each in ended if each.status != "completed"]):
             status, error = "interrupted" if bad[0].status == "cancelled" else bad[0].status, bad[0].error
-        usage = sum((run.root.usage for run in self._runs.in_memory()), self._usage)
-        return Ending(status, error, [each.output for each in ended if each.output is not None], usage)
+        return Ending(status, error, [each.output for each in ended if each.output is not None], self._usage)
 
     async def _on_end(self, head: Head, run: Run) -> None:
         assert run.ended is not None
-        if not head.lineage.depth:  # The others' tokens are counted by whoever waited for them.
-            self._usage += run.ended.usage
         if run.id in self._results:
             self._results[run.id] = run.ended
         elif not (self._once or self.is_daemon or head.lineage.depth):

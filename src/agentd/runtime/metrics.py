@@ -1,6 +1,5 @@
 """Prometheus metrics, counted from the same events that are logged, whatever the log level."""
 
-from collections import Counter as Tally
 from collections.abc import Iterator
 
 from prometheus_client import CONTENT_TYPE_LATEST as CONTENT_TYPE
@@ -74,10 +73,9 @@ class Metrics(Collector):
         yield GaugeMetricFamily("agentd_ready", "1 if it can take work.", int(self._vitals.unreadiness() is None))
         if (runs := self._vitals.runs) is None:
             return
-        statuses = Tally(head.status for head in runs.live.values())
         unfinished = GaugeMetricFamily("agentd_unfinished_runs", "Runs that have not ended.", labels=["status"])
-        for status in ("queued", "running", "waiting"):
-            unfinished.add_metric([status], statuses[status])
+        for status, number in runs.census().items():
+            unfinished.add_metric([status], number)
         yield unfinished
         yield GaugeMetricFamily(
             "agentd_open_requests", "Requests that wait for a person.", len(runs.waiters.topics("person"))

@@ -5,7 +5,7 @@ Nothing here starts an effect, so it also serves `agentd runs` when no superviso
 
 import secrets
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from agentd.base.events import Cancelled, Defined, Idled, Record, Requested, Res
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
 from agentd.base.values import Json
-from agentd.journal.head import Head, Lineage, RunStatus
+from agentd.journal.head import LIVE, Head, Lineage, RunStatus
 from agentd.journal.journal import Journal
 from agentd.runtime.access import Denied, NotFound, Overloaded
 from agentd.runtime.admission import Admission
@@ -46,6 +46,8 @@ class Runs:
         self.admission = Admission(library, max_runs)
         self.waiters = Waiters()
         self.live: dict[str, Head] = {}
+        self.job = ""
+        """The id of the job that this process is, if it is one. Every run that starts here is part of it."""
         self.now = time.time()
         self.ready: dict[str, None] = {}
         """Runs that hold a slot and can advance."""
@@ -78,7 +80,7 @@ class Runs:
         await self._make_room(workflow)
         first = Record(self.now, self.redactor.mark(Defined(entry.workflow.source, entry.rules)))
         run = Run(run_id or new_run_id(), first)
-        self.adopt([Head(run.id, workflow, "queued", self.now, 0, lineage)])
+        self.adopt([Head(run.id, workflow, "queued", self.now, 0, replace(lineage, job=lineage.job or self.job))])
         await self._begin(Execution(run, entry.workflow), first, started)
         return run.id
 
@@ -128,11 +130,13 @@ class Runs:
         """One that was running has lost its slot, if its supervisor has ended."""
         return "queued" if head.status == "running" and head.id not in self.admission.executing else head.status
 
+    def census(self) -> dict[str, int]:
+        """How many unfinished runs have each status."""
+        counts = Counter(map(self.status_of, self.live.values()))
+        return {status: counts[status] for status in LIVE}
+
     async def loaded(self, run_id: str) -> Run:
         return (await self._load(run_id)).run
-
-    def in_memory(self) -> list[Run]:
-        return [execution.run for execution in self._loaded.values()]
 
     async def _begin(self, execution: Execution, first: Record, started: RunStarted) -> None:
         self._loaded[execution.run.id] = execution
