@@ -98,6 +98,20 @@ def test_each_failure_is_one_object_with_its_code_and_its_exit(agentd):
     assert daemons_under(agentd.folder) == []
 
 
+def test_the_daemon_starts_while_up_reads_the_project_and_ends_if_it_is_given_no_work(agentd):
+    client = Shop(agentd.folder, agentd.env).client
+
+    def prepare():
+        eventually(client.address.path.is_socket)
+        return daemons_under(agentd.folder)
+
+    with client.starting_during(prepare) as daemons:
+        pids = {client.ask("info", {})["pid"] for _ in range(2)}
+    assert len(pids) == 1
+    assert pids <= {each.pid for each in daemons}
+    all_end(daemons)
+
+
 @pytest.mark.parametrize("ending", ["interrupt", "kill the daemon"])
 def test_nothing_is_left_after_an_up_that_was_cut_short_and_a_down(agentd, ending):
     shop = Shop(agentd.folder, agentd.env)

@@ -190,7 +190,10 @@ def test_a_port_in_use_is_named_with_its_holder_and_nothing_starts(shop):
     assert f"is also that of {FILE}" in only_error(shop.up())[1]
 
 
-@pytest.mark.parametrize("manifest", [{"command": None, "image": "redis:7"}, {"command": "no-such-bun run dev"}])
+@pytest.mark.parametrize(
+    "manifest",
+    [{"command": None, "image": "redis:7"}, {"command": "no-such-bun run dev"}, {"command": "exec no-such-bun dev"}],
+)
 def test_a_service_with_no_way_to_start_here_is_the_hosts_fault(shop, manifest):
     shop.add("api", **manifest)
     shop.add("fine", "cd . && exec true")

@@ -6,9 +6,10 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
@@ -17,6 +18,11 @@ from agentd.base.values import Json
 from agentd.dev.address import Address, peer, sweep_private
 from agentd.dev.protocol import MAX_REQUEST, PROTOCOL, Caller, Greeting, Refusal, Request, encode
 from agentd.process.family import outermost_keeper
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+T = TypeVar("T")
 
 GREETING_TIMEOUT = 10.0
 _START_TIMEOUT = 30.0
@@ -59,6 +65,22 @@ class Client:
                 raise Refusal(_skew(line.greeting, "The two cannot work together."))
             yield from line.exchange(request)
 
+    @contextmanager
+    def starting_during(self, prepare: Callable[[], T]) -> Iterator[T]:
+        """Hides the daemon's start behind other work. It stays for the block, and after only if it is needed."""
+        with ExitStack() as ending:
+            address = self._private or self._shared
+            with suppress(OSError):  # The line will say what is wrong.
+                if not self.is_running() and (lock := address.try_lock()) is not None:
+                    try:
+                        ending.enter_context(_start(address, lock))
+                    finally:
+                        os.close(lock)
+            ending.callback(self._release)
+            prepared = prepare()
+            with self._line(start=True):
+                yield prepared
+
     def is_running(self) -> bool:
         with suppress(NotRunning), self._line(start=False):
             return True
@@ -77,6 +99,11 @@ class Client:
             with suppress(ProcessLookupError):
                 os.kill(stuck.pid, signal.SIGKILL)
         return True
+
+    def _release(self) -> None:
+        """At any answer, a daemon that has no work ends."""
+        with suppress(Refusal):
+            self.ask("info", {}, start=False)
 
     @contextmanager
     def _line(self, start: bool) -> Iterator["_Line"]:
@@ -171,7 +198,7 @@ def _reach(address: Address, *, start: bool) -> _Line | None:
                     return None
                 if has_started and (complaint := address.log.read_text(errors="replace").strip()):
                     raise Refusal(f"The daemon did not start: {complaint.splitlines()[-1].removeprefix('agentd: ')}")
-                _start(address, lock)
+                _start(address, lock).wait()
                 has_started = True
             finally:
                 os.close(lock)
@@ -188,7 +215,8 @@ def _greeted(connection: socket.socket, address: Address) -> _Line:
         raise Refusal(f"What listens on {address.path} is not agentd. Choose another path with --socket.") from None
 
 
-def _start(address: Address, lock: int) -> None:
+def _start(address: Address, lock: int) -> "Popen[bytes]":
+    """The process forks and exits, so that the daemon is no descendant for a client's host to kill."""
     import subprocess
 
     sweep_private()
@@ -196,7 +224,7 @@ def _start(address: Address, lock: int) -> None:
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with os.fdopen(address.open(address.log, os.O_WRONLY | os.O_APPEND), "ab") as log:
         log.truncate(0)
-        subprocess.run(  # It forks, and so is no descendant for a client's host to kill.
+        return subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=log,

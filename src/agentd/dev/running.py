@@ -1,7 +1,7 @@
 """One life of a program in the daemon: its output is kept, and what it leaves behind can be found."""
 
 import asyncio
-import secrets
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -21,7 +21,7 @@ _MARK = "STARTED_BY_AGENTD"
 
 def new_mark() -> str:
     """A variable with this value is inherited even by descendants that leave their process group."""
-    return secrets.token_hex(8)
+    return os.urandom(8).hex()
 
 
 @asynccontextmanager

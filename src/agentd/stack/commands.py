@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 
 TIMEOUT = 300.0
 FAILED_UP: Json = {"ok": False, "ready": False, "services": [], "failures": [], "alreadyRunning": False}
+_ALREADY_RUNNING = Problem(
+    "TILT_ALREADY_RUNNING",
+    "The stack is already running.",
+    ("Add --force, to stop it and start only these.", "Or leave out --only, to start all the rest."),
+)
 
 
 def reporting(command: Callable[[], Report], failed: Json = None) -> Report:
@@ -66,23 +71,28 @@ class Commands:
         """It fails after `timeout`. With `wait`, it waits that long, and not to be ready by then is no failure."""
         from agentd.stack.claims import check_ports
         from agentd.stack.host import Host
-        from agentd.stack.planning import choose, make_plan
+
+        def prepare() -> Plan:
+            from agentd.stack.planning import choose, make_plan
+
+            project = self._project()
+            return make_plan(project, host, choose(project, stack, only), containers, timeout)
 
         _check_names(*filter(None, [stack]), *only)
-        project, host = self._project(), Host(self._client.caller.env)
-        plan = make_plan(project, host, choose(project, stack, only), containers, timeout)
-        data = FAILED_UP | {"services": [launch.service.name for launch in plan.launches]}
-        if (before := self._ask("status")) is not None:
-            data["alreadyRunning"] = True
-            if only and not force:
-                fixes = "Add --force, to stop it and start only these.", "Or leave out --only, to start all the rest."
-                return Report(data, [Problem("TILT_ALREADY_RUNNING", "The stack is already running.", fixes)])
-        elif not dry_run and any(launch.runtime for launch in plan.launches):
-            host.remove_containers(project.root)
-        if dry_run:
-            check_ports((launch.service for launch in plan.launches), _ports_in_use(before))
-            return Report(data | {"ok": True})
-        data["alreadyRunning"] = _checked(self._client.ask("stack.up", {"plan": plan, "force": force}))["was_running"]
+        root, host = find_root(self._client.caller.cwd), Host(self._client.caller.env)
+        with nullcontext(prepare()) if dry_run else self._client.starting_during(prepare) as plan:
+            data = FAILED_UP | {"services": [launch.service.name for launch in plan.launches]}
+            if (before := self._ask("status")) is not None:
+                data["alreadyRunning"] = True
+                if only and not force:
+                    return Report(data, [_ALREADY_RUNNING])
+            if dry_run:
+                check_ports((launch.service for launch in plan.launches), _ports_in_use(before))
+                return Report(data | {"ok": True})
+            if before is None and any(launch.runtime for launch in plan.launches):
+                host.remove_containers(root)
+            answer = _checked(self._client.ask("stack.up", {"plan": plan, "force": force}))
+        data["alreadyRunning"] = answer["was_running"]
         status = None
         for status in self._watch("progress", timeout=timeout if wait is None else wait):
             show(status)

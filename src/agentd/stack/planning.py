@@ -16,6 +16,9 @@ from agentd.stack.project import Project
 
 T = TypeVar("T")
 
+_PROGRAM = re.compile(r"\s*(?:exec\s+)?+(\w[\w.+-]*)(?:\s+(?![\s(])|$)")
+"""The program of a shell line, if it starts with a plain name."""
+
 
 def make_plan(project: Project, host: Host, chosen: Sequence[Service], containers: bool, timeout: float) -> Plan:
     needs, dotenv = in_order(project, chosen), project.dotenv()
@@ -121,7 +124,7 @@ def way_to_start(service: Service, host: Host, prefers_containers: bool = False)
         return ()
     if service.command:
         argv: tuple[str, ...] = "/bin/sh", "-c", service.command
-        first = re.match(r"\s*([\w.+-]+)(?:\s+(?![\s(])|$)", service.command)
+        first = _PROGRAM.match(service.command)
         program = first and first[1]
     else:
         argv = _script(service)

@@ -29,11 +29,12 @@ class Project(NamedTuple):
     warnings: list[str]
 
     def dotenv(self) -> dict[str, str]:
+        if not (file := self.root / ".env").is_file():
+            return {}
         from agentd.config.dotenv import read_dotenv
 
         try:
-            file = self.root / ".env"
-            return {name: str(value) for name, value in read_dotenv(file).items()} if file.is_file() else {}
+            return {name: str(value) for name, value in read_dotenv(file).items()}
         except ConfigError as error:
             raise unreadable(error, self.root) from None
 

@@ -1,4 +1,4 @@
-"""Asking a service whether it is healthy."""
+"""Asking a service whether it is healthy, and when to ask again."""
 
 import asyncio
 from contextlib import closing, suppress
@@ -6,15 +6,17 @@ from contextlib import closing, suppress
 import h11
 
 from agentd.dev.http import End, Target, dial, is_listening
+from agentd.stack.live.logs import Log
 from agentd.stack.live.wiring import Job
 
 TIMEOUT = 5.0
 _BODY_PATIENCE = 0.2
+_SILENCE = "nothing listens"
 
 
 async def complaint_about(job: Job) -> str | None:
     """`None` if it is healthy. Without a path to ask, a fixed port must accept connections."""
-    path, port, silence = job.service.health_path, job.port, f"nothing listens on port {job.port}"
+    path, port, silence = job.service.health_path, job.port, f"{_SILENCE} on port {job.port}"
     if port is None or not job.service.listens:
         return None
     if path is None:
@@ -31,6 +33,16 @@ async def complaint_about(job: Job) -> str | None:
     except (OSError, h11.ProtocolError):
         return f"GET {path} got no HTTP answer"
     return None if status == 200 else f"GET {path} answered {status}"
+
+
+async def pause_after(complaint: str, waited: float, log: Log) -> None:
+    """It grows with the wait. Most servers say when they begin to listen, so their output cuts it short."""
+    pause = min(max(waited / 10, 0.05), 1)
+    if not complaint.startswith(_SILENCE):  # Each check may put a line in its log.
+        return await asyncio.sleep(max(pause, 0.1))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(pause):
+            await asyncio.gather(log.more_output(), asyncio.sleep(pause / 5))
 
 
 async def _get(end: End, port: int, path: str) -> int:

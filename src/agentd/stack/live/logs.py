@@ -31,10 +31,19 @@ class Log:
         """Another program is about to write."""
         self.output.stdout.end_line()
         self.output.stderr.end_line()
-        self._began = self.output.stdout.end, self.output.stderr.end
+        self._began = self._ends
 
     def note(self, text: str) -> None:
         self._notes.add(f"agentd: {text}\n".encode(errors="replace"))
+
+    async def more_output(self) -> None:
+        before = self._ends
+        while self._ends == before:
+            await self._logs.news.next.wait()
+
+    @property
+    def _ends(self) -> tuple[int, int]:
+        return self.output.stdout.end, self.output.stderr.end
 
     def last_line(self) -> str | None:
         """The last program's last error, or else the last thing that it said."""

@@ -19,7 +19,7 @@ from agentd.dev.output import News
 from agentd.process.child import Child
 from agentd.process.governor import Governor
 from agentd.process.kernel import Kernel
-from agentd.stack.live.health import complaint_about
+from agentd.stack.live.health import complaint_about, pause_after
 from agentd.stack.live.logs import Logs
 from agentd.stack.live.programs import Programs
 from agentd.stack.live.wiring import Job
@@ -168,7 +168,7 @@ class Machine:
                     self.is_overdue = self.state == "starting"
                     self._fail(self.state, f"has not been healthy for {show_duration(patience)}: {complaint}")
                 self._enter(self.state, complaint)
-                await asyncio.sleep(min(max(waited / 10, 0.1 if " answered " in complaint else 0.02), 1))
+                await pause_after(complaint, waited, self._log)
             if self._interrupted.is_set():
                 return
             self.failure, self.is_overdue, self._doubted, patience = None, False, asyncio.Event(), RELAPSE
