@@ -93,6 +93,34 @@ def test_reasoning_details_go_back_whole_and_in_order(model):
     assert server.requests[1].messages[2] == {"role": "assistant", "content": "Hi", "reasoning_details": whole}
 
 
+def thought(*texts, **fields):
+    return {"type": "thinking", "thinking": [{"type": "text", "text": text} for text in texts], **fields}
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_thinking_inside_the_content_is_no_part_of_the_answer_and_goes_back_only_to_its_model(model, streams):
+    whole = [thought("Let me", signature="s"), {"type": "text", "text": "Hi there"}]
+    closing = [thought("me", signature="s", closed=True), {"type": "text", "text": "Hi"}]
+    pieces = choice(content=[thought("Let", " ", closed=False)]), choice(content=closing), choice(content=" there")
+    at_once = Raw({"choices": [{"finish_reason": "stop", "message": {"content": whole}}]})
+    server = model([stream(*pieces, choice("stop")) if streams else at_once, "ok", "ok"])
+    said = Caller(endpoint(server.url)).ask().message
+    for each in endpoint(server.url), endpoint(server.url, "another"):
+        Caller(each).ask([*HELLO, said, User("More")])
+    assert [said.text, *(each.messages[2]["content"] for each in server.requests[1:])] == [
+        "Hi there",
+        whole,
+        "Hi there",
+    ]
+
+
+def test_thinking_that_led_to_a_call_goes_back_with_no_empty_text(model):
+    server = model([stream(choice(content=[thought("So.")]), choice("stop", tool_calls=[call(id="a")])), "ok"])
+    caller = Caller(endpoint(server.url))
+    caller.ask([*HELLO, caller.ask().message, ToolResult("a", "3")])
+    assert server.requests[1].messages[2]["content"] == [thought("So.")]
+
+
 def test_images_follow_all_the_results_of_their_turn(model):
     server = model(["ok"])
     asked = Assistant("", (ToolCall("a", "add", "{}"), ToolCall("b", "add", "{}")))

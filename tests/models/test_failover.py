@@ -193,3 +193,9 @@ def test_a_request_that_is_at_fault_opens_no_breaker(model):
 def test_a_long_retry_after_is_how_long_the_breaker_stays_open(model):
     caller = Caller(endpoint(model([error(429, **{"retry-after": "900"})]).url), endpoint(model(["spare"]).url))
     assert (caller.ask().message.text, caller.log[0]["duration_ms"]) == ("spare", 900_000)
+
+
+@pytest.mark.parametrize(("seconds", "answer"), [("120", "waited"), ("121", "spare")])
+def test_a_wait_of_up_to_two_minutes_is_obeyed(model, seconds, answer):
+    first = model([error(429, **{"retry-after": seconds}), "waited"])
+    assert Caller(endpoint(first.url), endpoint(model(["spare"]).url)).ask().message.text == answer

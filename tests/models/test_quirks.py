@@ -6,6 +6,7 @@ import re
 import pytest
 
 from agentd.base import wire
+from agentd.base.effects import Failure
 from agentd.base.messages import Assistant, ToolResult, ToolSpec, User
 from agentd.models import quirks
 from agentd.testing import Call, Raw, Reply
@@ -146,3 +147,11 @@ def test_only_the_tool_whose_schema_is_refused_is_left_out_and_it_is_named(model
 def test_a_fault_that_every_tool_shares_is_not_hidden(model):
     server = model(lambda request: error(400, "tools[0].parameters is wrong") if request.tools else "ok")
     assert Caller(endpoint(server.url)).ask(tools=THREE).status == "failed"
+
+
+@pytest.mark.parametrize(("bad", "is_answered"), [(8, True), (9, False)])
+def test_at_most_eight_tools_are_left_out(model, bad, is_answered):
+    tools = [ToolSpec(f"{'odd' if n < bad else 'fine'}{n}", "", {"type": "object"}) for n in range(30)]
+    server = model(lambda request: error(400, "tools[0].parameters is wrong") if "odd" in request.tools[0] else "ok")
+    outcome = Caller(endpoint(server.url)).ask(tools=tools)
+    assert (not isinstance(outcome, Failure), len(server.requests[-1].tools)) == (is_answered, 22)

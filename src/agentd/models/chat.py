@@ -28,11 +28,16 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
 def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
     if isinstance(entry, Heard):
         return list(_heard(entry, quirks))
+    private = {} if quirk.NO_REASONING_FIELDS in quirks else entry.extra
     encoded: dict[str, Json] = {"role": "assistant", "content": entry.text or None}
     if entry.calls:
         encoded["tool_calls"] = [_call(call, quirks) for call in entry.calls]
-    blank = {"reasoning_content": ""} if quirk.BLANK_REASONING in quirks else {}
-    return [encoded | blank | ({} if quirk.NO_REASONING_FIELDS in quirks else entry.extra)]
+    if quirk.BLANK_REASONING in quirks:
+        encoded["reasoning_content"] = ""
+    encoded |= private
+    if "content" in private and entry.text:  # That holds only the thinking that came before the text.
+        encoded["content"] = [*private["content"], {"type": "text", "text": entry.text}]
+    return [encoded]
 
 
 def assembly(on_text: OnText) -> ChatAssembly:

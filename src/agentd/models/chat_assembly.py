@@ -32,7 +32,7 @@ class _Call:
 
 @dataclass
 class _Detail:
-    """One of OpenRouter's `reasoning_details`. It comes in pieces, and its signature holds only for the whole."""
+    """A block of reasoning, as in OpenRouter's `reasoning_details`. Its signature holds only for all of its pieces."""
 
     fields: dict[str, Json] = field(default_factory=dict)
     texts: dict[str, list[str]] = field(default_factory=dict)
@@ -52,6 +52,16 @@ class _Detail:
         return encodable(self.fields) | {name: joined(parts) for name, parts in self.texts.items()}
 
 
+def _extend(details: list[_Detail], piece: Json) -> None:
+    if not (details and details[-1].goes_on_in(piece)):
+        details.append(_Detail())
+    details[-1].add(piece)
+
+
+def _as_content(thinking: Json) -> Json:
+    return thinking | {"thinking": [{"type": "text", "text": thinking["thinking"]}]}
+
+
 class ChatAssembly:
     is_over = False
     """Usage may follow the finish reason, so only the stream's end is."""
@@ -63,6 +73,7 @@ class ChatAssembly:
         self._refusal: list[str] = []
         self._reasoning: dict[str, list[str]] = {}
         self._details: dict[str, list[_Detail]] = {}
+        self._thinking: list[_Detail] = []
         self._signatures: dict[str, Json] = {}
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
@@ -86,6 +97,8 @@ class ChatAssembly:
         extra |= {name: [detail.whole() for detail in details] for name, details in self._details.items()}
         if "reasoning_details" in extra:
             extra.pop("reasoning", None)  # The same text again.
+        if self._thinking:
+            extra["content"] = [_as_content(each.whole()) for each in self._thinking]
         return Answer(Assistant(joined(self._text), calls, extra), _ENDINGS.get(reason, "whole"), self._tokens)
 
     def _add_choice(self, choice: Json) -> None:
@@ -94,25 +107,28 @@ class ChatAssembly:
         self._finish_reason = string(choice.get("finish_reason")).lower() or self._finish_reason
         delta = choice.get("delta") or choice.get("message") or {}
         content = delta.get("content")
-        parts = [part.get("text") for part in content] if isinstance(content, list) else [content]
-        if text := "".join(map(string, parts)):
-            self._text.append(text)
-            self._on_text(text)
+        for part in content if isinstance(content, list) else [{"text": content}]:
+            self._add_content(part)
         self._refusal.append(string(delta.get("refusal")))
         for name in filter(_PRIVATE.search, delta):
             self._add_private(well_formed(name), delta[name], is_piece=bool(choice.get("delta")))
         for place, part in enumerate(delta.get("tool_calls") or ()):
             self._add_call(part if choice.get("delta") else part | {"index": place})
 
+    def _add_content(self, part: Json) -> None:
+        if isinstance(thinking := part.get("thinking"), list):  # Mistral's reasoning, which has parts of its own.
+            text = "".join(string(each.get("text")) for each in thinking)
+            _extend(self._thinking, {"type": "thinking", "thinking": text, "signature": part.get("signature")})
+        elif text := string(part.get("text")):
+            self._text.append(text)
+            self._on_text(text)
+
     def _add_private(self, name: str, value: Json, is_piece: bool) -> None:
         if isinstance(value, str):
             self._reasoning.setdefault(name, []).append(value)
         elif is_piece and isinstance(value, list) and all(isinstance(piece, dict) for piece in value):
             for piece in value:
-                details = self._details.setdefault(name, [])
-                if not (details and details[-1].goes_on_in(piece)):
-                    details.append(_Detail())
-                details[-1].add(piece)
+                _extend(self._details.setdefault(name, []), piece)
         elif value:
             self._signatures[name] = encodable(value)
 
