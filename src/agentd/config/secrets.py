@@ -8,6 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
+from agentd.base.redaction import SHORTEST
 from agentd.base.urls import check_url
 from agentd.base.values import Json
 from agentd.config import local
@@ -20,6 +21,7 @@ _OPENING = re.compile(r"\{\{\s*secret")
 _CREDENTIAL_NAME = re.compile(
     r"(token|secret|password|passwd|key|auth|authorization|cookie|[-_]pwd|(^|[-_])(pat|pass|dsn))$", re.IGNORECASE
 )
+_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 _SHELL_VARIABLE = re.compile(r"(?:\w+ )?\$\{([A-Za-z_]\w*)\}")
 _SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "0", "1"}
 _URL_CREDENTIAL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
@@ -50,7 +52,7 @@ class Vault:
     def read(self, path: Path) -> str:
         if not (value := read_file(path).strip()):
             raise ValueError(f"{path} is empty.")
-        self.found.add((path.name, value))
+        self._note(path.name, value)
         return value
 
     def credential(self, name: str, text: str) -> str:
@@ -60,8 +62,7 @@ class Vault:
         if not origin_of(text).literal_secrets:
             _refuse_shell_variable(text)
             raise ValueError(f"{name} is a literal secret. Write {{{{secret:NAME}}}} or {{{{secret-file:PATH}}}}.")
-        bare = re.sub(r"(?i)^(bearer|basic|token) +", "", text.strip())
-        self.found.add((name, bare))
+        self._note(name, text.strip())
         return str(text)
 
     def named(self, name: str, text: str) -> str:
@@ -80,8 +81,13 @@ class Vault:
             return self.read(resolve_path(Text(name, origin)))
         if not (value := self.environ.get(name, "").strip()):
             raise ValueError(f"the secret {name} is not set. Export it, or load it with --env FILE.")
-        self.found.add((name, value))
+        self._note(name, value)
         return value
+
+    def _note(self, name: str, value: str) -> None:
+        """A server echoes a token without its scheme."""
+        bare = _SCHEME.sub("", value)
+        self.found.add((name, bare if len(bare) >= SHORTEST else value))
 
 
 def _refuse_shell_variable(text: str) -> None:
