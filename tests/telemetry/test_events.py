@@ -2,6 +2,7 @@ import json
 import os
 import re
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import anyio
@@ -12,7 +13,7 @@ from agentd.base.redaction import Redactor
 from agentd.telemetry import children, sinks
 from agentd.telemetry.log import Log
 from agentd.testing import Call, Raw
-from tests.support.command import job
+from tests.support.command import PATIENCE, job
 from tests.support.family import stubborn_flags
 
 TS = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
@@ -47,6 +48,12 @@ def test_text_with_content_shows_what_was_said_and_spells_out_escapes(agentd, er
     assert "\x1b" not in run.stderr
 
 
+def test_each_line_of_text_names_its_run_and_its_agent(agentd, model):
+    run = agentd.run(*job(model(["done"]), "--log-format", "text", "--run-id", "r1"))
+    assert all(re.match(f"{TS} info  r1 (sup|a1): ", line) for line in run.lines)
+    assert " r1 a1: calling the model" in run.stderr
+
+
 def test_a_level_hides_lesser_events_but_never_the_last(agentd, model):
     run = agentd.run(*job(model([Raw(status=503), "done"]), "--log-level", "warn"))
     assert [each["event"] for each in run.events()] == ["model.retry", "proc.exit"]
@@ -55,7 +62,7 @@ def test_a_level_hides_lesser_events_but_never_the_last(agentd, model):
 def test_a_secret_is_masked_before_a_long_field_is_cut():
     lines = []
     Log(lines.append, Redactor([("KEY", "hunter2-hunter2")])).info("e", text="hunter2-hunter2 \ud83d" * 9999)
-    assert len(lines[0]["text"].encode()) < 2**15
+    assert len(lines[0]["text"].encode().decode()) == 16_384
     assert "hun" not in lines[0]["text"]
 
 
@@ -76,14 +83,15 @@ async def test_a_childs_flood_of_stderr_is_drained_but_not_all_logged(monkeypatc
 
 def test_a_reader_that_stalls_gets_whole_lines_in_order_and_a_count_of_the_rest(monkeypatch):
     monkeypatch.setattr(sinks, "PATIENCE", 0)
-    monkeypatch.setattr(sinks, "MAX_BACKLOG", 10_000)
     reader, writer = os.pipe()
     outlet = sinks.Outlet(writer, lambda line: json.dumps(line).encode())
-    for number in range(500):
+    for number in range(1000):
         outlet.write({"event": "e", "number": number, "padding": "x" * 5000})
-    early = os.read(reader, 2**21)
-    outlet.write({"event": "proc.exit"})
-    os.close(writer)
-    with os.fdopen(reader, "rb") as rest:
-        *kept, last = map(json.loads, (early + rest.read()).splitlines())
-    assert [each["number"] for each in kept] == list(range(500 - last["dropped_lines"]))
+    monkeypatch.setattr(sinks, "PATIENCE", PATIENCE)
+    with os.fdopen(reader, "rb") as pipe, ThreadPoolExecutor() as pool:
+        read = pool.submit(pipe.read)
+        outlet.write({"event": "proc.exit"})
+        os.close(writer)
+        *kept, last = map(json.loads, read.result().splitlines())
+    assert [each["number"] for each in kept] == list(range(1000 - last["dropped_lines"]))
+    assert len(read.result()) > 4 * 2**20

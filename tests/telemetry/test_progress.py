@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import pytest
 
+from agentd.telemetry.log import Log
+from agentd.telemetry.progress import Progress
 from agentd.testing import Call, Hang, Raw
 from tests.support.command import COMMAND, PATIENCE, job
 from tests.support.family import stubborn_flags
@@ -62,3 +64,17 @@ def test_closing_the_terminal_does_not_fail_the_job(terminal, model):
     screen.screen.close()
     closed.set()
     assert (screen.run.communicate(timeout=PATIENCE)[0], screen.run.returncode) == (b"done\n", 0)
+
+
+def test_a_line_names_its_run_once_unless_that_is_the_process_s_own(capsys):
+    with Progress() as progress:
+        log = Log(progress.show, context={"run_id": "own"})
+        log.info("proc.start", version="1", pid=2, mode="daemon")
+        log.info("config.reloaded")
+        log.bind(run_id="r1").info("run.start", workflow="w", by="a clock")
+        log.bind(run_id="r1").warn("tool.refused", tool="t")
+    assert [line.partition("  ")[2] for line in capsys.readouterr().err.splitlines()[1:4]] == [
+        "reloaded the settings",
+        "w started by a clock, run r1",
+        "refused a call to t  run r1",
+    ]

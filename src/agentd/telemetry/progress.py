@@ -31,6 +31,7 @@ class Progress:
         self._activities: dict[str, str] = {}
         """What each unfinished run was last seen to do, the latest last."""
         self._is_daemon = False
+        self._own_run: str | None = None
         self._tokens = 0
         self._was_live = False
         self._console = Console(stderr=True, highlight=False)
@@ -68,7 +69,7 @@ class Progress:
     def _track(self, line: Line) -> None:
         event, activities = line["event"], self._activities
         if event == "proc.start":
-            self._is_daemon = line["mode"] == "daemon"
+            self._is_daemon, self._own_run = line["mode"] == "daemon", line["run_id"]
         elif event == "model.result":
             self._tokens += line["input_tokens"] + line["output_tokens"]
         elif event in _ACTIVITIES or event in ("request.open", "run.end", "proc.ready"):
@@ -80,9 +81,11 @@ class Progress:
 
     def _print(self, line: Line) -> None:
         usual = "green" if line["event"] == "proc.exit" else "dim" if line["event"] in _ASIDES else ""
-        text = clip(describe(line), _LONGEST_LINE), _STYLES.get(line["level"], usual)
+        text, style = clip(describe(line), _LONGEST_LINE), _STYLES.get(line["level"], usual)
+        run = f"run {line['run_id']}"
+        whose = "" if line["run_id"] == self._own_run or run in text else f"  {run}"
         when = time.strftime("%H:%M:%S") if self._is_daemon else f"{time.monotonic() - self._began:6.1f}s"
-        self._console.print(Text.assemble((f"{when}  ", "dim"), text), soft_wrap=True)
+        self._console.print(Text.assemble((f"{when}  ", "dim"), (text, style), (whose, "dim")), soft_wrap=True)
 
     def _status(self) -> Text:
         elapsed = show_duration(round(time.monotonic() - self._began) or 1)

@@ -12,16 +12,22 @@ _CONTENT = ("arguments", "result", "text")
 
 
 def describe(line: Line) -> str:
-    if phrase := _PHRASES.get(line["event"]):
-        content = (f"  {clip(line[name], 200)}" for name in _CONTENT if line.get(name))
-        text = phrase(line) + "".join(content)
-    else:
+    try:
+        text = _in_words(line)
+    except KeyError:  # It has no phrase, or lacks a field that its phrase needs.
         fields = (f"{name}={as_text(value)}" for name, value in line.items() if name not in _COMMON)
         text = " ".join([line["event"], *fields])
     return printable(text).replace("\n", " ")
 
 
-def tool_name(line: Line) -> str:
+def _in_words(line: Line) -> str:
+    text = _PHRASES[line["event"]](line)
+    if dropped := line.get("dropped_lines"):
+        text += f" (after {count(dropped, 'dropped line')})"
+    return text + "".join(f"  {clip(line[name], 200)}" for name in _CONTENT if line.get(name))
+
+
+def _tool_name(line: Line) -> str:
     return f"{line['server']}.{line['tool']}" if "server" in line else str(line["tool"])
 
 
@@ -65,7 +71,7 @@ def _tool_result(line: Line) -> str:
         "refused": "was not reached",
         "unknown": "gave no answer",
     }[line["outcome"]]
-    return f"{tool_name(line)} {what} ({_took(line)}){_because(line)}"
+    return f"{_tool_name(line)} {what} ({_took(line)}){_because(line)}"
 
 
 def _run_end(line: Line) -> str:
@@ -110,9 +116,9 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "model.adapted": lambda e: f"{e['endpoint']} refused a request, and took it with {e['change']} ({e['error']})",
     "model.overflow": _overflow,
     "context.compacted": _compacted,
-    "tool.call": lambda e: f"calling {tool_name(e)}",
+    "tool.call": lambda e: f"calling {_tool_name(e)}",
     "tool.result": _tool_result,
-    "tool.refused": lambda e: f"refused a call to {tool_name(e)}{_because(e)}",
+    "tool.refused": lambda e: f"refused a call to {_tool_name(e)}{_because(e)}",
     "run.start": lambda e: f"{e['workflow']} started by {e['by']}, run {e['run_id']}",
     "run.sleep": lambda e: f"sleeping for {_took(e)}",
     "run.wait": lambda e: f"waiting for the {e['on']} {e['name']}",

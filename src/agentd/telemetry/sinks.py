@@ -66,4 +66,4 @@ class Outlet:
 def _as_text(line: Line) -> bytes:
     from agentd.telemetry.prose import describe
 
-    return f"{line['ts']} {line['level']:<5} {describe(line)}".encode()
+    return f"{line['ts']} {line['level']:<5} {line['run_id']} {line['agent_id']}: {describe(line)}".encode()
