@@ -51,10 +51,12 @@ def test_a_typed_module_passes_strict_mypy_and_keeps_its_types(tmp_path):
 
 
 def test_functions_stay_callable():
-    def double(a):
-        return a * 2
+    for mark in tool, tool(name="twice"), node:
 
-    assert tool(double) is tool(name="twice")(double) is node(double) is double
+        def double(a):
+            return a * 2
+
+        assert mark(double) is double
     assert step(double, a=2) == 4
     assert resource("shop://stock")(lambda: 3)() == 3
 

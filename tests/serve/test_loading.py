@@ -36,12 +36,31 @@ def test_only_what_is_decorated_is_served(shop):
         ("@tool\ndef f(): yield", "generator"),
         ("@tool(name='a/b')\ndef f(): ...", "'a/b' is not a name"),
         ("@tool\ndef f(): ...\n@node(name='f')\ndef g(): ...", "g: another function is already served as 'f'"),
+        ("@node\n@tool(destructive=True)\ndef f(): ...", r"shop.py:\d+: .*f is marked twice"),
+        ("def f(): ...\na, b = tool(name='a')(f), tool(name='b')(f)", "f is marked twice"),
         ("@resource('a:b')\ndef f(a): ...", "f: parameter a: "),
     ],
 )
 def test_a_module_that_cannot_be_served_says_where_and_why(shop, source, problem):
     with pytest.raises(ConfigError, match=problem):
         shop.serve(source)
+
+
+def test_a_name_may_have_128_characters(shop):
+    assert list(shop.serve("@tool(name='n' * 128)\ndef f(): ...").offers) == ["n" * 128]
+    with pytest.raises(ConfigError, match="up to 128"):
+        shop.serve("@tool(name='n' * 129)\ndef f(): ...")
+
+
+def test_a_wrapper_of_a_served_function_may_be_served_in_its_own_way(shop):
+    service = shop.serve("""
+        import functools
+        @tool
+        def add(a: int, b: int): ...
+        wrapped = tool(name="plus")(functools.wraps(add)(lambda a, b: add(a, b)))
+        bound = tool(name="next")(functools.partial(add, b=1))
+    """)
+    assert list(service.offers) == ["add", "plus", "next"]
 
 
 def test_a_module_may_import_a_neighbour_and_the_package_that_it_is_named_for(tmp_path):

@@ -253,3 +253,11 @@ def test_any_request_gets_an_answer_that_the_openapi_document_describes(server, 
     operation = f"urn:api#/paths/{path.replace('/', '~1')}/post"
     schema = {"$ref": f"{operation}/responses/{response.status_code}/content/application~1json/schema"}
     Draft202012Validator(schema, registry=registry_of(document)).validate(response.json())
+
+
+def test_resources_are_not_said_to_be_served_where_nothing_can_read_them(shop, agentd):
+    stock = "@resource('shop://stock')\ndef stock(): ...\n"
+    refused = agentd.run("serve", "http", shop.write(stock), "--port", 0)
+    assert (refused.code, "agentd serve mcp" in refused.stderr) == (2, True)
+    shop.write(f"{stock}@tool\ndef add(): ...")
+    assert "serving 1 function at " in shop.start(agentd).process.stderr

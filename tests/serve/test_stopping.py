@@ -62,6 +62,36 @@ def test_a_message_over_the_limit_ends_the_server_with_the_reason(agentd):
     assert (server.code, server.lines[-1]) == (2, "agentd: a message on stdin is over the limit of 10 MiB\n")
 
 
+TIDY = """
+import atexit, pathlib, time
+from agentd import resource
+
+@resource("shop://stock")
+def stock(): ...
+
+@atexit.register
+def tidy():
+    pathlib.Path("tidied").touch()
+    while pathlib.Path("stuck").exists():
+        time.sleep(0.01)
+"""
+
+
+def test_a_module_s_exit_handlers_run(agentd):
+    (file := agentd.folder / "tidy.py").write_text(TIDY)
+    assert agentd.run("serve", "mcp", file, stdin=lines(*HANDSHAKE)).code == 0
+    assert (agentd.folder / "tidied").exists()
+
+
+def test_a_signal_ends_an_exit_handler_that_is_stuck(agentd):
+    (file := agentd.folder / "tidy.py").write_text(TIDY)
+    (agentd.folder / "stuck").touch()
+    server = listening(agentd, "mcp", file, "--transport", "http")
+    server.signal(signal.SIGTERM)
+    eventually((agentd.folder / "tidied").exists)
+    assert server.stop().code == -signal.SIGTERM
+
+
 def is_stopping(server):
     return httpx2.post(server.url, trust_env=False).status_code == 503
 

@@ -103,10 +103,19 @@ def _marker(marks: Marks) -> Callable[[F], F]:
     def mark(function: F) -> F:
         if not callable(function):
             raise TypeError(f"give the name as a keyword: name={function!r}")
+        if _own_marks(function) not in (None, marks):  # A function holds one mark, so the first would be lost.
+            name = getattr(function, "__name__", function)
+            raise TypeError(f"{name} is marked twice. Keep one @tool or @node, or mark a functools.partial of it.")
         setattr(function, MARK, marks)
         return function
 
     return mark
+
+
+def _own_marks(function: object) -> object:
+    """Not those that `functools.wraps` copied to it."""
+    marks = getattr(function, "__dict__", {}).get(MARK)
+    return None if marks is getattr(getattr(function, "__wrapped__", None), MARK, None) else marks
 
 
 class Resource(Generic[T]):

@@ -7,7 +7,7 @@ import secrets
 import sys
 import time
 import traceback
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ from agentd.journal.head import Head
 from agentd.serve.archive import Archive, Busy, StoreFailed
 from agentd.serve.declare import Rejected, Resource, recording
 from agentd.serve.loading import Function, Module
-from agentd.serve.service import BadRequest, CallFailed, Offer, Outcome, Paused, Returned
+from agentd.serve.service import BadRequest, BadResult, CallFailed, Offer, Outcome, Paused, Returned
 from agentd.serve.tape import Halt, Tape
 
 THREADS = 100
@@ -57,9 +57,8 @@ class ModuleService:
             if key is None and not marks.is_node:
                 return Returned(await run())
             if key is None:
-                return await self._run_node(
-                    Tape(self._archive, secrets.token_hex(16), [], durable=False), name, arguments
-                )
+                tape = Tape(self._archive, secrets.token_hex(16), [], durable=False)
+                return await self._run_node(tape, name, arguments)
             async with self._turns.setdefault(call := call_id(name, arguments, key), asyncio.Lock()):
                 if marks.read_only or marks.idempotent:  # Repeating it after a restart does no harm.
                     return self._harmless.get(call) or self._remember(call, Returned(await run()))
@@ -69,7 +68,7 @@ class ModuleService:
                         return _outcome(tape.ended)
                     if marks.is_node:
                         return await self._run_node(tape, name, arguments)
-                    return self._record(call, name, await run())
+                    return await self._run_once(call, name, run)
 
     async def resume(self, decisions: Mapping[str, Decision]) -> Outcome:
         if len(decisions) != 1:
@@ -124,15 +123,19 @@ class ModuleService:
             self._harmless[call] = returned
         return returned
 
-    def _record(self, call: str, name: str, value: Json) -> Returned:
-        """Only a success is recorded, so that a retry of a failed call runs."""
-        now = time.time()
-        records = [Record(now, RunStarted(name, "a caller")), Record(now, RunEnded("completed", value))]
+    async def _run_once(self, call: str, name: str, run: Callable[[], Awaitable[Json]]) -> Returned:
+        """A tool that raises is not recorded, so that a retry runs."""
         try:
-            self._archive.append(Head(call, name, "completed", now, now), 0, records)
+            ended = RunEnded("completed", await run())
+        except BadResult as error:
+            ended = RunEnded("failed", error=str(error))
+        now = time.time()
+        records = [Record(now, RunStarted(name, "a caller")), Record(now, ended)]
+        try:
+            self._archive.append(Head(call, name, ended.status, now, now), 0, records)
         except StoreFailed as error:  # It has run, and calling that a failure would invite a second run.
             print(f"agentd: {name} returned, but a repeat of the call would run it again: {error}", file=sys.stderr)
-        return Returned(value)
+        return _outcome(ended)
 
 
 def _outcome(ended: RunEnded) -> Returned:

@@ -1,9 +1,7 @@
 """A fixed set of tools as an MCP server on stdio: the shell of `agentd dev` and `agentd stack mcp`."""
 
-import asyncio
 import gc
 import os
-import signal
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
@@ -12,33 +10,25 @@ from mcp import MCPError
 from mcp.server import Server
 
 from agentd import __version__
-from agentd.base.errors import ConfigError, innermost, suggest
+from agentd.base.errors import suggest
 from agentd.base.text import clip
 from agentd.base.toolset import Tool
 from agentd.base.values import as_text
 from agentd.serve.mcp_stdio import Pipes, serve_stdio
-from agentd.serve.underway import Stop
+from agentd.serve.underway import Stop, run_loop
 
 
 def serve_toolset(name: str, opening: AbstractAsyncContextManager[Sequence[Tool]]) -> None:
     """Returns once stdin has ended or a signal has come, and calls under way have had their few seconds."""
     gc.freeze()
     gc.enable()
-    try:  # Not `asyncio.run`, whose clean-up would wait for the thread that reads stdin.
-        asyncio.new_event_loop().run_until_complete(_run(name, opening))
-    except* (BrokenPipeError, ConfigError) as errors:
-        if isinstance(error := innermost(errors), ConfigError):
-            raise error from None
-    finally:
-        gc.disable()
+    run_loop(_run(name, opening))
 
 
 async def _run(name: str, opening: AbstractAsyncContextManager[Sequence[Tool]]) -> None:
     stop = Stop()
     pipes = Pipes(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), stop.underway, stop.asked.set)
     async with opening as tools:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.ask)
         await stop.run(serve_stdio(_server(name, {tool.name: tool for tool in tools}), pipes))
 
 

@@ -1,6 +1,6 @@
 """Running a server until it is told to stop."""
 
-import asyncio
+import atexit
 import gc
 import os
 import signal
@@ -15,7 +15,7 @@ from typing import BinaryIO
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agentd.base.errors import ConfigError, innermost
+from agentd.base.errors import ConfigError
 from agentd.base.serving import bind
 from agentd.base.text import count
 from agentd.serve.archive import Archive
@@ -26,7 +26,7 @@ from agentd.serve.loading import load_module
 from agentd.serve.options import DEFAULT_PAUSE_TTL, Options
 from agentd.serve.rest import rest_app
 from agentd.serve.service import Service
-from agentd.serve.underway import Stop
+from agentd.serve.underway import STOP_SIGNALS, Stop, run_loop
 
 Opener = Callable[[], AbstractAsyncContextManager[Service]]
 """Loads what is to be served, and gives the block in which it is."""
@@ -41,8 +41,13 @@ def module_opener(path: Path, options: Options, known_as: Path | None = None) ->
             yield service
 
     def open_service() -> AbstractAsyncContextManager[Service]:
+        module = load_module(path)
+        if options.protocol == "http":
+            if not module.functions:
+                raise ConfigError(f"{path}: plain HTTP cannot serve resources alone. Use agentd serve mcp.")
+            module.resources.clear()
         archive = Archive(options.folder(known_as or path), options.pause_ttl or DEFAULT_PAUSE_TTL)
-        return opened(ModuleService(load_module(path), archive), archive)
+        return opened(ModuleService(module, archive), archive)
 
     return open_service
 
@@ -56,16 +61,18 @@ def serve(open_service: Opener, options: Options) -> None:
     gc.freeze()
     gc.enable()
     service = open_service()  # Before there is a loop, since a module may run one of its own as it is imported.
-    # Not `asyncio.run`, whose clean-up would wait for any function that is still running on a thread.
-    loop = asyncio.new_event_loop()
     begin_serving()
     try:
-        loop.run_until_complete(_run(service, options, key, pipes))
-    except* (BrokenPipeError, ConfigError) as errors:
-        if isinstance(error := innermost(errors), ConfigError):
-            raise error from None
+        run_loop(_run(service, options, key, pipes))
     finally:
-        gc.disable()  # Collecting the tasks that were left running would only make them complain.
+        _run_exit_handlers()
+
+
+def _run_exit_handlers() -> None:
+    """The process will end without Python's own clean-up, on which the user's module may count."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)  # One of them may be stuck.
+    atexit._run_exitfuncs()
 
 
 def _take_stdio() -> _Stdio:
@@ -81,15 +88,13 @@ def _take_stdio() -> _Stdio:
 async def _run(
     opening: AbstractAsyncContextManager[Service], options: Options, key: str | None, pipes: _Stdio | None
 ) -> None:
-    loop, stop = asyncio.get_running_loop(), Stop()
+    stop = Stop()
     async with AsyncExitStack() as stack:
         if pipes:
             transport = partial(_on_stdio, options.name, pipes, stop)
         else:
             transport = partial(_on_http, options, key, stack.enter_context(_bind(options)), stop)
         service = await stack.enter_async_context(opening)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stop.ask)
         await stop.run(transport(service))
 
 

@@ -17,6 +17,10 @@ class CallFailed(Exception):
     """The code raised, or was rejected."""
 
 
+class BadResult(CallFailed):
+    """The code ran to its end, but what it returned cannot be sent."""
+
+
 @dataclass(frozen=True)
 class Offer:
     name: str

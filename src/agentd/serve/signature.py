@@ -20,7 +20,7 @@ from agentd.base.errors import suggest
 from agentd.base.text import clip, well_formed
 from agentd.base.values import Json, parse_json
 from agentd.serve.docstrings import documentation
-from agentd.serve.service import BadRequest, CallFailed
+from agentd.serve.service import BadRequest, BadResult
 
 _EXACT_FLOATS = 2**53
 _MOST_PROBLEMS = 5
@@ -83,13 +83,13 @@ class Signature:
         return args, kwargs
 
     def dump(self, value: object) -> Json:
-        """Raises `CallFailed`."""
+        """Raises `BadResult`."""
         try:
             return as_json(self._result.dump_python(self._result.validate_python(value), mode="json", by_alias=True))
         except ValidationError as error:
-            raise CallFailed(f"it ran, but its result does not fit its return type: {_problems(error)}") from None
+            raise BadResult(f"it ran, but its result does not fit its return type: {_problems(error)}") from None
         except Exception as error:
-            raise CallFailed(f"it ran, but its result is not JSON: {_problems(error)}") from None
+            raise BadResult(f"it ran, but its result is not JSON: {_problems(error)}") from None
 
     def _check(self, arguments: dict[str, Json]) -> BaseModel:
         """Arguments are checked as sent. Only those that do not fit are read in another way."""

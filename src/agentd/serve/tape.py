@@ -37,6 +37,12 @@ class _Place:
     begun: StepStarted | Requested
     end: StepEnded | Resolved | None = None
 
+    @property
+    def question(self) -> AskPerson | None:
+        """`None` for a step."""
+        effect = self.begun.effect if isinstance(self.begun, Requested) else None
+        return effect if isinstance(effect, AskPerson) else None
+
 
 class Tape:
     """Until it is `durable` nobody could resume it, so nothing is written before its first pause."""
@@ -71,14 +77,14 @@ class Tape:
 
     def decide(self, key: str, decision: Decision) -> None:
         """Raises `ValueError` unless that interrupt can be decided. It is recorded when the node reaches it."""
-        questions = [place for place in self._places if isinstance(place.begun, Requested)]
+        questions = [place for place in self._places if place.question]
         place = next((each for each in questions if secrets.compare_digest(each.begun.key, key)), None)
-        if place is None or not isinstance(place.begun, Requested) or not isinstance(place.begun.effect, AskPerson):
+        if place is None or place.question is None:
             raise ValueError("it is not one that this server gave out")
         # If a server died while resuming, the same decision takes the call on from where it was.
         if self.ended or place is not questions[-1] or (place.end and place.end != Resolved(key, decision)):
             raise ValueError("it has been used")
-        if not place.end and place.begun.effect.until < time.time():
+        if not place.end and place.question.until < time.time():
             raise ValueError("it has expired")
         self._answer = Resolved(key, decision)
 
@@ -116,18 +122,15 @@ class Tape:
     def interrupt(self, effect: str, message: str, data: object) -> Any:
         effect, message, data = well_formed(str(effect)), well_formed(str(message)), as_json(data)
         with self._mutex:
-            place = self._advance() or self._ask(effect, message, data)
-            match place.begun:
-                case Requested(key, AskPerson(question, _, _, tool, shown)) if (tool, question, shown) == (
-                    effect,
-                    message,
-                    data,
-                ):
-                    decision = self._decided(place)
-                case _:
-                    self._halt(_mismatch(place, f"asks for {effect}", same=_label(place) == f"asked for {effect}"))
-            if decision is None:
-                self._pause = Interrupt(f"{self.id}.{key}", effect, message, data)
+            recorded = self._advance()
+            place = recorded or self._ask(effect, message, data)
+            asked = place.question
+            if asked is None or (asked.tool, asked.question, asked.arguments) != (effect, message, data):
+                self._halt(_mismatch(place, f"asks for {effect}", same=_label(place) == f"asked for {effect}"))
+            if (decision := self._decided(place)) is None:
+                if recorded and asked.until < time.time():  # A repeat of the call. No answer could be taken now.
+                    self._halt(f"the request for {effect} has expired.")
+                self._pause = Interrupt(f"{self.id}.{place.begun.key}", effect, message, data)
                 raise Halt
         if decision.verdict != "approved":
             raise Rejected(f"{effect} was rejected" + f": {decision.reason}" * bool(decision.reason))

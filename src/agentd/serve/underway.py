@@ -1,12 +1,27 @@
-"""The requests that a server still owes an answer, so that it can stop as soon as there are none."""
+"""How a server stops: it counts the requests that it still owes an answer, and ends as soon as there are none."""
 
 import asyncio
+import gc
+import signal
 import sys
 from collections.abc import Callable, Coroutine, Hashable
 
+from agentd.base.errors import ConfigError, innermost
 from agentd.base.text import count
 
+STOP_SIGNALS = signal.SIGTERM, signal.SIGINT
 _DRAIN_TIMEOUT = 5
+
+
+def run_loop(main: Coroutine[None, None, None]) -> None:
+    """Not `asyncio.run`, whose clean-up would wait for every thread: a stuck function's, or the one reading stdin."""
+    try:
+        asyncio.new_event_loop().run_until_complete(main)
+    except* (BrokenPipeError, ConfigError) as errors:
+        if isinstance(error := innermost(errors), ConfigError):
+            raise error from None
+    finally:
+        gc.disable()  # Collecting the tasks that were left running would only make them complain.
 
 
 class Underway:
@@ -41,15 +56,17 @@ class Stop:
         self.is_sending: Callable[[], bool] = lambda: False
         self._insisted = asyncio.Event()
 
-    def ask(self) -> None:
-        (self._insisted if self.asked.is_set() else self.asked).set()
-
     async def run(self, serving: Coroutine[None, None, None]) -> None:
         """Serving is left to end with the process, since closing it would wait for any function that is stuck."""
+        for number in STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, self._ask)
         task, stopped = asyncio.create_task(serving), asyncio.create_task(self._wait())
         await asyncio.wait([task, stopped], return_when=asyncio.FIRST_COMPLETED)
         if task.done():
             task.result()
+
+    def _ask(self) -> None:
+        (self._insisted if self.asked.is_set() else self.asked).set()
 
     async def _wait(self) -> None:
         await self.asked.wait()
