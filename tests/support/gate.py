@@ -58,8 +58,7 @@ async def connected(*entries, policy=None, connect_timeout=PATIENCE):
             await asyncio.gather(*map(first_attempt, rig.connections.values()))
             yield rig
         finally:
-            for connection, keeper in zip(rig.connections.values(), keepers, strict=True):
-                connection.is_closing = True
-                keeper.cancel()
+            for connection in rig.connections.values():
+                connection.close()
             await asyncio.wait(keepers)
         assert all(keeper.cancelled() for keeper in keepers), keepers

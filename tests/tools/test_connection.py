@@ -288,7 +288,6 @@ async def test_a_connection_that_is_closing_ends_even_if_its_cancellation_is_los
     connection = Connection(MagicMock(), MagicMock())
     keeping = asyncio.create_task(connection.keep())
     await asyncio.sleep(0)
-    connection.is_closing = True
-    keeping.cancel()
+    connection.close()
     await asyncio.wait([keeping])
     assert keeping.cancelled()

@@ -105,9 +105,8 @@ class Servers:
         if connections is None:
             self._models.close()
         for connection in list(self._keepers if connections is None else connections):
-            if task := self._keepers.pop(connection, None):
-                connection.is_closing = True
-                task.cancel()
+            if self._keepers.pop(connection, None):
+                connection.close()
 
 
 def _is_unchanged(connection: Connection, old: Settings, new: Settings) -> bool:

@@ -42,8 +42,8 @@ class Connection:
         self.has_resources = False
         self.can_subscribe = False
         self.has_connected = False
-        self.is_closing = False
-        """Set it as `keep` is cancelled. An answer that arrives just then can make the SDK lose the cancellation."""
+        self._keeper: asyncio.Task[None] | None = None
+        self._is_closing = False
         self._around = around
         self._credentials = credentials
         self._log = around.log.bind(comp="mcp", server=server.name)
@@ -95,7 +95,9 @@ class Connection:
             ended.set()
 
     async def keep(self) -> None:
-        governor = Governor()
+        """Until `close` cancels it."""
+        self._keeper, governor = asyncio.current_task(), Governor()
+        self._stop_if_closing()
         while True:
             try:
                 await live(self.server, self._around, self._log, self._authorise, self._use)
@@ -111,8 +113,14 @@ class Connection:
             self._session = None
             await self._back_off(delay)
 
+    def close(self) -> None:
+        self._is_closing = True
+        if self._keeper:
+            self._keeper.cancel()
+
     def _stop_if_closing(self) -> None:
-        if self.is_closing:
+        """An answer that arrives just as `keep` is cancelled can make the SDK lose the cancellation."""
+        if self._is_closing:
             raise asyncio.CancelledError
 
     def _authorise(self) -> "Credentials | None":

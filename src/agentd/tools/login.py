@@ -75,6 +75,5 @@ class Login:
         try:
             return len((await connection.session()).tools)
         finally:
-            connection.is_closing = True
-            keeper.cancel()
+            connection.close()
             await asyncio.wait([keeper])
