@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from agentd.base.errors import explain, innermost
 from agentd.base.units import show_duration
@@ -180,12 +180,17 @@ class _Life:
 
 @cache
 def _import_sdk() -> None:
-    """It defines hundreds of models, and we use a few. So each is built only at its first use."""
-    BaseModel.model_config["defer_build"] = True
+    """It defines hundreds of models and adapters, and we use a few. So each is built only at its first use.
+
+    Pydantic has no public default for an adapter. Should it drop the private one, start-up is only slower.
+    """
+    as_configured = getattr(TypeAdapter, "_defer_build", False)
+    BaseModel.model_config["defer_build"] = TypeAdapter._defer_build = True  # type: ignore[assignment, method-assign]
     try:
         import_module("agentd.tools.session")
     finally:
         del BaseModel.model_config["defer_build"]
+        TypeAdapter._defer_build = as_configured  # type: ignore[assignment, method-assign]
 
 
 def _is_cancelling() -> bool:
