@@ -9,7 +9,7 @@ from contextlib import aclosing
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
+from textual.binding import ActiveBinding, Binding
 from textual.containers import Horizontal
 from textual.widgets import ContentSwitcher, Footer, Static
 
@@ -55,6 +55,17 @@ class Tab(Static):
         await self.run_action(f"app.show({self.pane.id!r})")
 
 
+class Hints(Footer):
+    """Textual's own footer mounts all its keys again whenever they may have changed. Mostly they have not."""
+
+    _shown: dict[str, ActiveBinding] | None = None
+
+    async def recompose(self) -> None:
+        if self.is_attached and (active := self.screen.active_bindings) != self._shown:
+            self._shown = active
+            await super().recompose()
+
+
 class Terminal(InOrder[Refused]):
     TITLE = Chat.TITLE
     CSS_PATH = "app.tcss"
@@ -89,7 +100,7 @@ class Terminal(InOrder[Refused]):
     def compose(self) -> ComposeResult:
         yield Horizontal(*self._tabs, self._standing, id="bar")
         yield self._switcher
-        yield Footer()
+        yield Hints()
 
     def on_mount(self) -> None:
         self._vigil = self.set_interval(0.2, lambda: self.exit() if self._has_ended() else None, pause=True)

@@ -96,7 +96,7 @@ class Chat(Pane):
 
     def action_page(self, pages: int) -> None:
         sheet = self._note if self._note.display and self._note.max_scroll_y else self._transcript
-        sheet.scroll_relative(y=pages * max(1, sheet.size.height - 2), immediate=True)
+        sheet.scroll_relative(y=pages * max(1, sheet.size.height - 2), animate=False, immediate=True)
 
     def action_details(self) -> None:
         self._transcript.toggle_details()

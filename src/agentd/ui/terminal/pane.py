@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -41,6 +42,7 @@ class Refresher:
         self._read = read
         self._rest = rest
         self._is_due = self._is_running = False
+        self._hurried = asyncio.Event()
 
     def __call__(self) -> None:
         self._is_due = True
@@ -48,8 +50,14 @@ class Refresher:
             self._is_running = True
             self._owner.run_worker(self._run)  # type: ignore[arg-type]
 
+    def hurry(self) -> None:
+        """A person waits for it, so it takes no rest first."""
+        self._hurried.set()
+        self()
+
     async def _run(self) -> None:
         while self._is_due:
+            self._hurried.clear()
             self._is_due, began, rest = False, time.monotonic(), self._rest
             try:
                 await self._read()
@@ -58,7 +66,9 @@ class Refresher:
                     self._is_due, rest = True, 1
                 else:
                     warn(self._owner, error)
-            await asyncio.sleep(max(rest, min(time.monotonic() - began, 1)))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(rest, min(time.monotonic() - began, 1))):
+                    await self._hurried.wait()
         self._is_running = False
 
 

@@ -42,7 +42,7 @@ class RunView(Vertical):
 
     def open(self, run: str) -> None:
         self.run, self.visible = run, bool(run)
-        self.reread()
+        self.reread.hurry()
 
     def toggle_details(self) -> None:
         for sheet in (self.graph, self._timeline):

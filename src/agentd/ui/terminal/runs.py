@@ -7,7 +7,7 @@ from textual.binding import Binding
 from agentd.base.values import Json
 from agentd.ui.terminal import look
 from agentd.ui.terminal.browsing import Browsing
-from agentd.ui.terminal.look import MUTED, beside, fitted, one_line
+from agentd.ui.terminal.look import MUTED, fitted, one_line
 from agentd.ui.terminal.pane import Refresher, Session
 from agentd.ui.terminal.run import RunView
 from agentd.ui.terminal.sheet import Block, Sheet
@@ -142,7 +142,7 @@ class _Row:
         sign, started = one_line(look.mark(run["status"]), " "), (f" {look.when(run['started']):>8}", MUTED)
         figures = one_line(" ", fitted(run["status"], 10, colour), started)
         if options.max_width < 60:
-            yield beside(sign, one_line(run["workflow"]), figures)
+            yield one_line(sign, fitted(run["workflow"], max(1, options.max_width - len(sign) - len(figures))), figures)
         else:
             note = look.squeezed(run["error"] or "") or look.waits(run) or look.cost(run)
             yield one_line(sign, fitted(run["workflow"], options.max_width // 4), figures, (f"  {note}", MUTED))

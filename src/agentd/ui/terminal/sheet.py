@@ -15,7 +15,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
@@ -35,6 +35,15 @@ class Block(NamedTuple):
     """It is drawn again when this is no longer equal, so never change one in place."""
     draw_open: Callable[[Any], RenderableType] | None = None
     """With its details, after a click."""
+
+
+class _Drawing(NamedTuple):
+    stamp: object
+    lines: list[list[Segment]]
+    """Not strips. Each of those holds seven caches, and every full garbage collection would stop to visit them all."""
+
+
+_UNDRAWN = _Drawing(None, [[]])
 
 
 def remark(text: str, style: str = MUTED) -> Block:
@@ -60,11 +69,12 @@ class Sheet(ScrollView, can_focus=True):
         self.blocks: Sequence[Block] = ()
         self._follows = self._is_at_end = follows
         self._places: dict[Hashable, int] = {}
-        self._drawn: dict[Hashable, tuple[object, list[Strip]]] = {}
+        self._drawn: dict[Hashable, _Drawing] = {}
         self._tops = [0]
         self._toggled: set[Hashable] = set()
         self._is_all_open = False
         self._is_arranging = False
+        self._style = Style()
 
     def show(self, blocks: Sequence[Block]) -> None:
         """What was in sight stays where it was."""
@@ -86,20 +96,24 @@ class Sheet(ScrollView, can_focus=True):
         self._is_all_open, self._toggled = not self._is_all_open, set()
         self._rearrange()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._style = self.rich_style  # It is worked out anew from every ancestor, which is too slow for each line.
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         line, width = self.scroll_offset.y + y, self.scrollable_content_region.width
         at = bisect_right(self._tops, line) - 1
         if at >= len(self.blocks) or (drawn := self._drawn.get(self.blocks[at].key)) is None:
-            return Strip.blank(width, self.rich_style)
-        strip = drawn[1][line - self._tops[at]].adjust_cell_length(width)
+            return Strip.blank(width, self._style)
+        strip = Strip(drawn.lines[line - self._tops[at]]).adjust_cell_length(width)
         if self.text_selection and (span := self.text_selection.get_span(line)):
             start, end = (strip.index_to_cell_position(index) if index >= 0 else width for index in span)
             strip = Strip.join([strip.crop(0, start), self._tinted(strip.crop(start, end)), strip.crop(end)])
-        return self._marked(strip, at).apply_style(self.rich_style).apply_offsets(0, line)
+        return self._marked(strip, at).apply_style(self._style).apply_offsets(0, line)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
-        drawn = (self._drawn.get(block.key, (None, [Strip([])]))[1] for block in self.blocks)
-        return selection.extract("\n".join(strip.text.rstrip() for strips in drawn for strip in strips)), "\n"
+        lines = (line for block in self.blocks for line in self._drawn.get(block.key, _UNDRAWN).lines)
+        return selection.extract("\n".join("".join(each.text for each in line).rstrip() for line in lines)), "\n"
 
     def selection_updated(self, selection: Selection | None) -> None:
         self.refresh()
@@ -118,10 +132,8 @@ class Sheet(ScrollView, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset is not None and (at := bisect_right(self._tops, self.scroll_offset.y + offset.y) - 1) < len(
-            self.blocks
-        ):
-            self._on_block_clicked(at)
+        if offset is not None and (line := self.scroll_offset.y + offset.y) < self._tops[-1]:
+            self._on_block_clicked(bisect_right(self._tops, line) - 1)
 
     def _on_block_clicked(self, at: int) -> None:
         if self.blocks[at].draw_open and not self.text_selection:
@@ -154,7 +166,7 @@ class Sheet(ScrollView, can_focus=True):
             for each in side:
                 if (wanted := wanted - len(self._draw(self.blocks[each], width))) < 0:
                     break
-        heights = (len(drawn[1]) if (drawn := self._drawn.get(block.key)) else 1 for block in self.blocks)
+        heights = (len(self._drawn.get(block.key, _UNDRAWN).lines) for block in self.blocks)
         self._tops = list(accumulate(heights, initial=0))
         self._is_arranging = True
         self.virtual_size = Size(0, self._tops[-1])
@@ -165,14 +177,14 @@ class Sheet(ScrollView, can_focus=True):
             if width > 0 and distance < reach:
                 self.post_message(self.NearEdge(self, is_top))
 
-    def _draw(self, block: Block, width: int) -> list[Strip]:
+    def _draw(self, block: Block, width: int) -> list[list[Segment]]:
         is_open = block.draw_open is not None and self._is_all_open != (block.key in self._toggled)
         stamp = block.value, width, is_open
-        if (drawn := self._drawn.get(block.key)) is None or drawn[0] != stamp:
+        if (drawn := self._drawn.get(block.key, _UNDRAWN)).stamp != stamp:
             shown = (block.draw_open if is_open and block.draw_open else block.draw)(block.value)
             lines = _CONSOLE.render_lines(shown, _CONSOLE.options.update_width(width), pad=False)
-            drawn = self._drawn[block.key] = stamp, [Strip(_harmless(line)) for line in lines or [[]]]
-        return drawn[1]
+            drawn = self._drawn[block.key] = _Drawing(stamp, [_harmless(line) for line in lines or [[]]])
+        return drawn.lines
 
 
 class Picker(Sheet):
