@@ -17,6 +17,8 @@ from agentd.base.values import Json
 
 _TIMEOUT = httpx2.Timeout(60, connect=5)
 _LONGEST_PAUSE = 2.0
+_LARGEST_EVENT = 128 * 2**20
+"""Room for a step's largest output. One that is too large would be sent again at each reconnection."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Client:
                     if is_offline:
                         yield {"type": "online"}
                     pause, is_offline = 0, False
-                    async for each in httpx2.EventSource(response):
+                    async for each in httpx2.EventSource(response, max_event_size=_LARGEST_EVENT):
                         if each.data:
                             seen = {"after": each.id}
                             yield msgspec.json.decode(each.data)
