@@ -150,3 +150,24 @@ def test_an_approval_stays_with_the_peers_operator_and_a_peer_may_restart(site, 
     assert site.runs("pending") == []
     other.runs("approve", request["id"])
     assert (site.ending(run)["status"], other.bank.called) == ("completed", ["pay"])
+
+
+def test_a_renewed_certificate_is_shown_to_the_peer_and_half_a_renewal_changes_nothing(site, other):
+    other.with_tls(client_ca=True)
+    other.listen(principals=[{"match": {"san": "*.example"}, "role": "agent"}])
+    other.daemon()
+    mine = site.agentd.folder / "me.pem"
+
+    def pem(name):
+        return other.authority.issue_cert(name).private_key_and_cert_chain_pem.bytes()
+
+    mine.write_bytes(pem("old.example"))
+    known = {"name": "peer", "endpoint": other.url, "client_cert": "me.pem"}
+    trust = {"tls_ca": str(other.agentd.folder / "ca.pem")}
+    site.configure(chain("asks", DELEGATE), a2a={"peers": [known]}, security=trust)
+    site.daemon()
+    for content in (mine.read_bytes(), b"-----BEGIN", pem("new.example")):
+        mine.write_bytes(content)
+        assert site.ending(site.start("asks", task="hello"))["output"] == "Heard: hello"
+    owners = [run["owner"] for run in other.runs("list")]
+    assert sorted(owners) == ["san:new.example", "san:old.example", "san:old.example"]

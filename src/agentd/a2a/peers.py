@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -25,6 +25,7 @@ from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.runtime.network import Peer
 from agentd.runtime.ports import ABANDONED
+from agentd.runtime.reload import stamps_of
 from agentd.runtime.setup import Configuration
 from agentd.telemetry.log import Log
 
@@ -102,6 +103,8 @@ class _Line:
         self._extra_ca = extra_ca
         self._log = log
         self._http: httpx2.AsyncClient | None = None
+        self._clients = AsyncExitStack()
+        self._stamps = stamps_of(filter(None, (peer.client_cert, peer.client_key)))
         self._known: _Dialled | None = None
 
     async def send(self, effect: CallPeer) -> Outcome:
@@ -176,8 +179,7 @@ class _Line:
             return Done(False)
 
     async def aclose(self) -> None:
-        if self._http:
-            await self._http.aclose()
+        await self._clients.aclose()
 
     async def _get(self, client: Client, effect: CallPeer) -> PeerTask:
         return _task(await client.get_task(a2a.GetTaskRequest(id=effect.task, history_length=0)))
@@ -197,13 +199,9 @@ class _Line:
         await asyncio.sleep(delay)
 
     async def _dial(self) -> _Dialled:
+        self._renew()
         if self._known is None:
-            peer, url = self._peer, self._peer.endpoint.value
-            if self._http is None:
-                token = peer.bearer.value if peer.bearer else None
-                self._http = tls.async_client(url, token, self._extra_ca, peer.client_cert, peer.client_key)
-                self._http.timeout, self._http.event_hooks = _TIMEOUT, {"response": [_bound]}
-                self._http.headers["accept-encoding"] = "identity"
+            self._http = self._http or self._new_client()
             base = urlsplit(str(self._http.base_url))
             card = await A2ACardResolver(self._http, base.geturl()).get_agent_card()
             for interface in card.supported_interfaces:  # A card may name any host, and the token would go there.
@@ -214,6 +212,22 @@ class _Line:
             client, streamer = (ClientFactory(replace(config, streaming=each)).create(card) for each in (False, True))
             self._known = _Dialled(client, streamer, card)
         return self._known
+
+    def _renew(self) -> None:
+        """Calls in flight keep the old certificate, and so do new ones while the files are half replaced."""
+        if (stamps := stamps_of(self._stamps)) != self._stamps:
+            self._stamps = stamps
+            with suppress(OSError):
+                self._http, self._known = self._new_client(), None
+
+    def _new_client(self) -> httpx2.AsyncClient:
+        peer = self._peer
+        token = peer.bearer.value if peer.bearer else None
+        http = tls.async_client(peer.endpoint.value, token, self._extra_ca, peer.client_cert, peer.client_key)
+        http.timeout, http.event_hooks = _TIMEOUT, {"response": [_bound]}
+        http.headers["accept-encoding"] = "identity"
+        self._clients.push_async_callback(http.aclose)
+        return http
 
 
 async def _bound(response: httpx2.Response) -> None:

@@ -121,7 +121,7 @@ class Peer(Section):
     endpoint: Annotated[Secret, *parsed(_peer_url, "URL", "string")] = required("Its base URL, or `unix:///PATH`.")
     description: str = setting("", "What it is good for. The model is told this.")
     bearer: Bearer | None = setting(None, "The token to send it.")
-    client_cert: FilePath | None = setting(None, "The certificate to show it.")
+    client_cert: FilePath | None = setting(None, "The certificate to show it. A renewed one is picked up.")
     client_key: FilePath | None = setting(None, "That certificate's key, unless the same file holds it.")
 
 
