@@ -12,8 +12,8 @@ from rich.cells import cell_len, set_cell_size
 from agentd.base.status import EXIT_CODES, WAITS
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_cost, show_duration
-from agentd.base.values import Json, as_text
-from agentd.runtime.answers import needs_value
+from agentd.base.values import Json
+from agentd.runtime.answers import what_fits
 from agentd.runtime.timeline import tell
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
@@ -67,8 +67,7 @@ def requests(pending: Json) -> None:
         if request["tool"]:  # Never cut: it is what gets approved.
             lines.append(msgspec.json.format(msgspec.json.encode(request["arguments"])).decode())
         if schema := request["schema"]:
-            how = "The answer must fit" if needs_value(schema) else "Approving is enough. An answer must fit"
-            lines.append(f"{how} {as_text(schema)}")
+            lines.append(what_fits(schema))
         click.echo("  " + printable("\n".join(lines)).replace("\n", "\n  "))
 
 

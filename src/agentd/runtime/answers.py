@@ -2,7 +2,7 @@
 
 from agentd.base.effects import AskPerson, Decision
 from agentd.base.schemas import violations
-from agentd.base.values import Json, parse_json
+from agentd.base.values import Json, as_text, parse_json
 from agentd.runtime.access import Denied
 
 _YES, _NO = ("y", "yes"), ("n", "no")
@@ -25,6 +25,12 @@ def decision(id: str, request: AskPerson, approve: bool | None, value: Json, rea
 
 def needs_value(schema: Json) -> bool:
     return bool(schema and violations(schema, _bare_approval(schema)))
+
+
+def what_fits(schema: Json) -> str:
+    """What a person is told of a question's schema."""
+    how = "The answer must fit" if needs_value(schema) else "Approving is enough. An answer must fit"
+    return f"{how} {as_text(schema)}"
 
 
 def read_line(request: Json, line: str) -> dict[str, Json]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from agentd.base.text import printable
-from agentd.base.values import Json, as_text
+from agentd.base.values import Json
 from agentd.runtime import answers
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.commands import Commands
@@ -89,8 +89,7 @@ def _describe(request: Json) -> str:
         arguments = msgspec.json.format(msgspec.json.encode(request["arguments"])).decode()
         return f"\n{request['question']}\n{arguments}\ny to approve, or n and a reason: "
     if answers.needs_value(request["schema"]):
-        shape = f"The answer must fit {as_text(request['schema'])}"
-        return f"\n{request['question']}\n{shape}\nYour answer, or nothing to reject: "
+        return f"\n{request['question']}\n{answers.what_fits(request['schema'])}\nYour answer, or nothing to reject: "
     return f"\n{request['question']}\ny, n, or your answer: "
 
 

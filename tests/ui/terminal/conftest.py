@@ -48,6 +48,8 @@ def shared(tmp_path_factory):
             FORK,
             chain("looks", tool("look", "z")),
             chain("gate", {"kind": "human", "question": "Open the gate?"}),
+            chain("form", {"kind": "human", "question": "Go on?", "schema": {"type": "object"}}),
+            chain("sum", {"kind": "human", "question": "How many?", "schema": {"type": "integer"}}),
             chain("brief"),
             chain("many", {"kind": "iterate", "max_iterations": 250, "body": starts}),
             agent={"approve": "destructive"},

@@ -74,6 +74,22 @@ async def test_a_question_is_answered_in_its_box_or_by_its_task_and_no_is_no(me,
         await person.sees("✗ failed", "a person rejected it")
 
 
+async def test_a_question_offers_yes_only_where_that_is_a_whole_answer(me, sit_down):
+    async with sit_down() as person:
+        await person.begin("/form ")
+        await person.sees("Go on?", "Approving is enough.")
+        await person.press("tab")
+        await person.sees("y, n, or your answer")
+        await person.press("y", "enter")
+        await person.no_longer_sees("Approving is enough.")
+        await person.say("/sum ")
+        await person.sees("How many?", 'The answer must fit {"type":"integer"}')
+        await person.press("tab")
+        assert "Approve" not in await person.sees("Your answer")
+        await person.press("7", "enter")
+        await person.sees("answered by operator (bearer): 7")
+
+
 async def test_a_user_sees_that_an_operator_must_decide_and_no_screen_that_it_may_not_use(sit_down):
     async with sit_down("user") as person:
         await person.begin("work")

@@ -11,7 +11,8 @@ from textual.message import Message
 from textual.timer import Timer
 from textual.widgets import Button, Input
 
-from agentd.base.values import Json, as_text
+from agentd.base.values import Json
+from agentd.runtime.answers import needs_value, what_fits
 from agentd.ui.client import Refused, Unreachable
 from agentd.ui.terminal import look
 from agentd.ui.terminal.confirm import button
@@ -47,6 +48,7 @@ class Requests(Vertical):
         self._buttons = Horizontal(button("Approve", "approve"), button("Reject", "reject"), id="verdicts")
         self._settling: Timer | None = None
         self._decided = ""
+        self._needs_value = False
         self._refresh = Refresher(self, self._read)
 
     def compose(self) -> ComposeResult:
@@ -87,7 +89,7 @@ class Requests(Vertical):
         self._label()
 
     def on_input_changed(self) -> None:
-        is_answer = self.shown and not self.shown["tool"] and self.line.value.strip()
+        is_answer = self._needs_value or (self.shown and not self.shown["tool"] and self.line.value.strip())
         self.query_one("#approve", Button).label = "Answer" if is_answer else "Approve"
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -130,6 +132,8 @@ class Requests(Vertical):
         if is_new:
             self.line.clear()
         if is_new and request:
+            self._needs_value = needs_value(request["schema"])
+            self.on_input_changed()
             self._sheet.show(_blocks(request))
             self._sheet.rewind()
             self._buttons.display, self._buttons.disabled = self.may_decide, True
@@ -151,6 +155,8 @@ class Requests(Vertical):
             self.line.placeholder = "An operator must decide this."
         elif not self.line.has_focus:
             self.line.placeholder = "Press Tab to answer"
+        elif self._needs_value:
+            self.line.placeholder = "Your answer"
         else:
             self.line.placeholder = "y to approve, or n and a reason" if request["tool"] else "y, n, or your answer"
 
@@ -160,7 +166,7 @@ def _blocks(request: Json) -> list[Block]:
     if request["tool"]:
         blocks.append(Block("arguments", exactly, look.indented(request["arguments"])))
     if request["schema"]:
-        blocks.append(remark(f"The answer must fit {as_text(request['schema'])}"))
+        blocks.append(remark(what_fits(request["schema"])))
     return blocks
 
 
