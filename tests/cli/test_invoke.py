@@ -68,3 +68,22 @@ def test_a_wrong_command_line_exits_2_and_points_to_help(agentd, flags, message)
     run = agentd.run(*flags)
     assert (run.code, run.stdout) == (2, "")
     assert run.stderr.startswith("agentd: ") and message in run.stderr and "--help" in run.stderr
+
+
+SIGNALLING = """
+import os, signal, sys
+
+class Signal:
+    def __del__(self):  # As with the import system's own callbacks, an exception here is only printed.
+        os.kill(os.getpid(), signal.SIGTERM)
+        for _ in range(1000): pass
+
+sys.addaudithook(lambda event, arguments: event == "import" and arguments[0] == os.environ["AT"] and Signal())
+"""
+
+
+@pytest.mark.parametrize("module", ["agentd.app.loading", "agentd.app.launch"])
+def test_a_signal_in_the_middle_of_an_import_is_not_lost(agentd, model, module):
+    agentd.config(SIGNALLING, "sitecustomize.py")
+    run = agentd.run(*job(model(["Done."])), env={"PYTHONPATH": ".", "AT": module})
+    assert (run.code, run.stdout, run.stderr.strip()) == (3, "", "agentd: interrupted")

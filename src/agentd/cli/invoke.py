@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 
 import click
@@ -19,7 +20,8 @@ def invoke(module: str, name: str, arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _open_missing_stdio()
     try:
-        command: click.Command = import_module(f"agentd.cli.{module}").command
+        with stops_held():
+            command: click.Command = import_module(f"agentd.cli.{module}").command
         return int(command.main(arguments, name, standalone_mode=False, help_option_names=_HELP) or 0)
     except ConfigError as error:
         complain(*error.problems)
@@ -38,6 +40,16 @@ def invoke(module: str, name: str, arguments: list[str]) -> int:
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):
                 stream.flush()
+
+
+@contextmanager
+def stops_held() -> Iterator[None]:
+    """Around a slow import, which would turn the `KeyboardInterrupt` into another error, or lose it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def complain(*problems: str) -> None:

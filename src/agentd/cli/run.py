@@ -18,6 +18,7 @@ from agentd.base.values import as_text
 from agentd.cli import SUBCOMMANDS
 from agentd.cli.flags import all_options, sources_from
 from agentd.cli.helping import Rare
+from agentd.cli.invoke import stops_held
 
 if TYPE_CHECKING:
     from agentd.runtime.lifecycle import Ending
@@ -63,7 +64,8 @@ def command(
     if validate_config:
         click.echo("agentd: the settings are valid", err=True)
         return 0
-    from agentd.app.launch import launch
+    with stops_held():
+        from agentd.app.launch import launch
 
     start = partial(launch, deliver=_print_outputs, fresh=fresh, is_under_init=bool(under_init))
     if under_init:
