@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shlex
+import socket
 import subprocess
 import tempfile
 import threading
@@ -101,3 +102,8 @@ def start(command: Sequence[str]) -> Iterator[Process]:
         finally:
             timer.cancel()
             process.kill()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.figures.daemon import cpu_seconds
 from benchmarks.figures.durability import workflow
 from benchmarks.measure import Figure
-from benchmarks.process import Process, start
+from benchmarks.process import Process, free_port, start
 from benchmarks.stubs.model import ModelStub
 from benchmarks.stubs.server import Json, Reply
 from benchmarks.stubs.state import StateStub
@@ -51,8 +50,7 @@ def until(process: Process, text: str) -> None:
 def temporal() -> Iterator[tuple[Process, str]]:
     if not (found := shutil.which("temporal", path=f"{os.environ['PATH']}:{ROOT / '.peers/temporal/bin'}")):
         raise BenchmarkError("the fleet's figures need the temporal program: see docs/scaling.md")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     flags = "--headless", "--ip", "127.0.0.1", "--port", str(port), "--disable-config-env", "--disable-config-file"
     with start(["env", "TEMPORAL_VERSION_CHECK_DISABLED=1", found, "server", "start-dev", *flags]) as server:
         until(server, f":{port}")

@@ -2,14 +2,13 @@
 
 import json
 import re
-import socket
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.contestants import AGENTD, Contestant
 from benchmarks.measure import Figure
-from benchmarks.process import start
+from benchmarks.process import free_port, start
 
 SAMPLES = 100
 
@@ -67,11 +66,6 @@ _MEASURE = {
     "measure": {"kind": "mcp.tool", "depends_on": "start", "server": "robot", "tool": "measure"},
     "done": {"kind": "finish", "depends_on": "measure"},
 }
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def latency_ms(_: Contestant) -> float:

@@ -15,7 +15,7 @@ from http.client import HTTPConnection, HTTPException
 from benchmarks.contestants import AGENTD, PEER_SCRIPTS, Contestant
 from benchmarks.errors import BenchmarkError
 from benchmarks.measure import Figure
-from benchmarks.process import ENVIRONMENT, TIMEOUT_S, start
+from benchmarks.process import ENVIRONMENT, TIMEOUT_S, free_port, start
 
 MCP_SDK = Contestant("mcp-sdk", ("mcp==2.4.1", "pydantic==2.14.4"))
 WARM_UP = 100
@@ -80,8 +80,7 @@ def stdio_call_us(contestant: Contestant) -> float:
 
 @contextmanager
 def listening(command_for: Callable[[int], list[str]]) -> Iterator[int]:
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     with start(command_for(port)) as process:
         while not is_open(port):
             process.require(process.running, "did not listen")

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from agentd.base.values import Json
-from agentd.config.validation import Location
+from agentd.config.validation import Problem
 from agentd.runtime.access import OPERATOR
 from agentd.runtime.network import Certificate, Place
 from agentd.runtime.settings import Settings
 from agentd.workflow.definition import Workflow
-
-Problem = tuple[Location, str]
 
 
 def check_exposure(settings: Settings) -> Iterator[Problem]:

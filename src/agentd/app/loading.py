@@ -18,7 +18,6 @@ from agentd.base.redaction import Redactor
 from agentd.base.urls import show_url
 from agentd.base.values import Json
 from agentd.config.document import read_document
-from agentd.config.dotenv import read_dotenv
 from agentd.config.files import tracking
 from agentd.config.origin import Origin, Table, Text, origin_of, sourced
 from agentd.config.paths import misspelt_variables, settings_of
@@ -194,6 +193,8 @@ def _environment(sources: Sources) -> tuple[dict[str, Text], dict[str, Text]]:
     """What the `--env` files add, and the whole environment with that."""
     dotenv: dict[str, Text] = {}
     for path in sources.env_files:
+        from agentd.config.dotenv import read_dotenv
+
         with sources.collecting():
             dotenv |= {name: value for name, value in read_dotenv(path).items() if name not in os.environ}
     return dotenv, dotenv | {name: Text(value) for name, value in os.environ.items()}

@@ -9,13 +9,11 @@ from pydantic import BeforeValidator
 from agentd.app.exposure import check_exposure
 from agentd.base.errors import suggest
 from agentd.config.fields import section, setting
-from agentd.config.validation import Location
+from agentd.config.validation import Location, Problem
 from agentd.init.settings import Init
 from agentd.runtime import settings as runtime
 from agentd.runtime.engine import check_engine
 from agentd.tools.policy import servers_matching
-
-Problem = tuple[Location, str]
 
 
 class Settings(runtime.Settings):

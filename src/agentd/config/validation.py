@@ -14,6 +14,7 @@ from agentd.config.synonyms import suggest_word
 
 S = TypeVar("S", bound=Section)
 Location = Sequence[str | int]
+Problem = tuple[Location, str]
 
 _MESSAGES = {
     "string_type": "must be text. Put it in quotes.",

@@ -132,7 +132,7 @@ class Runs:
 
     def census(self) -> dict[str, int]:
         """How many unfinished runs have each status."""
-        counts = Counter(map(self.status_of, self.live.values()))
+        counts = Counter[str](map(self.status_of, self.live.values()))
         return {status: counts[status] for status in LIVE}
 
     async def loaded(self, run_id: str) -> Run:

@@ -11,7 +11,6 @@ from agentd.base.values import Json
 from agentd.config.fields import Section, parsed, resolve_path, setting
 from agentd.config.files import read_file, track
 from agentd.config.origin import Origin
-from agentd.config.parsing import parse_document
 from agentd.runtime.access import Denied
 
 MOST_SKILLS = 500
@@ -67,6 +66,8 @@ def _read(path: Path) -> str:
 
 
 def _skill(path: Path) -> tuple[str, Skill]:
+    from agentd.config.parsing import parse_document
+
     if not (match := _FRONT_MATTER.fullmatch(_read(path))):
         raise ConfigError(f"{path}: must start with a name and a description, between two --- lines.")
     about = parse_document(match[1], Origin(str(path), 1))

@@ -19,6 +19,7 @@ from cachetools import LRUCache
 from agentd.base.effects import Decision
 from agentd.base.errors import innermost
 from agentd.base.events import Record, RunEnded, RunStarted
+from agentd.base.tasks import is_cancelling
 from agentd.base.text import printable, well_formed
 from agentd.base.values import Json, as_text, canonical
 from agentd.journal.head import Head
@@ -159,15 +160,9 @@ async def run_code(code: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     except GeneratorExit:
         raise
     except BaseException as error:
-        if isinstance(error, asyncio.CancelledError) and _is_cancelled():
+        if isinstance(error, asyncio.CancelledError) and is_cancelling():
             raise
         raise _for_the_caller(error) from None
-
-
-def _is_cancelled() -> bool:
-    """Whether it is this call that was cancelled, and not just something that its code waited for."""
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
 
 
 def _for_the_caller(raised: BaseException) -> Halt | CallFailed:

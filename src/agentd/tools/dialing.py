@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, TypeAdapter
 
 from agentd.base.errors import explain, innermost
+from agentd.base.tasks import is_cancelling
 from agentd.base.units import show_duration
 from agentd.config.secrets import reveal
 from agentd.process.child import Child, SpawnError
@@ -81,7 +82,7 @@ class _Life:
                     await self._drive(self._child, self._server.endpoint.value, mode)
                 await self._converse(mode)
         except Exception as error:
-            if _is_cancelling():
+            if is_cancelling():
                 raise asyncio.CancelledError from error
             raise self._explained(error) from error
         raise AssertionError("a life ends only in a failure")
@@ -113,7 +114,7 @@ class _Life:
         try:
             await self._hold(http.transport(link, clue.notice), mode, push)
         except Exception as error:
-            if not clue.is_found or server.protocol != "auto" or _is_cancelling():
+            if not clue.is_found or server.protocol != "auto" or is_cancelling():
                 raise
             try:
                 await self._hold(sse.transport(link, self._lost), "legacy", push)
@@ -191,12 +192,6 @@ def _import_sdk() -> None:
     finally:
         del BaseModel.model_config["defer_build"]
         TypeAdapter._defer_build = as_configured  # type: ignore[assignment, method-assign]
-
-
-def _is_cancelling() -> bool:
-    """A failure to close can hide a cancellation."""
-    task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
 
 
 async def _is_listening(url: str) -> bool:

@@ -39,7 +39,8 @@ async def pause_after(complaint: str, waited: float, log: Log) -> None:
     """It grows with the wait. Most servers say when they begin to listen, so their output cuts it short."""
     pause = min(max(waited / 10, 0.05), 1)
     if not complaint.startswith(_SILENCE):  # Each check may put a line in its log.
-        return await asyncio.sleep(max(pause, 0.1))
+        await asyncio.sleep(max(pause, 0.1))
+        return
     with suppress(TimeoutError):
         async with asyncio.timeout(pause):
             await asyncio.gather(log.more_output(), asyncio.sleep(pause / 5))
