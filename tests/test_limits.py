@@ -5,8 +5,13 @@ A test marked `limit` names its row, and has a cap on memory and time: see `conf
 
 import json
 import re
+import resource
+import socket
+from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import httpx2
 import pytest
 
 from agentd.base.effects import NeedsInput
@@ -14,11 +19,12 @@ from agentd.dev.protocol import Refusal
 from agentd.runtime.access import Denied
 from agentd.testing import Call, Raw
 from tests.support import flows
-from tests.support.command import job
+from tests.support.command import DIRECT, PATIENCE, job
 from tests.support.dev import Dev, leaving_no_daemon
 from tests.support.durable import agent as agent_step
 from tests.support.durable import chain, wait
 from tests.support.listening import message
+from tests.support.stack import Shop, only_error
 
 pytest_plugins = "tests.support.listening", "tests.support.durable", "tests.support.modules"
 limit, slow = pytest.mark.limit, pytest.mark.slow
@@ -204,6 +210,42 @@ def test_ids(agent):
         assert "up to 256" in agent.caller().call("SendMessage", message=message("Hi.", **{field: "x" * 257})).text
 
 
+def connect(stack, url):
+    return stack.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port), PATIENCE))
+
+
+@limit("Bodies that a listener holds at once")
+def test_bodies_in_flight(agent):
+    agent.configure(chain("w"))
+    agent.daemon()
+    head = b"POST /command HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\nexpect: 100-continue\r\n"
+    statuses = []
+    for _ in range(7):
+        (sender := connect(agent, agent.url)).sendall(head + b"content-length: %d\r\n\r\n" % (10 * MIB))
+        statuses.append(int(sender.recv(100).split()[1]))
+    assert statuses == [100] * 6 + [429]
+
+
+@limit("A form sent to a webhook")
+def test_a_form(site):
+    site.configure(chain("w", start={"kind": "webhook", "path": "/in"}), webhooks={"listen": "http://127.0.0.1:0"})
+    url = site.daemon().wait_for("webhooks.listen")["url"]
+    forms = [dict.fromkeys(map(str, range(count)), "x") for count in (10_000, 10_001)]
+    assert [httpx2.post(f"{url}/in", data=form, **DIRECT).status_code for form in forms] == [202, 400]
+
+
+@limit("Paired clients")
+def test_paired_clients(agent):
+    agent.with_principals()
+    agent.configure(chain("w"), interface={"pairing": {"enabled": True}})
+    agent.daemon()
+    operator, stranger = agent.caller("operator"), agent.caller().http
+    tokens = [
+        stranger.post("/pair", json={"code": operator.command("pair")["code"]}).json()["token"] for _ in range(101)
+    ]
+    assert [agent.caller(token=token).post("session").status_code for token in tokens[:2]] == [401, 200]
+
+
 @slow
 @limit("`agentd serve`: a node")
 def test_a_node(agentd, shop):
@@ -228,3 +270,37 @@ def test_processes_and_proxies(dev):
         dev.ask("proxy", action="start", id=f"p{number}", target_url="http://127.0.0.1:9", port=0)
     with pytest.raises(Refusal, match="50 proxies are running"):
         dev.ask("proxy", action="start", id="more", target_url="http://127.0.0.1:9", port=0)
+
+
+@pytest.fixture
+def many_files():
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(before[0], 2048), before[1]))
+    with ExitStack() as stack:
+        yield stack
+    resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@limit("`agentd dev`: connections")
+def test_connections_to_dev(dev, many_files):
+    proxy = dev.ask("proxy", action="start", id="p", target_url="http://127.0.0.1:9", port=0)
+    *_, last = [connect(many_files, f"http://{proxy['listen_addr']}") for _ in range(1001)]
+    assert last.recv(100).startswith(b"HTTP/1.1 503")
+
+    def is_greeted():
+        client = many_files.enter_context(socket.socket(socket.AF_UNIX))
+        client.connect(str(dev.path))
+        return bool(client.recv(100))
+
+    assert [is_greeted() for _ in range(513)] == [True] * 512 + [False]
+
+
+@slow
+@limit("`agentd stack`: what runs at once")
+def test_stacks(agentd, dev):
+    shops = [Shop(agentd.folder / str(number), agentd.env, dev.path) for number in range(21)]
+    for shop in shops:
+        shop.add("idle", "sleep 600", appType="worker")
+    *allowed, last = [shop.up() for shop in shops]
+    assert [report["errors"] for report in allowed] == [[]] * 20
+    assert "20 stacks are running" in only_error(last)[1]

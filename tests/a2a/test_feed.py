@@ -62,6 +62,7 @@ def test_a_reader_resumes_where_it_was_and_is_told_of_a_gap(agent):
 
 
 @pytest.mark.slow
+@pytest.mark.limit("The feed")
 def test_a_stalled_reader_holds_nothing_up_and_is_reset(agent):
     many = {
         "kind": "foreach",

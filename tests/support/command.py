@@ -12,6 +12,8 @@ from pathlib import Path
 
 COMMAND = str(Path(sys.executable).with_name("agentd"))
 PATIENCE = 60
+DIRECT = {"trust_env": False, "timeout": PATIENCE}
+"""For an HTTP client: no proxy, and time for a busy machine."""
 
 
 def eventually(condition, timeout=PATIENCE):
