@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import tempfile
 from importlib import import_module
 from pathlib import Path
 from typing import get_args
@@ -13,6 +14,7 @@ import click
 import agentd
 import agentd.testing
 from agentd.a2a.commands import RemoteCommands
+from agentd.app.api import Options
 from agentd.app.schema import settings_schema
 from agentd.base.events import Event
 from agentd.base.status import EXIT_CODES
@@ -23,6 +25,7 @@ from agentd.stack.tools import stack_tools
 from agentd.telemetry.log import LEVELS
 from agentd.workflow.agent.control import CONTROL_TOOLS, FINISH
 from agentd.workflow.step import all_kinds
+from tests.answers import answers
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 SOURCE = Path(agentd.__file__).parent
@@ -113,6 +116,7 @@ def parameters(function, skip=0):
 
 
 def python_lines():
+    yield from (f"python agentd.run option {name}" for name in Options.__annotations__)
     for module in (agentd, agentd.testing):
         for name in module.__all__:
             value = getattr(module, name)
@@ -133,8 +137,13 @@ def wire_lines():
     yield from (f"exit {status} = {code}" for status, code in EXIT_CODES.items())
 
 
+def answer_lines():
+    with tempfile.TemporaryDirectory() as folder:
+        return answers(Path(folder))
+
+
 def surface():
-    parts = command_lines, setting_lines, tool_lines, python_lines, wire_lines
+    parts = command_lines, setting_lines, tool_lines, python_lines, wire_lines, answer_lines
     return sorted({line for part in parts for line in part()})
 
 
