@@ -7,7 +7,7 @@ import pytest
 
 from agentd.testing import Call
 from tests.support.authority import Authority
-from tests.support.command import COMMAND, PATIENCE, job
+from tests.support.command import COMMAND, DIRECT, PATIENCE, job
 from tests.support.settings import JOB, problem, write
 from tests.support.settings import scratch_folder as scratch_folder
 
@@ -47,7 +47,7 @@ def test_a_browser_on_another_machine_is_finished_by_pasting_its_address(agentd,
     ) as login:
         try:
             link = re.search(r"http://\S+", login.stderr.readline())[0]
-            address = httpx2.get(link, trust_env=False).headers["location"]
+            address = httpx2.get(link, **DIRECT).headers["location"]
             said = login.communicate(f"oops\n {address} \n", PATIENCE)[1]
         finally:
             login.kill()

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import httpx2
 import pytest
 
-from tests.support.command import eventually
+from tests.support.command import DIRECT, eventually
 from tests.support.listening import TOKENS
 
 pytest_plugins = ["tests.support.listening"]
@@ -23,7 +23,7 @@ def opened(agent):
 
 
 def follow(url):
-    return httpx2.get(url, trust_env=False)
+    return httpx2.get(url, **DIRECT)
 
 
 def token_in(link):

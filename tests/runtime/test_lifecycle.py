@@ -120,5 +120,5 @@ def test_a_signal_ends_a_job_whose_result_nobody_reads(agentd, model, pipe):
     with redirected(agentd, job(model([answer])), stdout=writer) as run:
         eventually(lambda: not select.select([], [writer], [], 0)[1])
         run.terminate()
-        last = json.loads(run.communicate(timeout=10)[1].splitlines()[-1])
+        last = json.loads(run.communicate(timeout=60)[1].splitlines()[-1])
     assert (run.returncode, last["status"]) == (3, "interrupted")

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from tests.support.chains import chain, operate
-from tests.support.command import eventually
+from tests.support.command import DIRECT, eventually
 from tests.support.family import is_alive
 from tests.support.gguf import saying, write_model
 from tests.support.settings import URL, problem, settings, write
@@ -84,7 +84,7 @@ def test_a_daemons_model_is_private_is_restarted_outlasts_a_reload_and_dies_with
     child, port = psutil.Process(daemon.wait_for("local.load")["pid"]), daemon.wait_for("local.ready")["port"]
     assert [each.laddr for each in child.net_connections() if each.status == "LISTEN"] == [("127.0.0.1", port)]
     assert "AMBIENT_KEY" not in child.environ() and not daemon.events("config.warning")
-    with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as stranger:
+    with httpx2.Client(base_url=f"http://127.0.0.1:{port}", **DIRECT) as stranger:
         assert (stranger.post("/v1/chat/completions").status_code, stranger.get("/").status_code) == (401, 404)
 
     child.kill()

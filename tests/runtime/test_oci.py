@@ -23,7 +23,7 @@ from agentd.base import tls
 from agentd.runtime import oci
 from agentd.runtime.instruction import artifact_at
 from agentd.telemetry.log import Log
-from tests.support.command import eventually
+from tests.support.command import DIRECT, eventually
 from tests.support.settings import URL, problem, write
 from tests.support.settings import scratch_folder as scratch_folder
 
@@ -48,7 +48,7 @@ class Registry:
         process = stack.enter_context(subprocess.Popen([shutil.which("docker-registry"), "serve", path], **quiet))
         stack.callback(process.kill)
         self._http = stack.enter_context(
-            httpx2.Client(base_url=f"http://{self.host}/v2/team/task", trust_env=False, verify=False)
+            httpx2.Client(base_url=f"http://{self.host}/v2/team/task", verify=False, **DIRECT)
         )
         eventually(lambda: stack.enter_context(socket.socket()).connect_ex(("127.0.0.1", port)) == 0)
 

@@ -6,6 +6,7 @@ import httpx2
 import pytest
 
 from agentd.testing import Call
+from tests.support.command import DIRECT
 from tests.support.durable import agent, chain, playing, tool, wait
 
 pytest_plugins = "tests.support.durable"
@@ -111,7 +112,7 @@ def test_a_full_disk_stops_new_effects_until_there_is_room(site):
     error = job.wait_for("store.error")["error"]
     assert str(site.store) in error and "Nothing new starts" in error
     assert (list(site.statuses().values()), bank.called) == (["running"], ["pay"])
-    checks = [httpx2.get(f"{health}/{check}", trust_env=False).text for check in ("healthz", "readyz")]
+    checks = [httpx2.get(f"{health}/{check}", **DIRECT).text for check in ("healthz", "readyz")]
     assert checks == ["ok\n", "the store is down\n"]
     resource.prlimit(job.pid, resource.RLIMIT_FSIZE, usual)
     assert (job.finish().code, bank.called) == (0, ["pay", "pay"])

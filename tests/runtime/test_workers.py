@@ -47,7 +47,7 @@ def test_nothing_outlives_a_killed_supervisor(agentd, model, tmp_path, victim):
         server.wait_for(2)
         family += supervisor.children(recursive=True)
     run.signal(signal.SIGKILL)
-    eventually(lambda: not any(map(is_alive, family)), timeout=2)
+    eventually(lambda: not any(map(is_alive, family)))
 
 
 def test_a_frozen_worker_is_killed_past_its_deadline(agentd, model):

@@ -14,7 +14,7 @@ import pytest
 from mcp import MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.command import COMMAND, PATIENCE, Agentd
+from tests.support.command import COMMAND, DIRECT, PATIENCE, Agentd
 from tests.support.mcp_clients import ERAS, HANDSHAKE, STALL, Person, connect, ledger, listening, text_of
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:.*subscribe")]
@@ -166,7 +166,7 @@ async def test_stdio_carries_calls_updates_and_elicitations(agentd, era):
 async def test_a_key_guards_both_spellings_of_a_chosen_path(agentd):
     flags = "--transport", "http", "--path", "tools/", "--name", "Shop", "--api-key-env", "KEY"
     url = listening(agentd, "mcp", STALL, *flags, env={"KEY": "sesame"}).url
-    async with httpx2.AsyncClient(headers={"authorization": "Bearer sesame"}, trust_env=False) as http:
+    async with httpx2.AsyncClient(headers={"authorization": "Bearer sesame"}, **DIRECT) as http:
         for spelling, era in zip((url, f"{url}/"), ERAS, strict=True):
             async with connect(streamable_http_client(spelling, http_client=http), era) as client:
                 assert client.server_info.name == "Shop"
@@ -194,6 +194,6 @@ def test_the_typescript_client_lists_calls_subscribes_and_answers(stall, agentd,
 async def test_a_stateless_server_needs_no_session_and_says_that_it_is_healthy(agentd, stall):
     stateless = listening(agentd, "mcp", STALL, "--transport", "http", "--stateless")
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-    async with httpx2.AsyncClient(headers={"accept": "application/json, text/event-stream"}) as http:
+    async with httpx2.AsyncClient(headers={"accept": "application/json, text/event-stream"}, **DIRECT) as http:
         assert [(await http.post(each.url, json=request)).status_code for each in (stall, stateless)] == [400, 200]
         assert (await http.get(stateless.url.replace("/mcp", "/health"))).json() == {"status": "ok"}

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from tests.support.command import eventually
+from tests.support.command import DIRECT, eventually
 
 pytest_plugins = "tests.support.modules"
 
@@ -78,6 +78,6 @@ def test_a_step_that_could_not_be_recorded_is_refused_and_a_tool_s_is_a_plain_ca
             return step(did, "called")
     """)
     server = shop.start(agentd)
-    assert "asyncio.to_thread" in httpx2.post(f"{server.url}/node/main", json={}).json()["error"]
-    assert httpx2.post(f"{server.url}/function/plain", json={}).json()["value"] == "called"
+    assert "asyncio.to_thread" in httpx2.post(f"{server.url}/node/main", json={}, **DIRECT).json()["error"]
+    assert httpx2.post(f"{server.url}/function/plain", json={}, **DIRECT).json()["value"] == "called"
     assert shop.done == ["called"]

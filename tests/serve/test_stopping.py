@@ -6,7 +6,7 @@ import signal
 import httpx2
 import pytest
 
-from tests.support.command import PATIENCE, eventually
+from tests.support.command import DIRECT, PATIENCE, eventually
 from tests.support.gate import soon
 from tests.support.mcp_clients import (
     ERAS,
@@ -93,7 +93,7 @@ def test_a_signal_ends_an_exit_handler_that_is_stuck(agentd):
 
 
 def is_stopping(server):
-    return httpx2.post(server.url, trust_env=False).status_code == 503
+    return httpx2.post(server.url, **DIRECT).status_code == 503
 
 
 @pytest.mark.anyio

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from agentd.testing import Call
-from tests.support.command import eventually
+from tests.support.command import DIRECT, eventually
 from tests.support.durable import Site, agent, chain, playing
 from tests.support.family import is_alive
 from tests.support.mcp_clients import ERAS, HANDSHAKE, Person, answers, call, connect, lines, listening, text_of
@@ -67,7 +67,7 @@ def office(tmp_path_factory):
 
 
 def post(server, path, **body):
-    return httpx2.post(server.url + path, json=body, trust_env=False, timeout=60)
+    return httpx2.post(server.url + path, json=body, **DIRECT)
 
 
 def pause(server, name):
@@ -79,7 +79,7 @@ def resume(server, interrupts, *responses):
 
 
 def test_manual_workflows_are_nodes_whose_inputs_are_checked(office):
-    nodes = httpx2.get(f"{office.http.url}/list", trust_env=False).json()["nodes"]
+    nodes = httpx2.get(f"{office.http.url}/list", **DIRECT).json()["nodes"]
     assert {"name": "doubles", "parameters": ["n"]} in nodes and "yearly" not in [each["name"] for each in nodes]
     assert post(office.http, "/node/doubles", n=21).json() == {"success": True, "value": 42}
     assert post(office.http, "/node/doubles", n="many").status_code == 400

@@ -8,6 +8,7 @@ import pytest
 import trustme
 
 from agentd.testing import Call, Hang, Raw, Reply, ScriptedModel
+from tests.support.command import DIRECT
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 
@@ -17,7 +18,7 @@ def client(endpoint, verify=False):
         base_url=endpoint.url,
         api_key="key",
         max_retries=0,
-        http_client=httpx2.Client(trust_env=False, verify=verify),
+        http_client=httpx2.Client(verify=verify, **DIRECT),
         _strict_response_validation=True,
     )
 
@@ -77,7 +78,7 @@ def test_the_anthropic_sdk_reads_messages_and_models(model, streams):
         with sdk.messages.stream(**ASK, max_tokens=9) as stream:
             return stream.get_final_message()
 
-    url, http = model([FULL, CUT]).url.removesuffix("/v1"), httpx2.Client(trust_env=False)
+    url, http = model([FULL, CUT]).url.removesuffix("/v1"), httpx2.Client(**DIRECT)
     with anthropic.Anthropic(base_url=url, api_key="key", http_client=http, _strict_response_validation=True) as sdk:
         full, cut = ask(), ask()
         assert [each.id for each in sdk.models.list()] == [sdk.models.retrieve("scripted").id]
@@ -134,7 +135,7 @@ def test_an_error_in_the_script_is_raised_when_the_block_ends(script):
 
 
 def test_a_request_that_is_not_json_gets_a_400(model):
-    assert httpx2.post(f"{model([]).url}/chat/completions", content="{", trust_env=False).status_code == 400
+    assert httpx2.post(f"{model([]).url}/chat/completions", content="{", **DIRECT).status_code == 400
 
 
 def test_bare_text_is_not_played_a_letter_at_a_time():

@@ -21,6 +21,7 @@ from agentd.tools.credentials import Credentials, login_folder
 from agentd.tools.login import Login, LoginFailed
 from agentd.tools.settings import Mcp
 from tests.support.authority import Authority
+from tests.support.command import DIRECT
 from tests.support.gate import connected
 
 pytestmark = pytest.mark.anyio
@@ -31,7 +32,7 @@ HI = ToolOutput("hi")
 def home(tmp_path, monkeypatch):
     """With a person at a browser, who follows the link."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    monkeypatch.setattr("webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True, trust_env=False))
+    monkeypatch.setattr("webbrowser.open", lambda url: httpx2.get(url, follow_redirects=True, **DIRECT))
     monkeypatch.setattr("agentd.tools.login.capture_libraries", lambda _: None)
 
 

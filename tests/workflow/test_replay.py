@@ -51,6 +51,8 @@ def test_an_unfinished_run_is_compared_as_far_as_it_has_come():
 def test_each_offer_of_tools_is_compared_with_its_own():
     define = Assistant("", (ToolCall("1", "workflow_define", json.dumps(chain(name="mine"))),))
     workflows = chain({"kind": "agent", "instruction": "Define."}), chain(name="other")
-    flow = Flow(*workflows, replies=[define, "Done."], agent={"tools": {"internal": ["workflow_define", "workflow_run"]}})
+    flow = Flow(
+        *workflows, replies=[define, "Done."], agent={"tools": {"internal": ["workflow_define", "workflow_run"]}}
+    )
     entry = Library(flow.settings, "").entries["main"]
     assert first_difference(flow.id, flow.records, entry.workflow, entry.rules) is None
