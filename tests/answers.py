@@ -89,7 +89,8 @@ def of_an_instance(folder):
             yield next(route("a2a", me.http.get(path)))
         for path in ("/healthz", "/readyz", "/metrics"):
             yield from route("health", response := me.http.get(f"http://{health}{path}"))
-        yield from (f"metric {name} {kind}" for name, kind in re.findall(r"# TYPE (agent\S+) (\w+)", response.text))
+        metrics = re.findall(r"# TYPE (agent\S+)(?<!_created) (\w+)", response.text)
+        yield from (f"metric {name} {kind}" for name, kind in metrics)
         yield from fields("route a2a POST /command", me.post("nothing").json())
         ask("drain")
     for op, answer in answers.items():
