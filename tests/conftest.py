@@ -12,12 +12,12 @@ from tests.support.command import Agentd
 from tests.support.servers import Servers
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.register_profile("long", derandomize=False, max_examples=1000, deadline=None, database=None)
 settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
-    parser.addoption("--examples", type=int, default=300, help="How many inputs a fuzzing test tries.")
 
 
 @pytest.hookimpl(wrapper=True)

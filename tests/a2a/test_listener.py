@@ -114,7 +114,8 @@ REQUEST = st.one_of(
 )
 
 
-def test_no_request_gets_a_server_error_or_ends_the_daemon(agent, request):
+@pytest.mark.hypothesis
+def test_no_request_gets_a_server_error_or_ends_the_daemon(agent):
     agent.with_model(SCRIPT)
     agent.configure(
         chain("job"),
@@ -125,7 +126,7 @@ def test_no_request_gets_a_server_error_or_ends_the_daemon(agent, request):
     daemon, http = agent.daemon(), agent.caller().http
     hooks = daemon.wait_for("webhooks.listen")["url"]
 
-    @settings(max_examples=request.config.getoption("--examples"), suppress_health_check=list(HealthCheck))
+    @settings(max_examples=5 * settings().max_examples, suppress_health_check=list(HealthCheck))
     @given(REQUEST, st.sampled_from(["1.0", "1.0", "0.3"]), st.sampled_from(["application/json", "text/plain"]))
     def survives(sent, version, kind):
         method, path, body, query = sent

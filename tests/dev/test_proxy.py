@@ -244,6 +244,7 @@ def messages(*first_lines):
     return parts.map(lambda each: b"\r\n".join([each[0], *each[1], b"", each[2]]))
 
 
+@pytest.mark.hypothesis
 def test_whatever_either_side_says_the_exchange_ends_and_its_log_can_be_read(dev):
     @given(
         messages(

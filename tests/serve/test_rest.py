@@ -244,7 +244,7 @@ REQUESTS = (
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=5 * settings().max_examples)
 @given(REQUESTS)
 def test_any_request_gets_an_answer_that_the_openapi_document_describes(server, document, sent):
     path, body = sent

@@ -214,6 +214,7 @@ def test_the_hosts_kind_is_the_first_that_fits():
     assert kinds == ["local", "wsl2", "devcontainer", "codespaces", "webcontainer"]
 
 
+@pytest.mark.hypothesis
 def test_any_value_under_any_key_gives_a_plan_or_a_typed_error(shop):
     odd = ["", ".", "..", "/", "/a", "a", "\0", "{a,b}", "[", "worker", "0", "a" * 5000]
     keys = "appName type stack port dependsOn healthCheck params secrets dev image dockerfile build restart apiPath"
