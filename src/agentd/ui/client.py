@@ -17,8 +17,8 @@ from agentd.base.values import Json
 
 _TIMEOUT = httpx2.Timeout(60, connect=5)
 _LONGEST_PAUSE = 2.0
-_LARGEST_EVENT = 128 * 2**20
-"""Room for a step's largest output. One that is too large would be sent again at each reconnection."""
+_LARGEST_EVENT = 8 * 2**20
+"""All that the feed keeps. An event that is refused as too large would be sent again at each reconnection."""
 
 
 @dataclass(frozen=True)
