@@ -136,7 +136,9 @@ def test_no_request_gets_a_server_error_or_ends_the_daemon(agent):
                 method, url, content=body, params=None if "?" in url else query, headers=headers
             ) as response:
                 assert response.status_code < 500
-                assert "event-stream" in response.headers.get("content-type", "") or b"-32603" not in response.read()
+                if "event-stream" not in response.headers.get("content-type", ""):
+                    # Version 0.3 has no code for a wrong version, so there that one refusal is an "internal error".
+                    assert b"-32603" not in response.read() or b"Expected version '0.3'" in response.content
 
     survives()
     assert daemon.stop().code == 0

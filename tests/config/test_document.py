@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from agentd.base.errors import ConfigError
 from agentd.config.document import read_document
 from agentd.config.origin import Origin
-from agentd.config.parsing import parse_document
+from agentd.config.parsing import MAX_KEY, parse_document
 from tests.support.settings import problem, write
 from tests.support.settings import scratch_folder as scratch_folder
 
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text()
+keys = st.text().filter(lambda key: len(json.dumps(key)) <= MAX_KEY)
 values = st.recursive(
-    scalars, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4), max_leaves=10
+    scalars, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(keys, inner, max_size=4), max_leaves=10
 )
 
 
@@ -102,6 +103,9 @@ REFUSALS = {
         "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)),
         "is nested more than 50",
     ),
+    "long key": ("k" * 1025 + ": 1", ":1: .*A key can be at most 1,024"),
+    "long second key": ("a: 1\n" + "k" * 1025 + ": 1", ":2: .*A key can be at most 1,024"),
+    "long key in braces": (json.dumps({"k" * 1023: 1}), ":1: .*A key can be at most 1,024"),
     "alias of itself": ("a: &a [*a]", r":1: \*a names no earlier anchor"),
     "over 10 MiB": (b"#" * (10 * 2**20 + 1), ": is over the limit of 10 MiB"),
     "repeated key": ("a: 1\na: 2", r":2: the key 'a' is given twice \(first at a.yaml:1"),

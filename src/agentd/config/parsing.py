@@ -19,6 +19,8 @@ from agentd.config.origin import Origin, Table, Text
 
 MAX_VALUES = 200_000
 MAX_DEPTH = 50
+MAX_KEY = 1024
+"""The parser looks no further than this for a key's colon."""
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
@@ -34,7 +36,9 @@ def parse_document(text: str, origin: Origin, *, is_json: bool = False) -> Json:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, (error.context, error.problem)))
         hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        line = mark.line if mark else 0
+        line, column = (mark.line, mark.column) if mark else (0, 0)
+        if column > MAX_KEY and ("':'" in problem or "mapping values" in problem):
+            hint = f" A key can be at most {MAX_KEY:,} characters, as it is written."
         if "\xa0" in "".join(text.split("\n")[max(line - 1, 0) : line + 1]):
             hint = " Replace the no-break space here, or on the line above, with a plain one."
         builder.fail(line, f"is not valid YAML or JSON: {problem}.{hint}")
