@@ -10,7 +10,7 @@ async def test_a_run_is_drawn_as_it_goes_and_cancelled_only_with_a_yes(me, sit_d
         await person.begin("/fork side=l")
         await person.sees("needs a signal")
         await person.press("f2")
-        screen = await person.sees("Graph", "wait for the signal go")
+        screen = await person.sees("Graph", "[l]", "wait for the signal go")  # The graph is laid out a frame later.
         assert re.search(r"left +think +\[l\] +completed +\S+s +110 tokens", screen)
         assert re.search(r"right +fail +\[r\] +pruned", screen) and re.search(r"hold +wait +waiting", screen)
         await person.press("c", "enter", "n")
