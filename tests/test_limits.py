@@ -66,8 +66,9 @@ def test_a_file(agentd, flag):
     [
         ("vars: " + "[" * 100_000, "nested more than 50 deep"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(45)), "over 200,000 values"),
+        ("k" * 1025 + ": 1", "A key can be at most 1,024"),
     ],
-    ids=["deep", "aliases"],
+    ids=["deep", "aliases", "key"],
 )
 def test_settings(agentd, text, said):
     assert said in refusal(agentd, "-c", agentd.config(text))

@@ -35,17 +35,23 @@ def parse_document(text: str, origin: Origin, *, is_json: bool = False) -> Json:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
         line, column = (mark.line, mark.column) if mark else (0, 0)
-        if column > MAX_KEY and ("':'" in problem or "mapping values" in problem):
-            hint = f" A key can be at most {MAX_KEY:,} characters, as it is written."
-        if "\xa0" in "".join(text.split("\n")[max(line - 1, 0) : line + 1]):
-            hint = " Replace the no-break space here, or on the line above, with a plain one."
-        builder.fail(line, f"is not valid YAML or JSON: {problem}.{hint}")
+        builder.fail(line, f"is not valid YAML or JSON: {problem}.{_hint(problem, text, line, column)}")
     except ReaderError as error:
         builder.fail(text.count("\n", 0, error.position), f"holds the control character {error.character:#x}.")
     except (ValueError, OverflowError, AssertionError) as error:  # A wild escape, or another YAML version.
         builder.fail(0, f"is not valid YAML 1.2: {error}.")
+
+
+def _hint(problem: str, text: str, line: int, column: int) -> str:
+    """The likely cause, where the parser's own words do not name it."""
+    if "\xa0" in "".join(text.split("\n")[max(line - 1, 0) : line + 1]):
+        return " Replace the no-break space here, or on the line above, with a plain one."
+    if column > MAX_KEY and ("':'" in problem or "mapping values" in problem):
+        return f" A key can be at most {MAX_KEY:,} characters, as it is written."
+    if "'\\t'" in problem:
+        return " Indent with spaces, not tabs."
+    return ""
 
 
 class _Builder:
