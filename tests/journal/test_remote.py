@@ -53,6 +53,18 @@ async def test_the_parts_of_replaced_values_do_not_pile_up():
     assert len(server.entries) == count
 
 
+async def test_a_value_that_is_replaced_while_its_parts_are_read_is_not_taken_for_damaged():
+    await (writer := await opened(server := StateServer())).write(BEFORE)
+    writes = [CHANGES]
+
+    async def overtaken(tool, arguments):
+        if "/parts/" in arguments["key"] and writes:
+            await writer.write(writes.pop())
+        return await server(tool, arguments)
+
+    assert await McpStore(overtaken, "agent").get("a") == AFTER["a"]
+
+
 @pytest.mark.parametrize(
     ("state", "words"),
     [

@@ -59,6 +59,11 @@ class McpStore:
         """Lets it be read as it is now, without taking it over."""
         self._recent = (await self._read_log()).changes
 
+    async def confirm(self) -> None:
+        """Raises `StoreUnusable` if it has been taken over, as the next write would."""
+        if (await self._read_log()).writer != self._writer:
+            raise self._taken_over()
+
     async def get(self, key: str) -> str | None:
         return self._recent[key] if key in self._recent else await self._get(f"data/{key}")
 
@@ -73,10 +78,13 @@ class McpStore:
 
     async def write(self, changes: Changes) -> None:
         if not await self._write_log(self._recent | dict(changes)):
-            raise StoreUnusable(f"a newer supervisor has taken over the store {self._root}, so this one stops")
+            raise self._taken_over()
         if sum(len(key) + len(value or "") for key, value in self._recent.items()) > _LONGEST_LOG:
             with suppress(StoreUnavailable):  # The write is safe in the log, and the next will try again.
                 await self._move_out()
+
+    def _taken_over(self) -> StoreUnusable:
+        return StoreUnusable(f"a newer supervisor has taken over the store {self._root}, so this one stops")
 
     async def _read_log(self) -> _Log:
         if (text := await self._get("log")) is None:
@@ -111,14 +119,16 @@ class McpStore:
         )
         self._recent = {}
 
-    async def _get(self, key: str) -> str | None:
+    async def _get(self, key: str, torn: Json = None) -> str | None:
+        """Parts that have gone are no damage if the value was replaced while they were read."""
         match (await self._ask("state.get", key=key)).get("state"):
             case None:
                 return None
             case {"text": str(text)}:
                 return text
-            case {"parts": list(parts)} if None not in (texts := await _each(self._get, parts)):
-                return "".join(map(str, texts))
+            case {"parts": list(parts)} if parts != torn:
+                texts = await _each(self._get, parts)
+                return await self._get(key, torn=parts) if None in texts else "".join(map(str, texts))
         raise StoreUnusable(f"{self._root}{key} is damaged, or was not written by agentd.")
 
     async def _put(self, key: str, text: str, seq: int, writer: str = "") -> bool:
