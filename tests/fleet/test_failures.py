@@ -107,12 +107,23 @@ def test_a_frozen_leader_is_replaced_and_on_waking_repeats_nothing_and_fires_not
     [new] = [each for each in replicas if each is not old]
     bank.wait_for_calls(2)
     old.signal(signal.SIGSTOP)
-    new.wait_for("fleet.lead")
+    assert new.wait_for("fleet.lead")["term"] == old.events("fleet.lead")[-1]["term"] + 1, "no term is lost on it"
     old.signal(signal.SIGCONT).wait_for("fleet.resign")
     site.use(old)
     eventually(lambda: any(each.events("trigger.done") for each in replicas))
     paid = [call["arguments"]["for"] for call in bank.calls]
     assert (len(site.statuses()), sorted(paid)) == (12, sorted(set(paid)))
+
+
+@on_temporal
+def test_a_leader_with_nothing_to_write_notices_that_it_has_lost_the_store_and_another_term_begins(site):
+    site.configure(chain("w"))
+    daemon = site.daemon()
+    site.until("completed", site.start("w"))
+    site.take_over_the_store()
+    assert "has taken over the store" in daemon.wait_for("fleet.error")["error"]
+    daemon.wait_for("fleet.lead", count=2)
+    site.until("completed", site.start("w"))
 
 
 @on_temporal

@@ -3,6 +3,7 @@
 A test module gets the `site` fixture by naming this one in `pytest_plugins`. PYTEST_DONT_REWRITE
 """
 
+import asyncio
 import json
 import secrets
 import sqlite3
@@ -10,12 +11,14 @@ import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import httpx2
 import pytest
 from click.testing import CliRunner
 
 from agentd.cli.runs import command
+from agentd.journal.remote import McpStore
 from agentd.testing import ScriptedModel
-from tests.support.command import Agentd, eventually
+from tests.support.command import DIRECT, Agentd, eventually
 from tests.support.servers import HttpServer
 from tests.support.temporal import ENGINES, shared_server
 
@@ -205,6 +208,16 @@ class FleetSite(Site):
 
     def invoke(self, *arguments):
         return super().invoke(*arguments, *self._reach)
+
+    def take_over_the_store(self):
+        """As a replica does that was chosen to lead, but slept through its term."""
+
+        async def call(tool, arguments):
+            message = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+            answer = httpx2.post(self.state.url, json=message, **DIRECT).json()
+            return json.loads(answer["result"]["content"][0]["text"])
+
+        asyncio.run(McpStore(call, self.name).open())
 
     def histories(self):
         return self.temporal.histories(f"agentd.{self.name}")

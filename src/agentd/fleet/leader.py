@@ -22,6 +22,8 @@ from agentd.fleet.shared import sweep_parcels
 from agentd.fleet.temporal import Temporal
 from agentd.fleet.workflows import ANSWER
 from agentd.journal.journal import Journal
+from agentd.journal.remote import McpStore
+from agentd.journal.store import StoreUnavailable
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.assembly import Assembly, Fittings
 from agentd.runtime.commands import Commands, Controls
@@ -32,6 +34,7 @@ from agentd.tools.connection import Connection
 
 _WAKES_AT_ONCE = 64
 _SWEEP = 120.0
+_CONFIRM = 5.0
 _DELIVERY = 5.0
 """How long a command waits for the runs that it posted to, so that its effect shows in the next."""
 
@@ -51,11 +54,12 @@ class Leader(Assembly):
         self._saved = asyncio.Event()
         self.observe(lambda *_: self._on_saved())
 
-    async def lead(self, on_ready: Callable[[], None]) -> None:
+    async def lead(self, store: McpStore, on_ready: Callable[[], None]) -> None:
         """Until it is cancelled, or finds that another has taken the store over."""
         await self.load()
         await self.roster.load()
         async with asyncio.TaskGroup() as owner:
+            owner.create_task(_keep_confirming(store))
 
             async def ready() -> None:
                 for duty in (self._keep_answering(), self._keep_waking(), self._keep_sweeping()):
@@ -164,3 +168,12 @@ class Leader(Assembly):
         while True:
             await asyncio.sleep(_SWEEP)
             await self._inbox.submit(sweep)
+
+
+async def _keep_confirming(store: McpStore) -> None:
+    """A replica that slept through its term takes the store over on waking, and starts runs that this leader never
+    hears of. With nothing to write, it would not find out, and the fleet would stand still."""
+    while True:
+        await asyncio.sleep(_CONFIRM)
+        with suppress(StoreUnavailable):
+            await store.confirm()

@@ -67,29 +67,33 @@ class Replica(Assembly):
         redactor, engine = self._log.redactor, self._setup.settings.engine
         errands = Errands(self._copies, self._performer, redactor, self._name, self._wake)
         advancing = Advancing(self._copies, self._chores, self._narrator, redactor, lambda: self._setup.settings)
-        activities: dict[str, Activity] = {ADVANCE: advancing.advance, PERFORM: errands.perform, LEAD: self._stand}
-        worker = self.temporal.replica_worker(activities, self._setup.settings.lifecycle.drain_timeout)
+        activities: dict[str, Activity] = {ADVANCE: advancing.advance, PERFORM: errands.perform}
+        workers = (
+            self.temporal.replica_worker(activities, self._setup.settings.lifecycle.drain_timeout),
+            self.temporal.election_worker({LEAD: self._stand}),
+        )
         self._log.info("fleet.join", replica=self._name, namespace=engine.namespace, task_queue=self.temporal.queue)
         await on_ready()
-        working, campaign = asyncio.create_task(worker.run()), asyncio.create_task(self._keep_campaigning())
-        working.add_done_callback(lambda _: self._inbox.wake())
+        working = [asyncio.create_task(worker.run()) for worker in workers]
+        campaign = asyncio.create_task(self._keep_campaigning())
+        for task in working:
+            task.add_done_callback(lambda _: self._inbox.wake())
         try:
-            while not working.done():
+            while not _have_ended(working):
                 await self._inbox.work()
                 self._inbox.answer()
                 if ending() and not self._stopping.is_set():
                     self._stopping.set()
-                    working.cancel()  # It then shuts down, in good order.
+                    for task in working:
+                        task.cancel()  # It then shuts down, in good order.
                 await self._inbox.wait(None)
-            if not working.cancelled():
-                working.result()
             await asyncio.gather(*self._copies.flights(), return_exceptions=True)
             return replace(ending() or Ending("drained"), usage=errands.usage)
         finally:
             self._stopping.set()
             if flights := self._copies.flights():
                 self._log.warn("drain.cut", calls=len(flights))
-            for task in filter(None, (working, campaign, self._term, *flights)):
+            for task in filter(None, (*working, campaign, self._term, *flights)):
                 task.cancel()
             self._performer.release_all()
 
@@ -171,7 +175,7 @@ class Replica(Assembly):
         self.leader = leader = Leader(self._setup, journal, self._fittings, self._copies, self.temporal)
         vitals.runs = leader.roster
         try:
-            await leader.lead(lambda: self._log.info("fleet.lead", term=term))
+            await leader.lead(store, lambda: self._log.info("fleet.lead", term=term))
         finally:
             self.leader, vitals.runs = None, self.instance.runs
             self._log.info("fleet.resign", term=term)
@@ -186,6 +190,14 @@ class _Forwarded(Commands):
         if op in _OUR_OWN:
             return await self._own.execute(op, arguments, who, message)
         return await self._replica.ask(Command(op, arguments, who.name, message or secrets.token_hex(16)))
+
+
+def _have_ended(tasks: list[asyncio.Task[None]]) -> bool:
+    """Raises the error of any that has failed."""
+    for task in tasks:
+        if task.done() and not task.cancelled():
+            task.result()
+    return all(task.done() for task in tasks)
 
 
 async def _first(*waits: Awaitable[object]) -> None:

@@ -20,11 +20,19 @@ from temporalio.common import RawValue, WorkflowIDConflictPolicy
 from temporalio.converter import DataConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from agentd.base.errors import ConfigError, explain
 from agentd.fleet.messages import Memo, Parcel
-from agentd.fleet.workflows import SILENCE, AskWorkflow, ElectionWorkflow, RunWorkflow, leader_queue
+from agentd.fleet.workflows import (
+    BRIEF_SILENCE,
+    SILENCE,
+    AskWorkflow,
+    ElectionWorkflow,
+    RunWorkflow,
+    election_queue,
+    leader_queue,
+)
 from agentd.journal.store import StoreUnavailable
 from agentd.runtime.access import Stopping
 from agentd.runtime.settings import Settings
@@ -36,6 +44,8 @@ _BEAT = SILENCE / 5
 _LONGEST_ASK = timedelta(seconds=45)
 _UNBOUNDED = 100_000
 """How much may run is the leader's to say."""
+_ONE_POLL = PollerBehaviorSimpleMaximum(1)
+"""Temporal still answers the open polls of a replica that has gone silent, and each holds a task up for `SILENCE`."""
 _OURS_TO_FIX = RPCStatusCode.NOT_FOUND, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED
 _JOIN = WorkflowIDConflictPolicy.USE_EXISTING
 
@@ -90,7 +100,7 @@ class Temporal:
             task_queue=self.queue,
             workflows=[RunWorkflow, AskWorkflow, ElectionWorkflow],
             workflow_runner=UnsandboxedWorkflowRunner(),
-            sticky_queue_schedule_to_start_timeout=SILENCE / 2,
+            sticky_queue_schedule_to_start_timeout=BRIEF_SILENCE,
             graceful_shutdown_timeout=timedelta(seconds=grace),
             **self._hosting(activities),
         )
@@ -98,10 +108,14 @@ class Temporal:
     def leader_worker(self, activities: dict[str, Activity]) -> Worker:
         return Worker(self.client, task_queue=leader_queue(self.queue), **self._hosting(activities))
 
+    def election_worker(self, activities: dict[str, Activity]) -> Worker:
+        """With its one slot taken, a leader has no poll open. So the next term is not lost on it, if it goes silent."""
+        return Worker(self.client, task_queue=election_queue(self.queue), **self._hosting(activities, slots=1))
+
     async def call_election(self) -> None:
         """Raises `RPCError`."""
         await self.client.start_workflow(
-            ElectionWorkflow.run, id=leader_queue(self.queue), task_queue=self.queue, id_conflict_policy=_JOIN
+            ElectionWorkflow.run, id=election_queue(self.queue), task_queue=self.queue, id_conflict_policy=_JOIN
         )
 
     async def wake(self, memo: Memo) -> None:
@@ -113,7 +127,7 @@ class Temporal:
             task_queue=self.queue,
             id_conflict_policy=_JOIN,
             start_signal="wake" if memo.is_woken else None,
-            task_timeout=SILENCE,
+            task_timeout=BRIEF_SILENCE,
         )
 
     async def ask(self, request: Parcel) -> Parcel:
@@ -142,10 +156,11 @@ class Temporal:
     def id_of(self, run_id: str) -> str:
         return f"{self.queue}/{run_id}"
 
-    def _hosting(self, activities: dict[str, Activity]) -> dict[str, Any]:
+    def _hosting(self, activities: dict[str, Activity], slots: int = _UNBOUNDED) -> dict[str, Any]:
         return {
             "activities": [self._activity(name, body) for name, body in activities.items()],
-            "max_concurrent_activities": _UNBOUNDED,
+            "max_concurrent_activities": slots,
+            "activity_task_poller_behavior": _ONE_POLL,
             "max_heartbeat_throttle_interval": _BEAT,
         }
 

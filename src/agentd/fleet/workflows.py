@@ -18,6 +18,8 @@ from agentd.fleet.messages import Errand, Memo, Parcel, Plan, Visit
 ADVANCE, PERFORM, LEAD, ANSWER = "agentd.advance", "agentd.perform", "agentd.lead", "agentd.answer"
 SILENCE = timedelta(seconds=10)
 """A replica that says nothing for this long is taken for dead."""
+BRIEF_SILENCE = SILENCE / 2
+"""A task that is harmless to repeat goes to another replica after only this long."""
 MOST_AT_ONCE = 1000
 LONG_HISTORY = 2000
 """Past this many events, or as many kilobytes, a run goes on in a new history once it has no work in flight."""
@@ -30,16 +32,21 @@ _UNTIL_DONE: dict[str, Any] = {
     "start_to_close_timeout": timedelta(days=3650),
     "retry_policy": _RETRY,
 }
+_UNTIL_ANSWERED: dict[str, Any] = _UNTIL_DONE | {"heartbeat_timeout": BRIEF_SILENCE}
 
 
 def leader_queue(queue: str) -> str:
     return f"{queue}.leader"
 
 
+def election_queue(queue: str) -> str:
+    return f"{queue}.election"
+
+
 async def _ask_leader(request: Parcel) -> Parcel:
     queue = leader_queue(workflow.info().task_queue)
     answer: Parcel = await workflow.execute_activity(
-        ANSWER, request, task_queue=queue, result_type=Parcel, **_UNTIL_DONE
+        ANSWER, request, task_queue=queue, result_type=Parcel, **_UNTIL_ANSWERED
     )
     return answer
 
@@ -116,4 +123,4 @@ class ElectionWorkflow:
 
     @workflow.run
     async def run(self) -> None:
-        await workflow.execute_activity(LEAD, **_UNTIL_DONE)
+        await workflow.execute_activity(LEAD, task_queue=election_queue(workflow.info().task_queue), **_UNTIL_DONE)
