@@ -1,8 +1,9 @@
-"""What a fleet on Temporal gets done beside the local engine, and what one step costs there."""
+"""What a fleet on Temporal gets done beside the local engine, and what a step and a lost leader cost there."""
 
 import json
 import os
 import shutil
+import signal
 import tempfile
 import time
 from collections.abc import Iterator
@@ -63,6 +64,7 @@ class Contest(ExitStack):
     def __init__(self, replicas: int, work: dict, runs: int) -> None:
         super().__init__()
         self._replicas, self._work, self._runs = replicas, work, runs
+        self._lost: Process | None = None
 
     def __enter__(self) -> "Contest":
         command = program()
@@ -91,13 +93,27 @@ class Contest(ExitStack):
     def seconds(self) -> float:
         """From the first run's start to the last one's end."""
         self._operate("start", "all")
-        while len(ends := self._events("run.end")) < self._runs:
+        ends = self._ends(self._runs)
+        return max(ends.values()) - min(map(_time_of, self._events("run.start")))
+
+    def failover(self, fault: signal.Signals) -> float:
+        """From the moment that the leader gets the signal, to the end of the last run that was then under way."""
+        [leader] = [each for each in self.daemons if '"fleet.lead"' in each.stderr]
+        self._operate("start", "all")
+        self._ends(AT_ONCE)
+        leader.tree()[0].send_signal(fault)
+        struck, begun = time.time(), {each["run_id"] for each in self._events("run.start")}
+        self._lost = leader
+        return max(at for run, at in self._ends(self._runs).items() if run in begun) - struck
+
+    def _ends(self, runs: int) -> dict[str, float]:
+        """When each run ended, once that many have."""
+        while len(ends := {each["run_id"]: each for each in self._events("run.end")}) < runs:
             for daemon in self.daemons:
-                daemon.require(daemon.running, "did not end every run")
+                daemon.require(daemon.running or daemon is self._lost, "did not end every run")
             time.sleep(0.25)
-        self.daemons[0].require({each["status"] for each in ends} == {"completed"}, "failed a run")
-        times = [datetime.fromisoformat(each["ts"]).timestamp() for each in (*self._events("run.start"), *ends)]
-        return max(times) - min(times)
+        self.daemons[0].require({each["status"] for each in ends.values()} == {"completed"}, "failed a run")
+        return {run: _time_of(each) for run, each in ends.items()}
 
     def _operate(self, *arguments: str) -> None:
         with start([program(), "runs", *arguments, "--store.file.path", f"{self._folder}/0"]) as command:
@@ -108,13 +124,26 @@ class Contest(ExitStack):
         return [event for event in map(json.loads, lines) if event["workflow"] == self._work["name"]]
 
 
-def runs_a_second(replicas: int) -> float:
+def _time_of(event: dict) -> float:
+    return datetime.fromisoformat(event["ts"]).timestamp()
+
+
+def _agents(replicas: int) -> Contest:
     agent = workflow("work", {"kind": "manual"}, agent={"kind": "agent", "instruction": "Look it up."})
-    with Contest(replicas, agent | {"concurrency": {"max_runs": AT_ONCE}}, RUNS) as contest:
+    return Contest(replicas, agent | {"concurrency": {"max_runs": AT_ONCE}}, RUNS)
+
+
+def runs_a_second(replicas: int) -> float:
+    with _agents(replicas) as contest:
         seconds = contest.seconds()
         done = len(contest.model.arrivals), len(contest.tools.keys)
         contest.daemons[0].require(done == (2 * RUNS, RUNS), "did not make two model calls and one tool call a run")
     return RUNS / seconds
+
+
+def failover_s(fault: signal.Signals) -> float:
+    with _agents(2) as contest:
+        return contest.failover(fault)
 
 
 @cache
@@ -133,6 +162,10 @@ def _rate(name: str, title: str, replicas: int) -> Figure:
     return Figure(name, title, "runs/s", lambda _: runs_a_second(replicas), (), target=None, rounds=3)
 
 
+def _failover(name: str, title: str, fault: signal.Signals) -> Figure:
+    return Figure(name, title, "s", lambda _: failover_s(fault), (), target=30)
+
+
 def _step(name: str, title: str, part: str) -> Figure:
     return Figure(name, title, "ms", lambda _: step_ms()[part], (), target=None, rounds=1)
 
@@ -142,6 +175,8 @@ FIGURES = [
     _rate("runs-fleet-1", "The same, on Temporal with one replica", 1),
     _rate("runs-fleet-2", "The same, with two", 2),
     _rate("runs-fleet-3", "The same, with three", 3),
+    _failover("fleet-killed", "The longest that a run is held up, when the leader of two is killed", signal.SIGKILL),
+    _failover("fleet-frozen", "The same, when it goes silent with its connections open", signal.SIGSTOP),
     _step("fleet-step", f"One tool step on Temporal, over {STEPS}", "wall"),
     _step("fleet-step-replica", "The replica's CPU time for that step", "replica"),
     _step("fleet-step-temporal", "The dev server's CPU time for that step", "temporal"),
