@@ -1,6 +1,7 @@
 """Fixtures for every test: the installed command, a scripted model, and a seeded Hypothesis."""
 
 import resource
+import signal
 from contextlib import ExitStack
 
 import psutil
@@ -18,6 +19,13 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+def pytest_configure():
+    """`nohup` and a script's `&` ignore signals that tests send. A child inherits that, but never a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)
