@@ -168,6 +168,8 @@ class FleetSupervisor:
             return head.status == "queued" and not (is_due or self.runs.orders(head.id, ()).letters)
         visit, plan = self._plans[head.id]
         work = {(head.id, key) for key in (*visit.running, *plan.start) if key not in plan.stop}
+        if not (work or visit.room):  # Its history is full, and it is about to go on in a new one.
+            return False
         is_told = not (plan.report or plan.is_ready) and plan.memo.has_slot == (head.status == "running")
         return is_told and work == {each for each in self._held if each[0] == head.id}
 
