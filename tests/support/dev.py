@@ -12,7 +12,7 @@ from agentd.dev.client import Client
 from agentd.dev.protocol import Caller
 from tests.support.command import COMMAND, eventually
 from tests.support.family import is_alive
-from tests.support.mcp_clients import ERAS, HANDSHAKE, connect, lines
+from tests.support.mcp_clients import ERAS, HANDSHAKE, call, connect, lines
 
 PYTHON = [sys.executable, "-I", "-S", "-u"]
 
@@ -91,8 +91,7 @@ def bare_client(agentd, *arguments):
     """Gives `use(tool, **arguments)`, on bare lines. `use.process` is the server, which is killed at the end."""
 
     def use(tool, /, **given):
-        request = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": given}}
-        print(lines(request), end="", file=process.stdin, flush=True)
+        print(lines(call(1, tool, **given)), end="", file=process.stdin, flush=True)
         answer = next(each for each in map(json.loads, process.stdout) if each.get("id") == 1)
         return answer["result"]["structuredContent"]
 

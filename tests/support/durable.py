@@ -19,6 +19,7 @@ from agentd.cli.runs import command
 from agentd.journal.remote import McpStore
 from agentd.testing import ScriptedModel
 from tests.support.command import DIRECT, Agentd, eventually
+from tests.support.mcp_clients import call
 from tests.support.servers import HttpServer
 from tests.support.temporal import ENGINES, shared_server
 
@@ -212,12 +213,11 @@ class FleetSite(Site):
     def take_over_the_store(self):
         """As a replica does that was chosen to lead, but slept through its term."""
 
-        async def call(tool, arguments):
-            message = {"id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
-            answer = httpx2.post(self.state.url, json=message, **DIRECT).json()
+        async def use(tool, arguments):
+            answer = httpx2.post(self.state.url, json=call(1, tool, **arguments), **DIRECT).json()
             return json.loads(answer["result"]["content"][0]["text"])
 
-        asyncio.run(McpStore(call, self.name).open())
+        asyncio.run(McpStore(use, self.name).open())
 
     def histories(self):
         return self.temporal.histories(f"agentd.{self.name}")

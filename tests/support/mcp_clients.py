@@ -57,7 +57,7 @@ def ledger(folder):
     return (folder / "ledger").read_text().splitlines() if (folder / "ledger").exists() else []
 
 
-def call(id, name, **arguments):
+def call(id, name, /, **arguments):
     return {"id": id, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
 
 
