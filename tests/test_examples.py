@@ -23,6 +23,7 @@ def test_the_digest_counts_its_runs(agentd):
     assert second["digest"] == 2
 
 
+@pytest.mark.slow
 def test_triage_waits_for_a_person_before_a_refund(agentd, model):
     config = "-c", EXAMPLES / "triage.yaml"
     daemon = agentd.start(*config, "--intelligence", model(["refund"]).url)

@@ -235,6 +235,7 @@ def test_a_form(site):
     assert [httpx2.post(f"{url}/in", data=form, **DIRECT).status_code for form in forms] == [202, 400]
 
 
+@slow
 @limit("Paired clients")
 def test_paired_clients(agent):
     agent.with_principals()

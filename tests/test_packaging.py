@@ -25,6 +25,7 @@ def test_the_wheel_holds_the_package_its_data_and_the_licence_and_nothing_else(w
     assert all(name.startswith(("agentd/", "agentd_runtime-")) for name in names)
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_the_wheel_outside_the_checkout(wheel, tmp_path):
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, env={"TMPDIR": str(tmp_path)}, text=True)

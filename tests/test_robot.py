@@ -4,9 +4,13 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from agentd.testing import Call
 from tests.support.command import COMMAND
 from tests.test_examples import EXAMPLES
+
+pytestmark = pytest.mark.slow
 
 
 def start_robot(agentd, servers, model_url):

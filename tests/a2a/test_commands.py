@@ -55,6 +55,7 @@ def me(agent):
     return agent.caller("operator")
 
 
+@pytest.mark.slow
 def test_a_session_says_what_its_principal_may_do(agent, me):
     session, users = me.command("session"), agent.caller("user").command("session")
     assert (session["principal"], session["model"], "drain" in session["may"]) == ("operator", "scripted", True)

@@ -35,6 +35,7 @@ def answer_to_headers(agent, *headers):
     return int(connection.recv(100).split()[1])
 
 
+@pytest.mark.slow
 @pytest.mark.limit("A request's body")
 def test_a_stranger_is_refused_before_the_body_and_sees_only_the_card(agent):
     agent.with_principals()
@@ -83,6 +84,7 @@ def test_a_foreign_host_or_origin_is_refused_and_a_forwarded_caller_is_not_local
     assert http.get("/ui/%2e%2e/client.py").status_code == 404
 
 
+@pytest.mark.slow
 def test_only_a_certificate_of_the_authority_counts_and_a_renewed_one_needs_no_restart(agent):
     agent.with_tls(client_ca=True)
     daemon = agent.daemon()
@@ -105,6 +107,7 @@ def test_only_a_certificate_of_the_authority_counts_and_a_renewed_one_needs_no_r
     assert agent.caller().post("status").status_code == 401
 
 
+@pytest.mark.slow
 def test_a_socket_is_private_and_a_stale_one_is_replaced_but_a_live_one_is_not(agent):
     path = agent.agentd.folder / "a.sock"
     agent.listen(listen=f"unix://{path}")
@@ -145,6 +148,7 @@ def test_a_token_that_a_reload_takes_away_ends_its_streams(agent):
     assert user.post("session").status_code == 401
 
 
+@pytest.mark.slow
 @pytest.mark.limit("Connections to a listener")
 def test_open_requests_are_bounded_and_idle_connections_make_way(agent):
     limited = agent.agentd.config(f'#!/bin/sh\nulimit -n 128; exec "{COMMAND}" "$@"', "limited")
@@ -172,6 +176,7 @@ def test_short_of_disk_new_work_gets_429_and_nothing_is_saved(agent):
     assert (response.status_code, response.headers["retry-after"], agent.statuses()) == (429, "1", {})
 
 
+@pytest.mark.slow
 def test_draining_refuses_new_work_and_a_waiting_caller_is_told_where_its_task_stands(agent):
     bank = agent.with_bank()
     agent.configure(chain("waits", wait("go")), chain("slow", tool("pay", "x", hold="slow")))
@@ -187,6 +192,7 @@ def test_draining_refuses_new_work_and_a_waiting_caller_is_told_where_its_task_s
     assert daemon.finish().code == 0
 
 
+@pytest.mark.slow
 def test_a_program_that_agentd_started_cannot_decide_a_request(agent):
     source = f"""
 import subprocess

@@ -23,6 +23,7 @@ def drafts_in(events):
         yield (text := text[: event["at"]] + event["text"])
 
 
+@pytest.mark.slow
 def test_a_reply_arrives_in_pieces_a_cut_one_is_taken_back_and_a_secret_never_shows(agent):
     token = TOKENS["operator"]
     cut = Raw(
@@ -42,6 +43,7 @@ def test_a_reply_arrives_in_pieces_a_cut_one_is_taken_back_and_a_secret_never_sh
     assert not any(token[:5] in draft for draft in drafts)
 
 
+@pytest.mark.slow
 def test_a_reader_resumes_where_it_was_and_is_told_of_a_gap(agent):
     agent.configure(chain("job"))
     daemon, me = agent.daemon(), agent.caller()

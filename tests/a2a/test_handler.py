@@ -47,6 +47,7 @@ def me(agent):
     return agent.caller()
 
 
+@pytest.mark.slow
 def test_the_card_claims_what_works_and_holds_no_instruction(agent, me):
     response = me.http.get("/.well-known/agent-card.json")
     card = response.json()
@@ -191,6 +192,7 @@ def test_a_client_of_the_older_protocol_is_answered_in_it(agent):
     assert old.http.get(f"/v1/tasks/{task['id']}").json()["id"] == task["id"]
 
 
+@pytest.mark.slow
 def test_agentd_runs_works_through_the_listener(agent):
     def runs(*arguments):
         return agent.agentd.run("runs", *arguments, "--endpoint", agent.url, "--json")

@@ -15,6 +15,8 @@ from tests.support.command import PATIENCE, eventually
 from tests.support.durable import chain
 from tests.support.listening import TOKENS, answer_of, by_turn, state_of
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["tests.support.listening"]
 
 ROOT = Path(__file__).parents[2]

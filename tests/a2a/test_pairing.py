@@ -11,6 +11,7 @@ from tests.support.durable import chain
 pytest_plugins = ["tests.support.listening"]
 
 
+@pytest.mark.slow
 @pytest.mark.limit("Wrong pairing codes")
 def test_a_code_works_once_five_misses_lock_it_and_the_session_outlives_a_restart(agent):
     agent.with_principals()

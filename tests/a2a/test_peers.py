@@ -11,6 +11,8 @@ from tests.support.durable import chain, tool
 from tests.support.listening import Listening, by_turn
 from tests.support.servers import HttpServer
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["tests.support.durable"]
 
 DELEGATE = {"kind": "a2a.delegate", "peer": "peer", "objective": "{{inputs.task}}"}

@@ -9,6 +9,8 @@ from agentd.testing import Call
 from tests.support.durable import chain, wait
 from tests.support.listening import TOKENS, answer_of, by_turn, command, message, until_end
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["tests.support.listening"]
 
 ALL = {"operator", "user", "agent", "observer"}

@@ -93,6 +93,7 @@ def test_each_answer_says_what_became_of_the_request(hooks):
     assert [hooks.post("/rated").status_code for _ in range(5)] == [202] * 3 + [429] * 2
 
 
+@pytest.mark.slow
 @on_both_engines
 def test_an_acknowledged_webhook_runs_once_across_a_kill_and_a_repeat(site):
     bank = site.with_bank()

@@ -95,6 +95,7 @@ async def test_a_cancelled_run_has_left_nothing_by_the_time_it_returns(model, ca
     assert len(started) >= 3 and alive(started) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_host_leaves_nothing_running(model, tmp_path, number):
     endpoint = model([Hang()])

@@ -19,6 +19,7 @@ def test_with_no_endpoint_a_script_stands_in_and_says_so(agentd, demo):
     assert "no real model is called" in run.stderr and summary.read_text() in run.stderr
 
 
+@pytest.mark.slow
 def test_a_users_endpoint_is_used_and_the_printed_command_does_the_same(agentd, demo, model):
     writes = [Call("files__write_file", {"name": name, "text": "Mine."}) for name in ("../out.md", "summary.md")]
     endpoint = model([writes, "Done."] * 2)
@@ -31,6 +32,7 @@ def test_a_users_endpoint_is_used_and_the_printed_command_does_the_same(agentd, 
     assert agentd.run(*shlex.split(printed)).stdout == run.stdout == "Done.\n"
 
 
+@pytest.mark.slow
 def test_a_model_that_writes_no_summary_fails_the_demo(demo, model):
     run = demo(AGENTD_INTELLIGENCE=model(["Done."]).url)
     assert run.code == 1 and "wrote no summary.md" in run.stderr

@@ -38,6 +38,7 @@ def test_validate_config_starts_nothing(agentd):
     assert agentd.run("-c", config, "--validate-config", "--max-steps", "x").code == 2
 
 
+@pytest.mark.slow
 def test_the_schema_takes_a_real_config_and_refuses_mistakes(agentd):
     schema = json.loads(agentd.run("--config-schema").stdout)
     Draft202012Validator.check_schema(schema)

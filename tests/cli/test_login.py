@@ -25,6 +25,7 @@ def authority(server):
         yield made
 
 
+@pytest.mark.slow
 def test_a_login_lets_an_agent_in_and_its_tokens_reach_no_model_or_log(agentd, model, server, authority):
     other = {"name": "other", "command": "true", "required": False, "env": {"KEY": "{{secret:UNSET}}"}}
     config = agentd.config({"mcp": {"servers": [authority.entry(), other]}})
@@ -40,6 +41,7 @@ def test_a_login_lets_an_agent_in_and_its_tokens_reach_no_model_or_log(agentd, m
     assert access not in run.stderr and refresh not in run.stderr
 
 
+@pytest.mark.slow
 def test_a_browser_on_another_machine_is_finished_by_pasting_its_address(agentd, authority):
     pipe = subprocess.PIPE
     with subprocess.Popen(

@@ -24,6 +24,7 @@ WORKFLOWS = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("up", [True, False], ids=["daemon", "alone"])
 @pytest.mark.parametrize("as_json", [True, False], ids=["json", "text"])
 def test_every_command_works_with_or_without_a_daemon_and_with_no_secret(site, up, as_json):
@@ -134,6 +135,7 @@ def test_a_half_edited_workflow_does_not_stop_a_look_at_the_runs(site):
     assert site.statuses() == {run: "queued"}
 
 
+@pytest.mark.slow
 def test_a_pause_outlasts_a_restart_and_follow_goes_on_across_it(site):
     site.configure(*WORKFLOWS)
     run = site.start("greets", who="Ada")
@@ -178,6 +180,7 @@ def test_a_malformed_command_does_not_end_the_daemon(site):
     assert site.ending(site.start("greets", who="Ada"))["status"] == "completed"
 
 
+@pytest.mark.slow
 def test_views_fit_a_narrow_terminal_and_show_escapes_as_text(site):
     site.with_bank()
     site.with_model(playing(go=[Call("bank__look", {"for": "漢字" * 200}), Call("nope"), HOSTILE + "word " * 100]))

@@ -42,6 +42,7 @@ def test_what_cannot_work_is_refused_before_anything_starts(agentd, flags, compl
     assert run.code == 2 and complaint in run.stderr
 
 
+@pytest.mark.slow
 def test_a_launched_daemon_takes_only_the_link_which_works_once_and_is_in_no_argument(agent, opened):
     agent.with_model([])
     launcher = agent.agentd.start("ui", "-c", agent.config)

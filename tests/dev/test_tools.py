@@ -65,6 +65,7 @@ async def test_each_action_of_the_daemon_tool_gives_its_fields(agentd, era):
         assert (await use("detect", path=None))["type"] == "unknown"
 
 
+@pytest.mark.slow
 def test_a_second_client_finds_the_process_its_output_and_the_proxys_log_of_one_that_was_killed(agentd):
     port = free_port()
     with bare_client(agentd, "dev") as first:

@@ -76,6 +76,7 @@ def test_it_sets_the_machine_up_before_secrets_and_the_store_are_needed(box):
     assert (process.finish().code, process.events("init.error")) == (POWERED_OFF, [])
 
 
+@pytest.mark.slow
 def test_children_get_a_path_and_a_home(box):
     server = {"name": "teller", "command": "sh", "args": ["-c", f"echo $HOME > {box.folder}/home"]}
     box.configure(chain("idle"), mcp={"servers": [server]})
@@ -90,6 +91,7 @@ def test_it_mounts_what_is_missing(box):
     assert [mounted[each][0] for each in ("/proc", "/sys", "/sys/fs/cgroup")] == ["proc", "sysfs", "cgroup2"]
 
 
+@pytest.mark.slow
 def test_a_killed_supervisor_comes_back_and_its_job_goes_on_though_it_began_fresh(box):
     box.configure(chain("job", wait("go") | {"timeout": "10m"}, start="once"), store={"kind": "file", **STORE})
     process = box.daemon("--init", "--fresh")
@@ -104,6 +106,7 @@ def test_a_killed_supervisor_comes_back_and_its_job_goes_on_though_it_began_fres
     assert len({each["generation"] for each in process.events("store.open")}) == 1
 
 
+@pytest.mark.slow
 def test_a_supervisor_that_keeps_dying_restarts_the_machine(box):
     box.configure(chain("idle"))
     process = box.launch(*NO_HOLD)

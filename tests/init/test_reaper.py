@@ -19,6 +19,7 @@ pytest_plugins = "tests.support.namespaces"
 NAP = {"kind": "sleep", "duration": "10m"}
 
 
+@pytest.mark.slow
 def test_a_thousand_orphans_leave_no_zombie_and_steal_no_exit_code(box):
     server = {
         "name": "brief",

@@ -24,6 +24,7 @@ def device(box):
     return path
 
 
+@pytest.mark.slow
 def test_it_is_petted_only_while_the_latest_runs_completed_and_a_clean_end_disarms_it(box, device):
     check = chain("check", {"kind": "assert", "condition": "inputs.ok"})
     box.configure(check)
@@ -41,6 +42,7 @@ def test_it_is_petted_only_while_the_latest_runs_completed_and_a_clean_end_disar
     assert (process.finish().code, device.read_text().lstrip(".")) == (POWERED_OFF, "V")
 
 
+@pytest.mark.slow
 def test_neither_a_crash_nor_a_failure_disarms_it(box, device):
     box.configure(chain("job", {"kind": "sleep", "duration": "10m"}, start="once"))
     process = box.daemon("--init")

@@ -2,6 +2,7 @@ import signal
 
 import httpx2
 import psutil
+import pytest
 
 from agentd.journal.folder import Folder
 from agentd.runtime import control
@@ -12,6 +13,7 @@ from tests.support.durable import agent, chain, on_both_engines, playing, tool, 
 pytest_plugins = "tests.support.durable"
 
 
+@pytest.mark.slow
 @on_both_engines
 def test_slots_go_by_priority_then_age_within_both_limits(site):
     bank = site.with_bank()
@@ -67,6 +69,7 @@ def test_runs_queued_in_one_instant_keep_their_order_across_a_restart(site):
     assert list(site.statuses())[:12] == runs[::-1]
 
 
+@pytest.mark.slow
 def test_a_drain_ends_the_run_in_flight_and_keeps_the_rest_for_the_next_start(site):
     bank = site.with_bank()
     site.configure(chain("w", tool("pay", "{{run.id}}", "drained"), tool("pay", "after")), limits={"max_runs": 1})
@@ -79,6 +82,7 @@ def test_a_drain_ends_the_run_in_flight_and_keeps_the_rest_for_the_next_start(si
     assert site.statuses() == {first: "completed", second: "queued"}
 
 
+@pytest.mark.slow
 def test_a_drain_that_times_out_says_what_it_cut(site):
     bank = site.with_bank()
     site.configure(chain("w", tool("pay", "rent", "ever")))
@@ -96,6 +100,7 @@ def test_a_drain_says_what_a_memory_store_loses(site):
     assert "only it can reach its memory store" in site.denial("list")
 
 
+@pytest.mark.slow
 def test_a_run_that_lost_its_slot_in_a_crash_counts_as_queued_everywhere(site):
     bank = site.with_bank()
     site.configure(chain("w", tool("look", "it", hold="never")), observability={"metrics_addr": "127.0.0.1:0"})

@@ -9,6 +9,7 @@ TOOLS = ["look", "add", "ensure", "pay"]
 ASKS = chain("w", {"kind": "human", "question": "Which?"}, start="once")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("approve", "unasked"),
     [(None, TOOLS), ("destructive", ["look", "add"]), ("all", []), (["bank.p*", "bank__add"], ["look", "ensure"])],
@@ -25,6 +26,7 @@ def test_a_mode_holds_back_only_calls_that_a_model_chose_and_nobody_can_answer_a
     assert ["store.kind: file" in each["error"] for each in warnings] == [True] * (len(TOOLS) - len(unasked))
 
 
+@pytest.mark.slow
 def test_a_job_with_a_file_store_exits_as_waiting_and_each_call_is_decided_once(site):
     bank = site.with_bank()
     site.with_model(playing(go=[Call("bank__pay", {"for": "rent"})] * 2))
@@ -65,6 +67,7 @@ def test_a_request_of_another_job_is_listed_while_one_holds_the_store(site):
     assert "is another job's" in site.denial("answer", site.request("first")["id"], "this")
 
 
+@pytest.mark.slow
 def test_a_job_on_a_terminal_asks_there(site):
     bank = site.with_bank()
     pays = [Call("bank__pay", {"for": each}) for each in ("rent\x1b[2J\x9b", "sweets", "gas")]

@@ -46,6 +46,7 @@ async def test_a_call_waits_for_the_last_of_the_windows_that_are_spent():
     assert budget.refusal(MIDNIGHT + DAY) is None
 
 
+@pytest.mark.slow
 def test_a_lifetime_counts_what_came_before_it_and_survives_a_kill(site):
     model = site.with_model([Call("missing"), Hang(), Call("missing"), "afresh"])
     site.configure(chain("w", agent("go")))
@@ -63,6 +64,7 @@ def test_a_lifetime_counts_what_came_before_it_and_survives_a_kill(site):
     assert site.ending(site.start("w"))["output"] == "afresh"
 
 
+@pytest.mark.slow
 def test_a_run_waits_for_the_next_window_across_kills_at_no_cost_to_its_own_limits(site, at):
     model = site.with_model([Call("missing"), "done"])
     site.configure(chain("w", agent("go"), limits={"steps": 2, "deadline": "5m"}))
@@ -81,6 +83,7 @@ def test_a_run_waits_for_the_next_window_across_kills_at_no_cost_to_its_own_limi
     assert [each["role"] for each in model.requests[1].messages] == ["system", "user", "assistant", "tool"]
 
 
+@pytest.mark.slow
 def test_jobs_on_one_store_share_a_window_that_fails_them_until_it_passes(site, at):
     site.with_model(["first", "second"])
     site.configure(chain("w", agent("go"), start="once"))

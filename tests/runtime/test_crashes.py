@@ -57,6 +57,7 @@ def test_a_crash_repeats_nothing_that_finished_and_nothing_unsafe(site):
     assert len(second.events("call.in_doubt")) == 10
 
 
+@pytest.mark.slow
 @on_both_engines
 def test_waits_outlast_a_crash_and_runs_end_on_the_definition_that_they_began_with(site):
     def workflows(version):
@@ -97,6 +98,7 @@ def test_waits_outlast_a_crash_and_runs_end_on_the_definition_that_they_began_wi
     assert site.runs("show", long) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["approved", "expired"])
 def test_an_approval_outlasts_a_crash_and_is_then_decided_or_expires(site, fate):
     bank = site.with_bank()
@@ -117,6 +119,7 @@ def test_an_approval_outlasts_a_crash_and_is_then_decided_or_expires(site, fate)
     assert len(site.statuses()) == 1
 
 
+@pytest.mark.slow
 def test_a_job_resumes_by_its_id_and_then_only_prints_its_result_again(site):
     hangs = iter([Hang()])
     model = site.with_model(
@@ -138,6 +141,7 @@ def test_a_job_resumes_by_its_id_and_then_only_prints_its_result_again(site):
     assert model.requests[1].messages == model.requests[2].messages
 
 
+@pytest.mark.slow
 def test_downtime_is_not_charged_to_the_deadline(site):
     hangs = iter([Hang()])
     model = site.with_model(lambda _: next(hangs, "done"))

@@ -67,6 +67,7 @@ def test_only_one_call_at_a_time_probes_and_an_endpoint_that_hung_is_probed_seld
     assert orders == [resting, [(0, "probing"), (1, "closed")], resting]
 
 
+@pytest.mark.slow
 def test_a_run_fails_over_from_dialect_to_dialect_and_later_agents_skip_what_is_down(agentd, model, servers):
     server = servers.stub()
     write_it = [Reply("", [Call("stub__write", {"text": name})], reasoning="Hm.") for name in DIALECTS]
@@ -80,6 +81,7 @@ def test_a_run_fails_over_from_dialect_to_dialect_and_later_agents_skip_what_is_
     assert all(f"wrote {name}" in json.dumps(models[2].requests[1].body) for name in DIALECTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_tools_image_reaches_the_model_as_an_image_and_not_as_text(agentd, model, servers, dialect):
     data = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(200_000)).decode()
@@ -90,6 +92,7 @@ def test_a_tools_image_reaches_the_model_as_an_image_and_not_as_text(agentd, mod
     assert (data in json.dumps(request.messages[-1]), request.results) == (True, ["[image/png, 195.3 KiB]"])
 
 
+@pytest.mark.slow
 def test_cost_is_told_at_the_exit_and_in_the_list_of_runs_and_stops_a_run_at_its_limit(agentd, model):
     llm, store = model(lambda _: SPENDER), ("--store.file.path", "state")
     run = agentd.run(*job(llm, *PRICED, *store, "--max-cost", "0.25"))
@@ -103,6 +106,7 @@ def test_cost_is_told_at_the_exit_and_in_the_list_of_runs_and_stops_a_run_at_its
     assert (headings[-3:], row[5:8]) == (["TOKENS", "CACHED", "COST"], ["303,000", "240,000", "0.2700"])
 
 
+@pytest.mark.slow
 def test_python_is_told_the_cost_and_without_prices_there_is_none(model):
     llm = model([SPENDER, "Done.", "Done."])
     priced = library.run("Work.", intelligence=llm.url, settings={"intelligence.pricing": PRICES})

@@ -49,6 +49,7 @@ def scrape(port):
     return {(each.name, *(value for _, value in sorted(each.labels.items()))): each.value for each in samples}
 
 
+@pytest.mark.slow
 def test_metrics_count_what_happened_whatever_the_log_level(agentd, servers, model):
     (server := servers.feed()).put("", "release")
     endpoint = model([Raw(status=503, headers={"retry-after": "0"}), Call("feed__hold"), "Done."])
@@ -88,6 +89,7 @@ def test_metrics_count_what_happened_whatever_the_log_level(agentd, servers, mod
     assert not daemon.stop().events("tool.result")
 
 
+@pytest.mark.slow
 def test_it_is_live_throughout_and_ready_only_when_it_can_take_work(agentd, servers):
     feed, other = servers.feed(), servers.stub("http")
     feed.argv = ["sh", "-c", 'until [ -e go ]; do sleep 0.01; done; exec "$@"', "sh", *feed.argv]
@@ -116,6 +118,7 @@ def test_it_is_live_throughout_and_ready_only_when_it_can_take_work(agentd, serv
     assert daemon.finish().code == 0
 
 
+@pytest.mark.slow
 def test_it_is_not_ready_while_a_required_server_is_down(agentd, servers):
     needed, spare = servers.feed("http"), servers.stub("http", start=False)
     watch = chain("watch", {"kind": "subscribe", "server": "feed", "uri": "feed://news"})

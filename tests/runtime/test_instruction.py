@@ -63,6 +63,7 @@ def test_a_dash_with_no_stdin_is_refused(monkeypatch):
     assert "stdin is closed" in problem("--intelligence", URL, "--instruction", "-")
 
 
+@pytest.mark.slow
 def test_another_scheme_is_read_from_the_server_that_offers_it(agentd, model):
     write(
         "server.py",

@@ -62,6 +62,7 @@ def test_a_second_signal_kills_at_once(agentd, model, tmp_path):
     assert not any(map(is_alive, family))
 
 
+@pytest.mark.slow
 def test_a_signal_during_start_up_interrupts_and_leaves_nothing(agentd, model):
     server = model([])
     run = agentd.start(*job(server, "--mcp-command", "mute=sh -c 'echo up >&2; exec sleep 600'"))
@@ -97,6 +98,7 @@ def test_a_job_needs_no_stderr(agentd, model, redirection):
         assert (run.communicate(timeout=PATIENCE)[0], run.returncode) == ("done\n", 0)
 
 
+@pytest.mark.slow
 def test_a_log_reader_that_stalls_does_not_hang_the_job(agentd, model, pipe):
     _, writer = pipe
     writer.write(bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))

@@ -41,6 +41,7 @@ def babbler():
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
 
 
+@pytest.mark.slow
 def test_a_worker_over_its_memory_fails_its_step_at_once_and_the_daemon_goes_on(site):
     model = site.with_model(lambda request: "x" * 40_000_000 if instruction(request) == "flooded" else "fine")
     site.configure(
@@ -67,6 +68,7 @@ def test_a_worker_that_crashes_under_a_memory_limit_names_it_and_is_not_replaced
     assert "most likely at its memory limit of 1.0 GiB" in run.wait_for("proc.exit")["error"]
 
 
+@pytest.mark.slow
 def test_a_worker_over_its_cpu_fails_its_step_though_agentd_inherited_the_signal_ignored(
     site, babbler, monkeypatch, tmp_path
 ):

@@ -58,6 +58,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     assert "pip install '.[local]'" in problem(*TASK, "--intelligence", "local:a/b/c.gguf")
 
 
+@pytest.mark.slow
 def test_a_job_is_answered_by_the_model_which_then_ends(agentd):
     write_model(agentd.folder / "tiny.gguf")
     run = agentd.run(*TASK, "-c", speaking(agentd, "tiny.gguf"))

@@ -44,6 +44,7 @@ def squeeze(bench):
     return shed
 
 
+@pytest.mark.slow
 def test_a_filling_disk_holds_work_back_by_priority_and_loses_none_to_a_kill(site, gauge):
     site.configure(*(chain(each, priority=each) for each in PRIORITIES))
     gauge("free", 255 * MB)
@@ -65,6 +66,7 @@ def test_a_filling_disk_holds_work_back_by_priority_and_loses_none_to_a_kill(sit
     assert len(daemon.events("pressure.clear")) == 1
 
 
+@pytest.mark.slow
 def test_near_the_memory_limit_low_work_in_flight_drains_and_the_next_waits(site, gauge):
     bank = site.with_bank()
     low = chain("low", tool("pay", "rent", "paid"), tool("pay", "tax"), priority="low")

@@ -83,6 +83,7 @@ def wait_until_gone(server):
     eventually(lambda: not any(map(psutil.pid_exists, pids(server))))
 
 
+@pytest.mark.slow
 def test_a_live_run_keeps_its_definition_and_a_new_one_gets_the_new(agentd):
     def waiter(text):
         return chain("wait", "once", {"kind": "wait", "on": "signal", "signal": "go"}, telling(text + " {{config.v}}"))
@@ -100,6 +101,7 @@ def test_a_live_run_keeps_its_definition_and_a_new_one_gets_the_new(agentd):
     assert not restarted.events("store.config_changed")
 
 
+@pytest.mark.slow
 def test_a_reload_with_any_mistake_changes_nothing_and_leaves_nothing_running(agentd, servers):
     kept, added, down = servers.feed(), servers.feed(name="added"), servers.stub("http", start=False)
     daemon = Daemon(agentd, say("old"), mcp=mcp(kept))
@@ -153,6 +155,7 @@ def test_a_call_in_flight_on_a_removed_server_finishes_and_the_next_is_refused(a
     assert daemon.process.stop().code == 0
 
 
+@pytest.mark.slow
 def test_a_live_agent_goes_on_with_the_new_endpoint_and_loses_a_tool_that_is_now_denied(agentd, servers, model):
     answer, server = Future(), servers.feed()
     old, new = model([lambda _: answer.result(60)]), model(["Done."])
@@ -167,6 +170,7 @@ def test_a_live_agent_goes_on_with_the_new_endpoint_and_loses_a_tool_that_is_now
     assert not server.calls
 
 
+@pytest.mark.slow
 def test_subscriptions_follow_the_reload(agentd, servers):
     one, two = servers.feed(name="one"), servers.feed(name="two")
     daemon = Daemon(agentd, watch("a", one), mcp=mcp(one, two))
@@ -185,6 +189,7 @@ def test_subscriptions_follow_the_reload(agentd, servers):
     assert len(daemon.process.stop().events("run.start")) == 3
 
 
+@pytest.mark.slow
 def test_a_subscription_that_would_stop_a_start_refuses_the_reload(agentd, servers):
     plain, refusing = servers.stub(resources={URI: "text"}), servers.feed()
     refusing.put("", "refuse")
@@ -195,6 +200,7 @@ def test_a_subscription_that_would_stop_a_start_refuses_the_reload(agentd, serve
     assert daemon.says() == "old"
 
 
+@pytest.mark.slow
 def test_a_run_that_waits_on_a_removed_server_fails(agentd, servers):
     server, drained = servers.feed(), {"run_until": "drained"}
     waiter = chain("w", "once", {"kind": "wait", "on": "resource", "server": "feed", "uri": URI})
@@ -204,6 +210,7 @@ def test_a_run_that_waits_on_a_removed_server_fails(agentd, servers):
     assert "no longer declared" in daemon.wait_for("run.end")["error"]
 
 
+@pytest.mark.slow
 def test_a_loop_keeps_its_count_and_a_schedule_loses_no_slot(agentd):
     loop = chain("loop", {"kind": "loop", "interval": "1h"})
     tick = chain("tick", {"kind": "schedule", "every": "1s", "catch_up": "none"})
@@ -214,6 +221,7 @@ def test_a_loop_keeps_its_count_and_a_schedule_loses_no_slot(agentd):
     assert len(daemon.events("run.start", workflow="loop")) == 1
 
 
+@pytest.mark.slow
 def test_a_rotated_key_is_used_and_both_keys_stay_masked(agentd, model):
     endpoint, keys = model(["Done."]), agentd.folder / "keys.env"
     keys.write_text("KEY=the-first-key")
@@ -227,6 +235,7 @@ def test_a_rotated_key_is_used_and_both_keys_stay_masked(agentd, model):
     assert "-key" not in daemon.process.stop().stderr
 
 
+@pytest.mark.slow
 def test_watched_files_reload_by_themselves_even_after_a_mistake_in_a_new_one(agentd):
     (folder := agentd.folder / "flows").mkdir()
     (folder / "other.yaml").write_text(json.dumps(chain("other", "manual")))
@@ -238,6 +247,7 @@ def test_watched_files_reload_by_themselves_even_after_a_mistake_in_a_new_one(ag
     assert daemon.says() == "mended"
 
 
+@pytest.mark.slow
 def test_a_reload_by_command_can_turn_watching_on(agentd):
     daemon = Daemon(agentd)
     daemon.write(lifecycle=WATCHING)
@@ -246,6 +256,7 @@ def test_a_reload_by_command_can_turn_watching_on(agentd):
     daemon.wait_for("config.reloaded", workflows=2)
 
 
+@pytest.mark.slow
 def test_a_swapped_link_to_a_token_file_is_noticed(agentd, model):
     endpoint, link, draft = model(["Done."]), agentd.folder / "token", agentd.folder / "draft"
     for name in ("first", "second"):
@@ -260,6 +271,7 @@ def test_a_swapped_link_to_a_token_file_is_noticed(agentd, model):
     assert endpoint.wait_for().headers["authorization"] == "Bearer the-second-key"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("watched", [True, False], ids=["watched", "signalled"])
 def test_a_change_during_start_up_is_not_missed(agentd, servers, watched):
     server = servers.feed()

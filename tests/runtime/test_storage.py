@@ -14,6 +14,7 @@ ON_THE_BANK = {"mcp": {"server": "bank"}}
 ECHO = {"kind": "template", "text": "done"}
 
 
+@pytest.mark.slow
 def test_a_daemon_has_a_private_file_store_by_default_which_no_other_can_take(site, tmp_path):
     site.configure(chain("w", ECHO), store={}, agent={"name": "mine"})
     first, place = site.daemon(), tmp_path / ".local/state/agentd/mine"
@@ -62,6 +63,7 @@ def test_fresh_starts_a_generation_in_which_once_fires_again_and_keeps_the_old(s
     assert "from 1 to 2" in site.denial("list", "--generation", 3)
 
 
+@pytest.mark.slow
 def test_a_pruned_run_with_a_chosen_id_never_runs_again(site):
     site.configure(chain("w", {"kind": "fail", "message": "no luck"}, start="once"))
     unnamed = site.job().events("run.end")[0]["run_id"]
@@ -73,6 +75,7 @@ def test_a_pruned_run_with_a_chosen_id_never_runs_again(site):
     assert "no run has the id" in site.denial("show", unnamed)
 
 
+@pytest.mark.slow
 def test_two_hundred_turns_take_under_a_megabyte(site):
     site.with_bank()
     site.with_model([*(Call("bank__look", {"for": turn}) for turn in range(200)), "done"])
@@ -80,6 +83,7 @@ def test_two_hundred_turns_take_under_a_megabyte(site):
     assert len(site.stored_bytes()) < 1_000_000
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_the_store(site, servers):
     secret = "hunter2-hunter2-hunter2"
     leaks = [Call("stub__leak", {"through": way, "before": 2000}) for way in ("result", "structured", "protocol")]
@@ -99,6 +103,7 @@ def test_no_secret_reaches_the_store(site, servers):
     assert secret.encode() not in site.stored_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit")
 def test_a_full_disk_stops_new_effects_until_there_is_room(site):
     bank = site.with_bank()
@@ -119,6 +124,7 @@ def test_a_full_disk_stops_new_effects_until_there_is_room(site):
     assert job.events("store.recovered")
 
 
+@pytest.mark.slow
 def test_a_state_server_that_goes_away_or_loses_an_answer_only_delays_a_run(site, servers):
     bank, stub = site.with_bank(), servers.stub("http")
 
@@ -142,6 +148,7 @@ def test_a_state_server_that_goes_away_or_loses_an_answer_only_delays_a_run(site
     assert "no tool named" in model.requests[2].results[0]
 
 
+@pytest.mark.slow
 def test_a_newer_supervisor_takes_over_a_state_server_and_the_older_makes_no_further_call(site):
     bank = site.with_bank()
     site.configure(chain("w", tool("look", "first", "taken"), tool("pay", "second")), store=ON_THE_BANK)

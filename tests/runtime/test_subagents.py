@@ -1,6 +1,7 @@
 """Subagents as processes, judged by what the server and the model received."""
 
 import psutil
+import pytest
 
 from agentd.testing import Call, Hang
 from tests.support.command import eventually, job
@@ -42,6 +43,7 @@ def test_the_end_of_a_parent_ends_the_workers_of_its_subagents(site):
     assert eventually(lambda: len(psutil.Process(daemon.pid).children()[0].children()) == 1)
 
 
+@pytest.mark.slow
 @on_both_engines
 def test_subagents_resume_after_a_crash_and_no_unsafe_call_is_repeated(site):
     def script(name):

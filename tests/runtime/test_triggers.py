@@ -162,6 +162,7 @@ async def test_a_year_of_missed_seconds_makes_up_only_one(bench):
     assert slots(bench) == [365 * DAY]
 
 
+@pytest.mark.slow
 async def test_times_missed_beyond_the_most_that_are_made_up_are_not_dropped_quietly(bench):
     await bench.boot(schedule(every="1m", catch_up="all"))
     bench.now += 1002 * 60
@@ -207,6 +208,7 @@ async def test_a_changed_schedule_does_not_make_up_times_from_before_the_change(
     assert bench.times == [DAY + HOUR]
 
 
+@pytest.mark.slow
 def test_a_time_that_passes_while_the_process_is_stopped_fires_when_it_goes_on(agentd):
     daemon = agentd.start("-c", agentd.config({"workflows": [schedule(every="1s")]}))
     daemon.wait_for("run.end")

@@ -52,6 +52,7 @@ def on_state_server(agentd, servers, endpoint, name, start):
     return fs, agentd.config(POLL.format(model=endpoint.url, fs=fs.url, state=state.url, name=name, start=start))
 
 
+@pytest.mark.slow
 def test_a_polling_agent_on_a_state_server_runs_at_once_and_keeps_its_rest(agentd, servers, model):
     endpoint = model(["Done."])
     start = "{ kind: loop, interval: 5m, max_iterations: 288 }"
@@ -74,6 +75,7 @@ def test_a_reactive_agent_is_shown_what_changed(agentd, servers, model):
     assert len(daemon.stop().events("run.start")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_server_everything_is_subscribed_to_again_after_it_restarts(agentd, servers, transport):
     server = servers.everything(transport)
@@ -92,6 +94,7 @@ def test_server_everything_is_subscribed_to_again_after_it_restarts(agentd, serv
     assert daemon.wait_for("run.start", workflow="watch")["by"] == "subscribe"
 
 
+@pytest.mark.slow
 def test_a_2026_server_is_heard_and_changes_during_either_downtime_are_caught(agentd, servers):
     server = servers.feed("http", sdk=True)
     config = watching(agentd, server, chain("publish", "once", tool("feed.publish", text="announced")))
@@ -109,6 +112,7 @@ def test_a_2026_server_is_heard_and_changes_during_either_downtime_are_caught(ag
     assert daemon.stop().code == 0
 
 
+@pytest.mark.slow
 def test_an_older_server_s_change_is_caught_after_a_failed_read_and_after_its_downtime(agentd, servers):
     server = servers.feed("http")
     daemon = ready(agentd, watching(agentd, server))
@@ -122,6 +126,7 @@ def test_an_older_server_s_change_is_caught_after_a_failed_read_and_after_its_do
     assert seen(daemon, 2) == ["second", "third"]
 
 
+@pytest.mark.slow
 def test_a_stream_that_closes_now_and_then_loses_no_update_and_no_call(agentd, servers):
     server = servers.feed("http")
     daemon = ready(agentd, watching(agentd, server, chain("slow", "once", tool("feed.hold"))))
@@ -150,6 +155,7 @@ def test_a_server_that_rejects_the_subscription_exits_2(agentd, servers):
     assert f"cannot subscribe to {URI} on feed" in done.events("proc.exit")[0]["error"]
 
 
+@pytest.mark.slow
 def test_an_optional_server_that_comes_up_late_and_refuses_is_reported(agentd, servers):
     (server := servers.feed("http", start=False)).put("", "refuse")
     daemon = ready(agentd, watching(agentd, server, required=False))
@@ -157,6 +163,7 @@ def test_an_optional_server_that_comes_up_late_and_refuses_is_reported(agentd, s
     assert eventually(lambda: [each for each in daemon.events("subscription.lost") if "Not now" in each["error"]])
 
 
+@pytest.mark.slow
 def test_a_wait_ends_at_an_update_and_at_a_change_made_during_a_restart(agentd, servers):
     server = servers.feed()
     workflow = chain("w", "once", WAIT, WAIT, output="{{steps.s1.output.content}} {{steps.s2.output.content}}")
@@ -178,6 +185,7 @@ def test_each_wait_that_is_refused_fails(agentd, servers):
     assert "cannot subscribe" in done.events("proc.exit")[0]["error"]
 
 
+@pytest.mark.slow
 def test_a_model_that_subscribes_to_what_is_already_watched_misses_no_update(agentd, servers, model):
     server = servers.feed()
     endpoint = model(

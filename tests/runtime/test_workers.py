@@ -50,6 +50,7 @@ def test_nothing_outlives_a_killed_supervisor(agentd, model, tmp_path, victim):
     eventually(lambda: not any(map(is_alive, family)))
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_killed_past_its_deadline(agentd, model):
     run = agentd.start(*job(model([Hang()]), "--deadline", "3s", "--limits.kill_grace", "100ms"))
     worker = psutil.Process(run.wait_for("worker.spawn")["pid"])
@@ -57,6 +58,7 @@ def test_a_frozen_worker_is_killed_past_its_deadline(agentd, model):
     assert (run.finish().code, run.status, is_alive(worker)) == (124, "killed", False)
 
 
+@pytest.mark.slow
 def test_a_worker_that_misses_its_heartbeat_is_replaced(agentd, model):
     server, pipe = model([Hang(), "done"]), subprocess.PIPE
     command = [sys.executable, "-c", IMPATIENT, *job(server)]
@@ -79,6 +81,7 @@ def test_a_killed_worker_is_replaced_with_the_same_transcript(agentd, model):
     assert sorted(each["code"] for each in run.events("worker.exit")) == [-9, 0]
 
 
+@pytest.mark.slow
 def test_a_run_whose_workers_keep_dying_is_stalled(agentd, model):
     run = agentd.start(*job(model(lambda _: Hang())))
     for count in range(1, 6):
@@ -143,6 +146,7 @@ def test_each_endpoint_gets_its_own_model_token_and_headers(agentd, model):
     assert (run.code, run.wait_for("model.failover")["error"]) == (0, "HTTP 401: bad key ***")
 
 
+@pytest.mark.slow
 def test_a_private_authority_is_trusted_only_with_tls_ca(agentd, model, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)

@@ -43,6 +43,7 @@ def test_declaring_loads_nothing_heavy():
     assert not {"pydantic", "mcp", "msgspec", "asyncio"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_a_typed_module_passes_strict_mypy_and_keeps_its_types(tmp_path):
     (tmp_path / "shop.py").write_text(TYPED)
     command = [sys.executable, "-m", "mypy", "--strict", "shop.py"]

@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from agentd.testing import Call
 from tests.support.command import eventually
 from tests.support.durable import agent, chain, playing
 from tests.support.family import is_alive
 from tests.support.mcp_clients import STALL, ledger, listening
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = "tests.support.durable"
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -191,6 +191,7 @@ def test_the_typescript_client_lists_calls_subscribes_and_answers(stall, agentd,
     }
 
 
+@pytest.mark.slow
 async def test_a_stateless_server_needs_no_session_and_says_that_it_is_healthy(agentd, stall):
     stateless = listening(agentd, "mcp", STALL, "--transport", "http", "--stateless")
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}

@@ -244,6 +244,7 @@ REQUESTS = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=5 * settings().max_examples)
 @given(REQUESTS)
 def test_any_request_gets_an_answer_that_the_openapi_document_describes(server, document, sent):

@@ -58,6 +58,7 @@ def started(file, **env):
             run.kill()
 
 
+@pytest.mark.slow
 def test_the_file_serves_from_an_empty_folder_on_a_python_with_no_packages(agentd, tmp_path_factory):
     for name, text in FILES.items():
         (agentd.folder / name).parent.mkdir(exist_ok=True)

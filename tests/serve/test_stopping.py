@@ -23,6 +23,7 @@ from tests.support.mcp_clients import (
 )
 
 
+@pytest.mark.slow
 def test_piped_requests_are_all_answered_whatever_the_code_prints_or_the_input_holds(agentd):
     cancelled = call(5, "hold", until="never"), {"method": "notifications/cancelled", "params": {"requestId": 5}}
     stdin = lines(*HANDSHAKE, call(1, "chatter"), call(2, "shout"), *cancelled).encode() + b"\xff nonsense\n"
@@ -33,6 +34,7 @@ def test_piped_requests_are_all_answered_whatever_the_code_prints_or_the_input_h
     assert "unanswered" not in server.stderr and "Traceback" not in server.stderr
 
 
+@pytest.mark.slow
 def test_a_result_that_is_not_unicode_costs_only_its_own_call(agentd):
     server = agentd.run("serve", "mcp", STALL, stdin=lines(*HANDSHAKE, call(1, "garble"), call(2, "add", a=3, b=4)))
     said = answers(server.stdout)
@@ -51,6 +53,7 @@ def test_on_stdio_a_call_under_way_at_sigterm_is_answered(agentd):
         assert server.wait(PATIENCE) == 0
 
 
+@pytest.mark.slow
 def test_a_stuck_call_does_not_keep_a_server_whose_stdin_has_ended(agentd):
     server = agentd.run("serve", "mcp", STALL, stdin=lines(*HANDSHAKE, call(1, "hold", until="never")))
     assert (server.code, server.lines[-1]) == (0, "agentd: stopped with 1 call unanswered\n")
@@ -96,6 +99,7 @@ def is_stopping(server):
     return httpx2.post(server.url, **DIRECT).status_code == 503
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_on_http_sigterm_waits_for_calls_of_both_eras_and_not_for_subscribers(agentd):
     server = listening(agentd, "mcp", STALL, "--transport", "http")

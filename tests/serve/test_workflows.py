@@ -78,6 +78,7 @@ def resume(server, interrupts, *responses):
     return post(server, "/resume", interrupts=interrupts, responses=responses)
 
 
+@pytest.mark.slow
 def test_manual_workflows_are_nodes_whose_inputs_are_checked(office):
     nodes = httpx2.get(f"{office.http.url}/list", **DIRECT).json()["nodes"]
     assert {"name": "doubles", "parameters": ["n"]} in nodes and "yearly" not in [each["name"] for each in nodes]
@@ -144,6 +145,7 @@ def test_a_running_daemon_is_used_and_left_running(office):
     assert post(office.http, "/node/doubles", n=1).json()["value"] == 2 and "proc.ready" not in office.http.stderr
 
 
+@pytest.mark.slow
 def test_a_pause_outlives_the_server_and_its_daemon_and_no_process_does(site):
     site.configure(ASKS)
     first = listening(site.agentd, "http", site.config, "--pause-ttl", "1h", "--store", "elsewhere")
@@ -161,6 +163,7 @@ def test_a_pause_outlives_the_server_and_its_daemon_and_no_process_does(site):
     assert (site.agentd.folder / "elsewhere/journal.db").exists() and not site.store.exists()
 
 
+@pytest.mark.slow
 def test_a_config_with_no_store_is_served_on_stdio_and_its_daemon_keeps_off_the_protocol(agentd):
     config = agentd.config({"workflows": [DOUBLES], "store": {"kind": "memory"}})
     server = agentd.run("serve", "mcp", config, stdin=lines(*HANDSHAKE, call(1, "doubles", n=4)))
@@ -168,6 +171,7 @@ def test_a_config_with_no_store_is_served_on_stdio_and_its_daemon_keeps_off_the_
     assert json.loads(server.lines[-1])["event"] == "proc.exit"
 
 
+@pytest.mark.slow
 def test_a_config_with_nothing_to_serve_or_a_daemon_that_cannot_start_exits_2(site):
     site.configure(chain("w", start="once"))
     assert "nothing to serve" in site.agentd.run("serve", "http", site.config, "--port", 0).stderr

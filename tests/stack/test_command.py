@@ -23,6 +23,7 @@ def stack(agentd, *arguments):
     return run.code, report["data"], [error["code"] for error in report["errors"]]
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_an_agent_starts_two_services_finds_the_failure_fixes_it_and_stops_the_stack(agentd):
     root = shutil.copytree(EXAMPLE, agentd.folder / "shop")
@@ -85,6 +86,7 @@ def test_scaffolds_come_up_healthy_with_no_edits(agentd):
     eventually(lambda: not daemons_under(agentd.folder))
 
 
+@pytest.mark.slow
 def test_each_failure_is_one_object_with_its_code_and_its_exit(agentd):
     shop = Shop(agentd.folder, agentd.env)
     shop.add("a")

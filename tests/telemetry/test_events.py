@@ -24,6 +24,7 @@ def errand(model, tmp_path):
     return job(model([Call("s__echo", {"say": "my argument"}), "my answer"]), *stubborn_flags(tmp_path))
 
 
+@pytest.mark.slow
 def test_events_come_in_order_with_their_fields_and_no_content(agentd, errand):
     run = agentd.run(*errand, "--run-id", "r1")
     for event in run.events():
@@ -41,6 +42,7 @@ def test_events_come_in_order_with_their_fields_and_no_content(agentd, errand):
     assert not re.search("Do the task|my argument|tool says|my answer", run.stderr)
 
 
+@pytest.mark.slow
 def test_text_with_content_shows_what_was_said_and_spells_out_escapes(agentd, errand):
     run = agentd.run(*errand, "--log-content", "--log-format", "text")
     assert all(re.match(f"{TS} info  ", line) for line in run.lines)

@@ -85,6 +85,7 @@ def attributes(holder):
     return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in holder.attributes}
 
 
+@pytest.mark.slow
 def test_a_run_is_one_trace_in_the_genai_conventions_with_no_content(agentd, servers, model, collector):
     (server := servers.feed()).put("", "release")
     endpoint = model([Call("feed__hold", {"text": "private-argument"}), "private-answer"])
@@ -133,6 +134,7 @@ def test_a_failure_is_marked_by_its_kind_and_not_its_words(agentd, model, collec
     assert not any(b"private" in post.body for post in collector.posts)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_stays_in_one_tree(agentd, model, collector):
     endpoint = model([Call("ask_human", {"question": "Go on?"}), "Done."])
     flags, env = job(endpoint, "--store.kind", "file", "--run-id", "r"), {ENDPOINT: collector.url}
@@ -147,6 +149,7 @@ def test_a_resumed_run_stays_in_one_tree(agentd, model, collector):
     assert len(collector.tree()) == len({span.trace_id for span in collector.spans}) == 1
 
 
+@pytest.mark.slow
 def test_a_collector_that_never_answers_does_not_hold_up_the_exit(agentd):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         env = {ENDPOINT: f"http://127.0.0.1:{mute.getsockname()[1]}", "OTEL_EXPORTER_OTLP_TIMEOUT": "3600"}

@@ -9,6 +9,8 @@ from agentd.testing import Call
 from tests.support.command import job
 from tests.support.servers import TRANSPORTS, declare
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_program_gets_only_the_basic_variables_and_its_own(agentd, model, servers, tmp_path):
     (folder := tmp_path / "home").mkdir()

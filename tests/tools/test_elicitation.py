@@ -21,6 +21,7 @@ def asking(agentd, server, name, store="file", **limits):
     return agentd.config({"mcp": {"servers": [entry]}, "workflows": [workflow], "store": {"kind": store}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_an_older_server_s_question_stops_the_call_s_clock_and_the_run_s(agentd, servers, transport):
     config = asking(agentd, servers.everything(transport), OLDER, deadline=PATIENT)
@@ -35,6 +36,7 @@ def test_an_older_server_s_question_stops_the_call_s_clock_and_the_run_s(agentd,
     assert job.code == 0
 
 
+@pytest.mark.slow
 def test_a_crash_during_an_older_server_s_question_leaves_the_call_in_doubt(agentd, servers):
     config = asking(agentd, servers.everything(), OLDER)
     job = agentd.start("-c", config, "--run-id", "r")
@@ -46,6 +48,7 @@ def test_a_crash_during_an_older_server_s_question_leaves_the_call_in_doubt(agen
     assert operate(agentd, config, "pending") == []
 
 
+@pytest.mark.slow
 def test_a_newer_server_s_question_outlasts_a_crash_and_the_deadline(agentd, servers):
     config = asking(agentd, servers.feed("http", sdk=True), NEWER, deadline=PATIENT)
     daemon = agentd.start("-c", config, "--lifecycle.run_until", "drained")
@@ -60,6 +63,7 @@ def test_a_newer_server_s_question_outlasts_a_crash_and_the_deadline(agentd, ser
     assert "accept {'name': 'Ada'} kept" in json.dumps(operate(agentd, config, "show", run))
 
 
+@pytest.mark.slow
 def test_with_nobody_to_ask_a_server_of_either_era_is_told_so(agentd, servers):
     entries = [servers.everything().entry(), servers.feed("http", sdk=True).entry()]
     workflow = chain("w", "once", tool(OLDER), tool(NEWER), output="{{steps.s1.output}} {{steps.s2.output}}")

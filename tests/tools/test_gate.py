@@ -113,6 +113,7 @@ def test_an_echoed_secret_reaches_neither_the_model_nor_the_log(agentd, model, s
     assert f"hold {MARKER}" in llm.requests[3].results[4] and "write" not in server.called
 
 
+@pytest.mark.slow
 def test_a_hostile_schema_fetches_nothing_and_hangs_nothing(agentd, model, servers, tmp_path):
     bait, file = model([]), tmp_path / "schema.json"
     file.write_text("{}")

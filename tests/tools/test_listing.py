@@ -58,6 +58,7 @@ async def test_a_change_while_an_older_servers_stream_was_closed_is_found(server
         assert not rig.events("mcp.disconnect")
 
 
+@pytest.mark.slow
 async def test_a_newer_servers_changes_are_followed_even_across_its_restart(servers):
     server = servers.feed("http", sdk=True)
     async with connected(server.entry()) as rig:

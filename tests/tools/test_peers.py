@@ -32,6 +32,7 @@ def test_a_report_is_read_and_a_summary_written(agentd, model, servers, tmp_path
     assert "Sales" not in run.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_server_everything_works(agentd, model, servers, transport):
     calls = [
@@ -56,6 +57,7 @@ def test_server_everything_works(agentd, model, servers, transport):
     assert "data:image/png;base64,iVBOR" in json.dumps(llm.requests[1].body)
 
 
+@pytest.mark.slow
 def test_server_everything_listens_only_on_loopback_and_may_restart_mid_run(agentd, model, servers):
     server = servers.everything("http")
     sockets = psutil.Process(server.process.pid).net_connections()
@@ -68,6 +70,7 @@ def test_server_everything_listens_only_on_loopback_and_may_restart_mid_run(agen
     assert len(run.events("mcp.connect")) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", TRANSPORTS)
 def test_a_python_sdk_server_gives_the_instruction_and_tools(agentd, model, servers, transport):
     server = servers.sdk(transport)

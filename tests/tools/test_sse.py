@@ -71,6 +71,7 @@ async def test_an_idle_servers_death_is_noticed_and_it_is_used_again(servers):
         assert await rig.call("stub.write", text="x") == ToolOutput("wrote x")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("maker", "tool"), [("everything", "get-sum"), ("sdk", "add")])
 async def test_the_official_sdks_old_transports_work(servers, maker, tool):
     server = getattr(servers, maker)("http", start=False)

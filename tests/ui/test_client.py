@@ -9,6 +9,7 @@ pytest_plugins = ["tests.support.listening"]
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_the_feed_goes_on_past_an_event_of_over_a_megabyte(agent):
     agent.configure(chain("job"))
     agent.daemon()

@@ -10,6 +10,7 @@ from tests.support.command import eventually
 from tests.support.web import button, latest
 
 
+@pytest.mark.slow
 def test_each_tab_leads_to_its_screen(page):
     for screen, text in {"Runs": "Tokens", "Subagents": "No subagents", "Debug": "Hold", "Chat": "Heard"}.items():
         go(page, screen)

@@ -5,6 +5,7 @@ from tests.support.piloting import AS_TEXT, HOSTILE
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_it_opens_on_chat_in_the_latest_conversation_and_follows_its_principal(shared, me, sit_down):
     me.say("an older one")
     me.say("the latest one")
@@ -42,6 +43,7 @@ async def test_calls_show_as_they_happen_and_a_failure_says_why(sit_down):
         await person.sees("✗ ", "the model is on fire")
 
 
+@pytest.mark.slow
 async def test_each_prefix_completes_and_does_its_work(shared, me, sit_down):
     there = me.say("about tea")["contextId"]
     async with sit_down(size=(100, 40)) as person:
@@ -112,6 +114,7 @@ async def test_earlier_turns_are_fetched_as_they_are_scrolled_to_and_new_ones_le
         assert [line[:70] for line in person.screen.splitlines()[:10]] == [line[:70] for line in top]
 
 
+@pytest.mark.slow
 async def test_hostile_text_is_text_on_every_screen(me, sit_down):
     me.say(f"hostile {HOSTILE}", wait=False)
     async with sit_down(size=(260, 70)) as person:

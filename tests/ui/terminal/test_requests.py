@@ -48,6 +48,7 @@ async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answ
         assert (person.app.chat.requests.line.value, person.app.focused) == ("", person.app.chat.composer)
 
 
+@pytest.mark.slow
 async def test_long_arguments_are_whole_and_say_that_there_is_more(sit_down):
     async with sit_down() as person:
         await person.begin("long")

@@ -5,6 +5,7 @@ import pytest
 pytestmark = pytest.mark.anyio
 
 
+@pytest.mark.slow
 async def test_a_run_is_drawn_as_it_goes_and_cancelled_only_with_a_yes(me, sit_down):
     async with sit_down(size=(140, 44)) as person:
         await person.begin("/fork side=l")

@@ -16,6 +16,7 @@ def strips():
     return sum(type(each) is Strip for each in gc.get_objects())
 
 
+@pytest.mark.slow
 async def test_lines_that_were_scrolled_past_can_be_copied_and_leave_no_strips_for_the_collector():
     async with App().run_test() as pilot:
         await pilot.app.mount(sheet := Sheet("long"))

@@ -153,7 +153,8 @@ class Counter:
         return Reply("", calls + [Call("stub__echo", {"text": "ipsum ", "times": 30_000})] * (done % 50 == 7))
 
 
-@pytest.mark.parametrize(("turns", "window"), [(40, 3000), pytest.param(500, 16_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("turns", "window"), [(40, 3000), (500, 16_000)])
 def test_a_long_run_in_a_small_window_finishes_and_survives_a_kill_during_a_compaction(
     agentd, model, servers, turns, window
 ):

@@ -1,6 +1,8 @@
 import json
 import os
 
+import pytest
+
 from agentd.testing import Call, Hang
 from tests.support.chains import agent, chain, operate, tool
 from tests.support.command import job
@@ -27,6 +29,7 @@ def test_a_plain_job_is_offered_only_what_it_can_use(agentd, model):
     assert endpoint.requests[0].tools == ["finish", "sleep", "subagent_run"]
 
 
+@pytest.mark.slow
 def test_listed_tools_are_offered_unless_a_step_narrows_them_away(agentd, model, servers):
     endpoint = model(lambda _: "Done.")
     workflow = chain("w", "once", agent(), agent(tools=["memory_get"]))
@@ -69,6 +72,7 @@ def test_workflow_run_gives_the_output_or_says_what_went_wrong(agentd, model):
     assert "do not fit the tool" in unlisted
 
 
+@pytest.mark.slow
 def test_a_person_answers_a_question_and_decides_on_a_run_and_on_a_defined_workflow_s_call(agentd, model, servers):
     stub, mine = servers.stub(), chain("mine", "manual", tool("stub.write", text="x"))
     calls = (

@@ -28,6 +28,7 @@ def test_awkward_names_are_made_legal_and_lead_back_to_their_tools(agentd, model
     assert server.called == names
 
 
+@pytest.mark.slow
 def test_read_only_calls_run_together_and_any_other_turn_in_order(agentd, model, servers):
     meeting = [Call("stub__flag", {"wave": "a", "await_": "b"}), Call("stub__flag", {"wave": "b", "await_": "a"})]
     llm = model([meeting, [ECHO, WRITE, Call("stub__tick")], "Done."])
@@ -101,6 +102,7 @@ def test_a_large_result_comes_as_its_ends_and_result_read_gives_the_rest(agentd,
     assert cut.tools == [*before.tools, "result_read"]
 
 
+@pytest.mark.slow
 def test_resource_read_lists_and_reads_only_where_there_are_resources(agentd, model, servers):
     bare, notes = servers.stub(name="bare"), servers.stub(resources={"note://1": "Hello."})
     arguments = [{}, {"uri": "note://1"}, {"uri": "note://2"}, {"server": "bare"}]
@@ -134,6 +136,7 @@ def test_repetition_is_pointed_out_at_the_third_and_ends_the_run_at_the_sixth(ag
     assert warned.index(True) + 1 == 3 * len(cycle)
 
 
+@pytest.mark.slow
 def test_polling_is_not_a_loop_if_the_result_changes_or_the_agent_sleeps(agentd, model, servers):
     llm = model([*[Call("stub__tick")] * 7, *[ECHO, NAP] * 7, *[[NAP, ECHO]] * 7, "Done."])
     run = agentd.run(*job(llm, *servers.stub().flags))
@@ -193,6 +196,7 @@ def test_no_call_runs_once_the_tokens_are_spent(agentd, model, servers):
     assert (run.code, run.status, len(llm.requests), server.called) == (7, "exhausted_tokens", 2, ["write"])
 
 
+@pytest.mark.slow
 def test_the_deadline_cuts_a_call_short(agentd, model, servers):
     server = servers.stub()
     llm = model([[Call("stub__flag", {"await_": "never"}), WRITE]])
@@ -200,6 +204,7 @@ def test_the_deadline_cuts_a_call_short(agentd, model, servers):
     assert (run.code, run.status, server.called) == (7, "deadline", ["flag"])
 
 
+@pytest.mark.slow
 def test_a_sleep_does_not_count_against_the_deadline(agentd, model):
     run = agentd.run(*job(model([Call("sleep", {"duration": "3s"}), "Rested."]), "--deadline", "3s"))
     assert (run.code, run.stdout) == (0, "Rested.\n")

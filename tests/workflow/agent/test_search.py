@@ -54,6 +54,7 @@ def test_past_the_threshold_tools_are_found_on_demand_and_join_the_end_of_the_li
     assert ("Nothing matches" in llm.requests[1].results[0], server.called) == (True, ["forecast_weather", "t7"])
 
 
+@pytest.mark.slow
 def test_no_more_than_the_threshold_are_ever_loaded(agentd, model, servers):
     server = servers.stub(tools=listed(*(f"t{n}" for n in range(30))))
     llm = model([*(Call(f"stub__t{n}") for n in range(12)), "Done."])
@@ -68,6 +69,7 @@ def test_without_tool_search_all_are_offered(agentd, model, servers):
     assert len(llm.requests[0].tools) > 70
 
 
+@pytest.mark.slow
 def test_a_running_agent_sees_a_changed_list_with_new_tools_last(agentd, model, servers):
     server = servers.stub(tools=listed("old", "kept"))
     changes = [Call("stub__restock", {"tools": listed(*names)}) for names in (["new", "old", "kept"], ["new", "kept"])]
