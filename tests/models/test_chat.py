@@ -28,6 +28,15 @@ def test_a_reply_does_not_depend_on_how_its_bytes_arrive(data, text, newline):
     assert transport.read(response, chat, print) == (Assistant(text), "whole", None)
 
 
+@pytest.mark.parametrize(("server", "unread"), [("uvicorn", []), ("llama.cpp", [b": end"])])
+def test_a_stream_is_read_to_its_end_to_keep_the_connection_unless_the_server_will_hang_up(server, unread):
+    reply = stream(choice("stop", content="all"), "data: [DONE]")
+    chunks = iter([reply.body.encode(), b": end"])
+    request, headers = httpx2.Request("POST", "http://localhost"), {**reply.headers, "server": server}
+    response = httpx2.Response(200, headers=headers, content=chunks, request=request)
+    assert (transport.read(response, chat, print), list(chunks)) == ((Assistant("all"), "whole", None), unread)
+
+
 def test_a_call_streamed_with_its_usage_last_is_read(model):
     usage = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}}
     turn = stream(

@@ -68,8 +68,7 @@ def read(response: httpx2.Response, dialect: Dialect, on_text: OnText) -> Answer
         return assemble(dialect, [_decode(response)], on_text)
     events = iter(httpx2.EventSource(response, max_event_size=MAX_REPLY))
     answer = assemble(dialect, _payloads(events), on_text)
-    # Reading on to the end keeps the connection for the next call, but only a framed body is sure to end.
-    if "transfer-encoding" in response.headers or "content-length" in response.headers:
+    if _is_reusable(response.headers):  # Only reading on to the end keeps the connection for the next call.
         with suppress(httpx2.HTTPError):
             deque(events, maxlen=0)
     return answer
@@ -85,6 +84,11 @@ def assemble(dialect: Dialect, events: Iterable[Json], on_text: OnText) -> Answe
         return assembly.finish()
     except (AttributeError, TypeError, KeyError) as error:
         raise ModelError("transient", f"the reply is not in the {dialect.NAME} format") from error
+
+
+def _is_reusable(headers: httpx2.Headers) -> bool:
+    """Only a framed body is sure to end. llama.cpp offers to keep the connection, but hangs up after a stream."""
+    return ("transfer-encoding" in headers or "content-length" in headers) and headers.get("server") != "llama.cpp"
 
 
 def _payloads(events: Iterator[httpx2.ServerSentEvent]) -> Iterator[Json]:
