@@ -9,6 +9,8 @@ from tests.support.command import PATIENCE
 from tests.support.durable import chain
 from tests.support.listening import TOKENS, until_end
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["tests.support.listening"]
 
 
@@ -23,7 +25,6 @@ def drafts_in(events):
         yield (text := text[: event["at"]] + event["text"])
 
 
-@pytest.mark.slow
 def test_a_reply_arrives_in_pieces_a_cut_one_is_taken_back_and_a_secret_never_shows(agent):
     token = TOKENS["operator"]
     cut = Raw(
@@ -43,7 +44,6 @@ def test_a_reply_arrives_in_pieces_a_cut_one_is_taken_back_and_a_secret_never_sh
     assert not any(token[:5] in draft for draft in drafts)
 
 
-@pytest.mark.slow
 def test_a_reader_resumes_where_it_was_and_is_told_of_a_gap(agent):
     agent.configure(chain("job"))
     daemon, me = agent.daemon(), agent.caller()
@@ -63,7 +63,6 @@ def test_a_reader_resumes_where_it_was_and_is_told_of_a_gap(agent):
     assert me.http.get("/feed?after=soon").status_code == 400
 
 
-@pytest.mark.slow
 @pytest.mark.limit("The feed")
 def test_a_stalled_reader_holds_nothing_up_and_is_reset(agent):
     many = {

@@ -12,6 +12,11 @@ from agentd.testing import Raw
 from tests.support.models import HELLO, PICTURE, Caller, call, choice, endpoint, round_of, stream
 
 
+def arriving(chunks, **headers):
+    headers["content-type"] = "text/event-stream"
+    return httpx2.Response(200, headers=headers, content=chunks, request=httpx2.Request("POST", "http://localhost"))
+
+
 def test_a_connection_lost_after_the_end_of_the_stream_costs_nothing(model):
     server = model([stream(": keep-alive", choice("stop", content="all"), "data: [DONE]", drop=True)])
     assert Caller(endpoint(server.url)).ask().message.text == "all"
@@ -23,8 +28,7 @@ def test_a_reply_does_not_depend_on_how_its_bytes_arrive(data, text, newline):
     body = f"data: {event}\n\ndata: [DONE]\n\n".replace("\n", newline).encode()
     size = data.draw(st.integers(1, 9))
     chunks = (body[at : at + size] for at in range(0, len(body), size))
-    request, headers = httpx2.Request("POST", "http://localhost"), {"content-type": "text/event-stream"}
-    response = httpx2.Response(200, headers=headers, content=chunks, request=request)
+    response = arriving(chunks)
     assert transport.read(response, chat, print) == (Assistant(text), "whole", None)
 
 
@@ -32,8 +36,7 @@ def test_a_reply_does_not_depend_on_how_its_bytes_arrive(data, text, newline):
 def test_a_stream_is_read_to_its_end_to_keep_the_connection_unless_the_server_will_hang_up(server, unread):
     reply = stream(choice("stop", content="all"), "data: [DONE]")
     chunks = iter([reply.body.encode(), b": end"])
-    request, headers = httpx2.Request("POST", "http://localhost"), {**reply.headers, "server": server}
-    response = httpx2.Response(200, headers=headers, content=chunks, request=request)
+    response = arriving(chunks, server=server)
     assert (transport.read(response, chat, print), list(chunks)) == ((Assistant("all"), "whole", None), unread)
 
 

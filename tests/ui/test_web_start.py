@@ -9,8 +9,9 @@ from tests.support.browser import go, say
 from tests.support.command import eventually
 from tests.support.web import button, latest
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_each_tab_leads_to_its_screen(page):
     for screen, text in {"Runs": "Tokens", "Subagents": "No subagents", "Debug": "Hold", "Chat": "Heard"}.items():
         go(page, screen)
@@ -18,7 +19,6 @@ def test_each_tab_leads_to_its_screen(page):
         expect(page.get_by_role("main")).to_contain_text(text, use_inner_text=True)
 
 
-@pytest.mark.slow
 def test_the_demo_opens_a_browser_that_is_signed_in_and_has_an_approval_to_answer(agentd, browser):
     (opener := agentd.folder / "open").write_text('#!/bin/sh\necho "$1" > given.new; mv given.new given')
     opener.chmod(0o700)
