@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from agentd.base.messages import Assistant, ToolCall, ToolSpec
+from agentd.base.reply_text import BARE_CALL, TOOL_NAME, unfenced
 from agentd.base.text import well_formed
 from agentd.base.values import Json
 from agentd.models.dialect import Heard, flagged, valid_arguments
@@ -23,24 +24,22 @@ To call a function, return a JSON object with its name and arguments within <too
 </tool_call>"""
 
 _WRITTEN: dict[str, Json] = {"calls_were_text": True}
-_NAME = r"[\w.-]{1,200}"
 _LANDMARK = re.compile(
     r"(?P<code>```.*?(?:```|\Z)|`[^`\n]*`)"
-    rf'|^(?:\[\s*+)?\{{\s*+"name"\s*+:\s*+"(?P<bare>{_NAME})"\s*+,\s*+"(?:arguments|parameters)"'
+    rf"|{BARE_CALL}"
     # Hermes, Qwen, Granite, Llama and older Mistral: the JSON holds the name.
     r"|(?P<json>(?:<\|?(?:tool_calls?|function_calls?|python_tag)\|?>|\[TOOL_CALLS\])\s*+(?=\{|\[\s*+\{))"
     # Mistral, DeepSeek, Qwen's coders and MiniMax: the markup holds the name.
-    rf"|\[TOOL_CALLS\](?P<mistral>{_NAME})\[ARGS\]"
-    rf"|<\uff5ctool\u2581call\u2581begin\uff5c>(?P<deepseek>{_NAME})<\uff5ctool\u2581sep\uff5c>"
-    rf"|<(?:function=|invoke name=\")(?P<xml>{_NAME})\"?>\s*+",
+    rf"|\[TOOL_CALLS\](?P<mistral>{TOOL_NAME})\[ARGS\]"
+    rf"|<\uff5ctool\u2581call\u2581begin\uff5c>(?P<deepseek>{TOOL_NAME})<\uff5ctool\u2581sep\uff5c>"
+    rf"|<(?:function=|invoke name=\")(?P<xml>{TOOL_NAME})\"?>\s*+",
     re.DOTALL | re.MULTILINE,
 )
 _TAG = re.compile(r"<[^<>]{1,40}>")
-_PARAMETER = re.compile(rf"\s*+<parameter(?:=| name=\")({_NAME})\"?>\n?(.*?)\n?</parameter>", re.DOTALL)
+_PARAMETER = re.compile(rf"\s*+<parameter(?:=| name=\")({TOOL_NAME})\"?>\n?(.*?)\n?</parameter>", re.DOTALL)
 _XML_END = re.compile(r"\s*+</(?:function|invoke)>")
 _OPEN_WRAPPER = re.compile(r"<[^<>\s]{0,20}(?:tool.calls?|function_calls|tool_response)[^<>\s]{0,20}>\Z")
-_NAMED = re.compile(rf"""["']name["']\s*+:\s*+["']({_NAME})["']""")
-_FENCED = re.compile(r"```\w*\n((?:(?!\n```).)*+)\n```", re.DOTALL)
+_NAMED = re.compile(rf"""["']name["']\s*+:\s*+["']({TOOL_NAME})["']""")
 _SEPARATOR = re.compile(r"[\s,;]*")
 _DECODER = json.JSONDecoder(strict=False)  # Small models put real line breaks in strings.
 
@@ -68,9 +67,7 @@ def with_calls_read(message: Assistant, tools: Collection[str], may_be_json: boo
     and names a tool on offer, unless the answer itself `may_be_json`. The calls end where the model goes on in words,
     since those are mostly results that it made up.
     """
-    text = message.text.strip()
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1].strip()
+    text = unfenced(message.text)
     prose, calls, at = "", list[ToolCall](), 0
     while found := _LANDMARK.search(text, at):
         if calls and _TAG.sub("", text[at : found.start()]).strip():

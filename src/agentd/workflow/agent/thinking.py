@@ -1,10 +1,10 @@
 """Asking a model one question, and reading an answer that must fit a schema."""
 
-import re
 from itertools import count
 
 from agentd.base.effects import AskModel, Reply, Shape
 from agentd.base.messages import Message, ToolResult, User
+from agentd.base.reply_text import unfenced
 from agentd.base.schemas import violations
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.mending import mended
@@ -23,8 +23,7 @@ def fitted(answer: Json, schema: Json) -> Json:
     """The answer as the schema wants it. Raises `ValueError`, with words for the model."""
     readings = [answer]
     if isinstance(answer, str):
-        fenced = re.fullmatch(r"```\w*\n(.*)```", answer.strip(), re.DOTALL)
-        text = (fenced[1] if fenced else answer).strip()
+        text = unfenced(answer)
         readings = [json_or_text(text), text]
     for reading in (*readings, mended(readings[0], schema)):
         if not violations(schema, reading):
