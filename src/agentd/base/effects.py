@@ -310,7 +310,25 @@ class ReadSkill(_Inline, frozen=True, tag="read_skill"):
         return False
 
 
-Inline = ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow | ReadSkill
+Approvable = CallTool | CallPeer | StartRun
+"""What a model may choose, and a person may have to approve."""
+
+
+class ScreenCalls(_Inline, frozen=True, tag="screen_calls"):
+    """Asks the gate about calls that are still to come, and makes none of them.
+
+    For each, its value has the reason, which may be empty, if it would need approval, and otherwise `None`.
+    """
+
+    calls: tuple[Approvable, ...]
+
+    uses_shared_state: ClassVar[bool] = False
+
+    def is_a_change(self, outcome: "Outcome") -> bool:
+        return False
+
+
+Inline = ScreenCalls | ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow | ReadSkill
 
 
 # Waits: they hold no slot and no process, count towards no deadline, and outlast a restart.
@@ -336,14 +354,29 @@ class Sleep(_Wait, frozen=True, tag="sleep"):
         return self.until
 
 
+class HeldCall(Value, frozen=True):
+    """A call that needs approval, under its `name` in the journal, with the `schema` of its arguments if known."""
+
+    name: str
+    call: Approvable
+    schema: Json = None
+    reason: str = ""
+
+
 class AskPerson(_Wait, frozen=True, tag="ask_person"):
-    """A question, or with `tool` an approval of exactly these `arguments`."""
+    """A question, or with `tool` an approval of exactly these `arguments`, which is asked for this `reason`.
+
+    `calls` has that call, and then the later ones of its turn that need approval too. A person may correct them, and
+    decide them together. A call in doubt has none, since it can only be repeated as it was.
+    """
 
     question: str
     until: float
     schema: Json = None
     tool: str | None = None
     arguments: Json = None
+    reason: str = ""
+    calls: tuple[HeldCall, ...] = ()
 
     @property
     def due_at(self) -> float:
@@ -475,7 +508,9 @@ class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
 
 
 class NeedsApproval(_Outcome, frozen=True, tag="needs_approval"):
-    """The gate held the call back. It was not sent."""
+    """The gate held the call back. It was not sent. The `reason` is for the person, if there is more to say."""
+
+    reason: str = ""
 
 
 class Question(Value, frozen=True):
@@ -506,13 +541,28 @@ class Deferred(_Outcome, frozen=True, tag="deferred"):
     until: float
 
 
+class Correction(Value, frozen=True):
+    """One value that a person changed, as text. It is `None` on the side where it is absent."""
+
+    field: str
+    old: str | None
+    new: str | None
+
+
 class Decision(_Outcome, frozen=True, tag="decision"):
-    """What came of asking a person."""
+    """What came of asking a person.
+
+    If they corrected a call, it is to be made with these `arguments`. `later` has what they decided about the later
+    calls of its turn, by name.
+    """
 
     verdict: Literal["approved", "rejected", "expired", "unanswerable"]
     value: Json = None
     reason: str = ""
     by: str = ""
+    arguments: dict[str, Json] | None = None
+    corrections: tuple[Correction, ...] = ()
+    later: dict[str, "Decision"] = {}
 
 
 class Joined(_Outcome, frozen=True, tag="joined"):

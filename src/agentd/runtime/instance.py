@@ -15,6 +15,7 @@ from agentd.runtime.runs.admission import Admission
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import check_chain
 from agentd.runtime.runs.conversations import Conversations, digest
+from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import NewRuns, Runs
 from agentd.runtime.runs.pressure import Pressure
 from agentd.runtime.settings.root import Settings
@@ -50,6 +51,7 @@ class Instance:
         self.budget = Budget(journal, settings.intelligence.budget)
         self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
         self.conversations = Conversations(self.runs)
+        self.links = Links(self.runs, settings.interface.public_url)
         self.triggers = Triggers(self.runs, log)
         self.is_paused = False
         self.drain_by: float | None = None
@@ -65,6 +67,7 @@ class Instance:
         self.conversations.load()
         self._fire_once = fire_once
         await self.budget.load()
+        await self.links.load()
         await self._arm()
 
     async def reconfigure(self, registry: WorkflowRegistry, settings: Settings) -> None:

@@ -48,6 +48,14 @@ class InlineEffects:
         except Denied as denial:
             return Failure("failed", str(denial))
 
+    def objection(self, run: Run, call: effects.Approvable) -> str | None:
+        """Why the gate would refuse this call of the run's, if it would."""
+        verdict = self._judge(run, call)
+        return verdict.text if isinstance(verdict, effects.ToolOutput) else None
+
+    def _judge(self, run: Run, call: effects.Approvable) -> object:
+        return authorize(call, self._gate.call_policy, self._instance.budget, self._runs.now)
+
     def revision(self) -> str:
         """A digest of the servers' tools. It is the same after a restart, so a resumed run sees no false change."""
         lists = [each.tools for each in self._gate.connections.values()]
@@ -83,6 +91,9 @@ class InlineEffects:
         match effect := authorized.effect:
             case effects.ListTools():
                 return self._list_tools(run, effect)
+            case effects.ScreenCalls(calls):
+                verdicts = (self._judge(run, call) for call in calls)
+                return Done([each.reason if isinstance(each, effects.NeedsApproval) else None for each in verdicts])
             case effects.UseMemory():
                 return Done(await self._instance.use_memory(effect))
             case effects.StartRun(workflow, inputs):

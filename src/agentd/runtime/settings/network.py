@@ -86,6 +86,20 @@ def _origin(origin: str) -> str:
     return origin
 
 
+def _public_url(url: str) -> str:
+    url = url.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        is_plain = url.isascii() and url.isprintable() and not set(url) & set(" ?#@<>")
+        if not (is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
+            raise ValueError
+    except ValueError:
+        raise ValueError(f"{url!r} is not https://HOST or https://HOST/PATH, in ASCII.") from None
+    if parts.scheme == "http" and not is_loopback(url):
+        raise ValueError(f"{url} is plain http:// off loopback, where others could read a link. Use https://.")
+    return url
+
+
 def _not_empty(token: Secret) -> Secret:
     if not token.value:
         raise ValueError("is empty.")
@@ -169,11 +183,14 @@ class PairingSettings(Section):
 
 
 class InterfaceSettings(Section):
-    """The web and terminal clients."""
+    """The web and terminal clients, and the page on which a request is decided."""
 
     enabled: bool = setting(False, "Serve the web client at `/ui/`.")
     debug: bool = setting(False, "Give the clients a screen for the live feed.")
     origins: Many[Annotated[str, AfterValidator(_origin)]] = setting(
         [], "Further origins, and so hosts, that the listener answers to, such as a proxy's."
+    )
+    public_url: Annotated[str, AfterValidator(_public_url)] | None = setting(
+        None, "Where people reach `webhooks.listen` or `a2a.listen`. It gives each request a link."
     )
     pairing: PairingSettings = section()
