@@ -81,9 +81,8 @@ class Expression:
         data = {name: _part(scope[name], fields) for name, fields in self.uses.items() if name in scope}
         if _holds_nul(data):  # The library cuts a string there, so "admin\0x" would equal "admin".
             raise DataError(f"{self}: the data holds a NUL character")
-        for name, path in self._operands:
-            if name in data:
-                check_unaltered(_reached(data[name], path), self)
+        if _OUR_MARKERS.get():
+            self._check_operands(data)
         try:
             result = _compile(self.source, frozenset(data)).eval(data=data)
             if result.type() != cel.Type.ERROR:  # An error is returned, and would read as a true string.
@@ -98,6 +97,11 @@ class Expression:
         if not isinstance(result := self.evaluate(scope), bool):
             raise DataError(f"{self}: gave {clip(as_text(result), 60)!r}, and not true or false")
         return result
+
+    def _check_operands(self, data: Mapping[str, Json]) -> None:
+        for name, path in self._operands:
+            if name in data:
+                check_unaltered(_reached(data[name], path), self)
 
     def __str__(self) -> str:
         return f"`{clip(self.source, 120)}`"
@@ -160,9 +164,11 @@ def _reached(value: Json, path: tuple[str, ...]) -> Json:
 
 
 def _holds_nul(value: Json) -> bool:
+    if isinstance(value, str):
+        return "\0" in value
     if isinstance(value, dict):
         return any(map(_holds_nul, value)) or any(map(_holds_nul, value.values()))
-    return any(map(_holds_nul, value)) if isinstance(value, list) else isinstance(value, str) and "\0" in value
+    return isinstance(value, list) and any(map(_holds_nul, value))
 
 
 def _as_json(value: object) -> Json:

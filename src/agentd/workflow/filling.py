@@ -78,7 +78,7 @@ def _unfilled(value: object, at: Place, only_keys: bool = False) -> Iterator[tup
 def _templates(step: Step) -> Iterator[tuple[str, Template]]:
     """One that does not parse is passed over here, and `unfilled_templates` reports it."""
     for name in _SCHEMAS + _OPTIONS:
-        if _holds_a_template(source := vars(step).get(name)):
+        if (source := vars(step).get(name)) and _holds_a_template(source):
             try:
                 yield name, Template(source)
             except ValueError:
