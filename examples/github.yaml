@@ -1,5 +1,5 @@
-# Triages each new GitHub issue. In the repository's webhook settings, choose the content type application/json and set
-# the secret. Point it at a tunnel or a proxy that leads here, or listen on https:// with webhooks.tls.
+# Triages each new GitHub issue. In the repository's webhook settings, set the secret and choose the event Issues.
+# Point it at a tunnel or a proxy that leads here, or listen on https:// with webhooks.tls. A redelivery runs nothing twice.
 #
 #   GITHUB_WEBHOOK_SECRET=... agentd -c github.yaml --intelligence URL --model NAME
 webhooks:
@@ -11,8 +11,7 @@ workflows:
       opened:
         kind: webhook
         path: /hooks/github
-        auth:
-          hmac: { secret: "{{secret:GITHUB_WEBHOOK_SECRET}}", header: X-Hub-Signature-256, prefix: sha256= }
+        auth: { github: "{{secret:GITHUB_WEBHOOK_SECRET}}" }
         filter: headers['x-github-event'] == 'issues' && body.action == 'opened'
         inputs: { number: "{{payload.body.issue.number}}", title: "{{payload.body.issue.title}}" }
       label:

@@ -16,6 +16,7 @@ from agentd.config.origin import Table, Text, plain
 from agentd.config.secrets import Vault
 from agentd.config.validation import Location, problem_at
 from agentd.workflow.definition import Workflow
+from agentd.workflow.steps.network import Webhook
 from agentd.workflow.templates import Template
 
 _SUFFIXES = ".yaml", ".yml", ".json"
@@ -76,6 +77,8 @@ def resolve_secrets(workflows: Sequence[Workflow], raw: Json, vault: Vault, prob
             for field, template in step.sealed():
                 try:
                     _resolve(field[-1], template, vault, values)
+                    if isinstance(step, Webhook) and step.auth:
+                        step.auth.check_secret(values)
                 except (ValueError, ConfigError) as error:
                     problems.append(problem_at(raw, ("workflows", number, *place, *field), str(error)))
     return values

@@ -24,7 +24,7 @@ from agentd.journal.store import StoreUnavailable
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.boot.setup import Setup
 from agentd.runtime.control.commands import Commands, Controls
-from agentd.runtime.control.webhooks import Hooks
+from agentd.runtime.control.webhooks import Delivery, DeliveryId, Hooks
 from agentd.runtime.local_engine import LocalEngine
 from agentd.telemetry.log import Log
 
@@ -79,8 +79,9 @@ class Leader:
                 return await self._shared.wrap(await (await self._inbox.submit(partial(self._hear, report))))
             case Command(op, arguments, by, message):
                 answer = self._commands.execute(op, arguments, Principal(by), message)
-            case Hook(start, payload, key):
-                answer = self._hooks.fire(start, payload, key)
+            case Hook(start, payload, key, fingerprint, signed, event, size, may_wait):
+                id = DeliveryId(key, fingerprint, signed, event)
+                answer = self._hooks.fire(Delivery(start, payload, id, size, may_wait))
             case _:
                 return Parcel()
         try:

@@ -97,11 +97,16 @@ class Command(Value, frozen=True, tag="command"):
 
 
 class Hook(Value, frozen=True, tag="hook"):
-    """A webhook's delivery, on its way to the leader. `key` is the id that makes it fire once."""
+    """A webhook's delivery, on its way to the leader. Its fields are those of `Delivery` and `DeliveryId`."""
 
     start: str
     payload: Json
     key: str
+    fingerprint: str = ""
+    signed: str = ""
+    event: str = ""
+    size: int = 0
+    may_wait: bool = True
 
 
 Request = Report | Command | Hook

@@ -36,6 +36,7 @@ from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control.commands import Commands, Controls
 from agentd.runtime.control.ports import Observer, Overhearer
+from agentd.runtime.control.webhooks import Delivery
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor, check_store
 from agentd.runtime.runs.inbox import Inbox
@@ -187,9 +188,11 @@ class Replica:
             raise getattr(access, result.denial, Denied)(result.value)
         return result.value
 
-    async def fire(self, start: str, payload: Json, key: str) -> Json:
+    async def fire(self, delivery: Delivery) -> Json:
         """Temporal may deliver it twice, so it always has a key."""
-        return await self.ask(Hook(start, payload, key or secrets.token_hex(16)))
+        id = delivery.id
+        named = id.key or secrets.token_hex(16), id.fingerprint, id.signed, id.event
+        return await self.ask(Hook(delivery.start, delivery.payload, *named, delivery.size, delivery.may_wait))
 
     async def until_ended(self, run_id: str) -> None:
         await _first(self.temporal.until_closed(run_id), self._stopping.wait())

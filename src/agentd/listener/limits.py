@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 from starlette.responses import Response
@@ -14,7 +14,7 @@ from agentd.base.text import well_formed
 from agentd.base.units import show_size
 from agentd.base.values import Json
 from agentd.listener.http import MOST_CONNECTIONS
-from agentd.runtime.access import Denied, Forbidden, NotFound, Overloaded, Stopping
+from agentd.runtime.access import Conflict, Denied, Forbidden, NotFound, Overloaded, Stopping
 
 MOST_REQUESTS = MOST_CONNECTIONS * 7 // 8
 MOST_REQUESTS_EACH = MOST_REQUESTS * 3 // 4
@@ -30,7 +30,15 @@ class TooLarge(Denied):
     """The request's body is over the limit."""
 
 
-_STATUSES = {Unauthenticated: 401, Forbidden: 403, NotFound: 404, TooLarge: 413, Overloaded: 429, Stopping: 503}
+_STATUSES = {
+    Unauthenticated: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    Overloaded: 429,
+    Stopping: 503,
+}
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}, 503: {"retry-after": "5"}}
 
 
@@ -51,7 +59,10 @@ def refusal(denial: Denied) -> Response:
 class Intake:
     """The count of open requests and their bytes, which turns a request away if it would pass a limit."""
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float = 0) -> None:
+        """A request waits this many seconds for room first."""
+        self._patience = patience
+        self._freed = asyncio.Event()
         self._requests: Counter[str] = Counter()
         self._bytes = 0
 
@@ -64,20 +75,35 @@ class Intake:
         held = limit if "transfer-encoding" in headers else int(headers.get("content-length", 0))
         if held > limit:
             raise too_large
-        if self._requests.total() >= MOST_REQUESTS or self._requests[whose] >= MOST_REQUESTS_EACH:
-            raise Overloaded("too many requests are open at once")
-        if held and self._bytes + held > MOST_BYTES:
-            raise Overloaded("too many large requests are open at once")
+        if self._patience and self._lack(whose, held):
+            await self._wait_for_room(whose, held)
+        if lack := self._lack(whose, held):
+            raise Overloaded(lack)
         self._requests[whose] += 1
         self._bytes += held
         try:
             if (body := await _read(receive, limit)) is None:
                 raise too_large
             self._bytes, held = self._bytes - held + len(body), len(body)
+            self._freed.set()
             yield body
         finally:
             self._requests -= Counter([whose])
             self._bytes -= held
+            self._freed.set()
+
+    def _lack(self, whose: str, size: int) -> str | None:
+        """Why there is no room for another request, if there is none."""
+        if self._requests.total() >= MOST_REQUESTS or self._requests[whose] >= MOST_REQUESTS_EACH:
+            return "too many requests are open at once"
+        return "too many large requests are open at once" if size and self._bytes + size > MOST_BYTES else None
+
+    async def _wait_for_room(self, whose: str, size: int) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience):
+                while self._lack(whose, size):
+                    self._freed.clear()
+                    await self._freed.wait()
 
 
 async def _read(receive: Receive, limit: int) -> bytes | None:

@@ -1,36 +1,40 @@
 """The HTTP server for `webhook` starts. A request is answered only once its run is saved."""
 
 import asyncio
-import base64
-import hmac
+import time
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from urllib.parse import parse_qsl
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from agentd.base.effects import SecretRef
-from agentd.base.serving import Hosts, bearer_of, host_of
-from agentd.base.values import Json, parse_json
-from agentd.config.credentials import is_credential
+from agentd.base.serving import Hosts, host_of
+from agentd.base.text import clip
+from agentd.base.values import Json
 from agentd.listener.api.notifier import Notifier
 from agentd.listener.certificates import Certificates
 from agentd.listener.http import link_of, listening, serving
-from agentd.listener.limits import Intake, Unauthenticated, answer, failure, refusal
-from agentd.runtime.access import Denied, Forbidden, NotFound, Overloaded
+from agentd.listener.limits import Intake, failure, refusal
+from agentd.listener.senders import Received, Sender, looks_like_a_delivery, sender_for
+from agentd.runtime.access import Denied, Forbidden, NotFound
 from agentd.runtime.control.commands import Controls
 from agentd.runtime.control.ports import Engine, Serve
-from agentd.runtime.control.webhooks import Hooks
+from agentd.runtime.control.webhooks import Delivery, Hooks
 from agentd.runtime.settings.network import Place
 from agentd.runtime.settings.root import Settings
+from agentd.runtime.triggers.kinds import Trigger
 from agentd.telemetry.log import Log
 from agentd.workflow.steps.network import Webhook
-from agentd.workflow.templates import Template
 
 LONGEST_WAIT = 300
-_MOST_FIELDS = 10_000
+MOST_WARNINGS = 20
+"""In a minute, for each path and status, so that a stranger can neither fill the log nor crowd a real refusal out."""
+_WAIT_FOR_ROOM = 8
+"""GitHub and GitLab wait ten seconds for an answer."""
+
+Route = tuple[Trigger[Webhook], Sender]
 
 
 @contextmanager
@@ -62,63 +66,86 @@ class Webhooks:
         self._instance = engine.instance
         self._notifier = notifier
         self._hosts = None if place.path else Hosts(place.host)
-        self._intake = Intake()
-        self._hooks = engine.fleet or Hooks(engine.instance, engine.inbox)
+        self._inbox = engine.inbox
+        self._intake = Intake(_WAIT_FOR_ROOM)
+        is_durable = engine.configuration().settings.store_kind != "memory"
+        self._hooks = engine.fleet or Hooks(engine.instance, engine.inbox, is_durable=is_durable)
+        self._minute = 0
+        self._warnings: Counter[tuple[str, int]] = Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, path = Request(scope), scope["path"].rstrip("/") or "/"
         try:
-            response = await self._answer(Request(scope), receive)
+            response = await self._answer(request, path, receive)
         except Denied as denial:
             response = refusal(denial)
-            caller, code = str(link_of(scope)), response.status_code
-            self._instance.log.debug("access.denied", caller=caller, code=code, error=str(denial))
+            self._log_refusal(request, path, response.status_code, str(denial))
         await response(scope, receive, send)
 
-    async def _answer(self, request: Request, receive: Receive) -> Response:
-        if not (routes := self._instance.triggers.listening("webhook", request.scope["path"].rstrip("/") or "/")):
-            raise NotFound("no webhook is at this path")
-        if (trigger := next((each for each in routes if request.method in each.step.methods), None)) is None:
-            methods = ", ".join(method for each in routes for method in each.step.methods)
-            return failure(405, f"this webhook takes {methods}", {"allow": methods})
-        hook: Webhook = trigger.step
-        self._check_sender(hook, request)
+    async def _answer(self, request: Request, path: str, receive: Receive) -> Response:
+        if (route := await self._settled_route(path, request.method)) is None:
+            if not (others := self._instance.triggers.listening("webhook", path)):
+                raise NotFound("no webhook is at this path")
+            methods = ", ".join(method for each in others for method in each.step.methods)
+            self._log_refusal(request, path, 405, message := f"this webhook takes {methods}")
+            return failure(405, message, {"allow": methods})
+        trigger, sender = route
+        if trigger.step.auth is None:
+            self._check_site(request)
+        sender.check_headers(request.headers)
         async with self._intake.body(trigger.key, request.headers, receive) as body:
-            self._check_signature(hook, request, body)
-            payload, key = _payload(hook, request, body), request.headers.get("idempotency-key", "")
-            fired = await self._hooks.fire(trigger.key, payload, key)
-            if fired["run"] is None or "error" in fired:
-                return answer(fired, 422 if "error" in fired else 200)
-            return await self._result(fired["run"]) if hook.respond == "sync" else answer(fired, 202)
+            received = Received(request.headers, request.query_params, body)
+            sender.verify(received)
+            return sender.handshake(received) or sender.respond(*await self._fire(trigger, sender, received))
 
-    def _check_sender(self, hook: Webhook, request: Request) -> None:
-        """All that can be checked before the body is read. Without `auth`, no web page may be the sender."""
+    async def _settled_route(self, path: str, method: str) -> Route | None:
+        """A reload takes every route away for a moment, so one that is missing is sought again from inside the loop."""
+
+        async def look_again() -> Route | None:
+            return self._route(path, method)
+
+        route = self._route(path, method)
+        return route if route or self._fleet else await self._inbox.submit(look_again)
+
+    def _route(self, path: str, method: str) -> Route | None:
+        triggers = self._instance.triggers.listening("webhook", path)
+        if (trigger := next((each for each in triggers if method in each.step.methods), None)) is None:
+            return None
+        if (auth := trigger.step.auth) is None:
+            return trigger, Sender()
+        secret = self._configuration().secrets.get(auth.reference)
+        return (trigger, sender_for(auth, secret)) if secret else None
+
+    def _check_site(self, request: Request) -> None:
+        """Without `auth`, no web page may be the sender."""
         headers = request.headers
-        if hook.auth is None:
-            if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
-                raise Forbidden("a webhook without auth takes no request from a web page")
-            if self._hosts and host_of(headers.get("host", "")) not in self._hosts:
-                raise Forbidden("a webhook without auth answers only to a loopback host")
-        elif hook.auth.hmac and hook.auth.hmac.header not in headers:
-            raise Unauthenticated(f"sign the body, in {hook.auth.hmac.header}")
-        elif hook.auth.bearer and not hmac.compare_digest(bearer_of(headers) or b"", self._secret(hook.auth.bearer)):
-            raise Unauthenticated("send the token, as Authorization: Bearer TOKEN")
+        if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
+            raise Forbidden("a webhook without auth takes no request from a web page")
+        if self._hosts and host_of(headers.get("host", "")) not in self._hosts:
+            raise Forbidden("a webhook without auth answers only to a loopback host")
 
-    def _check_signature(self, hook: Webhook, request: Request, body: bytes) -> None:
-        if not (rule := hook.auth and hook.auth.hmac):
-            return
-        digest = hmac.digest(self._secret(rule.secret), body, "sha256")
-        forms = digest.hex().encode(), digest.hex().upper().encode(), base64.b64encode(digest)
-        prefixes = (b"sha256=", b"") if rule.prefix is None else (rule.prefix.encode(),)
-        given = request.headers[rule.header].encode("latin-1")
-        if not any(hmac.compare_digest(given, prefix + form) for prefix in prefixes for form in forms):
-            raise Unauthenticated("the signature does not match the body")
+    async def _fire(self, trigger: Trigger[Webhook], sender: Sender, request: Received) -> tuple[dict[str, Json], int]:
+        """What became of a delivery, and the status that says so."""
+        is_sync = trigger.step.respond == "sync"
+        may_wait = not (is_sync and sender.waits_for_output)
+        delivery = Delivery(trigger.key, sender.payload(request), sender.identify(request), len(request.raw), may_wait)
+        fired = await self._hooks.fire(delivery)
+        if fired["run"] is None or "error" in fired:
+            return fired, 422 if "error" in fired else 200
+        return await self._result(fired["run"]) if is_sync else (fired, 202)
 
-    def _secret(self, template: Template) -> bytes:
-        hole = template.holes[0]
-        assert isinstance(hole, SecretRef)
-        if (value := self._configuration().secrets.get(hole.reference)) is None:
-            raise Overloaded("the settings were reloaded during the request")
-        return value.encode()
+    def _log_refusal(self, request: Request, path: str, status: int, error: str) -> None:
+        """A refusal may be a lost event, so it is a warning, unless it is of a stray request for no webhook."""
+        if (minute := int(time.monotonic() // 60)) != self._minute:
+            self._minute, self._warnings = minute, Counter()
+        is_ours = bool(self._instance.triggers.listening("webhook", path))
+        is_warning = False
+        if is_ours or looks_like_a_delivery(request.headers):
+            self._warnings[topic := (path if is_ours else "", status)] += 1
+            is_warning = self._warnings[topic] <= MOST_WARNINGS
+        caller, log = str(link_of(request.scope)), self._instance.log
+        level = "warn" if is_warning else "debug"
+        log.emit(level, "access.denied", caller=caller, path=clip(path, 200), code=status, error=error)
 
     async def _until_ended(self, run: str) -> None:
         async with aclosing(self._notifier.changes(run)) as changes:
@@ -126,39 +153,13 @@ class Webhooks:
                 if run not in self._instance.runs.live:
                     break
 
-    async def _result(self, run: str) -> Response:
+    async def _result(self, run: str) -> tuple[dict[str, Json], int]:
         fleet = self._fleet
         with suppress(TimeoutError):
             async with asyncio.timeout(LONGEST_WAIT):
                 await (fleet.until_ended(run) if fleet else self._until_ended(run))
         if (ended := await (fleet or self._instance.runs).outcome_of(run)) is None:
-            return answer({"run": run}, 202)
+            return {"run": run}, 202
         await self._notifier.saved()
         result = {"run": run, "status": ended.status, "output": ended.output}
-        return answer(result, 200) if ended.status == "completed" else answer(result | {"error": ended.error}, 502)
-
-
-def _payload(hook: Webhook, request: Request, body: bytes) -> Json:
-    signature = hook.auth.hmac.header.lower() if hook.auth and hook.auth.hmac else None
-    headers = {
-        name: value
-        for name, value in request.headers.items()
-        if name == "idempotency-key" or not (is_credential(name) or name == signature)
-    }
-    return {
-        "body": _parsed(body, request.headers.get("content-type", "")),
-        "headers": headers,
-        "query": {**request.query_params},
-    }
-
-
-def _parsed(body: bytes, content_type: str) -> Json:
-    """`curl -d` calls everything a form."""
-    kind, text = content_type.partition(";")[0].strip().lower(), body.decode("utf-8-sig", "replace")
-    is_form = kind == "application/x-www-form-urlencoded"
-    try:
-        if text and (kind.endswith("json") or (is_form and text.lstrip()[:1] in ("{", "["))):
-            return parse_json(text)
-        return dict(parse_qsl(text, True, max_num_fields=_MOST_FIELDS)) if is_form else text
-    except ValueError as error:
-        raise Denied(f"the body cannot be read: {error}") from None
+        return (result, 200) if ended.status == "completed" else (result | {"error": ended.error}, 502)

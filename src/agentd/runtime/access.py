@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-Role = Literal["operator", "user", "agent", "observer"]
+Role = Literal["operator", "user", "agent", "observer", "approver"]
 
 OPERATOR = "operator"
 """The name that every operator has, unless a rule gives it another. So all its clients show the same chat."""
@@ -13,7 +13,10 @@ Roles = frozenset[Role]
 OPERATORS: Roles = frozenset({"operator"})
 READERS: Roles = frozenset({"operator", "observer"})
 CALLERS: Roles = frozenset({"operator", "user", "agent"})
-EVERYONE = READERS | CALLERS
+DECIDERS: Roles = CALLERS | {"approver"}
+APPROVERS: Roles = frozenset({"operator", "approver"})
+TASK_READERS = READERS | CALLERS
+EVERYONE = TASK_READERS | DECIDERS
 
 
 class Denied(Exception):
@@ -26,6 +29,10 @@ class Forbidden(Denied):
 
 class NotFound(Denied):
     """It does not exist, or is another's. Nobody is told which."""
+
+
+class Conflict(Denied):
+    """It repeats the id of an earlier request, or its signature, and is not the same request."""
 
 
 class Overloaded(Denied):
@@ -46,6 +53,8 @@ class Principal:
     grants: tuple[str, ...] = ()
     via: str = ""
     """What tells it apart from others of its name."""
+    is_paired: bool = False
+    """Whether it signed in with a code, and so for a limited time."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.via})" if self.via else self.name
@@ -66,7 +75,10 @@ class Principal:
             raise Forbidden(f"the role {self.role} may not use {op}")
 
     def sees(self, owner: str) -> bool:
-        return self.sees_all or owner == self.name
+        return self.sees_all or (owner == self.name and self.role in CALLERS)
+
+    def sees_requests_of(self, owner: str) -> bool:
+        return self.role in APPROVERS or self.sees(owner)
 
     def may_run(self, workflow: str) -> bool:
         return any(fnmatchcase(workflow, glob) for glob in self.workflows)

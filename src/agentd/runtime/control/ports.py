@@ -11,6 +11,7 @@ from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.control.commands import Commands, Controls
+from agentd.runtime.control.webhooks import Delivery
 from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.observe.vitals import Monitored
@@ -36,7 +37,7 @@ class Peers(Protocol):
 class Fleet(Protocol):
     """How a replica's webhooks reach the triggers and the runs, which may be on other replicas."""
 
-    async def fire(self, start: str, payload: Json, key: str) -> Json:
+    async def fire(self, delivery: Delivery) -> Json:
         """As `Hooks.fire`."""
 
     async def until_ended(self, run_id: str) -> None:

@@ -3,36 +3,97 @@
 import time
 from functools import partial
 
-from agentd.base.values import Json
-from agentd.runtime.access import NotFound, Overloaded
+from agentd.base.values import Json, Value, as_text
+from agentd.runtime.access import Conflict, Denied, NotFound, Overloaded, Stopping
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.chains import lineage_of_request
+from agentd.runtime.runs.conversations import digest
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.triggers.kinds import Trigger
+from agentd.workflow.cel import DataError
 from agentd.workflow.steps.network import Webhook
+
+MOST_BYTES_WHILE_SHORT = 64 * 2**20
+
+
+class DeliveryId(Value, frozen=True):
+    """What tells a delivery from its repeats."""
+
+    key: str = ""
+    """Deliveries with one key fire once. With none, each fires."""
+    fingerprint: str = ""
+    """A repeat of the key is refused unless this is the same too."""
+    signed: str = ""
+    """A digest of the body, if the signature covers nothing else. It may come under only one `key` and `event`."""
+    event: str = ""
+
+
+class Delivery(Value, frozen=True):
+    """A verified request to the `webhook` start of this name."""
+
+    start: str
+    payload: Json
+    id: DeliveryId = DeliveryId()
+    size: int = 0
+    may_wait: bool = True
+    """Whether to take it even if its run cannot begin yet."""
 
 
 class Hooks:
-    """Fires an instance's `webhook` starts, each within its rate."""
+    """Fires an instance's `webhook` starts: once for a delivery, and each within its rate."""
 
-    def __init__(self, instance: Instance, inbox: Inbox) -> None:
+    def __init__(self, instance: Instance, inbox: Inbox, *, is_durable: bool = True) -> None:
         self._instance = instance
         self._inbox = inbox
+        self._is_durable = is_durable
         self._full_at: dict[str, float] = {}
         """When each route's allowance will be whole again."""
+        self._bytes_while_short = 0
 
-    async def fire(self, start: str, payload: Json, key: str) -> Json:
-        """Gives `{run}`, with any `error` in its inputs. A `key` fires once. Raises `Denied`."""
-        self._check_rate(self._trigger(start))
-        fire = partial(self._fire, start, payload, key)
-        if key:
-            return await self._inbox.submit(partial(self._instance.once, ("webhook", start, key), fire))
-        return await self._inbox.submit(fire)
+    async def fire(self, delivery: Delivery) -> Json:
+        """Gives `{run}` once that is saved, with any `error` in its inputs. Raises `Denied`."""
+        return await self._inbox.submit(partial(self._fire, delivery))
 
-    def _trigger(self, start: str) -> Trigger[Webhook]:
-        if (trigger := self._instance.triggers.armed.get(start)) is None or trigger.step.kind != "webhook":
+    async def _fire(self, delivery: Delivery) -> Json:
+        trigger, payload = self._instance.triggers.armed.get(delivery.start), delivery.payload
+        if trigger is None or trigger.step.kind != "webhook":
             raise NotFound("no webhook is at this path any more")
-        return trigger
+        if delivery.id.signed and trigger.step.dedupe is None:
+            await self._check_replay(delivery)
+        if not trigger.wants(payload, **payload):  # It leaves no receipt, so it can be sent again to a mended filter.
+            return {"run": None}
+        id = _own_id(trigger, payload) or delivery.id
+        if not id.key:
+            return await self._start(trigger, delivery)
+        journal, place = self._instance.journal, f"receipt/{digest('webhook', delivery.start, id.key)}"
+        if (receipt := await journal.get(place)) is None:
+            receipt = {"result": await self._start(trigger, delivery), "fingerprint": id.fingerprint}
+            journal.put_dated(place, receipt | {"at": self._instance.runs.now})
+        elif receipt.get("fingerprint", id.fingerprint) != id.fingerprint:
+            raise Conflict("this Idempotency-Key was used for another body. Give each request a key of its own")
+        return receipt["result"]
+
+    async def _check_replay(self, delivery: Delivery) -> None:
+        """Whoever has seen a signed body could send it again with other headers, so the first ones are kept."""
+        journal, id = self._instance.journal, delivery.id
+        place, headers = f"receipt/{digest('signed', delivery.start, id.signed)}", digest(id.key, id.event)
+        if (first := await journal.get(place)) is None:
+            journal.put_dated(place, {"headers": headers, "at": self._instance.runs.now})
+        elif first["headers"] != headers:
+            raise Conflict(
+                "this signed body came before as another delivery, so it may be a replay. "
+                "If equal bodies are to be expected, set the start's dedupe to {{headers.x-github-delivery}}"
+            )
+
+    async def _start(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
+        self._check_rate(trigger)
+        self._check_room(trigger, delivery)
+        runs, payload = self._instance.runs, delivery.payload
+        lineage = lineage_of_request(payload["headers"].get("idempotency-key", ""), runs.live)
+        run = await runs.loaded(await trigger.start(payload, lineage=lineage))
+        if run.started.error:
+            return {"run": run.id, "error": run.started.error}
+        return {"run": run.id}
 
     def _check_rate(self, trigger: Trigger[Webhook]) -> None:
         if (rate := trigger.step.rate) is None:
@@ -43,13 +104,27 @@ class Hooks:
             raise Overloaded("this webhook is over its rate")
         self._full_at[trigger.key] = full_at
 
-    async def _fire(self, start: str, payload: Json, key: str) -> Json:
-        trigger = self._trigger(start)
-        if not trigger.wants(payload, **payload):
-            return {"run": None}
-        self._instance.check_room(trigger.entry.workflow.name)
-        runs = self._instance.runs
-        run = await runs.loaded(await trigger.start(payload, lineage=lineage_of_request(key, runs.live)))
-        if run.started.error:
-            return {"run": run.id, "error": run.started.error}
-        return {"run": run.id}
+    def _check_room(self, trigger: Trigger[Webhook], delivery: Delivery) -> None:
+        """A sender may never try again, so a run that must be held back is queued wherever the store can keep it."""
+        try:
+            self._instance.check_room(trigger.entry.workflow.name)
+        except Stopping:
+            if not (delivery.may_wait and self._is_durable):
+                raise
+        except Overloaded:
+            if not delivery.may_wait or self._bytes_while_short + delivery.size > MOST_BYTES_WHILE_SHORT:
+                raise
+            self._bytes_while_short += delivery.size
+        if not self._instance.runs.admission.pressure.shed:
+            self._bytes_while_short = 0
+
+
+def _own_id(trigger: Trigger[Webhook], payload: Json) -> DeliveryId | None:
+    """The id that the start's `dedupe` gives, if it gives one."""
+    if (template := trigger.step.dedupe) is None:
+        return None
+    try:
+        value = template.render({"config": trigger.entry.rules.vars, "payload": payload, **payload})
+    except DataError as error:
+        raise Denied(f"dedupe: {error}") from None
+    return None if value in (None, "") else DeliveryId(as_text(value))

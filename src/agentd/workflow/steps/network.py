@@ -1,7 +1,9 @@
 """Steps that face other systems: the `webhook` start, and messages to other agents."""
 
+import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
@@ -13,7 +15,7 @@ from agentd.workflow import peers
 from agentd.workflow.calling import names_from, rendered_once
 from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression
+from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression, template
 from agentd.workflow.step import Mention, step_kind
 from agentd.workflow.steps.calls import Calling, Method
 from agentd.workflow.steps.starts import Start
@@ -26,11 +28,20 @@ def _path(path: str) -> str:
     return path.rstrip("/") or "/"
 
 
-def _one_secret(template: Template) -> Template:
-    holes = template.holes
-    if not (len(holes) == 1 and isinstance(holes[0], SecretRef) and re.fullmatch(r"\{\{[^{}]*\}\}", template.source)):
+def _one_secret(key: Template) -> Template:
+    holes = key.holes
+    if not (len(holes) == 1 and isinstance(holes[0], SecretRef) and re.fullmatch(r"\{\{[^{}]*\}\}", key.source)):
         raise ValueError("must be {{secret:NAME}} or {{secret-file:PATH}}, and nothing more.")
-    return template
+    return key
+
+
+def standard_key(secret: str) -> bytes:
+    """The key in a secret of Standard Webhooks. Raises `ValueError`."""
+    text = secret.strip().removeprefix("whsec_").rstrip("=")
+    with suppress(ValueError):
+        if key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True):
+            return key
+    raise ValueError("is not a signing secret of Standard Webhooks, which is whsec_ and then base64.")
 
 
 Key = Annotated[SealedTemplate, AfterValidator(_one_secret)]
@@ -45,29 +56,66 @@ class Hmac(Section):
 
 
 class Auth(Section):
-    """How a webhook's sender proves who it is."""
+    """How a webhook's sender proves who it is. Set one, and give its secret as `{{secret:NAME}}`."""
 
-    hmac: Hmac | None = setting(None, "The sender signs each body.")
-    bearer: Key | None = setting(None, "Or sends this token, given as `{{secret:NAME}}`.")
+    github: Key | None = setting(None, "The secret of a GitHub webhook, given as `{{secret:NAME}}` like all of these.")
+    gitlab: Key | None = setting(None, "Or GitLab's secret token or signing token.")
+    slack: Key | None = setting(None, "Or a Slack app's signing secret.")
+    stripe: Key | None = setting(None, "Or a Stripe endpoint's signing secret.")
+    standard: Key | None = setting(None, "Or the `whsec_` secret of a sender that follows Standard Webhooks.")
+    hmac: Hmac | None = setting(None, "Or any other sender signs each body.")
+    bearer: Key | None = setting(None, "Or sends this token.")
+
+    def secrets(self) -> Iterator[tuple[tuple[str, ...], Template]]:
+        """Each secret that is set, with its place in this section."""
+        for name, value in self:
+            if isinstance(value, Hmac):
+                yield (name, "secret"), value.secret
+            elif value is not None:
+                yield (name,), value
+
+    @property
+    def scheme(self) -> str:
+        """The name of the key that is set."""
+        place, _ = next(self.secrets())
+        return place[0]
+
+    @property
+    def reference(self) -> str:
+        """The reference by which its secret's value is found."""
+        _, key = next(self.secrets())
+        hole = key.holes[0]
+        assert isinstance(hole, SecretRef)
+        return hole.reference
+
+    def check_secret(self, values: Mapping[str, str]) -> None:
+        """Raises `ValueError` if the secret's value, among these, could verify nothing."""
+        if not (secret := values[self.reference]):
+            raise ValueError("is empty.")
+        if self.standard or (self.gitlab and secret.startswith("whsec_")):
+            standard_key(secret)
 
 
 @step_kind("webhook")
 class Webhook(Start):
     """Fires for a request to `webhooks.listen`. Payload: `{body, headers, query}`.
 
-    A JSON or form body is parsed. Headers are in lower case, less those that hold credentials. A repeated
-    `Idempotency-Key` fires once.
+    A JSON or form body is parsed. Headers are in lower case, less those that hold credentials. A delivery fires
+    once, by its sender's own id, its `Idempotency-Key`, or `dedupe`.
     """
 
     path: Annotated[str, AfterValidator(_path)] = required("Its path, such as `/hooks/github`.")
     methods: Many[Method] = setting("POST", "The methods that it answers.", min_length=1)
     auth: Auth | None = setting(None, "How a sender proves itself. It is required off loopback.")
-    rate: RateField | None = setting(None, "Such as `10/1s`. Requests beyond it get 429.")
+    rate: RateField | None = setting(None, "Such as `10/1s`. Requests that would start a run beyond it get 429.")
     respond: Literal["async", "sync"] = setting(
         "async", "`async` answers once the run is recorded, and `sync` once it has ended."
     )
     filter: Annotated[Expression, *expression("payload", "body", "headers", "query")] | None = setting(
         None, "Which requests count. It sees `payload`, and its fields by name."
+    )
+    dedupe: Annotated[Template, *template("payload", "body", "headers", "query")] | None = setting(
+        None, "A delivery's id, such as `{{body.id}}`. Each id fires once. It sees what `filter` does."
     )
 
     @property
@@ -75,15 +123,18 @@ class Webhook(Start):
         return self.path
 
     def sealed(self) -> Iterator[tuple[tuple[str, ...], Template]]:
-        if self.auth and self.auth.hmac:
-            yield ("auth", "hmac", "secret"), self.auth.hmac.secret
-        if self.auth and self.auth.bearer:
-            yield ("auth", "bearer"), self.auth.bearer
+        if self.auth:
+            yield from ((("auth", *place), key) for place, key in self.auth.secrets())
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
         if self.auth and len(list(self.sealed())) != 1:
-            yield "auth", "needs exactly one of hmac and bearer."
+            yield "auth", f"needs exactly one of {', '.join(Auth.model_fields)}."
+        elif self.auth and self.rate and (self.auth.github or self.auth.gitlab):
+            why = f"{self.auth.scheme} does not send a refused one again"
+            yield "rate", f"would lose deliveries, since {why}. Set concurrency.max_runs, and the rest will queue."
+        if self.dedupe and not self.dedupe.holes:
+            yield "dedupe", "is the same for every delivery, so only one would ever fire. Write it like {{body.id}}."
 
 
 @step_kind("a2a.delegate")
