@@ -10,6 +10,7 @@ from abc import abstractmethod
 from typing import ClassVar, Literal
 
 from agentd.base.messages import Assistant, Image, Message, ToolCall, ToolSpec, Usage
+from agentd.base.outages import Outage, Trouble
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
@@ -344,14 +345,15 @@ class _Wait(Value, frozen=True):
 
 
 class Sleep(_Wait, frozen=True, tag="sleep"):
-    """A wait for the clock."""
+    """A wait for the clock. While an outage holds a step up, its timeout stands still, with `seconds_left`."""
 
     until: float
     is_timeout: bool = False
+    seconds_left: float | None = None
 
     @property
-    def due_at(self) -> float:
-        return self.until
+    def due_at(self) -> float | None:
+        return self.until if self.seconds_left is None else None
 
 
 class HeldCall(Value, frozen=True):
@@ -411,7 +413,13 @@ class AwaitTurn(_Wait, frozen=True, tag="await_turn"):
     """Ends, with the conversation's `History`, once its earlier turns have."""
 
 
-Wait = Sleep | AskPerson | AwaitSignal | AwaitResource | AwaitRun | AwaitTurn
+class AwaitRecovery(_Wait, frozen=True, tag="await_recovery"):
+    """Ends when a call that met this outage may be made again, or with a `Failure` once `limits.outage` has passed."""
+
+    outage: Outage
+
+
+Wait = Sleep | AskPerson | AwaitSignal | AwaitResource | AwaitRun | AwaitTurn | AwaitRecovery
 Effect = Work | Inline | Wait
 
 
@@ -549,6 +557,12 @@ class Correction(Value, frozen=True):
     new: str | None
 
 
+class Unavailable(_Outcome, frozen=True, tag="unavailable"):
+    """What the effect needs is down, and nothing was done."""
+
+    outage: Outage
+
+
 class Decision(_Outcome, frozen=True, tag="decision"):
     """What came of asking a person.
 
@@ -605,10 +619,14 @@ class Done(_Outcome, frozen=True, tag="done"):
 
 
 class Failure(_Outcome, frozen=True, tag="failure"):
-    """The effect could not be carried out, and its step ends with this status."""
+    """The effect could not be carried out, and its step ends with this status.
+
+    With `trouble`, it may be that a wait would help.
+    """
 
     status: Status
     message: str
+    trouble: Trouble | None = None
 
     @property
     def fate(self) -> Fate | None:
@@ -625,6 +643,7 @@ Outcome = (
     | NeedsInput
     | InDoubt
     | Deferred
+    | Unavailable
     | Decision
     | Joined
     | History

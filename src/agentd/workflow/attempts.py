@@ -13,6 +13,7 @@ from agentd.workflow.calling import minding_doubt
 from agentd.workflow.cel import DataError
 from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped
 from agentd.workflow.filling import filled_in
+from agentd.workflow.state import TIMEOUT
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
 from agentd.workflow.templates import Scope
@@ -91,7 +92,7 @@ async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
         return step.checked(await body)
     with cx.group() as group:
         group.start("body", body)
-        group.start("timer", cx.sleep("#timeout", step.timeout, is_timeout=True))
+        group.start("timer", cx.sleep(TIMEOUT, step.timeout, is_timeout=True))
         output = (first := await group.next()).result()
         if first.name == "timer":
             # What a run that it started was in the middle of cannot be seen from here, so it may be in doubt.

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import (
     AskModel,
+    AwaitRecovery,
     AwaitSignal,
     Deferred,
     Done,
@@ -18,6 +19,7 @@ from agentd.base.effects import (
     Outcome,
     Priority,
     Sleep,
+    Unavailable,
 )
 from agentd.base.events import (
     Abandoned,
@@ -155,6 +157,16 @@ class Context:
         return expect(await self.attempt(name, effect), expected)
 
     async def attempt(self, name: str, effect: Effect) -> Outcome:
+        """The effect's outcome. If what it needs is down, it waits for that to come back, and asks again."""
+        outcome, number = await self._request(name, effect), 0
+        while isinstance(outcome, Unavailable):
+            number += 1
+            outcome = await self._request(f"{name}+outage{number}", AwaitRecovery(outcome.outage))
+            if not isinstance(outcome, Failure):
+                outcome = await self._request(f"{name}+after{number}", _again(effect))
+        return outcome
+
+    async def _request(self, name: str, effect: Effect) -> Outcome:
         node = self.run.child(self.node, name)
         if node.last is None:
             self.check_deadline()
@@ -192,7 +204,7 @@ class Context:
         outcome, delays = await self.attempt(name, request), count(1)
         while isinstance(outcome, Deferred):
             await self.attempt(f"{name}+budget{(number := next(delays))}", Sleep(outcome.until))
-            outcome = await self.attempt(f"{name}+again{number}", replace(request, messages=(), instructs=False))
+            outcome = await self.attempt(f"{name}+again{number}", _again(request))
         return outcome
 
     async def inline(self, effect: Inline, name: str = "do") -> Json:
@@ -234,6 +246,11 @@ class Context:
         for node in self.node.lineage():
             if node.limits and (limit := node.limits.steps) and node.steps >= limit:
                 raise StepFailed(f"the model was not done after its limit of {limit:,} calls", "exhausted_steps")
+
+
+def _again(effect: Effect) -> Effect:
+    """A model call added its messages to the transcript when it was first asked for."""
+    return replace(effect, messages=(), instructs=False) if isinstance(effect, AskModel) else effect
 
 
 def expect(outcome: Outcome, expected: type[T]) -> T:

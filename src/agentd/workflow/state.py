@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from agentd.base import effects, events
 from agentd.base.effects import Call, Effect, Inline, Outcome, Wait, Work
 from agentd.base.events import Event, Limits, Record
@@ -20,11 +22,15 @@ ROOM = "+room"
 """Ends the key that notes how long a new subagent must wait, or `None` if it was refused."""
 FOLLOWS = "+follows"
 """Ends the key that notes the turn of an outcome elsewhere in the run, which a step waited for."""
+TIMEOUT = "#timeout"
+"""The name of the timer that bounds a step."""
 
 REDACTED = "+redacted"
 """The key that notes that the core computed a secret, and that the next record has a marker in its place."""
 MARKERS = "+markers"
 """The key that notes markers as ours, so that a resume or a replay tells them from others' without the secrets."""
+
+_NO_MODEL_RAN = effects.Deferred | effects.Overflow | effects.ToolsChanged | effects.Unavailable
 
 
 @dataclass(slots=True, eq=False)
@@ -46,6 +52,8 @@ class Node:
     elapsed: float = 0
     working: int = 0
     waiting: int = 0
+    parked: int = 0
+    """How many of the waits at or below it are for the end of an outage."""
     transcript: list[Message] = field(default_factory=list)
     tasks: tuple[int, ...] = ()
     """Where the transcript holds its first task, and its latest."""
@@ -205,6 +213,7 @@ class Run:
         else:
             self.work[node.key] = effect
         self._count(node, effect, +1)
+        self._pause_timeouts(node)
         if isinstance(effect, effects.AskModel) and node.parent:
             node.parent.transcript += effect.messages
             if effect.instructs:
@@ -215,8 +224,12 @@ class Run:
     def _settle(self, node: Node, event: events.Resolved | events.Abandoned) -> None:
         node.last = event
         effect = self.waits.pop(node.key, None) or self.work.pop(node.key)
-        self._count(node, effect, -1)
         outcome = event.outcome if isinstance(event, events.Resolved) else None
+        if isinstance(outcome, effects.Unavailable):
+            self._refund(node)
+        self._count(node, effect, -1)
+        if not (isinstance(effect, effects.AwaitRecovery) and isinstance(outcome, effects.Done)):
+            self._pause_timeouts(node)  # A woken run may queue for a slot, so its timeouts go on with its next request.
         if isinstance(effect, Call):
             self._note_answer(node.key, effect, outcome)
         if outcome is None:
@@ -233,7 +246,7 @@ class Run:
                 each.unapproved = each.unapproved - {effect.tool} if is_decided else each.unapproved | {effect.tool}
         if isinstance(outcome, effects.Reply) and node.parent:
             node.parent.transcript.append(outcome.message)
-        if isinstance(outcome, effects.Deferred | effects.Overflow | effects.ToolsChanged):  # No model ran.
+        if isinstance(effect, effects.AskModel) and isinstance(outcome, _NO_MODEL_RAN):
             for each in node.lineage():
                 each.steps -= 1
         if isinstance(outcome, effects.Reply | effects.Joined):
@@ -256,6 +269,27 @@ class Run:
             each.elapsed, each.since = each.executed(clock), clock
             each.working += working
             each.waiting += waiting
+            each.parked += change if isinstance(effect, effects.AwaitRecovery) else 0
+
+    def _refund(self, node: Node) -> None:
+        """Gives back the time in which a call that came to nothing was the only work, to deadlines and timeouts."""
+        clock = self.updated_at - self._idled
+        for each in node.lineage():
+            if each.working == 1:
+                lost, each.since = max(0, clock - each.since), clock
+                timer = each.children.get(TIMEOUT)
+                if timer and isinstance(wait := self.waits.get(timer.key), effects.Sleep):
+                    self.waits[timer.key] = replace(wait, until=wait.until + lost)
+
+    def _pause_timeouts(self, node: Node) -> None:
+        """Stops the timeout of each step above the node that an outage holds up, and restarts the others."""
+        for each in node.lineage():
+            if (timer := each.children.get(TIMEOUT)) and isinstance(wait := self.waits.get(timer.key), effects.Sleep):
+                is_held_up = each.parked > 0 and each.working <= 0
+                if is_held_up and wait.seconds_left is None:
+                    self.waits[timer.key] = replace(wait, seconds_left=wait.until - self.updated_at)
+                elif not is_held_up and wait.seconds_left is not None:
+                    self.waits[timer.key] = replace(wait, until=self.updated_at + wait.seconds_left, seconds_left=None)
 
 
 def _assigned(old: Json, event: events.Assigned) -> Json:

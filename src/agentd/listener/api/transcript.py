@@ -15,7 +15,7 @@ from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs.views import CallItem, Decided, DraftItem, Item, QuestionItem, ReplyItem
 
 _LONGEST_DETAIL = 4000
-_ASK = re.compile(r"\d+(\+\w+|)")
+_ASK = re.compile(r"\d+((?:\+\w+)*)")
 """The name of an agent's model call. One that was made again, as after a compaction, has a suffix."""
 
 

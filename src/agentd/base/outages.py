@@ -1,0 +1,52 @@
+"""An outage: a time during which something that runs depend on cannot be used. Its fields are stored in journals."""
+
+from typing import Literal
+
+from agentd.base.status import Status
+from agentd.base.values import Value
+
+MODEL = "model"
+"""The dependency that stands for all the model's endpoints together, since a call fails over between them."""
+INSTRUCTION = "instruction"
+_SERVER = "mcp:"
+
+TroubleKind = Literal[
+    "busy",  # It says that it is overloaded, or limits the rate.
+    "erratic",  # It broke down over this request, which may be the request's fault.
+    "unreachable",
+    "account",  # It refuses the key, or the credit is spent. Only a person can mend that.
+]
+
+
+class Trouble(Value, frozen=True):
+    """Why a request failed, if the same one may succeed later. It was told to wait `retry_after` seconds."""
+
+    kind: TroubleKind
+    retry_after: float = 0
+
+
+class Outage(Value, frozen=True):
+    """What is down, why and since when. Nothing is sent to it before `retry_at`, which it asked for itself."""
+
+    dependency: str
+    cause: str
+    since: float
+    retry_at: float = 0
+
+    @property
+    def status(self) -> Status:
+        """How a step ends that can wait no longer."""
+        return "intelligence_unavailable" if self.dependency == MODEL else "mcp_unavailable"
+
+
+def server_dependency(server: str) -> str:
+    return _SERVER + server
+
+
+def server_of(dependency: str) -> str | None:
+    return dependency.removeprefix(_SERVER) if dependency.startswith(_SERVER) else None
+
+
+def in_words(dependency: str) -> str:
+    server = server_of(dependency)
+    return f"the MCP server {server}" if server else f"the {dependency}"
