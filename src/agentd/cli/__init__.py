@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 
 from agentd import __version__
@@ -30,9 +31,12 @@ def ui() -> None:
 
 def _run(arguments: list[str]) -> int:
     gc.disable()  # Until the supervisor is ready: collecting would double the time that imports take.
+    is_subcommand = bool(arguments) and arguments[0] in SUBCOMMANDS
+    # To a supervisor, SIGHUP asks for a reload. So it is kept pending until there is one to take it.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK if is_subcommand else signal.SIG_BLOCK, {signal.SIGHUP})
     from agentd.cli.invoke import invoke
 
-    if arguments and arguments[0] in SUBCOMMANDS:
+    if is_subcommand:
         return invoke(arguments[0], f"agentd {arguments[0]}", arguments[1:])
     return invoke("run", "agentd", arguments)
 

@@ -52,7 +52,7 @@ class Reaper:
         try:
             if not self._shares_terminal:
                 os.setpgid(0, 0)  # Or a signal to our group would reach it twice.
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, _AWAITED)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _AWAITED - {signal.SIGHUP})  # `work` says when it can take it.
             os._exit(work())
         except BaseException as error:
             sys.excepthook(type(error), error, error.__traceback__)

@@ -28,6 +28,8 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "journal.db"
+        self.owner = path / "owner"
+        """In a default folder, it names the list of config files whose store this is."""
 
     def create(self) -> None:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
@@ -43,7 +45,6 @@ class Folder:
             except BlockingIOError:
                 raise Locked(file.read().decode(errors="replace").strip()) from None
             file.write(f"{holder} (pid {os.getpid()} on {socket.gethostname()})".ljust(200).encode())
-            os.close(os.open(self.database, os.O_RDONLY | os.O_CREAT, 0o600))
             yield
 
     def listen(self, *, alone: bool = True) -> socket.socket:

@@ -77,7 +77,10 @@ class SqliteStore:
         self._report_thread = StoreThread()
         self._report_db: SqliteDatabase | None = None
         with self._translated_errors():
+            if path and not path.exists():
+                _create_file(path)
             found = _format_of(path) if path else None
+            self._inode = path.stat().st_ino if path else None
             self._db = _connect(path or ("" if temporary else ":memory:"))
             try:
                 if path:
@@ -129,8 +132,22 @@ class SqliteStore:
     def _write(self, changes: Changes) -> None:
         with self._db:
             tables.apply(self._db, changes)
+        self._check_still_there()
         if changes.pruned or None in changes.state.values():
             self._release_free_pages()
+
+    def _check_still_there(self) -> None:
+        """SQLite goes on writing to a file that has been deleted, and all of that is lost when it is closed."""
+        if self._path is None:
+            return
+        try:
+            found = self._path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            found = None
+        except OSError as error:
+            raise StoreUnavailable(f"cannot use the store {self._place}: {error.strerror}") from None
+        if found is None or found.st_ino != self._inode or not found.st_size:
+            raise StoreUnusable(f"{self._place} was deleted, moved or emptied while it was in use.")
 
     def _release_free_pages(self) -> None:
         with suppress(StoreUnavailable), self._translated_errors():  # It can wait for another time.
@@ -161,10 +178,24 @@ def _connect(place: Path | str) -> SqliteDatabase:
     return sqlite3.connect(place, factory=SqliteDatabase, check_same_thread=False)
 
 
+def _create_file(path: Path) -> None:
+    """Makes a database with no tables. It gets its name once it has a header, so an empty file is always damage."""
+    draft = path.with_name(f"{path.name}.new")
+    try:
+        for leftover in (draft, Path(f"{path}-wal"), Path(f"{path}-shm")):  # SQLite would apply an old log to it.
+            leftover.unlink(missing_ok=True)
+        draft.touch(0o600)
+        with closing(_connect(draft)) as db:
+            db.executescript(_CONFIGURE)
+        draft.rename(path)
+    except OSError as error:
+        raise StoreUnavailable(f"cannot use the store {path}: {error.strerror}") from None
+
+
 def _format_of(path: Path) -> int | None:
-    """`None` if the file is empty. It looks without changing a byte, and raises unless the store is sound."""
-    if not path.exists():
-        return None
+    """`None` if it has no tables. It looks without changing a byte, and raises unless the store is sound."""
+    if not path.stat().st_size:
+        raise StoreUnusable(f"{path} has 0 bytes, so what it held is lost. Restore it, or delete it to start afresh.")
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as db:
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():

@@ -149,6 +149,11 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "trigger.armed": lambda e: (
         f"{e['workflow']} is " + (f"next due at {e['due']}" if "due" in e else "never due again")
     ),
+    "trigger.skipped": lambda e: f"{e['workflow']} skipped {count(e['missed'], 'time')}, since {e['reason']}",
+    "clock.step": lambda e: (
+        f"the clock was set {'forward' if e['seconds'] > 0 else 'back'} by {show_duration(abs(e['seconds']))}"
+    ),
+    "store.wait": lambda e: f"waiting for the store, which is in use by {e['holder']}",
     "subscription.unreadable": lambda e: f"cannot read {e['uri']} on {e['server']}{_because(e)}",
     "subscription.up": lambda e: f"subscribed to {e['uri']} on {e['server']}",
     "subscription.lost": lambda e: f"no subscription to {e['uri']} on {e['server']}{_because(e)}",

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, NamedTuple, NoReturn
 
 import mcp_types as types
@@ -30,6 +30,7 @@ from agentd.tools.unauthorised import Unauthorised
 
 _LONGEST_PROBE = 10.0
 _SETTLE_TIMEOUT = 2.0
+PING_TIMEOUT = 20.0
 _LISTED = {"uri", "uri_template", "name", "description", "mime_type"}
 
 
@@ -66,6 +67,7 @@ class Session:
         self._log = log
         self._why_lost = "the connection closed"
         self._in_flight: set[asyncio.Future[None]] = set()
+        self._is_doubted = asyncio.Event()
 
     @property
     def is_open(self) -> bool:
@@ -88,16 +90,48 @@ class Session:
 
     async def hold(self) -> NoReturn:
         """Waits until the session is lost, and raises `Disconnected`."""
+        checking = asyncio.create_task(self._check_when_doubted())
         try:
             await self._lost.wait()
         finally:
             self._lost.set()
+            checking.cancel()
         if self._in_flight:  # They are about to learn, each for itself, whether they ran.
             await asyncio.wait(self._in_flight, timeout=_SETTLE_TIMEOUT)
         raise Disconnected(self._why_lost)
 
     async def closed(self) -> None:
         await self._lost.wait()
+
+    async def check_alive(self) -> None:
+        """Pings the server. If it is silent or has forgotten the session, that is lost, and this raises `NeverRan`.
+
+        Some servers do one thing at a time, so the wait for an answer starts when the earlier requests have ended.
+        """
+        if self._in_flight:
+            await asyncio.wait(self._in_flight)
+        try:
+            async with asyncio.timeout(PING_TIMEOUT), self._request(bounded=False):
+                if self.protocol in MODERN_PROTOCOL_VERSIONS:  # They have no ping.
+                    await self._client.session.send_discover(self.protocol)
+                else:
+                    await self._client.session.send_ping()
+        except TimeoutError:
+            raise self._lose(f"it did not answer a ping within {show_duration(PING_TIMEOUT)}") from None
+        except Rejected:
+            pass  # That too is an answer.
+
+    def give_up(self, reason: str) -> None:
+        """Ends the session so that a new one is opened, unless that would cut a request off."""
+        if not self._in_flight:
+            self._lose(reason)
+
+    async def _check_when_doubted(self) -> None:
+        """A server that lets a request time out may be frozen. Then only a new session, or a restart, helps."""
+        while await self._is_doubted.wait():
+            with suppress(NeverRan, Unanswered):
+                await self.check_alive()
+            self._is_doubted.clear()
 
     async def call(
         self, call: CallTool, meta: Json, ask: Asker, listener: Listener | None = None
@@ -181,15 +215,16 @@ class Session:
             yield {"progress_token": token}
 
     @asynccontextmanager
-    async def _request(self) -> AsyncIterator[Pausable]:
+    async def _request(self, *, bounded: bool = True) -> AsyncIterator[Pausable]:
         """Bounds a request, and sorts its failures by whether it ran."""
         if not self.is_open:
             raise NeverRan(self._why_lost)
         self._in_flight.add(done := asyncio.Future[None]())
         try:
-            async with asyncio.timeout(self._timeout) as limit:
+            async with asyncio.timeout(self._timeout if bounded else None) as limit:
                 yield Pausable(limit)
         except TimeoutError as error:
+            self._is_doubted.set()
             raise Unanswered(f"it timed out after {show_duration(self._timeout)}") from error
         except NeverRan as error:
             raise self._lose(str(error)) from error

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
 from agentd.process.restart_policy import RestartPolicy
@@ -15,16 +16,33 @@ if TYPE_CHECKING:
     from agentd.tools.session import Session
 
 MOST_UNREAD = 1000
-_REREADS = 0.25, 1.0, 4.0
-"""The delays before a read that failed is tried again."""
+QUIET = 25.0
+"""After this long with no update, the server is checked on."""
+_REREADS = 0.25, 1.0, 2.0, 4.0, 4.0, 8.0
+"""The delays before a read that failed is tried again. After these, it is tried every `QUIET` seconds."""
+_ANNOUNCED_WITHIN = 2.0
+_MISSED = "the resource changed, and no update came"
 
 Deliver = Callable[[str | None, bool], Awaitable[object]]
 """Takes the resource's text, or `None` if it cannot be read, and whether the server announced it."""
-Report = Callable[[str | None], Awaitable[object]]
-"""Hears of each attempt until one works: with a reason, if the server cannot subscribe at all."""
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Why there is no subscription."""
+
+    reason: str
+    is_refusal: bool
+    """It has never worked, and the server says that it will not."""
+
+
+Report = Callable[[Trouble | None], Awaitable[object]]
+"""Hears of each attempt that fails, and with `None` of one that works at first or after that."""
 
 
 class Watch:
+    """One subscription, which `keep` renews whenever it is lost."""
+
     def __init__(self, connection: Connection, uri: str, deliver: Deliver, report: Report, log: Log) -> None:
         self._connection = connection
         self._uri = uri
@@ -34,11 +52,26 @@ class Watch:
         self._unread: asyncio.Queue[bool] = asyncio.Queue()
         self._has_worked = False
         self._trouble = ""
+        self._unreadable = ""
+        self._is_announced = False
+        """An update has been announced, and not yet read."""
+        self._last_read = 0
+        """The hash of the text."""
+        self._readers: set[asyncio.Event] = set()
 
     def refresh(self) -> None:
         """Reads it again, unannounced."""
         if self._unread.empty():
             self._unread.put_nowait(False)
+
+    async def catch_up(self) -> None:
+        """Returns once a read that began after this call has been delivered, and no other is owed."""
+        self._readers.add(is_read := asyncio.Event())
+        self.refresh()
+        try:
+            await is_read.wait()
+        finally:
+            self._readers.remove(is_read)
 
     async def keep(self) -> None:
         restart_policy = RestartPolicy(ceiling=10)
@@ -50,8 +83,8 @@ class Watch:
                 if str(error) != self._trouble:
                     self._trouble = str(error)
                     self._log.warn("subscription.lost", uri=self._uri, error=self._trouble)
-                if not self._has_worked:
-                    await self._report(str(error) if isinstance(error, CannotSubscribe | Rejected) else None)
+                is_refusal = not self._has_worked and isinstance(error, CannotSubscribe | Rejected)
+                await self._report(Trouble(self._trouble, is_refusal))
                 delay = restart_policy.died(time.monotonic() - began)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(delay):
@@ -74,24 +107,61 @@ class Watch:
             self._unread.put_nowait(True)
 
     async def _read_on(self, session: "Session") -> NoReturn:
-        is_read = await self._read(session, announced := False)
+        await self._read(session)
         self._log.info("subscription.up", uri=self._uri)
-        self._trouble = ""
-        if not self._has_worked:
-            self._has_worked = True
+        if self._trouble or not self._has_worked:
+            self._trouble, self._has_worked = "", True
             await self._report(None)
         delays = iter(_REREADS)
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None if is_read else next(delays, None)):
-                    announced, delays = await self._unread.get(), iter(_REREADS)
-            is_read = await self._read(session, announced)
+            if await self._hears_within(next(delays, QUIET) if self._unreadable else QUIET):
+                delays = iter(_REREADS)
+                await self._read(session)
+            elif self._unreadable:
+                await self._read(session)
+            else:
+                await self._check_silence(session)
 
-    async def _read(self, session: "Session", announced: bool) -> bool:
+    async def _hears_within(self, seconds: float) -> bool:
+        """Waits for a reason to read."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                self._is_announced |= await self._unread.get()
+                return True
+        return False
+
+    async def _read(self, session: "Session") -> None:
+        readers = set(self._readers)
         try:
             text = (await session.read(self._uri)).text
         except Rejected as error:
-            self._log.warn("subscription.unreadable", uri=self._uri, error=str(error))
-            text = None
-        await self._deliver(text, announced)
-        return text is not None
+            if str(error) != self._unreadable:
+                self._log.warn("subscription.unreadable", uri=self._uri, error=str(error))
+            self._unreadable = str(error)
+            await self._deliver(None, self._is_announced)
+            return
+        is_announced, self._is_announced, self._unreadable = self._is_announced, False, ""
+        self._last_read = hash(text)
+        await self._deliver(text, is_announced)
+        if self._unread.empty():
+            for reader in readers:
+                reader.set()
+
+    async def _check_silence(self, session: "Session") -> None:
+        """Tells a resource that has not changed from a server, a session or a stream that has died without a word."""
+        await session.check_alive()
+        if self._connection.server.endpoint and await self._has_missed_an_update(session):
+            await self._read(session)
+            session.give_up(_MISSED)
+            raise Disconnected(_MISSED)
+
+    async def _has_missed_an_update(self, session: "Session") -> bool:
+        """Over HTTP, updates have a stream of their own, which a proxy can drop while requests still get through.
+
+        A resource that differs at each read, as one with the time in it does, shows nothing.
+        """
+        with suppress(Rejected):
+            if hash(text := (await session.read(self._uri)).text) != self._last_read:
+                await asyncio.sleep(_ANNOUNCED_WITHIN)
+                return text == (await session.read(self._uri)).text and self._unread.empty()
+        return False

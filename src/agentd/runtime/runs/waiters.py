@@ -30,7 +30,7 @@ class Waiters:
             if not waiting:
                 del self._topics[kind][tuple(topic)]
         for key, wait in new.waits.items():
-            if key not in before:
+            if wait is not before.get(key):
                 kind, *topic = topic_of(new.id, key, wait)
                 self._topics.setdefault(kind, {}).setdefault(tuple(topic), {})[new.id, key] = wait
         self._set_alarm(new.id, min(filter(None, (wait.due_at for wait in new.waits.values())), default=None))

@@ -1,7 +1,8 @@
 """Keeping a watch on each resource that a trigger or a waiting run cares about, and on no other."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from agentd.base.effects import AwaitResource, Done, Failure
@@ -15,11 +16,20 @@ from agentd.runtime.triggers.registry import Triggers
 from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
 from agentd.tools.errors import CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered
-from agentd.tools.watch import Watch
+from agentd.tools.watch import Trouble, Watch
 from agentd.workflow.calling import json_or_text
 from agentd.workflow.definition import Workflow
 from agentd.workflow.steps.starts import Subscribe
 from agentd.workflow.steps.waits import digest
+
+
+@dataclass(frozen=True)
+class SubscriptionChange:
+    """A subscription has been lost or cannot be made, or with no `error`, is back."""
+
+    server: str
+    uri: str
+    error: str | None
 
 
 class Watches:
@@ -28,6 +38,9 @@ class Watches:
     def __init__(
         self, runs: Runs, triggers: Triggers, connections: Mapping[str, Connection], inbox: Inbox, log: Log
     ) -> None:
+        self.on_subscription: list[Callable[[SubscriptionChange], None]] = []
+        """Each is called within a pass of the loop, once for a loss and once for the return."""
+        self.lost: set[Topic] = set()
         self._runs = runs
         self._armed = triggers
         self._connections = connections
@@ -70,6 +83,7 @@ class Watches:
         self._tasks.pop(topic).cancel()
         self._watches.pop(topic, None)
         self._refusals.pop(topic, None)
+        self.lost.discard(topic)
 
     def are_established(self) -> bool:
         """Whether each trigger's watch has had its first attempt. Raises `ConfigError` if one was refused."""
@@ -93,11 +107,11 @@ class Watches:
         def deliver(text: str | None, announced: bool) -> asyncio.Future[None]:
             return self._inbox.submit(partial(self._on_content, server, uri, text, announced))
 
-        def report(reason: str | None) -> asyncio.Future[None]:
-            return self._inbox.submit(partial(self._on_attempt, server, uri, reason))
+        def report(trouble: Trouble | None) -> asyncio.Future[None]:
+            return self._inbox.submit(partial(self._on_attempt, server, uri, trouble))
 
         while server not in self._connections:
-            await report("it is no longer declared")
+            await report(Trouble("it is no longer declared", is_refusal=True))
         self._watches[server, uri] = watch = Watch(self._connections[server], uri, deliver, report, self._log)
         await watch.keep()
 
@@ -111,9 +125,16 @@ class Watches:
             if text is not None and (announced or digest(text) != wait.seen):
                 await runs.post(run_id, Resolved(key, Done({"uri": uri, "content": json_or_text(text)})))
 
-    async def _on_attempt(self, server: str, uri: str, reason: str | None) -> None:
-        runs = self._runs
-        self._refusals[server, uri] = refusal = reason and _refusal(server, uri, reason)
+    async def _on_attempt(self, server: str, uri: str, trouble: Trouble | None) -> None:
+        runs, topic = self._runs, (server, uri)
+        if topic not in self._tasks:
+            return
+        if bool(trouble) != (topic in self.lost):
+            self.lost ^= {topic}
+            for react in self.on_subscription:
+                react(SubscriptionChange(server, uri, trouble.reason if trouble else None))
+        refusal = _refusal(server, uri, trouble.reason) if trouble and trouble.is_refusal else None
+        self._refusals[topic] = refusal
         if refusal:
             for run_id, key in runs.waiters.on("resource", server, uri):
                 await runs.post(run_id, Resolved(key, Failure("failed", refusal)))

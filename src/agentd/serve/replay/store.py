@@ -113,7 +113,6 @@ class CheckpointStore(ExitStack):
                 stack.callback(os.close, locks)
                 portal = stack.enter_context(start_blocking_portal())
                 with _first_byte(locks):
-                    self._folder.database.touch(0o600)
                     store = portal.call(SqliteStore, self._folder.database)
                 stack.callback(portal.call, store.close)
                 self.push(stack.pop_all())
