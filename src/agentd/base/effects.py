@@ -651,5 +651,5 @@ Outcome = (
     | Done
     | Failure
 )
-CallOutcome = ToolOutput | NeedsApproval | InDoubt | Failure
-"""What can come of any `Call`. A tool may also give `NeedsInput`, and a peer a `PeerTask`."""
+CallOutcome = ToolOutput | InDoubt | Failure
+"""What can come of any `Call` once it needs no approval. A tool may also give `NeedsInput`, and a peer a `PeerTask`."""

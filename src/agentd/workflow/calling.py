@@ -17,13 +17,13 @@ from agentd.base.effects import (
     Failure,
     InDoubt,
     ListTools,
-    NeedsApproval,
     NeedsInput,
     ToolOutput,
     only,
 )
 from agentd.base.values import Json, parse_json
 from agentd.workflow import people
+from agentd.workflow.approvals import Approvals
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped
 from agentd.workflow.step import OnReplay
@@ -89,18 +89,17 @@ def names_from(name: str) -> Iterator[str]:
     yield from (f"{name}+{number}" for number in count(1))
 
 
-async def call_tool(cx: Context, name: str, call: CallTool, replay_policy: ReplayPolicy) -> ToolOutput:
+async def call_tool(
+    cx: Context, name: str, call: CallTool, replay_policy: ReplayPolicy, approvals: Approvals | None = None
+) -> ToolOutput:
+    """`approvals` are those of the turn that the call is part of, if a model made it."""
+    approvals = approvals or Approvals(cx)
     names, tool, rounds = names_from(name), f"{call.server}.{call.tool}", 0
     call = replace(call, repeatable=replay_policy.always_repeats)
     while True:
-        outcome = await cx.attempt(next(names), call)
+        call, outcome = await approvals.attempt(names, call)
         assert isinstance(outcome, CallOutcome | NeedsInput), outcome
         match outcome:
-            case NeedsApproval():
-                decision = await people.approve(cx, next(names), f"Allow {tool}?", tool, call.arguments)
-                if decision.verdict != "approved":
-                    return unapproved(people.why_not_granted(decision))
-                call = replace(call, approved=True)
             case NeedsInput(questions, state):
                 if (rounds := rounds + 1) > MAX_ROUNDS:
                     return ToolOutput(f"The server still wanted input after {MAX_ROUNDS} rounds.", error="failed")
@@ -139,10 +138,6 @@ def arguments_from(cx: Context, name: str, args: Template, scope: Scope) -> dict
     if not isinstance(arguments := rendered_once(cx, f"{name}+args", args, scope), dict):
         raise StepFailed("args must be a map")
     return arguments
-
-
-def unapproved(reason: str) -> ToolOutput:
-    return ToolOutput(f"The call needs approval and was not made: {reason}.", error="unapproved")
 
 
 def value_of(output: ToolOutput) -> Json:

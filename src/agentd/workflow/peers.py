@@ -5,26 +5,24 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallOutcome, CallPeer, Done, Failure, InDoubt, NeedsApproval, PeerTask, ToolOutput
+from agentd.base.effects import CallOutcome, CallPeer, Done, Failure, InDoubt, PeerTask, ToolOutput
 from agentd.base.values import as_text
 from agentd.workflow import people
-from agentd.workflow.calling import MAX_ROUNDS, ReplayPolicy, names_from, unapproved
+from agentd.workflow.approvals import Approvals
+from agentd.workflow.calling import MAX_ROUNDS, ReplayPolicy, names_from
 from agentd.workflow.context import Context, StepFailed, expect
 
 
-async def send(cx: Context, names: Iterator[str], call: CallPeer, replay_policy: ReplayPolicy) -> PeerTask | ToolOutput:
+async def send(
+    cx: Context, names: Iterator[str], call: CallPeer, replay_policy: ReplayPolicy, approvals: Approvals | None = None
+) -> PeerTask | ToolOutput:
     """A message with no answer is looked for at the peer, and sent again only if that is safe."""
     call, what = replace(call, repeatable=replay_policy.always_repeats), f"the peer {call.peer}"
+    approvals = approvals or Approvals(cx)
     while True:
-        outcome = await cx.attempt(next(names), call)
+        call, outcome = await approvals.attempt(names, call)
         assert isinstance(outcome, CallOutcome | PeerTask), outcome
         match outcome:
-            case NeedsApproval():
-                shown = {"peer": call.peer, "objective": call.parts[0]["text"]}
-                decision = await people.approve(cx, next(names), f"Delegate to {call.peer}?", "delegate", shown)
-                if decision.verdict != "approved":
-                    return unapproved(people.why_not_granted(decision))
-                call = replace(call, approved=True)
             case InDoubt() | ToolOutput(error="unknown"):
                 found = await cx.attempt(next(names), replace(call, op="find"))
                 if isinstance(found, PeerTask):
@@ -42,9 +40,11 @@ async def send(cx: Context, names: Iterator[str], call: CallPeer, replay_policy:
                 assert_never(outcome)
 
 
-async def delegate(cx: Context, name: str, call: CallPeer, replay_policy: ReplayPolicy) -> ToolOutput:
+async def delegate(
+    cx: Context, name: str, call: CallPeer, replay_policy: ReplayPolicy, approvals: Approvals | None = None
+) -> ToolOutput:
     names = names_from(name)
-    task = await send(cx, names, call, replay_policy)
+    task = await send(cx, names, call, replay_policy, approvals)
     while isinstance(task, PeerTask) and not task.is_over:
         call = replace(call, task=task.id, parts=(), approved=True, repeatable=replay_policy.always_repeats)
         if task.state == "working":

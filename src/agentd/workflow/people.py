@@ -15,11 +15,11 @@ def request_id(run_id: str, key: str) -> str:
 
 
 async def ask(cx: Context, name: str, question: str, schema: Json = ANY_ANSWER) -> Decision:
-    return await cx.perform(name, AskPerson(question, _expiry(cx), schema), Decision)
+    return await cx.perform(name, AskPerson(question, expiry(cx), schema), Decision)
 
 
 async def approve(cx: Context, name: str, question: str, tool: str, arguments: Json) -> Decision:
-    return await cx.perform(name, AskPerson(question, _expiry(cx), tool=tool, arguments=arguments), Decision)
+    return await cx.perform(name, AskPerson(question, expiry(cx), tool=tool, arguments=arguments), Decision)
 
 
 def why_not_granted(decision: Decision) -> str:
@@ -29,5 +29,5 @@ def why_not_granted(decision: Decision) -> str:
     return "nobody answered in time" if decision.verdict == "expired" else "nobody can answer here"
 
 
-def _expiry(cx: Context) -> float:
+def expiry(cx: Context) -> float:
     return cx.now + cx.run.rules.approval_timeout

@@ -54,6 +54,7 @@ def _replayed(run: Run, workflow: Workflow, records: list[Record], resumes: bool
     """Goes only as far at each moment as the recorded run did, which may have been queued, or cancelled."""
     redact = _as_redacted_in(records)
     execution, reached = Execution(run, workflow, redact=redact), set[Milestone | None]([None])
+    requested = {each.event.key for each in records if isinstance(each.event, events.Requested)}
     try:
         for record in records[1:]:
             event = record.event
@@ -71,6 +72,9 @@ def _replayed(run: Run, workflow: Workflow, records: list[Record], resumes: bool
                 for made in execution.advance(None, record.at, stride=1).records:
                     reached.add(_milestone(made.event))
                     yield made
+                for key, work in list(run.work.items()):
+                    if isinstance(work, effects.ScreenCalls) and key not in requested:  # Its calls were asked singly.
+                        execution.accept(events.Resolved(key, effects.Done([])), record.at)
     finally:
         execution.close()
 
@@ -124,7 +128,7 @@ def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     offers = Counter[str]()
     for record in records:
         match record.event:
-            case events.Requested(key, effect) if not isinstance(effect, effects.ListTools):
+            case events.Requested(key, effect) if not isinstance(effect, effects.ListTools | effects.ScreenCalls):
                 yield f"the effect {key}", record
             case events.StepEnded(key, status) if status not in ("cancelled", "pruned"):
                 yield f"the step {key}", record
@@ -145,6 +149,8 @@ def _comparable(record: Record) -> Json:
         plain.pop("shape", None)
         for message in plain["messages"]:
             message.pop("time", None)
+    if isinstance(event, events.Requested) and isinstance(event.effect, effects.AskPerson):
+        plain.pop("calls", None)
     if isinstance(event, events.Offered):
         for tool in plain["tools"]:
             tool.pop("read_only", None)

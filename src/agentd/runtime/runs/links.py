@@ -39,22 +39,27 @@ class Links:
         self._runs.redactor.learn(Redactor([("link", self._prefix())]))
 
     def url(self, run: str, key: str, request: AskPerson) -> str | None:
-        """`None` without `interface.public_url`. Redaction breaks a link, so add it to a message after that."""
-        if self._public_url is None:
+        """`None` without `interface.public_url`, or once the request has closed.
+
+        Redaction breaks a link, so add it to a message after that.
+        """
+        summary = self._runs.live.get(run)
+        if self._public_url is None or summary is None or key not in summary.waits or request.until <= self._runs.now:
             return None
-        return f"{self._public_url}{PATH}{self._token(run, key, request)}"
+        return f"{self._public_url}{PATH}{self._token(run, key)}"
 
     def find(self, token: str) -> tuple[str, str, AskPerson] | None:
         """The run, the key and the request that a token was made for, if that request is still open."""
         if not (self._key and token.isascii() and token.count("-") == 2):
             return None
         for (run, key), wait in self._runs.waiters.on("person", token.split("-")[1]).items():
-            if isinstance(wait, AskPerson) and hmac.compare_digest(token, self._token(run, key, wait)):
+            if isinstance(wait, AskPerson) and hmac.compare_digest(token, self._token(run, key)):
                 return (run, key, wait) if wait.until > self._runs.now else None
         return None
 
-    def _token(self, run: str, key: str, request: AskPerson) -> str:
-        signature = self._signed([run, key, float(request.until)], length=26)
+    def _token(self, run: str, key: str) -> str:
+        """A run's id can be used again once it is pruned, so its start is signed too."""
+        signature = self._signed([run, int(self._runs.live[run].started_at * 1000), key], length=26)
         return f"{self._prefix()}-{request_id(run, key)}-{signature}"
 
     def _prefix(self) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from agentd.base.effects import (
     AwaitRun,
@@ -11,7 +11,6 @@ from agentd.base.effects import (
     Done,
     Failure,
     Joined,
-    NeedsApproval,
     Outcome,
     ReadResource,
     ReadSkill,
@@ -26,7 +25,7 @@ from agentd.workflow import peers, people
 from agentd.workflow.agent import delegation, search
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.agent.toolbox import ControlTool, Describer, Toolbox
-from agentd.workflow.calling import names_from, unapproved
+from agentd.workflow.calling import names_from
 from agentd.workflow.context import Context, expect
 from agentd.workflow.definition import one_agent
 
@@ -91,16 +90,15 @@ def _describe_workflow_run(toolbox: Toolbox) -> ToolSpec | None:
     return spec("workflow_run", description, {"name": {**TEXT, "enum": list(toolbox.workflows)}}, {"inputs": _MAP})
 
 
+def _start_of(toolbox: Toolbox, name: str, arguments: Json) -> StartRun:
+    return StartRun(arguments["name"], arguments.get("inputs", {}), chosen=True, owned=True)
+
+
 async def _workflow_run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
     cx, names = toolbox.cx, names_from(name)
-    start = StartRun(arguments["name"], arguments.get("inputs", {}), chosen=True, owned=True)
-    if isinstance(outcome := await cx.attempt(next(names), start), NeedsApproval):
-        decision = await people.approve(
-            cx, next(names), f"Run the workflow {start.workflow}?", "workflow_run", arguments
-        )
-        if decision.verdict != "approved":
-            return unapproved(people.why_not_granted(decision))
-        outcome = await cx.attempt(next(names), replace(start, approved=True))
+    _, outcome = await toolbox.approvals.attempt(names, _start_of(toolbox, name, arguments))
+    if isinstance(outcome, ToolOutput):
+        return outcome
     end = await cx.perform(next(names), AwaitRun(_value(outcome), owned=True), Joined)
     if end.status != "completed":
         return ToolOutput(f"The run ended as {end.status}: {end.error}", error="failed")
@@ -166,10 +164,14 @@ def _describe_delegate(toolbox: Toolbox) -> ToolSpec | None:
     return spec("delegate", description, {"peer": {**TEXT, "enum": list(known)}, "objective": TEXT})
 
 
-async def _delegate(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
+def _task_of(toolbox: Toolbox, name: str, arguments: Json) -> CallPeer:
     cx, parts = toolbox.cx, ({"text": arguments["objective"]},)
-    call = CallPeer(arguments["peer"], "send", cx.key_for(f"{cx.node.key}/{name}"), parts, chosen=True)
-    return await peers.delegate(cx, name, call, toolbox.replay_policy)
+    return CallPeer(arguments["peer"], "send", cx.key_for(f"{cx.node.key}/{name}"), parts, chosen=True)
+
+
+async def _delegate(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
+    call = _task_of(toolbox, name, arguments)
+    return await peers.delegate(toolbox.cx, name, call, toolbox.replay_policy, toolbox.approvals)
 
 
 def _describe_skill_read(toolbox: Toolbox) -> ToolSpec | None:
@@ -205,8 +207,8 @@ CONTROL_TOOLS = {
     "tool_search": ControlTool(search.describe, search.run, read_only=True),
     "resource_read": ControlTool(_describe_resource_read, _resource_read, read_only=True),
     "ask_human": ControlTool(_describe_ask_human, _ask_human, only_waits=True),
-    "workflow_run": ControlTool(_describe_workflow_run, _workflow_run),
-    "delegate": ControlTool(_describe_delegate, _delegate),
+    "workflow_run": ControlTool(_describe_workflow_run, _workflow_run, call_of=_start_of),
+    "delegate": ControlTool(_describe_delegate, _delegate, call_of=_task_of),
     "skill_read": ControlTool(_describe_skill_read, _skill_read, read_only=True),
     "workflow_define": ControlTool(_always(_WORKFLOW_DEFINE), _workflow_define),
     "subscribe": ControlTool(_describe_subscribe, _subscribe),

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallTool, Catalogue, Grant, Tool, ToolOutput
+from agentd.base.effects import Approvable, CallTool, Catalogue, Grant, HeldCall, Tool, ToolOutput
 from agentd.base.errors import suggest
 from agentd.base.events import CallDropped
 from agentd.base.messages import ToolCall, ToolResult, ToolSpec
@@ -20,6 +22,7 @@ from agentd.workflow.agent.pager import ResultPager
 from agentd.workflow.agent.repetition import Repetition, is_stuck
 from agentd.workflow.agent.specs import FINISH
 from agentd.workflow.agent.subagents import Subagents
+from agentd.workflow.approvals import Approvals
 from agentd.workflow.calling import ReplayPolicy, call_tool, json_or_text
 from agentd.workflow.context import Context
 
@@ -39,13 +42,15 @@ Handler = Callable[["Toolbox", str, Json], Awaitable[ToolOutput]]
 class ControlTool:
     """A tool that agentd itself offers a model.
 
-    `handle` takes the toolbox, the call's name in the journal, and the checked arguments.
+    `handle` takes the toolbox, the call's name in the journal, and the checked arguments. If the tool may need
+    approval, `call_of` takes the same, and gives the effect that would.
     """
 
     describe: Describer
     handle: Handler
     read_only: bool = False
     only_waits: bool = False
+    call_of: Callable[["Toolbox", str, Json], Approvable] | None = None
 
 
 class Toolbox:
@@ -69,6 +74,8 @@ class Toolbox:
         self.pager = ResultPager(cx.run.rules.tool_result_bytes, can_page="result_read" in control_tools)
         self.repetition = Repetition()
         self.ledger = Ledger()
+        self.approvals = Approvals(cx)
+        """Those of the latest turn."""
         self.can_finish = "finish" in control_tools
         self.replay_policy = replay_policy
         self.tools: dict[str, Tool] = {}
@@ -117,6 +124,7 @@ class Toolbox:
         repeats = [name for name in self._repeats_among(calls) if self._has_not_run(name)]
         refused = {name: self.refuse(name, calls[name], _REPEATED) for name in repeats}
         rest = {name: call for name, call in calls.items() if name not in refused}
+        self.approvals = Approvals(self.cx, partial(self._approvable_among, rest))
         outputs = await self.cx.gather(map(self._run_or_refuse, rest, rest.values()), at_once)
         return refused | dict(zip(rest, outputs, strict=True))
 
@@ -149,24 +157,43 @@ class Toolbox:
         if isinstance(recorded := self.cx.child(name).node.last, CallDropped):  # The model has been told so.
             return ToolOutput(recorded.reason, error="refused")
         try:
-            return await self._run(name, call)
+            return self.approvals.told(name, await self._run(name, call))
         except ValueError as error:
             return self.refuse(name, call, str(error))
 
     async def _run(self, name: str, call: ToolCall) -> ToolOutput:
+        arguments = self._checked_arguments(call)
+        if tool := self.tools.get(call.name):
+            chosen = self._call_of(tool, name, arguments)
+            return await call_tool(self.cx, name, chosen, self.replay_policy, self.approvals)
+        return await self._control[call.name].handle(self, name, arguments)
+
+    def _approvable_among(self, calls: dict[str, ToolCall]) -> list[HeldCall]:
+        held = []
+        for name, call in calls.items():
+            with suppress(ValueError):  # It is refused when its time comes.
+                arguments = self._checked_arguments(call)
+                if tool := self.tools.get(call.name):
+                    held.append(HeldCall(name, self._call_of(tool, name, arguments), tool.schema))
+                elif call_of := self._control[call.name].call_of:
+                    held.append(HeldCall(name, call_of(self, name, arguments)))
+        return held
+
+    def _call_of(self, tool: Tool, name: str, arguments: dict[str, Json]) -> CallTool:
+        key = self.cx.key_for(f"{self.cx.node.key}/{name}")
+        return CallTool(tool.server, tool.name, arguments, key, self.grant, chosen=True)
+
+    def _checked_arguments(self, call: ToolCall) -> dict[str, Json]:
+        """Raises `ValueError`, with words for the model. Those for a server's tool are left to the gate to check."""
         if call.name not in self._offered and call.name not in self.tools:
             hint = suggest(call.name, self._offered | self.tools)
             raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {hint}")
         tool = self.tools.get(call.name)
         schema = tool.schema if tool else self._offered[call.name].schema
         arguments = mended(arguments_of(call), schema)
-        if tool:
-            key = self.cx.key_for(f"{self.cx.node.key}/{name}")
-            chosen = CallTool(tool.server, tool.name, arguments, key, self.grant, chosen=True)
-            return await call_tool(self.cx, name, chosen, self.replay_policy)
-        if wrong := violations(schema, arguments):
+        if not tool and (wrong := violations(schema, arguments)):
             raise ValueError(f"The arguments do not fit the tool: {wrong}")
-        return await self._control[call.name].handle(self, name, arguments)
+        return arguments
 
     def refuse(self, name: str, call: ToolCall, reason: str) -> ToolOutput:
         if self.cx.is_new(name):

@@ -6,14 +6,16 @@ from typing import Literal
 
 from agentd.base.effects import AskPerson, AwaitResource, AwaitSignal, Decision, Done
 from agentd.base.units import parse_duration
-from agentd.base.values import Json
+from agentd.base.values import Json, as_text
 from agentd.config.fields import Word, required, setting
 from agentd.workflow import people
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import DurationTemplate, Schema, TextTemplate
+from agentd.workflow.fields import AnyTemplate, DurationTemplate, Schema, TextTemplate
 from agentd.workflow.step import Step, step_kind
 from agentd.workflow.steps.calls import read_resource
 from agentd.workflow.templates import Scope, Template
+
+_TYPES = {str: "string", int: "number", float: "number", list: "array", dict: "object"}
 
 
 def seconds_of(duration: Template, scope: Scope) -> float:
@@ -75,6 +77,8 @@ class Human(Step):
     as `{type: string}`, it is an open question, and the output is the answer. If the schema's defaults leave nothing to
     fill in, it is still a confirmation, and a yes outputs them.
 
+    With a `draft`, the person approves it as it is or corrects it, and the output is what they approved.
+
     The request expires after the step's `timeout`, or else `agent.approval_timeout`.
     """
 
@@ -82,10 +86,21 @@ class Human(Step):
 
     question: TextTemplate = required("What to ask.")
     schema_: Schema | None = setting(None, "What the answer must fit. Templates in it are filled in.", alias="schema")
+    draft: AnyTemplate | None = setting(None, "The answer to start from: text, a number, a list or a map.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         until = cx.now + (self.timeout or cx.run.rules.approval_timeout)
-        request = AskPerson(self.question.text(scope), until, self.schema_ or self.output_schema)
+        schema = self.schema_ or self.output_schema
+        if self.draft is not None:
+            schema = _with_draft(schema, self.draft.render(scope))
+        request = AskPerson(self.question.text(scope), until, schema)
         if (decision := await cx.perform("ask", request, Decision)).verdict != "approved":
             raise StepFailed(people.why_not_granted(decision))
         return decision.value
+
+
+def _with_draft(schema: Json, draft: Json) -> Json:
+    """A draft is the schema's default. With no schema, the answer must be of the draft's own type."""
+    if draft is None or isinstance(draft, bool):
+        raise StepFailed(f"draft is {as_text(draft)}. It must be text, a number, a list or a map")
+    return (schema or {"type": _TYPES[type(draft)]}) | {"default": draft}
