@@ -15,7 +15,7 @@ import trustme
 from tests.support.command import PATIENCE, eventually, free_port, text_of
 from tests.support.durable import Site
 
-TOKENS = {role: f"token-of-{role}" for role in ("operator", "user", "other", "agent", "observer")}
+TOKENS = {role: f"token-of-{role}" for role in ("operator", "user", "other", "agent", "observer", "approver")}
 
 
 def by_turn(**scripts):
@@ -123,10 +123,11 @@ class Listening(Site):
 
     def with_principals(self, grants=("granted",)):
         """One for each of `TOKENS`. `other` is a second user."""
+        roles = {"user": "user", "other": "user", "agent": "agent", "observer": "observer", "approver": "approver"}
         rules = [
             {"name": name, "role": role, "match": {"bearer": f"{{{{secret:{name.upper()}}}}}"}}
-            | ({} if role == "observer" else {"grants": list(grants)})
-            for name, role in {"user": "user", "other": "user", "agent": "agent", "observer": "observer"}.items()
+            | ({} if role in ("observer", "approver") else {"grants": list(grants)})
+            for name, role in roles.items()
         ]
         self.listen(bearer="{{secret:OPERATOR}}", principals=rules)
 

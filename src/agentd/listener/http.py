@@ -15,6 +15,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from uvicorn.server import ServerState
 from agentd.base.errors import ConfigError
 from agentd.base.serving import bind
 from agentd.listener.certificates import Certificates
+from agentd.listener.loopback import End, is_own
 from agentd.runtime.settings.network import Place
 
 MOST_CONNECTIONS = min(2048, resource.getrlimit(resource.RLIMIT_NOFILE)[0] * 3 // 8)
@@ -45,11 +47,16 @@ class Link:
     uid: int | None = None
     names: tuple[str, ...] | None = None
     """Those in its certificate, if it showed one that the authority signed."""
+    ends: tuple[End, End] | None = None
+    """Theirs and ours, over TCP."""
     request: anyio.CancelScope | None = field(default=None, repr=False)
 
-    @property
-    def is_local(self) -> bool:
-        return ip_address(self.address).is_loopback if self.address else self.uid == os.geteuid()
+    @cached_property
+    def is_own_user(self) -> bool:
+        """Whether the other end is on this machine, and belongs to the user that agentd runs as."""
+        if self.ends is None:
+            return self.uid == os.geteuid()
+        return ip_address(self.address).is_loopback and is_own(*self.ends)
 
     def __str__(self) -> str:
         return self.address or f"uid {self.uid}"
@@ -120,12 +127,11 @@ def _link(transport: asyncio.Transport) -> Link:
         if sys.platform == "darwin":
             return Link(uid=struct.unpack_from("2I", connection.getsockopt(0, socket.LOCAL_PEERCRED, 76))[1])
         return Link(uid=struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
-    address = (transport.get_extra_info("peername") or ["0.0.0.0"])[0].removeprefix("::ffff:")
-    if not (certificate := transport.get_extra_info("peercert")):
-        return Link(address)
-    return Link(
-        address, names=tuple(name for _, name in certificate.get("subjectAltName", ()) if isinstance(name, str))
-    )
+    theirs, ours = (End.of(transport.get_extra_info(name) or ("0.0.0.0", 0)) for name in ("peername", "sockname"))
+    names = None
+    if certificate := transport.get_extra_info("peercert"):
+        names = tuple(name for _, name in certificate.get("subjectAltName", ()) if isinstance(name, str))
+    return Link(theirs.host, names=names, ends=(theirs, ours))
 
 
 def _bind_path(path: Path, mode: int) -> socket.socket:

@@ -42,12 +42,13 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
 
         instance = engine.instance
         feed, notifier = Feed(engine), Notifier(engine)
-        pairing = Pairing(instance.journal, engine.inbox.submit, latest_settings, log)
+        pairing = Pairing(instance.journal, engine.inbox, latest_settings, log)
         await pairing.load()
+        engine.observe(lambda *_: pairing.follow_settings())
         identity = Identity(latest_settings, pairing, launch_token)
         commands = RemoteCommands(engine, controls, feed, pairing)
         handler = Handler(instance, commands, notifier)
-        app = routes(latest_settings, instance.registry, handler, commands, feed, identity, pairing, web)
+        app = routes(latest_settings, instance.registry, handler, commands, feed, notifier, identity, pairing, web)
         guarded: ASGIApp = AuthMiddleware(app, identity, None if place.path else hosts, origins, log)
         if origins:
             guarded = CORSMiddleware(guarded, origins, allow_methods=["*"], allow_headers=["*"])

@@ -24,6 +24,7 @@ from agentd.listener.a2a.card import card
 from agentd.listener.a2a.handler import Contexts, Handler
 from agentd.listener.api.commands import RemoteCommands, parsed
 from agentd.listener.api.feed import Feed
+from agentd.listener.api.notifier import Notifier
 from agentd.listener.auth.identity import Identity
 from agentd.listener.auth.middleware import CARD, OLD_CARD, visit_of
 from agentd.listener.auth.pairing import Pairing
@@ -48,6 +49,7 @@ def routes(
     handler: Handler,
     commands: RemoteCommands,
     feed: Feed,
+    notifier: Notifier,
     identity: Identity,
     pairing: Pairing,
     web: Path,
@@ -88,6 +90,13 @@ def routes(
                 return answer(await pairing.exchange(code), headers={"cache-control": "no-store"})
         raise Denied('send {"code": "123456"}')
 
+    async def sign_out(request: Request) -> Response:
+        is_revoked = await identity.sign_out(request.headers)
+        if is_revoked:  # Each open stream looks at its token again.
+            feed.wake()
+            notifier.wake_all()
+        return answer({"revoked": is_revoked})
+
     async def no_interface(request: Request) -> Response:
         return failure(404, "the web client is off. Set interface.enabled")
 
@@ -99,6 +108,7 @@ def routes(
         Route("/command", command, methods=["POST"]),
         Route("/feed", follow),
         Route("/pair", pair, methods=["POST"]),
+        Route("/signout", sign_out, methods=["POST"]),
     ]
     return ExceptionMiddleware(
         Router([*pages, *own, *_sdk_routes(handler)], False, _unknown), {HTTPException: _http_error}

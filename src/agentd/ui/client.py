@@ -97,6 +97,12 @@ class Client:
         self._http.headers["authorization"] = f"Bearer {session.token}"
         return session
 
+    async def sign_out(self) -> None:
+        """Ends the session that `pair` began. If the listener is away, that lasts for its ttl, unknown to anyone."""
+        with suppress(ErrorResponse, Unreachable, TimeoutError):
+            async with asyncio.timeout(_LONGEST_PAUSE):
+                await self._post("signout", {}, {})
+
     async def feed(self) -> AsyncGenerator[News]:
         """Reconnects for ever. Raises `ErrorResponse` only if it is not, or no longer, let in.
 

@@ -61,16 +61,16 @@ def test_a_stranger_is_refused_before_the_body_and_sees_only_the_card(agent):
     assert "interface.enabled" in stranger.get("/ui/").text
 
 
-def test_a_foreign_host_or_origin_is_refused_and_a_forwarded_caller_is_not_local(agent):
+def test_a_foreign_host_or_origin_is_refused(agent):
+    agent.with_principals()
     agent.configure(interface={"origins": ["https://console.example"], "enabled": True})
     agent.daemon()
-    http = agent.caller().http
+    http = agent.caller("operator").http
     cases = [
         ({"host": "evil.example"}, 403),
         ({"origin": "https://evil.example"}, 403),
         ({"origin": "http://127.0.0.1:1"}, 403),
         ({"origin": "null"}, 403),
-        ({"x-forwarded-for": "203.0.113.9"}, 401),
         ({"origin": agent.url}, 200),
         ({"host": "console.example", "origin": "https://console.example"}, 200),
     ]

@@ -75,7 +75,7 @@ class Handler(RequestHandler):
             if not params.configuration.return_immediately:
                 async with aclosing(self._notifier.changes(head.lineage.conversation)) as changes:
                     async for _ in changes:
-                        head = await self._commands.task(who, head.id)
+                        head = await self._commands.task(context.state["visit"].who_now(), head.id)
                         if status_of(head, self._instance.runs).state not in UNDER_WAY:
                             break
             return await self._task(head, params.configuration)
@@ -122,6 +122,7 @@ class Handler(RequestHandler):
 
     async def on_list_tasks(self, params: a2a.ListTasksRequest, context: ServerCallContext) -> a2a.ListTasksResponse:
         with _answering(params, context) as who:
+            ops.GetTask.check(who)
             paging.validate_history_length(params)
             paging.validate_page_size(size := params.page_size if params.HasField("page_size") else _PAGE)
             found = rest = await self._matching(params, who)

@@ -16,7 +16,7 @@ from agentd.listener.api import composer, rendering, run_views
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.transcript import asked, transcript
 from agentd.listener.auth.pairing import Pairing
-from agentd.runtime.access import Denied, NotFound, Principal
+from agentd.runtime.access import TASK_READERS, Denied, NotFound, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands, Controls, latest_first
 from agentd.runtime.control.ports import Engine
@@ -66,7 +66,7 @@ class RemoteCommands(Commands):
             case ops.GetSession():
                 return command.returns(self._session(who))
             case ops.Pair():
-                return command.returns(self._pairing.new_code())
+                return command.returns(self._pairing.new_code(who))
             case ops.SendMessage():
                 return command.returns(await self._send(who, command))
             case ops.SendLine():
@@ -176,19 +176,23 @@ class RemoteCommands(Commands):
         settings, registry = self._configuration().settings, self._runs.registry
         offered = registry.workflows if who.role == "operator" else registry.manual
         workflows = [each.workflow for name, each in offered.items() if who.may_run(name)]
+        may = [op for op, roles in ops.PERMISSIONS.items() if who.role in roles]
+        if who.is_paired and ops.Pair.op in may:
+            may.remove(ops.Pair.op)
+        skills = registry.skills.by_name.values() if who.role in TASK_READERS else ()
         return ops.SessionInfo(
             principal=who.name,
             role=who.role,
-            may=[op for op, roles in ops.PERMISSIONS.items() if who.role in roles],
+            may=may,
             agent=settings.agent.name or "agentd",
             version=__version__,
             model=settings.intelligence.model if who.sees_all else None,
             converses=registry.conversation is not None,
             web=settings.interface.enabled,
-            debug=settings.interface.debug,
+            debug=settings.interface.debug and who.role in TASK_READERS,
             pairing=settings.interface.pairing.enabled,
             workflows=[ops.WorkflowInfo(each.name, each.description, each.inputs.schema_) for each in workflows],
-            skills=[ops.SkillInfo(each.name, each.description) for each in registry.skills.by_name.values()],
+            skills=[ops.SkillInfo(each.name, each.description) for each in skills],
         )
 
     async def _conversation_page(self, who: Principal, query: ops.GetConversation) -> views.ConversationPage:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from agentd.base.effects import AskPerson
 from agentd.base.events import Abandoned, Record, Resolved
 from agentd.base.text import clip
 from agentd.base.values import Json
@@ -40,6 +41,8 @@ class _Entry(NamedTuple):
     whole: bytes
     for_owner: bytes
     """What a principal who sees only its own is told of it."""
+    changes_requests: bool = False
+    """An approver is told only this, as a `reset`."""
 
 
 class Feed:
@@ -56,6 +59,8 @@ class Feed:
         self._drafts: dict[str, dict[str, list[str]]] = {}
         self._lengths: dict[tuple[str, str], int] = {}
         self._held_back: dict[tuple[str, str], str] = {}
+        self._asking = {head.id for head in self._runs.live.values() if _is_asking(head)}
+        """The runs that have an open request."""
         self._is_closed = False
         engine.observe(self._on_saved)
         engine.overhear(self._on_text)
@@ -76,8 +81,7 @@ class Feed:
                 elif behind:
                     batch = list(islice(reversed(self._ring), max(0, behind - _BATCH), behind))[::-1]
                     seen += len(batch)
-                    own = (each.for_owner for each in batch if who.sees(each.owner))
-                    yield b"".join((each.whole for each in batch) if who.sees_all else own)
+                    yield _told_to(who, batch, seen)
                     is_caught_up = len(batch) < _BATCH
                     await asyncio.sleep(_GATHER if is_caught_up else 0)
                 elif not await self._has_news():
@@ -86,6 +90,10 @@ class Feed:
     def close(self) -> None:
         self._is_closed = True
         self._news.set()
+
+    def wake(self) -> None:
+        self._news.set()
+        self._news.clear()
 
     async def _has_news(self) -> bool:
         with suppress(TimeoutError):
@@ -103,7 +111,12 @@ class Feed:
             self._add(head, Recorded(*about, _clipped(event)), Recorded(*about, outline))
         for head in heads:
             changed = RunChanged(*self._next_about(head), run_info(head, self._runs))
-            self._add(head, changed, changed)
+            was_asking = head.id in self._asking
+            if _is_asking(head):
+                self._asking.add(head.id)
+            else:
+                self._asking.discard(head.id)
+            self._add(head, changed, changed, changes_requests=was_asking or head.id in self._asking)
 
     def _on_text(self, run: str, key: str, text: str | None) -> None:
         """A secret may arrive in pieces, so what could be the start of one is held back."""
@@ -128,17 +141,30 @@ class Feed:
         """The fields with which the next event begins, if it is about this run."""
         return self.seq + 1, head.id, head.lineage.conversation or None
 
-    def _add(self, head: RunSummary, whole: FeedEvent, for_owner: FeedEvent | None) -> None:
+    def _add(
+        self, head: RunSummary, whole: FeedEvent, for_owner: FeedEvent | None, *, changes_requests: bool = False
+    ) -> None:
         self.seq = whole.seq
-        entry = _Entry(head.lineage.owner, _framed(whole), b"")
+        entry = _Entry(head.lineage.owner, _framed(whole), b"", changes_requests)
         if entry.owner and for_owner:
             entry = entry._replace(for_owner=entry.whole if for_owner is whole else _framed(for_owner))
         self._ring.append(entry)
         self._bytes += len(entry.whole)
         while len(self._ring) > MOST_KEPT or self._bytes > MOST_BYTES_KEPT:
             self._bytes -= len(self._ring.popleft().whole)
-        self._news.set()
-        self._news.clear()
+        self.wake()
+
+
+def _is_asking(head: RunSummary) -> bool:
+    return any(isinstance(wait, AskPerson) for wait in head.waits.values())
+
+
+def _told_to(who: Principal, batch: list[_Entry], last_seq: int) -> bytes:
+    if who.sees_all:
+        return b"".join(each.whole for each in batch)
+    if who.role == "approver":
+        return _framed(Reset(last_seq)) if any(each.changes_requests for each in batch) else b""
+    return b"".join(each.for_owner for each in batch if who.sees(each.owner))
 
 
 def _framed(event: FeedEvent) -> bytes:

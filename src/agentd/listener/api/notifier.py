@@ -42,6 +42,9 @@ class Notifier:
 
     def close(self) -> None:
         self._is_closed = True
+        self.wake_all()
+
+    def wake_all(self) -> None:
         self._wake(*self._waiting)
 
     def _on_saved(self, heads: list[RunSummary], _: list[tuple[RunSummary, Record]]) -> None:

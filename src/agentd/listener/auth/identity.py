@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from secrets import compare_digest
 
 from agentd.base.serving import bearer_of
+from agentd.base.urls import is_loopback
 from agentd.listener.auth.pairing import Pairing
 from agentd.listener.http import Link
 from agentd.listener.limits import Unauthenticated
@@ -13,7 +14,9 @@ from agentd.runtime.access import OPERATOR, Principal
 from agentd.runtime.settings.network import PrincipalRule
 from agentd.runtime.settings.root import Settings
 
-_PROXIED = "forwarded", "x-forwarded-for", "x-real-ip"
+_PROXIED = "forwarded", "via", "x-forwarded-", "x-real-ip", "cf-connecting-ip", "true-client-ip", "tailscale-"
+"""How the names of the headers begin that proxies and tunnels add."""
+_SIGN_IN = "sign in: send Authorization: Bearer TOKEN, or a certificate that is listed"
 
 
 class Identity:
@@ -23,10 +26,22 @@ class Identity:
         self._settings = settings
         self._pairing = pairing
         self._launch_token = launch_token
+        self._was_launched = launch_token is not None
 
     @property
     def trusts_locals(self) -> bool:
-        return not (self._launch_token or self._settings().a2a.has_credentials)
+        """Whether agentd's own user needs no credential."""
+        return not (self._has_credentials or self._is_published)
+
+    @property
+    def _has_credentials(self) -> bool:
+        return self._was_launched or self._settings().a2a.has_credentials
+
+    @property
+    def _is_published(self) -> bool:
+        """A tunnel that adds no header brings strangers in as agentd's own user, so a public name is taken as one."""
+        interface = self._settings().interface
+        return any(url and not is_loopback(url) for url in (interface.public_url, *interface.origins))
 
     def of(self, link: Link, headers: Mapping[str, str]) -> Principal:
         """Raises `Unauthenticated`."""
@@ -44,9 +59,22 @@ class Identity:
             raise Unauthenticated("the token is wrong, or has expired")
         if link.names is not None and not a2a.principals:
             return Principal(OPERATOR, via=f"san:{next(iter(link.names), '')}")
-        if self.trusts_locals and link.is_local and not any(name in headers for name in _PROXIED):
-            return Principal(OPERATOR, via="local")
-        raise Unauthenticated("sign in: send Authorization: Bearer TOKEN, or a certificate that is listed")
+        if self._has_credentials:
+            raise Unauthenticated(_SIGN_IN)
+        if self._is_published:
+            raise Unauthenticated("sign in: with a public address under interface, every caller must. Set a2a.bearer")
+        if any(name.startswith(_PROXIED) for name in headers) or not link.is_own_user:
+            raise Unauthenticated("sign in: only agentd's own user, with no proxy between, need not. Set a2a.bearer")
+        return Principal(OPERATOR, via="local")
+
+    async def sign_out(self, headers: Mapping[str, str]) -> bool:
+        """Revokes a request's token, and says whether it could. One from the settings lasts until they change."""
+        if (token := bearer_of(headers)) is None:
+            return False
+        if _is(token, self._launch_token):
+            self._launch_token = None
+            return True
+        return await self._pairing.sign_out(token)
 
 
 def _matched(rule: PrincipalRule, link: Link, token: bytes | None) -> Principal | None:

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 
 from textual import events
 from textual.app import ComposeResult
@@ -32,9 +32,10 @@ _HIDDEN_BY_A_QUESTION = "show", "next"
 
 async def attach(address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool) -> int:
     """Until it is quit, or the daemon `has_ended`. Returns an exit code. Raises `ErrorResponse` or `Unreachable`."""
-    async with aclosing(Client(address)) as client:
+    async with aclosing(Client(address)) as client, AsyncExitStack() as on_leaving:
         if code is not None:
             await client.pair(code)
+            on_leaving.push_async_callback(client.sign_out)
         app = Terminal(Session(client, await client.command(ops.GetSession())), has_ended)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)

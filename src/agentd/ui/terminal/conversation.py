@@ -120,7 +120,8 @@ class Conversation:
                 break
         if self._is_reset:
             self._is_reset = False
-            self.known = await self._ask(ops.ListConversations())
+            may_list = self._session.may(ops.ListConversations.op)
+            self.known = await self._ask(ops.ListConversations()) if may_list else []
             if (latest := self.known[0].id if self.known else "") != self._latest:
                 self._latest = latest
                 self.open(latest)

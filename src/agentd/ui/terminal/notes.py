@@ -30,7 +30,9 @@ _MOST_OFFERED = 4
 
 def welcome(words: Vocabulary) -> RenderableType:
     session = words.session
-    if ops.SendMessage.op not in session.may:
+    if session.role == "approver":
+        invitation = "The role approver decides requests. Each one shows here as it opens, and Tab leads to it."
+    elif ops.SendMessage.op not in session.may:
         invitation = f"The role {session.role} can watch, and change nothing. Runs shows what is going on."
     elif session.converses:
         invitation = "Send a message to begin."
@@ -44,7 +46,8 @@ def welcome(words: Vocabulary) -> RenderableType:
 
 def manual(words: Vocabulary) -> RenderableType:
     commands = ("Commands", " ".join(f"/{name}" for name in words.commands))
-    return _table((name, plain(about)) for name, about in [*_PREFIXES, commands, *_KEYS])
+    prefixes = _PREFIXES if ops.SendLine.op in words.session.may else []
+    return _table((name, plain(about)) for name, about in [*prefixes, commands, *_KEYS])
 
 
 def status(now: ops.Status, endpoint: str) -> RenderableType:

@@ -7,7 +7,7 @@ import { chat } from "./chat/screen.js";
 import { debug } from "./debug.js";
 import { runs } from "./runs/screen.js";
 import { subagents } from "./subagents.js";
-import { token } from "./wire.js";
+import { signOut, token } from "./wire.js";
 
 /** A screen is `{name, title, node, isAllowed, enter}`. It is hidden, not removed, while another is shown. */
 export function showShell(root, agent) {
@@ -62,15 +62,15 @@ export function showShell(root, agent) {
 }
 
 function identity({ session, isOnline }) {
-  function signOut() {
-    sessionStorage.clear();
+  async function leave() {
+    sessionStorage.setItem("parting", await signOut());
     location.reload();
   }
   const label = isOnline ? "Connected" : "Not connected";
   return [
     h(`span.lamp.${isOnline ? "good" : "bad"}`, { role: "img", title: label, "aria-label": label }),
     h("span.who", session.principal, session.principal !== session.role && h("span.dim", ` · ${session.role}`)),
-    token.get() && h("button.quiet", { onclick: signOut, title: "Sign out", "aria-label": "Sign out" }, icon("leave")),
+    token.get() && h("button.quiet", { onclick: leave, title: "Sign out", "aria-label": "Sign out" }, icon("leave")),
   ];
 }
 

@@ -7,10 +7,12 @@ import { command, pair, token } from "./wire.js";
 /** Resolves with the session. */
 export async function signIn(root) {
   let problem;
+  const parting = sessionStorage.getItem("parting") ?? "";
+  sessionStorage.removeItem("parting");
   try {
     return await command("session");
   } catch (error) {
-    problem = error.status === 401 && !token.get() ? "" : sentence(error.message);
+    problem = error.status === 401 && !token.get() ? parting : sentence(error.message);
     if (error.status === 401) token.set("");
   }
   document.title = "Sign in · agentd";
@@ -30,7 +32,7 @@ export async function signIn(root) {
     field,
     alert,
     h("button.primary", "Sign in"),
-    h("p.dim", { id: "hint" }, "For a six-digit code, an operator types ", h("code", "/pair"), " in any client."),
+    h("p.dim", { id: "hint" }, "For a six-digit code, an operator types ", h("code", "/pair"), " in their client."),
   );
   root.replaceChildren(h("main.door", form));
   field.focus();

@@ -1,4 +1,4 @@
-// The listener's three routes, as docs/wire.md has them. Every URL is relative, so a proxy may add a prefix.
+// The listener's routes, as docs/wire.md has them. Every URL is relative, so a proxy may add a prefix.
 
 const PATIENCE = 60_000;
 const LONGEST_SILENCE = 40_000; // The feed pings every 15 seconds.
@@ -30,6 +30,18 @@ export function command(op, fields = {}, key = "") {
 
 export async function pair(code) {
   token.set((await post("../pair", { code })).token);
+}
+
+/** Forgets the token, and has the listener revoke it. Resolves with what to say if it may still work. */
+export async function signOut() {
+  try {
+    const { revoked } = await post("../signout", {});
+    return revoked ? "" : "This tab has forgotten the token. It is from the settings, so it works until it is changed there.";
+  } catch (error) {
+    return error.status === 401 ? "" : "This tab has forgotten the token, but the agent could not be told to revoke it.";
+  } finally {
+    sessionStorage.clear();
+  }
 }
 
 /** Reconnects until it is turned away. An outage is `offline`, and its end `online`. Each event keeps its `source`. */

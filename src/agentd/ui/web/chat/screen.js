@@ -88,7 +88,7 @@ class Chat {
   #relist = paced(async () => {
     const [starts, hasMissed, before] = [[...this.#starts], this.#hasMissed, this.transcript];
     const known = this.conversations[0]?.id;
-    this.conversations = await command("conversation.list");
+    this.conversations = this.agent.may("conversation.list") ? await command("conversation.list") : [];
     this.#starts.splice(0, starts.length);
     const started = new Map(starts.map((run) => [run.conversation, run.started]));
     const spoken = this.conversations.find(({ id, updated }) => updated >= started.get(id));
@@ -134,6 +134,10 @@ class Chat {
 
   #greeting() {
     const { agent, role, converses, workflows } = this.agent.session;
+    if (role === "approver") {
+      const title = this.agent.requests.length ? "Your decision is needed" : "Nothing waits for you";
+      return empty("shield", title, "The role approver decides requests. Each one shows here as it opens.");
+    }
     if (!this.agent.may("message.send")) {
       return empty("chat", "You are watching", `The role ${role} sends no messages. Runs shows what the agent does.`);
     }
