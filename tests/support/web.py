@@ -128,9 +128,8 @@ def visit(browser, web):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
-        with page.expect_response(
-            lambda response: f'"{"conversation.list" if role else "session"}"' in _body(response)
-        ):
+        last_read = {None: "session", "approver": "request.list"}.get(role or None, "conversation.list")
+        with page.expect_response(lambda response: f'"{last_read}"' in _body(response)):
             page.goto(f"{base}/ui/" + (f"#token={TOKENS[role]}" if role else ""))
         return page
 

@@ -13,22 +13,23 @@ pytestmark = pytest.mark.slow
 
 pytest_plugins = ["tests.support.listening"]
 
-ALL = {"operator", "user", "agent", "observer"}
-CALLERS, READERS, OPERATOR = ALL - {"observer"}, {"operator", "observer"}, {"operator"}
+ALL = {"operator", "user", "agent", "observer", "approver"}
+TASK_READERS = ALL - {"approver"}
+CALLERS, READERS, OPERATOR = TASK_READERS - {"observer"}, {"operator", "observer"}, {"operator"}
 SUBAGENT = {"run": "none", "key": "none"}
 COMMANDS = [
     ("session", {}, ALL),
     ("request.list", {}, ALL),
-    ("conversation.list", {}, ALL),
-    ("conversation.get", {"id": "none"}, ALL),
-    ("task.get", {"id": "none"}, ALL),
+    ("conversation.list", {}, TASK_READERS),
+    ("conversation.get", {"id": "none"}, TASK_READERS),
+    ("task.get", {"id": "none"}, TASK_READERS),
     ("message.send", {"text": "hello"}, CALLERS),
-    ("composer.send", {"text": "#none"}, ALL),
+    ("composer.send", {"text": "#none"}, TASK_READERS),
     ("composer.send", {"text": "hello"}, CALLERS),
     ("workflow.run", {"name": "granted"}, CALLERS),
     ("workflow.run", {"name": "other"}, OPERATOR),
     ("workflow.cancel", {"run": "none"}, CALLERS),
-    ("request.decide", {"id": "none", "approve": True}, CALLERS),
+    ("request.decide", {"id": "none", "approve": True}, ALL - {"observer"}),
     ("status", {}, READERS),
     ("run.list", {}, READERS),
     ("run.usage", {}, READERS),
@@ -83,7 +84,7 @@ def test_each_role_may_do_what_the_table_says_and_nothing_else(agent, signed_in)
     agent.with_model(SCRIPT)
     agent.configure(*WORKFLOWS, agent={"approve": "all"})
     become = signed_in(agent)
-    for role in ("user", "agent", "observer", "operator"):
+    for role in ("user", "agent", "observer", "approver", "operator"):
         caller = become(role)
 
         def check(what, allowed, *responses, role=role):
@@ -96,15 +97,16 @@ def test_each_role_may_do_what_the_table_says_and_nothing_else(agent, signed_in)
         said = {"message": message("hello")}
         sends = caller.call("SendMessage", **said), caller.call("SendStreamingMessage", **said)
         check("send", CALLERS, *sends, *(caller.http.post(f"/message:{how}", json=said) for how in ("send", "stream")))
+        older = caller.http.get("/v1/tasks/none", headers={"a2a-version": "0.3"})
         reads = (caller.call(method, id="none") for method in ("GetTask", "ListTasks", "SubscribeToTask"))
-        check("read", ALL, *reads, caller.http.get("/tasks"), caller.http.get("/v1/tasks/none"))
+        check("read", TASK_READERS, *reads, caller.http.get("/tasks"), older)
         with caller.feed() as events:
             assert next(events)["type"] == "reset"
         task = caller.say("pay")["id"] if role in CALLERS else agent.runs("pending")[0]["run"]
-        approvals = [caller.post("request.decide", id=agent.request(task)["id"], approve=True)]
-        approvals += [caller.call("SendMessage", message=message("yes", taskId=task))]
-        check("tool.approve", OPERATOR, *approvals)
-        check("cancel", CALLERS, caller.call("CancelTask", id=task if role == "observer" else caller.say("ask")["id"]))
+        approval = caller.post("request.decide", id=agent.request(task)["id"], approve=True)
+        check("tool.approve", {"operator", "approver"}, approval)
+        check("yes", OPERATOR, caller.call("SendMessage", message=message("yes", taskId=task)))
+        check("cancel", CALLERS, caller.call("CancelTask", id=caller.say("ask")["id"] if role in CALLERS else task))
         check("drain", OPERATOR, caller.post("drain"))
     tried = {op for op, *_ in COMMANDS} | {"feed", "tool.approve", "drain"}
     assert PERMISSIONS.keys() == tried
@@ -164,3 +166,23 @@ def test_a_users_agent_can_start_only_what_the_user_was_granted(agent):
     answer_of(agent.caller("operator").say(f"run {TOKENS['agent']}"))
     assert daemon.wait_for("run.start", workflow="other")
     assert not any(token.encode() in agent.stored_bytes() + daemon.stderr.encode() for token in TOKENS.values())
+
+
+def test_an_approver_decides_anyones_request_and_hears_only_that_requests_changed(agent):
+    bank = agent.with_bank()
+    agent.with_model(SCRIPT)
+    agent.configure(*WORKFLOWS, agent={"approve": "all"}, interface={"pairing": {"enabled": True, "role": "approver"}})
+    agent.with_principals()
+    agent.daemon()
+    code = agent.caller("operator").command("pair")["code"]
+    approver = agent.caller(token=agent.caller().http.post("/pair", json={"code": code}).json()["token"])
+    with approver.feed() as feed:
+        next(feed)
+        task = (user := agent.caller("user")).say("pay in private")
+        assert next(feed).keys() == {"type", "seq"}
+        [request] = approver.command("request.list")
+        assert approver.say(command("request.decide", id=request["id"], approve=True))["parts"]
+        assert next(feed).keys() == {"type", "seq"}
+    user.until("completed", task)
+    assert (request["arguments"], bank.called, approver.command("request.list")) == ({"for": "tea"}, ["pay"], [])
+    assert agent.caller("operator").command("status")["commands"][0]["by"].startswith("paired:")

@@ -22,7 +22,7 @@ from agentd.base.values import Json
 from agentd.journal.journal import Journal
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage, RunSummary
-from agentd.runtime.access import CALLERS, Denied, Forbidden, NotFound, Principal
+from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.control import audit, ops
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import answers
@@ -87,7 +87,7 @@ class Commands:
         async def act() -> Json:
             return msgspec.to_builtins(await self._apply(command, who))
 
-        if isinstance(command, ops.Query) or who.role not in CALLERS:  # An observer writes nothing, not even a receipt.
+        if isinstance(command, ops.Query) or who.role == "observer":  # An observer writes nothing, not even a receipt.
             return await act()
         result = await self._write(partial(self._instance.once, (who.name, op, message), act) if message else act)
         if isinstance(command, ops.Reload):  # It needs the loop, and so cannot be part of the change.
@@ -191,7 +191,7 @@ class Commands:
         )
 
     async def _pending(self, who: Principal) -> list[Request]:
-        return requests(head for head in await self._runs.journal.live() if who.sees(head.lineage.owner))
+        return requests(head for head in await self._runs.journal.live() if who.sees_requests_of(head.lineage.owner))
 
     async def _decide(self, who: Principal, given: ops.DecideRequest) -> ops.Verdict:
         run, key, request = await self._request(who, given.id)
@@ -265,7 +265,11 @@ class Commands:
     async def _request(self, who: Principal, id: str) -> tuple[str, str, AskPerson]:
         runs = self._runs
         for (run, key), wait in runs.waiters.on("person", id).items():
-            if isinstance(wait, AskPerson) and wait.until > runs.now and who.sees(runs.live[run].lineage.owner):
+            if (
+                isinstance(wait, AskPerson)
+                and wait.until > runs.now
+                and who.sees_requests_of(runs.live[run].lineage.owner)
+            ):
                 return run, key, wait
         pending = await self._pending(who)
         if its_own := [request.id for request in pending if request.run == id]:

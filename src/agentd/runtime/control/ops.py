@@ -14,7 +14,19 @@ from agentd.base.events import Record
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import Grouping
-from agentd.runtime.access import CALLERS, EVERYONE, OPERATORS, READERS, Denied, Principal, Role, Roles
+from agentd.runtime.access import (
+    APPROVERS,
+    CALLERS,
+    DECIDERS,
+    EVERYONE,
+    OPERATORS,
+    READERS,
+    TASK_READERS,
+    Denied,
+    Principal,
+    Role,
+    Roles,
+)
 from agentd.runtime.runs import views
 
 R = TypeVar("R")
@@ -285,7 +297,7 @@ class DecideRequest(Change[Verdict]):
     """Decide a request. `text` is a whole answer as a person typed it, and `fields` is what they typed into a form."""
 
     op = "request.decide"
-    roles = CALLERS
+    roles = DECIDERS
     id: str
     approve: bool | None = None
     value: Json = None
@@ -372,7 +384,7 @@ class SendLine(Change[Destination]):
     """Do what a line from a composer says. `commands` are the names of the client's own, such as `help`."""
 
     op = "composer.send"
-    roles = EVERYONE  # What the line stands for is checked, and audited, as that command.
+    roles = TASK_READERS  # What the line stands for is checked, and audited, as that command.
     is_audited = False
     text: str
     conversation: str = ""
@@ -383,7 +395,7 @@ class ListConversations(Query[list[views.ConversationInfo]]):
     """List the principal's own conversations, latest first."""
 
     op = "conversation.list"
-    roles = EVERYONE
+    roles = TASK_READERS
     limit: PageSize = 50
 
 
@@ -391,7 +403,7 @@ class GetConversation(Query[views.ConversationPage]):
     """Show a conversation's latest tasks before that one."""
 
     op = "conversation.get"
-    roles = EVERYONE
+    roles = TASK_READERS
     id: str
     before: str | None = None
     limit: PageSize = 20
@@ -402,7 +414,7 @@ class GetTask(Query[views.TaskView]):
     """Show a task as a chat does."""
 
     op = "task.get"
-    roles = EVERYONE
+    roles = TASK_READERS
     id: str
     rendered: bool = False
 
@@ -524,7 +536,7 @@ class Permission(NamedTuple):
 
 
 FOLLOW_FEED = Permission("feed", EVERYONE)
-APPROVE_TOOL = Permission("tool.approve", OPERATORS)
+APPROVE_TOOL = Permission("tool.approve", APPROVERS)
 PERMISSIONS: dict[str, Roles] = {each.op: each.roles for each in ON_LISTENER.values()} | dict(
     [FOLLOW_FEED, APPROVE_TOOL]
 )

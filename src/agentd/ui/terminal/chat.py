@@ -179,7 +179,9 @@ class Chat(Pane):
 
     async def _command(self, name: str) -> RenderableType | None:
         if name not in self._vocabulary().commands:
-            raise ErrorResponse(f"the role {self.session.about.role} may not use /{name}", 403)
+            role = self.session.about.role
+            who = "a paired client" if role == "operator" else f"the role {role}"
+            raise ErrorResponse(f"{who} may not use /{name}", 403)
         match name:
             case "new":
                 self.conversation.open("")

@@ -9,7 +9,8 @@ export async function send(text, { agent, chat, key }) {
   const own = commandsOf(agent).filter(({ act }) => act);
   const found = own.find(({ name }) => text === `/${name}`);
   if (found?.isAllowed) return found.act({ agent, chat, key });
-  if (found) throw new Refusal(`the role ${agent.session.role} may not use ${text}`);
+  const { role } = agent.session;
+  if (found) throw new Refusal(`${role === "operator" ? "a paired client" : `the role ${role}`} may not use ${text}`);
 
   const line = { text, conversation: chat.transcript.id, commands: own.map(({ name }) => name) };
   const { show, id } = await command("composer.send", line, key);
