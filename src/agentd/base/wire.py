@@ -86,6 +86,8 @@ class Ask(Value, frozen=True, tag=True):
     on_overflow: OnOverflow = "foresee"
     anew: bool = False
     shape: Shape | None = None
+    can_park: bool = False
+    """Whether the run can wait without its worker, so that a long wait should be left to the supervisor."""
 
 
 class Text(Value, frozen=True, tag=True):

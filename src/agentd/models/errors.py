@@ -1,18 +1,20 @@
 """Why a model call failed, and so what to do next."""
 
 import re
-import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from typing import Literal
 
+from agentd.base.retry_after import retry_after
 from agentd.base.text import clip, well_formed
 from agentd.base.values import Json, as_text
 from agentd.models.lenient import encodable
 
 Kind = Literal[
     "unreachable",  # Try again, for a short while.
-    "transient",  # Try again.
+    "busy",  # Try again. It is overloaded or limits the rate, whatever the request.
+    "transient",  # Try again. It broke down, perhaps because of this request.
+    "garbled",  # Try again, but do not wait for it: it is up, and its reply could not be used.
+    "account",  # Try another endpoint, until a person has mended the key or the credit.
     "unusable",  # Try another endpoint.
     "rejected",  # The request is at fault, though another endpoint may take it.
     "overflow",  # The request is too long for the model.
@@ -24,11 +26,16 @@ SMALLEST_WINDOW = 256
 
 _KINDS: dict[int, Kind] = {
     400: "rejected",
+    401: "account",
+    402: "account",
+    403: "account",
     408: "transient",
     409: "transient",
     413: "oversize",
     422: "rejected",
-    429: "transient",
+    429: "busy",
+    503: "busy",
+    529: "busy",
 }
 _STATUSES = {
     "invalid_request_error": 400,
@@ -41,6 +48,8 @@ _STATUSES = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "server_is_overloaded": 503,
+    "overloaded_error": 529,
 }
 """What an error inside a 200 stands for, by its code or its type. Any other is a 500."""
 _FILTER_CODES = r"content_filter|\w*policy_violation|bio_policy|cyber_policy"
@@ -48,7 +57,10 @@ _FLAGGED = r'flagged as potentially violating|"flagged_input"'  # OpenAI and Ope
 _BAD_GENERATION_CODES = "tool_use_failed", "json_validate_failed", "output_parse_failed"
 """Groq blames the request, with a 400, for what its model wrote."""
 _NO_ACCOUNT = (
-    r"insufficient_quota|credit balance is too low|api usage limits|spend_limit_reached|api key not valid|valid api key"
+    r"insufficient_quota|credit_balance_exhausted|(?:spend|usage)_limit_(?:exceeded|reached)"  # OpenAI and Anthropic
+    r"|credit balance is too low|api usage limits"  # Anthropic
+    r"|used all available credits|spending (?:limit|cap)"  # xAI and Gemini
+    r"|api key not valid|valid api key"
 )
 """Each comes with a status that would have it retried, or blamed on the request."""
 _OVERFLOWS = [
@@ -67,14 +79,16 @@ _OVERFLOWS = [
 """With a group, one also gives the window."""
 _OVERSIZE = r"too (?:many images|much media)|tokens must be reduced"
 """The last is OpenAI's 429 for a request that is over a whole minute's allowance, which no wait helps."""
-_WAIT = r"(?:try again|retry) in ([0-9]{1,6}(?:\.[0-9]+)?) ?s"
+_AMOUNT = r"([0-9]{1,6}(?:\.[0-9]+)?) ?(ms|milliseconds?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)(?![a-z])"
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "mil": 0.001}
+"""In a unit, by how its name begins."""
+_WAIT = rf"(?:try again|retry) (?:in|after)(?: ?{_AMOUNT}){{1,3}}"
 """Gemini sends no `Retry-After`, and an error inside a stream cannot."""
 _ADVICE = {
     r"reasoning_effort.*/v1/responses": "Set intelligence.dialect to responses.",
     r"no user query found": "If this is Ollama, raise OLLAMA_CONTEXT_LENGTH.",
 }
 _LONGEST_EVIDENCE = 4000
-_FOREVER = 365 * 86400.0
 
 
 class ModelError(Exception):
@@ -104,7 +118,7 @@ def from_body(body: Json, status: int | None = None, headers: Mapping[str, str] 
     details, headers = error if isinstance(error, dict) else {}, headers or {}
     code, message, evidence = str(details.get("code")), _message(error), as_text(error)[:_LONGEST_EVIDENCE]
     if code in _BAD_GENERATION_CODES:  # Before all else, since the body quotes the model.
-        return ModelError("transient", f"the model wrote what the endpoint could not use ({code})")
+        return ModelError("garbled", f"the model wrote what the endpoint could not use ({code})")
     if re.fullmatch(_FILTER_CODES, code) or _says(evidence, _FLAGGED):
         return ModelError("filtered", message)
     label = f"HTTP {status}" if status else "an error in the reply"
@@ -112,20 +126,24 @@ def from_body(body: Json, status: int | None = None, headers: Mapping[str, str] 
     message = " ".join([f"{label}: {message}" if message else label, *advice])
     status = status or _status_of(code, str(details.get("type")))
     kind = _KINDS.get(status, "transient" if status >= 500 else "unusable")
-    if headers.get("x-should-retry") == "true":
+    wait, should_retry = retry_after(headers) or _wait_named_in(evidence), headers.get("x-should-retry")
+    if _says(evidence, _NO_ACCOUNT):
+        kind = "account"
+    elif status == 402 and wait:  # OpenRouter, while requests in flight take up the credit.
+        kind = "busy"
+    elif should_retry == "true" and kind != "busy":
         kind = "transient"
-    if _says(evidence, _NO_ACCOUNT) or (kind == "transient" and headers.get("x-should-retry") == "false"):
+    elif should_retry == "false" and kind in ("busy", "transient"):
         kind = "unusable"
     if _says(evidence, _OVERSIZE):
         return ModelError("oversize", message)
     if status in (401, 402, 403, 429):
-        wait = _says(evidence, _WAIT)
-        return ModelError(kind, message, _retry_after(headers) or (float(wait[1]) if wait else None))
+        return ModelError(kind, message, wait)
     if overflow := next(filter(None, (_says(evidence, sign) for sign in _OVERFLOWS)), None):
         window = int(overflow[1]) if overflow.groups() else 0
         return ModelError("overflow", message, window=window if SMALLEST_WINDOW <= window < 2**40 else None)
     is_page = not details and status > 500  # A proxy's own page, which may hold any word.
-    return ModelError(kind, message, _retry_after(headers), evidence="" if is_page else evidence)
+    return ModelError(kind, message, wait, evidence="" if is_page else evidence)
 
 
 def _says(evidence: str, sign: str) -> re.Match[str] | None:
@@ -147,12 +165,8 @@ def _status_of(code: str, kind: str) -> int:
     return _STATUSES.get(code) or _STATUSES.get(kind) or (400 if "image" in code else 500)
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """A number of milliseconds or of seconds, or a date."""
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if headers.get(name, "").replace(".", "", 1).isdecimal():
-            return min(float(headers[name]) * unit, _FOREVER)
-    try:
-        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    except (KeyError, ValueError, OverflowError):
+def _wait_named_in(evidence: str) -> float | None:
+    if not (found := _says(evidence, _WAIT)):
         return None
+    amounts = re.findall(_AMOUNT, found[0].lower())
+    return sum(float(number) * _SECONDS.get(unit[:3], _SECONDS[unit[0]]) for number, unit in amounts)

@@ -8,17 +8,28 @@ from functools import partial
 from agentd.base import wire
 from agentd.base.effects import Failure, OnOverflow, Overflow, Reply, Shape
 from agentd.base.messages import Assistant, Message, ToolSpec, Usage
+from agentd.base.outages import Trouble, TroubleKind
 from agentd.base.units import show_duration
 from agentd.models.client import Client
-from agentd.models.errors import ModelError
+from agentd.models.errors import Kind, ModelError
 
 BACKOFF = (0.25, 0.5, 1.0, 2.0)
 LONGEST_RETRY_AFTER = 120.0
+LONGEST_BEFORE_PARKING = 5.0
+"""A run that can park does not hold its worker and its slot through a longer wait."""
 PATIENCE = 10.0
 """No attempt starts after this many seconds without a connection, so a dead endpoint costs under 15."""
 
 _TOO_LONG = "overflow", "oversize"
 _OUR_FAULT = "rejected", *_TOO_LONG
+_RETRIED = "busy", "transient", "garbled", "unreachable"
+_TROUBLES: dict[Kind, TroubleKind] = {
+    "transient": "erratic",
+    "busy": "busy",
+    "unreachable": "unreachable",
+    "account": "account",
+}
+"""The errors that a wait may mend. Of several, the first here speaks for all."""
 
 
 class Failover:
@@ -41,14 +52,16 @@ class Failover:
         routes: Sequence[wire.Route],
         on_overflow: OnOverflow,
         shape: Shape | None = None,
+        can_park: bool = False,
     ) -> Reply | Overflow | Failure:
         errors: list[tuple[str, ModelError]] = []
+        longest_wait = LONGEST_BEFORE_PARKING if can_park else LONGEST_RETRY_AFTER
         for route in routes:
             client, began = self._clients[route.place], self._clock()
             client.facts = route.facts
             attempt = partial(client.complete, transcript, tools, on_overflow == "foresee", shape)
             try:
-                outcome = attempt() if route.breaker == "probing" else self._persist(client.name, attempt)
+                outcome = attempt() if route.breaker == "probing" else self._persist(client.name, attempt, longest_wait)
             except ModelError as error:
                 if (ending := self._settle(route, error, began, on_overflow)) is not None:
                     return ending
@@ -59,7 +72,10 @@ class Failover:
                 self._tell(route, has_answered=isinstance(outcome, Reply))
                 return outcome
         causes = "; ".join(f"{name}: {error}" for name, error in errors)
-        return Failure("failed" if all(e.kind in _OUR_FAULT for _, e in errors) else "intelligence_unavailable", causes)
+        if all(error.kind in _OUR_FAULT for _, error in errors):
+            return Failure("failed", causes)
+        trouble = _trouble([error for _, error in errors]) if can_park else None
+        return Failure("intelligence_unavailable", causes, trouble)
 
     def _settle(
         self, route: wire.Route, error: ModelError, began: float, on_overflow: OnOverflow
@@ -79,21 +95,32 @@ class Failover:
         if facts != route.facts or route.breaker != "closed":
             self._report(wire.Finding(route.place, facts, has_answered))
 
-    def _persist(self, name: str, attempt: Callable[[], Reply | Overflow]) -> Reply | Overflow:
+    def _persist(self, name: str, attempt: Callable[[], Reply | Overflow], longest_wait: float) -> Reply | Overflow:
         give_up_at = self._clock() + PATIENCE
         for backoff in BACKOFF:
             try:
                 return attempt()
             except ModelError as error:
                 delay = max(error.retry_after or 0, backoff * random.uniform(0.75, 1.25))
-                if error.kind not in ("transient", "unreachable"):
+                if error.kind not in _RETRIED:
                     raise
-                if delay > LONGEST_RETRY_AFTER:
-                    raise ModelError("unusable", f"{error} (asked to wait {show_duration(delay)})", delay) from error
-                if error.kind == "transient":
+                if delay > longest_wait:
+                    raise ModelError(error.kind, f"{error} (asked to wait {show_duration(delay)})", delay) from error
+                if error.kind != "unreachable":
                     give_up_at = self._clock() + delay + PATIENCE
                 elif self._clock() + delay > give_up_at:
                     raise
                 self._report(wire.Setback(name, str(error), delay))
                 self._sleep(delay)
         return attempt()
+
+
+def _trouble(errors: list[ModelError]) -> Trouble | None:
+    """What the endpoints' errors come to together, if a wait may mend any of them."""
+    if not (mendable := [error for error in errors if error.kind in _TROUBLES]):
+        return None
+    kinds = {error.kind for error in errors}
+    kind = next(trouble for each, trouble in _TROUBLES.items() if each in kinds)
+    if not kinds.isdisjoint((*_OUR_FAULT, "garbled")):  # That endpoint is up, and may serve other requests.
+        kind = "erratic"
+    return Trouble(kind, min(error.retry_after or 0 for error in mendable))

@@ -87,7 +87,7 @@ def assemble(dialect: Dialect, events: Iterable[Json], on_text: OnText) -> Answe
                 break
         return assembly.finish()
     except (AttributeError, TypeError, KeyError) as error:
-        raise ModelError("transient", f"the reply is not in the {dialect.NAME} format") from error
+        raise ModelError("garbled", f"the reply is not in the {dialect.NAME} format") from error
 
 
 def _is_reusable(headers: httpx2.Headers) -> bool:

@@ -52,7 +52,9 @@ def _serve() -> None:
         tools = tools if frame.tools is None else frame.tools
         try:
             with uplink.waiting(frame.seconds_left, frame.wants_text):
-                outcome = model.complete(transcript, tools, frame.routes, frame.on_overflow, frame.shape)
+                outcome = model.complete(
+                    transcript, tools, frame.routes, frame.on_overflow, frame.shape, frame.can_park
+                )
         except OutOfTime:
             outcome = Failure("deadline", "the deadline passed while waiting for the model")
         except Unpaired as error:

@@ -65,6 +65,8 @@ class _Standing:
     rest: float = 0
     """Unless this is zero, its breaker is open."""
     probe_at: float = 0
+    retry_at: float = 0
+    """Until when it asked to be left alone."""
 
 
 class Breakers:
@@ -93,6 +95,12 @@ class Breakers:
             routes.append(wire.Route(place, standing.facts, breaker))
         return tuple(sorted(routes, key=lambda route: route.breaker == "open"))
 
+    def probes(self, endpoints: Sequence[wire.Endpoint]) -> tuple[wire.Route, ...]:
+        """For when all are down: one attempt at each, but for those that asked for a longer wait than the rest."""
+        standings = [self._standing(endpoints, place) for place in range(len(endpoints))]
+        due = max(self._clock(), min(each.retry_at for each in standings))
+        return tuple(wire.Route(at, each.facts, "probing") for at, each in enumerate(standings) if each.retry_at <= due)
+
     def hear(self, endpoints: Sequence[wire.Endpoint], news: wire.Finding | wire.Outage) -> None:
         standing, name = self._standing(endpoints, news.place), show_url(endpoints[news.place].url)
         was_open, now = bool(standing.rest), self._clock()
@@ -101,6 +109,7 @@ class Breakers:
             wanted = max(SHORTEST_REST, news.seconds_lost * _REST_FOR_EACH_SECOND_LOST, news.retry_after)
             standing.rest = min(wanted, LONGEST_REST)
             standing.probe_at = now + standing.rest
+            standing.retry_at = now + min(news.retry_after, LONGEST_REST)
         elif news.has_answered:
             standing.facts, standing.rest = news.facts, 0
         else:  # The call was not sent, so the next may probe.

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -35,6 +35,8 @@ _NICENESS = {"low": 10, "normal": 0, "high": -5}
 
 Listener = Callable[[str | None], None]
 """Hears a reply's text as it comes, and `None` when what has come is discarded."""
+Persistence = Literal["patient", "brief", "once"]
+"""How hard a call tries: in full if its run cannot park, through short waits only if it can, or once, as a probe."""
 
 
 class Request(NamedTuple):
@@ -45,6 +47,7 @@ class Request(NamedTuple):
     authorized: Authorized[AskModel]
     breakers: Breakers
     listener: Listener | None
+    persistence: Persistence = "patient"
 
 
 class WorkerLost(Exception):
@@ -94,13 +97,14 @@ class Worker:
     async def ask(self, request: Request, deadline: float) -> wire.Answer:
         if error := await asyncio.shield(self._started):
             raise WorkerLost(error)
-        transcript, tools, authorized, breakers, listener = request
+        transcript, tools, authorized, breakers, listener, persistence = request
         effect = authorized.effect
         anew, endpoints = transcript is not self._transcript, self._briefing.endpoints
         news, changed = tuple(transcript[0 if anew else self._sent :]), None if tools == self._tools else tools
         self._transcript, self._sent, self._tools = transcript, len(transcript), tools
-        seconds, routes = deadline - time.monotonic(), breakers.routes(endpoints)
-        ask = wire.Ask(news, changed, seconds, bool(listener), routes, effect.on_overflow, anew, effect.shape)
+        routes = breakers.probes(endpoints) if persistence == "once" else breakers.routes(endpoints)
+        seconds, can_park = deadline - time.monotonic(), persistence != "patient"
+        ask = wire.Ask(news, changed, seconds, bool(listener), routes, effect.on_overflow, anew, effect.shape, can_park)
         self._child.write(wire.encode(ask))
         while not isinstance(frame := await self._next_frame(), wire.Answer):
             if listener and isinstance(frame, wire.Text | wire.Setback):
