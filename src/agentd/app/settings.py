@@ -14,6 +14,7 @@ from agentd.config.validation import Location, Problem
 from agentd.init.settings import InitSettings
 from agentd.runtime.settings import root as runtime
 from agentd.runtime.settings.fleet_checks import check_engine
+from agentd.runtime.settings.notify import check_notify
 from agentd.tools.policy import servers_matching
 
 
@@ -51,6 +52,8 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         yield ("init", "watchdog", "require"), "cannot work on a fleet, where a run may end at any replica."
     if "engine" not in broken:
         yield from check_engine(settings, broken)
+    if not broken & {"notify", "workflows"}:
+        yield from check_notify(settings.notify, workflows)
     if "mcp" not in broken:
         yield from _check_servers(settings)
     if not broken & {"a2a", "webhooks", "interface", "workflows"}:

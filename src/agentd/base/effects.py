@@ -329,7 +329,23 @@ class ScreenCalls(_Inline, frozen=True, tag="screen_calls"):
         return False
 
 
-Inline = ScreenCalls | ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow | ReadSkill
+class Quoted(Value, frozen=True):
+    """Text in a message that the operator did not write."""
+
+    text: str
+
+
+class Notify(_Inline, frozen=True, tag="notify"):
+    """Puts a workflow's own message in the outbox."""
+
+    title: tuple[str | Quoted, ...]
+    text: tuple[str | Quoted, ...]
+
+    def is_a_change(self, outcome: "Outcome") -> bool:
+        return True
+
+
+Inline = ScreenCalls | ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow | ReadSkill | Notify
 
 
 # Waits: they hold no slot and no process, count towards no deadline, and outlast a restart.

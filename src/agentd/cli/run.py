@@ -62,6 +62,9 @@ def command(
     if fresh and loaded.settings.store_kind == "memory":
         raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
     if validate_config:
+        from agentd.runtime.notices.channels import open_channels
+
+        open_channels(loaded.settings.notify)
         for warning in loaded.warnings:
             click.echo(f"agentd: warning: {printable(warning)}", err=True)
         click.echo("agentd: the settings are valid", err=True)

@@ -11,6 +11,7 @@ from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
 from agentd.runtime.access import Denied, Overloaded, Stopping
 from agentd.runtime.definitions.registry import WorkflowRegistry
+from agentd.runtime.notices.announcer import Announcer
 from agentd.runtime.runs.admission import Admission
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import check_chain
@@ -53,6 +54,7 @@ class Instance:
         self.conversations = Conversations(self.runs)
         self.links = Links(self.runs, settings.interface.public_url)
         self.triggers = Triggers(self.runs, log)
+        self.announcer = Announcer(self.runs, self.triggers, self.budget, self.links, log)
         self.is_paused = False
         self.drain_by: float | None = None
         """When it must have stopped, once it has been told to drain."""
@@ -75,6 +77,7 @@ class Instance:
         self.registry.become(registry)
         self.runs.admission.max_runs = settings.limits.max_runs
         self.budget.limits = settings.intelligence.budget
+        self.announcer.configure(settings.notify)
         self.triggers.armed = {}
         await self._arm()
 

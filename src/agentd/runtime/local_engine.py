@@ -82,6 +82,7 @@ class LocalEngine:
         journal, settings = self.instance.journal, self.setup.settings
         await check_store(journal, settings)
         await self.lifecycle.load()
+        await self.instance.announcer.load(settings.notify)
         budget = settings.intelligence.budget
         if settings.store_kind == "memory" and (budget.lifetime_tokens or budget.windows):
             self._log.warn("config.warning", problem="intelligence.budget starts afresh each time, on a memory store.")
@@ -109,6 +110,7 @@ class LocalEngine:
             yield
 
     async def run(self) -> Ending:
+        self.instance.announcer.mark_running()
         while True:
             await self.loop.make_pass()
             if ending := self.lifecycle.ending():

@@ -48,6 +48,8 @@ class Loop:
         self._watches = watches
         self._run_logger = run_logger
         self._tasks = asyncio.TaskGroup()
+        self._announced = 0
+        """How many of this pass's records the announcer has seen."""
         self._to_start: list[tuple[Run, str, Work]] = []
         self._effects: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._questions: dict[tuple[str, str], asyncio.Future[Decision]] = {}
@@ -102,11 +104,18 @@ class Loop:
             await instance.prune()
         enough = len(runs.outbox) + _RECORDS_PER_SAVE
         while True:
+            await self._announce()
             if self.admits and not instance.is_paused:
                 await runs.admit()
             if not runs.ready or len(runs.outbox) >= enough:
                 return
             await self._advance(next(iter(runs.ready)))
+
+    async def _announce(self) -> None:
+        """What a person is to be told is staged beside its cause, so that the two are saved together."""
+        records = self._runs.outbox[self._announced :]
+        self._announced += len(records)
+        await self._instance.announcer.catch_up(records, self._inline_effects.is_repeatable)
 
     async def _advance(self, run_id: str) -> None:
         run, (records, work) = await self._runs.advance(run_id)
@@ -130,7 +139,7 @@ class Loop:
             await runs.journal.commit()
 
     def _act(self) -> None:
-        outbox, self._runs.outbox = self._runs.outbox, []
+        outbox, self._runs.outbox, self._announced = self._runs.outbox, [], 0
         for run, record in outbox:
             self._run_logger.tell(run, record)
             self._follow(run, record)

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from agentd.base.authorized import Authorized
 from agentd.base.effects import CallPeer, Outcome
-from agentd.base.errors import ConfigError, innermost
+from agentd.base.errors import ConfigError, explain, innermost
 from agentd.journal.journal import Journal
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.process.cgroups import Leaves
@@ -27,6 +28,9 @@ from agentd.runtime.effects.local_models import ModelDown
 from agentd.runtime.effects.workers import WARM_MODULE, WorkerHandle
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor
+from agentd.runtime.notices.sender import load_channels
+from agentd.runtime.observe.alerts import new_sender, sign_off
+from agentd.runtime.observe.heartbeat import keep_pinging
 from agentd.runtime.observe.vitals import Companion, Vitals
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.settings.root import Settings
@@ -43,6 +47,7 @@ class Launch:
 
     configuration: Configuration
     read_again: Callable[[], Configuration]
+    config_files: Sequence[Path] = ()
     run_id: str
     fresh: bool
     companions: Sequence[Companion]
@@ -60,6 +65,8 @@ class Supervisor:
         self._log = launch.log
         self._kernel = Kernel(WARM_MODULE)
         self._inbox = Inbox()
+        self._sender = new_sender(launch.configuration.settings, launch.config_files, self._inbox, launch.log)
+        self._has_signed_off = False
         self._main: asyncio.Task[Ending] | None = None
         self._engine: Engine | None = None
         """`None` until it is ready."""
@@ -77,6 +84,15 @@ class Supervisor:
     async def supervise(self, on_ready: Callable[[], None]) -> Ending:
         """Runs the job or the daemon, and returns how it ended."""
         try:
+            ending = await self._live(on_ready)
+        except Exception as error:
+            await self._sign_off(Ending("failed", f"internal error: {explain(error)}"), can_save=False)
+            raise
+        return await self._sign_off(ending, can_save=False)
+
+    async def _live(self, on_ready: Callable[[], None]) -> Ending:
+        try:
+            await self._sender.open(self.settings.notify)
             with Storage(self.settings, self._launch.configuration.name, self._log) as storage:
                 if self._launch.fresh and self.settings.engine.is_fleet:
                     raise ConfigError("--fresh cannot work on a fleet, whose replicas restart. Change agent.name.")
@@ -103,6 +119,7 @@ class Supervisor:
         if self._is_draining:
             self._interrupt("killed by a second signal", killed=True)
             self._kernel.kill_all()
+            self._sender.abandon()
         self.drain()
 
     def drain(self) -> None:
@@ -133,10 +150,27 @@ class Supervisor:
             servers = Servers(self._kernel, owner, self._log)
             self._main = main = owner.create_task(self._work(storage, servers, serves, vitals, owner, on_ready))
             await asyncio.wait([main])
+            ending = self._ending_if_cancelled
+            if main.cancelled() or not main.exception():  # The store may be on a server, so this comes first.
+                is_whole = not main.cancelled() or bool(self._engine and self._engine.instance.journal.is_saved)
+                ending = await self._sign_off(ending if main.cancelled() else main.result(), can_save=is_whole)
             servers.close()
             for task in companions:
                 task.cancel()
-        return self._ending_if_cancelled if main.cancelled() else main.result()
+        return ending
+
+    async def _sign_off(self, ending: Ending, can_save: bool) -> Ending:
+        """A pass that was cut short may have staged half of a change, and then nothing more can be saved."""
+        if self._has_signed_off:
+            return ending
+        self._has_signed_off = True
+        instance = self._engine.instance if self._engine and not self._engine.fleet else None
+        return await sign_off(ending, self.settings, self._sender, instance, can_save, self._log)
+
+    async def _adopt(self, engine: Engine, setup: Setup) -> None:
+        channels = await load_channels(setup.settings.notify)
+        await engine.adopt(setup)
+        self._sender.use(channels)
 
     async def _work(
         self,
@@ -151,7 +185,7 @@ class Supervisor:
         setup = await servers.set_up(launch.configuration)
         has_person = not self.settings.is_daemon and prompt.has_person()
         engine = await self._load_engine(setup, storage, owner, has_person)
-        reloader = Reloader(setup, self._stamps, launch.read_again, servers, engine.adopt, log)
+        reloader = Reloader(setup, self._stamps, launch.read_again, servers, partial(self._adopt, engine), log)
         controls = Controls(self.drain, reloader.reload, engine.unreadiness)
         commands = engine.commands(controls)
         async with AsyncExitStack() as stack:  # What it holds outlasts the engine's work.
@@ -181,6 +215,8 @@ class Supervisor:
         if launch.join_fleet:
             return await launch.join_fleet(local, storage, new_executor, self._log)
         await local.load()
+        self._sender.attach(local.instance.announcer)
+        local.observe(lambda *_: self._sender.dispatch())
         return local
 
     def _new_executor(
@@ -211,6 +247,9 @@ class Supervisor:
                 companions.append(partial(serve_health, shown.metrics_addr, self._log))
             if shown.health_file:
                 companions.append(partial(keep_heartbeat, shown.health_file, self._log))
+        if shown.heartbeat_url and self.settings.is_daemon:
+            url, tls_ca = shown.heartbeat_url.value, self.settings.tls_ca
+            companions.append(partial(keep_pinging, url, tls_ca, lambda: self._sender.is_failing, self._log))
         return companions
 
     def _leaves(self) -> Leaves | None:

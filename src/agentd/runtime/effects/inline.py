@@ -56,6 +56,13 @@ class InlineEffects:
     def _judge(self, run: Run, call: effects.Approvable) -> object:
         return authorize(call, self._gate.call_policy, self._instance.budget, self._runs.now)
 
+    def is_repeatable(self, call: effects.Call) -> bool:
+        """Whether its step or its tool says that it can safely be made again."""
+        if isinstance(call, effects.CallTool) and (connection := self._gate.connections.get(call.server)):
+            tool = connection.tools.get(call.tool)
+            return call.repeatable or bool(tool and (tool.read_only or tool.idempotent))
+        return call.repeatable
+
     def revision(self) -> str:
         """A digest of the servers' tools. It is the same after a restart, so a resumed run sees no false change."""
         lists = [each.tools for each in self._gate.connections.values()]
@@ -110,6 +117,8 @@ class InlineEffects:
                 if await self._runs.journal.head(target) is None:
                     raise Denied(f"no run has the id {target!r}")
                 return Done({"cancelled": await self._runs.cancel(target, f"cancelled by {by}")})
+            case effects.Notify():
+                return Done({"channels": self._instance.announcer.send(run, effect)})
             case effects.DefineWorkflow():
                 defined = await self._instance.define(effect, self._lineage(run).depth + 1)
                 return Done({"manual": defined.manual_start is not None})

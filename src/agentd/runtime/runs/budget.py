@@ -1,10 +1,29 @@
 """The instance's token budget. What is spent is saved with the reply that spent it."""
 
+from typing import NamedTuple
+
 from agentd.base.effects import Deferred, Failure
 from agentd.journal.journal import Journal
 from agentd.runtime.settings.intelligence import BudgetSettings
 
 _SECONDS = {"hour": 3600, "day": 86400}
+
+
+class Allowance(NamedTuple):
+    """One limit of the budget, and how much of it is used."""
+
+    name: str
+    used: int
+    limit: int
+    renews_at: float | None
+
+    @property
+    def is_spent(self) -> bool:
+        return self.used >= self.limit
+
+    @property
+    def shown(self) -> str:
+        return f"{self.used:,} of {self.limit:,} tokens"
 
 
 class Budget:
@@ -39,6 +58,13 @@ class Budget:
         if self.limits.on_exhausted == "fail":
             return Failure("exhausted_tokens", f"this {spent[0].per}'s budget of {spent[0].tokens:,} tokens is spent")
         return Deferred(max((self._window(each.per, now) + 1) * _SECONDS[each.per] for each in spent))
+
+    def allowances(self, now: float) -> list[Allowance]:
+        found = [Allowance("lifetime", self.lifetime, limit, None)] if (limit := self.limits.lifetime_tokens) else []
+        for each in self.limits.windows:
+            renews_at = (self._window(each.per, now) + 1) * _SECONDS[each.per]
+            found.append(Allowance(f"{each.per}'s", self._spent(each.per, now), each.tokens, renews_at))
+        return found
 
     def _window(self, per: str, now: float) -> int:
         return int(now // _SECONDS[per])

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
+from typing import get_args
 
+from agentd.base.notices import Trouble
 from agentd.config.validation import Location
 from agentd.runtime.settings.root import Settings
 
@@ -32,6 +34,12 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
             ("engine", "kind"),
             "a fleet cannot run a job. With lifecycle.run_until: drained, `once` fires once for it.",
         )
+    if settings.notify:
+        yield ("notify",), "cannot work on a fleet, where no one process sees every run's records."
+    for number, workflow in enumerate(settings.workflows):
+        for name, start in workflow.starts():
+            if start.kind == "event" and start.topic in get_args(Trouble):
+                yield ("workflows", number, "steps", name, "on"), "cannot work on a fleet. Only a run's end can."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."
     for number, server in enumerate(settings.mcp.servers):

@@ -27,11 +27,12 @@ from agentd.config.fields import (
     section,
     setting,
 )
-from agentd.config.secrets import DatabaseUrl, NoSecret
+from agentd.config.secrets import DatabaseUrl, NoSecret, Url
 from agentd.runtime.settings.engine import EngineSettings
 from agentd.runtime.settings.instruction import InstructionField
 from agentd.runtime.settings.intelligence import IntelligenceSettings
 from agentd.runtime.settings.network import A2aSettings, Certificate, InterfaceSettings, WebhooksSettings
+from agentd.runtime.settings.notify import Channels
 from agentd.runtime.settings.skills import SkillsSettings
 from agentd.tools.settings import McpSettings, ToolPolicy
 from agentd.workflow.definition import Verify, Workflow
@@ -277,6 +278,9 @@ class ObservabilitySettings(Section):
         None, "`HOST:PORT` for `/metrics`, `/healthz` and `/readyz`. They need no key."
     )
     health_file: FilePath | None = setting(None, "Rewritten every 5 s while the supervisor's loop is live.")
+    heartbeat_url: Url | None = setting(
+        None, "Fetched each minute while a daemon is well, and once by a job that has completed."
+    )
     log_level: Literal["debug", "info", "warn", "error"] = setting("info", "The least level to log.")
     log_format: Literal["auto", "json", "text"] = setting("auto", "`auto` is text on a terminal, and else JSON.")
     log_content: bool = setting(False, "Log what is said and read, and not only its size.")
@@ -292,6 +296,7 @@ class Settings(Section):
     lifecycle: LifecycleSettings = section()
     security: SecuritySettings = section()
     observability: ObservabilitySettings = section()
+    notify: Channels = setting([], "Where a person is told what happened: each an Apprise URL, or a map.")
     store: StoreSettings = section()
     engine: EngineSettings = section()
     a2a: A2aSettings = section()

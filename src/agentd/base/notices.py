@@ -1,0 +1,19 @@
+"""The events that a person can be told of. A channel's `on` chooses among them, and so does an `event` start."""
+
+from typing import Literal
+
+Trouble = Literal[
+    "request.open",
+    "run.failed",
+    "outage",
+    "budget",
+    "trigger.missed",
+    "subscription.lost",
+    "call.in_doubt",
+    "crash",
+    "notify.failing",
+]
+"""What needs a person. The names are stored in outboxes: never rename one."""
+
+NoticeEvent = Literal[Trouble, "run.completed", "message"]
+"""A `message` is what a `notify` step sends."""

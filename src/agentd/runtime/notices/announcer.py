@@ -1,0 +1,185 @@
+"""Deciding what a person is told. It turns what happens into notices, for the outbox and for `event` starts."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from agentd.base.effects import AskPerson, Call, InDoubt, Notify, Quoted, Reply, ToolOutput
+from agentd.base.events import Record, Requested, Resolved
+from agentd.base.status import Status
+from agentd.base.text import abridge, clip
+from agentd.base.values import Json
+from agentd.journal.summary import Lineage, RunSummary
+from agentd.runtime.access import Denied
+from agentd.runtime.notices import notice as notices
+from agentd.runtime.notices.defusing import defused
+from agentd.runtime.notices.notice import Notice
+from agentd.runtime.notices.outbox import PREFIX, Entry, Outbox, Queue
+from agentd.runtime.notices.rendering import OpenRequest
+from agentd.runtime.runs.budget import Budget
+from agentd.runtime.runs.chains import DEEPEST
+from agentd.runtime.runs.links import Links
+from agentd.runtime.runs.manager import Runs
+from agentd.runtime.settings.notify import ChannelSettings
+from agentd.runtime.triggers.registry import Triggers
+from agentd.telemetry.log import Log
+from agentd.workflow.people import request_id
+from agentd.workflow.state import Run
+
+LONGEST_TEXT = 16_000
+_LONGEST_DETAIL = 1500
+_LONGEST_TITLE = 150
+_NEARLY = 0.8
+_REACTING = DEEPEST // 2
+"""The depth at which a run that a notice starts begins its chain. All that it sets off is deeper, and so is known to
+descend from it, by whichever way. No notice of such a run starts another, so there is no loop."""
+_STATE = "notices/"
+
+
+class Announcer:
+    """Raises the notices of an instance. Like all its other changes, they are staged, and saved by the loop."""
+
+    def __init__(self, runs: Runs, triggers: Triggers, budget: Budget, links: Links, log: Log) -> None:
+        self.outbox = Outbox(runs.journal.put)
+        self.failures: set[Status] = set()
+        """How the runs ended whose failures this process has announced."""
+        self._runs = runs
+        self._journal = runs.journal
+        self._triggers = triggers
+        self._budget = budget
+        self._links = links
+        self._log = log
+        self._to_fire: list[tuple[Notice, Lineage]] = []
+        self._budget_told: list[str] = []
+        self._last_start: float | None = None
+        """When the last process started, if it never stopped."""
+        self._is_marked = False
+        runs.on_end.append(self._on_end)
+
+    async def load(self, rules: Sequence[ChannelSettings]) -> None:
+        """Only a supervisor calls this. Without it, nothing is taken from the outbox or added to it."""
+        saved = await self._journal.items(_STATE)
+        if channels := saved.get("channels"):
+            self.outbox.restore(channels, msgspec.convert(await self._journal.items(PREFIX), dict[str, Entry]))
+        self._budget_told = saved.get("budget", [])
+        self._last_start = saved.get("running")
+        self.configure(rules)
+
+    def configure(self, rules: Sequence[ChannelSettings]) -> None:
+        before = list(self.outbox.queues)
+        if lost := self.outbox.configure(rules):
+            self._log.warn("notify.dropped", messages=lost, error="their channel is no longer in the settings")
+        if (channels := list(self.outbox.queues)) != before:
+            self._journal.put(_STATE + "channels", channels or None)
+
+    def mark_running(self) -> None:
+        """Leaves a mark in the store that only `mark_stopped` removes, and tells of one that the last process left."""
+        if self._last_start is not None:
+            self.post(notices.crashed(self._last_start, len(self._runs.live)))
+        is_wanted = bool(self.outbox.queues or self._triggers.listening("event", "crash"))
+        if is_wanted != self._is_marked or self._last_start is not None:
+            self._journal.put(_STATE + "running", self._runs.now if is_wanted else None)
+        self._last_start, self._is_marked = None, is_wanted
+
+    def mark_stopped(self) -> None:
+        if self._is_marked:
+            self._journal.put(_STATE + "running", None)
+
+    def post(self, notice: Notice, but_for: Queue | None = None) -> None:
+        """Raises a notice. Call it in a pass of the loop, or in a change that was submitted to the inbox."""
+        self._enqueue(notice, but_for)
+        lineage = run.lineage if (run := self._runs.live.get(notice.run)) else Lineage()
+        if self._triggers.listening("event", notice.event) and lineage.depth < _REACTING:
+            self._to_fire.append((notice, Lineage(lineage.job, depth=_REACTING)))
+
+    async def catch_up(self, records: Iterable[tuple[Run, Record]], is_repeatable: Callable[[Call], bool]) -> None:
+        """Raises what these new records call for, and fires the `event` starts of all notices since the last call."""
+        for run, record in records:
+            match record.event:
+                case Requested(key, AskPerson() as ask) if key in run.waits:
+                    self.post(notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key), ask))
+                case Resolved(_, Reply()):
+                    self._check_budget()
+                case Resolved(key, InDoubt() | ToolOutput(error="unknown")):
+                    for asked, call in run.unanswered.values():
+                        if asked == key and not is_repeatable(call):
+                            self.post(notices.call_in_doubt(_workflow_of(run), run.id, call.description))
+        for notice, lineage in self._to_fire[:]:
+            await self._fire(notice, lineage)
+        self._to_fire.clear()  # With any that the firing itself raised, as when a start is denied its run.
+
+    def send(self, run: Run, effect: Notify) -> int:
+        """Queues the message of a `notify` step, and returns for how many channels. Raises `Denied`."""
+        workflow = _workflow_of(run)
+        title = clip(" ".join(self._filled_in(effect.title).split()), _LONGEST_TITLE) or workflow
+        notice = Notice("message", title, text=self._filled_in(effect.text), workflow=workflow, run=run.id)
+        if not notice.text.strip():
+            raise Denied("its text is empty")
+        if not (channels := self._enqueue(notice)):
+            raise Denied(f"no channel under notify takes the messages of {workflow}")
+        return channels
+
+    def find_request(self, request: str) -> OpenRequest | None:
+        for (run, key), ask in self._runs.waiters.on("person", request).items():
+            assert isinstance(ask, AskPerson)
+            return OpenRequest(self._links.url(run, key, ask))
+        return None
+
+    def _enqueue(self, notice: Notice, but_for: Queue | None = None) -> int:
+        if queues := [queue for queue in self.outbox.takers(notice) if queue is not but_for]:
+            notice = made_safe(notice, self._log)
+        for queue in queues:
+            queue.add(notice, self._runs.now)
+        return len(queues)
+
+    def _filled_in(self, parts: tuple[str | Quoted, ...]) -> str:
+        """The effect has been through the journal's redaction."""
+        pieces = (each if isinstance(each, str) else defused(each.text[:LONGEST_TEXT]) for each in parts)
+        return clip("".join(pieces), LONGEST_TEXT)
+
+    async def _fire(self, notice: Notice, lineage: Lineage) -> None:
+        payload: dict[str, Json] = {"event": notice.event, "title": notice.title, "over": notice.is_over}
+        payload["detail"] = self._log.redactor.with_markers(notice.detail or notice.text)
+        payload |= {name: getattr(notice, name) or None for name in ("workflow", "run", "request")}
+        for trigger in self._triggers.listening("event", notice.event):
+            if trigger.entry.workflow.name != notice.workflow and trigger.wants(payload):
+                await trigger.fire(payload, notice.event, lineage)
+
+    def _check_budget(self) -> None:
+        """Tells once that a limit is near, and once that it is reached, for each window and each size of the limit."""
+        allowances = self._budget.allowances(self._runs.now)
+        low = {
+            f"{each.name} {each.renews_at} {each.limit} {each.is_spent}": each
+            for each in allowances
+            if each.used >= _NEARLY * each.limit
+        }
+        for state, allowance in low.items():
+            if state not in self._budget_told:
+                self.post(notices.budget_running_out(allowance))
+        if list(low) != self._budget_told:
+            self._budget_told = list(low)
+            self._journal.put(_STATE + "budget", self._budget_told or None)
+
+    async def _on_end(self, summary: RunSummary, run: Run) -> None:
+        """The `event` starts for a run's end are fired by `Triggers`, with the run's output."""
+        assert run.ended is not None
+        if not self.outbox.queues or run.ended.status == "cancelled":
+            return
+        if run.ended.status == "completed":
+            if self.outbox.takers(Notice("run.completed", "", workflow=summary.workflow)):
+                self._enqueue(notices.run_completed(summary.workflow, run.id, run.ended))
+        else:
+            self._enqueue(notices.run_failed(summary.workflow, run.id, run.ended))
+            self.failures.add(run.ended.status)
+
+
+def made_safe(notice: Notice, log: Log) -> Notice:
+    """Secrets go first, since one that was cut or defused would not be found."""
+    longest = LONGEST_TEXT if notice.event == "run.completed" else _LONGEST_DETAIL
+    title, detail, text = log.redactor.with_markers((notice.title, notice.detail, notice.text))
+    return replace(notice, title=title, detail=defused(abridge(detail, longest)), text=text)
+
+
+def _workflow_of(run: Run) -> str:
+    return str(run.defined.workflow["name"])

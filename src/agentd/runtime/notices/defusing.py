@@ -1,0 +1,32 @@
+"""Making a tool's or a model's text harmless in a chat or a mail.
+
+Apprise escapes markup for some services and not for others, and each service finds addresses in plain text by its own
+rules. So what could mention or link is broken here, visibly, as security reports do it: `bob[@]example[.]com`.
+"""
+
+import re
+
+from agentd.base.text import printable, well_formed
+
+_INVISIBLE = re.compile("[\u00ad\u061c\u180e\u200b\u200e\u200f\u2060-\u2064\ufeff]")
+_BRACKETED = re.compile(
+    r"""
+      [@\uff20]                                         # @everyone, <@U123>, @**name**, a mail address
+    | \.(?=[\u200c\u200d]|[^\W\d_]{2})                  # the dots of a host name
+    | (?<=[a-z0-9])[\u3002\uff0e\uff61](?=[a-z]{2})     # what a browser takes for such a dot
+    | (?<=\d)\.(?=\d{1,3}\.\d{1,3}\.\d)                 # an IP address
+    | :(?=\\?/\\?/)                                     # a URL
+    | (?<=mailto):|(?<=\btel):|(?<=\bsms):|(?<=\bxmpp):
+    | &(?=\#?\w{1,32};)                                 # an entity, which Markdown would turn into any of these
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LINK_TARGET = re.compile(r"\](?=[(:])")
+_NOT_A_TAG = "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"
+"""Stands for `<`, which opens a mention or a link in Slack, Discord, Teams, Google Chat and HTML."""
+
+
+def defused(text: str) -> str:
+    text = _INVISIBLE.sub("", printable(well_formed(text)))
+    text = _BRACKETED.sub(r"[\g<0>]", text)
+    return _LINK_TARGET.sub("] ", text).replace("<", _NOT_A_TAG)

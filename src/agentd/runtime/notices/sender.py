@@ -1,0 +1,181 @@
+"""Sending what the outbox holds. Each channel has one message in flight, on a thread, and its own backoff."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from agentd.runtime.notices.announcer import Announcer, made_safe
+from agentd.runtime.notices.channels import Channel, open_channels
+from agentd.runtime.notices.notice import Notice, channel_failing
+from agentd.runtime.notices.outbox import Batch, Entry, Outbox, Queue
+from agentd.runtime.notices.rendering import Renderer
+from agentd.runtime.settings.notify import ChannelSettings
+from agentd.telemetry.log import Log
+
+_LONGEST_BACKOFF = 300
+_FAILING = 6
+"""After this many failures in a row, which take half a minute, a channel is failing."""
+_LAST_TRIES = 3
+
+
+@dataclass
+class _Line:
+    """How sending on one channel is going."""
+
+    channel: Channel
+    flight: tuple[Batch, asyncio.Future[str | None]] | None = None
+    failures: int = 0
+    failing_since: float = 0
+    retry_at: float = 0
+
+
+class Sender:
+    """Carries notices from the outbox to the channels, for the whole life of a supervisor.
+
+    A message leaves the outbox only after its channel has taken it, so a crash can repeat one, and cannot lose one.
+    """
+
+    def __init__(self, name: str, flags: str | None, wake_loop: Callable[[], None], log: Log) -> None:
+        """See `Renderer` for `name` and `flags`. Until `attach`, its outbox is in memory."""
+        self._outbox = Outbox(lambda key, value: None)
+        self._announcer: Announcer | None = None
+        self._renderer = Renderer(name, flags, find_request=lambda request: None)
+        self._wake_loop = wake_loop
+        self._log = log
+        self._lines: dict[str, _Line] = {}
+        self._alarm: asyncio.TimerHandle | None = None
+        self._news = asyncio.Event()
+        self._is_abandoned = False
+
+    @property
+    def is_failing(self) -> bool:
+        return any(line.failures >= _FAILING for line in self._lines.values())
+
+    async def open(self, rules: Sequence[ChannelSettings]) -> None:
+        """Raises `ConfigError`."""
+        self.use(await load_channels(rules))
+        self._outbox.configure(rules)
+
+    def use(self, channels: dict[str, Channel]) -> None:
+        """A channel that stays keeps its message in flight and its failures, but is tried again at once."""
+        self._lines = {
+            key: replace(self._lines.get(key) or _Line(channel), channel=channel, retry_at=0)
+            for key, channel in channels.items()
+        }
+        self._wake_loop()
+
+    def attach(self, announcer: Announcer) -> None:
+        self._outbox, self._announcer = announcer.outbox, announcer
+        self._renderer = replace(self._renderer, find_request=announcer.find_request)
+
+    def dispatch(self) -> None:
+        """Takes in the answers that have come, and sends what is due. The loop calls it after each save."""
+        if not self._lines:
+            return
+        if self._alarm:
+            self._alarm.cancel()
+        now = time.time()
+        if alarms := self._tend(now, hurry=False):
+            self._alarm = asyncio.get_running_loop().call_later(min(alarms) - now, self._wake_loop)
+
+    async def flush(self, last: Notice | None, seconds: float) -> list[Entry]:
+        """Sends all that waits, and then `last`, for up to this long. Returns what is still unsent."""
+        if last:
+            for queue in self._outbox.takers(last):
+                queue.add(made_safe(last, self._log), time.time())
+        for line in self._lines.values():
+            line.failures = line.retry_at = 0
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._send_all()
+        unsent = []
+        for line, queue in self._served():
+            if waiting := queue.waiting:
+                self._log.error("notify.unsent", channel=line.channel.name, messages=sum(e.count for e in waiting))
+                unsent += waiting
+        return unsent
+
+    def abandon(self) -> None:
+        """Ends a flush at once."""
+        self._is_abandoned = True
+        self._news.set()
+
+    def _served(self) -> list[tuple[_Line, Queue]]:
+        """During a reload, the outbox has the new channels a moment before the sender does."""
+        return [(line, queue) for key, line in self._lines.items() if (queue := self._outbox.queues.get(key))]
+
+    async def _send_all(self) -> None:
+        while not self._is_abandoned:
+            self._news.clear()
+            alarms = self._tend(now := time.time(), hurry=True)
+            if not alarms and not any(line.flight for line in self._lines.values()):
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), min(alarms) - now if alarms else None)
+
+    def _tend(self, now: float, hurry: bool) -> list[float]:
+        """Returns when each idle channel next has something to send."""
+        for line, queue in self._served():
+            if line.flight and line.flight[1].done():
+                (batch, answer), line.flight = line.flight, None
+                self._record(line, queue, batch, answer.result(), now)
+                self._wake_loop()  # To save that.
+        alarms = []
+        for line, queue in self._served():
+            if line.flight or (due_at := queue.due_at) is None or (hurry and line.failures >= _LAST_TRIES):
+                continue
+            line.retry_at = min(line.retry_at, now + _LONGEST_BACKOFF)  # The clock may have been set back.
+            if (at := max(line.retry_at, 0 if hurry else due_at)) > now:
+                alarms.append(at)
+            else:
+                self._start(line, queue.next_batch(now, hurry), now)
+        return alarms
+
+    def _start(self, line: _Line, batch: Batch, now: float) -> None:
+        """The thread is a daemon's, so that a service which never answers cannot hold up the exit."""
+        message, batch = self._renderer.render(batch, line.channel.room, now)
+        loop, channel = asyncio.get_running_loop(), line.channel
+        line.flight = batch, (answer := loop.create_future())
+
+        def take(error: str | None) -> None:
+            answer.set_result(error)
+            self._news.set()
+            self._wake_loop()
+
+        def send() -> None:
+            error = channel.send(message)
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(take, error)
+
+        threading.Thread(target=send, name="notify", daemon=True).start()
+
+    def _record(self, line: _Line, queue: Queue, batch: Batch, error: str | None, now: float) -> None:
+        log = self._log.bind(channel=line.channel.name)
+        if error is None:
+            event = next(iter(batch.values())).notice.event
+            log.info("notify.sent", on=event, count=sum(entry.count for entry in batch.values()))
+            queue.sent(batch, now)
+            line.failures = line.retry_at = 0
+            return
+        if not line.failures:
+            line.failing_since = now
+        delay = min(2 ** min(line.failures, 20), _LONGEST_BACKOFF)
+        line.failures, line.retry_at = line.failures + 1, now + delay
+        if line.failures < _FAILING:
+            log.warn("notify.retry", error=error, delay_ms=delay * 1000)
+        else:
+            log.error("notify.failing", error=error, messages=sum(entry.count for entry in queue.waiting))
+        if line.failures == _FAILING and self._announcer:
+            self._announcer.post(channel_failing(line.channel.name, now - line.failing_since, error), but_for=queue)
+        if given_up := queue.failed(batch, now):
+            log.error("notify.dropped", messages=given_up, error="the channel did not take them in three days")
+        if queue.due_at is None:
+            line.failures = 0
+
+
+async def load_channels(rules: Sequence[ChannelSettings]) -> dict[str, Channel]:
+    """Raises `ConfigError`."""
+    return await asyncio.to_thread(open_channels, rules) if rules else {}
