@@ -1,11 +1,12 @@
 """Adopting, finding and killing the descendants of this process."""
 
-import ctypes
 import os
 import signal
 import sys
 from collections.abc import Collection
 from contextlib import suppress
+
+from agentd.process.libc import prctl
 
 KEEPER = "agentd.process.keeper"
 STOPS = signal.SIGHUP, signal.SIGINT, signal.SIGTERM
@@ -15,8 +16,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def adopt_orphans() -> None:
     """Makes this process, instead of init, the parent of any descendant that loses its own."""
-    if sys.platform == "linux" and ctypes.CDLL(None, use_errno=True).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "cannot become a subreaper")
+    if sys.platform == "linux":
+        prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def children() -> set[int]:

@@ -17,6 +17,7 @@ from importlib import import_module
 
 from agentd.process import family
 from agentd.process.launch import become_child
+from agentd.process.privacy import keep_private
 from agentd.process.protocol import EXITED, GONE, REPORT, REQUEST, SPAWN
 
 _LEFTOVER_GRACE = 2.0
@@ -145,6 +146,8 @@ def main(warm_module: str | None = None) -> None:
         signal.signal(number, lambda *_: None)  # Only the lifeline ends the keeper.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, family.STOPS)
     family.adopt_orphans()
+    if warm_module:
+        keep_private()  # Before there is a fork, which will be given a credential.
     warm_main = import_module(warm_module).warm() if warm_module else None
     gc.freeze()  # The collector would otherwise write to the pages that children share.
     gc.enable()

@@ -16,6 +16,8 @@ from agentd.process import family
 from agentd.process.cgroups import Leaves
 from agentd.process.child import Child, SpawnError
 from agentd.process.protocol import EXITED, REPORT, REQUEST, SPAWN, STOP
+from agentd.process.sandbox.policy import Sandbox
+from agentd.process.sandbox.scratch import Scratch
 
 _KEEPER_VARIABLES = {
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"),
@@ -28,6 +30,7 @@ class Program(NamedTuple):
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str | None = None
+    sandbox: Sandbox | None = None
 
 
 def python_environment() -> dict[str, str]:
@@ -48,6 +51,7 @@ class Kernel:
         """If set before the block, each child gets a cgroup of its own."""
         self._warm_module = warm_module
         self._children: dict[int, Child] = {}
+        self._scratches: dict[int, Scratch] = {}
         self._spawned = 0
         self._lifeline: socket.socket | None = None
         self._keeper = 0
@@ -77,8 +81,10 @@ class Kernel:
         try:
             lifeline = self._lifeline or self._start_keeper()
             leaf = self.leaves.make(number) if self.leaves else None
+            scratch = self._scratches.setdefault(number, Scratch()).path if program and program.sandbox else None
             child = Child(patience, grace, partial(self._stop, number), leaf)
         except OSError as error:
+            self._remove_scratch(number)
             raise SpawnError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror) from error
         self._children[number] = child
         with suppress(ConnectionError):  # The keeper died: entering the child will say so.
@@ -88,9 +94,8 @@ class Kernel:
             finally:
                 for end in child.their_ends:
                     end.close()
-            child.launch.sendall(
-                json.dumps({"program": program and program._asdict(), "cgroup": leaf and str(leaf)}).encode()
-            )
+            order = {"program": program and program._asdict(), "cgroup": leaf and str(leaf), "scratch": scratch}
+            child.launch.sendall(json.dumps(order).encode())
             child.launch.shutdown(socket.SHUT_WR)
         return child
 
@@ -130,7 +135,12 @@ class Kernel:
         child = self._children.pop(number)
         if self.leaves and child.cgroup:
             self.leaves.remove(child.cgroup)
+        self._remove_scratch(number)
         child.gone.set()
+
+    def _remove_scratch(self, number: int) -> None:
+        if scratch := self._scratches.pop(number, None):
+            asyncio.get_running_loop().run_in_executor(None, scratch.remove)
 
     def _bury_keeper(self) -> None:
         """Kills whatever the keeper left. The next spawn starts a new one."""

@@ -10,7 +10,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 _CHANGED_SIGNALS = ("SIGCHLD", "SIGHUP", "SIGINT", "SIGTERM", "SIGPIPE", "SIGXCPU", "SIGXFSZ")
 
@@ -34,7 +34,7 @@ def become_child(descriptors: Sequence[int], warm_main: Callable[[], None] | Non
         if order["cgroup"] is not None:
             _join(order["cgroup"], launch)
         if (program := order["program"]) is not None:
-            _execute(program["argv"], program["env"], program["cwd"], launch)
+            _execute(program, order["scratch"], launch)
         elif warm_main is not None:
             os.close(launch)
             signal.signal(signal.SIGPIPE, signal.SIG_IGN)
@@ -56,17 +56,35 @@ def _join(cgroup: str, launch: int) -> None:
         os._exit(1)
 
 
-def _execute(argv: list[str], env: dict[str, str], cwd: str | None, launch: int) -> None:
+def _execute(program: dict[str, Any], scratch: str, launch: int) -> None:
+    argv, env, cwd = program["argv"], program["env"], program["cwd"]
     subject = cwd
     try:
         if cwd is not None:
             os.chdir(cwd)
         subject = argv[0]
+        if program["sandbox"] is not None:
+            env = _enter_sandbox(program["sandbox"], argv[0], env, scratch, launch)
         os.execvpe(argv[0], argv, env)
     except (OSError, ValueError) as error:
         is_sought = subject is argv[0] and isinstance(error, FileNotFoundError)
         reason = _why_not_found(argv[0], env) if is_sought else getattr(error, "strerror", error)
         os.write(launch, os.fsencode(f"{subject}: {reason}"))
+
+
+def _enter_sandbox(
+    fields: list[list[str]], command: str, env: dict[str, str], scratch: str, launch: int
+) -> dict[str, str]:
+    """Returns the program's environment. After any failure, the program is not run."""
+    from agentd.process.sandbox.enter import enter
+    from agentd.process.sandbox.policy import Sandbox
+
+    try:
+        return enter(Sandbox(*fields), command, env, scratch, launch)
+    except Exception as error:
+        where, reason = getattr(error, "filename", None), getattr(error, "strerror", None) or repr(error)
+        os.write(launch, os.fsencode(f"{command} in its sandbox: {f'{where}: ' if where else ''}{reason}"))
+        os._exit(1)
 
 
 def _why_not_found(program: str, env: dict[str, str]) -> str:

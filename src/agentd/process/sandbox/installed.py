@@ -1,0 +1,82 @@
+"""The folders that a program needs in order to run at all: the system's, and those of the software on its `PATH`."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/nix/store", "/snap", "/proc"),
+    *("/sys/devices/system/cpu", "/sys/fs/cgroup", "/sys/kernel/mm", "/dev/random", "/dev/urandom"),
+    *("/etc/resolv.conf", "/run/systemd/resolve"),  # The first is often a link.
+)
+DEVICES = "/dev/null", "/dev/zero", "/dev/full"
+
+_CERTIFICATE_VARIABLE = re.compile(r"SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(DENO|PIP)_CERT|\w+_CA(_BUNDLE|INFO)")
+_BESIDE = {
+    "bin": ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg"),  # A venv, conda, nvm's node, ~/.local.
+    "shims": ("shims", "bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d"),  # pyenv and its kin.
+}
+"""What belongs to an installation, by the name of the folder that its programs are in."""
+_MAX_LINKS = 8
+
+
+def software_for(command: str, env: Mapping[str, str]) -> Iterator[Path]:
+    """What `command`, and whatever it finds on `PATH`, are made of. Some of these paths do not exist."""
+    folders = os.get_exec_path(env)
+    for folder in map(Path, folders):
+        if folder.is_absolute():
+            yield from _installation(folder)
+    if program := shutil.which(command, path=os.pathsep.join(folders)):
+        yield from _program(Path(program).absolute())
+    if command == sys.executable:  # It may be agentd, installed in editable mode.
+        yield Path(__file__).parents[3]
+    yield from (Path(path).absolute() for name, path in env.items() if path and _CERTIFICATE_VARIABLE.fullmatch(name))
+
+
+def private_system_files(folder: str = "/etc") -> Iterator[Path]:
+    """What this user can read there, though not everyone can. For root, that is the machine's keys and passwords."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                if entry.is_symlink():
+                    continue
+                if not entry.stat().st_mode & stat.S_IROTH:
+                    if os.access(entry, os.R_OK):
+                        yield Path(entry)
+                elif entry.is_dir():
+                    yield from private_system_files(entry.path)
+
+
+def _program(path: Path) -> Iterator[Path]:
+    """A program's file, the interpreter on its first line, and the installation at each link on the way to them."""
+    for file in filter(None, (path, _interpreter(path))):
+        for _ in range(_MAX_LINKS):
+            yield from _installation(file.parent)
+            if not file.is_symlink():
+                break
+            file = Path(os.path.normpath(os.path.realpath(file.parent) / file.readlink()))
+        if file.is_file() and os.access(file, os.X_OK):
+            yield file
+
+
+def _interpreter(script: Path) -> Path | None:
+    with suppress(OSError), script.open("rb") as file:
+        if found := re.match(rb"#!\s*(/[^\s\0]+)", file.read(256)):
+            return Path(os.fsdecode(found[1]))
+    return None
+
+
+def _installation(programs: Path) -> Iterator[Path]:
+    """The installation that a folder of programs belongs to. That of a venv includes the Python that made it."""
+    if "node_modules" in programs.parts:
+        yield Path(*programs.parts[: programs.parts.index("node_modules") + 1])
+    yield from (programs.parent / name for name in _BESIDE.get(programs.name, ()))
+    with suppress(OSError, ValueError):
+        venv = programs.parent / "pyvenv.cfg"
+        if venv.is_file() and (home := re.search(r"^home *= *(/[^\0\n]*)/bin$", venv.read_text(), re.MULTILINE)):
+            yield from (Path(home[1], name) for name in _BESIDE["bin"])
