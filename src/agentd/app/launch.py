@@ -24,6 +24,7 @@ from agentd.base.authorized import Authorized
 from agentd.base.effects import CallPeer, Outcome
 from agentd.base.errors import ConfigError, explain
 from agentd.base.status import EXIT_CODES
+from agentd.process.privacy import keep_private
 from agentd.runtime.boot.setup import Configuration
 from agentd.runtime.control.ports import Listener, Peers
 from agentd.runtime.lifecycle import Ending
@@ -54,6 +55,7 @@ def launch(
     observer: Sink | None = None,
 ) -> int:
     """Returns the exit code. If the descriptor `lifeline` closes, the run is killed. `token` makes an operator."""
+    keep_private()
     settings, shown = loaded.settings, loaded.settings.observability
     reader = _Reader(loaded)
     run_id = settings.lifecycle.run_id or new_run_id()

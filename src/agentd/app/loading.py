@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from agentd.app.sandboxes import check_sandboxes, with_protection
 from agentd.app.settings import Settings, check_workflows, cross_check
 from agentd.app.short_flags import SHORT_FLAGS
 from agentd.app.workflows import include_workflows, resolve_secrets, spelt_secrets
@@ -103,13 +104,13 @@ def load(sources: Sources) -> Loaded:
     """Raises `ConfigError` with every problem that it can find. It changes nothing, so it can be done again."""
     with tracking() as files, gathering_warnings() as warnings:
         try:
-            loaded = _load(copy.deepcopy(sources))
+            loaded = _load(copy.deepcopy(sources), files)
         except ConfigError as error:  # What was passed over may be why something else is missing.
             raise ConfigError(*error.problems, *warnings) from None
     return replace(loaded, files=tuple(files), sources=sources, warnings=tuple(loaded.redactor.with_stars(warnings)))
 
 
-def _load(sources: Sources) -> Loaded:
+def _load(sources: Sources, files: Sequence[Path]) -> Loaded:
     dotenv, environ = _environment(sources)
     raw = _merge(sources, dotenv)
     _add_servers(raw, sources, environ)
@@ -120,6 +121,7 @@ def _load(sources: Sources) -> Loaded:
     settings, broken = validate(Settings, raw, vault, problems)
     if not unread:
         problems += (problem_at(raw, *problem) for problem in cross_check(settings, broken))
+    problems += (problem_at(raw, *problem) for problem in check_sandboxes(settings))
     secrets = resolve_secrets(settings.workflows, raw, vault, problems)
     taken = {name for name, _ in vault.found}
     problems += check_variables({name: value for name, value in environ.items() if name not in taken}, VARIABLES)
@@ -127,9 +129,15 @@ def _load(sources: Sources) -> Loaded:
     problems += spelt_secrets(raw, redactor)
     if problems:
         raise ConfigError(*redactor.with_stars(list(dict.fromkeys(problems))))
-    mcp = settings.mcp.model_copy(update={"servers": tuple(map(_with_this_agentd, settings.mcp.servers))})
-    settings = settings.model_copy(update={"mcp": mcp})
+    settings = _ready_to_start(settings, raw, sources, files)
     return Loaded(settings, redactor, _name(settings, sources.files), dotenv, secrets, (), sources)
+
+
+def _ready_to_start(settings: Settings, raw: Table, sources: Sources, files: Sequence[Path]) -> Settings:
+    """The settings, with all that their programs are started with. `files` is what was read."""
+    servers = with_protection(settings, raw, [*sources.env_files, *sources.mcp_files], files)
+    mcp = settings.mcp.model_copy(update={"servers": tuple(map(_with_this_agentd, servers))})
+    return settings.model_copy(update={"mcp": mcp})
 
 
 def _with_this_agentd(server: Server) -> Server:
@@ -187,8 +195,7 @@ def load_store(sources: Sources) -> tuple[Settings, Redactor]:
     if sources.problems:
         raise ConfigError(*redactor.with_stars(sources.problems))
     os.environ.update(dotenv)  # For the proxy and CA variables, as the agent would have them.
-    mcp = settings.mcp.model_copy(update={"servers": tuple(map(_with_this_agentd, settings.mcp.servers))})
-    return settings.model_copy(update={"mcp": mcp}), redactor
+    return _ready_to_start(settings, raw, sources, [path.absolute() for path in sources.files]), redactor
 
 
 def load_server(sources: Sources, wanted: str) -> tuple[Server, Settings, Redactor]:

@@ -14,6 +14,7 @@ import msgspec
 from agentd.app.loading import Loaded, Sources, load
 from agentd.base.errors import ConfigError
 from agentd.config.origin import Origin, sourced
+from agentd.process.privacy import keep_private
 from agentd.runtime.boot.storage import folder_of
 from agentd.telemetry.log import Line
 from agentd.ui.client import Address
@@ -67,6 +68,7 @@ def owned_daemon(sources: Sources) -> Iterator[OwnedDaemon]:
 
     It forks, so call it before there is any thread.
     """
+    keep_private()  # The client has the same environment, and the token.
     sources.defaults = sourced(_DEFAULTS, Origin())
     sources.overrides.put_path(("interface", "enabled"), True, Origin())
     loaded, token = load(sources), secrets.token_urlsafe(32)

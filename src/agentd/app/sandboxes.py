@@ -10,14 +10,22 @@ from agentd.base.values import Json
 from agentd.config.fields import resolve_path
 from agentd.config.origin import Text, origin_of
 from agentd.config.secrets import REFERENCE, Secret
+from agentd.config.validation import Problem
 from agentd.config.warnings import warn
 from agentd.process.sandbox.policy import ANY, NONE, PROTECTED
+from agentd.process.sandbox.support import why_unenforceable
 from agentd.runtime.settings.root import Settings
 from agentd.tools.sandbox_settings import LoadedSandbox
 from agentd.tools.settings import Server
 
 _KEY_FILES = {"token_file", "client_key", "client_cert", "cert"}
 """A certificate's file may hold its key too."""
+
+
+def check_sandboxes(settings: Settings) -> Iterator[Problem]:
+    for place, server in enumerate(settings.mcp.servers):
+        if server.sandbox and (lack := why_unenforceable(server.sandbox.policy())):
+            yield ("mcp", "servers", place, "sandbox"), f"cannot be enforced: {lack}."
 
 
 def with_protection(settings: Settings, raw: Json, secret: Iterable[Path], read: Collection[Path]) -> list[Server]:
@@ -51,13 +59,14 @@ def _protected(server: Server, hidden: list[Path], read_only: list[Path]) -> Ser
         return server
     from agentd.process.sandbox.paths import in_reach
 
-    network = asked.network
+    program, network = Path(server.command or ""), asked.network
+    is_apart = program.is_absolute() and program.is_file() and not in_reach([program], asked.write)
     if server.endpoint and ANY not in network:  # A driver must be able to listen at its URL.
         url = urlsplit(server.endpoint.value)
         own = f"localhost:{url.port or (443 if url.scheme == 'https' else 80)}"
         network = own, *(each for each in network if each != NONE)
     loaded = LoadedSandbox.model_construct(
-        read=asked.read,
+        read=(*asked.read, program) if is_apart else asked.read,
         write=asked.write,
         network=network,
         hidden=tuple(hidden),
@@ -73,9 +82,10 @@ def _problems(server: Server, settings: Settings) -> Iterator[str]:
 
     policy, place = server.sandbox.policy(), settings.a2a.listen
     yield from write_limits(policy)
-    if place and not place.path and not settings.a2a.has_credentials:
-        if ANY in policy.network or any(host.admits("localhost", place.port) for host in policy.hosts):
-            yield f"can reach {place.url}, where it could pass for an operator. Set a2a.bearer."
+    if not place or place.path or settings.a2a.has_credentials:
+        return
+    if ANY in policy.network or any(host.admits("localhost", place.port) for host in policy.hosts):
+        yield f"can reach {place.url}, where it could pass for an operator. Set a2a.bearer."
 
 
 def _secret_files(value: Json, key: str = "") -> Iterator[Path]:

@@ -14,6 +14,7 @@ from agentd.base.redaction import Redactor
 from agentd.journal.state_server import TOOLS
 from agentd.journal.store import Store, StoreUnavailable, StoreUnusable
 from agentd.process.kernel import Kernel
+from agentd.process.privacy import keep_private
 from agentd.runtime.access import Denied
 from agentd.runtime.boot.storage import call_state_tool
 from agentd.telemetry.log import Log
@@ -63,6 +64,7 @@ async def _dial_mcp(settings: Settings, name: str, redactor: Redactor) -> AsyncI
     if not settings.mcp.servers:
         raise ConfigError("store.mcp.server must name one of mcp.servers.")
     server, silent_log = settings.mcp.servers[0], Log(lambda _: None, redactor)
+    keep_private()
     async with Kernel() as kernel:
         deps = ConnectionDeps(settings.mcp, kernel, silent_log, settings.limits.kill_grace, settings.tls_ca)
         connection = Connection(server, deps)

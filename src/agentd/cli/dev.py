@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,8 +15,10 @@ from agentd.cli.columns import columns
 from agentd.dev.daemon.address import Address
 from agentd.dev.daemon.client import Client, NotRunning
 from agentd.dev.protocol import Caller, Refusal, presentable
+from agentd.process.sandbox.policy import INSIDE, Sandbox
 
 _LOCK_PATIENCE = 1.0
+_EXISTING = click.Path(exists=True, path_type=Path)
 
 _socket = click.option(
     "--socket", type=click.Path(dir_okay=False, path_type=Path), metavar="PATH", help="Each path is its own daemon."
@@ -30,8 +32,22 @@ _socket = click.option(
 @click.option(
     "--root", type=click.Path(exists=True, file_okay=False, path_type=Path), metavar="DIR", help="And only in here."
 )
+@click.option("--sandbox", is_flag=True, help="What `run` starts can write only the root, and has no network.")
+@click.option("--read", multiple=True, type=_EXISTING, metavar="PATH", help="In the sandbox, it may also read this.")
+@click.option("--write", multiple=True, type=_EXISTING, metavar="PATH", help="And write this.")
+@click.option("--network", multiple=True, metavar="HOST,...", help="And reach these, or `any`.")
 @click.pass_context
-def command(context: click.Context, socket: Path | None, legacy: bool, allow: list[str], root: Path | None) -> None:
+def command(
+    context: click.Context,
+    socket: Path | None,
+    legacy: bool,
+    allow: list[str],
+    root: Path | None,
+    sandbox: bool,
+    read: list[Path],
+    write: list[Path],
+    network: list[str],
+) -> None:
     """An MCP server on stdio, whose processes and reverse proxies outlive the client that started them.
 
     A daemon keeps them. It starts when a tool first needs it.
@@ -41,9 +57,11 @@ def command(context: click.Context, socket: Path | None, legacy: bool, allow: li
       agentd dev ps
     """
     context.obj = socket
+    if (read or write or network) and not sandbox:
+        raise click.UsageError("--read, --write and --network do nothing without --sandbox.")
     if context.invoked_subcommand is not None:
-        if legacy or allow or root:
-            raise click.UsageError("--legacy, --allow and --root are for the MCP server, and not for its commands.")
+        if legacy or allow or root or sandbox:
+            raise click.UsageError("--legacy, --allow, --root and --sandbox are for the MCP server, not its commands.")
         return
     if legacy and socket:
         raise click.UsageError("--legacy uses no daemon, so it takes no --socket.")
@@ -52,10 +70,25 @@ def command(context: click.Context, socket: Path | None, legacy: bool, allow: li
     from agentd.dev.tools import with_daemon, without_daemon
     from agentd.serve.mcp.toolset import serve_toolset
 
-    programs = tuple(filter(None, map(str.strip, ",".join(allow).split(","))))
     with _refusing():
-        caller = Caller.here(programs if allow else None, root)
-    serve_toolset("agentd-dev", without_daemon(caller) if legacy else with_daemon(Client(caller, socket)))
+        limits = _sandbox(read, [root or Path.cwd(), *write], _listed(network), socket) if sandbox else None
+        caller = Caller.here(_listed(allow) if allow else None, root, limits)
+    is_alone = legacy or INSIDE in os.environ  # From inside a sandbox, no daemon can be reached.
+    serve_toolset("agentd-dev", without_daemon(caller) if is_alone else with_daemon(Client(caller, socket)))
+
+
+def _listed(values: Sequence[str]) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, ",".join(values).split(","))))
+
+
+def _sandbox(read: Sequence[Path], write: Sequence[Path], network: Sequence[str], socket: Path | None) -> Sandbox:
+    from agentd.dev.sandboxing import dev_sandbox
+    from agentd.process.sandbox.paths import write_limits
+
+    sandbox = dev_sandbox(read, write, network, Address(socket))
+    for limit in write_limits(sandbox):
+        click.echo(f"agentd: the sandbox {printable(limit)}", err=True)
+    return sandbox
 
 
 @command.command()

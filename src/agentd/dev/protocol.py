@@ -12,6 +12,7 @@ import msgspec
 
 from agentd.base.text import well_formed
 from agentd.base.values import Json
+from agentd.process.sandbox.policy import Sandbox
 
 PROTOCOL = 1
 MAX_REQUEST = 10 * 2**20
@@ -38,17 +39,20 @@ class Caller(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     env: dict[str, str]
     allow: tuple[str, ...] | None = None
     root: str | None = None
+    sandbox: Sandbox | None = None
 
     @classmethod
-    def here(cls, allow: tuple[str, ...] | None = None, root: Path | None = None) -> "Caller":
+    def here(
+        cls, allow: tuple[str, ...] | None = None, root: Path | None = None, sandbox: Sandbox | None = None
+    ) -> "Caller":
         try:
-            return cls(str(Path.cwd()), dict(os.environ), allow, str(root.resolve()) if root else None)
+            return cls(str(Path.cwd()), dict(os.environ), allow, str(root.resolve()) if root else None, sandbox)
         except FileNotFoundError:
             raise Refusal("The current directory has been deleted. Change to another.") from None
 
     @property
     def is_confined(self) -> bool:
-        return self.allow is not None or self.root is not None
+        return self.allow is not None or self.root is not None or self.sandbox is not None
 
     @property
     def home(self) -> str:
@@ -104,4 +108,7 @@ def presentable(value: Json) -> Json:
 
 
 def _fields(value: msgspec.Struct) -> dict[str, object]:
-    return dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
+    fields = dict(zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True))
+    if isinstance(value, Caller) and value.sandbox is None:  # An older daemon refuses it, and need do so only if set.
+        del fields["sandbox"]
+    return fields

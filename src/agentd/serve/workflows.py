@@ -18,6 +18,7 @@ from agentd.base.errors import ConfigError
 from agentd.base.values import Json
 from agentd.journal.folder import Folder
 from agentd.process.kernel import Kernel, Program
+from agentd.process.privacy import keep_private
 from agentd.runtime.access import Denied
 from agentd.runtime.control import socket as control_socket
 from agentd.serve.declare import Marks, Resource
@@ -35,6 +36,7 @@ _DRAIN_GRACE = 30
 async def workflow_service(
     workflows: Iterable[Workflow], folder: Folder, flags: Sequence[str]
 ) -> AsyncIterator[Service]:
+    keep_private()  # The supervisor is given this environment.
     async with Kernel() as kernel, aclosing(_Supervisor(kernel, folder, flags)) as supervisor:
         try:
             await supervisor.ask("request.list")

@@ -226,4 +226,5 @@ def _program(command: str, server: Server, redactor: Redactor) -> Program:
     inherited = environment.inherited(os.environ, own)
     if secrets := list(environment.proxy_secrets(inherited)):
         redactor.learn(Redactor(secrets))
-    return Program([command, *server.args], inherited | own, str(server.cwd) if server.cwd else None)
+    cwd, sandbox = str(server.cwd) if server.cwd else None, server.sandbox.policy() if server.sandbox else None
+    return Program([command, *server.args], inherited | own, cwd, sandbox)

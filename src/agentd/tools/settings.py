@@ -11,6 +11,7 @@ from agentd.config.fields import FilePath, Many, Section, Timeout, Word, require
 from agentd.config.origin import Table, origin_of
 from agentd.config.secrets import Arguments, Headers, NoSecret, Url, Variables
 from agentd.tools.oauth_settings import OAuth
+from agentd.tools.sandbox_settings import SandboxSettings
 
 Tag = Literal["untrusted_input", "sensitive", "egress"]
 
@@ -38,6 +39,7 @@ class Server(Section):
     args: Arguments = setting([], "The program's arguments. No shell reads them.")
     env: Variables = setting({}, "Added to [the few variables](mcp.md#programs) that the program inherits.")
     cwd: FilePath | None = setting(None, "The program's folder. By default, that of the file that declares it.")
+    sandbox: SandboxSettings | None = setting(None, "[Confines](sandbox.md) the program, and all that it starts.")
     required: bool = setting(True, "Whether to stop, with exit 6, when it is down.")
     timeout: Timeout | None = setting(None, "In place of `mcp.default_timeout`.")
     protocol: Literal["auto", "legacy", "sse", "2026-07-28"] = setting(
@@ -68,6 +70,14 @@ class Server(Section):
                 data["command"] = str(resolve_path(command))
         return data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_bare_sandbox(cls, data: Json) -> Json:
+        """`sandbox:` with nothing under it grants nothing. It must not pass for no sandbox."""
+        if isinstance(data, Table) and data.get("sandbox", False) is None:
+            data["sandbox"] = Table(data.origin)
+        return data
+
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
         if not self.endpoint and not self.command:
@@ -79,7 +89,7 @@ class Server(Section):
         if self.endpoint and self.command:
             return self
         other, misplaced = (
-            ("a command", ["args", "env", "cwd"]) if self.endpoint else ("an endpoint", ["headers", "oauth"])
+            ("a command", ["args", "env", "cwd", "sandbox"]) if self.endpoint else ("an endpoint", ["headers", "oauth"])
         )
         if keys := [key for key in misplaced if getattr(self, key)]:
             raise ValueError(f"only a server with {other} takes {' and '.join(keys)}.")

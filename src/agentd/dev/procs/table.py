@@ -41,7 +41,7 @@ class Processes:
         is_background = asked.mode == "background"
         timeout = asked.timeout or (None if is_background else arguments.FOREGROUND_TIMEOUT)
         name = asked.id or self._unused_id(asked.script_name or Path(argv[0]).name)
-        program = Program(argv, caller.env, str(folder))
+        program = Program(argv, caller.env, str(folder), caller.sandbox)
         process = await self._start(Order(name, program, caller.home, timeout, is_background))
         if not is_background:
             await process.ended.wait()
@@ -108,7 +108,9 @@ class Processes:
         return {
             name: process
             for name, process in self._table.items()
-            if caller.may_reach(process.folder) and caller.may_run(process.order.program.argv[0])
+            if caller.may_reach(process.folder)
+            and caller.may_run(process.order.program.argv[0])
+            and caller.sandbox in (None, process.order.program.sandbox)
         }
 
     def _list(self, caller: Caller, everywhere: bool) -> dict[str, Json]:

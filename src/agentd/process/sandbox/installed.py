@@ -18,10 +18,13 @@ DEVICES = "/dev/null", "/dev/zero", "/dev/full"
 
 _CERTIFICATE_VARIABLE = re.compile(r"SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(DENO|PIP)_CERT|\w+_CA(_BUNDLE|INFO)")
 _BESIDE = {
-    "bin": ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg"),  # A venv, conda, nvm's node, ~/.local.
-    "shims": ("shims", "bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d"),  # pyenv and its kin.
+    "bin": ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem", "ssl/openssl.cnf"),
+    "shims": ("shims", "bin", "libexec", "versions", "version", "installs", "plugins", "pyenv.d"),
 }
-"""What belongs to an installation, by the name of the folder that its programs are in."""
+"""What belongs to an installation, by the name of the folder that its programs are in.
+
+A venv, conda, nvm's node and `~/.local` have a `bin`. pyenv and its kin have `shims`.
+"""
 _MAX_LINKS = 8
 
 
@@ -32,7 +35,9 @@ def software_for(command: str, env: Mapping[str, str]) -> Iterator[Path]:
         if folder.is_absolute():
             yield from _installation(folder)
     if program := shutil.which(command, path=os.pathsep.join(folders)):
-        yield from _program(Path(program).absolute())
+        yield from _installations_behind(Path(program).absolute())
+        if "/" not in command:  # A path may be a model's choice, and so grants nothing by itself.
+            yield Path(program).absolute()
     if command == sys.executable:  # It may be agentd, installed in editable mode.
         yield Path(__file__).parents[3]
     yield from (Path(path).absolute() for name, path in env.items() if path and _CERTIFICATE_VARIABLE.fullmatch(name))
@@ -52,16 +57,14 @@ def private_system_files(folder: str = "/etc") -> Iterator[Path]:
                     yield from private_system_files(entry.path)
 
 
-def _program(path: Path) -> Iterator[Path]:
-    """A program's file, the interpreter on its first line, and the installation at each link on the way to them."""
-    for file in filter(None, (path, _interpreter(path))):
+def _installations_behind(program: Path) -> Iterator[Path]:
+    """The installation at each link on the way to a program, and to the interpreter on its first line."""
+    for file in filter(None, (program, _interpreter(program))):
         for _ in range(_MAX_LINKS):
             yield from _installation(file.parent)
             if not file.is_symlink():
                 break
             file = Path(os.path.normpath(os.path.realpath(file.parent) / file.readlink()))
-        if file.is_file() and os.access(file, os.X_OK):
-            yield file
 
 
 def _interpreter(script: Path) -> Path | None:

@@ -30,14 +30,28 @@ _CALLS = {  # Each one's number on each of the machines.
     "seccomp": (317, 277),
 }
 _REFUSED_CALLS = {
-    "io_uring_setup": (425, 425),  # It makes sockets unseen.
-    **{"add_key": (248, 217), "request_key": (249, 218), "keyctl": (250, 219)},  # The user's keyrings.
-    **{"bpf": (321, 280), "perf_event_open": (298, 241), "syslog": (103, 116)},
-    **{"shmget": (29, 194), "shmat": (30, 196), "shmctl": (31, 195)},  # System V objects are shared by number.
-    **{"semget": (64, 190), "semop": (65, 193), "semctl": (66, 191), "semtimedop": (220, 192)},
-    **{"msgget": (68, 186), "msgsnd": (69, 189), "msgrcv": (70, 188), "msgctl": (71, 187)},
-    **{"mq_open": (240, 180), "mq_unlink": (241, 181)},
+    "io_uring_setup": (425, 425),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "bpf": (321, 280),
+    "perf_event_open": (298, 241),
+    "syslog": (103, 116),
+    "shmget": (29, 194),
+    "shmat": (30, 196),
+    "shmctl": (31, 195),
+    "semget": (64, 190),
+    "semop": (65, 193),
+    "semctl": (66, 191),
+    "semtimedop": (220, 192),
+    "msgget": (68, 186),
+    "msgsnd": (69, 189),
+    "msgrcv": (70, 188),
+    "msgctl": (71, 187),
+    "mq_open": (240, 180),
+    "mq_unlink": (241, 181),
 }
+"""io_uring, which makes sockets unseen; the keyrings; views of the kernel; and IPC that is not named by a path."""
 _FIRST_X32_CALL = 0x40000000
 
 _SET_FILTER, _ASK_ACTION = 1, 2
