@@ -37,7 +37,7 @@ def web_decoy(host="127.0.0.1"):
             self.end_headers()
             self.wfile.write(b"decoy")
 
-        do_POST = do_GET  # noqa: N815
+        do_POST = do_GET
 
         def log_message(self, *_):
             pass
