@@ -48,6 +48,12 @@ def load(settings):
         (hooked(OPEN, {}, tls=TLS), "needs auth"),
         (hooked(OPEN, {"auth": {"bearer": "{{secret:T}}"}}), "needs webhooks.tls.cert"),
         (hooked(LOCAL, {"auth": {"hmac": {"secret": "literal"}}}), "must be {{secret:NAME}}"),
+        (hooked(LOCAL, {"auth": {"slack": "{{secret:T}}", "stripe": "{{secret:T}}"}}), "exactly one of github,"),
+        (hooked(LOCAL, {"auth": {"standard": "{{secret:T}}"}}), "whsec_ and then base64"),
+        (hooked(LOCAL, {"auth": {"github": "{{secret:T}}"}, "rate": "1/1s"}), "would lose deliveries"),
+        (hooked(LOCAL, {"dedupe": "body.id"}), "only one would ever fire"),
+        (hooked(LOCAL, {"dedupe": "{{bdy.id}}"}), "cannot read 'bdy'"),
+        (principal(role="approver", grants=["x"]), "would do nothing for an approver"),
         ({"workflows": [chain("w", {"kind": "a2a.delegate", "peer": "x", "objective": "y"})]}, "no peer is named 'x'"),
     ],
 )

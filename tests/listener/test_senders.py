@@ -4,9 +4,11 @@ import base64
 import hmac
 import json
 import secrets
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from threading import Barrier
 from urllib.parse import urlencode
 
 import pytest
@@ -15,7 +17,8 @@ import stripe
 from slack_sdk.signature import SignatureVerifier
 
 from tests.listener.test_webhooks import KEY, client_of, hook
-from tests.support.durable import chain, on_both_engines, site_for
+from tests.support.command import PATIENCE, eventually
+from tests.support.durable import chain, on_both_engines, site_for, tool
 
 pytest_plugins = ["tests.support.durable"]
 
@@ -157,6 +160,11 @@ def test_one_of_several_signatures_is_enough_while_a_secret_is_rolled(http, id):
     assert http.post("/standard", content="{}", headers=new | both).status_code == 202
 
 
+def test_a_standard_challenge_is_answered(http, id):
+    proof = http.post("/standard", headers={"webhook-challenge": id}).headers["webhook-challenge-response"]
+    assert proof == standardwebhooks.Webhook(WHSEC).endpoint_verification_response(id)
+
+
 def test_githubs_documented_signature_is_taken(http):
     signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
     answer = http.post("/github-echo", content="Hello, World!", headers={"X-Hub-Signature-256": signature}).json()
@@ -250,6 +258,51 @@ def test_a_delivery_is_queued_while_the_disk_is_short_and_runs_once_it_is_not(si
     site.configure(store={})
     site.daemon()
     site.until("completed", run)
+
+
+@pytest.mark.slow
+@pytest.mark.limit("Webhooks queued while disk or memory is short")
+def test_what_is_queued_while_the_disk_is_short_has_a_limit(site):
+    site.configure(
+        chain("plain", start=hook("/plain")),
+        webhooks=LISTEN,
+        store={"file": {"min_free": "1000000GB", "path": "store"}},
+    )
+    http, padded = client_of(site, site.daemon()), b"{}".ljust(10 * 2**20)
+    assert [http.post("/plain", content=padded, headers=JSON).status_code for _ in range(7)] == [202] * 6 + [429]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("store", "status"), [({"file": {"path": "store"}}, 202), ({"kind": "memory"}, 503)])
+def test_a_delivery_during_a_drain_is_taken_if_the_store_can_keep_it(site, store, status):
+    bank = site.with_bank()
+    holds = chain("holds", tool("pay", "order", hold="door"), start=hook("/holds"))
+    site.configure(holds, chain("plain", start=hook("/plain")), webhooks=LISTEN, store=store)
+    http = client_of(site, daemon := site.daemon())
+    http.post("/holds")
+    eventually(lambda: bank.called)
+    daemon.signal(signal.SIGTERM)
+    daemon.wait_for("proc.drain")
+    response = http.post("/plain")
+    assert response.status_code == status
+    bank.release("door")
+    daemon.finish()
+    if status == 202:
+        site.daemon()
+        site.until("completed", response.json()["run"])
+
+
+@pytest.mark.slow
+def test_a_burst_of_chunked_deliveries_waits_for_room(http):
+    started = Barrier(12)
+
+    def chunks():
+        yield b"{"
+        started.wait(PATIENCE)  # Each counts as 10 MiB until it has been read.
+        yield b"}"
+
+    with ThreadPoolExecutor(12) as pool:
+        assert set(pool.map(lambda _: http.post("/plain", content=chunks()).status_code, range(12))) == {202}
 
 
 @pytest.mark.slow

@@ -92,6 +92,10 @@ class Sender:
         if self.signature_headers and not any(name in headers for name in self.signature_headers):
             raise Unauthenticated(f"sign the body, in {self.signature_headers[0]}")
 
+    def probe(self, request: Received) -> Response | None:
+        """As `handshake`, for a test that the sender does not sign."""
+        return None
+
     def verify(self, request: Received) -> None:
         """Raises `Unauthenticated`."""
 
@@ -171,13 +175,23 @@ class Standard(Sender):
     signature_headers = "webhook-signature", "svix-signature"
     waits_for_output = False
 
+    def check_headers(self, headers: Headers) -> None:
+        if "webhook-challenge" not in headers:
+            super().check_headers(headers)
+
+    def probe(self, request: Received) -> Response | None:
+        """The challenge is signed with a key derived from ours, so the answer is no signature of a delivery."""
+        if (challenge := request.headers.get("webhook-challenge")) is None:
+            return None
+        key = hmac.digest(standard_key(self._secret), b"wev-v1", "sha256")
+        return Response(None, 204, {"webhook-challenge-response": _v1(key, challenge.encode("latin-1"))})
+
     def verify(self, request: Received) -> None:
         id, timestamp, signatures = (self._header(request, name) for name in ("id", "timestamp", "signature"))
         if not id:
             raise Unauthenticated("send the delivery's id, in webhook-id")
         signed = f"{id}.{timestamp}.".encode("latin-1") + request.raw
-        digest = hmac.digest(standard_key(self._secret), signed, "sha256")
-        _check_signature(signatures.split(), f"v1,{base64.b64encode(digest).decode()}")
+        _check_signature(signatures.split(), _v1(standard_key(self._secret), signed))
         _check_time(timestamp)
 
     def identify(self, request: Received) -> DeliveryId:
@@ -197,6 +211,9 @@ class GitLab(Standard):
         token = headers.get("x-gitlab-token", "").encode("latin-1")
         if not (self._is_signed(headers) or hmac.compare_digest(token, self._secret.encode())):
             raise Unauthenticated("send the secret token, in X-Gitlab-Token")
+
+    def probe(self, request: Received) -> Response | None:
+        return None
 
     def verify(self, request: Received) -> None:
         if self._is_signed(request.headers):
@@ -222,9 +239,11 @@ class Slack(Sender):
     def check_headers(self, headers: Headers) -> None:
         """Its test of a certificate may be unsigned, and only the body shows that a request is one."""
 
+    def probe(self, request: Received) -> Response | None:
+        is_check = len(request.raw) <= _LONGEST_SSL_CHECK and request.is_form and request.field("ssl_check") == "1"
+        return Response() if is_check else None
+
     def verify(self, request: Received) -> None:
-        if self._is_ssl_check(request):
-            return
         super().check_headers(request.headers)
         timestamp = request.headers.get("x-slack-request-timestamp", "")
         digest = self._sign(f"v0:{timestamp}:".encode("latin-1"), request.raw)
@@ -232,8 +251,6 @@ class Slack(Sender):
         _check_time(timestamp)
 
     def handshake(self, request: Received) -> Response | None:
-        if self._is_ssl_check(request):
-            return Response()
         if request.field("type") == "url_verification":
             return answer({"challenge": request.field("challenge")})
         return None
@@ -255,9 +272,6 @@ class Slack(Sender):
         if output is None:
             return Response()
         return answer(output) if isinstance(output, dict) else PlainTextResponse(as_text(output))
-
-    def _is_ssl_check(self, request: Received) -> bool:
-        return len(request.raw) <= _LONGEST_SSL_CHECK and request.is_form and request.field("ssl_check") == "1"
 
 
 class Stripe(Sender):
@@ -297,6 +311,10 @@ def sender_for(auth: Auth, secret: str) -> Sender:
 
 def looks_like_a_delivery(headers: Headers) -> bool:
     return any(name in headers for name in _MARKS)
+
+
+def _v1(key: bytes, signed: bytes) -> str:
+    return f"v1,{base64.b64encode(hmac.digest(key, signed, 'sha256')).decode()}"
 
 
 def _check_signature(given: Iterable[str], *expected: str) -> None:

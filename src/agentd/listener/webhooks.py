@@ -95,6 +95,8 @@ class Webhooks:
         sender.check_headers(request.headers)
         async with self._intake.body(trigger.key, request.headers, receive) as body:
             received = Received(request.headers, request.query_params, body)
+            if probed := sender.probe(received):
+                return probed
             sender.verify(received)
             return sender.handshake(received) or sender.respond(*await self._fire(trigger, sender, received))
 
