@@ -41,6 +41,10 @@ def _spent(line: Line) -> str:
     return count(line["input_tokens"] + line["output_tokens"], "token") + cached + cost
 
 
+def _to_path(line: Line) -> str:
+    return f" to {line['path']}" if "path" in line else ""
+
+
 def _because(line: Line) -> str:
     return f": {line['error']}" if "error" in line else ""
 
@@ -170,8 +174,9 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "store.recovered": lambda e: f"the store is back after {_took(e)}",
     "a2a.listen": lambda e: f"listening on {e['url']}" + f", with the web client at {e.get('ui')}" * ("ui" in e),
     "webhooks.listen": lambda e: f"listening for webhooks on {e['url']}",
-    "access.denied": lambda e: f"turned away a request from {e['caller']}{_because(e)}",
+    "access.denied": lambda e: f"turned away a request from {e['caller']}{_to_path(e)}{_because(e)}",
     "tls.reloaded": lambda e: f"loaded the renewed certificate {e['cert']}",
+    "client.signed_out": lambda e: f"{e['principal']} signed out",
     "client.paired": lambda e: f"a client paired as {e['principal']}",
     "peer.send": lambda e: f"sending a message to the peer {e['peer']}",
     "peer.retry": lambda e: f"peer {e['peer']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
