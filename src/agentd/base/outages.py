@@ -25,6 +25,9 @@ class Trouble(Value, frozen=True):
     retry_after: float = 0
 
 
+UNREACHABLE = Trouble("unreachable")
+
+
 class Outage(Value, frozen=True):
     """What is down, why and since when. Nothing is sent to it before `retry_at`, which it asked for itself."""
 

@@ -14,7 +14,9 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, TypeAdapter
 
 from agentd.base.errors import explain, innermost
+from agentd.base.outages import Trouble
 from agentd.base.redaction import Redactor
+from agentd.base.retry_after import trouble_of
 from agentd.base.tasks import is_cancelling
 from agentd.base.units import show_duration
 from agentd.config.secrets import reveal
@@ -28,6 +30,8 @@ from agentd.tools.push import Push
 from agentd.tools.settings import McpSettings, Server
 
 if TYPE_CHECKING:
+    from httpx2 import Response
+
     from agentd.tools.credentials import Credentials
     from agentd.tools.session import Session
 
@@ -78,6 +82,7 @@ class _Attempt:
         self._connect_timeout = deps.mcp.connect_timeout or (60 if server.command else 5)
         self._child: Child | None = None
         self._has_died = False
+        self._busy: Trouble | None = None
         self._stderr: deque[str] = deque(maxlen=5)
         self._lost = asyncio.Event()
 
@@ -115,7 +120,8 @@ class _Attempt:
             push.open()
             await self._hold(stdio.transport(self._child, self._lost, self._log), mode, push)
         url, headers, auth = server.endpoint.value, reveal(server.headers), self._credentials()
-        link, clue = http.Link(url, headers, auth, self._deps.tls_ca, self._connect_timeout, push), sse.Clue()
+        link = http.Link(url, headers, auth, self._deps.tls_ca, self._connect_timeout, push, self._note_busy)
+        clue = sse.Clue()
         if mode == "sse":
             await self._hold(sse.transport(link, self._lost), "legacy", push)
         try:
@@ -130,6 +136,9 @@ class _Attempt:
                     raise
                 raise error from None  # It speaks neither, and the first failure says more.
         raise AssertionError("a session ends only in a failure")
+
+    async def _note_busy(self, response: "Response") -> None:
+        self._busy = trouble_of(response.status_code, response.headers) or self._busy
 
     async def _hold(self, transport: object, mode: str, push: Push) -> NoReturn:
         from agentd.tools.session import Timeouts, open_session
@@ -186,6 +195,10 @@ class _Attempt:
             reason = describe(error)
         if self._stderr:
             reason += "; its last output: " + " | ".join(self._stderr)
+        if isinstance(error, SpawnError):
+            return Disconnected(reason, trouble=None)
+        if self._busy and not self.has_connected:
+            return Disconnected(reason, self._busy)
         return HungUp(reason) if is_hang_up(error) else Disconnected(reason)
 
 

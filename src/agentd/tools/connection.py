@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 import msgspec
 
 from agentd.base.effects import Tool
+from agentd.base.outages import UNREACHABLE, Trouble
 from agentd.base.text import clip
 from agentd.base.units import show_duration
 from agentd.process.restart_policy import RestartPolicy
@@ -34,6 +35,7 @@ class Connection:
     """`keep` is the one task that opens and closes this server's sessions.
 
     A program that keeps dying trips a breaker. Until it connects again, requests fail at once and hurry nothing.
+    So do they while a server's `Retry-After` lasts.
     """
 
     def __init__(self, server: Server, deps: ConnectionDeps, credentials: "Credentials | None" = None) -> None:
@@ -43,13 +45,15 @@ class Connection:
         self.has_resources = False
         self.can_subscribe = False
         self.has_connected = False
+        self.down: ServerDown | None = None
+        """Why the latest attempt to connect failed, if it did."""
         self._keeper: asyncio.Task[None] | None = None
         self._is_closing = False
         self._deps = deps
         self._credentials = credentials
         self._log = deps.log.bind(comp="mcp", server=server.name)
         self._session: Session | None = None
-        self._attempt: asyncio.Future[Session | str] = asyncio.Future()
+        self._attempt: asyncio.Future[Session | ServerDown] = asyncio.Future()
         self._wanted = asyncio.Event()
         self._up_since = 0.0
         self._resources: list[str] = []
@@ -80,18 +84,22 @@ class Connection:
         """The open session, or else the outcome of the next attempt to connect. Raises `ServerDown`."""
         if self._session is not None and self._session.is_open:
             return self._session
-        if self._tripped_by:
-            raise self._down(self._tripped_by)
+        if self.down and (self._tripped_by or _asked_wait(self.down.trouble)):
+            raise ServerDown(str(self.down), self.down.trouble)
         self._wanted.set()
         outcome = await asyncio.shield(self._attempt)
-        if isinstance(outcome, str):
-            raise self._down(outcome)
+        if isinstance(outcome, ServerDown):
+            raise ServerDown(str(outcome), outcome.trouble)
         return outcome
 
     async def until_up(self) -> None:
         """Returns once there is a session, and hurries nothing."""
         while not self.is_up:
-            await asyncio.shield(self._attempt)
+            await self.next_attempt()
+
+    async def next_attempt(self) -> None:
+        """Returns once an attempt to connect has succeeded or failed, and hurries nothing."""
+        await asyncio.shield(self._attempt)
 
     async def request(self, send: Callable[["Session"], Awaitable[T]]) -> T:
         """Sends a request, and once more on a new session if it is sure not to have run."""
@@ -114,16 +122,16 @@ class Connection:
             try:
                 await live(self.server, self._deps, self._log, self._authorise, self._use)
             except Disconnected as error:
-                reason = str(error)
+                reason, trouble = str(error), error.trouble
             self._stop_if_closing()
             self._log.warn("mcp.disconnect", error=reason)
             delay = restart_policy.died(time.monotonic() - self._up_since if self._session else 0)
             if restart_policy.tripped and self.server.command:
                 self._trip(reason, restart_policy.deaths, delay := restart_policy.ceiling)
             elif self._session is None:
-                self._conclude(reason)
+                self._conclude(self._down(reason, trouble))
             self._session = None
-            await self._back_off(delay)
+            await (asyncio.sleep(max(delay, asked)) if (asked := _asked_wait(trouble)) else self._back_off(delay))
 
     def close(self) -> None:
         self._is_closing = True
@@ -161,7 +169,7 @@ class Connection:
     def _trip(self, reason: str, deaths: int, delay: float) -> None:
         is_news = self._tripped_by is None
         self._tripped_by = f"it has failed {deaths} times in a row, and is tried every {show_duration(delay)}: {reason}"
-        self._conclude(self._tripped_by)
+        self._conclude(self._down(self._tripped_by))
         if is_news:
             self._log.error("mcp.breaker", error=self._tripped_by, tools=list(self.tools), resources=self._resources)
 
@@ -204,10 +212,15 @@ class Connection:
                 tool = msgspec.structs.replace(tool, **annotations.model_dump(exclude_none=True))
         return tool
 
-    def _conclude(self, outcome: "Session | str") -> None:
+    def _conclude(self, outcome: "Session | ServerDown") -> None:
+        self.down = outcome if isinstance(outcome, ServerDown) else None
         self._wanted.clear()
         self._attempt.set_result(outcome)
         self._attempt = asyncio.Future()
 
-    def _down(self, reason: str) -> ServerDown:
-        return ServerDown(f"the MCP server {self.server.name} is down: {reason}")
+    def _down(self, reason: str, trouble: Trouble | None = UNREACHABLE) -> ServerDown:
+        return ServerDown(f"the MCP server {self.server.name} is down: {reason}", trouble)
+
+
+def _asked_wait(trouble: Trouble | None) -> float:
+    return trouble.retry_after if trouble else 0

@@ -1,5 +1,7 @@
 """How a request to an MCP server can fail, sorted by whether it ran."""
 
+from agentd.base.outages import UNREACHABLE, Trouble
+
 MAX_MESSAGE = 64 * 2**20
 TOO_LARGE = "the server's message is over the limit of 64 MiB"
 NO_ANSWER = -31000
@@ -7,7 +9,11 @@ NO_ANSWER = -31000
 
 
 class Disconnected(Exception):
-    """A session could not be opened, or has ended."""
+    """A session could not be opened, or has ended. With no `trouble`, waiting is unlikely to help."""
+
+    def __init__(self, reason: str = "", trouble: Trouble | None = UNREACHABLE) -> None:
+        super().__init__(reason)
+        self.trouble = trouble
 
 
 class HungUp(Disconnected):
@@ -15,7 +21,11 @@ class HungUp(Disconnected):
 
 
 class ServerDown(Exception):
-    """There is no connection, and none could be made. Nothing was sent."""
+    """There is no connection, and none could be made. Nothing was sent. `trouble` is as for `Disconnected`."""
+
+    def __init__(self, message: str, trouble: Trouble | None = UNREACHABLE) -> None:
+        super().__init__(message)
+        self.trouble = trouble
 
 
 class NeverRan(Exception):

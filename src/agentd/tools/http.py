@@ -36,6 +36,7 @@ class Link:
     tls_ca: str | None
     patience: float
     push: Push
+    on_response: Hook
 
 
 @asynccontextmanager
@@ -56,7 +57,7 @@ def client_options(link: Link, *hooks: Hook) -> dict[str, Any]:
         "trust_env": not is_loopback(link.url),
         "event_hooks": {
             "request": [_hurry_goodbye],
-            "response": [_take_body, _clarify, partial(_track, link.push), *hooks],
+            "response": [_take_body, _clarify, partial(_track, link.push), link.on_response, *hooks],
         },
     }
 

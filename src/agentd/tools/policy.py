@@ -30,6 +30,15 @@ def is_granted(tool: Tool, policy: ToolPolicy, grant: Grant) -> bool:
     )
 
 
+def may_reach(server: str, grant: Grant) -> bool:
+    """Whether a grant could hold any tool of a server, whatever its tools turn out to be."""
+    return all(
+        (each.servers is None or server in each.servers)
+        and (each.tools is None or any(server in servers_matching(pattern, [server]) for pattern in each.tools))
+        for each in grant
+    )
+
+
 def needs_approval(tool: Tool, approve: Sequence[str]) -> bool:
     is_destructive = tool.destructive and not tool.read_only
     return "all" in approve or ("destructive" in approve and is_destructive) or matches(tool, approve)

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from typing import assert_never
 
-from agentd.base.effects import AskPerson, AwaitResource, AwaitRun, AwaitSignal, AwaitTurn, Sleep, Wait
+from agentd.base.effects import AskPerson, AwaitRecovery, AwaitResource, AwaitRun, AwaitSignal, AwaitTurn, Sleep, Wait
 from agentd.journal.summary import RunSummary
 from agentd.workflow.people import request_id
 
@@ -78,6 +78,8 @@ def topic_of(run_id: str, key: str, wait: Wait) -> Topic:
             return "run", wait.run
         case AwaitTurn():
             return "turn", run_id
+        case AwaitRecovery():
+            return "outage", wait.outage.dependency
         case Sleep():
             return ("timeout",) if wait.is_timeout else ("sleep",)
         case _:
