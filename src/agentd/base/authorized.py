@@ -14,3 +14,8 @@ class Authorized(ABC, Generic[E_co]):
     @property
     @abstractmethod
     def effect(self) -> E_co: ...
+
+    @property
+    def counters(self) -> tuple[str, ...]:
+        """Those of the rules with a `max_calls` that it counts towards."""
+        return ()

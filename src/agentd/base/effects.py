@@ -11,6 +11,7 @@ from typing import ClassVar, Literal
 
 from agentd.base.messages import Assistant, Image, Message, ToolCall, ToolSpec, Usage
 from agentd.base.outages import Outage, Trouble
+from agentd.base.provenance import Provenance
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
@@ -242,6 +243,7 @@ class UseMemory(_Inline, frozen=True, tag="use_memory"):
     key: str
     value: Json = None
     ttl: float | None = None
+    provenance: Provenance | None = None
 
     def is_a_change(self, outcome: "Outcome") -> bool:
         return self.op in ("set", "delete")
@@ -259,6 +261,7 @@ class StartRun(_Inline, frozen=True, tag="start_run"):
     approved: bool = False
     owned: bool = False
     may_fail: bool = False
+    provenance: Provenance | None = None
 
     @property
     def approval_name(self) -> str | None:
@@ -274,6 +277,7 @@ class SendSignal(_Inline, frozen=True, tag="send_signal"):
     name: str
     payload: Json = None
     run: str | None = None
+    provenance: Provenance | None = None
 
     def is_a_change(self, outcome: "Outcome") -> bool:
         return True
@@ -294,6 +298,7 @@ class DefineWorkflow(_Inline, frozen=True, tag="define_workflow"):
     definition: dict[str, Json]
     grant: Grant
     control_tools: tuple[str, ...]
+    provenance: Provenance | None = None
 
     def is_a_change(self, outcome: "Outcome") -> bool:
         return False
@@ -480,6 +485,8 @@ class Catalogue(_Outcome, frozen=True, tag="catalogue"):
     """Changes whenever a server's tools do."""
     instructions: dict[str, str] = {}
     """What each server says of how to use it."""
+    provenance: Provenance | None = None
+    """Of the descriptions of `workflows`, which a model may have written."""
 
 
 Ending = Literal["whole", "cut", "refused", "commentary"]
@@ -515,7 +522,7 @@ class ToolsChanged(_Outcome, frozen=True, tag="tools_changed"):
 
 class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     """A tool's answer. On an `error`, the call `failed`, was `refused` or `unapproved` and so never sent,
-    or its fate is `unknown`.
+    or its fate is `unknown`. It is `trusted` if the tool's tags say that no stranger writes it.
     """
 
     text: str
@@ -523,6 +530,7 @@ class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     error: Literal["failed", "refused", "unapproved", "unknown"] | None = None
     read_only: bool = False
     images: tuple[Image, ...] = ()
+    trusted: bool = False
 
     @property
     def fate(self) -> Fate | None:
@@ -593,6 +601,8 @@ class Decision(_Outcome, frozen=True, tag="decision"):
     arguments: dict[str, Json] | None = None
     corrections: tuple[Correction, ...] = ()
     later: dict[str, "Decision"] = {}
+    by_agent: bool = False
+    """Another agent answered, whose words are not trusted as a person's are."""
 
 
 class Joined(_Outcome, frozen=True, tag="joined"):
@@ -603,12 +613,14 @@ class Joined(_Outcome, frozen=True, tag="joined"):
     error: str = ""
     usage: Usage = Usage()
     final: bool = False
+    provenance: Provenance | None = None
 
 
 class History(_Outcome, frozen=True, tag="history"):
     """The transcript that a conversation's last turn left."""
 
     messages: tuple[Message, ...] = ()
+    provenance: Provenance | None = None
 
 
 class PeerTask(_Outcome, frozen=True, tag="peer_task"):
@@ -632,6 +644,7 @@ class Done(_Outcome, frozen=True, tag="done"):
     """The plain result of an effect."""
 
     value: Json = None
+    provenance: Provenance | None = None
 
 
 class Failure(_Outcome, frozen=True, tag="failure"):

@@ -1,7 +1,7 @@
 """What a call is judged against: the servers' tools and the operator's settings. No IO."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from agentd.base.effects import CallTool, ServerRequest, Tool
@@ -9,14 +9,19 @@ from agentd.base.errors import suggest
 from agentd.base.redaction import Redactor
 from agentd.base.schemas import violations
 from agentd.base.values import as_text
+from agentd.tools.destinations import DestinationSettings, default_destinations
 from agentd.tools.policy import RESOURCES, is_granted, resource_reader
-from agentd.tools.settings import ToolPolicy
+from agentd.tools.rules import Rule
+from agentd.tools.settings import Server, ToolPolicy
 
 _SCHEMA_CPU_SECONDS = 1.0
 
 
 class KnownServer(Protocol):
     """What is known of an MCP server. A live connection will do, and so will a plain record."""
+
+    @property
+    def server(self) -> Server: ...
 
     @property
     def has_connected(self) -> bool: ...
@@ -36,6 +41,8 @@ class CallPolicy:
     tools: ToolPolicy
     approve: tuple[str, ...]
     redactor: Redactor
+    rules: Sequence[Rule] = ()
+    destinations: DestinationSettings = field(default_factory=default_destinations)
 
     def tool(self, call: CallTool) -> Tool:
         """The tool of a call that has no `grant_problem`."""

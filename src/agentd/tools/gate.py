@@ -1,8 +1,8 @@
 """The gate: a run's only way to an MCP server. It sends nothing that `authorize` has not passed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -25,8 +25,10 @@ from agentd.base.tracing import span_id, trace_id
 from agentd.tools import policy
 from agentd.tools.call_policy import CallPolicy
 from agentd.tools.connection import Connection
+from agentd.tools.destinations import DestinationSettings, default_destinations
 from agentd.tools.errors import Rejected, ServerDown, Unanswered
 from agentd.tools.progress import Listener
+from agentd.tools.rules import Rule
 from agentd.tools.settings import Tag, ToolPolicy
 
 if TYPE_CHECKING:
@@ -49,10 +51,14 @@ class Gate:
     allow_trifecta: bool
     redactor: Redactor
     approve: tuple[str, ...] = ()
+    rules: Sequence[Rule] = ()
+    destinations: DestinationSettings = field(default_factory=default_destinations)
 
     @cached_property
     def call_policy(self) -> CallPolicy:
-        return CallPolicy(self.connections, self.tool_policy, self.approve, self.redactor)
+        return CallPolicy(
+            self.connections, self.tool_policy, self.approve, self.redactor, self.rules, self.destinations
+        )
 
     def catalogue(self, grant: Grant, beyond: Mapping[str, set[Tag]] | None = None) -> Catalogue | Failure:
         """The tools that a grant holds, unless they make a trifecta. `beyond` has the tags of its control tools."""
@@ -79,7 +85,7 @@ class Gate:
 
     def tags(self, grant: Grant) -> dict[str, set[Tag]]:
         return {
-            f"{tool.server}.{tool.name}": policy.tags_of(tool, self.connections[tool.server].server)
+            f"{tool.server}.{tool.name}": policy.tags_of(tool.name, self.connections[tool.server].server)
             for tool in self._held(grant)
         }
 
@@ -103,6 +109,10 @@ class Gate:
     def is_read_only(self, call: CallTool) -> bool:
         tool = self.connections[call.server].tools.get(call.tool)
         return tool is not None and tool.read_only
+
+    def is_trusted(self, server: str, tool: str) -> bool:
+        """Whether the operator's tags say that no stranger writes what the tool gives."""
+        return "untrusted_input" not in policy.tags_of(tool, self.connections[server].server)
 
     async def read(
         self, authorized: Authorized[ReadResource], listener: Listener | None = None

@@ -49,8 +49,8 @@ def approves(approve: Sequence[str], control_tool: str) -> bool:
     return bool({"all", "destructive", control_tool}.intersection(approve))
 
 
-def tags_of(tool: Tool, server: Server) -> set[Tag]:
-    lists = [tags for pattern, tags in server.tags.items() if fnmatchcase(tool.name, pattern)]
+def tags_of(tool: str, server: Server) -> set[Tag]:
+    lists = [tags for pattern, tags in server.tags.items() if fnmatchcase(tool, pattern)]
     return {tag for tags in lists for tag in tags} if lists else {"untrusted_input"}
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime, timedelta
@@ -31,6 +31,10 @@ _ADVICE = {
     "(double, int64)": "Convert with double()",
 }
 _OUR_MARKERS = ContextVar("our markers", default=frozenset[str]())
+
+Predicate = Callable[[Json], bool]
+"""A function of one value, which an expression may call by name."""
+_NO_PREDICATES: Mapping[str, Predicate] = {}
 
 
 class DataError(Exception):
@@ -70,11 +74,11 @@ class Expression:
                 self.uses.setdefault(use["name"], set()).add(use["field"] or use["key"])
         self._operands = _operands(self.source)
 
-    def check(self, names: Iterable[str]) -> None:
-        """Raises `ValueError` unless it compiles with these variables."""
-        _compile(self.source, frozenset(self.uses.keys() & {*names, *self.extra}))
+    def check(self, names: Iterable[str], predicates: Iterable[str] = ()) -> None:
+        """Raises `ValueError` unless it compiles with these variables and predicates."""
+        _compile(self.source, frozenset(self.uses.keys() & {*names, *self.extra}), frozenset(predicates))
 
-    def evaluate(self, scope: Mapping[str, Json]) -> Json:
+    def evaluate(self, scope: Mapping[str, Json], predicates: Mapping[str, Predicate] = _NO_PREDICATES) -> Json:
         from cel_expr_python import cel
 
         # A variable is converted whole, at a cost for each byte, so pass only what is named.
@@ -84,7 +88,11 @@ class Expression:
         if _OUR_MARKERS.get():
             self._check_operands(data)
         try:
-            result = _compile(self.source, frozenset(data)).eval(data=data)
+            functions = [
+                cel.Function(name, [kind], False, each) for name, each in predicates.items() for kind in _json_types()
+            ]
+            program = _compile(self.source, frozenset(data), frozenset(predicates))
+            result = program.eval(data=data, functions=functions or None)
             if result.type() != cel.Type.ERROR:  # An error is returned, and would read as a true string.
                 return _as_json(result.plain_value())
             problem = str(result.plain_value())
@@ -93,8 +101,8 @@ class Expression:
         advice = next((f". {text}" for sign, text in _ADVICE.items() if sign in problem), "")
         raise DataError(f"{self}: {_tidy(problem)}{advice}")
 
-    def holds(self, scope: Mapping[str, Json]) -> bool:
-        if not isinstance(result := self.evaluate(scope), bool):
+    def holds(self, scope: Mapping[str, Json], predicates: Mapping[str, Predicate] = _NO_PREDICATES) -> bool:
+        if not isinstance(result := self.evaluate(scope, predicates), bool):
             raise DataError(f"{self}: gave {clip(as_text(result), 60)!r}, and not true or false")
         return result
 
@@ -108,9 +116,9 @@ class Expression:
 
 
 @lru_cache(maxsize=4096)
-def _compile(source: str, names: frozenset[str]) -> Any:
+def _compile(source: str, names: frozenset[str], predicates: frozenset[str]) -> Any:
     try:
-        return _environment(names).compile(_LIST_BUILDER.sub(_with_toll, source))
+        return _environment(names, predicates).compile(_LIST_BUILDER.sub(_with_toll, source))
     except RuntimeError as error:
         raise ValueError(f"is not valid CEL: {_tidy(str(error))}.") from None
 
@@ -120,12 +128,23 @@ def _with_toll(found: re.Match[str]) -> str:
 
 
 @lru_cache(maxsize=256)
-def _environment(names: frozenset[str]) -> Any:
+def _environment(names: frozenset[str], predicates: frozenset[str]) -> Any:
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_math, ext_strings
 
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath()]
-    return cel.NewEnv(variables=dict.fromkeys(names, cel.Type.DYN), extensions=extensions)
+    functions = [
+        cel.FunctionDecl(name, [cel.Overload(f"{name}_{kind.name()}", cel.Type.BOOL, [kind]) for kind in _json_types()])
+        for name in predicates
+    ]
+    return cel.NewEnv(variables=dict.fromkeys(names, cel.Type.DYN), extensions=extensions, functions=functions)
+
+
+def _json_types() -> list[Any]:
+    """A function needs an overload for each, since one that is declared for any type matches none."""
+    from cel_expr_python import cel
+
+    return [getattr(cel.Type, name) for name in ("STRING", "LIST", "MAP", "NULL", "INT", "DOUBLE", "BOOL")]
 
 
 def _tidy(problem: str) -> str:

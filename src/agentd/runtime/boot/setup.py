@@ -121,4 +121,7 @@ def _gate(settings: Settings, connections: Mapping[str, Connection], log: Log) -
     if settings.store.mcp.server:
         hidden = (f"{settings.store.mcp.server}.{tool}" for tool in TOOLS)
         policy = policy.model_copy(update={"deny": (*policy.deny, *hidden)})
-    return Gate(connections, policy, settings.security.allow_trifecta, log.redactor, settings.agent.approve)
+    agent, security = settings.agent, settings.security
+    return Gate(
+        connections, policy, security.allow_trifecta, log.redactor, agent.approve, agent.rules, security.destinations
+    )

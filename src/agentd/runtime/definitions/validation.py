@@ -46,6 +46,8 @@ class Validator:
         yield from self._unmatched("agent.tools.allow", agent.tools.allow)
         yield from self._unmatched("agent.tools.deny", agent.tools.deny)
         yield from self._unmatched("agent.approve", agent.approve_globs)
+        for number, rule in enumerate(agent.rules):
+            yield from self._unmatched(f"agent.rules[{number}].tool", rule.server_globs)
         for server in settings.mcp.servers:
             yield from self._unmatched("tags", [f"{server.name}.{each}" for each in server.tags])
             yield from self._unmatched("annotations", [f"{server.name}.{each}" for each in server.annotations])

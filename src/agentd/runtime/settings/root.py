@@ -33,7 +33,9 @@ from agentd.runtime.settings.instruction import InstructionField
 from agentd.runtime.settings.intelligence import IntelligenceSettings
 from agentd.runtime.settings.network import A2aSettings, Certificate, InterfaceSettings, WebhooksSettings
 from agentd.runtime.settings.notify import Channels
+from agentd.runtime.settings.rules import Rule
 from agentd.runtime.settings.skills import SkillsSettings
+from agentd.tools.destinations import DestinationSettings
 from agentd.tools.settings import McpSettings, ToolPolicy
 from agentd.workflow.definition import Verify, Workflow
 
@@ -133,6 +135,7 @@ class AgentSettings(Section):
     approve: Annotated[Many[str], BeforeValidator(_which_calls)] = setting(
         "none", "Which of a model's calls wait for a person: `none`, `destructive`, `all`, or globs over `server.tool`."
     )
+    rules: Many[Rule] = setting([], "[Rules](security.md#rules) on a model's calls. The first that matches decides.")
     approval_timeout: Timeout = setting("24h", "How long a request for a person stays open.")
     verify: Verify | None = setting(None, "A tool call that decides whether an agent succeeded.")
 
@@ -251,6 +254,7 @@ class SecuritySettings(Section):
 
     cgroup: Cgroup = section()
     workflows: WorkflowSecurity = section()
+    destinations: DestinationSettings = section()
     allow_trifecta: bool = setting(False, "Let one agent hold tools with all three tags.")
     tls_ca: Annotated[FilePath, AfterValidator(_certificates)] | None = setting(
         None, "A PEM file of certificates to trust, besides the system's."

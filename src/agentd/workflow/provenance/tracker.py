@@ -1,0 +1,221 @@
+"""A run's provenance: which of its steps untrusted text can have reached, and the labels on what it passes on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from agentd.base import effects, events
+from agentd.base.addresses import Address, texts_in
+from agentd.base.effects import Effect, Outcome, ToolOutput
+from agentd.base.events import Event
+from agentd.base.messages import Assistant, Message
+from agentd.base.provenance import Provenance, Sighting
+from agentd.base.values import Json, as_text
+from agentd.workflow.provenance.address_book import AddressBook
+from agentd.workflow.templates import Lookup, Template
+
+LONGEST_LABELLED = 2**18
+"""Of data that passes to another run, only the addresses in this many characters keep their origin."""
+_CLOCKS = "once", "loop", "schedule"
+"""The starts whose payload agentd writes itself."""
+_NOT_MADE = "refused", "unapproved"
+
+
+@dataclass(frozen=True)
+class StepCaller:
+    """A step of a run, as the `Caller` of its effects."""
+
+    taint: str
+    book: AddressBook
+
+    def sighting(self, address: Address) -> Sighting:
+        return self.book.sighting(address)
+
+    def is_from_model(self, address: Address) -> bool:
+        return self.book.is_from_model(address)
+
+
+class Tracker:
+    """Follows a run's events, and says what each step may have read.
+
+    Untrusted text that enters a run taints all of it, since any step may pass it on. The exception is an agent that is
+    shown nothing of the other steps: it is tainted only by what it and its subagents read.
+    """
+
+    def __init__(self, run_id: str, defined: events.Defined) -> None:
+        self.taint = ""
+        """The first untrusted text that the run read, in words for a person."""
+        self.root = run_id
+        """The run whose model began this work."""
+        self._id = run_id
+        self._defined = defined
+        self._book = AddressBook()
+        self._taint_at_start = ""
+        self._step_taints: dict[str, str] = {}
+        """What each top-level step has read for itself."""
+        self._is_by_model = False
+        """Whether a tainted model may have written any of its data."""
+        config = defined.rules
+        self._book.add_trusted([config.policy, config.vars, config.verify])
+        if config.by_model:
+            self._receive("", defined.workflow, config.provenance, "a workflow that a model defined")
+        else:
+            self._book.add_trusted(defined.workflow)
+        self._taint_of_definition = self.taint
+
+    def caller(self, key: str) -> StepCaller:
+        """Of the effect at this key."""
+        step = key.partition("/")[0]
+        if self.taint and step not in self._step_taints and self._is_sheltered(step):
+            return StepCaller("", self._book)
+        return StepCaller(self._step_taints.get(step) or self.taint, self._book)
+
+    def note(self, event: events.RunStarted | events.Signalled | events.Steered) -> None:
+        match event:
+            case events.RunStarted():
+                self._start(event)
+            case events.Signalled(returned=False):
+                self._receive("", event.payload, event.provenance, f"the signal {event.name}")
+            case events.Steered():
+                self._book.add_trusted(event.message)
+
+    def note_outcome(self, key: str, effect: Effect, outcome: Outcome | None) -> None:
+        """`outcome` is `None` if the effect was given up."""
+        match effect, outcome:
+            case effects.AskModel(), effects.Reply(message) if self.taint:
+                self._is_by_model = True
+                self._book.add_reply(list(_texts_of(message)))
+            case effects.CallTool(server, tool, arguments), _:
+                self._note_call(key, arguments, outcome, f"the result of {server}.{tool}")
+            case effects.ReadResource(server, uri), ToolOutput():
+                self._note_call(key, uri, replace(outcome, read_only=True), f"a resource of {server}")
+            case effects.SendHttp(), _:
+                sent = [effect.body, *("".join(texts_in(each)) for each in (effect.url, *effect.query.values()))]
+                self._note_call(key, {"body": sent}, outcome, "the answer to an http step")
+            case effects.CallPeer(peer), effects.PeerTask(output=output, said=said):
+                self._read(key, where := f"the answer of the peer {peer}")
+                self._book.add_result(ToolOutput(said, output), effect.parts, where, vouches=False)
+            case effects.CallPeer(peer), ToolOutput(error="failed"):
+                self._read(key, f"the answer of the peer {peer}")
+            case effects.AwaitResource(server), effects.Done(value):
+                self._read_update(key, value, f"a resource of {server}")
+            case effects.AskPerson(), effects.Decision():
+                self._note_decision(key, effect, outcome)
+            case effects.ReadSkill(), effects.Done(value):
+                self._book.add_trusted(value)
+            case _, effects.Done(value, Provenance() as label):
+                self._receive(key, value, label)
+            case _, effects.Joined(provenance=Provenance() as label):
+                self._receive(key, [outcome.output, outcome.error], label)
+            case _, effects.History(provenance=Provenance() as label) | effects.Catalogue(
+                provenance=Provenance() as label
+            ):
+                self._receive(key, None, label)
+
+    def labelled(self, event: Event) -> Event:
+        """The event, with a label on any data that it passes to another run."""
+        match event:
+            case events.RunEnded() if label := self.label([event.output, event.error]):
+                return replace(event, provenance=label)
+            case events.Requested(key, effects.UseMemory(op="set") as effect):
+                return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.value)))
+            case events.Requested(key, effects.SendSignal() as effect):
+                return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.payload)))
+            case events.Requested(key, effects.StartRun() as effect):
+                root = self.root if effect.chosen or self.root != self._id else ""
+                return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.inputs, root)))
+            case events.Requested(key, effects.DefineWorkflow() as effect):
+                label = self._label_at(key, effect.definition, self.root)
+                return replace(event, effect=replace(effect, provenance=label))
+        return event
+
+    def label(self, data: Json) -> Provenance | None:
+        """For data that the run passes on. It is `None` if there is nothing to say."""
+        addresses = self._book.sightings_in(_first_part(data))
+        return Provenance(self.taint, addresses, self._is_by_model) if self.taint or addresses else None
+
+    def label_of_transcript(self, messages: tuple[Message, ...]) -> Provenance | None:
+        return self.label([list(_texts_of(message)) for message in reversed(messages)])
+
+    def _label_at(self, key: str, data: Json, root: str = "") -> Provenance | None:
+        label = self.label(data)
+        return replace(label or Provenance(), taint=self.caller(key).taint, root=root) if label or root else None
+
+    def _start(self, started: events.RunStarted) -> None:
+        kind = None if started.stands_in else self._step(started.start).get("kind")
+        if kind == "subscribe":
+            self._read_update("", started.payload, "the resource that started the run")
+        elif kind not in _CLOCKS:
+            self._receive("", started.payload, started.provenance, "the payload that started the run")
+        self._taint_at_start = self.taint
+
+    def _receive(self, key: str, data: Json, label: Provenance | None, where: str = "") -> None:
+        """With no label, the data is a stranger's, and `where` says how it came."""
+        if label is None:
+            if data not in (None, {}):
+                self._read(key, where)
+                self._book.add_payload(data, where)
+        elif label.is_trusted:
+            self._book.add_trusted(data)
+        else:
+            self._read(key, label.taint)
+            self._book.add_labelled(data, label)
+            self._is_by_model |= label.by_model
+            self.root = label.root or self.root
+
+    def _note_call(self, key: str, arguments: Json, outcome: Outcome | None, where: str) -> None:
+        output = outcome if isinstance(outcome, ToolOutput) else None
+        if isinstance(outcome, effects.NeedsApproval) or (output and output.error in _NOT_MADE):
+            return
+        self._book.add_sent(arguments, may_be_kept=not (output and output.read_only))
+        if output and output.error != "unknown":
+            self._read(key, "" if output.trusted else where)
+            self._book.add_result(output, arguments, where)
+
+    def _read_update(self, key: str, update: Json, where: str) -> None:
+        self._read(key, where)
+        self._book.add_result(ToolOutput(as_text(update)), None, where)
+
+    def _note_decision(self, key: str, request: effects.AskPerson, decision: effects.Decision) -> None:
+        if decision.by_agent:
+            self._receive(key, [decision.value, decision.reason], None, f"the answer of {decision.by}")
+        elif decision.verdict == "approved" and request.tool:
+            self._book.add_approved(decision.arguments or request.arguments, request.reason)
+            self._book.add_corrected(request.arguments, decision.arguments)
+        elif decision.verdict == "approved":
+            is_confirmation = request.schema is None and not self._defined.rules.by_model
+            self._book.add_trusted([decision.value, request.question if is_confirmation else None])
+
+    def _read(self, key: str, taint: str) -> None:
+        if taint:
+            self.taint = self.taint or taint
+            self._step_taints.setdefault(key.partition("/")[0], taint)
+
+    def _is_sheltered(self, name: str) -> bool:
+        """Whether the step is an agent whose prompt can hold no untrusted text."""
+        step = self._step(name)
+        if step.get("kind") != "agent" or self._taint_of_definition:
+            return False
+        if self._taint_at_start and step.get("context") != "none":
+            return False
+        trusted = ("config",) if self._taint_at_start else ("config", "inputs")
+        holes = Template([step.get("instruction"), step.get("output_schema")]).holes
+        return all(isinstance(hole, Lookup) and hole.path[0] in trusted for hole in holes)
+
+    def _step(self, name: str) -> dict[str, Json]:
+        step: dict[str, Json] = self._defined.workflow.get("steps", {}).get(name, {})
+        return step
+
+
+def _texts_of(message: Message) -> Iterator[str]:
+    yield message.text
+    yield from (call.arguments for call in (message.calls if isinstance(message, Assistant) else ()))
+
+
+def _first_part(data: Json) -> Iterator[str]:
+    room = LONGEST_LABELLED
+    for text in texts_in(data):
+        yield text[:room]
+        if (room := room - len(text) - 1) <= 0:
+            return
