@@ -85,7 +85,7 @@ def test_a_job_on_a_terminal_asks_there(site):
     ]:
         screen.until(prompt)
         screen.type(typed + "\n")
-    screen.until('"gas"')
+    screen.until("for: gas")
     site.runs("approve", site.request("x")["id"])
     shown = screen.finish()
     assert (screen.process.returncode, [call["arguments"]["for"][:4] for call in bank.calls]) == (0, ["rent", "gas"])

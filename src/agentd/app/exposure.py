@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from agentd.base.values import Json
 from agentd.config.validation import Problem
 from agentd.runtime.access import OPERATOR
+from agentd.runtime.runs.links import PATH
 from agentd.runtime.settings.network import Certificate, Place
 from agentd.runtime.settings.root import Settings
 from agentd.workflow.definition import Workflow
@@ -13,6 +14,7 @@ from agentd.workflow.definition import Workflow
 def check_exposure(settings: Settings) -> Iterator[Problem]:
     yield from _check_listener(settings)
     yield from _check_webhooks(settings)
+    yield from _check_public_url(settings)
     names = [peer.name for peer in settings.a2a.peers]
     for place, peer in enumerate(settings.a2a.peers):
         if peer.name in names[:place]:
@@ -70,10 +72,27 @@ def _check_webhooks(settings: Settings) -> Iterator[Problem]:
             yield ("webhooks", "tls"), "would do nothing without webhooks.listen."
         return
     yield from _check_certificate("webhooks", place, settings.webhook_certificate)
-    if not routes:
+    if not (routes or settings.interface.public_url):
         yield ("webhooks", "listen"), "would do nothing, since no workflow has a webhook start."
     if place == settings.a2a.listen and (place.port or place.path):
         yield ("webhooks", "listen"), "must differ from a2a.listen."
+
+
+def _check_public_url(settings: Settings) -> Iterator[Problem]:
+    """A proxy makes strangers look local, so no webhook may rely on being on loopback."""
+    if not settings.interface.public_url:
+        return
+    if not (settings.webhooks.listen or settings.a2a.listen):
+        yield ("interface", "public_url"), "needs webhooks.listen or a2a.listen, which serve the page of a link."
+    elif not settings.is_daemon:
+        yield ("interface", "public_url"), "needs a daemon, since a job ends. Set lifecycle.run_until: drained."
+    for number, workflow in enumerate(settings.workflows):
+        for name, start in _webhooks_of(workflow):
+            at = "workflows", number, "steps", name
+            if not start.auth:
+                yield at, "needs auth, since interface.public_url says that strangers can reach the listener."
+            if start.path.startswith(PATH):
+                yield (*at, "path"), f"is under {PATH}, where the links of requests are. Choose another."
 
 
 def _webhooks_of(workflow: Workflow) -> list[tuple[str, Json]]:

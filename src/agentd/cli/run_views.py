@@ -2,18 +2,20 @@
 
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 
 import click
 import msgspec
 from rich.cells import cell_len, set_cell_size
 
+from agentd.base.exact import visible
 from agentd.base.status import EXIT_CODES, WAITS
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json
 from agentd.runtime.control import ops
+from agentd.runtime.control.request_text import Row, correction_rows, has_draft, request_rows
 from agentd.runtime.control.timeline import tell
 from agentd.runtime.runs.views import Request, RunInfo, UsageInfo
 
@@ -115,20 +117,34 @@ def requests(pending: list[Request]) -> None:
         if place:
             click.echo()
         click.echo(click.style(request.id, bold=True) + about)
-        lines = [request.question]
-        if request.tool:  # Never cut: it is what gets approved.
-            lines.append(msgspec.json.format(msgspec.json.encode(request.arguments)).decode())
-        else:
-            lines.append(request.hint)
-        click.echo("  " + printable("\n".join(lines)).replace("\n", "\n  "))
+        _print(request_rows(request, _fold_width()))  # Never cut: it is what gets approved.
+        if request.later:
+            click.secho("  approve and reject decide the first call, or with --all each of them.", dim=True)
+        elif has_draft(request):
+            click.secho("  approve takes this draft, and --set NAME=TEXT corrects it.", dim=True)
+        elif not request.tool:
+            click.echo("  " + visible(request.hint).replace("\n", "\n  "))
 
 
 def decision(done: str) -> Callable[[ops.Verdict], None]:
     def show(result: ops.Verdict) -> None:
         verb = "Rejected" if result.verdict == "rejected" else done
         click.echo(f"{verb} {result.id}, of run {result.run}.")
+        _print(correction_rows(result.corrections, _fold_width()))
+        for later in result.later:
+            click.echo(f"{later.verdict.capitalize()} call {later.call} too, to {_flat(later.tool)}.")
+            _print(correction_rows(later.corrections, _fold_width()))
 
     return show
+
+
+def _print(rows: Iterable[Row]) -> None:
+    for text, colour in rows:
+        click.secho(f"  {text}", fg=colour)
+
+
+def _fold_width() -> int | None:
+    return _width() - 2 if sys.stdout.isatty() else None
 
 
 def reached(result: ops.Reached) -> None:

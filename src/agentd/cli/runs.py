@@ -1,5 +1,6 @@
 """`agentd runs`: see and steer an instance's runs."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -12,6 +13,7 @@ from agentd.app.operating import Local, Operator, Remote
 from agentd.base.errors import suggest
 from agentd.base.events import Defined
 from agentd.base.status import EXIT_CODES, Status
+from agentd.base.text import clip
 from agentd.base.units import parse_duration
 from agentd.base.values import Json, parse_json
 from agentd.cli import attaching, flags, run_views
@@ -30,6 +32,8 @@ R = TypeVar("R")
 
 _FOLLOW_INTERVAL = 0.25
 _SHOWN = 50
+_CHANGE = re.compile(r'(?:(?P<call>[0-9]{1,4}):)?(?P<name>(?:[^="]|"(?:[^"\\]|\\.)*+")++)=(?P<text>.*)', re.DOTALL)
+"""A name may have quoted parts, and those may hold `=`."""
 
 
 @click.group(
@@ -112,6 +116,20 @@ def _duration(context: click.Context, parameter: click.Parameter, text: str | No
     return text
 
 
+def _changes(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[int, dict[str, str]]:
+    """The text for each field, by the number of its call."""
+    changes: dict[int, dict[str, str]] = {}
+    for each in given:
+        if not (match := _CHANGE.fullmatch(each)):
+            raise click.BadParameter(f"{clip(each, 60)!r} is not NAME=TEXT.")
+        fields = changes.setdefault(int(match["call"] or 1), {})
+        if match["name"] in fields:
+            raise click.BadParameter(f"it sets {match['name']!r} twice.")
+        fields[match["name"]] = match["text"]
+    return changes
+
+
+_all = click.option("--all", is_flag=True, help="The later calls of its turn too, as pending shows them.")
 _since = click.option("--since", callback=_duration, metavar="DURATION", help="Only the last 12h, 7d or so.")
 _generation = click.option("--generation", type=int, metavar="N", help="One from before a --fresh.")
 
@@ -172,17 +190,36 @@ def pending(operator: Operator) -> Iterator[list[Request]]:
 
 @_subcommand(run_views.decision("Approved"))
 @click.argument("id")
-def approve(operator: Operator, id: str) -> Iterator[ops.Verdict]:
-    """Approve a request, for exactly the arguments shown."""
-    yield operator.execute(ops.DecideRequest(id, approve=True))
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    callback=_changes,
+    metavar="NAME=TEXT",
+    help="Correct an argument or a field first. With --all, 2:NAME=TEXT corrects the second call.",
+)
+@_all
+def approve(operator: Operator, id: str, changes: dict[int, dict[str, str]], all: bool) -> Iterator[ops.Verdict]:
+    """Approve a request, as it was shown or with corrections."""
+    later = [ops.DecideLater(call, approve=True, fields=fields) for call, fields in changes.items() if call != 1]
+    if later and not all:
+        raise click.UsageError("--set names a later call, so give --all too.")
+    yield operator.execute(ops.DecideRequest(id, approve=True, fields=changes.get(1), all=all, later=later))
 
 
 @_subcommand(run_views.decision("Rejected"))
 @click.argument("id")
 @click.option("--reason", default="", metavar="TEXT", help="Passed on to the model or the step.")
-def reject(operator: Operator, id: str, reason: str) -> Iterator[ops.Verdict]:
+@_all
+def reject(operator: Operator, id: str, reason: str, all: bool) -> Iterator[ops.Verdict]:
     """Reject a request."""
-    yield operator.execute(ops.DecideRequest(id, approve=False, reason=reason))
+    yield operator.execute(ops.DecideRequest(id, approve=False, reason=reason, all=all))
+
+
+@_subcommand(lambda result: click.echo(result.url), sends=ops.GetLink)
+@click.argument("id")
+def link(operator: Operator, id: str) -> Iterator[ops.Link]:
+    yield operator.execute(ops.GetLink(id))
 
 
 @_subcommand(run_views.decision("Answered"))

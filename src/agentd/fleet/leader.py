@@ -47,7 +47,7 @@ class Leader:
         self._shared = shared
         self._temporal = temporal
         self._log = log
-        controls = Controls(lambda: None, partial(asyncio.sleep, 0), engine.unreadiness)
+        controls = Controls(lambda: None, partial(asyncio.sleep, 0), engine.unreadiness, engine.objection)
         self._commands = Commands(engine.instance, self._write, controls)
         self._hooks = Hooks(engine.instance, engine.inbox)
         self._reporters: list[tuple[str, tuple[str, ...], asyncio.Future[Orders]]] = []

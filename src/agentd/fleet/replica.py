@@ -14,6 +14,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from agentd.base.effects import Approvable
 from agentd.base.errors import ConfigError
 from agentd.base.events import RunEnded
 from agentd.base.values import Json
@@ -42,6 +43,7 @@ from agentd.runtime.local_engine import LocalEngine, NewExecutor, check_store
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
 from agentd.telemetry.log import Log
+from agentd.workflow.state import Run
 
 _OUR_OWN = "drain", "reload"
 
@@ -160,6 +162,9 @@ class Replica:
 
     def configuration(self) -> Configuration:
         return self._local.configuration()
+
+    def objection(self, run: Run, call: Approvable) -> str | None:
+        return self._local.objection(run, call)
 
     def commands(self, controls: Controls) -> Commands:
         return _Forwarded(self, self._local.commands(controls))

@@ -18,6 +18,7 @@ from agentd.listener.auth.middleware import AuthMiddleware
 from agentd.listener.auth.pairing import Pairing
 from agentd.listener.certificates import Certificates
 from agentd.listener.http import listening, serving
+from agentd.listener.page.app import with_page
 from agentd.listener.routes import routes
 from agentd.runtime.control.commands import Controls
 from agentd.runtime.control.ports import Engine, Serve
@@ -52,7 +53,7 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
         guarded: ASGIApp = AuthMiddleware(app, identity, None if place.path else hosts, origins, log)
         if origins:
             guarded = CORSMiddleware(guarded, origins, allow_methods=["*"], allow_headers=["*"])
-        async with serving(guarded, socket, tls):
+        async with serving(with_page(guarded, engine, controls), socket, tls):
             ui = f"{place.url}/ui/" if settings.interface.enabled and not place.path else None
             log.info("a2a.listen", url=place.url, ui=ui)
             try:

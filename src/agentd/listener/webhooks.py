@@ -17,6 +17,7 @@ from agentd.listener.api.notifier import Notifier
 from agentd.listener.certificates import Certificates
 from agentd.listener.http import link_of, listening, serving
 from agentd.listener.limits import Intake, failure, refusal
+from agentd.listener.page.app import with_page
 from agentd.listener.senders import Received, Sender, looks_like_a_delivery, sender_for
 from agentd.runtime.access import Denied, Forbidden, NotFound
 from agentd.runtime.control.commands import Controls
@@ -46,7 +47,7 @@ def listener(settings: Settings, log: Log) -> Iterator[Serve]:
     @asynccontextmanager
     async def serve(engine: Engine, controls: Controls) -> AsyncIterator[None]:
         notifier = Notifier(engine)
-        async with serving(Webhooks(engine, notifier, place), socket, tls):
+        async with serving(with_page(Webhooks(engine, notifier, place), engine, controls), socket, tls):
             log.info("webhooks.listen", url=place.url)
             try:
                 yield

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
+from agentd.base.effects import Approvable
 from agentd.base.errors import ConfigError
 from agentd.base.text import count
 from agentd.base.values import canonical
@@ -25,6 +26,7 @@ from agentd.runtime.runs.pressure import Pressure, gauge
 from agentd.runtime.settings.root import Settings
 from agentd.runtime.triggers.watches import Watches
 from agentd.telemetry.log import Log
+from agentd.workflow.state import Run
 
 NewExecutor = Callable[[Setup, Callable[[], Configuration]], EffectExecutor]
 """Makes an engine's executor, from its first setup and a way to read its latest configuration."""
@@ -50,7 +52,8 @@ class LocalEngine:
     ) -> None:
         """`run_id` and `has_person` matter only to a job: its id, and whether someone is at its terminal."""
         settings = setup.settings
-        can_ask = bool(has_person or storage.listener or settings.a2a.listen or settings.engine.is_fleet)
+        is_reachable = storage.listener or settings.a2a.listen or settings.interface.public_url
+        can_ask = bool(has_person or is_reachable or settings.engine.is_fleet)
         self.setup = setup
         self.inbox = inbox
         self._storage = storage
@@ -142,6 +145,9 @@ class LocalEngine:
 
     def configuration(self) -> Configuration:
         return self.setup.configuration
+
+    def objection(self, run: Run, call: Approvable) -> str | None:
+        return self.inline_effects.objection(run, call)
 
     def commands(self, controls: Controls) -> Commands:
         return Commands(self.instance, self.inbox.submit, controls)

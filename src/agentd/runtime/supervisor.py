@@ -186,7 +186,7 @@ class Supervisor:
         has_person = not self.settings.is_daemon and prompt.has_person()
         engine = await self._load_engine(setup, storage, owner, has_person)
         reloader = Reloader(setup, self._stamps, launch.read_again, servers, partial(self._adopt, engine), log)
-        controls = Controls(self.drain, reloader.reload, engine.unreadiness)
+        controls = Controls(self.drain, reloader.reload, engine.unreadiness, engine.objection)
         commands = engine.commands(controls)
         async with AsyncExitStack() as stack:  # What it holds outlasts the engine's work.
             stack.callback(engine.lifecycle.report_losses)

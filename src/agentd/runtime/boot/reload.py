@@ -20,7 +20,7 @@ _FIXED = (
     *("store", "engine", "security", "init", "agent.name", "lifecycle.run_id", "lifecycle.run_until"),
     *("observability.metrics_addr", "observability.health_file", "observability.log_format"),
     "observability.heartbeat_url",
-    *("a2a.listen", "a2a.tls", "webhooks", "interface.enabled", "interface.origins"),
+    *("a2a.listen", "a2a.tls", "webhooks", "interface.enabled", "interface.origins", "interface.public_url"),
 )
 
 Stamps = dict[Path, tuple[int, int, int] | None]

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any, ClassVar, assert_never, cast
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from agentd import __version__
-from agentd.base.effects import AskPerson
+from agentd.base.effects import Approvable, AskPerson, StartRun
 from agentd.base.errors import suggest
 from agentd.base.events import Resolved, Signalled, Steered, StepStarted
 from agentd.base.text import clip
@@ -23,13 +23,12 @@ from agentd.journal.journal import Journal
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
-from agentd.runtime.control import audit, ops
+from agentd.runtime.control import audit, decisions, ops
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs import answers
 from agentd.runtime.runs.summaries import holding_up, requests, run_info
-from agentd.runtime.runs.typed import read_fields
 from agentd.runtime.runs.views import Progress, Request, RunInfo, UsageInfo
-from agentd.workflow.state import SUBAGENT_KINDS, Node
+from agentd.workflow.cel import DataError
+from agentd.workflow.state import SUBAGENT_KINDS, Node, Run
 
 Write = Callable[[Callable[[], Awaitable[Json]]], Awaitable[Json]]
 """Runs a change in the supervisor's loop, and returns once it is saved."""
@@ -44,6 +43,8 @@ class Controls:
     drain: Callable[[], None]
     reload: Callable[[], Awaitable[None]]
     unreadiness: Callable[[], str | None]
+    objection: Callable[[Run, Approvable], str | None]
+    """Why the gate would refuse a call of that run, if it would."""
 
 
 def operator() -> str:
@@ -133,6 +134,8 @@ class Commands:
                 return command.returns(await self._pending(who))
             case ops.DecideRequest():
                 return command.returns(await self._decide(who, command))
+            case ops.GetLink(id):
+                return command.returns(await self._link(who, id))
             case ops.TellSubagent(run, key, message):
                 return command.returns(await self._tell_subagent(who, run, key, message))
             case ops.KillSubagent(run, key):
@@ -197,19 +200,25 @@ class Commands:
         run, key, request = await self._request(who, given.id)
         if request.tool is not None:
             who.check(*ops.APPROVE_TOOL)
-        value = given.value
-        if given.fields is not None:
-            if value is not None:
-                raise Denied("give either a value or fields")
-            value = read_fields(given.fields, request.schema)
-        if text := given.text.strip():
-            if given.approve is not None or value is not None or given.reason:
-                raise Denied("text is a whole answer, so give nothing beside it")
-            decision = answers.from_text(given.id, request, text)
-        else:
-            decision = answers.from_arguments(given.id, request, given.approve, value, given.reason)
-        await self._runs.post(run, Resolved(key, replace(decision, by=str(who))))
-        return ops.Verdict(given.id, run, decision.verdict)
+        objection = partial(self._objection, await self._runs.loaded(run))
+        decision = decisions.decision_for(request, given, str(who), objection)
+        await self._runs.post(run, Resolved(key, decision))
+        return decisions.verdict_of(given.id, run, request, decision)
+
+    def _objection(self, run: Run, call: Approvable) -> str | None:
+        """Why a corrected call would be refused. With no supervisor there is no gate to ask, until the run resumes."""
+        if isinstance(call, StartRun) and (entry := self._runs.registry.workflows.get(call.workflow)):
+            try:
+                entry.workflow.started_by_hand(call.inputs, "", entry.rules.vars)
+            except DataError as error:
+                return str(error)
+        return self._controls.objection(run, self._runs.redactor.with_markers(call)) if self._controls else None
+
+    async def _link(self, who: Principal, id: str) -> ops.Link:
+        self._running()
+        if (url := self._instance.links.url(*await self._request(who, id))) is None:
+            raise Denied("a request has a link only with interface.public_url")
+        return ops.Link(url)
 
     async def start(self, who: Principal, name: str, inputs: Json, lineage: Lineage) -> str:
         if not who.may_run(name):

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeV
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from agentd.base.effects import Correction
 from agentd.base.events import Record
 from agentd.base.text import clip
 from agentd.base.values import Json
@@ -287,14 +288,39 @@ class ViewRequests(Query[list[views.Request]]):
     rendered: bool = False
 
 
-class Verdict(Struct):
+class LaterVerdict(Struct):
+    """What was decided about a later call of a request's turn."""
+
+    call: int
+    tool: str
+    verdict: str
+    corrections: list[Correction]
+
+
+class Verdict(Struct, omit_defaults=True):
     id: str
     run: str
     verdict: str
+    corrections: list[Correction] = []
+    later: list[LaterVerdict] = []
+
+
+class DecideLater(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A decision about one of a request's `later` calls, whose numbers start at 2."""
+
+    call: int
+    approve: bool
+    reason: str = ""
+    value: Json = None
+    fields: dict[str, str] | None = None
 
 
 class DecideRequest(Change[Verdict]):
-    """Decide a request. `text` is a whole answer as a person typed it, and `fields` is what they typed into a form."""
+    """Decide a request. `text` is a whole answer as a person typed it, and `fields` is what they typed into a form.
+
+    With `approve`, `value` or `fields` correct a call or a draft. `all` gives the later calls of the turn the same
+    verdict, but for those that `later` decides.
+    """
 
     op = "request.decide"
     roles = DECIDERS
@@ -304,6 +330,20 @@ class DecideRequest(Change[Verdict]):
     reason: str = ""
     text: str = ""
     fields: dict[str, str] | None = None
+    all: bool = False
+    later: list[DecideLater] = []
+
+
+class Link(Struct):
+    url: str
+
+
+class GetLink(Query[Link]):
+    """Print a request's link. Whoever has it can decide that request."""
+
+    op = "request.link"
+    roles = OPERATORS
+    id: str
 
 
 # Subagents
@@ -501,6 +541,7 @@ SharedCommand = (
     | SendSignal
     | CancelRun
     | DecideRequest
+    | GetLink
     | TellSubagent
     | KillSubagent
 )

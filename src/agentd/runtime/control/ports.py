@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Protocol
 
 from agentd.base.authorized import Authorized
-from agentd.base.effects import CallPeer, Outcome
+from agentd.base.effects import Approvable, CallPeer, Outcome
 from agentd.base.events import Record, RunEnded
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
@@ -16,6 +16,7 @@ from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.observe.vitals import Monitored
 from agentd.runtime.runs.inbox import Inbox
+from agentd.workflow.state import Run
 
 ABANDONED = "abandoned"
 """The message with which work is cancelled when its run no longer wants it, and not because agentd is stopping."""
@@ -71,6 +72,9 @@ class Engine(Monitored, Protocol):
 
     def configuration(self) -> Configuration:
         """The configuration as it was last loaded."""
+
+    def objection(self, run: Run, call: Approvable) -> str | None:
+        """Why the gate would refuse this call of the run's, if it would."""
 
     def commands(self, controls: Controls) -> Commands: ...
 

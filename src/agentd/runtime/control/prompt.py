@@ -6,12 +6,11 @@ import sys
 import termios
 from contextlib import suppress
 
-import msgspec
-
-from agentd.base.text import printable
+from agentd.base.exact import visible
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
+from agentd.runtime.control.request_text import has_draft, request_rows
 from agentd.runtime.runs.views import Request
 from agentd.telemetry.log import Log
 
@@ -55,7 +54,7 @@ class Terminal:
         termios.tcflush(0, termios.TCIFLUSH)  # A key pressed earlier must not approve this.
         _say(_describe(request))
         while (line := await self._read_line(request)) is not None:
-            answer = ops.DecideRequest(request.id, text=line) if line else ops.DecideRequest(request.id, approve=False)
+            answer = _answer(request, line)
             try:
                 await self._commands.execute(answer.op, answer.arguments(), self._by)
                 break
@@ -88,12 +87,23 @@ class Terminal:
 
 
 def _describe(request: Request) -> str:
-    if request.tool:
-        arguments = msgspec.json.format(msgspec.json.encode(request.arguments)).decode()
-        return f"\n{request.question}\n{arguments}\ny to approve, or n and a reason: "
-    prompt = "Your answer, or nothing to decline: " if request.kind == "open" else "> "
-    return f"\n{request.question}\n{request.hint}\n{prompt}"
+    if request.later:
+        prompt = f"y to approve the first, all for all {len(request.later) + 1}, none, or n and a reason: "
+    elif request.tool:
+        prompt = "y to approve, or n and a reason: "
+    elif has_draft(request):
+        prompt = "y to approve, yes=VALUE to replace it, or n and a reason: "
+    else:
+        prompt = f"{request.hint}\n" + ("Your answer, or nothing to decline: " if request.kind == "open" else "> ")
+    rows = request_rows(request, os.get_terminal_size(sys.stderr.fileno()).columns or None)
+    return "\n".join(["", *(row.text for row in rows), prompt])
+
+
+def _answer(request: Request, line: str) -> ops.DecideRequest:
+    if request.later and line.lower() in ("all", "none"):
+        return ops.DecideRequest(request.id, approve=line.lower() == "all", all=True)
+    return ops.DecideRequest(request.id, text=line) if line else ops.DecideRequest(request.id, approve=False)
 
 
 def _say(text: str) -> None:
-    print(printable(text), end="", file=sys.stderr, flush=True)
+    print(visible(text), end="", file=sys.stderr, flush=True)

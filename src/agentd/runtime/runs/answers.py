@@ -31,6 +31,12 @@ def kind_of(request: AskPerson) -> RequestKind:
     return "confirmation" if _has_default(schema) else "open"
 
 
+def draft_of(request: AskPerson) -> Json:
+    """What a question's answer starts from, which is its schema's defaults. `None` if it has none."""
+    value = _value_of_yes(request.schema)
+    return None if value is True or value == {} else value
+
+
 def hint_for(request: AskPerson) -> str:
     """Tells a person who types the answer what to type."""
     schema = request.schema

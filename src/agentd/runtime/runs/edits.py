@@ -36,16 +36,15 @@ def edited(value: Json, typed: dict[str, str], schema: Json) -> Json:
 
 
 def _read(field: Field, text: str, schema: Json) -> Json:
-    """Text stays text. Anything else is read as JSON, or, if there was no value, as its schema wants it."""
-    if isinstance(field.value, str):
-        return text
-    if field.value is None and len(field.path) == 1 and (own := field_schema(schema, str(field.path[0]))):
+    """Text stays text, and anything else is read as JSON, unless the field's schema wants it otherwise."""
+    own = field_schema(schema, str(field.path[0])) if len(field.path) == 1 else {}
+    if field.value is None or isinstance(field.value, str):
         return read_value(text, own)
     try:
         return parse_json(text)
     except ValueError:
-        if field.value is None:
-            return text
+        if own:
+            return read_value(text, own)
         raise Denied(f"{field.name} is not text, so write it as JSON, like {clip(field.text, 60)}") from None
 
 

@@ -10,10 +10,11 @@ from agentd.base.effects import AskPerson, AwaitRun
 from agentd.base.events import Record
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
-from agentd.runtime.runs.answers import hint_for, kind_of
+from agentd.runtime.runs.answers import draft_of, hint_for, kind_of
 from agentd.runtime.runs.manager import Runs
-from agentd.runtime.runs.views import Request, RunInfo
+from agentd.runtime.runs.views import LaterCall, Request, RunInfo
 from agentd.runtime.runs.waiters import topic_of
+from agentd.workflow.approvals import proposal_of
 from agentd.workflow.people import request_id
 
 
@@ -49,20 +50,28 @@ def flattened(run: str, record: Record) -> dict[str, Json]:
     return event
 
 
+def request_view(head: RunSummary, key: str, request: AskPerson) -> Request:
+    return Request(
+        id=request_id(head.id, key),
+        run=head.id,
+        workflow=head.workflow,
+        kind=kind_of(request),
+        question=request.question,
+        hint=hint_for(request),
+        tool=request.tool,
+        arguments=request.arguments,
+        schema=request.schema,
+        expires=timestamp(request.until),
+        reason=request.reason,
+        can_correct=bool(request.calls),
+        later=[LaterCall(*proposal_of(held.call), held.reason) for held in request.calls[1:]],
+        draft=draft_of(request),
+    )
+
+
 def requests(heads: Iterable[RunSummary]) -> list[Request]:
     return [
-        Request(
-            id=request_id(head.id, key),
-            run=head.id,
-            workflow=head.workflow,
-            kind=kind_of(wait),
-            question=wait.question,
-            hint=hint_for(wait),
-            tool=wait.tool,
-            arguments=wait.arguments,
-            schema=wait.schema,
-            expires=timestamp(wait.until),
-        )
+        request_view(head, key, wait)
         for head in heads
         for key, wait in head.waits.items()
         if isinstance(wait, AskPerson) and wait.until > time.time()

@@ -48,8 +48,20 @@ class UsageInfo(Struct):
     cost: float | None
 
 
+class LaterCall(Struct):
+    """A later call of the same turn as a request's own, which needs approval too."""
+
+    question: str
+    tool: str
+    arguments: Json
+    reason: str
+
+
 class Request(Struct):
-    """An approval, a confirmation or a question that waits for a person."""
+    """An approval, a confirmation or a question that waits for a person.
+
+    `reason` says why a call was held, if there is more to say, and `draft` is the answer that a person starts from.
+    """
 
     id: str
     run: str
@@ -61,6 +73,10 @@ class Request(Struct):
     arguments: Json
     schema: Json
     expires: str
+    reason: str = ""
+    can_correct: bool = False
+    later: list[LaterCall] = []
+    draft: Json = None
     rendered: str | UnsetType | None = UNSET
 
 

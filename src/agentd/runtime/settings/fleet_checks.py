@@ -40,6 +40,8 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         for name, start in workflow.starts():
             if start.kind == "event" and start.topic in get_args(Trouble):
                 yield ("workflows", number, "steps", name, "on"), "cannot work on a fleet. Only a run's end can."
+    if settings.interface.public_url:
+        yield ("interface", "public_url"), "cannot work on a fleet, since only the leader knows which links are good."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."
     for number, server in enumerate(settings.mcp.servers):
