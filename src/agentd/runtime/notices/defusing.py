@@ -6,13 +6,15 @@ rules. So what could mention or link is broken here, visibly, as security report
 
 import re
 
-from agentd.base.text import printable, well_formed
+from agentd.base.exact import visible
+from agentd.base.text import well_formed
 
-_INVISIBLE = re.compile("[\u00ad\u061c\u180e\u200b\u200e\u200f\u2060-\u2064\ufeff]")
+_STYLING = re.compile("[\u200c\u200d\ufe0e\ufe0f\r]")
+"""These only shape emoji and letters, or end a line. Any other invisible character is spelt out."""
 _BRACKETED = re.compile(
     r"""
       [@\uff20]                                         # @everyone, <@U123>, @**name**, a mail address
-    | \.(?=[\u200c\u200d]|[^\W\d_]{2})                  # the dots of a host name
+    | \.(?=[^\W\d_]{2})                                 # the dots of a host name
     | (?<=[a-z0-9])[\u3002\uff0e\uff61](?=[a-z]{2})     # what a browser takes for such a dot
     | (?<=\d)\.(?=\d{1,3}\.\d{1,3}\.\d)                 # an IP address
     | :(?=\\?/\\?/)                                     # a URL
@@ -27,6 +29,6 @@ _NOT_A_TAG = "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"
 
 
 def defused(text: str) -> str:
-    text = _INVISIBLE.sub("", printable(well_formed(text)))
+    text = visible(_STYLING.sub("", well_formed(text).replace("\xa0", " ")))
     text = _BRACKETED.sub(r"[\g<0>]", text)
     return _LINK_TARGET.sub("] ", text).replace("<", _NOT_A_TAG)

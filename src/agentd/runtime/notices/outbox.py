@@ -16,7 +16,8 @@ from agentd.runtime.settings.notify import ChannelSettings
 
 PREFIX = "outbox/"
 MOST_WAITING = 5000
-LONGEST_WAIT = 3 * 86400
+MOST_TRIES = 1000
+"""With the sender's backoff, they take over three days."""
 _SHORTEST_QUIET, _LONGEST_QUIET = 60, 3600
 _ONE_BY_ONE = 5
 """More notices than this in `_SHORTEST_QUIET`, of a kind that cannot be counted, are sent together."""
@@ -48,18 +49,23 @@ class _Lane:
 
     def __init__(self) -> None:
         self.entries: Batch = {}
+        self.tries = 0
         self.sent_at = deque[float](maxlen=_ONE_BY_ONE)
 
     @property
     def first(self) -> Entry:
         return next(iter(self.entries.values()))
 
-    @property
-    def due_at(self) -> float:
+    def due_at(self, now: float) -> float:
+        """A wait that is longer than it ever was shows that the clock has been set back."""
         first = self.first
-        if self._is_busy(first.at) and first.at >= self.sent_at[-1] and not first.notice.is_countable:
-            return self.sent_at[-1] + _GATHERING
-        return first.quiet_until
+        if first.notice.is_countable:
+            due_at, longest = first.quiet_until, first.quiet
+        elif self._is_busy(first.at) and first.at >= self.sent_at[-1]:
+            due_at, longest = self.sent_at[-1] + _GATHERING, _GATHERING
+        else:
+            return now
+        return now if due_at > now + longest else max(due_at, now)
 
     def batch(self, now: float) -> Batch:
         is_storm = len(self.entries) > _ONE_BY_ONE or self._is_busy(now)
@@ -84,9 +90,8 @@ class Queue:
     def waiting(self) -> list[Entry]:
         return [entry for lane in self._filled() for entry in lane.entries.values() if entry.count]
 
-    @property
-    def due_at(self) -> float | None:
-        return min((lane.due_at for lane in self._filled() if lane.first.count), default=None)
+    def due_at(self, now: float) -> float | None:
+        return min((lane.due_at(now) for lane in self._filled() if lane.first.count), default=None)
 
     def takes(self, notice: Notice) -> bool:
         return any(rule.takes(notice.event, notice.workflow) for rule in self.rules)
@@ -110,7 +115,7 @@ class Queue:
 
     def next_batch(self, now: float, hurry: bool = False) -> Batch:
         """What to send now, which may be nothing. In a `hurry`, no quiet is kept."""
-        due = (lane for lane in self._filled() if lane.first.count and (hurry or lane.due_at <= now))
+        due = (lane for lane in self._filled() if lane.first.count and (hurry or lane.due_at(now) <= now))
         lane = next(due, None)
         return lane.batch(now) if lane else {}
 
@@ -124,17 +129,18 @@ class Queue:
                 quiet = min(max(2 * entry.quiet, _SHORTEST_QUIET), _LONGEST_QUIET)
                 self._save(key, replace(entry, count=entry.count - sent.count, quiet=quiet, quiet_until=now + quiet))
         lane.sent_at.append(now)
+        lane.tries = 0
         self._send_last(sent.notice)
 
-    def failed(self, batch: Batch, now: float) -> int:
+    def failed(self, batch: Batch) -> int:
         """Lets the other lanes go first, in case it is this message that is refused. Returns how many are given up."""
-        self._send_last(next(iter(batch.values())).notice)
-        given_up = 0
-        for lane in self._filled():
-            while lane.entries and now - lane.first.at > LONGEST_WAIT:
-                given_up += lane.first.count
-                self._delete(next(iter(lane.entries)), lane)
-        return given_up
+        notice = next(iter(batch.values())).notice
+        self._send_last(notice)
+        lane = self._lane(notice)
+        lane.tries = (lane.tries + 1) % MOST_TRIES
+        if lane.tries:
+            return 0
+        return sum(self._delete(key, lane) for key in batch)
 
     def clear(self) -> None:
         for lane in self._filled():
@@ -156,9 +162,10 @@ class Queue:
         self._lane(entry.notice).entries[key] = entry
         self._put(self._prefix + key, entry)
 
-    def _delete(self, key: str, lane: _Lane) -> None:
-        lane.entries.pop(key, None)
+    def _delete(self, key: str, lane: _Lane) -> int:
+        """Returns how many notices went with it."""
         self._put(self._prefix + key, None)
+        return entry.count if (entry := lane.entries.pop(key, None)) else 0
 
 
 class Outbox:

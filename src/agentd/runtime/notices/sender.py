@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from agentd.runtime.notices.announcer import Announcer, made_safe
 from agentd.runtime.notices.channels import Channel, open_channels
 from agentd.runtime.notices.notice import Notice, channel_failing
-from agentd.runtime.notices.outbox import Batch, Entry, Outbox, Queue
+from agentd.runtime.notices.outbox import MOST_TRIES, Batch, Entry, Outbox, Queue
 from agentd.runtime.notices.rendering import Renderer
 from agentd.runtime.settings.notify import ChannelSettings
 from agentd.telemetry.log import Log
@@ -125,7 +125,7 @@ class Sender:
                 self._wake_loop()  # To save that.
         alarms = []
         for line, queue in self._served():
-            if line.flight or (due_at := queue.due_at) is None or (hurry and line.failures >= _LAST_TRIES):
+            if line.flight or (due_at := queue.due_at(now)) is None or (hurry and line.failures >= _LAST_TRIES):
                 continue
             line.retry_at = min(line.retry_at, now + _LONGEST_BACKOFF)  # The clock may have been set back.
             if (at := max(line.retry_at, 0 if hurry else due_at)) > now:
@@ -170,9 +170,9 @@ class Sender:
             log.error("notify.failing", error=error, messages=sum(entry.count for entry in queue.waiting))
         if line.failures == _FAILING and self._announcer:
             self._announcer.post(channel_failing(line.channel.name, now - line.failing_since, error), but_for=queue)
-        if given_up := queue.failed(batch, now):
-            log.error("notify.dropped", messages=given_up, error="the channel did not take them in three days")
-        if queue.due_at is None:
+        if given_up := queue.failed(batch):
+            log.error("notify.dropped", messages=given_up, error=f"it refused them {MOST_TRIES:,} times")
+        if not queue.waiting:
             line.failures = 0
 
 
