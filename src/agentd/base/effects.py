@@ -292,6 +292,16 @@ class CancelRun(_Inline, frozen=True, tag="cancel_run"):
         return False
 
 
+class RetryRun(_Inline, frozen=True, tag="retry_run"):
+    """Has a run go on, if it ended badly. Only if it is `repeatable` may that repeat a call in doubt."""
+
+    run: str
+    repeatable: bool = False
+
+    def is_a_change(self, outcome: "Outcome") -> bool:
+        return False
+
+
 class DefineWorkflow(_Inline, frozen=True, tag="define_workflow"):
     """A model's own workflow, which holds only its `grant` and `control_tools`."""
 
@@ -350,7 +360,18 @@ class Notify(_Inline, frozen=True, tag="notify"):
         return True
 
 
-Inline = ScreenCalls | ListTools | UseMemory | StartRun | SendSignal | CancelRun | DefineWorkflow | ReadSkill | Notify
+Inline = (
+    ScreenCalls
+    | ListTools
+    | UseMemory
+    | StartRun
+    | SendSignal
+    | CancelRun
+    | RetryRun
+    | DefineWorkflow
+    | ReadSkill
+    | Notify
+)
 
 
 # Waits: they hold no slot and no process, count towards no deadline, and outlast a restart.

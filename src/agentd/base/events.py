@@ -48,6 +48,8 @@ class RunConfig(Value, frozen=True):
     subagent_burst: int = 8
     subagent_period: float = 2
     search_threshold: int = 64
+    restarts_steps: bool = False
+    """Each attempt of a step starts from its beginning, under keys of its own, as a fleet needs."""
     utc_offset: int = 0
     """Of the machine's time zone when the run began, in seconds."""
 
@@ -175,6 +177,31 @@ class RunEnded(Value, frozen=True, tag="run.ended"):
     final: bool = False
 
 
+class Reopened(Value, frozen=True, tag="step.reopened"):
+    """The attempt at `key` failed, and goes on. All that is not named here stands.
+
+    The steps that are `resumed` lose only their end. Steps and effects that are `forgotten` are done again under the
+    same idempotency keys, and those that start `afresh` under new ones. `further_turns` are the keys of notes, each of
+    which lets an agent go on past a reply that ended it.
+    """
+
+    key: str
+    resumed: tuple[str, ...] = ()
+    forgotten: tuple[str, ...] = ()
+    afresh: tuple[str, ...] = ()
+    further_turns: tuple[str, ...] = ()
+
+
+class Retried(Value, frozen=True, tag="run.retried"):
+    """The run had ended, and goes on under this definition. `started` and `vars`, if given, replace its own."""
+
+    by: str
+    defined: Defined
+    reopened: Reopened
+    started: RunStarted | None = None
+    vars: dict[str, Json] | None = None
+
+
 Event = (
     Defined
     | RunStarted
@@ -193,6 +220,8 @@ Event = (
     | Idled
     | Cancelled
     | RunEnded
+    | Reopened
+    | Retried
 )
 
 

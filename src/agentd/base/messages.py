@@ -33,6 +33,9 @@ class Usage(Value, frozen=True):
             round(sum(costs), 12) if costs else None,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self + Usage(-other.input_tokens, -other.output_tokens, -other.cached_tokens, other.cost and -other.cost)
+
 
 class ToolSpec(Value, frozen=True):
     """A tool as the model sees it, and whether it only reads."""

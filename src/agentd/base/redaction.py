@@ -24,7 +24,7 @@ _MOST_ROTATED = 16
 _EVERY_ESCAPE = Unescaper("\b\f\n\r\t/\"'é")
 _NAMING_FIELDS = {
     *("key", "idempotency_key", "start", "kind", "run", "workflow", "name", "tool", "peer"),
-    *("server", "servers", "resource_servers", "grant", "control_tools"),
+    *("server", "servers", "resource_servers", "grant", "control_tools", "reopened"),
 }
 """A record is routed by these, so they stay whole when a secret happens to be a word in one, such as `postgres`."""
 _NAMING_KEYS = {"kind", "name", "workflow", "depends_on", "server", "servers", "tool", "tools", "peer"}

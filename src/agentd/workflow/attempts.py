@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from itertools import count
 
 from agentd.base.effects import AwaitRun
 from agentd.base.events import StepEnded, StepStarted
@@ -13,6 +12,7 @@ from agentd.workflow.calling import minding_doubt
 from agentd.workflow.cel import DataError
 from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped
 from agentd.workflow.filling import filled_in
+from agentd.workflow.reopening import Reopening, attempts_of
 from agentd.workflow.state import TIMEOUT
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
@@ -58,15 +58,10 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
         cx.check_deadline()
         if step.when and not step.when.holds({**scope, "vars": cx.run.vars}):
             raise StepSkipped
-    if step.retry is None:
+    if not _has_attempts(cx, step):
         return await _attempt(cx, step, scope)
     _begin(cx, step)
-    for number in count(1):
-        attempt = cx.child(f"#{number}")
-        end = await run_once(attempt, partial(_attempt, attempt, step, scope))
-        if end.status not in WORTH_RETRYING or end.final or number > step.retry.max:
-            break
-        await cx.sleep(f"backoff{number}", step.retry.backoff.delay(number))
+    end, number = await _until_done(cx, step, scope)
     if end.status == "completed":
         return end.output
     if end.status in ("skipped", "pruned"):
@@ -74,6 +69,35 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
     raise StepFailed(
         end.error + (f" (after {number} attempts)" if number > 1 else ""), end.status, end.output, end.final
     )
+
+
+def _has_attempts(cx: Context, step: Step) -> bool:
+    """A step that is under way goes on as it began, even if its run was retried under another definition."""
+    if cx.node.children and any(child.has_begun for child in cx.node.children.values()):
+        return bool(attempts_of(cx.node))
+    return step.retry is not None
+
+
+async def _until_done(cx: Context, step: Step, scope: Scope) -> tuple[StepEnded, int]:
+    """Returns the end of the last attempt, and its number.
+
+    A step that `keeps_progress` has its failed attempt reopened. Any other begins a new one.
+    """
+    begun = attempts_of(cx.node)
+    place, earlier = (int(begun[-1].name[1:]), len(begun) - 1) if begun else (1, 0)
+    while True:
+        attempt = cx.child(f"#{place}")
+        end = await run_once(attempt, partial(_attempt, attempt, step, scope))
+        number = earlier + 1 + attempt.node.retries
+        if end.status not in WORTH_RETRYING or end.final or step.retry is None or number > step.retry.max:
+            return end, number
+        await cx.sleep(f"backoff{number}", step.retry.backoff.delay(number))
+        if step.keeps_progress and not cx.run.rules.restarts_steps:
+            reopening = Reopening()
+            reopening.attempt(attempt.node, step)
+            cx.record(reopening.event(attempt.node.key))
+        else:
+            place, earlier = place + 1, number
 
 
 async def _attempt(cx: Context, step: Step, scope: Scope) -> Json:

@@ -10,14 +10,17 @@ from msgspec.structs import replace
 from agentd.base.effects import (
     AskModel,
     AwaitRecovery,
+    AwaitRun,
     AwaitSignal,
     Deferred,
     Done,
     Effect,
     Failure,
     Inline,
+    Joined,
     Outcome,
     Priority,
+    RetryRun,
     Sleep,
     Unavailable,
 )
@@ -61,6 +64,10 @@ class StepFailed(Exception):
         self.status: Status = status
         self.output = output
         self.final = final
+
+
+class BadAnswer(StepFailed):
+    """A model's own replies ended its step. They would do so again, so an agent that is retried gets a further turn."""
 
 
 class StepSkipped(Exception):
@@ -131,7 +138,8 @@ class Context:
 
     def key_for(self, place: str) -> str:
         """An idempotency key. A run's id can be used again, on a fresh store, so its start is part of it."""
-        return f"{self.run.id}@{int(self.run.started_at * 1000)}/{place}"
+        edition = max(node.edition for node in self.node.lineage())
+        return f"{self.run.id}@{int(self.run.started_at * 1000)}/{place}" + (f"~{edition}" if edition else "")
 
     def child(self, name: str) -> "Context":
         return Context(self.frame, self.run.child(self.node, name))
@@ -209,6 +217,12 @@ class Context:
 
     async def inline(self, effect: Inline, name: str = "do") -> Json:
         return (await self.perform(name, effect, Done)).value
+
+    async def await_run(self, name: str, wait: AwaitRun, repeatable: bool) -> Joined:
+        """If a step's `retry` has come back to this wait, that run first goes on from where it failed."""
+        if (node := self.run.child(self.node, name)).reopening and node.last is None:
+            await self.inline(RetryRun(wait.run, repeatable), f"{name}+retry{node.reopening}")
+        return await self.perform(name, wait, Joined)
 
     async def sleep(self, name: str, seconds: float, is_timeout: bool = False) -> None:
         await self.perform(name, Sleep(self.now + seconds, is_timeout), Done)

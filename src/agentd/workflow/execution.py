@@ -27,6 +27,7 @@ Input = (
     | events.Idled
     | events.Cancelled
     | events.Noted
+    | events.Retried
 )
 """`Requested` comes from outside only when a server asks a question in the middle of a call."""
 
@@ -77,6 +78,10 @@ class Execution:
         """Records an event and the timers that are due, but takes no step. A late event is dropped."""
         run, frame = self.run, self._frame
         frame.now, frame.records = now, []
+        if isinstance(event, events.Retried):
+            assert run.ended and self._main is None, "only a fresh execution of an ended run can go on"
+            frame.record(event)
+            event = None
         if run.ended is None:
             if isinstance(event, events.Idled):
                 frame.record(event)

@@ -24,6 +24,8 @@ FOLLOWS = "+follows"
 """Ends the key that notes the turn of an outcome elsewhere in the run, which a step waited for."""
 TIMEOUT = "#timeout"
 """The name of the timer that bounds a step."""
+ANOTHER_TURN = "+retried"
+"""Ends the key that notes that an agent goes on, although the reply of that turn ended it."""
 
 REDACTED = "+redacted"
 """The key that notes that the core computed a secret, and that the next record has a marker in its place."""
@@ -41,6 +43,7 @@ class Node:
     parent: "Node | None"
     since: float
     last: Event | None = None
+    began: events.StepStarted | events.Requested | None = None
     turn: float = 0
     """The place in the journal of the latest outcome at or below it."""
     children: dict[str, "Node"] = field(default_factory=dict)
@@ -64,6 +67,39 @@ class Node:
     """Why nothing new may start below it."""
     unapproved: frozenset[str] = frozenset()
     """The tools whose latest call at or below it needed an approval that nobody gave or refused."""
+
+    asked_at: int = 0
+    """For a model call, how long its step's transcript was before it."""
+    retries: int = 0
+    """For an attempt, how often `retry` has had it go on."""
+    reopening: int = 0
+    """For an effect that a step's `retry` asks for again, the number of that reopening in the run."""
+    edition: int = 0
+    """For a step that started afresh, the number of that reopening. Its idempotency keys hold it."""
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def has_begun(self) -> bool:
+        return self.last is not None or any(child.has_begun for child in self.children.values())
+
+    @property
+    def status(self) -> events.StepStatus | None:
+        return self.last.status if isinstance(self.last, events.StepEnded) else None
+
+    @property
+    def effect(self) -> Effect | None:
+        return self.began.effect if isinstance(self.began, events.Requested) else None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.last.outcome if isinstance(self.last, events.Resolved) else None
+
+    @property
+    def noted(self) -> Json:
+        return self.last.value if isinstance(self.last, events.Noted) else None
 
     @property
     def is_waiting(self) -> bool:
@@ -115,6 +151,7 @@ class Run:
         """Whether it has changed anything outside itself."""
         self.subagent_starts: deque[float] = deque(maxlen=self.rules.subagent_burst)
         self._idled = 0.0
+        self._reopenings = 0
 
     @classmethod
     def fold(cls, run_id: str, records: list[Record]) -> "Run":
@@ -160,11 +197,13 @@ class Run:
         match event := record.event:
             case events.StepEnded():
                 node = self.node(event.key)
-                node.last, node.transcript, node.vars = event, [], {}
-                node.children = node.children if node.is_warm else {}
+                node.last = event
+                if event.status in ("completed", "skipped") and not node.is_warm:  # Any other may be reopened.
+                    node.children, node.transcript, node.vars = {}, [], {}
             case events.StepStarted():
                 node = self.node(event.key)
-                node.last, node.vars, self._vars_are_held = event, self.vars, True
+                node.last = node.began = event
+                node.vars, self._vars_are_held = self.vars, True
                 node.is_warm = event.kind == WARM
             case events.Requested():
                 self._request(self.node(event.key), event)
@@ -190,7 +229,7 @@ class Run:
             case events.Assigned():
                 if self._vars_are_held:
                     self.vars, self._vars_are_held = dict(self.vars), False
-                self.vars[event.name] = _assigned(self.vars.get(event.name), event)
+                self.vars[event.name] = assigned(self.vars.get(event.name), event)
             case events.Signalled(returned=True):
                 self.mailbox[event.name].appendleft(event.payload)
             case events.Signalled():
@@ -205,9 +244,61 @@ class Run:
                 self.cancelled = event
             case events.RunEnded():
                 self.ended = event
+            case events.Reopened():
+                retries = self.node(event.key).retries
+                self._reopen(event)
+                self.node(event.key).retries = retries + 1
+            case events.Retried():
+                self._retry(event)
+
+    def _retry(self, event: events.Retried) -> None:
+        self.defined, self.rules = event.defined, event.defined.rules
+        self.ended = self.cancelled = None
+        self.started = event.started or self.started
+        if event.vars is not None:
+            self.vars, self._vars_are_held = event.vars, True
+        self.subagent_starts = deque(self.subagent_starts, self.rules.subagent_burst)
+        self.root.limits, self.root.elapsed, self.root.since = self.rules.limits, 0, self.updated_at - self._idled
+        self._reopen(event.reopened)
+
+    def _reopen(self, event: events.Reopened) -> None:
+        """What was spent stays spent, but each deadline is counted from now."""
+        self._reopenings += 1
+        clock = self.updated_at - self._idled
+        for node in map(self.node, event.resumed):
+            node.last, node.retries, node.killed, node.elapsed, node.since = node.began, 0, "", 0, clock
+        for key in event.forgotten:
+            self._take_back(old := self.node(key))
+            self._replace(old, reopening=self._reopenings if event.key else 0, edition=old.edition)
+        for key in event.afresh:
+            self._replace(self.node(key), reopening=0, edition=self._reopenings)
+            self.unanswered = {name: it for name, it in self.unanswered.items() if not it[0].startswith(f"{key}/")}
+        for key in event.further_turns:
+            self.node(key).last = events.Noted(key, True)
+        for each in self.node(event.key).lineage() if event.key else ():
+            each.turn = self.length
+
+    def _replace(self, old: Node, reopening: int, edition: int) -> None:
+        assert old.parent is not None
+        clock = self.updated_at - self._idled
+        old.parent.children[old.name] = Node(old.key, old.parent, clock, reopening=reopening, edition=edition)
+
+    def _take_back(self, node: Node) -> None:
+        """Undoes what would count twice once the effects here are asked for again."""
+        for child in node.children.values():
+            self._take_back(child)
+        if isinstance(node.effect, effects.AskModel) and (step := node.parent):
+            del step.transcript[node.asked_at :]
+            step.tasks = tuple(at for at in step.tasks if at < node.asked_at)
+            if node.outcome is None or isinstance(node.outcome, effects.Failure):
+                for each in node.lineage():
+                    each.steps -= 1
+        if isinstance(node.outcome, effects.Joined):  # It will tell all that it has spent, this included.
+            for each in node.lineage():
+                each.usage -= node.outcome.usage
 
     def _request(self, node: Node, event: events.Requested) -> None:
-        node.last = event
+        node.last = node.began = event
         if isinstance(effect := event.effect, Wait):
             self.waits[node.key] = effect
         else:
@@ -215,6 +306,7 @@ class Run:
         self._count(node, effect, +1)
         self._pause_timeouts(node)
         if isinstance(effect, effects.AskModel) and node.parent:
+            node.asked_at = len(node.parent.transcript)
             node.parent.transcript += effect.messages
             if effect.instructs:
                 node.parent.tasks = *node.parent.tasks[:1], len(node.parent.transcript) - 1
@@ -292,7 +384,7 @@ class Run:
                     self.waits[timer.key] = replace(wait, until=self.updated_at + wait.seconds_left, seconds_left=None)
 
 
-def _assigned(old: Json, event: events.Assigned) -> Json:
+def assigned(old: Json, event: events.Assigned) -> Json:
     if event.mode == "append":
         return [*(old or ()), event.value]
     return (old or {}) | event.value if event.mode == "merge" else event.value

@@ -70,7 +70,9 @@ class Step(Section):
     depends_on: Many[Word] = setting([], "The steps that must end first.")
     when: Condition | None = setting(None, "If false, the step is skipped and its dependents go on.")
     timeout: Timeout | None = setting(None, "Fails an attempt that takes longer, by the wall clock.")
-    retry: Retry | None = setting(None, "Tries a failed step again.")
+    retry: Retry | None = setting(
+        None, "Tries a failed step again. Finished turns, items and steps within it are kept."
+    )
     on_error: Literal["fail", "continue"] = setting("fail", "Whether a failure ends the run.")
     idempotent: bool = setting(False, "Its calls are safe to repeat, whatever their tools say.")
     on_replay: OnReplay | None = setting(
@@ -83,6 +85,8 @@ class Step(Section):
     reaches_outside: ClassVar[bool] = False
     """Whether it sends data out other than by a tool, and so counts as `egress`."""
     needs_model: ClassVar[bool] = False
+    keeps_progress: ClassVar[bool] = False
+    """Whether it has turns, a body or another run, so that a retry goes on from where it failed."""
 
     @property
     def is_repeatable(self) -> bool:

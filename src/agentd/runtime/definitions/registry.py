@@ -58,6 +58,7 @@ class WorkflowRegistry:
             subagent_burst=settings.limits.subagents.rate.burst,
             subagent_period=settings.limits.subagents.rate.period,
             search_threshold=settings.agent.tools.search_threshold,
+            restarts_steps=settings.engine.is_fleet,
         )
         workflows = [recorded(one_agent("job", {"kind": "once"}, instruction))] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._config) for workflow in workflows}
@@ -92,6 +93,13 @@ class WorkflowRegistry:
             return Entry(recorded(defined.workflow), defined.rules)
         text = (instruction.text or defined.rules.policy) if instruction else ""
         return cls(settings, text).entries.get(defined.workflow["name"])
+
+    def for_retry(self, defined: Defined) -> Entry | None:
+        """Today's version of a run's definition. A job whose instruction is not in the settings takes only limits."""
+        entry = self.entries.get(defined.workflow["name"])
+        if entry and entry.rules.is_bare and not entry.workflow.source["steps"]["agent"]["instruction"]:
+            return Entry(recorded(defined.workflow), replace(defined.rules, limits=entry.rules.limits))
+        return entry
 
     def define(self, effect: DefineWorkflow) -> Entry:
         """Checks a model's workflow, and adds it. Raises `ValueError`, with words for the model."""

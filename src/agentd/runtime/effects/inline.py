@@ -15,6 +15,7 @@ from agentd.runtime.access import Denied
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.authorize import authorize
 from agentd.runtime.instance import Instance
+from agentd.runtime.runs import retries
 from agentd.runtime.runs.manager import joined
 from agentd.tools.gate import Gate
 from agentd.workflow.state import Run
@@ -119,6 +120,8 @@ class InlineEffects:
                 return Done({"cancelled": await self._runs.cancel(target, f"cancelled by {by}")})
             case effects.Notify():
                 return Done({"channels": self._instance.announcer.send(run, effect)})
+            case effects.RetryRun(target, repeatable):
+                return Done(await retries.go_on(self._runs, target, by, may_repeat=repeatable))
             case effects.DefineWorkflow():
                 defined = await self._instance.define(effect, self._lineage(run).depth + 1)
                 return Done({"manual": defined.manual_start is not None})

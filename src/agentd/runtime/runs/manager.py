@@ -12,7 +12,18 @@ from msgspec.structs import replace
 
 from agentd.base.effects import AwaitRun, Failure, Joined, Reply
 from agentd.base.errors import suggest
-from agentd.base.events import Cancelled, Defined, Idled, Record, Requested, Resolved, RunEnded, RunStarted, StepStarted
+from agentd.base.events import (
+    Cancelled,
+    Defined,
+    Idled,
+    Record,
+    Requested,
+    Resolved,
+    Retried,
+    RunEnded,
+    RunStarted,
+    StepStarted,
+)
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
 from agentd.base.values import Json
@@ -71,6 +82,7 @@ class Runs:
         self.changed: dict[str, RunSummary] = {}
         """Like `outbox`, to be told once it is saved."""
         self.on_end: list[Callable[[RunSummary, Run], Awaitable[None]]] = []
+        self.on_retry: list[Callable[[RunSummary], Awaitable[None]]] = []
         self.on_spend = on_spend
         self.redactor = redactor
         self._loaded: dict[str, Execution] = {}
@@ -90,8 +102,7 @@ class Runs:
         """Records a run, which then queues for a slot. Raises `Denied`."""
         workflow = entry.workflow.name
         check_chain(lineage.depth)
-        if self.admission.queued >= MOST_QUEUED:
-            raise Overloaded(f"{MOST_QUEUED:,} runs are queued, which is the limit")
+        self.check_queue()
         await self._make_room(workflow)
         rules = replace(entry.rules, utc_offset=time.localtime(self.now).tm_gmtoff)
         defined = self.redactor.with_markers(Defined(entry.workflow.source, rules))
@@ -116,6 +127,19 @@ class Runs:
         except DataError as error:
             raise Denied(str(error)) from None
         return await self.start(entry, started, lineage, run_id)
+
+    def check_queue(self) -> None:
+        """Raises `Overloaded` if no further run may queue."""
+        if self.admission.queued >= MOST_QUEUED:
+            raise Overloaded(f"{MOST_QUEUED:,} runs are queued, which is the limit")
+
+    async def take_up(self, summary: RunSummary, run: Run, retried: Retried) -> None:
+        """Has a run that ended queue for a slot again."""
+        self.adopt([replace(summary, status="queued", updated_at=0, error="")])
+        self._loaded[run.id] = self._execution(run)
+        await self.post(run.id, retried)
+        for react in self.on_retry:
+            await react(self.live[run.id])
 
     async def post(self, run_id: str, event: Input | None) -> None:
         """Records an event for a live run. Secrets are redacted here, whatever they came in."""

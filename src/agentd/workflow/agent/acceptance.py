@@ -6,7 +6,7 @@ from agentd.base.values import Json
 from agentd.workflow.agent.thinking import SECOND_CHANCES, fitted
 from agentd.workflow.calling import ReplayPolicy, arguments_from, call_tool, value_of
 from agentd.workflow.cel import DataError
-from agentd.workflow.context import Context, StepFailed
+from agentd.workflow.context import BadAnswer, Context
 from agentd.workflow.definition import Verify
 from agentd.workflow.templates import Scope
 
@@ -26,6 +26,11 @@ class Acceptance:
         self._replay_policy = replay_policy
         self._misfits = 0
         self._misses = 0
+        self._failed_checks = 0
+
+    def forgive(self) -> None:
+        """Gives the model all of its chances again."""
+        self._misfits = self._misses = 0
 
     def shape(self, has_used_tools: bool) -> Shape | None:
         """For the next model call. Once an answer has missed the schema, only another answer is wanted.
@@ -39,25 +44,26 @@ class Acceptance:
         return self._verify is not None
 
     async def accept(self, answer: Json) -> Json:
-        """Returns the output. Raises `ValueError` to send it back to the model, and `StepFailed` to give up."""
+        """Returns the output. Raises `ValueError` to send it back to the model, and `BadAnswer` to give up."""
         try:
             output = answer if self.schema is None else fitted(answer, self.schema)
         except ValueError as error:
             self._misfits += 1
             if self._misfits > SECOND_CHANCES:
-                raise StepFailed(f"no usable answer in {self._misfits} tries. {error}") from None
+                raise BadAnswer(f"no usable answer in {self._misfits} tries. {error}") from None
             raise
         self._misfits = 0
         if self._verify and (miss := await self._miss(self._verify, {**self._scope, "output": output})):
             self._misses += 1
+            self._failed_checks += 1
             summary, evidence = miss
             if self._misses > self._verify.retries:
-                raise StepFailed(f"the check failed {self._misses} times: {summary}", "unverified", output)
+                raise BadAnswer(f"the check failed {self._misses} times: {summary}", "unverified", output)
             raise ValueError(f"You are not done: {summary}. Fix that, then answer again. It returned:\n{evidence}")
         return output
 
     async def _miss(self, verify: Verify, scope: Scope) -> tuple[str, str] | None:
-        cx, name, config = self._cx, f"verify{self._misses + 1}", self._cx.run.rules
+        cx, name, config = self._cx, f"verify{self._failed_checks + 1}", self._cx.run.rules
         key = cx.key_for(f"{cx.node.key}/{name}")
         arguments = arguments_from(cx, name, verify.args, scope)
         call = CallTool(verify.server, verify.tool, arguments, key, config.grant, chosen=config.by_model)

@@ -34,7 +34,8 @@ from agentd.workflow.agent.thinking import check_ending, schema_request
 from agentd.workflow.agent.today import start_time
 from agentd.workflow.agent.toolbox import Toolbox, arguments_of, signature_of
 from agentd.workflow.calling import ReplayPolicy
-from agentd.workflow.context import Context, StepFailed, expect
+from agentd.workflow.context import BadAnswer, Context, expect
+from agentd.workflow.state import ANOTHER_TURN
 
 SYSTEM = (
     "You are an agent running unattended. Carry out the task with your tools, then reply with its result. "
@@ -54,6 +55,8 @@ _LEAKED = "You wrote a call to {} as text, so it was not made. Make it as a tool
 _WITHHELD = "It came before the results of the reads beside it, so it was not run. The model is asked again."
 _CUT = "Your token limit cut this call short, so it was not run. Send a shorter one."
 _REPEATING = "\n[You have now had these same results {} times. Try something else, sleep, or finish.]"
+_RETRIED = "That attempt failed: {}. Try again from here. Do not repeat a change that was made."
+_NOT_TAKEN = ToolOutput("This had no effect.", error="refused")
 
 
 class Brief(NamedTuple):
@@ -80,6 +83,8 @@ class Agent:
         self._silences = 0
         self._has_leaked = False
         self._owed: tuple[Message, ...] = ()
+        self._outputs: dict[str, ToolOutput] = {}
+        """Of the latest turn's calls."""
         self._is_turn = cx.run.rules.converses and subagents is not None
 
     async def work(self) -> Json:
@@ -106,14 +111,44 @@ class Agent:
         while not isinstance(news, Answer):
             turn = next(self._turns)
             reply, instructs = await self._ask(turn, AskModel(tuple(news), instructs=instructs)), False
-            if reply.message.calls and reply.ending != "refused":
-                news = await self._act(turn, reply, self._toolbox)
-            else:
-                news = await self._hear(reply)
+            try:
+                news = await self._follow(turn, reply)
+            except BadAnswer as failure:
+                if self._cx.is_new(turn + ANOTHER_TURN) and not self._has_asked_after(turn):
+                    raise
+                news = self._start_over(turn, reply, str(failure))
         self._owed = news.owed
-        if shortfall := self._shortfall():
-            raise StepFailed(shortfall, "partial", news.output)
         return news.output
+
+    async def _follow(self, turn: str, reply: Reply) -> Answer | list[Message]:
+        """Gives the answer that stands, or else what the model is told next."""
+        self._outputs = {}
+        if reply.message.calls and reply.ending != "refused":
+            news = await self._act(turn, reply, self._toolbox)
+        else:
+            news = await self._hear(reply)
+        if not isinstance(news, Answer):
+            return news
+        if shortfall := self._shortfall():
+            raise BadAnswer(shortfall, "partial", news.output)
+        if not self._cx.is_new(turn + ANOTHER_TURN) and self._has_asked_after(turn):
+            raise BadAnswer("it fell short then, and what it lacked has been done since")
+        return news
+
+    def _has_asked_after(self, turn: str) -> bool:
+        return (ask := self._cx.node.children.get(str(int(turn) + 1))) is not None and ask.last is not None
+
+    def _start_over(self, turn: str, reply: Reply, why: str) -> list[Message]:
+        """What a retried agent is told, when it was its own reply that ended it. Each guard counts from nothing."""
+        self._silences, self._has_leaked = 0, False
+        self._acceptance.forgive()
+        self._toolbox.repetition.reset()
+        self._follow_through.is_asking = False
+        calls = {f"{turn}.{place}": call for place, call in enumerate(reply.message.calls, 1)}
+        results = (
+            self._toolbox.result(name, call, self._outputs.get(name, _NOT_TAKEN)) for name, call in calls.items()
+        )
+        return [*results, User(_RETRIED.format(why))]
 
     def _shortfall(self) -> str | None:
         """Why the task is not done, whatever the model says. A `verify` that has passed knows better."""
@@ -178,13 +213,13 @@ class Agent:
         if not text.strip() or reply.ending == "commentary":
             self._silences += 1
             if self._silences == _MOST_SILENCES:
-                raise StepFailed(f"the model gave {_MOST_SILENCES} replies in a row with no answer or call", "stalled")
+                raise BadAnswer(f"the model gave {_MOST_SILENCES} replies in a row with no answer or call", "stalled")
             return [User(_COMMENTARY if text.strip() else _SILENCE + self._way_to_say_nothing())]
         self._silences = 0
         names = {*self._toolbox.tools, *(tool.name for tool in self._toolbox.offer())}
         if tool := leaked_call(text, names, may_be_json=self._acceptance.schema is not None):
             if self._has_leaked:
-                raise StepFailed(f"the model twice wrote a call to {tool} as text. {TEXT_CALLS_ADVICE}")
+                raise BadAnswer(f"the model twice wrote a call to {tool} as text. {TEXT_CALLS_ADVICE}")
             self._has_leaked = True
             if self._toolbox.is_an_act(tool):
                 self._toolbox.ledger.add_text(tool)
@@ -206,7 +241,7 @@ class Agent:
             self._follow_through.is_asking = False
         calls = {f"{turn}.{place}": call for place, call in enumerate(reply.message.calls, 1)}
         withheld = self._record_withheld(turn, reply)
-        outputs: dict[str, ToolOutput] = {}
+        outputs = self._outputs
         last = next(reversed(calls))
         if reply.ending == "cut" and not _is_whole(calls[last]):
             outputs[last] = toolbox.refuse(last, calls[last], _CUT)
@@ -227,7 +262,7 @@ class Agent:
 
         repeats = toolbox.repetition.count(tuple((signature_of(calls[name]), outputs[name].text) for name in calls))
         if repeats >= STOP_AT:
-            raise StepFailed(f"the model repeated {calls[last].name} {repeats} times, to no effect", "loop_detected")
+            raise BadAnswer(f"the model repeated {calls[last].name} {repeats} times, to no effect", "loop_detected")
         *results, final = (toolbox.result(name, call, outputs[name]) for name, call in calls.items())
         # Not as a message of their own: some providers refuse one after a result.
         notes = _REPEATING.format(repeats) * (repeats >= WARN_AT) + await self._from_subagents(wait=False)
@@ -257,7 +292,7 @@ def _finish(call: ToolCall, reply: Reply, after_error: bool) -> Json:
     if status not in FINISH_STATUSES:
         raise ValueError(f"status must be one of: {', '.join(FINISH_STATUSES)}.")
     if status != "completed":
-        raise StepFailed(f"the agent finished as {status}", status, output)
+        raise BadAnswer(f"the agent finished as {status}", status, output)
     if after_error:
         raise ValueError("Another call in this turn failed. Read its result before you finish.")
     if output is None:

@@ -57,6 +57,11 @@ class Answerer(Protocol):
 NewAgent = Callable[[Context, Order], Answerer]
 
 
+def place_of(spawner: str) -> str:
+    """The name of the subagent that was asked for at this key."""
+    return PREFIX + hashlib.sha256(spawner.encode()).hexdigest()[:8]
+
+
 def for_subagent(control_tools: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in control_tools if name in _OWN_TOOLS)
 
@@ -229,7 +234,7 @@ class Subagents:
 
     async def spawn(self, spawner: Context, name: str, order: Order) -> Subagent:
         await make_room(spawner, name)
-        place = PREFIX + hashlib.sha256(f"{spawner.node.key}/{name}".encode()).hexdigest()[:8]
+        place = place_of(f"{spawner.node.key}/{name}")
         recorded = self._cx.remember(f"{place}+order", lambda: msgspec.json.decode(msgspec.json.encode(order)))
         return self.members.get(place.removeprefix("@")) or self._start(place, msgspec.convert(recorded, Order))
 

@@ -10,7 +10,7 @@ from agentd.base.values import Json, as_text
 from agentd.workflow.agent.mending import mended
 from agentd.workflow.agent.today import start_time
 from agentd.workflow.calling import json_or_text
-from agentd.workflow.context import Context, StepFailed, expect
+from agentd.workflow.context import BadAnswer, Context, StepFailed, expect
 
 SECOND_CHANCES = 2
 
@@ -34,12 +34,12 @@ def fitted(answer: Json, schema: Json) -> Json:
 def check_ending(reply: Reply) -> None:
     """Raises unless the model ended its answer by itself."""
     if reply.ending == "refused":
-        raise StepFailed("the provider refused the request", "refused", reply.message.text or None)
+        raise BadAnswer("the provider refused the request", "refused", reply.message.text or None)
     if reply.ending == "cut" and not reply.message.text.strip():
         advice = "Raise intelligence.max_output_tokens or context_window, or have it think less"
-        raise StepFailed(f"the model reached its token limit before it began an answer. {advice}", "partial")
+        raise BadAnswer(f"the model reached its token limit before it began an answer. {advice}", "partial")
     if reply.ending == "cut":
-        raise StepFailed("the model's token limit cut the answer short", "partial", reply.message.text)
+        raise BadAnswer("the model's token limit cut the answer short", "partial", reply.message.text)
 
 
 async def think(cx: Context, prompt: str, schema: Json) -> Json:

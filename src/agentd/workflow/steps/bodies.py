@@ -1,7 +1,8 @@
 """Steps that hold graphs of their own. A body's result is the output of its last step."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import Annotated
 
 from agentd.base.values import Json
@@ -11,7 +12,7 @@ from agentd.workflow.checks import NAMES
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Id, expression
 from agentd.workflow.graph import Walk, run_body
-from agentd.workflow.step import Graph, Nested, Step, step_kind
+from agentd.workflow.step import Graph, Nested, Step, check_output, step_kind
 from agentd.workflow.steps.data import MAX_ITEMS, items_of
 from agentd.workflow.templates import Scope
 
@@ -24,7 +25,12 @@ class Batch(Section):
 
 @step_kind("foreach")
 class Foreach(Step):
-    """Runs a body for each item, and outputs the results in order. The body sees `item` and `index`."""
+    """Runs a body for each item, and outputs the results in order. The body sees `item` and `index`.
+
+    With `on_error: continue`, a failed item does not stop the rest, and its result is `{status, error}`.
+    """
+
+    keeps_progress = True
 
     over: AnyTemplate = required("The list.")
     body: Graph = required("The steps for one item.")
@@ -34,10 +40,18 @@ class Foreach(Step):
     async def run(self, cx: Context, scope: Scope) -> Json:
         items = cx.remember("over", lambda: items_of(self.over, scope))
         passes = (
-            run_body(cx.child(str(index)), self.body, {**scope, "item": item, self.as_: item, "index": index})
+            partial(run_body, cx.child(str(index)), self.body, {**scope, "item": item, self.as_: item, "index": index})
             for index, item in enumerate(items)
         )
-        return await cx.gather(passes, self.batch.parallel)
+        if self.on_error == "fail":
+            return await cx.gather((each() for each in passes), self.batch.parallel)
+        results = await cx.gather(map(_result_or_failure, passes), self.batch.parallel)
+        if not (failures := [each for each in results if isinstance(each, StepFailed)]):
+            return results
+        output = [{"status": it.status, "error": str(it)} if isinstance(it, StepFailed) else it for it in results]
+        check_output(output)
+        message = f"{len(failures):,} of {len(results):,} items failed. The first: {failures[0]}"
+        raise StepFailed(message, failures[0].status, output, any(each.final for each in failures))
 
     def bodies(self) -> Iterator[Nested]:
         yield Nested(("body",), self.body, ("item", "index", self.as_))
@@ -47,12 +61,21 @@ class Foreach(Step):
             yield "as", f"{self.as_!r} is taken, or is not a name. Use letters, digits and _."
 
 
+async def _result_or_failure(body: Callable[[], Awaitable[Json]]) -> Json | StepFailed:
+    try:
+        return await body()
+    except StepFailed as failure:
+        return failure
+
+
 @step_kind("iterate")
 class Iterate(Step):
     """Runs a body again and again, and outputs its last result.
 
     The body and the conditions see `index`, from 0, and `last`, the latest result (`null` before the first).
     """
+
+    keeps_progress = True
 
     body: Graph = required("The steps for one pass.")
     while_: Annotated[Expression, *expression("index", "last")] | None = setting(
@@ -94,6 +117,8 @@ def _holds(cx: Context, name: str, condition: Expression, scope: Scope) -> bool:
 
 class Branching(Step):
     """The base of the steps that run several named bodies."""
+
+    keeps_progress = True
 
     branches: dict[Id, Graph] = required("The bodies, by name.", min_length=1)
 

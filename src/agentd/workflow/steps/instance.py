@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from agentd.base.effects import AwaitRun, CancelRun, Joined, SendSignal, StartRun, UseMemory
+from agentd.base.effects import AwaitRun, CancelRun, SendSignal, StartRun, UseMemory
 from agentd.base.values import Json
 from agentd.config.fields import Word, required, setting
 from agentd.workflow.context import Context, StepFailed
@@ -66,6 +66,8 @@ class RunWorkflow(Step):
     An `async` run that fails makes a job fail, unless a `join` took its result or `on_error` is `continue`.
     """
 
+    keeps_progress = True
+
     name: Word = required("The workflow.")
     inputs: AnyTemplate = setting({}, "Its inputs.")
     mode: Literal["sync", "async"] = setting(
@@ -77,7 +79,7 @@ class RunWorkflow(Step):
         if self.mode == "async":
             return await cx.inline(StartRun(self.name, inputs, may_fail=self.on_error == "continue"))
         run = await cx.inline(StartRun(self.name, inputs, owned=True))
-        return await _output_of(cx, "join", AwaitRun(run, owned=True))
+        return await _output_of(self, cx, "join", AwaitRun(run, owned=True))
 
     def mentions(self) -> Iterator[Mention]:
         yield ("name",), "workflow", self.name
@@ -86,6 +88,8 @@ class RunWorkflow(Step):
 @step_kind("join")
 class Join(Step):
     """Waits for runs or subagents, and outputs their outputs in order. It fails if any of them does not complete."""
+
+    keeps_progress = True
 
     handles: AnyTemplate = required("A list of the ids that `async` `workflow` and `subagent` steps give.")
 
@@ -96,13 +100,13 @@ class Join(Step):
             raise StepFailed("handles must be a list of run ids or subagent ids")
         subagents = cx.frame.subagents.members
         return [
-            await (subagents[run].join(cx) if run in subagents else _output_of(cx, str(place), AwaitRun(run)))
+            await (subagents[run].join(cx) if run in subagents else _output_of(self, cx, str(place), AwaitRun(run)))
             for place, run in enumerate(runs)
         ]
 
 
-async def _output_of(cx: Context, name: str, wait: AwaitRun) -> Json:
-    if (end := await cx.perform(name, wait, Joined)).status != "completed":
+async def _output_of(step: Step, cx: Context, name: str, wait: AwaitRun) -> Json:
+    if (end := await cx.await_run(name, wait, step.is_repeatable)).status != "completed":
         status = "failed" if end.status == "cancelled" else end.status
         raise StepFailed(f"the run {wait.run} ended as {end.status}: {end.error}", status, end.output, end.final)
     return end.output

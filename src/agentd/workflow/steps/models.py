@@ -35,6 +35,7 @@ class AgentStep(Step):
     """
 
     needs_model = True
+    keeps_progress = True
 
     instruction: TextTemplate = required("The task.")
     tools: Many[str] | None = setting(
