@@ -4,6 +4,11 @@ Any URI reads the file `content`, and a change to that file is announced. Other 
 
   hang_up     close the GET stream, with this many milliseconds as its `retry`
   hiccup      fail the next read
+  unreadable  fail every read
+  restless    add something new to each read
+  hush        announce no change
+  silence     let the open streams carry nothing more, as a proxy may
+  expire      the same, and forget their sessions too
   refuse      reject subscriptions
   release     let the tool `hold` answer
   dawdle      keep an unsubscription from taking effect yet
@@ -26,6 +31,7 @@ from queue import Empty, Queue
 FOLDER, LIFE = Path(sys.argv[1]), os.urandom(8).hex()
 CONTENT, WRITING = FOLDER / "content", threading.Lock()
 STATE, SUBSCRIBED, OUTGOING, ANSWERS = {}, set(), defaultdict(Queue), defaultdict(Queue)
+SILENCED, EXPIRED = set(), set()
 TOOLS = "state.put", "state.get", "state.list", "state.delete", "hold", "ask"
 
 
@@ -85,8 +91,9 @@ def result_of(session, method, params):
                 time.sleep(0.01)
             SUBSCRIBED.discard((session, params["uri"]))
             return {}
-        case "resources/read" if taken("hiccup") is None:
-            return {"contents": [{"uri": params["uri"], "text": CONTENT.read_text()}]}
+        case "resources/read" if taken("hiccup") is None and not (FOLDER / "unreadable").exists():
+            noise = os.urandom(8).hex() if (FOLDER / "restless").exists() else ""
+            return {"contents": [{"uri": params["uri"], "text": CONTENT.read_text() + noise}]}
     return None
 
 
@@ -110,8 +117,17 @@ def encoded(message):
 def announce_changes(last):
     while True:
         time.sleep(0.01)
-        if last != (last := CONTENT.read_text()):
-            for session, uri in list(SUBSCRIBED):
+        for fault, sessions in (("silence", SILENCED), ("expire", EXPIRED)):
+            if taken(fault) is not None:
+                sessions.update(session for session, _ in list(SUBSCRIBED))
+                answer({"method": fault})
+        if last == (last := CONTENT.read_text()):
+            continue
+        if (FOLDER / "hush").exists():
+            answer({"method": "unannounced"})
+            continue
+        for session, uri in list(SUBSCRIBED):
+            if session not in SILENCED | EXPIRED:
                 OUTGOING[session].put({"method": "notifications/resources/updated", "params": {"uri": uri}})
 
 
@@ -138,7 +154,7 @@ def serve_http(port):
 
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            if not self.session.startswith(LIFE):
+            if not self.session.startswith(LIFE) or self.session in EXPIRED:
                 return self.begin(404)
             reply = answer(message, self.session)
             self.begin(200 if reply else 202)
