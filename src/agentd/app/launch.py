@@ -90,6 +90,7 @@ def launch(
                 read_again=reader.read_again,
                 run_id=run_id,
                 fresh=fresh,
+                layers=loaded.layers,
                 companions=companions,
                 listeners=list(_listeners(settings, token, log)),
                 peers=_LazyPeers(settings, log),

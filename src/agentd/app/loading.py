@@ -1,7 +1,6 @@
 """From files, variables and flags to checked settings. Later layers win, key by key."""
 
 import copy
-import hashlib
 import os
 import re
 import shlex
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from agentd.app.naming import layers_of, name_of
 from agentd.app.sandboxes import check_sandboxes, with_protection
 from agentd.app.settings import Settings, check_workflows, cross_check
 from agentd.app.short_flags import SHORT_FLAGS
@@ -26,6 +26,7 @@ from agentd.config.paths import check_variables, settings_of, variable_for
 from agentd.config.secrets import Secret, Vault
 from agentd.config.validation import problem_at, validate
 from agentd.config.warnings import gathering_warnings, warn
+from agentd.runtime.boot.layers import Layers
 from agentd.tools.desktop import read_servers
 from agentd.tools.settings import Server
 
@@ -98,6 +99,7 @@ class Loaded:
     sources: Sources
     warnings: tuple[str, ...] = ()
     """For the user to see, such as each server or skill that was passed over."""
+    layers: Layers = Layers()  # noqa: RUF009 - it is frozen
 
 
 def load(sources: Sources) -> Loaded:
@@ -130,7 +132,8 @@ def _load(sources: Sources, files: Sequence[Path]) -> Loaded:
     if problems:
         raise ConfigError(*redactor.with_stars(list(dict.fromkeys(problems))))
     settings = _ready_to_start(settings, raw, sources, files)
-    return Loaded(settings, redactor, _name(settings, sources.files), dotenv, secrets, (), sources)
+    name, layers = name_of(settings, sources.files), layers_of(settings, raw, sources.files)
+    return Loaded(settings, redactor, name, dotenv, secrets, (), sources, layers=layers)
 
 
 def _ready_to_start(settings: Settings, raw: Table, sources: Sources, files: Sequence[Path]) -> Settings:
@@ -174,7 +177,7 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
     problems = [*sources.problems, *(problem_at(raw, *each) for each in found)]
     if problems:
         raise ConfigError(*problems)
-    return settings, _name(settings, sources.files)
+    return settings, name_of(settings, sources.files)
 
 
 def load_store(sources: Sources) -> tuple[Settings, Redactor]:
@@ -300,13 +303,3 @@ def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> No
             tags = [Text(tag.strip(), origin) for tag in listed.split(",")]
             earlier = by_name[name].get_path(("tags", "*")) or []
             by_name[name].put_path(("tags", "*"), (earlier if isinstance(earlier, list) else [earlier]) + tags, origin)
-
-
-def _name(settings: Settings, files: Sequence[Path]) -> str:
-    if settings.agent.name or not files:
-        return settings.agent.name or "default"
-    path = files[0].absolute()
-    stem = re.sub(r"[^\w-]+", "-", path.stem)[:64]
-    if settings.store.chosen_kind in ("mcp", "postgres"):  # The same on every machine that may take the store over.
-        return stem
-    return f"{stem}-{hashlib.sha256(os.fsencode(os.path.normpath(path))).hexdigest()[:8]}"

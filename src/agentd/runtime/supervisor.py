@@ -16,6 +16,7 @@ from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.process.cgroups import Leaves
 from agentd.process.kernel import Kernel
 from agentd.runtime.access import Denied, Principal
+from agentd.runtime.boot.layers import Layers
 from agentd.runtime.boot.reload import Reloader, stamps_of
 from agentd.runtime.boot.setup import Configuration, Servers, Setup
 from agentd.runtime.boot.storage import Storage
@@ -50,6 +51,7 @@ class Launch:
     config_files: Sequence[Path] = ()
     run_id: str
     fresh: bool
+    layers: Layers
     companions: Sequence[Companion]
     listeners: Sequence[Listener]
     peers: Peers
@@ -68,6 +70,7 @@ class Supervisor:
         self._sender = new_sender(launch.configuration.settings, launch.config_files, self._inbox, launch.log)
         self._has_signed_off = False
         self._main: asyncio.Task[Ending] | None = None
+        self._claiming: asyncio.Task[None] | None = None
         self._engine: Engine | None = None
         """`None` until it is ready."""
         self._ending_if_cancelled = Ending("interrupted", "stopped during start-up")
@@ -96,7 +99,7 @@ class Supervisor:
             with Storage(self.settings, self._launch.configuration.name, self._log) as storage:
                 if self._launch.fresh and self.settings.engine.is_fleet:
                     raise ConfigError("--fresh cannot work on a fleet, whose replicas restart. Change agent.name.")
-                await storage.claim()
+                await self._claim(storage)
                 serves = [storage.enter_context(bind()) for bind in self._launch.listeners]
                 return await self._run_children(storage, serves, on_ready)
         except Exception as failure:
@@ -137,8 +140,15 @@ class Supervisor:
     def _interrupt(self, reason: str, killed: bool = False) -> None:
         if self._engine is not None:
             self._ending_if_cancelled = self._engine.lifecycle.cut_short(reason, killed=killed)
-        if self._main is not None:
-            self._main.cancel()
+        if task := self._main or self._claiming:
+            task.cancel()
+
+    async def _claim(self, storage: Storage) -> None:
+        """A job may wait long for its turn at a store, so a signal ends that wait."""
+        self._claiming = claiming = asyncio.create_task(storage.claim(self._launch.layers))
+        await asyncio.wait([claiming])
+        if not claiming.cancelled():
+            claiming.result()
 
     async def _run_children(self, storage: Storage, serves: list[Serve], on_ready: Callable[[], None]) -> Ending:
         if self._is_draining:
@@ -208,6 +218,8 @@ class Supervisor:
     async def _load_engine(self, setup: Setup, storage: Storage, owner: asyncio.TaskGroup, has_person: bool) -> Engine:
         launch = self._launch
         journal = await Journal.open(await storage.open(setup.gate.connections), fresh=launch.fresh)
+        if not self.settings.engine.is_fleet:
+            await launch.layers.check(journal)
         new_executor = partial(self._new_executor, owner)
         local = LocalEngine(
             setup, journal, storage, new_executor, self._inbox, self._log, run_id=launch.run_id, has_person=has_person

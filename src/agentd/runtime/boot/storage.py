@@ -17,6 +17,7 @@ from agentd.journal.folder import Folder, Locked, default_folder
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.state_server import TOOLS, Call
 from agentd.journal.store import RetryingStore, Store, StoreUnavailable, StoreUnusable
+from agentd.runtime.boot.layers import Layers
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
@@ -25,6 +26,8 @@ from agentd.tools.gate import nobody
 from agentd.workflow.calling import value_of
 
 SUPERVISOR = "a supervisor"
+_JOB = f"{SUPERVISOR} of a job"
+"""The holder of a store that only `--run-id` asked for. Such jobs take turns at it."""
 _LOCK_PATIENCE = 30.0
 
 
@@ -52,9 +55,9 @@ class Storage(ExitStack):
         self._folder = folder_of(settings, name)
         self._store: Store | None = None
 
-    async def claim(self) -> None:
+    async def claim(self, layers: Layers = Layers()) -> None:  # noqa: B008
         if self._settings.store_kind == "file":
-            await self._claim_folder()
+            await self._claim_folder(layers)
         elif self._settings.store_kind == "postgres":
             await self._claim_postgres()
 
@@ -84,28 +87,36 @@ class Storage(ExitStack):
         except StoreUnusable as error:
             raise ConfigError(str(error)) from None
 
-    async def _claim_folder(self) -> None:
+    async def _claim_folder(self, layers: Layers) -> None:
         self.place, self.disk = str(self._folder.path), self._folder.path
         try:
             self._folder.create()
             await self._lock()
+            layers.mark(self._folder, self._name, self._log)
             self._store = self.enter_context(closing(SqliteStore(self._folder.database)))
             self.listener = self.enter_context(self._folder.listen())
         except OSError as error:
-            raise ConfigError(
-                f"the store {self.place} cannot be used: {error.strerror}. Set store.file.path."
-            ) from None
+            advice = "Set store.file.path" + (", or store.kind: memory" if self._is_for_run_id else "")
+            raise ConfigError(f"the store {self.place} cannot be used: {error.strerror}. {advice}.") from None
         except StoreUnusable as error:
             raise ConfigError(str(error)) from None
+
+    @property
+    def _is_for_run_id(self) -> bool:
+        return not (self._settings.store.chosen_kind or self._settings.is_daemon)
 
     async def _lock(self) -> None:
         """`agentd runs` holds it only for a moment. A name is read twice, since at first it may be the last one's."""
         give_up_at, seen = time.monotonic() + _LOCK_PATIENCE, ""
         while True:
             try:
-                return self.enter_context(self._folder.lock(SUPERVISOR))
+                return self.enter_context(self._folder.lock(_JOB if self._is_for_run_id else SUPERVISOR))
             except Locked as holder:
-                if (seen == str(holder) and seen.startswith(SUPERVISOR)) or time.monotonic() > give_up_at:
+                if self._is_for_run_id and str(holder).startswith(_JOB):
+                    give_up_at = time.monotonic() + _LOCK_PATIENCE
+                    if not seen:
+                        self._log.warn("store.wait", place=self.place, holder=str(holder))
+                elif (seen == str(holder) and seen.startswith(SUPERVISOR)) or time.monotonic() > give_up_at:
                     raise ConfigError(f"the store {self.place} is in use by {holder}.") from None
                 seen = str(holder)
             await asyncio.sleep(0.05)

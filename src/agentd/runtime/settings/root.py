@@ -130,7 +130,7 @@ class AgentSettings(Section):
     instruction: InstructionField | None = setting(
         None, "The task: text, `-` for stdin, a file or a URI. `{text: ...}` and `{file: ...}` say which."
     )
-    name: Name | None = setting(None, "Names this instance. By default it comes from the first config file.")
+    name: Name | None = setting(None, "Names this instance. By default it comes from the config files.")
     tools: AgentTools = section()
     approve: Annotated[Many[str], BeforeValidator(_which_calls)] = setting(
         "none", "Which of a model's calls wait for a person: `none`, `destructive`, `all`, or globs over `server.tool`."
@@ -165,7 +165,9 @@ class LimitsSettings(Section):
 
     run: RunLimits = section()
     subagents: SubagentLimits = section()
-    max_runs: Count = setting(8, "Runs executing at once. A waiting run does not count.")
+    max_runs: Count = setting(
+        8, "Runs executing at once. A waiting run does not count, and `high` runs count only each other."
+    )
     kill_grace: Duration = setting("5s", "How long a child has between TERM and KILL, or past its deadline.")
     tool_result_bytes: Annotated[Size, AfterValidator(_room_for_a_note)] = setting(
         "64KiB", "A larger result reaches the model as its head and tail."
@@ -181,7 +183,7 @@ class LifecycleSettings(Section):
     )
     drain_timeout: Duration = setting("25s", "How long work in flight may go on after SIGTERM or SIGINT.")
     run_id: Name | None = setting(
-        None, "The job's id, by default a fresh one. On a durable store, it resumes that run."
+        None, "The job's id, by default a fresh one. With one, the job is durable, and resumes that run."
     )
     exit_code_map: Annotated[dict[str, Annotated[int, Field(ge=0, le=255)]], AfterValidator(_outcomes)] = setting(
         {}, "Exit codes to use instead, by status or by code."
@@ -203,7 +205,7 @@ class PostgresStore(Section):
 
 class StoreSettings(Section):
     kind: Literal[StoreKind, "none"] | None = setting(
-        None, "By default, the one that is set up below. Otherwise `file` for a daemon, and `memory` for a job."
+        None, "By default, the one that is set up below. Otherwise `file`, or `memory` for a job with no `run_id`."
     )
     file: FileStore = section()
     mcp: McpStore = section()
@@ -337,7 +339,7 @@ class Settings(Section):
 
     @property
     def store_kind(self) -> StoreKind:
-        return self.store.chosen_kind or ("file" if self.is_daemon else "memory")
+        return self.store.chosen_kind or ("file" if self.is_daemon or self.lifecycle.run_id else "memory")
 
     @property
     def control_tools(self) -> tuple[str, ...]:

@@ -1,0 +1,39 @@
+"""Keeping a store to one layering of config files, so that staging's runs never go on under production's settings."""
+
+from dataclasses import dataclass
+
+from agentd.base.errors import ConfigError
+from agentd.journal.folder import Folder
+from agentd.journal.journal import Journal
+from agentd.telemetry.log import Log
+
+
+@dataclass(frozen=True)
+class Layers:
+    """How the config files bear on the choice of a store."""
+
+    owner: str = ""
+    """Stands for all of the files, if no setting names the store."""
+    above: tuple[str, ...] = ()
+    """If a setting names it, the names of the files that are laid over that one."""
+
+    def mark(self, folder: Folder, name: str, log: Log) -> None:
+        """Makes a default folder theirs. Hold its lock."""
+        if not self.owner or folder.owner.exists():
+            return
+        if not name.startswith(self.owner):
+            problem = f"{folder.path} was named for the first -c file alone. From now on it is for these files only."
+            log.warn("config.warning", problem=problem)
+        folder.owner.write_text(self.owner)
+
+    async def check(self, journal: Journal) -> None:
+        """Raises `ConfigError` if one file has taken the place of another. One may be added, or left out."""
+        ours, theirs = set(self.above), set(await journal.get("layers") or ())
+        if ours - theirs and theirs - ours:
+            old, new = (" and ".join(sorted(names)) for names in (theirs - ours, ours - theirs))
+            raise ConfigError(
+                f"this store was used with {old}, and its runs and memory must not pass to {new}. "
+                f"In {new}, set agent.name or store.file.path: to another store, or to this one if it is meant."
+            )
+        if ours - theirs:
+            journal.put("layers", sorted(ours))
