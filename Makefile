@@ -34,6 +34,8 @@ peers:
 	npm install --prefix .peers --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel error \
 		@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
 		@modelcontextprotocol/sdk@1.32.3 @a2a-js/sdk@1.3.0 vite@8.3.4
+	$(PYTHON) -m venv .peers/git
+	.peers/git/bin/pip install --quiet --disable-pip-version-check mcp-server-git==2026.10.19 mcp==2.4.1
 
 include deploy/guest.mk
 

@@ -1,6 +1,9 @@
 # A coding agent. It may edit only project/, a person approves each edit and command, and it has succeeded only
 # once the tests pass. It changes project/prices.py, so work on a copy of this folder.
 #
+# The tests run whatever the model wrote. So both servers use a sandbox, in which there is no other folder of yours and
+# no network. That needs Linux 6.12. Elsewhere, take out `sandbox:` and `--sandbox`, and read each edit with care.
+#
 #   npm install --global @modelcontextprotocol/server-filesystem
 #   agentd -c agentd.yaml --intelligence https://HOST/v1 --model NAME
 agent:
@@ -21,9 +24,10 @@ mcp:
     - name: fs
       command: mcp-server-filesystem
       args: [project]
+      sandbox: { write: [project], network: none }
     - name: dev
       command: agentd
-      args: [dev, --allow, python3, --root, project]
+      args: [dev, --allow, python3, --root, project, --sandbox]
       timeout: 5m
 
 limits:

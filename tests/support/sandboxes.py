@@ -26,13 +26,12 @@ needs_sandbox = pytest.mark.skipif(bool(_LACK), reason=str(_LACK))
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
-@contextmanager
 def web_decoy(host="127.0.0.1"):
     """An HTTP server that answers "decoy". It has its `url`, and the `requests` that it got."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            server.requests.append((self.requestline, dict(self.headers)))
+            self.server.requests.append((self.requestline, dict(self.headers)))
             self.send_response(200)
             self.end_headers()
             self.wfile.write(b"decoy")
@@ -42,7 +41,12 @@ def web_decoy(host="127.0.0.1"):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer((host, 0), Handler) as server:
+    return serving(Handler, host)
+
+
+@contextmanager
+def serving(handler, host="127.0.0.1"):
+    with ThreadingHTTPServer((host, 0), handler) as server:
         server.requests, server.url = [], f"http://{host}:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -26,6 +26,10 @@ def check_sandboxes(settings: Settings) -> Iterator[Problem]:
     for place, server in enumerate(settings.mcp.servers):
         if server.sandbox and (lack := why_unenforceable(server.sandbox.policy())):
             yield ("mcp", "servers", place, "sandbox"), f"cannot be enforced: {lack}."
+        is_serving = server.command == "agentd" and server.args[:1] == ("serve",)
+        if server.sandbox and is_serving and not any(each.partition("=")[0] == "--store" for each in server.args):
+            advice = "need --store DIR, in a folder that the sandbox may write. The usual one is hidden from it."
+            yield ("mcp", "servers", place, "args"), advice
 
 
 def with_protection(settings: Settings, raw: Json, secret: Iterable[Path], read: Collection[Path]) -> list[Server]:

@@ -14,6 +14,7 @@ import click
 from agentd.app import demo
 from agentd.app.demo import tour
 from agentd.base.text import printable
+from agentd.process.privacy import keep_private
 from agentd.testing import ScriptedModel
 
 _ENDPOINT_VARIABLES = ("AGENTD_INTELLIGENCE", "AGENTD_INTELLIGENCE_ENDPOINTS")
@@ -64,6 +65,7 @@ def command(intelligence: str | None, model: str | None, tui: bool, ui: bool) ->
 
 
 def _run(flags: list[str]) -> int:
+    keep_private()  # The supervisor is given this environment.
     with subprocess.Popen([sys.executable, "-P", "-m", "agentd", *flags]) as job:
         signal.signal(signal.SIGTERM, lambda *_: job.terminate())
         try:

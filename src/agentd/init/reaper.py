@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from agentd.process.privacy import keep_private
+
 _STOPS = {signal.SIGTERM, signal.SIGINT}
 _TYPED = {signal.SIGINT, signal.SIGQUIT}
 _FORWARDED = {*_STOPS, *_TYPED, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
@@ -19,6 +21,7 @@ _SI_KERNEL = 0x80
 
 class Reaper:
     def __init__(self) -> None:
+        keep_private()  # The supervisor is given this environment.
         signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Left ignored, it would lose our child's exit code.
         self.is_stopping = False

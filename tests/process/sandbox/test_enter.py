@@ -48,6 +48,8 @@ TABLE = {
     "write what is not granted": ("write('outside/new')", NEVER),
     "write in the store": ("write('mixed/store/new')", NEVER),
     "write the settings": ("write('mixed/more.yaml')", NEVER),
+    "make a file executable": ("os.chmod('work/old', 0o755)", ALWAYS),
+    "make one setuid": ("os.chmod('work/old', 0o4600)", NEVER),
     "signal a child": ("child = subprocess.Popen(['sleep', '60']); child.kill(); child.wait()", ALWAYS),
     "signal another process": ("os.kill(other, 18)", NEVER),
     "signal the keeper": ("os.kill(keeper, 18)", NEVER),

@@ -15,6 +15,7 @@ import trustme
 from agentd.testing import Call, Hang, Raw
 from tests.support.command import PATIENCE, eventually, job
 from tests.support.family import is_alive, stubborn_flags, stubborn_server
+from tests.support.sandboxes import needs_root
 
 IMPATIENT = """
 from agentd.cli import main
@@ -89,6 +90,7 @@ def test_a_run_whose_workers_keep_dying_is_stalled(agentd, model):
     assert (run.finish().code, run.status) == (3, "stalled")
 
 
+@needs_root  # Nobody else can look inside a worker.
 def test_a_worker_is_given_the_models_credential_and_no_other(agentd, model, tmp_path):
     key, token = "tool-key-5f2a9c41", "model-token-77d0e3"
     program, *arguments = stubborn_server(tmp_path)

@@ -1,6 +1,5 @@
 """An MCP server whose one tool makes each of some attempts, and says how each went. It needs no package."""
 
-import ctypes
 import errno
 import json
 import os
@@ -28,8 +27,8 @@ def run(*argv):
         raise PermissionError(errno.EACCES, "it failed")
 
 
-def connect(address, family=socket.AF_INET, protocol=0):
-    with socket.socket(family, socket.SOCK_STREAM, protocol) as connection:
+def connect(address, family=socket.AF_INET):
+    with socket.socket(family, socket.SOCK_STREAM) as connection:
         connection.connect(address)
 
 
@@ -41,11 +40,6 @@ def get(url):
         raise PermissionError(errno.EACCES, "the proxy refused") from None
     except urllib.error.URLError as error:
         raise error.reason from None
-
-
-def syscall(*arguments):
-    if ctypes.CDLL(None, use_errno=True).syscall(*arguments) < 0:
-        raise OSError(ctypes.get_errno(), "it failed")
 
 
 def parent_of(pid):

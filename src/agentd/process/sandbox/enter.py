@@ -1,6 +1,7 @@
 """Puts this process in a sandbox, between the keeper's fork and the program's own code. There is no way back."""
 
 import os
+import shutil
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -23,12 +24,12 @@ def enter(sandbox: Sandbox, command: str, env: Mapping[str, str], scratch: str, 
         raise OSError(0, lack)
     software = list(installed.software_for(command, env))
     variables = _variables(sandbox, env, Path(scratch))
-    if cache := _npx_cache(sandbox, command, env):
-        software += cache / "_npx", cache / "_cacache"
-        variables |= {"npm_config_cache": str(cache), "npm_config_offline": "true"}
+    hosts, is_open = sandbox.hosts, ANY in sandbox.network
+    if Path(command).name == "npx" and not is_open and "npm_config_cache" not in env:
+        software += _lend_npm_cache(Path(env.get("HOME", "/"), ".npm"), Path(variables["npm_config_cache"]))
+        variables |= {"npm_config_offline": "true", "npm_config_update_notifier": "false"}
     rules = paths.rules_for(sandbox, software, Path(scratch))
 
-    hosts, is_open = sandbox.hosts, ANY in sandbox.network
     warden = start_warden(hosts, env, launch) if hosts else None
     proxy_port = warden.proxy_port if warden else None
     prctl(_PR_SET_NO_NEW_PRIVS, 1)
@@ -73,11 +74,20 @@ def _variables(sandbox: Sandbox, env: Mapping[str, str], scratch: Path) -> dict[
     return variables
 
 
-def _npx_cache(sandbox: Sandbox, command: str, env: Mapping[str, str]) -> Path | None:
-    """The user's cache, if `npx` must run from it. It is never written: that would plant code for others to run."""
-    if Path(command).name != "npx" or ANY in sandbox.network or "npm_config_cache" in env or "HOME" not in env:
-        return None
-    return Path(env["HOME"], ".npm")
+def _lend_npm_cache(users: Path, private: Path) -> list[Path]:
+    """Fills a private cache from the user's, and returns the folders of that one which must be readable.
+
+    The user's is never written, since that would plant code for others to run. But npm rewrites its index as it reads
+    it, and puts a lock beside what it runs. So the index is copied, and the rest is linked piece by piece.
+    """
+    index, content = "_cacache/index-v5", users / "_cacache/content-v2"
+    with suppress(OSError):
+        shutil.copytree(users / index, private / index, copy_function=shutil.copyfile)
+    for piece in (content, *users.glob("_npx/*/node_modules"), *users.glob("_npx/*/package*.json")):
+        link = private / piece.relative_to(users)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(piece)
+    return [content, users / "_npx"]
 
 
 def _with_proxy(env: Mapping[str, str], port: int | None) -> dict[str, str]:

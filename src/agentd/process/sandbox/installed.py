@@ -16,6 +16,7 @@ SYSTEM = (
 )
 DEVICES = "/dev/null", "/dev/zero", "/dev/full"
 
+_ROOTS_SECRETS = "*shadow*", "ssh/ssh_host_*_key", "ssl/private", "agentd"
 _CERTIFICATE_VARIABLE = re.compile(r"SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(DENO|PIP)_CERT|\w+_CA(_BUNDLE|INFO)")
 _BESIDE = {
     "bin": ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem", "ssl/openssl.cnf"),
@@ -43,8 +44,17 @@ def software_for(command: str, env: Mapping[str, str]) -> Iterator[Path]:
     yield from (Path(path).absolute() for name, path in env.items() if path and _CERTIFICATE_VARIABLE.fullmatch(name))
 
 
-def private_system_files(folder: str = "/etc") -> Iterator[Path]:
-    """What this user can read there, though not everyone can. For root, that is the machine's keys and passwords."""
+def private_system_files() -> Iterator[Path]:
+    """What this user can read in `/etc`, though not everyone can. For root, that is the machine's keys and passwords.
+
+    Root's program could have changed their modes before its last restart, so the usual ones are known by name too.
+    """
+    if os.geteuid() == 0:
+        yield from (path for pattern in _ROOTS_SECRETS for path in Path("/etc").glob(pattern))
+    yield from _private_in("/etc")
+
+
+def _private_in(folder: str) -> Iterator[Path]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(OSError):
@@ -54,7 +64,7 @@ def private_system_files(folder: str = "/etc") -> Iterator[Path]:
                     if os.access(entry, os.R_OK):
                         yield Path(entry)
                 elif entry.is_dir():
-                    yield from private_system_files(entry.path)
+                    yield from _private_in(entry.path)
 
 
 def _installations_behind(program: Path) -> Iterator[Path]:

@@ -53,11 +53,9 @@ class Proxy:
         self._env = {name.lower(): value for name, value in sorted(env.items())}  # So the lower case wins.
         self._open = 0
 
-    def run(self, listener: socket.socket) -> None:
-        async def serve() -> None:
-            await (await asyncio.start_server(self._attend, sock=listener, limit=MAX_HEAD)).serve_forever()
-
-        asyncio.run(serve())
+    async def serve(self, listener: socket.socket) -> None:
+        server = await asyncio.start_server(self._attend, sock=listener, limit=MAX_HEAD)
+        await server.serve_forever()
 
     async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._open += 1

@@ -8,6 +8,7 @@ import errno
 import fcntl
 import os
 import socket
+import stat
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ Sockets = Literal["none", "from_warden", "internet"]
 
 MACHINES = "x86_64", "aarch64"
 _ARCHITECTURES = 0xC000003E, 0xC00000B7
+_NO_SUCH_CALL = 0xFFFFFFFF
 _CALLS = {  # Each one's number on each of the machines.
     "socket": (41, 198),
     "socketpair": (53, 199),
@@ -28,6 +30,10 @@ _CALLS = {  # Each one's number on each of the machines.
     "sendmmsg": (307, 269),
     "prlimit": (302, 261),
     "seccomp": (317, 277),
+    "chmod": (90, _NO_SUCH_CALL),
+    "fchmod": (91, 52),
+    "fchmodat": (268, 53),
+    "fchmodat2": (452, 452),
 }
 _REFUSED_CALLS = {
     "io_uring_setup": (425, 425),
@@ -129,6 +135,8 @@ def _rules(sockets: Sockets, may_listen: bool) -> Iterator[tuple[str, list[_Is],
             yield call, [_Is(flags, socket.MSG_FASTOPEN, socket.MSG_FASTOPEN)], _REFUSE
         yield "seccomp", [_Is(1, _NEW_LISTENER, _NEW_LISTENER)], _REFUSE  # It could stand in for a dead warden.
 
+    for call, mode in (("chmod", 1), ("fchmod", 1), ("fchmodat", 2), ("fchmodat2", 2)):  # Landlock sees no chmod.
+        yield call, [_Is(mode, stat.S_ISUID, stat.S_ISUID)], _REFUSE
     yield "prlimit", [_Is(0, 0)], _ALLOW
     yield "prlimit", [], _REFUSE  # A limit on another process can kill it.
     for call in _REFUSED_CALLS:

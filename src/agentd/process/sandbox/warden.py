@@ -62,9 +62,11 @@ def _serve(
     if not descriptors:
         return
     if listener:
+        import asyncio
+
         from agentd.process.sandbox.proxy import Proxy
 
-        threading.Thread(target=Proxy(hosts, env).run, args=[listener], daemon=True).start()
+        threading.Thread(target=asyncio.run, args=[Proxy(hosts, env).serve(listener)], daemon=True).start()
     (requests,), poll = descriptors, select.poll()
     poll.register(requests, select.POLLIN)
     while not any(events & select.POLLHUP for _, events in poll.poll()):
