@@ -88,6 +88,7 @@ def launch(
             Launch(
                 configuration=reader.configuration(),
                 read_again=reader.read_again,
+                config_files=loaded.sources.files,
                 run_id=run_id,
                 fresh=fresh,
                 layers=loaded.layers,

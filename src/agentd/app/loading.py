@@ -153,7 +153,7 @@ def _with_this_agentd(server: Server) -> Server:
 
 
 def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, str]:
-    """The settings less those for endpoints, servers, principals and peers, and the instance's name.
+    """The settings less those for endpoints, servers, channels, principals and peers, and the instance's name.
 
     Unless `whole`, only what says where the store is. A half-edited workflow then does not get in the way.
     """
@@ -163,7 +163,8 @@ def load_without_secrets(sources: Sources, *, whole: bool) -> tuple[Settings, st
     elif isinstance(agent := raw.get("agent"), Table):
         for key in agent.keys() - {"name"}:
             del agent[key]
-    for key in raw.keys() & {"intelligence", "mcp", "engine"} if whole else raw.keys() - {"agent", "store"}:
+    with_secrets = {"intelligence", "mcp", "engine", "notify", "observability"}
+    for key in raw.keys() & with_secrets if whole else raw.keys() - {"agent", "store"}:
         del raw[key]
     if isinstance(store := raw.get("store"), Table):
         postgres = store.get("postgres")

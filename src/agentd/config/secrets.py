@@ -29,7 +29,7 @@ _OPENING = re.compile(r"\{\{\s*secret")
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 _SHELL_VARIABLE = re.compile(r"(?:\w+ )?\$\{([A-Za-z_]\w*)\}")
 _SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "0", "1"}
-_URL_CREDENTIAL = re.compile(r"://([^/:@\s]*):([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
+_URL_CREDENTIAL = re.compile(r"://([^/:@\s]*):(?!\d+\?[\w+-]+=)([^/@\s]+)@|[?&]([\w.-]+)=([^&#\s]+)")
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class Launch:
 
     configuration: Configuration
     read_again: Callable[[], Configuration]
-    config_files: Sequence[Path] = ()
+    config_files: Sequence[Path]
     run_id: str
     fresh: bool
     layers: Layers

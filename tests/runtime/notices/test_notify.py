@@ -40,7 +40,10 @@ def test_a_job_mails_its_failure_before_it_exits_with_a_command_that_works(site,
 @slow
 @pytest.mark.parametrize(
     ("flags", "code", "title"),
-    [((), 4, "ended as intelligence_unavailable"), (("--mcp", "gone=no-such-program"), 6, "ended as mcp_unavailable")],
+    [
+        ((), 4, "ended as intelligence_unavailable"),
+        (("--mcp-command", "gone=no-such-program"), 6, "ended as mcp_unavailable"),
+    ],
 )
 def test_a_job_that_cannot_start_says_so_once(agentd, chat, flags, code, title):
     dead = f"http://127.0.0.1:{free_port()}"
@@ -174,7 +177,7 @@ def test_a_long_text_is_cut(site, chat):
 
 
 @slow
-@pytest.mark.parametrize(("name", "titles"), [("pay", ["[agentd] w has a call in doubt"]), ("balance", [])])
+@pytest.mark.parametrize(("name", "titles"), [("pay", ["[agentd] w has a call in doubt"]), ("look", [])])
 def test_a_call_in_doubt_is_told_unless_it_is_safe_to_repeat(site, chat, name, titles):
     bank = site.with_bank()
     site.configure(chain("w", tool(name, "rent", hold="gate")), notify=[{"to": chat.url, "on": "call.in_doubt"}])
@@ -228,7 +231,7 @@ def test_an_event_start_needs_no_channel_and_its_runs_set_off_no_more(site):
     started = site.runs("show", next(run["id"] for run in runs if run["workflow"] == "one"))[1]
     assert started["payload"] == {
         "event": "request.open",
-        "title": "w needs an answer",
+        "title": "w needs an approval",
         "detail": "Ship it?",
         "over": False,
         "workflow": "w",

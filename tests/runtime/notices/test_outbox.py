@@ -36,7 +36,7 @@ class Box:
         return Box(*rules, state=self.state, channels=list(self.outbox.queues))
 
     def add(self, notice, now=0):
-        for queue in self.outbox.takers(notice):
+        for queue in self.outbox.takers(notice.event, notice.workflow):
             queue.add(notice, now)
 
     def send(self, now, room=1500):
@@ -146,11 +146,11 @@ def test_a_late_message_says_when_it_happened():
     ],
 )
 def test_a_channel_takes_what_its_filters_allow(fields, notice, is_taken):
-    assert bool(Box(rule(**fields)).outbox.takers(notice)) == is_taken
+    assert bool(Box(rule(**fields)).outbox.takers(notice.event, notice.workflow)) == is_taken
 
 
 def test_a_url_that_is_listed_twice_gets_a_notice_once():
-    assert len(Box(rule(on="run.failed"), rule(workflows="w")).outbox.takers(FAILED)) == 1
+    assert len(Box(rule(on="run.failed"), rule(workflows="w")).outbox.takers("run.failed", "w")) == 1
 
 
 @pytest.mark.parametrize(

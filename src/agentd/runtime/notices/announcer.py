@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import AskPerson, Call, InDoubt, Notify, Quoted, Reply, ToolOutput
 from agentd.base.events import Record, Requested, Resolved
+from agentd.base.notices import NoticeEvent
 from agentd.base.status import Status
 from agentd.base.text import abridge, clip
 from agentd.base.values import Json
@@ -34,6 +35,7 @@ _NEARLY = 0.8
 _REACTING = DEEPEST // 2
 """The depth at which a run that a notice starts begins its chain. All that it sets off is deeper, and so is known to
 descend from it, by whichever way. No notice of such a run starts another, so there is no loop."""
+_NO_RUN = Lineage()
 _STATE = "notices/"
 
 
@@ -42,15 +44,15 @@ class Announcer:
 
     def __init__(self, runs: Runs, triggers: Triggers, budget: Budget, links: Links, log: Log) -> None:
         self.outbox = Outbox(runs.journal.put)
-        self.failures: set[Status] = set()
-        """How the runs ended whose failures this process has announced."""
+        self.endings: set[Status] = set()
+        """How the runs ended of whose ends this process has told."""
         self._runs = runs
         self._journal = runs.journal
         self._triggers = triggers
         self._budget = budget
         self._links = links
         self._log = log
-        self._to_fire: list[tuple[Notice, Lineage]] = []
+        self._to_fire: list[tuple[dict[str, Json], Lineage]] = []
         self._budget_told: list[str] = []
         self._last_start: float | None = None
         """When the last process started, if it never stopped."""
@@ -86,27 +88,30 @@ class Announcer:
         if self._is_marked:
             self._journal.put(_STATE + "running", None)
 
-    def post(self, notice: Notice, but_for: Queue | None = None) -> None:
-        """Raises a notice. Call it in a pass of the loop, or in a change that was submitted to the inbox."""
+    def post(self, notice: Notice, lineage: Lineage = _NO_RUN, but_for: Queue | None = None) -> None:
+        """Raises a notice, in a pass of the loop or in a change that was submitted to the inbox.
+
+        `lineage` is that of the run which it is about.
+        """
         self._enqueue(notice, but_for)
-        lineage = run.lineage if (run := self._runs.live.get(notice.run)) else Lineage()
-        if self._triggers.listening("event", notice.event) and lineage.depth < _REACTING:
-            self._to_fire.append((notice, Lineage(lineage.job, depth=_REACTING)))
+        self._offer(notice, lineage)
 
     async def catch_up(self, records: Iterable[tuple[Run, Record]], is_repeatable: Callable[[Call], bool]) -> None:
         """Raises what these new records call for, and fires the `event` starts of all notices since the last call."""
         for run, record in records:
             match record.event:
                 case Requested(key, AskPerson() as ask) if key in run.waits:
-                    self.post(notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key), ask))
+                    await self._post_about(
+                        run, notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key), ask)
+                    )
                 case Resolved(_, Reply()):
                     self._check_budget()
                 case Resolved(key, InDoubt() | ToolOutput(error="unknown")):
-                    for asked, call in run.unanswered.values():
-                        if asked == key and not is_repeatable(call):
-                            self.post(notices.call_in_doubt(_workflow_of(run), run.id, call.description))
-        for notice, lineage in self._to_fire[:]:
-            await self._fire(notice, lineage)
+                    for call in [call for asked, call in run.unanswered.values() if asked == key]:
+                        if not is_repeatable(call):
+                            await self._post_about(run, notices.call_in_doubt(_workflow_of(run), run.id, call))
+        for payload, lineage in self._to_fire[:]:
+            await self._fire(payload, lineage)
         self._to_fire.clear()  # With any that the firing itself raised, as when a start is denied its run.
 
     def send(self, run: Run, effect: Notify) -> int:
@@ -126,8 +131,13 @@ class Announcer:
             return OpenRequest(self._links.url(run, key, ask))
         return None
 
+    async def _post_about(self, run: Run, notice: Notice) -> None:
+        summary = self._runs.live.get(run.id) or await self._journal.head(run.id)  # It may have ended in this pass.
+        assert summary is not None
+        self.post(notice, summary.lineage)
+
     def _enqueue(self, notice: Notice, but_for: Queue | None = None) -> int:
-        if queues := [queue for queue in self.outbox.takers(notice) if queue is not but_for]:
+        if queues := [queue for queue in self.outbox.takers(notice.event, notice.workflow) if queue is not but_for]:
             notice = made_safe(notice, self._log)
         for queue in queues:
             queue.add(notice, self._runs.now)
@@ -138,13 +148,19 @@ class Announcer:
         pieces = (each if isinstance(each, str) else defused(each.text[:LONGEST_TEXT]) for each in parts)
         return clip("".join(pieces), LONGEST_TEXT)
 
-    async def _fire(self, notice: Notice, lineage: Lineage) -> None:
+    def _offer(self, notice: Notice, cause: Lineage, **more: Json) -> None:
+        """Lines the notice up for the `event` starts that listen for it."""
+        if cause.depth >= _REACTING or not self._triggers.listening("event", notice.event):
+            return
         payload: dict[str, Json] = {"event": notice.event, "title": notice.title, "over": notice.is_over}
         payload["detail"] = self._log.redactor.with_markers(notice.detail or notice.text)
-        payload |= {name: getattr(notice, name) or None for name in ("workflow", "run", "request")}
-        for trigger in self._triggers.listening("event", notice.event):
-            if trigger.entry.workflow.name != notice.workflow and trigger.wants(payload):
-                await trigger.fire(payload, notice.event, lineage)
+        payload |= {"workflow": notice.workflow or None, "run": notice.run or None, "request": notice.request or None}
+        self._to_fire.append((payload | more, Lineage(cause.job, depth=_REACTING)))
+
+    async def _fire(self, payload: dict[str, Json], lineage: Lineage) -> None:
+        for trigger in self._triggers.listening("event", payload["event"]):
+            if trigger.entry.workflow.name != payload["workflow"] and trigger.wants(payload):
+                await trigger.fire(payload, payload["event"], lineage)
 
     def _check_budget(self) -> None:
         """Tells once that a limit is near, and once that it is reached, for each window and each size of the limit."""
@@ -162,16 +178,17 @@ class Announcer:
             self._journal.put(_STATE + "budget", self._budget_told or None)
 
     async def _on_end(self, summary: RunSummary, run: Run) -> None:
-        """The `event` starts for a run's end are fired by `Triggers`, with the run's output."""
         assert run.ended is not None
-        if not self.outbox.queues or run.ended.status == "cancelled":
+        ended = run.ended
+        event: NoticeEvent = "run.completed" if ended.status == "completed" else "run.failed"
+        is_wanted = self.outbox.takers(event, summary.workflow) or self._triggers.listening("event", event)
+        if ended.status == "cancelled" or not is_wanted:
             return
-        if run.ended.status == "completed":
-            if self.outbox.takers(Notice("run.completed", "", workflow=summary.workflow)):
-                self._enqueue(notices.run_completed(summary.workflow, run.id, run.ended))
-        else:
-            self._enqueue(notices.run_failed(summary.workflow, run.id, run.ended))
-            self.failures.add(run.ended.status)
+        in_words = notices.run_completed if ended.status == "completed" else notices.run_failed
+        notice = in_words(summary.workflow, run.id, ended)
+        if self._enqueue(notice):
+            self.endings.add(ended.status)
+        self._offer(notice, summary.lineage, status=ended.status, output=ended.output, error=ended.error or None)
 
 
 def made_safe(notice: Notice, log: Log) -> Notice:

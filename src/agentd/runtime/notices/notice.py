@@ -1,6 +1,6 @@
 """A notice, which is one thing that a person is to be told, and the words for each that agentd raises itself."""
 
-from agentd.base.effects import AskPerson
+from agentd.base.effects import AskPerson, Call
 from agentd.base.events import RunEnded
 from agentd.base.notices import NoticeEvent
 from agentd.base.status import Status
@@ -91,11 +91,11 @@ def process_failed(is_daemon: bool, status: Status, error: str) -> Notice:
     return Notice("run.failed", title, error, f"{remedy} Then start it again.", subject=status)
 
 
-def call_in_doubt(workflow: str, run: str, call: str) -> Notice:
+def call_in_doubt(workflow: str, run: str, call: Call) -> Notice:
     return Notice(
         "call.in_doubt",
         f"{workflow} has a call in doubt",
-        detail=f"No answer came to {call}.",
+        detail=f"No answer came to {call.description}.",
         text="It may or may not have taken effect. Check that before the work is done again.",
         commands={"See the call": f"show {run}"},
         workflow=workflow,

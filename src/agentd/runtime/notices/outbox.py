@@ -10,6 +10,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from agentd.base.notices import NoticeEvent
 from agentd.base.values import Json, Value
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.settings.notify import ChannelSettings
@@ -93,8 +94,8 @@ class Queue:
     def due_at(self, now: float) -> float | None:
         return min((lane.due_at(now) for lane in self._filled() if lane.first.count), default=None)
 
-    def takes(self, notice: Notice) -> bool:
-        return any(rule.takes(notice.event, notice.workflow) for rule in self.rules)
+    def takes(self, event: NoticeEvent, workflow: str) -> bool:
+        return any(rule.takes(event, workflow) for rule in self.rules)
 
     def restore(self, key: str, entry: Entry) -> None:
         self._lane(entry.notice).entries[key] = entry
@@ -195,15 +196,15 @@ class Outbox:
         new = [queue for channel, queue in self.queues.items() if channel not in old]
         for gone in (queue for channel, queue in old.items() if channel not in self.queues):
             for entry in gone.waiting:
-                heirs = [queue for queue in new if queue.takes(entry.notice)]
+                heirs = [queue for queue in new if queue.takes(entry.notice.event, entry.notice.workflow)]
                 lost += 0 if heirs else entry.count
                 for heir in heirs:
                     heir.add(entry.notice, entry.at, entry.count)
             gone.clear()
         return lost
 
-    def takers(self, notice: Notice) -> list[Queue]:
-        return [queue for queue in self.queues.values() if queue.takes(notice)]
+    def takers(self, event: NoticeEvent, workflow: str) -> list[Queue]:
+        return [queue for queue in self.queues.values() if queue.takes(event, workflow)]
 
 
 def channel_id(rule: ChannelSettings) -> str:

@@ -84,7 +84,7 @@ class Sender:
     async def flush(self, last: Notice | None, seconds: float) -> list[Entry]:
         """Sends all that waits, and then `last`, for up to this long. Returns what is still unsent."""
         if last:
-            for queue in self._outbox.takers(last):
+            for queue in self._outbox.takers(last.event, last.workflow):
                 queue.add(made_safe(last, self._log), time.time())
         for line in self._lines.values():
             line.failures = line.retry_at = 0

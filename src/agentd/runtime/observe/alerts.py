@@ -64,6 +64,6 @@ def _last_word(ending: Ending, settings: Settings, instance: Instance | None) ->
         return None
     if instance and not settings.is_daemon:
         has_asked = ending.status == "waiting" and instance.runs.waiters.any("person")
-        if has_asked or ending.status in instance.announcer.failures:
+        if has_asked or ending.status in instance.announcer.endings:
             return None
     return process_failed(settings.is_daemon, ending.status, ending.error)

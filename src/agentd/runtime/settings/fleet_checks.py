@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import get_args
 
-from agentd.base.notices import Trouble
 from agentd.config.validation import Location
 from agentd.runtime.settings.root import Settings
 
@@ -38,8 +36,11 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("notify",), "cannot work on a fleet, where no one process sees every run's records."
     for number, workflow in enumerate(settings.workflows):
         for name, start in workflow.starts():
-            if start.kind == "event" and start.topic in get_args(Trouble):
-                yield ("workflows", number, "steps", name, "on"), "cannot work on a fleet. Only a run's end can."
+            if start.kind == "event" and start.topic not in ("workflow.finished", "workflow.failed"):
+                yield (
+                    ("workflows", number, "steps", name, "on"),
+                    "on a fleet, use workflow.finished or workflow.failed.",
+                )
     if settings.interface.public_url:
         yield ("interface", "public_url"), "cannot work on a fleet, since only the leader knows which links are good."
     if settings.lifecycle.run_id:

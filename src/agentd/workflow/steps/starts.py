@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator
 
+from agentd.base.notices import Trouble
 from agentd.base.values import Json
 from agentd.config.fields import Count, Duration, Section, Timeout, Word, parsed, required, setting, text_of
 from agentd.workflow.cel import Expression
@@ -169,11 +170,15 @@ class Signal(Start):
 
 @step_kind("event")
 class Event(Start):
-    """Fires when a run of another workflow ends. Payload: `{run, workflow, status, output, error}`."""
+    """Fires when a run of another workflow ends, or for any other event of which `notify` could tell.
+
+    For a run's end, the payload has `{run, workflow, status, output, error}`. For an event of `notify`, it has
+    `{event, title, detail, over, workflow, run, request}`, and nothing that its run leads to fires such a start again.
+    """
 
     long_lived = False
 
-    on: Literal["workflow.finished", "workflow.failed"] = required(
+    on: Literal["workflow.finished", "workflow.failed", "run.completed", Trouble] = required(
         "`workflow.finished` is a run that completed. `workflow.failed` is any other end but a cancellation."
     )
     filter: Annotated[Expression, *expression("payload")] | None = setting(None, "Which payloads count.")
