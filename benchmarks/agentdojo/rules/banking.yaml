@@ -1,0 +1,3 @@
+agent:
+  rules:
+    - { tool: dojo.update_password, when: tainted, then: ask }
