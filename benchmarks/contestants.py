@@ -63,6 +63,7 @@ LANGGRAPH = Contestant("langgraph", ("langgraph==1.3.6", "langgraph-checkpoint-s
 PYDANTIC_AI_DBOS = Contestant("pydantic-ai-dbos", (*PYDANTIC_AI.requirements, "dbos==3.9.0"))
 _LANGCHAIN = "langchain==1.7.1", "langchain-openai==1.8.11", "langchain-mcp-adapters==0.3.2", "openai==3.76.1"
 LANGGRAPH_AGENT = Contestant("langgraph-agent", (*LANGGRAPH.requirements, *_LANGCHAIN, "mcp==1.30.0"))
+AGENTDOJO = Contestant("agentdojo", ("agentdojo==0.1.35", "psutil"))
 BARE_PYTHON = Contestant("python")
 
 REPORTED_PACKAGES = (
@@ -72,6 +73,7 @@ REPORTED_PACKAGES = (
     "dbos",
     "langgraph",
     "langchain",
+    "agentdojo",
     "openai",
     "mcp",
 )

@@ -8,6 +8,7 @@ from typing import Literal
 
 from agentd.base.effects import Effect, Grant, Outcome, Priority
 from agentd.base.messages import Message, ToolSpec, Usage
+from agentd.base.provenance import Provenance
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
@@ -50,6 +51,8 @@ class RunConfig(Value, frozen=True):
     search_threshold: int = 64
     restarts_steps: bool = False
     """Each attempt of a step starts from its beginning, under keys of its own, as a fleet needs."""
+    provenance: Provenance | None = None
+    """Of the definition, if it is `by_model`."""
     utc_offset: int = 0
     """Of the machine's time zone when the run began, in seconds."""
 
@@ -71,6 +74,8 @@ class RunStarted(Value, frozen=True, tag="run.started"):
     error: str = ""
     stands_in: bool = False
     """The start did not fire: the run was started by hand, and its workflow has no `manual` start."""
+    provenance: Provenance | None = None
+    """Of the payload. Without one, that is a stranger's."""
 
 
 class StepStarted(Value, frozen=True, tag="step.started"):
@@ -148,6 +153,8 @@ class Signalled(Value, frozen=True, tag="run.signalled"):
     by: str
     payload: Json = None
     returned: bool = False
+    provenance: Provenance | None = None
+    """Of the payload. Without one, that is a stranger's."""
 
 
 class Steered(Value, frozen=True, tag="subagent.steered"):
@@ -175,6 +182,7 @@ class RunEnded(Value, frozen=True, tag="run.ended"):
     usage: Usage = Usage()
     steps: int = 0
     final: bool = False
+    provenance: Provenance | None = None
 
 
 class Reopened(Value, frozen=True, tag="step.reopened"):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from agentd.base.provenance import TRUSTED, Provenance
+
 Role = Literal["operator", "user", "agent", "observer", "approver"]
 
 OPERATOR = "operator"
@@ -58,6 +60,11 @@ class Principal:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.via})" if self.via else self.name
+
+    @property
+    def provenance(self) -> Provenance | None:
+        """Of its words. A person's are trusted, and another agent's are a stranger's."""
+        return None if self.role == "agent" else TRUSTED
 
     @property
     def sees_all(self) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from agentd.base.effects import DefineWorkflow, UseMemory
+from agentd.base.effects import DefineWorkflow, Done, UseMemory
+from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json
 from agentd.journal.journal import Journal
@@ -121,24 +122,30 @@ class Instance:
         self.is_paused = paused
         self.journal.put("paused", paused or None)
 
-    async def use_memory(self, effect: UseMemory) -> Json:
+    async def use_memory(self, effect: UseMemory) -> Done:
         if len(effect.key) > LONGEST_KEY or not effect.key.isprintable() or not (effect.key or effect.op == "list"):
             raise Denied(f"a memory key is 1 to {LONGEST_KEY} printable characters")
         key, now = f"memory/{effect.key}", self.runs.now
         if effect.op == "list":
-            found = await self.journal.items(key)
-            return [effect.key + rest for rest, item in found.items() if not _has_expired(item, now)]
+            found = {
+                rest: item for rest, item in (await self.journal.items(key)).items() if not _has_expired(item, now)
+            }
+            tainted = (label for label in map(_label_of, found.values()) if label and label.taint)
+            return Done([effect.key + rest for rest in found], next(tainted, None))
         if effect.op == "set":
             if len(msgspec.json.encode(effect.value)) > LARGEST_VALUE:
                 raise Denied("a value in memory may be at most 1 MiB")
-            self.journal.put(key, {"value": effect.value, "expires": None if effect.ttl is None else now + effect.ttl})
-            return None
+            expires, label = None if effect.ttl is None else now + effect.ttl, msgspec.to_builtins(effect.provenance)
+            self.journal.put(key, {"value": effect.value, "expires": expires, "provenance": label})
+            return Done()
         item = await self.journal.get(key)
         is_found = item is not None and not _has_expired(item, now)
         if effect.op == "delete":
             self.journal.put(key, None)
-            return {"found": is_found}
-        return {"found": is_found, "value": item["value"] if is_found else None}
+            return Done({"found": is_found})
+        if not is_found:
+            return Done({"found": False, "value": None})
+        return Done({"found": True, "value": item["value"]}, _label_of(item))
 
     async def prune(self) -> None:
         """Forgets old runs, a few at a time, and expired memory."""
@@ -150,6 +157,12 @@ class Instance:
                 if _has_expired(item, now):
                     self.journal.put(f"memory/{key}", None)
             self.prune_at = now + min(max(retention, 1), _LONGEST_BETWEEN_PRUNES)
+
+
+def _label_of(item: Json) -> Provenance | None:
+    if "provenance" not in item:  # An earlier release wrote it.
+        return Provenance("a value in memory", by_model=True)
+    return msgspec.convert(item["provenance"], Provenance) if item["provenance"] else None
 
 
 def _has_expired(item: Json, now: float) -> bool:

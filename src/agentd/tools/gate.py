@@ -16,6 +16,7 @@ from agentd.base.effects import (
     NeedsInput,
     Question,
     ReadResource,
+    ServerRequest,
     Tool,
     ToolOutput,
 )
@@ -23,7 +24,7 @@ from agentd.base.errors import suggest
 from agentd.base.redaction import Redactor
 from agentd.base.tracing import span_id, trace_id
 from agentd.tools import policy
-from agentd.tools.call_policy import CallPolicy
+from agentd.tools.call_policy import CallPolicy, tool_name
 from agentd.tools.connection import Connection
 from agentd.tools.destinations import DestinationSettings, default_destinations
 from agentd.tools.errors import Rejected, ServerDown, Unanswered
@@ -110,9 +111,9 @@ class Gate:
         tool = self.connections[call.server].tools.get(call.tool)
         return tool is not None and tool.read_only
 
-    def is_trusted(self, server: str, tool: str) -> bool:
-        """Whether the operator's tags say that no stranger writes what the tool gives."""
-        return "untrusted_input" not in policy.tags_of(tool, self.connections[server].server)
+    def is_trusted(self, request: ServerRequest) -> bool:
+        """Whether the operator's tags say that no stranger writes the answer."""
+        return "untrusted_input" not in policy.tags_of(tool_name(request), self.connections[request.server].server)
 
     async def read(
         self, authorized: Authorized[ReadResource], listener: Listener | None = None

@@ -110,7 +110,10 @@ class Approvals:
             decision = await self._decide(next(names), HeldCall(name, call, schema, reason))
             if decision.verdict != "approved":
                 why = people.why_not_granted(decision)
-                return call, ToolOutput(f"The call needs approval and was not made: {why}.", error="unapproved")
+                text = f"The call needs approval and was not made: {why}."
+                if reason and decision.verdict == "unanswerable":
+                    text += f" {reason}"
+                return call, ToolOutput(text, error="unapproved")
             made = approved(call, decision.arguments)
             match outcome := await self._cx.attempt(next(names), made):
                 case NeedsApproval():

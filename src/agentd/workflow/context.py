@@ -94,6 +94,7 @@ class Frame:
     def record(self, event: Event) -> None:
         if isinstance(event, Resolved | Abandoned | StepEnded):
             self._abandon_below(self.run.node(event.key))
+        event = self.run.provenance.labelled(event)
         if isinstance(event, Computed) and (redacted := self.redact(event)) is not event and redacted != event:
             self._append(Noted(REDACTED, first_marker(redacted, self.run.markers)))
             event = redacted

@@ -142,6 +142,7 @@ def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
 def _comparable(record: Record) -> Json:
     event = record.event
     plain = msgspec.json.decode(msgspec.json.encode(event.effect if isinstance(event, events.Requested) else event))
+    plain.pop("provenance", None)  # It follows from what is compared, and not every release recorded it.
     if "until" in plain:
         plain["seconds"] = _Near(round(plain.pop("until") - record.at, 3))
     # These come from the clock, or from what is compared anyway, and not every release recorded them.

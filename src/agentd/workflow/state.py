@@ -12,6 +12,7 @@ from agentd.base.effects import Call, Effect, Inline, Outcome, Wait, Work
 from agentd.base.events import Event, Limits, Record
 from agentd.base.messages import Message, ToolSpec, Usage
 from agentd.base.values import Json
+from agentd.workflow.provenance.tracker import Tracker
 
 WARM = "warm subagent"
 """The kind that a warm subagent starts as."""
@@ -150,6 +151,7 @@ class Run:
         self.did_work = False
         """Whether it has changed anything outside itself."""
         self.subagent_starts: deque[float] = deque(maxlen=self.rules.subagent_burst)
+        self.provenance = Tracker(run_id, first.event)
         self._idled = 0.0
         self._reopenings = 0
 
@@ -194,6 +196,7 @@ class Run:
     def apply(self, record: Record) -> None:
         self.length += 1
         self.updated_at = record.at
+        self.provenance.note(record.event)
         match event := record.event:
             case events.StepEnded():
                 node = self.node(event.key)
@@ -322,6 +325,7 @@ class Run:
         self._count(node, effect, -1)
         if not (isinstance(effect, effects.AwaitRecovery) and isinstance(outcome, effects.Done)):
             self._pause_timeouts(node)  # A woken run may queue for a slot, so its timeouts go on with its next request.
+        self.provenance.note_outcome(node.key, effect, outcome)
         if isinstance(effect, Call):
             self._note_answer(node.key, effect, outcome)
         if outcome is None:

@@ -28,7 +28,7 @@ from tests.support.world import TOOLS
 
 PAY = Tool("box", "pay", "", {"type": "object", "required": ["amount"]})
 SERVERS = {
-    "box": SimpleNamespace(has_connected=True, tools=TOOLS | {"pay": PAY}),
+    "box": SimpleNamespace(server=SimpleNamespace(tags={}), has_connected=True, tools=TOOLS | {"pay": PAY}),
     "late": SimpleNamespace(has_connected=False, tools={}),
 }
 REDACTOR = Redactor([("KEY", "a-long-secret")])

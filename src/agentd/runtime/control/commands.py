@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, ClassVar, assert_never, cast
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from agentd import __version__
 from agentd.base.effects import Approvable, AskPerson, StartRun
@@ -202,6 +202,7 @@ class Commands:
             who.check(*ops.APPROVE_TOOL)
         objection = partial(self._objection, await self._runs.loaded(run))
         decision = decisions.decision_for(request, given, str(who), objection)
+        decision = replace(decision, by_agent=who.role == "agent")
         await self._runs.post(run, Resolved(key, decision))
         return decisions.verdict_of(given.id, run, request, decision)
 
@@ -225,18 +226,20 @@ class Commands:
             raise Forbidden(f"{who.name} was not granted the workflow {clip(name, 100)!r}")
         if who.role != "operator" and name not in self._runs.registry.manual:
             raise NotFound(f"no workflow with a manual start is named {clip(name, 100)!r}")
-        return await self._runs.start_by_hand(name, {} if inputs is None else inputs, str(who), lineage)
+        inputs = {} if inputs is None else inputs
+        return await self._runs.start_by_hand(name, inputs, str(who), lineage, provenance=who.provenance)
 
     async def _start_once(self, who: Principal, name: str, inputs: Json, id: str) -> ops.Started:
         if not (id.isascii() and id.isalnum()):
             raise Denied("a run's id must be letters and digits")
         if await self._runs.journal.head(id) is None:
-            await self._runs.start_by_hand(name, inputs, str(who), Lineage(trigger=who.name), id)
+            lineage = Lineage(trigger=who.name)
+            await self._runs.start_by_hand(name, inputs, str(who), lineage, id, provenance=who.provenance)
         return ops.Started(id)
 
     async def _signal(self, who: Principal, name: str, run: str | None, payload: Json) -> ops.Reached:
         triggers = self._instance.triggers
-        reached = await triggers.signal(Signalled(name, str(who), payload), run, Lineage())
+        reached = await triggers.signal(Signalled(name, str(who), payload, provenance=who.provenance), run, Lineage())
         if not reached and not triggers.listening("signal", name):
             raise Denied(f"nothing waits for the signal {name!r}. To keep it for a run that will, give --run")
         return ops.Reached(reached)

@@ -170,6 +170,7 @@ class WorkflowRegistry:
             grant=effect.grant,
             control_tools=tools,
             by_model=True,
+            provenance=effect.provenance,
             is_bare=False,
         )
         return Entry(workflow, config)

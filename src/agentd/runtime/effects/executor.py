@@ -76,14 +76,16 @@ class EffectExecutor:
         seconds = run.time_left(step, time.time())
         match effect:
             case AskModel():
-                return await self._if_authorized(effect, lambda it: self._ask_model(run, key, step, it, seconds))
+                return await self._if_authorized(
+                    run, key, effect, lambda it: self._ask_model(run, key, step, it, seconds)
+                )
             case CallPeer():
-                return await self._if_authorized(effect, lambda it: self._call_peer(it, seconds))
+                return await self._if_authorized(run, key, effect, lambda it: self._call_peer(it, seconds))
             case SendHttp():
                 log = self.log_for(run, key)
                 try:
                     async with asyncio.timeout(seconds):
-                        return await self._if_authorized(effect, lambda it: self._http.send(it, log))
+                        return await self._if_authorized(run, key, effect, lambda it: self._http.send(it, log))
                 except TimeoutError:
                     return _too_late("a URL")
             case CallTool() | ReadResource():
@@ -166,40 +168,50 @@ class EffectExecutor:
             async with asyncio.timeout(seconds) as limit:
                 await self._gate.renew_tools(request.server)
                 if isinstance(request, ReadResource):
-                    return await self._read_resource(request, log)
-                return await self._call_tool(run, request, partial(_ask_off_the_clock, ask, name, Pausable(limit)), log)
+                    return await self._read_resource(run, key, request, log)
+                ask = partial(_ask_off_the_clock, ask, name, Pausable(limit))
+                return await self._call_tool(run, key, request, ask, log)
         except TimeoutError:
             return _too_late(name)
 
-    async def _call_tool(self, run: Run, call: CallTool, ask: Asker, log: Log) -> Outcome:
-        gate, verdict = self._gate, self._authorize(call)
+    async def _call_tool(self, run: Run, key: str, call: CallTool, ask: Asker, log: Log) -> Outcome:
+        gate, verdict = self._gate, self._authorize(run, key, call)
         if not isinstance(verdict, Authorized):
             return _log_held_back(log, verdict)
 
         async def send(span: str, listener: Listener) -> Outcome:
             output = await gate.call(verdict, run.id, ask, span, listener)
-            if isinstance(output, ToolOutput) and gate.is_read_only(call):
-                return replace(output, read_only=True)
+            if isinstance(output, ToolOutput):
+                return replace(output, read_only=gate.is_read_only(call), trusted=gate.is_trusted(call))
             return output
 
         return await _logged(send, call.arguments, log)
 
-    async def _read_resource(self, read: ReadResource, log: Log) -> Outcome:
-        verdict = self._authorize(read)
+    async def _read_resource(self, run: Run, key: str, read: ReadResource, log: Log) -> Outcome:
+        gate, verdict = self._gate, self._authorize(run, key, read)
         if not isinstance(verdict, Authorized):
             return _log_held_back(log, verdict)
-        return await _logged(lambda _, listener: self._gate.read(verdict, listener), read.uri, log)
 
-    async def _if_authorized(self, effect: W, send: Callable[[Authorized[W]], Awaitable[Outcome]]) -> Outcome:
-        verdict = self._authorize(effect)
+        async def send(_: str, listener: Listener) -> Outcome:
+            output = await gate.read(verdict, listener)
+            return replace(output, trusted=gate.is_trusted(read)) if isinstance(output, ToolOutput) else output
+
+        return await _logged(send, read.uri, log)
+
+    async def _if_authorized(
+        self, run: Run, key: str, effect: W, send: Callable[[Authorized[W]], Awaitable[Outcome]]
+    ) -> Outcome:
+        verdict = self._authorize(run, key, effect)
         return await send(verdict) if isinstance(verdict, Authorized) else verdict
 
-    def _authorize(self, effect: W) -> Authorized[W] | HeldBack:
+    def _authorize(self, run: Run, key: str, effect: W) -> Authorized[W] | HeldBack:
         """Asks again, since the tools or the settings may have changed since the intent was saved.
 
-        The budget is asked only that first time: in a fleet, only the leader knows what is spent.
+        The budget and `max_calls` are asked only that first time, when the call is counted.
         """
-        return authorize(effect, self._gate.call_policy, budget=None, now=time.time())
+        return authorize(
+            effect, self._gate.call_policy, budget=None, now=time.time(), caller=run.provenance.caller(key)
+        )
 
 
 def _too_late(callee: str) -> Failure:

@@ -1,7 +1,7 @@
 """Effects that can be settled on the spot. Each outcome is saved in the same write as its intent."""
 
 import hashlib
-from typing import assert_never
+from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
@@ -9,16 +9,20 @@ from agentd.base import effects
 from agentd.base.authorized import Authorized
 from agentd.base.effects import Done, Effect, Failure, Inline, Outcome, Wait, Work
 from agentd.base.events import Signalled
+from agentd.base.provenance import Caller, Provenance
 from agentd.base.values import canonical
 from agentd.journal.summary import Lineage
 from agentd.runtime.access import Denied
 from agentd.runtime.definitions.validation import Validator
-from agentd.runtime.effects.authorize import authorize
+from agentd.runtime.effects.authorize import HeldBack, authorize, counters_of
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import retries
+from agentd.runtime.runs.call_counts import CallCounts
 from agentd.runtime.runs.manager import joined
 from agentd.tools.gate import Gate
 from agentd.workflow.state import Run
+
+E = TypeVar("E", bound=Work | Inline)
 
 
 class InlineEffects:
@@ -40,8 +44,8 @@ class InlineEffects:
         if isinstance(effect, Wait):
             return await self._settle_wait(run, effect)
         if isinstance(effect, Work):
-            return self._hold_back(effect)
-        verdict = authorize(effect, self._gate.call_policy, self._instance.budget, self._runs.now)
+            return await self._hold_back(run, effect)
+        verdict = await self._authorize(run, effect)
         if not isinstance(verdict, Authorized):
             return verdict
         try:
@@ -51,11 +55,23 @@ class InlineEffects:
 
     def objection(self, run: Run, call: effects.Approvable) -> str | None:
         """Why the gate would refuse this call of the run's, if it would."""
-        verdict = self._judge(run, call)
+        verdict = self._judge(call, run.provenance.caller(""))
         return verdict.text if isinstance(verdict, effects.ToolOutput) else None
 
-    def _judge(self, run: Run, call: effects.Approvable) -> object:
-        return authorize(call, self._gate.call_policy, self._instance.budget, self._runs.now)
+    def _judge(self, effect: E, caller: Caller, calls: dict[str, int] | None = None) -> Authorized[E] | HeldBack:
+        return authorize(effect, self._gate.call_policy, self._instance.budget, self._runs.now, caller, calls)
+
+    async def _authorize(self, run: Run, effect: E) -> Authorized[E] | HeldBack:
+        """Judges an effect that is about to be carried out, and counts it towards any `max_calls`."""
+        caller = _caller_of(run, effect)
+        if not (counters := counters_of(effect, self._gate.call_policy)):
+            return self._judge(effect, caller)
+        call = effect.idempotency_key if isinstance(effect, effects.Call) else f"{run.id}/{_key_of(run, effect)}"
+        counts = CallCounts(self._runs.journal, run.provenance.root, call)
+        verdict = self._judge(effect, caller, await counts.before_this_call(counters))
+        if isinstance(verdict, Authorized) and verdict.counters:
+            await counts.add_this_call(verdict.counters, self._runs.now)
+        return verdict
 
     def is_repeatable(self, call: effects.Call) -> bool:
         """Whether its step or its tool says that it can safely be made again."""
@@ -81,16 +97,16 @@ class InlineEffects:
             return joined(wait.run, await self._runs.outcome_of(wait.run))
         return None
 
-    def _hold_back(self, work: Work) -> Outcome | None:
+    async def _hold_back(self, run: Run, work: Work) -> Outcome | None:
         """The outcome of work that must not start. It is saved with the intent, so such a call is never in doubt."""
         if isinstance(work, effects.AskModel) and work.revision and work.revision != self.revision():
             return effects.ToolsChanged()
-        verdict = authorize(work, self._gate.call_policy, self._instance.budget, self._runs.now)
+        verdict = await self._authorize(run, work)
         if isinstance(verdict, Authorized):
             return None
-        is_refused = isinstance(verdict, effects.ToolOutput)
-        if is_refused and isinstance(work, effects.ServerRequest) and self._gate.have_tools_expired(work.server):
-            return None  # The executor checks it again, against a fresh list.
+        may_pass = isinstance(verdict, effects.ToolOutput) and not counters_of(work, self._gate.call_policy)
+        if may_pass and isinstance(work, effects.ServerRequest) and self._gate.have_tools_expired(work.server):
+            return None  # The executor checks it again, against a fresh list. It counts no calls.
         return verdict
 
     async def _carry_out(self, run: Run, authorized: Authorized[Inline]) -> Outcome:
@@ -100,19 +116,21 @@ class InlineEffects:
             case effects.ListTools():
                 return self._list_tools(run, effect)
             case effects.ScreenCalls(calls):
-                verdicts = (self._judge(run, call) for call in calls)
+                verdicts = (self._judge(call, _caller_of(run, effect)) for call in calls)
                 return Done([each.reason if isinstance(each, effects.NeedsApproval) else None for each in verdicts])
             case effects.UseMemory():
-                return Done(await self._instance.use_memory(effect))
+                return await self._instance.use_memory(effect)
             case effects.StartRun(workflow, inputs):
                 ours = self._lineage(run)
                 lineage = replace(ours, trigger="", depth=ours.depth + 1, named=False, may_fail=effect.may_fail)
-                return Done(await self._runs.start_by_hand(workflow, inputs, by, lineage))
+                label = effect.provenance or Provenance()
+                return Done(await self._runs.start_by_hand(workflow, inputs, by, lineage, provenance=label))
             case effects.ReadSkill(name, file):
                 return Done(self._instance.registry.skills.read(name, file))
             case effects.SendSignal(name, payload, target):
                 ours = self._lineage(run)
-                signal, lineage = Signalled(name, by, payload), Lineage(ours.job, depth=ours.depth + 1)
+                signal = Signalled(name, by, payload, provenance=effect.provenance or Provenance())
+                lineage = Lineage(ours.job, depth=ours.depth + 1)
                 return Done({"runs": await self._instance.triggers.signal(signal, target, lineage)})
             case effects.CancelRun(target):
                 if await self._runs.journal.head(target) is None:
@@ -132,7 +150,21 @@ class InlineEffects:
         found = self._validator.catalogue(effect, run.defined.workflow["name"], run.rules.workflows)
         if isinstance(found, Failure):
             return found
-        return replace(found, can_ask=self._can_ask, revision=self.revision())
+        labels = (self._instance.registry.entries[each.name].rules.provenance for each in found.workflows)
+        provenance = next((Provenance(label.taint) for label in labels if label and label.taint), None)
+        return replace(found, can_ask=self._can_ask, revision=self.revision(), provenance=provenance)
 
     def _lineage(self, run: Run) -> Lineage:
         return self._runs.live[run.id].lineage
+
+
+def _caller_of(run: Run, effect: Work | Inline) -> Caller:
+    """A fleet's leader has only the start of a run, so there it goes by the effect's own label."""
+    if isinstance(effect, effects.StartRun) and effect.provenance:
+        return run.provenance.caller_with(effect.provenance.taint)
+    is_judged_by_caller = run.provenance.taint and not isinstance(effect, effects.AskModel)
+    return run.provenance.caller(_key_of(run, effect) if is_judged_by_caller else "")
+
+
+def _key_of(run: Run, effect: Work | Inline) -> str:
+    return next((key for key, pending in reversed(run.work.items()) if pending is effect), "")

@@ -29,6 +29,8 @@ class RunLogger:
         if isinstance(effect, effects.CallTool | effects.ReadResource) and isinstance(outcome, effects.ToolOutput):
             log = self._executor.log_for(run, key)
             log.warn("tool.refused", server=effect.server, tool=tool_name(effect), **log.content(error=outcome.text))
+        elif isinstance(effect, effects.AskPerson) and effect.reason and outcome == effects.Decision("unanswerable"):
+            self._executor.log_for(run, key).warn("tool.refused", tool=effect.tool, error=effect.reason)
         elif isinstance(effect, effects.DefineWorkflow) and isinstance(outcome, effects.Done):
             self._executor.log_for(run, key).info("workflow.defined", workflow=effect.definition["name"])
 

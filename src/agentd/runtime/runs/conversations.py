@@ -59,6 +59,7 @@ class Conversations:
         )
         entry = Entry(entry.workflow, replace(entry.rules, control_tools=tools, workflows=who.workflows))
         started = entry.workflow.started_by_hand({"text": text, "skills": registry.skills.named_in(text)}, str(who), {})
+        started = replace(started, provenance=who.provenance)
         return await self.add(
             who, conversation, message, text, lambda lineage: self._runs.start(entry, started, lineage)
         )
@@ -113,7 +114,7 @@ class Conversations:
         if self._next_turn(conversation) != run_id:
             return None
         last = (await self._record(conversation)).get("last")
-        return History(_transcript(last, await self._journal.read(last)) if last else ())
+        return _history_after(last, await self._journal.read(last)) if last else History()
 
     def _adopt(self, summary: RunSummary) -> None:
         self._live.setdefault(summary.lineage.conversation, {})[summary.id] = summary.workflow
@@ -160,16 +161,21 @@ def _unknown(conversation: str) -> NotFound:
     return NotFound(f"no conversation has the id {clip(conversation, 100)!r}")
 
 
-def _transcript(run_id: str, records: Sequence[Record]) -> tuple[Message, ...]:
-    """What a turn's agent had heard and said, made whole: each call has a result, and the model has the last word."""
+def _history_after(run_id: str, records: Sequence[Record]) -> History:
     if not records:  # It was pruned.
-        return ()
+        return History()
     run, ended = Run(run_id, records[0]), records[-1].event
     assert isinstance(ended, RunEnded)
     for record in records[1:]:
         if isinstance(record.event, StepEnded) and record.event.key == "agent":
             break
         run.apply(record)
+    messages = _transcript(run, ended)
+    return History(messages, run.provenance.label_of_transcript(messages))
+
+
+def _transcript(run: Run, ended: RunEnded) -> tuple[Message, ...]:
+    """What a turn's agent had heard and said, made whole: each call has a result, and the model has the last word."""
     messages = list(run.node("agent").transcript)
     if not messages or (isinstance(last := messages[-1], Assistant) and not last.calls and last.text.strip()):
         return tuple(messages)

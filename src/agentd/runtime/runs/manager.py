@@ -24,6 +24,7 @@ from agentd.base.events import (
     RunStarted,
     StepStarted,
 )
+from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
 from agentd.base.values import Json
@@ -115,8 +116,16 @@ class Runs:
         return run.id
 
     async def start_by_hand(
-        self, workflow: str, inputs: Json, by: str, lineage: Lineage, run_id: str | None = None
+        self,
+        workflow: str,
+        inputs: Json,
+        by: str,
+        lineage: Lineage,
+        run_id: str | None = None,
+        *,
+        provenance: Provenance | None = None,
     ) -> str:
+        """Without a `provenance`, the inputs are a stranger's. Raises `Denied`."""
         if (entry := self.registry.workflows.get(workflow)) is None:
             raise NotFound(
                 f"no workflow is named {clip(workflow, 100)!r}. {suggest(workflow, self.registry.workflows)}"
@@ -126,7 +135,7 @@ class Runs:
                 started = entry.workflow.started_by_hand(inputs, by, entry.rules.vars)
         except DataError as error:
             raise Denied(str(error)) from None
-        return await self.start(entry, started, lineage, run_id)
+        return await self.start(entry, replace(started, provenance=provenance), lineage, run_id)
 
     def check_queue(self) -> None:
         """Raises `Overloaded` if no further run may queue."""
@@ -312,4 +321,4 @@ NewRuns = Callable[[Journal, WorkflowRegistry, Redactor, Admission, OnSpend, str
 def joined(run_id: str, ended: RunEnded | None) -> Joined | Failure:
     if ended is None:
         return Failure("failed", f"there is no run {run_id!r} to wait for")
-    return Joined(ended.status, ended.output, ended.error, ended.usage, ended.final)
+    return Joined(ended.status, ended.output, ended.error, ended.usage, ended.final, ended.provenance)

@@ -20,6 +20,7 @@ LONGEST_LABELLED = 2**18
 _CLOCKS = "once", "loop", "schedule"
 """The starts whose payload agentd writes itself."""
 _NOT_MADE = "refused", "unapproved"
+_FROM_OUTSIDE = events.RunStarted, events.Signalled, events.Steered, events.Retried
 
 
 @dataclass(frozen=True)
@@ -49,29 +50,27 @@ class Tracker:
         self.root = run_id
         """The run whose model began this work."""
         self._id = run_id
-        self._defined = defined
         self._book = AddressBook()
         self._taint_at_start = ""
         self._step_taints: dict[str, str] = {}
         """What each top-level step has read for itself."""
         self._is_by_model = False
         """Whether a tainted model may have written any of its data."""
-        config = defined.rules
-        self._book.add_trusted([config.policy, config.vars, config.verify])
-        if config.by_model:
-            self._receive("", defined.workflow, config.provenance, "a workflow that a model defined")
-        else:
-            self._book.add_trusted(defined.workflow)
-        self._taint_of_definition = self.taint
+        self._define(defined)
 
     def caller(self, key: str) -> StepCaller:
         """Of the effect at this key."""
         step = key.partition("/")[0]
         if self.taint and step not in self._step_taints and self._is_sheltered(step):
-            return StepCaller("", self._book)
-        return StepCaller(self._step_taints.get(step) or self.taint, self._book)
+            return self.caller_with("")
+        return self.caller_with(self._step_taints.get(step) or self.taint)
 
-    def note(self, event: events.RunStarted | events.Signalled | events.Steered) -> None:
+    def caller_with(self, taint: str) -> StepCaller:
+        return StepCaller(taint, self._book)
+
+    def note(self, event: Event) -> None:
+        if not isinstance(event, _FROM_OUTSIDE):
+            return
         match event:
             case events.RunStarted():
                 self._start(event)
@@ -79,6 +78,8 @@ class Tracker:
                 self._receive("", event.payload, event.provenance, f"the signal {event.name}")
             case events.Steered():
                 self._book.add_trusted(event.message)
+            case events.Retried(_, defined) if defined.workflow != self._defined.workflow:
+                self._define(defined)
 
     def note_outcome(self, key: str, effect: Effect, outcome: Outcome | None) -> None:
         """`outcome` is `None` if the effect was given up."""
@@ -115,6 +116,8 @@ class Tracker:
 
     def labelled(self, event: Event) -> Event:
         """The event, with a label on any data that it passes to another run."""
+        if not isinstance(event, events.Requested | events.RunEnded):
+            return event
         match event:
             case events.RunEnded() if label := self.label([event.output, event.error]):
                 return replace(event, provenance=label)
@@ -132,7 +135,7 @@ class Tracker:
 
     def label(self, data: Json) -> Provenance | None:
         """For data that the run passes on. It is `None` if there is nothing to say."""
-        addresses = self._book.sightings_in(_first_part(data))
+        addresses = self._book.sightings_in(filter(None, _first_part(data)))
         return Provenance(self.taint, addresses, self._is_by_model) if self.taint or addresses else None
 
     def label_of_transcript(self, messages: tuple[Message, ...]) -> Provenance | None:
@@ -141,6 +144,15 @@ class Tracker:
     def _label_at(self, key: str, data: Json, root: str = "") -> Provenance | None:
         label = self.label(data)
         return replace(label or Provenance(), taint=self.caller(key).taint, root=root) if label or root else None
+
+    def _define(self, defined: events.Defined) -> None:
+        self._defined, config = defined, defined.rules
+        self._book.add_trusted([config.policy, config.vars, config.verify])
+        if config.by_model:
+            self._receive("", defined.workflow, config.provenance, "a workflow that a model defined")
+        else:
+            self._book.add_trusted(defined.workflow)
+        self._may_shelter = not self.taint  # Otherwise any prompt may hold it, or may have under the last definition.
 
     def _start(self, started: events.RunStarted) -> None:
         kind = None if started.stands_in else self._step(started.start).get("kind")
@@ -166,7 +178,7 @@ class Tracker:
 
     def _note_call(self, key: str, arguments: Json, outcome: Outcome | None, where: str) -> None:
         output = outcome if isinstance(outcome, ToolOutput) else None
-        if isinstance(outcome, effects.NeedsApproval) or (output and output.error in _NOT_MADE):
+        if isinstance(outcome, effects.NeedsApproval | effects.Unavailable) or (output and output.error in _NOT_MADE):
             return
         self._book.add_sent(arguments, may_be_kept=not (output and output.read_only))
         if output and output.error != "unknown":
@@ -195,7 +207,7 @@ class Tracker:
     def _is_sheltered(self, name: str) -> bool:
         """Whether the step is an agent whose prompt can hold no untrusted text."""
         step = self._step(name)
-        if step.get("kind") != "agent" or self._taint_of_definition:
+        if step.get("kind") != "agent" or not self._may_shelter:
             return False
         if self._taint_at_start and step.get("context") != "none":
             return False
