@@ -20,7 +20,7 @@ from tests.listener.test_webhooks import KEY, client_of, hook
 from tests.support.command import PATIENCE, eventually
 from tests.support.durable import chain, on_both_engines, site_for, tool
 
-pytest_plugins = ["tests.support.durable"]
+pytest_plugins = ["tests.support.durable", "tests.support.channels"]
 
 WHSEC = "whsec_" + base64.b64encode(b"a key of the test's own").decode()
 OTHER = "whsec_" + base64.b64encode(b"somebody else's key").decode()
@@ -303,6 +303,16 @@ def test_a_burst_of_chunked_deliveries_waits_for_room(http):
 
     with ThreadPoolExecutor(12) as pool:
         assert set(pool.map(lambda _: http.post("/plain", content=chunks()).status_code, range(12))) == {202}
+
+
+@pytest.mark.slow
+def test_a_person_is_told_of_a_verified_delivery_that_was_refused(site, chat):
+    configure(site)
+    site.agentd.env["CHAT"] = chat.url
+    site.configure(notify=[{"to": "{{secret:CHAT}}"}])
+    http = client_of(site, site.daemon())
+    assert [send(http, "github", id, "{}").status_code for id in "ab"] == [202, 409]
+    assert chat.wait_for("refused a delivery to /github")
 
 
 @pytest.mark.slow

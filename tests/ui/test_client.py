@@ -24,3 +24,13 @@ async def test_the_feed_goes_on_past_an_event_of_over_a_megabyte(agent):
             if isinstance(event, Recorded) and event.event["type"] == "run.started":
                 break
         assert event.event["inputs"] == inputs
+
+
+async def test_a_client_that_signs_out_is_let_in_no_more(agent):
+    agent.with_principals()
+    agent.configure(chain("job"), interface={"pairing": {"enabled": True}})
+    agent.daemon()
+    async with aclosing(Client(Address(agent.url))) as client:
+        signed_in = await client.pair(agent.caller("operator").command("pair")["code"])
+        await client.sign_out()
+    assert agent.caller(token=signed_in.token).post("session").status_code == 401

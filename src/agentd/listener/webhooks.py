@@ -32,7 +32,7 @@ from agentd.workflow.steps.network import Webhook
 LONGEST_WAIT = 300
 MOST_WARNINGS = 20
 """In a minute, for each path and status, so that a stranger can neither fill the log nor crowd a real refusal out."""
-_WAIT_FOR_ROOM = 8
+_WAIT_FOR_ROOM = 5
 """GitHub and GitLab wait ten seconds for an answer."""
 
 Route = tuple[Trigger[Webhook], Sender]

@@ -6,6 +6,7 @@ from functools import partial
 from agentd.base.values import Json, Value, as_text
 from agentd.runtime.access import Conflict, Denied, NotFound, Overloaded, Stopping
 from agentd.runtime.instance import Instance
+from agentd.runtime.notices.notice import Notice
 from agentd.runtime.runs.chains import lineage_of_request
 from agentd.runtime.runs.conversations import digest
 from agentd.runtime.runs.inbox import Inbox
@@ -55,9 +56,20 @@ class Hooks:
         return await self._inbox.submit(partial(self._fire, delivery))
 
     async def _fire(self, delivery: Delivery) -> Json:
-        trigger, payload = self._instance.triggers.armed.get(delivery.start), delivery.payload
+        trigger = self._instance.triggers.armed.get(delivery.start)
         if trigger is None or trigger.step.kind != "webhook":
             raise NotFound("no webhook is at this path any more")
+        try:
+            return await self._fire_once(trigger, delivery)
+        except Denied as denial:
+            workflow = trigger.entry.workflow
+            is_asked_for = trigger.step.rate is not None or workflow.concurrency.on_overflow == "drop"
+            if delivery.may_wait and not (is_asked_for and isinstance(denial, Overloaded)):
+                self._instance.announcer.post(_refused(workflow.name, trigger.step.path, denial))
+            raise
+
+    async def _fire_once(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
+        payload = delivery.payload
         if delivery.id.signed and trigger.step.dedupe is None:
             await self._check_replay(delivery)
         if not trigger.wants(payload, **payload):  # It leaves no receipt, so it can be sent again to a mended filter.
@@ -117,6 +129,17 @@ class Hooks:
             self._bytes_while_short += delivery.size
         if not self._instance.runs.admission.pressure.shed:
             self._bytes_while_short = 0
+
+
+def _refused(workflow: str, path: str, denial: Denied) -> Notice:
+    return Notice(
+        "trigger.missed",
+        f"{workflow} refused a delivery to {path}",
+        detail=str(denial),
+        text="No run was started. If one should have been, mend the cause and redeliver it from the sender.",
+        workflow=workflow,
+        subject=path,
+    )
 
 
 def _own_id(trigger: Trigger[Webhook], payload: Json) -> DeliveryId | None:
