@@ -78,6 +78,12 @@ class RunStarted(Value, frozen=True, tag="run.started"):
     """Of the payload. Without one, that is a stranger's."""
 
 
+class Refreshed(Value, frozen=True, tag="run.refreshed"):
+    """The run has queued, and begins with what its start would give it now."""
+
+    started: RunStarted
+
+
 class StepStarted(Value, frozen=True, tag="step.started"):
     key: str
     kind: str
@@ -171,6 +177,13 @@ class Idled(Value, frozen=True, tag="run.idled"):
     seconds: float
 
 
+class ClockSet(Value, frozen=True, tag="run.clock_set"):
+    """The wall clock jumped by `seconds`, which did not pass. The run's timers move by `timers`."""
+
+    seconds: float
+    timers: float
+
+
 class Cancelled(Value, frozen=True, tag="run.cancelled"):
     reason: str
 
@@ -213,6 +226,7 @@ class Retried(Value, frozen=True, tag="run.retried"):
 Event = (
     Defined
     | RunStarted
+    | Refreshed
     | StepStarted
     | Offered
     | Compacted
@@ -226,6 +240,7 @@ Event = (
     | Signalled
     | Steered
     | Idled
+    | ClockSet
     | Cancelled
     | RunEnded
     | Reopened

@@ -19,6 +19,7 @@ from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.runs.admission import Admission
+from agentd.runtime.runs.clock import ClockStep
 from agentd.runtime.runs.manager import OnSpend, Runs
 from agentd.workflow.execution import Execution, Input
 from agentd.workflow.state import Run
@@ -81,6 +82,12 @@ class Roster(Runs):
             docket.sent += 1
             docket.letters[docket.sent] = self.redactor.with_markers(event)
             self._file(self.live[run_id], is_busy=True)
+
+    def hold(self, run_id: str, *, is_stale: bool) -> None:
+        """A fleet's run keeps the payload that it was started with."""
+
+    async def follow_clock(self, step: ClockStep) -> None:
+        """A fleet's runs go by the clocks of the replicas that advance them."""
 
     async def admit(self) -> None:
         while run_id := self.admission.admit(self.now):

@@ -48,6 +48,10 @@ class RunSummary(Value, frozen=True):
     usage: Usage = Usage()
     error: str = ""
     has_subagents: bool = False
+    key: str = ""
+    """What its workflow's `concurrency.key` gave."""
+    place: int = 0
+    """Orders the unfinished runs that have that key."""
 
     @property
     def is_live(self) -> bool:

@@ -40,6 +40,9 @@ def check(
     if not any(isinstance(step, Finish) for step in steps):
         yield ("steps",), "has no finish step."
     yield from unfilled_templates(workflow)
+    if key := workflow.concurrency.key:
+        problems = _check_uses(key, frozenset({"config"}), lambda _: False, config)
+        yield from ((("concurrency", "key"), problem) for problem in problems)
     yield from _check_graph(workflow, (), NAMES, lambda _: False, config)
     for place, step in workflow.walk():
         yield from (((*place, field), message) for field, message in step.problems())

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from agentd.base.effects import Priority
 from agentd.base.events import Limits, RunStarted
 from agentd.base.schemas import violations
-from agentd.base.values import Json
+from agentd.base.values import Json, as_text
 from agentd.config.fields import Cost, Count, Section, Size, Timeout, Word, required, section, setting
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.fields import Id, Recordable, Schema, Whole, expression, template
@@ -69,8 +69,24 @@ class Concurrency(Section):
     on_overflow: Literal["queue", "drop", "replace"] = setting(
         "queue",
         "`queue` holds a new run while that many execute. "
-        "`drop` and `replace` count waiting runs too, and drop the new run or cancel the oldest.",
+        "`drop` and `replace` count waiting runs too, and drop the new run or cancel the oldest. "
+        "With a `key`, they act when a run with the same key is unfinished.",
     )
+    key: Annotated[Expression, *expression("inputs", "payload")] | None = setting(
+        None, "Runs for which this gives the same value go one at a time, in order. `null` is no key."
+    )
+
+    def key_of(self, started: RunStarted, config: Json) -> str:
+        """The empty string if the run has no key. Raises `DataError`."""
+        if self.key is None or started.error:
+            return ""
+        try:
+            value = self.key.evaluate({"inputs": started.inputs, "payload": started.payload, "config": config})
+        except DataError as error:
+            raise DataError(f"concurrency.key: {error}") from None
+        if isinstance(value, float) and value.is_integer():  # A2A turns integers into doubles.
+            value = int(value)
+        return "" if value is None else as_text(value)
 
 
 class Workflow(Graph, Recordable):

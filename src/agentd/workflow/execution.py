@@ -25,6 +25,8 @@ Input = (
     | events.Signalled
     | events.Steered
     | events.Idled
+    | events.ClockSet
+    | events.Refreshed
     | events.Cancelled
     | events.Noted
     | events.Retried
@@ -83,8 +85,9 @@ class Execution:
             frame.record(event)
             event = None
         if run.ended is None:
-            if isinstance(event, events.Idled):
+            if isinstance(event, events.Idled | events.ClockSet):  # They bear on which timers are due.
                 frame.record(event)
+                event = None
             self._end_waits()
             if event is not None and self._is_wanted(event):
                 frame.record(event)
@@ -131,7 +134,7 @@ class Execution:
     def _is_wanted(self, event: Input) -> bool:
         if isinstance(event, Requested):
             return event.key.rpartition("/")[0] in self.run.work
-        return self.run.is_pending(event.key) if isinstance(event, Resolved) else not isinstance(event, events.Idled)
+        return not isinstance(event, Resolved) or self.run.is_pending(event.key)
 
     def _recover(self) -> list[str]:
         """Of the work that an earlier supervisor left unfinished, returns what is safe to start again."""

@@ -181,6 +181,11 @@ class Run:
             node = node and node.children.get(name)
         return node
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has taken a step."""
+        return self.root.has_begun
+
     def is_pending(self, key: str) -> bool:
         return key in self.work or key in self.waits
 
@@ -241,6 +246,11 @@ class Run:
                 self.node(key).killed = f"it was killed by {by}"
             case events.Idled():
                 self._idled += event.seconds
+            case events.ClockSet():
+                self._move_timers(event)
+            case events.Refreshed():
+                self.started = event.started
+                self.provenance.note(event.started)
             case events.RunStarted():
                 self.started = event
             case events.Cancelled():
@@ -299,6 +309,14 @@ class Run:
         if isinstance(node.outcome, effects.Joined):  # It will tell all that it has spent, this included.
             for each in node.lineage():
                 each.usage -= node.outcome.usage
+
+    def _move_timers(self, event: events.ClockSet) -> None:
+        self._idled += event.seconds
+        for key, wait in self.waits.items():
+            if wait.due_at is not None:
+                self.waits[key] = replace(wait, until=wait.due_at + event.timers)
+        starts = self.subagent_starts
+        self.subagent_starts = deque((at + event.seconds for at in starts), starts.maxlen)
 
     def _request(self, node: Node, event: events.Requested) -> None:
         node.last = node.began = event

@@ -95,6 +95,10 @@ class InlineEffects:
             return effects.Decision("unanswerable")
         if isinstance(wait, effects.AwaitRun) and (wait.run not in self._runs.live or wait.run == run.id):
             return joined(wait.run, await self._runs.outcome_of(wait.run))
+        if isinstance(wait, effects.AwaitRun) and self._runs.would_deadlock(run.id, wait.run):
+            return Failure(
+                "failed", f"the run {wait.run} is behind this one, by its concurrency.key, so it would never end"
+            )
         return None
 
     async def _hold_back(self, run: Run, work: Work) -> Outcome | None:

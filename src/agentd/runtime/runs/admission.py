@@ -3,7 +3,9 @@
 from collections import Counter
 from itertools import count
 
+from agentd.base.effects import Priority
 from agentd.runtime.definitions.registry import WorkflowRegistry
+from agentd.runtime.runs.lines import Lines
 from agentd.runtime.runs.pressure import Pressure
 from agentd.workflow.definition import Concurrency
 
@@ -11,7 +13,10 @@ _RANKS = {"high": 0, "normal": 1, "low": 2}
 
 
 class Admission:
-    """The slots, and the queue for them. Higher priorities go first, and then whoever has queued longest."""
+    """The slots, and the queue for them. Higher priorities go first, and then whoever has queued longest.
+
+    A `high` run never waits for a slot that a lower one holds, so up to `max_runs` of them execute beside the rest.
+    """
 
     def __init__(self, registry: WorkflowRegistry, max_runs: int, pressure: Pressure | None = None) -> None:
         self.executing: dict[str, str] = {}
@@ -19,15 +24,19 @@ class Admission:
         self._registry = registry
         self.max_runs = max_runs
         self.pressure = pressure or Pressure()
+        self.lines = Lines()
         self._queues: dict[str, dict[str, int]] = {}
         self._tickets = count()
 
     @property
     def queued(self) -> int:
+        """How many runs wait only for a slot."""
         return sum(map(len, self._queues.values()))
 
     def enqueue(self, run_id: str, workflow: str) -> None:
-        self._queues.setdefault(workflow, {}).setdefault(run_id, next(self._tickets))
+        """A run that is behind another with its key stays out, until it is enqueued again in its turn."""
+        if not self.lines.held_by(run_id):
+            self._queues.setdefault(workflow, {}).setdefault(run_id, next(self._tickets))
 
     def leave(self, run_id: str, workflow: str) -> None:
         self.executing.pop(run_id, None)
@@ -38,16 +47,15 @@ class Admission:
 
     def admit(self, now: float) -> str | None:
         """Gives a slot to the next run, if a slot is free and a run may take it."""
-        if not self._queues or len(self.executing) >= self.max_runs:
+        if not self._queues:
             return None
         held = Counter(self.executing.values())
+        held_by_high = sum(slots for name, slots in held.items() if self._rules_of(name)[1] == "high")
         candidates = []
         for name, queue in self._queues.items():
-            if entry := self._registry.entries.get(name):
-                concurrency, priority = entry.workflow.concurrency, entry.rules.priority
-            else:  # A run can outlast its workflow.
-                concurrency, priority = Concurrency(), "normal"
-            if held[name] < concurrency.max_runs and not self.pressure.sheds(name, priority, now):
+            concurrency, priority = self._rules_of(name)
+            has_room = (held_by_high if priority == "high" else len(self.executing)) < self.max_runs
+            if has_room and held[name] < concurrency.max_runs and not self.pressure.sheds(name, priority, now):
                 run_id, ticket = next(iter(queue.items()))
                 candidates.append((_RANKS[priority], ticket, run_id, name))
         if not candidates:
@@ -56,3 +64,8 @@ class Admission:
         self.leave(run_id, name)
         self.executing[run_id] = name
         return run_id
+
+    def _rules_of(self, workflow: str) -> tuple[Concurrency, Priority]:
+        if entry := self._registry.entries.get(workflow):
+            return entry.workflow.concurrency, entry.rules.priority
+        return Concurrency(), "normal"  # A run can outlast its workflow.

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from agentd.base.effects import Deferred, Failure
 from agentd.journal.journal import Journal
+from agentd.runtime.runs.clock import ClockStep
 from agentd.runtime.settings.intelligence import BudgetSettings
 
 _SECONDS = {"hour": 3600, "day": 86400}
@@ -46,7 +47,14 @@ class Budget:
     def charge(self, tokens: int, now: float) -> None:
         self.lifetime += tokens
         self._windows = {per: (self._window(per, now), self._spent(per, now) + tokens) for per in _SECONDS}
-        self._journal.put("budget", {"lifetime": self.lifetime, "windows": self._windows})
+        self._save()
+
+    def follow_clock(self, step: ClockStep, now: float) -> None:
+        """What was spent counts in the window that the clock now shows, unless downtime has ended that window."""
+        for per in self._windows:
+            is_over = self._window(per, now - step.downtime) != self._window(per, now)
+            self._windows[per] = self._window(per, now), 0 if is_over else self._spent(per, now - step.seconds)
+        self._save()
 
     def refusal(self, now: float) -> Deferred | Failure | None:
         """Why a model call may not be made now."""
@@ -65,6 +73,9 @@ class Budget:
             renews_at = (self._window(each.per, now) + 1) * _SECONDS[each.per]
             found.append(Allowance(f"{each.per}'s", self._spent(each.per, now), each.tokens, renews_at))
         return found
+
+    def _save(self) -> None:
+        self._journal.put("budget", {"lifetime": self.lifetime, "windows": self._windows})
 
     def _window(self, per: str, now: float) -> int:
         return int(now // _SECONDS[per])

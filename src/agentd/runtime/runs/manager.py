@@ -3,6 +3,7 @@
 Nothing here starts an effect, so it also serves `agentd runs` when no supervisor is up.
 """
 
+import math
 import secrets
 import time
 from collections import Counter, defaultdict
@@ -14,9 +15,11 @@ from agentd.base.effects import AwaitRun, Failure, Joined, Reply
 from agentd.base.errors import suggest
 from agentd.base.events import (
     Cancelled,
+    ClockSet,
     Defined,
     Idled,
     Record,
+    Refreshed,
     Requested,
     Resolved,
     Retried,
@@ -35,6 +38,8 @@ from agentd.runtime.access import Denied, NotFound, Overloaded
 from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.runs.admission import Admission
 from agentd.runtime.runs.chains import check_chain
+from agentd.runtime.runs.clock import ClockStep
+from agentd.runtime.runs.lines import stored_key
 from agentd.runtime.runs.waiters import Waiters
 from agentd.workflow.cel import DataError, wary_of
 from agentd.workflow.definition import Workflow
@@ -79,6 +84,8 @@ class Runs:
         self.now = time.time()
         self.ready: dict[str, None] = {}
         """Runs that hold a slot and can advance."""
+        self.held: dict[str, float] = {}
+        """Runs that may not begin before `release`, unless they get their slot at the time given here."""
         self.outbox: list[tuple[Run, Record]] = []
         self.changed: dict[str, RunSummary] = {}
         """Like `outbox`, to be told once it is saved."""
@@ -92,8 +99,10 @@ class Runs:
 
     def adopt(self, summaries: Iterable[RunSummary]) -> None:
         """Takes on runs from the journal. One that was running has lost its slot, with its supervisor."""
+        summaries = list(summaries)
+        lined_up = {each.id: self.admission.lines.join(each) for each in sorted(summaries, key=lambda it: it.place)}
         for summary in summaries:
-            self.live[summary.id] = summary
+            self.live[summary.id] = lined_up[summary.id]
             self._unfinished[summary.workflow][summary.id] = None
             self.waiters.update(None, summary)
             if summary.status != "waiting":
@@ -104,16 +113,29 @@ class Runs:
         workflow = entry.workflow.name
         check_chain(lineage.depth)
         self.check_queue()
-        await self._make_room(workflow)
+        started, key = self.keyed(entry, started)
+        await self._make_room(workflow, key)
         rules = replace(entry.rules, utc_offset=time.localtime(self.now).tm_gmtoff)
         defined = self.redactor.with_markers(Defined(entry.workflow.source, rules))
         first = Record(self.now, defined)
         run = Run(run_id or new_run_id(), first)
-        self.adopt([RunSummary(run.id, workflow, "queued", self.now, 0, replace(lineage, job=lineage.job or self.job))])
+        lineage = replace(lineage, job=lineage.job or self.job)
+        self.adopt([RunSummary(run.id, workflow, "queued", self.now, 0, lineage, key=key)])
         # If redaction altered its instruction, it follows what was recorded, as it would after a restart.
         followed = entry.workflow if defined.workflow == entry.workflow.source else None
         await self._begin(self._execution(run, followed), first, started)
         return run.id
+
+    def keyed(self, entry: Entry, started: RunStarted) -> tuple[RunStarted, str]:
+        """A run's `concurrency.key`, with its start. If the key cannot be worked out, that start fails the run."""
+        if entry.workflow.concurrency.key is None:
+            return started, ""
+        try:
+            with wary_of(self.redactor.markers):
+                key = entry.workflow.concurrency.key_of(started, entry.rules.vars)
+        except DataError as error:
+            return replace(started, error=str(error)), ""
+        return started, stored_key(self.redactor.with_markers(key))
 
     async def start_by_hand(
         self,
@@ -139,7 +161,7 @@ class Runs:
 
     def check_queue(self) -> None:
         """Raises `Overloaded` if no further run may queue."""
-        if self.admission.queued >= MOST_QUEUED:
+        if self.admission.queued + self.admission.lines.behind >= MOST_QUEUED:
             raise Overloaded(f"{MOST_QUEUED:,} runs are queued, which is the limit")
 
     async def take_up(self, summary: RunSummary, run: Run, retried: Retried) -> None:
@@ -156,8 +178,39 @@ class Runs:
         records = self._idle(execution) + execution.accept(self.redactor.with_markers(event), self.now)
         await self._absorb(execution, records)
 
+    def hold(self, run_id: str, *, is_stale: bool) -> None:
+        """Keeps a run from beginning with a payload that is out of date, or will be unless it begins at once."""
+        self.held[run_id] = -math.inf if is_stale else self.now
+        self.ready.pop(run_id, None)
+
+    async def release(self, run_id: str, refreshed: Refreshed | None) -> None:
+        del self.held[run_id]
+        is_news = refreshed and refreshed.started != (await self.loaded(run_id)).started
+        await self.post(run_id, refreshed if is_news else None)
+
+    async def follow_clock(self, step: ClockStep) -> None:
+        """Moves every run's timers with a clock that has been set, and charges no deadline for it."""
+        for summary in list(self.live.values()):
+            execution = await self._load(summary.id)
+            records = self._idle(execution, now=self.now - step.seconds)
+            event = ClockSet(step.seconds, step.shift_for(execution.run.updated_at))
+            await self._absorb(execution, records + execution.accept(event, self.now))
+
+    def would_deadlock(self, run_id: str, awaited: str) -> bool:
+        """Whether a run that waited for another would be waiting, by way of a `concurrency.key`, for itself."""
+        if not self.admission.lines.behind:
+            return False
+        needed = [awaited]
+        for each in needed:  # The list grows as it is walked.
+            waits = self.live[each].waits.values() if each in self.live else ()
+            blockers = [self.admission.lines.held_by(each), *(it.run for it in waits if isinstance(it, AwaitRun))]
+            needed += [other for other in blockers if other and other not in needed]
+        return run_id in needed
+
     async def admit(self) -> None:
         while run_id := self.admission.admit(self.now):
+            if self.held.get(run_id) == self.now:
+                del self.held[run_id]
             execution = await self._load(run_id)
             await self._absorb(execution, self._idle(execution, admitted=True))
 
@@ -218,8 +271,14 @@ class Runs:
         self.journal.append(execution.run.id, 0, [first])
         await self.post(execution.run.id, started)
 
-    async def _make_room(self, workflow: str) -> None:
+    async def _make_room(self, workflow: str, key: str) -> None:
         concurrency = self.registry.entries[workflow].workflow.concurrency
+        if concurrency.key and concurrency.on_overflow != "queue":
+            for rival in reversed(self.admission.lines.runs_with(workflow, key)):
+                if concurrency.on_overflow == "drop":
+                    raise Overloaded(f"{workflow} already has an unfinished run with the key {key!r}")
+                await self.cancel(rival, "replaced by a newer run")
+            return
         if concurrency.on_overflow == "queue" or len(self._unfinished[workflow]) < concurrency.max_runs:
             return
         if concurrency.on_overflow == "drop":
@@ -237,13 +296,13 @@ class Runs:
         self._loaded[run_id] = execution
         return execution
 
-    def _idle(self, execution: Execution, admitted: bool = False) -> list[Record]:
+    def _idle(self, execution: Execution, admitted: bool = False, now: float | None = None) -> list[Record]:
         """Time without a slot does not count towards a run's deadline."""
-        run = execution.run
+        run, now = execution.run, self.now if now is None else now
         had_slot = run.id in self.admission.executing and not admitted
-        if had_slot or self.live[run.id].status == "waiting" or self.now <= run.updated_at:
+        if had_slot or self.live[run.id].status == "waiting" or now <= run.updated_at:
             return []
-        return execution.accept(Idled(self.now - run.updated_at), self.now)
+        return execution.accept(Idled(now - run.updated_at), now)
 
     async def _absorb(self, execution: Execution, records: list[Record]) -> None:
         """Stages records and the summary that they lead to."""
@@ -256,7 +315,7 @@ class Runs:
                 self.on_spend(reply.usage.total_tokens, record.at)
         old, status = self.live[run.id], self._place(run.id, bool(run.work or execution.is_ready), run.ended)
         self.ready.pop(run.id, None)
-        if status == "running" and execution.is_ready:
+        if status == "running" and execution.is_ready and run.id not in self.held:
             self.ready[run.id] = None
         spawned = any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
         if (status, run.waits) != (old.status, old.waits) or not old.updated_at or spawned:
@@ -308,6 +367,9 @@ class Runs:
     async def _end(self, run: Run, ended: RunEnded) -> None:
         summary = self.live.pop(run.id)
         self._unfinished[summary.workflow].pop(run.id, None)
+        self.held.pop(run.id, None)
+        if (first := self.admission.lines.leave(summary)) and self.status_of(self.live[first]) == "queued":
+            self.admission.enqueue(first, summary.workflow)
         for run_id, key in self.waiters.on("run", run.id):
             if run_id in self.live:
                 await self.post(run_id, Resolved(key, joined(run.id, ended)))

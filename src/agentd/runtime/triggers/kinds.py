@@ -1,39 +1,29 @@
-"""The kinds of trigger, each of which knows when its start is due.
+"""What every trigger has, and the kinds for `once` and `loop`. Each kind knows when its start is due.
 
 A trigger's state is saved in the same write as the run that it starts, so it fires once. Never rename a state's fields.
 """
 
-import hashlib
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
-from itertools import islice, takewhile
-from typing import ClassVar, Generic, TypeVar
-from zoneinfo import ZoneInfo
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from agentd.base.values import Json, canonical
+from agentd.base.events import RunStarted
+from agentd.base.values import Json
 from agentd.journal.summary import Lineage
 from agentd.runtime.access import Denied, Overloaded
 from agentd.runtime.definitions.registry import Entry
+from agentd.runtime.runs.clock import ClockStep
 from agentd.runtime.runs.manager import Runs
 from agentd.telemetry.log import Log
-from agentd.workflow.calling import json_or_text
 from agentd.workflow.cel import DataError, Expression, wary_of
-from agentd.workflow.slots import latest_slots, slots_after
 from agentd.workflow.state import Run
 from agentd.workflow.steps import starts
-from agentd.workflow.steps.waits import digest
 
 S = TypeVar("S", bound=starts.Start)
-
-MOST_CATCH_UP = 1000
-_MOST_COUNTED = 10_000
-_ON_TIME = 15.0
-"""After a suspend, the loop can take ten seconds to look at the clock."""
-_LONGEST_BURST = 10
 
 
 class State(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -45,17 +35,34 @@ OnFault = Callable[[str, str], None]
 """Is told the key of a start that may have been due a run and did not get one, and why."""
 
 
+@dataclass(frozen=True)
+class Missed:
+    """A start was due this many `times` and got no run: a schedule skipped them, or a limit refused one."""
+
+    workflow: str
+    start: str
+    times: int
+    reason: str
+
+
+class Reports(NamedTuple):
+    """Whom a trigger tells of what has gone wrong."""
+
+    fault: OnFault
+    missed: Callable[[Missed], None]
+
+
 class Trigger(Generic[S]):
     """One armed start. This class serves the kinds that remember nothing, and fire only when they are told to."""
 
-    def __init__(self, runs: Runs, entry: Entry, name: str, step: S, log: Log, on_fault: OnFault) -> None:
+    def __init__(self, runs: Runs, entry: Entry, name: str, step: S, log: Log, reports: Reports) -> None:
         self.key = f"{entry.workflow.name}/{name}"
         self.entry = entry
         self.step = step
         self._name = name
         self._runs = runs
         self._log = log.bind(workflow=entry.workflow.name, start=name)
-        self._on_fault = on_fault
+        self._reports = reports
         self._depth = 0
         """The depth of its runs in their chain. It is above 0 if a run defined this start."""
 
@@ -79,6 +86,12 @@ class Trigger(Generic[S]):
     async def on_due(self, now: float) -> None:
         raise NotImplementedError
 
+    def on_clock_step(self, step: ClockStep) -> None:
+        """Moves the times that it holds, so that what it waits for takes as long as it would have."""
+
+    def rewind(self, now: float) -> None:
+        """Gives up any time that it takes to be past, and that the clock has yet to reach."""
+
     async def fire(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str | None:  # noqa: B008
         """Starts a run and returns its id. If it is denied, logs that and returns `None`."""
         try:
@@ -86,14 +99,18 @@ class Trigger(Generic[S]):
         except Denied as denial:
             self._log.warn("trigger.dropped", error=str(denial))
             if not (isinstance(denial, Overloaded) and self.entry.workflow.concurrency.on_overflow == "drop"):
-                self._on_fault(self.key, f"the start {self.key} could not fire: {denial}")
+                self._reports.fault(self.key, f"the start {self.key} could not fire: {denial}")
+                self._reports.missed(Missed(self.entry.workflow.name, self._name, 1, str(denial)))
             return None
 
     async def start(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str:  # noqa: B008
         """Starts a run and returns its id. Raises `Denied`."""
-        with wary_of(self._runs.redactor.markers):
-            started = self.entry.workflow.started(self._name, payload, by or self.step.kind, self.entry.rules.vars)
+        started = self._started(payload, by)
         return await self._runs.start(self.entry, started, Lineage(lineage.job, self.key, lineage.depth or self._depth))
+
+    def _started(self, payload: Json, by: str = "") -> RunStarted:
+        with wary_of(self._runs.redactor.markers):
+            return self.entry.workflow.started(self._name, payload, by or self.step.kind, self.entry.rules.vars)
 
     def wants(self, payload: Json, /, **scope: Json) -> bool:
         """Whether the payload passes the start's filter."""
@@ -101,7 +118,7 @@ class Trigger(Generic[S]):
         if condition is None:
             return True
         if (is_wanted := self.holds(condition, payload=payload, **scope)) is None:
-            self._on_fault(self.key, f"the filter of the start {self.key} could not be judged: see trigger.error")
+            self._reports.fault(self.key, f"the filter of the start {self.key} could not be judged: see trigger.error")
         return bool(is_wanted)
 
     def holds(self, condition: Expression, **scope: Json) -> bool | None:
@@ -120,8 +137,8 @@ class StatefulTrigger(Trigger[S], Generic[S, R]):
     continues_chain: ClassVar[bool] = True
     """Whether its runs count as set off by the run that defined it. They do unless something outside fires it."""
 
-    def __init__(self, runs: Runs, entry: Entry, name: str, step: S, log: Log, on_fault: OnFault) -> None:
-        super().__init__(runs, entry, name, step, log, on_fault)
+    def __init__(self, runs: Runs, entry: Entry, name: str, step: S, log: Log, reports: Reports) -> None:
+        super().__init__(runs, entry, name, step, log, reports)
         self.state = self.first_state()
 
     @property
@@ -228,6 +245,14 @@ class LoopTrigger(StatefulTrigger[starts.Loop, LoopState]):
         else:
             self.save(replace(self.state, ended_at=now, misses=self.state.misses + 1))
 
+    def on_clock_step(self, step: ClockStep) -> None:
+        if (ended_at := self.state.ended_at) is not None:
+            self.save(replace(self.state, ended_at=min(ended_at + step.shift_for(ended_at), self._runs.now)))
+
+    def rewind(self, now: float) -> None:
+        if self.state.ended_at is not None and self.state.ended_at > now:
+            self.save(replace(self.state, ended_at=now))
+
     def on_end(self, run: Run) -> None:
         assert run.ended is not None
         if run.id != self.state.run:  # It is from when this start was of another kind.
@@ -245,132 +270,3 @@ class LoopTrigger(StatefulTrigger[starts.Loop, LoopState]):
             self._log.warn("trigger.done", iterations=self.state.iterations, error=error)
         elif self.due_at is None:
             self._log.info("trigger.done", iterations=self.state.iterations)
-
-
-class ScheduleState(State, frozen=True):
-    origin: float
-    """When it was first armed."""
-    last: float
-    """Every scheduled time up to this one has been fired or skipped."""
-    skipped: int = 0
-
-
-class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
-    """A `schedule` start, which fires by the wall clock."""
-
-    def __init__(self, runs: Runs, entry: Entry, name: str, step: starts.Schedule, log: Log, on_fault: OnFault) -> None:
-        super().__init__(runs, entry, name, step, log, on_fault)
-        self._armed_at = runs.now
-        self._next: float | None = None
-        """The next scheduled time, before jitter."""
-
-    def first_state(self) -> ScheduleState:
-        now = self._runs.now
-        return ScheduleState(origin=now, last=0 if self.step.at else now)
-
-    @property
-    def identity(self) -> list[str | float | None]:
-        return [self.step.kind, self.step.cron, self.step.every, str(self.step.at), self.step.tz]
-
-    @property
-    def due_at(self) -> float | None:
-        return None if self._next is None else self._next + self._jitter(self._next)
-
-    @property
-    def has_work_left(self) -> bool:
-        return self.due_at is not None and self.step.at is not None
-
-    async def arm(self, depth: int) -> None:
-        await super().arm(depth)
-        self._next = next(self._upcoming(), None)
-        due = None if self._next is None else datetime.fromtimestamp(self._next, ZoneInfo(self.step.tz))
-        self._log.info("trigger.armed", due=due and due.isoformat(timespec="seconds"))
-
-    async def on_due(self, now: float) -> None:
-        assert self._next is not None
-        until = max(self._next, now - self.step.jitter)
-        due = latest_slots(self.step, self.state.origin, self.state.last, until, MOST_CATCH_UP)
-        to_fire = self._worth_firing(due, now)
-        counted = islice(self._upcoming(), _MOST_COUNTED)
-        if to_fire:
-            skipped = len(list(takewhile(lambda at: at < to_fire[0], counted)))
-        else:
-            skipped = len(list(takewhile(lambda at: at <= until, counted)))
-        if skipped:
-            self._log.warn("trigger.skipped", missed=skipped, catch_up=self.step.catch_up)
-        for at in to_fire:
-            await self.fire({"scheduled": datetime.fromtimestamp(at, UTC).isoformat().replace("+00:00", "Z")})
-        self.save(replace(self.state, last=due[-1], skipped=self.state.skipped + skipped))
-        self._next = next(self._upcoming(), None)
-
-    def _worth_firing(self, due: list[float], now: float) -> list[float]:
-        """Which of the times that have come due get a run, by `catch_up`."""
-        if self.step.catch_up == "all":
-            return due
-        is_on_time = due[-1] + self.step.jitter >= max(self._armed_at, now - _ON_TIME)
-        if self.step.catch_up == "one" or is_on_time:
-            return due[-1:]
-        return []
-
-    def _upcoming(self) -> Iterator[float]:
-        return slots_after(self.step, self.state.origin, self.state.last)
-
-    def _jitter(self, at: float) -> float:
-        """How late to fire for this time. It looks random, but is the same after a restart."""
-        seed = hashlib.sha256(canonical([self.key, self.state.origin, at])).digest()
-        return self.step.jitter * int.from_bytes(seed[:4]) / 2**32
-
-
-class Burst(msgspec.Struct, frozen=True):
-    """Updates that are waiting out the debounce: the newest one's payload, and when the first and the latest came."""
-
-    payload: Json
-    first: float
-    latest: float
-
-
-class SubscribeState(State, frozen=True):
-    seen: str | UnsetType | None = UNSET
-    """A digest of the last content. Unset before the first reading, and `None` while none has been read."""
-    window: tuple[Json, ...] = ()
-    pending: Burst | None = None
-
-
-class SubscribeTrigger(StatefulTrigger[starts.Subscribe, SubscribeState]):
-    """A `subscribe` start, which fires once the updates to its resource pause."""
-
-    continues_chain = False
-
-    def first_state(self) -> SubscribeState:
-        return SubscribeState()
-
-    @property
-    def identity(self) -> list[str | float | None]:
-        return [self.step.kind, self.step.server, self.step.uri]
-
-    @property
-    def due_at(self) -> float | None:
-        if (pending := self.state.pending) is None:
-            return None
-        debounce = self.step.debounce_ms / 1000
-        return min(pending.latest + debounce, pending.first + debounce * _LONGEST_BURST)
-
-    def on_content(self, text: str | None, announced: bool) -> None:
-        """Takes a reading. The first is only what later ones are compared with, unless the server announced it."""
-        is_first = self.state.seen is UNSET
-        if is_first:
-            self.save(SubscribeState(seen=None))
-        if text is None or (not announced and digest(text) == self.state.seen):
-            return
-        content, now = json_or_text(text), self._runs.now
-        window = [*self.state.window, content][-self.step.window.samples :]
-        self.save(replace(self.state, seen=digest(text), window=tuple(window)))
-        payload = {"uri": self.step.uri, "content": content, "window": window}
-        if (announced or not is_first) and self.wants(payload, **payload):
-            first = self.state.pending.first if self.state.pending else now
-            self.save(replace(self.state, pending=Burst(payload, first, latest=now)))
-
-    async def on_due(self, now: float) -> None:
-        assert self.state.pending is not None
-        await self.fire(self.state.pending.payload)
-        self.save(replace(self.state, pending=None))

@@ -1,6 +1,6 @@
 """The armed starts, and the signals and events that they listen for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentd.base.events import Signalled
@@ -11,7 +11,9 @@ from agentd.runtime.definitions.registry import Entry
 from agentd.runtime.runs.chains import check_chain
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.pressure import RECHECK
-from agentd.runtime.triggers.kinds import LoopTrigger, OnceTrigger, OnFault, ScheduleTrigger, SubscribeTrigger, Trigger
+from agentd.runtime.triggers.kinds import LoopTrigger, Missed, OnceTrigger, OnFault, Reports, Trigger
+from agentd.runtime.triggers.schedules import ScheduleTrigger
+from agentd.runtime.triggers.subscriptions import SubscribeTrigger
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
 
@@ -31,6 +33,9 @@ class Triggers:
     def __init__(self, runs: Runs, log: Log) -> None:
         self.armed: dict[str, Trigger[Any]] = {}
         self.on_fault: list[OnFault] = []
+        self.on_missed: list[Callable[[Missed], None]] = []
+        """Each is called within a pass of the loop, so what it stages is saved with the trigger's state."""
+        self._reports = Reports(self._tell_fault, self._tell_missed)
         self._runs = runs
         self._log = log
         runs.on_end.append(self._on_end)
@@ -43,7 +48,7 @@ class Triggers:
         self.armed = {key: each for key, each in self.armed.items() if each.entry.workflow.name != entry.workflow.name}
         for name, step in entry.workflow.starts():
             if once or step.kind != "once":
-                trigger = _KINDS.get(step.kind, Trigger)(self._runs, entry, name, step, self._log, self._tell_fault)
+                trigger = _KINDS.get(step.kind, Trigger)(self._runs, entry, name, step, self._log, self._reports)
                 await trigger.arm(depth)
                 self.armed[trigger.key] = trigger
 
@@ -53,6 +58,7 @@ class Triggers:
 
     async def fire_due(self, now: float) -> None:
         for trigger in self.armed.values():
+            trigger.rewind(now)
             if (due := trigger.due_at) is not None and due <= now and not self._is_shed(trigger, now):
                 await trigger.on_due(now)
 
@@ -69,6 +75,13 @@ class Triggers:
         if isinstance(trigger, SubscribeTrigger):  # Its run queues instead, or the next update would replace this one.
             return False
         return self._runs.admission.pressure.sheds(trigger.entry.workflow.name, trigger.entry.rules.priority, now)
+
+    async def refresh(self, run_id: str) -> None:
+        """Lets a run that is held for its resource begin, with the latest content."""
+        if run_id in self._runs.held:
+            trigger = self.armed.get(self._runs.live[run_id].lineage.trigger)
+            event = trigger.refreshed(run_id) if isinstance(trigger, SubscribeTrigger) else None
+            await self._runs.release(run_id, event)
 
     def subscriptions(self) -> Iterator[SubscribeTrigger]:
         return (trigger for trigger in self.armed.values() if isinstance(trigger, SubscribeTrigger))
@@ -95,6 +108,10 @@ class Triggers:
     def _tell_fault(self, key: str, error: str) -> None:
         for react in self.on_fault:
             react(key, error)
+
+    def _tell_missed(self, missed: Missed) -> None:
+        for react in self.on_missed:
+            react(missed)
 
     async def _fire(self, triggers: list[Trigger[Any]], payload: Json, by: str, lineage: Lineage) -> list[str]:
         return [run for each in triggers if (run := await each.fire(payload, by, lineage))]

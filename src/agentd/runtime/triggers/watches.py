@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,8 +12,8 @@ from agentd.base.events import Resolved
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.waiters import Topic
-from agentd.runtime.triggers.kinds import SubscribeTrigger
 from agentd.runtime.triggers.registry import Triggers
+from agentd.runtime.triggers.subscriptions import SubscribeTrigger
 from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
 from agentd.tools.errors import CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered
@@ -21,6 +22,9 @@ from agentd.workflow.calling import json_or_text
 from agentd.workflow.definition import Workflow
 from agentd.workflow.steps.starts import Subscribe
 from agentd.workflow.steps.waits import digest
+
+_LONGEST_REREAD = 5.0
+"""A run whose resource cannot be read in this time begins with the latest content that was."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Watches:
         self._watches: dict[Topic, Watch] = {}
         self._tasks: dict[Topic, asyncio.Task[None]] = {}
         self._triggers: dict[SubscribeTrigger, Topic] = {}
+        self._rereads: dict[str, asyncio.Task[None]] = {}
         self._refusals: dict[Topic, str | None] = {}
         """For each watch that has had an attempt, why the server refused it, if it did."""
 
@@ -63,6 +68,9 @@ class Watches:
             self._drop(topic)
         for topic in topics - self._tasks.keys():
             self._tasks[topic] = owner.create_task(self._keep(*topic))
+        for run_id in self._runs.held.keys() - self._rereads.keys():
+            if run_id in self._runs.admission.executing:
+                self._rereads[run_id] = owner.create_task(self._reread_for(run_id))
 
     async def try_out(self, workflows: Iterable[Workflow], connections: Mapping[str, Connection]) -> None:
         """Raises `ConfigError` if a server refuses a subscription that is not already kept, as it would at start-up."""
@@ -100,8 +108,18 @@ class Watches:
             watch.refresh()
 
     def close(self) -> None:
-        for task in self._tasks.values():
+        for task in (*self._tasks.values(), *self._rereads.values()):
             task.cancel()
+
+    async def _reread_for(self, run_id: str) -> None:
+        """Reads the resource of a run that has queued and now has its slot, and then lets it begin."""
+        summary = self._runs.live.get(run_id)
+        topics = (topic for each, topic in self._triggers.items() if summary and each.key == summary.lineage.trigger)
+        if watch := self._watches.get(next(topics, ())):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(watch.catch_up(), _LONGEST_REREAD)
+        await self._inbox.submit(partial(self._armed.refresh, run_id))
+        del self._rereads[run_id]
 
     async def _keep(self, server: str, uri: str) -> None:
         def deliver(text: str | None, announced: bool) -> asyncio.Future[None]:

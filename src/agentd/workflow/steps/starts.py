@@ -124,8 +124,10 @@ class Schedule(Start):
     tz: Annotated[str, AfterValidator(_zone)] = setting("UTC", "The time zone of `cron` and `at`.")
     jitter: Duration = setting(0, "Fire up to this much late, by a different amount each time.")
     catch_up: Literal["none", "one", "all"] = setting(
-        "one", "How many of the times missed while down or suspended to make up. `all` is the latest 1,000."
+        "one",
+        "How many of the times missed while down, suspended or still running to make up. `all` is the latest 1,000.",
     )
+    overlap: bool = setting(False, "Fire even while its last run has not ended.")
 
     def problems(self) -> Iterator[tuple[str, str]]:
         yield from super().problems()
@@ -144,7 +146,8 @@ class Subscribe(Start):
     """Fires when an MCP resource is updated. Payload: `{uri, content, window}`.
 
     `content` is parsed if it is JSON, and `window` holds the latest contents, oldest first. There is no run at
-    the first start. After a reconnect or a restart, it fires if the content has changed.
+    the first start. After a reconnect or a restart, it fires if the content has changed. A run that has to queue takes
+    in the updates that come meanwhile, and is given the resource as it is when the run begins.
     """
 
     server: Word = required("The MCP server.")
