@@ -35,6 +35,8 @@ class Outage(Value, frozen=True):
     cause: str
     since: float
     retry_at: float = 0
+    asked_by: str = ""
+    """A digest of the endpoints that asked for that wait, which does not bind any that replace them."""
 
     @property
     def status(self) -> Status:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from agentd.base.effects import DefineWorkflow, Done, UseMemory
+from agentd.base.outages import Outage
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json
@@ -56,6 +57,8 @@ class Instance:
         self.links = Links(self.runs, settings.interface.public_url)
         self.triggers = Triggers(self.runs, log)
         self.announcer = Announcer(self.runs, self.triggers, self.budget, self.links, log)
+        self.outages: dict[str, Outage] = {}
+        """Those that are under way, by dependency."""
         self.is_paused = False
         self.drain_by: float | None = None
         """When it must have stopped, once it has been told to drain."""

@@ -16,6 +16,7 @@ from agentd.runtime.control.commands import Commands, Controls
 from agentd.runtime.control.ports import Observer, Overhearer
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.inline import InlineEffects
+from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle, job_starts
 from agentd.runtime.loop import Loop
@@ -71,9 +72,12 @@ class LocalEngine:
         self.lifecycle = Lifecycle(self.instance, settings, has_person, log)
         self.executor = new_executor(setup, self.configuration)
         self.inline_effects = InlineEffects(self.instance, setup.gate, setup.validator, can_ask)
+        self.outages = Outages(self.instance, settings, setup.gate, setup.validator, log)
         self.watches = Watches(self.instance.runs, self.instance.triggers, setup.gate.connections, inbox, log)
         self.run_logger = RunLogger(self.executor, log)
-        self.loop = Loop(self.instance, inbox, self.inline_effects, self.executor, self.watches, self.run_logger)
+        self.loop = Loop(
+            self.instance, inbox, self.inline_effects, self.executor, self.outages, self.watches, self.run_logger
+        )
         self.observe(self.lifecycle.count_usage)
 
     @property
@@ -85,6 +89,7 @@ class LocalEngine:
         journal, settings = self.instance.journal, self.setup.settings
         await check_store(journal, settings)
         await self.lifecycle.load()
+        self.outages.load()
         await self.instance.announcer.load(settings.notify)
         budget = settings.intelligence.budget
         if settings.store_kind == "memory" and (budget.lifetime_tokens or budget.windows):
@@ -139,6 +144,7 @@ class LocalEngine:
         self._log.set_verbosity(observability.log_level, observability.log_content)
         self.executor.reconfigure(setup.gate, setup.http, setup.settings)
         self.inline_effects.reconfigure(setup.gate, setup.validator)
+        self.outages.reconfigure(setup.settings, setup.gate, setup.validator)
         self.watches.reconfigure(setup.gate.connections)
         await self.instance.reconfigure(setup.registry, setup.settings)
         self.instance.journal.put("config", _fingerprint(setup))
@@ -165,6 +171,8 @@ class LocalEngine:
             return "paused"
         if self.instance.drain_by is not None:
             return "draining"
+        if self.setup.settings.outage_limit:  # Work that comes during an outage is taken, and waits.
+            return None
         for name, connection in self.setup.gate.connections.items():
             if connection.server.required and not connection.is_up:
                 return f"the MCP server {name} is down"

@@ -6,11 +6,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from agentd.base.effects import AskPerson, AwaitResource, Decision, Question, Work
+from agentd.base.effects import AskPerson, AwaitResource, Decision, Outcome, Question, Work
 from agentd.base.events import Abandoned, Idled, Record, Requested, Resolved, RunEnded, StepEnded
 from agentd.runtime.control.ports import ABANDONED, Observer
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.inline import InlineEffects
+from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.runs.inbox import Inbox
@@ -34,6 +35,7 @@ class Loop:
         inbox: Inbox,
         inline_effects: InlineEffects,
         executor: EffectExecutor,
+        outages: Outages,
         watches: Watches,
         run_logger: RunLogger,
     ) -> None:
@@ -45,6 +47,7 @@ class Loop:
         self._inbox = inbox
         self._inline_effects = inline_effects
         self._executor = executor
+        self._outages = outages
         self._watches = watches
         self._run_logger = run_logger
         self._tasks = asyncio.TaskGroup()
@@ -69,6 +72,7 @@ class Loop:
                 for task in self._effects.values():
                     task.cancel()
                 self._watches.close()
+                self._outages.close()
                 self._executor.release_all()
 
     async def make_pass(self) -> None:
@@ -82,6 +86,8 @@ class Loop:
         alarms = [self._runs.waiters.next_alarm]
         if self._is_firing:
             alarms.append(self._instance.triggers.next_alarm(now))
+        if self._is_admitting and (seconds := self._outages.due_in()) is not None:
+            alarms.append(now + seconds)
         if self._runs.admission.pressure.shed and self._runs.admission.queued:
             alarms.append(now + RECHECK)
         soonest = min([self._instance.prune_at, *(min(at, now + _LONGEST_NAP) for at in alarms if at is not None)])
@@ -94,6 +100,7 @@ class Loop:
         instance, runs = self._instance, self._runs
         runs.now = now = time.time()
         await self._inbox.work()
+        await self._outages.tend(may_wake=self._is_admitting)
         for run_id in runs.waiters.due(now):
             await runs.post(run_id, None)
             if len(runs.outbox) > _RECORDS_PER_SAVE:
@@ -105,7 +112,7 @@ class Loop:
         enough = len(runs.outbox) + _RECORDS_PER_SAVE
         while True:
             await self._announce()
-            if self.admits and not instance.is_paused:
+            if self._is_admitting:
                 await runs.admit()
             if not runs.ready or len(runs.outbox) >= enough:
                 return
@@ -123,7 +130,7 @@ class Loop:
         for key, effect in (work | asked).items():
             if not run.is_pending(key):
                 continue
-            if outcome := await self._inline_effects.settle(run, effect):
+            if outcome := self._outages.hold_back(run, key, effect) or await self._inline_effects.settle(run, effect):
                 self._run_logger.settled(run, key, effect, outcome)
                 await self._post(run, Resolved(key, outcome))
             elif isinstance(effect, Work):
@@ -155,11 +162,16 @@ class Loop:
         for observer in self.observers:
             observer(list(changed.values()), saved)
         self._watches.reconcile(self._tasks)
+        self._outages.watch(self._tasks, self._inbox.wake)
         self._inbox.answer()
 
     @property
     def _is_firing(self) -> bool:
         return self.fires_triggers and not self._instance.is_paused
+
+    @property
+    def _is_admitting(self) -> bool:
+        return self.admits and not self._instance.is_paused
 
     def _follow(self, run: Run, record: Record) -> None:
         """Brings the watches, the open questions and the work in flight in line with a saved record."""
@@ -178,9 +190,13 @@ class Loop:
                 self._executor.release(run, event.status)
 
     async def _perform(self, run: Run, key: str, effect: Work) -> None:
-        outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key))
+        persistence = self._outages.persistence(run, key)
+        outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence)
         del self._effects[run.id, key]
-        self._inbox.submit(partial(self._post, run, Resolved(key, outcome)))
+        self._inbox.submit(partial(self._resolve, run, key, effect, outcome))
+
+    async def _resolve(self, run: Run, key: str, effect: Work, outcome: Outcome) -> None:
+        await self._post(run, Resolved(key, await self._outages.hear(run, key, effect, outcome)))
 
     async def _ask(self, run: Run, call: str, question: Question) -> Decision:
         """Records a question that a server asks in the middle of a call, and waits for its answer."""

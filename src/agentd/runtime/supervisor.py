@@ -19,6 +19,7 @@ from agentd.runtime.access import Denied, Principal
 from agentd.runtime.boot.layers import Layers
 from agentd.runtime.boot.reload import Reloader, stamps_of
 from agentd.runtime.boot.setup import Configuration, Servers, Setup
+from agentd.runtime.boot.startup import InstructionUnavailable
 from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control import prompt
 from agentd.runtime.control import socket as control_socket
@@ -108,6 +109,8 @@ class Supervisor:
                     return Ending("mcp_unavailable", str(error))
                 case ModelDown():
                     return Ending("intelligence_unavailable", str(error))
+                case InstructionUnavailable():
+                    return Ending("failed", str(error))
                 case ConfigError() | Denied():
                     return Ending("invalid_config", str(error))
                 case StoreUnavailable() | StoreUnusable():

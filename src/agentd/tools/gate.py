@@ -21,6 +21,7 @@ from agentd.base.effects import (
     ToolOutput,
 )
 from agentd.base.errors import suggest
+from agentd.base.outages import UNREACHABLE
 from agentd.base.redaction import Redactor
 from agentd.base.tracing import span_id, trace_id
 from agentd.tools import policy
@@ -155,5 +156,5 @@ class Gate:
             return ToolOutput(str(error), error="unknown")
         except ServerDown as error:
             if connection.server.required:
-                return Failure("mcp_unavailable", str(error))
+                return Failure("mcp_unavailable", str(error), UNREACHABLE)
             return ToolOutput(f"The call was not made: {error}", error="refused")

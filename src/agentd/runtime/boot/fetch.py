@@ -8,6 +8,8 @@ from typing import NamedTuple
 import httpx2
 
 from agentd.base.errors import explain
+from agentd.base.outages import UNREACHABLE, Trouble
+from agentd.base.retry_after import trouble_of
 from agentd.base.units import show_duration, show_size
 from agentd.base.urls import check_url, is_loopback
 from agentd.config.files import MAX_FILE
@@ -15,6 +17,14 @@ from agentd.runtime.effects.http import new_client
 
 _TIMEOUT = 30
 _MOST_REDIRECTS = 5
+
+
+class PassingError(ValueError):
+    """A fetch failed in a way that a later one may not."""
+
+    def __init__(self, message: str, trouble: Trouble) -> None:
+        super().__init__(message)
+        self.trouble = trouble
 
 
 class Fetched(NamedTuple):
@@ -25,6 +35,8 @@ class Fetched(NamedTuple):
     body: bytes
 
     def checked(self) -> "Fetched":
+        if trouble := trouble_of(self.status, self.headers):
+            raise PassingError(f"HTTP {self.status}", trouble)
         if not 200 <= self.status < 300:
             raise ValueError(f"HTTP {self.status}")
         return self
@@ -67,6 +79,9 @@ async def fetcher(origin: str, tls_ca: str | None) -> AsyncIterator[Fetcher]:
         async with asyncio.timeout(_TIMEOUT), client:
             yield Fetcher(client)
     except TimeoutError:
-        raise ValueError(f"no answer within {show_duration(_TIMEOUT)}") from None
+        raise PassingError(f"no answer within {show_duration(_TIMEOUT)}", UNREACHABLE) from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        is_cut_off = isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError)
+        if is_cut_off and "CERTIFICATE_VERIFY_FAILED" not in str(error):
+            raise PassingError(explain(error), UNREACHABLE) from None
         raise ValueError(explain(error)) from None

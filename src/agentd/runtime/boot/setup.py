@@ -75,9 +75,10 @@ class Servers:
         new = {server.name: Connection(server, deps) for server in settings.mcp.servers if server.name not in kept}
         self._tasks |= {each: self._owner.create_task(each.keep()) for each in new.values()}
         try:
-            await startup.connect(new)
+            await startup.connect(new, starting=None if current else settings)
             gate = _gate(settings, {server.name: (kept | new)[server.name] for server in settings.mcp.servers}, log)
-            registry = WorkflowRegistry(settings, await startup.read_instruction(settings, gate, log))
+            read = startup.read_instruction if current else startup.await_instruction
+            registry = WorkflowRegistry(settings, await read(settings, gate, log))
             validator = Validator(gate, registry, log)
             if problems := list(validator.settings_problems(settings)):
                 raise ConfigError(*problems)

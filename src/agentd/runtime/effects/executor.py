@@ -31,7 +31,7 @@ from agentd.base.values import Json
 from agentd.runtime.effects.authorize import HeldBack, authorize
 from agentd.runtime.effects.endpoints import Breakers
 from agentd.runtime.effects.http import HttpSender
-from agentd.runtime.effects.workers import Request, WorkerHandle
+from agentd.runtime.effects.workers import Persistence, Request, WorkerHandle
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
@@ -68,7 +68,9 @@ class EffectExecutor:
         self._numbers = count(1)
         self._breakers = Breakers(log)
 
-    async def perform(self, run: Run, key: str, effect: Work, ask: Asker) -> Outcome:
+    async def perform(
+        self, run: Run, key: str, effect: Work, ask: Asker, persistence: Persistence = "patient"
+    ) -> Outcome:
         step = run.node(key).parent
         assert step is not None
         if isinstance(effect, AskModel) and effect.revision and await self._gate.renew_tools():
@@ -77,7 +79,7 @@ class EffectExecutor:
         match effect:
             case AskModel():
                 return await self._if_authorized(
-                    run, key, effect, lambda it: self._ask_model(run, key, step, it, seconds)
+                    run, key, effect, lambda it: self._ask_model(run, key, step, seconds, persistence, it)
                 )
             case CallPeer():
                 return await self._if_authorized(run, key, effect, lambda it: self._call_peer(it, seconds))
@@ -133,7 +135,7 @@ class EffectExecutor:
                 handle.vacate()
 
     async def _ask_model(
-        self, run: Run, key: str, step: Node, authorized: Authorized[AskModel], seconds: float
+        self, run: Run, key: str, step: Node, seconds: float, persistence: Persistence, authorized: Authorized[AskModel]
     ) -> Outcome:
         handles = self._handles.setdefault(run.id, {})
         if step.key not in handles:
@@ -143,9 +145,12 @@ class EffectExecutor:
         sizes = {"messages": len(step.transcript), "tools": len(step.tools)}
         handle.log.info("model.call", step=step.steps, **sizes, summary=step.is_summary or None)
         listener = partial(self.on_text, run.id, key) if self.on_text and not step.is_summary else None
-        reply = await handle.ask(Request(step.transcript, step.tools, authorized, self._breakers, listener), seconds)
+        request = Request(step.transcript, step.tools, authorized, self._breakers, listener, persistence)
+        reply = await handle.ask(request, seconds)
         if isinstance(reply, Failure):
             handle.log.debug("model.error", status=reply.status, duration_ms=_since(began))
+            if reply.trouble:  # It is about to park, though the rest of its run may go on.
+                handle.vacate()
         elif isinstance(reply, Overflow):
             handle.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:

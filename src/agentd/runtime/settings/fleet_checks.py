@@ -43,6 +43,8 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
                 )
     if settings.interface.public_url:
         yield ("interface", "public_url"), "cannot work on a fleet, since only the leader knows which links are good."
+    if "limits" not in broken and settings.limits.outage:
+        yield ("limits", "outage"), "cannot work on a fleet, whose runs fail at once. Give their steps a `retry`."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."
     for number, server in enumerate(settings.mcp.servers):

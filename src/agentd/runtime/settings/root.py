@@ -168,6 +168,11 @@ class LimitsSettings(Section):
     max_runs: Count = setting(
         8, "Runs executing at once. A waiting run does not count, and `high` runs count only each other."
     )
+    outage: Duration | None = setting(
+        None,
+        "How long a run waits for a model or a required server that is down. "
+        "By default `24h` in a daemon and `10m` in a job. `0` fails at once.",
+    )
     kill_grace: Duration = setting("5s", "How long a child has between TERM and KILL, or past its deadline.")
     tool_result_bytes: Annotated[Size, AfterValidator(_room_for_a_note)] = setting(
         "64KiB", "A larger result reaches the model as its head and tail."
@@ -327,6 +332,15 @@ class Settings(Section):
         if any(each.long_lived for each in starts):
             return True
         return bool(starts) and all(each.kind != "once" for each in starts)
+
+    @property
+    def outage_limit(self) -> float:
+        """Seconds for which a run waits out an outage. A fleet's runs do not."""
+        if self.limits.outage is not None:
+            return self.limits.outage
+        if self.engine.is_fleet:
+            return 0
+        return 24 * 3600 if self.is_daemon else 600
 
     @property
     def converses(self) -> bool:
