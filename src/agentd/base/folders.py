@@ -1,6 +1,7 @@
 """Where agentd keeps what it stores."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -10,5 +11,8 @@ def state_folder() -> Path:
 
 def private_paths() -> list[Path]:
     """What every sandbox hides: the default stores, the logins, the dev daemon's files, and a `.env` here."""
-    usual = Path.home() / ".local/state/agentd"
-    return [state_folder().absolute(), usual, *(path.absolute() for path in [Path(".env")] if path.is_file())]
+    paths = [Path(".env")] if Path(".env").is_file() else []
+    with suppress(RuntimeError):  # The user has no home.
+        paths.append(state_folder())
+        paths.append(Path.home() / ".local/state/agentd")
+    return [path.absolute() for path in paths]

@@ -20,7 +20,7 @@ def keep_private() -> None:
     if sys.platform != "linux":
         return
     prctl(_PR_SET_DUMPABLE, 0)
-    with suppress(FileNotFoundError), open("/proc/self/stat", "rb") as status:  # noqa: PTH123
+    with suppress(OSError, ValueError), open("/proc/self/stat", "rb") as status:  # noqa: PTH123
         start, end = map(int, status.read().rpartition(b")")[2].split()[_ENVIRONMENT_BOUNDS])
         for name, value in os.environb.items():
             if name:

@@ -78,6 +78,8 @@ def _installations_behind(program: Path) -> Iterator[Path]:
 
 
 def _interpreter(script: Path) -> Path | None:
+    if not script.is_file():  # Opening a pipe would wait.
+        return None
     with suppress(OSError), script.open("rb") as file:
         if found := re.match(rb"#!\s*(/[^\s\0]+)", file.read(256)):
             return Path(os.fsdecode(found[1]))
