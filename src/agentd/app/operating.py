@@ -147,7 +147,7 @@ class Local:
             return result
 
         instruction = settings.agent.instruction
-        if isinstance(command, ops.StartRun) and instruction and instruction.uri:
+        if isinstance(command, ops.StartRun | ops.RetryRuns) and instruction and instruction.uri:
             raise Denied("only a running supervisor can fetch agent.instruction, so start it first")
         registry = WorkflowRegistry(settings, instruction.text if instruction else "")
         instance = Instance(journal, registry, settings, Redactor(), Log(lambda _: None))

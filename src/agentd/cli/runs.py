@@ -11,12 +11,11 @@ import msgspec
 
 from agentd.app.operating import Local, Operator, Remote
 from agentd.base.errors import suggest
-from agentd.base.events import Defined
 from agentd.base.status import EXIT_CODES, Status
 from agentd.base.text import clip
 from agentd.base.units import parse_duration
 from agentd.base.values import Json, parse_json
-from agentd.cli import attaching, flags, run_views
+from agentd.cli import attaching, flags, retrying, run_views
 from agentd.cli.helping import HELP_ALL
 from agentd.journal.reports import STATUS_FILTERS
 from agentd.journal.summary import Grouping
@@ -27,8 +26,10 @@ from agentd.runtime.runs.summaries import flattened
 from agentd.runtime.runs.views import Request, RunInfo, UsageInfo
 from agentd.workflow.mermaid import flowchart
 from agentd.workflow.replay import first_difference
+from agentd.workflow.retrying import definition_in
 
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
 
 _FOLLOW_INTERVAL = 0.25
 _SHOWN = 50
@@ -134,16 +135,26 @@ _since = click.option("--since", callback=_duration, metavar="DURATION", help="O
 _generation = click.option("--generation", type=int, metavar="N", help="One from before a --fresh.")
 
 
+def _filters(function: F) -> F:
+    """Adds the options that select runs."""
+    options = (
+        click.option("--workflow", metavar="NAME", help="Only that workflow's."),
+        click.option(
+            "--status",
+            type=click.Choice(STATUS_FILTERS),
+            metavar="STATUS",
+            help="Only those with this status, or all unsuccessful ones.",
+        ),
+        _since,
+        click.option("--search", default="", metavar="TEXT", help="Only those that have all of these words."),
+    )
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
 @_subcommand(run_views.table, "list", sends=ops.ListRuns)
-@click.option("--workflow", metavar="NAME", help="Only that workflow's.")
-@click.option(
-    "--status",
-    type=click.Choice(STATUS_FILTERS),
-    metavar="STATUS",
-    help="Only those with this status, or all unsuccessful ones.",
-)
-@_since
-@click.option("--search", default="", metavar="TEXT", help="Only those that have all of these words.")
+@_filters
 @click.option("--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many, or 0 for all ({_SHOWN}).")
 @_generation
 def list_runs(operator: Operator, limit: int | None, **filters: Json) -> Iterator[list[RunInfo]]:
@@ -251,6 +262,17 @@ def cancel(operator: Operator, run: str) -> Iterator[ops.Cancelled]:
     yield operator.execute(ops.CancelRun(run))
 
 
+@_subcommand(retrying.show, sends=ops.RetryRuns)
+@click.argument("run", required=False)
+@click.option("--from", "from_step", metavar="STEP", help="Do that step again, and all that depend on it.")
+@_filters
+@click.option("--limit", type=click.IntRange(1, 1000), default=1000, metavar="N", help="At most this many (1,000).")
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--yes", "repeat_calls", is_flag=True, help="Agree to repeat calls that finished, or may have run.")
+def retry(operator: Operator, **arguments: Json) -> Iterator[ops.Retries]:
+    yield from retrying.retry(operator, ops.RetryRuns(**arguments))
+
+
 @_subcommand(
     lambda _: click.echo("Paused. Runs that are executing go on, and no other starts or wakes."), sends=ops.Pause
 )
@@ -281,8 +303,7 @@ def replay(operator: Operator, run: str, generation: int | None) -> Iterator[run
     found = operator.execute(ops.GetRun(run, generation=generation))
     if not (records := found.records):
         raise Denied(f"the run {run} was pruned")
-    defined = records[0].event
-    assert isinstance(defined, Defined)
+    defined = definition_in(records)
     entry = WorkflowRegistry.for_replay(operator.settings(), defined) or _entry(operator, found.run.workflow)
     difference = first_difference(run, records, entry.workflow, entry.rules)
     yield run_views.Replayed(run, difference is None, difference)

@@ -13,10 +13,13 @@ from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied
 from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.instance import Instance
+from agentd.runtime.runs import retries
 from agentd.runtime.runs.job import Fault, Faults, check_same_task, save_task
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
+
+_OUTAGES = "intelligence_unavailable", "mcp_unavailable"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Lifecycle:
         self._usage = Usage()
         self._faults = Faults(instance.journal, self._run_id)
         self._runs.on_end.append(self._on_end)
+        self._runs.on_retry.append(self._on_retry)
         instance.triggers.on_fault.append(self._on_trigger_fault)
 
     async def load(self) -> None:
@@ -67,6 +71,7 @@ class Lifecycle:
             summary = await self._runs.journal.head(run_id)
             if summary is not None and not self._is_ours(summary):
                 raise Denied(f"the run {run_id} belongs to a daemon or to another job")
+            await self._go_on_after_an_outage(run_id)
             self._results[run_id] = ended = await self._runs.outcome_of(run_id)
             if ended is not None:
                 self._log.bind(run_id=run_id).info("run.recorded", status=ended.status)
@@ -78,6 +83,8 @@ class Lifecycle:
                 await self._runs.start(entry, started, lineage, run_id)
                 if number == 1:
                     save_task(self._runs, self._run_id)
+        for source in self._faults.sources():
+            await self._go_on_after_an_outage(source)
 
     def lose_person(self) -> None:
         """The terminal's input has ended, so nobody is left there to decide a request."""
@@ -192,8 +199,19 @@ class Lifecycle:
         trigger = self._instance.triggers.armed.get(summary.lineage.trigger)
         return summary.lineage.depth > 0 and (trigger is None or trigger.step.kind == "event")
 
+    async def _go_on_after_an_outage(self, run_id: str) -> None:
+        summary = await self._runs.journal.head(run_id)
+        if summary is not None and summary.status in _OUTAGES:
+            await retries.go_on(self._runs, run_id, f"the job {self._run_id}")
+
+    async def _on_retry(self, summary: RunSummary) -> None:
+        self._faults.forget(summary.id)
+        if summary.id in self._results:
+            self._results[summary.id] = None
+
     async def _on_end(self, summary: RunSummary, run: Run) -> None:
         assert run.ended is not None
+        self._faults.forget(run.id)  # It may have been retried while no supervisor was up.
         await self._faults.forget_those_seen_by(run.id)
         if run.id in self._results:
             self._results[run.id] = run.ended

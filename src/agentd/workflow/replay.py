@@ -6,6 +6,7 @@ from contextlib import closing
 from itertools import pairwise
 
 import msgspec
+from msgspec.structs import replace
 
 from agentd.base import effects, events
 from agentd.base.events import Defined, Event, Record
@@ -21,7 +22,6 @@ from agentd.workflow.state import MARKERS, REDACTED, Run
 Milestone = tuple[type[Event], str]
 
 _ABSENT = "(absent)"
-_THE_RUN = "the run"
 
 
 def first_difference(run_id: str, records: list[Record], workflow: Workflow, config: events.RunConfig) -> str | None:
@@ -29,19 +29,31 @@ def first_difference(run_id: str, records: list[Record], workflow: Workflow, con
 
     A run that is resumed in the middle of an advance may take steps that were ready together in another order.
     Its journal says when it was idle, but not whether that was a restart, so both are tried.
+
+    A run that was retried under another definition is replayed from there: what came before is taken as recorded.
     """
+    today, first = Defined(workflow.source, config), _last_redefinition(records)
 
     def difference(resumes: bool) -> str | None:
-        run = Run(run_id, Record(records[0].at, Defined(workflow.source, config)))
-        with closing(_replayed(run, workflow, records, resumes)) as replayed:
-            return _compare(records, replayed)
+        run = Run.fold(run_id, records[:first]) if first else Run(run_id, Record(records[0].at, today))
+        with closing(_replayed(run, workflow, today, records, resumes)) as replayed:
+            return _compare(records[first:], replayed)
 
     return difference(resumes=False) and difference(resumes=True)
 
 
-def _compare(recorded: Iterable[Record], replayed: Iterable[Record]) -> str | None:
+def _last_redefinition(records: list[Record]) -> int:
+    """The place of the latest retry that changed the run's definition, or else 0."""
+    place, defined = 0, records[0].event
+    for at, record in enumerate(records):
+        if isinstance(record.event, events.Retried) and record.event.defined != defined:
+            place, defined = at, record.event.defined
+    return place
+
+
+def _compare(recorded: list[Record], replayed: Iterable[Record]) -> str | None:
     unseen = dict(_named(recorded))
-    has_ended = _THE_RUN in unseen
+    has_ended = isinstance(recorded[-1].event, events.RunEnded)
     for name, record in _named(replayed):
         if name not in unseen:  # Unless the recorded run has ended, it may just not have come this far.
             return f"{name} is new" if has_ended else None
@@ -50,14 +62,24 @@ def _compare(recorded: Iterable[Record], replayed: Iterable[Record]) -> str | No
     return next((f"{name} was recorded, and is not reached now" for name in unseen), None)
 
 
-def _replayed(run: Run, workflow: Workflow, records: list[Record], resumes: bool) -> Generator[Record, None, None]:
+def _replayed(
+    run: Run, workflow: Workflow, today: Defined, records: list[Record], resumes: bool
+) -> Generator[Record, None, None]:
     """Goes only as far at each moment as the recorded run did, which may have been queued, or cancelled."""
     redact = _as_redacted_in(records)
-    execution, reached = Execution(run, workflow, redact=redact), set[Milestone | None]([None])
+    execution = Execution(run, workflow, redact=redact)
+    owed = Counter[Milestone | None]()
+    """How much more often the recorded run had come to each milestone by now."""
     requested = {each.event.key for each in records if isinstance(each.event, events.Requested)}
     try:
-        for record in records[1:]:
+        for record in records[run.length :]:
             event = record.event
+            if isinstance(event, events.Retried):
+                if not run.ended:
+                    return
+                execution.close()
+                execution, event = Execution(run, workflow, redact=redact), replace(event, defined=today)
+                owed.clear()
             if isinstance(event, events.RunStarted):
                 with wary_of(Run.fold(run.id, records).markers):
                     event = workflow.restarted(event, run.rules.vars)
@@ -68,9 +90,11 @@ def _replayed(run: Run, workflow: Workflow, records: list[Record], resumes: bool
                 assert isinstance(event, Input)
                 yield from execution.accept(event, record.at)
                 continue
-            while execution.is_ready and _milestone(event) not in reached:
+            if milestone := _milestone(event):
+                owed[milestone] += 1
+            while execution.is_ready and milestone and owed[milestone] > 0:
                 for made in execution.advance(None, record.at, stride=1).records:
-                    reached.add(_milestone(made.event))
+                    owed[_milestone(made.event)] -= 1
                     yield made
                 for key, work in list(run.work.items()):
                     if isinstance(work, effects.ScreenCalls) and key not in requested:  # Its calls were asked singly.
@@ -120,11 +144,18 @@ def _is_input(event: Event, run: Run) -> bool:
             return not event.returned
         case events.Noted():
             return event.key == MARKERS
-    return isinstance(event, events.RunStarted | events.Steered | events.Idled | events.Cancelled)
+    return isinstance(event, events.RunStarted | events.Steered | events.Idled | events.Cancelled | events.Retried)
 
 
 def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
-    """Those that are compared, each by a name that is the same in any execution."""
+    """Those that are compared, each by a name that is the same in any execution. A retry comes to a key again."""
+    times = Counter[str]()
+    for name, record in _described(records):
+        times[name] += 1
+        yield name if times[name] == 1 else f"{name} (try {times[name]})", record
+
+
+def _described(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
     offers = Counter[str]()
     for record in records:
         match record.event:
@@ -136,7 +167,7 @@ def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:
                 offers[key] += 1
                 yield f"the offer of tools to {key} (number {offers[key]})", record
             case events.RunEnded():
-                yield _THE_RUN, record
+                yield "the run", record
 
 
 def _comparable(record: Record) -> Json:

@@ -174,3 +174,11 @@ def _in_doubt(run: Run, records: Sequence[Record], again: Sequence[object], afre
         is_followed = isinstance(call, effects.CallPeer) and call.op != "send"
         if key.startswith(afresh) or (idempotency_key in repeated and not (is_safe or is_followed)):
             yield key, call
+
+
+def definition_in(records: Sequence[Record]) -> Defined:
+    """The definition that a run follows: that of its latest retry, or else the one that it began with."""
+    retried = (each.event.defined for each in reversed(records) if isinstance(each.event, Retried))
+    defined = next(retried, records[0].event)
+    assert isinstance(defined, Defined)
+    return defined

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from agentd.base.effects import AskModel, Reply, Sleep
-from agentd.base.events import Defined, Record, Requested, Resolved, Steered, StepEnded, StepStarted
+from agentd.base.events import Defined, Record, Reopened, Requested, Resolved, Retried, Steered, StepEnded, StepStarted
 from agentd.base.messages import User
 from agentd.base.text import clip
 from agentd.base.values import as_text
@@ -15,6 +15,7 @@ from agentd.runtime.runs.summaries import flattened, timestamp
 from agentd.runtime.runs.views import Body, Parent, StepView, SubagentMessage, SubagentView, TimelineLine
 from agentd.workflow.definition import recorded
 from agentd.workflow.mermaid import edge_label
+from agentd.workflow.retrying import definition_in
 from agentd.workflow.state import SUBAGENT_KINDS, WARM
 from agentd.workflow.step import Graph
 
@@ -29,19 +30,19 @@ _MESSAGES_SHOWN = 50
 class _Tally:
     """What a step has done so far, over all its passes."""
 
-    end: StepEnded | None = None
+    ends: dict[str, StepEnded] = field(default_factory=dict)
+    """By key, the latest last."""
     open: dict[str, float] = field(default_factory=dict)
     is_waiting: bool = False
-    passes: int = 0
     seconds: float = 0
     tokens: int = 0
 
 
 def graph(head: RunSummary, records: Sequence[Record], now: float) -> list[StepView]:
     """The steps, parents first. Those in a body sum up all its passes."""
-    if not records or not isinstance(defined := records[0].event, Defined):
+    if not records or not isinstance(records[0].event, Defined):
         return []
-    workflow, tallies = recorded(defined.workflow), defaultdict[Path, _Tally](_Tally)
+    workflow, tallies = recorded(definition_in(records).workflow), defaultdict[Path, _Tally](_Tally)
     for record in records:
         match event := record.event:
             case StepStarted() | StepEnded() if path := dict(_steps_over(workflow, event.key)).get(event.key):
@@ -50,7 +51,10 @@ def graph(head: RunSummary, records: Sequence[Record], now: float) -> list[StepV
                     tally.open[event.key] = record.at
                 else:
                     tally.seconds += record.at - tally.open.pop(event.key, record.at)
-                    tally.end, tally.passes = event, tally.passes + 1
+                    tally.ends.pop(event.key, None)
+                    tally.ends[event.key] = event
+            case Reopened() | Retried():
+                _reopen(workflow, tallies, _reopened_by(event), record.at)
             case Resolved(key, Reply(usage=usage)):
                 for _, path in _steps_over(workflow, key):
                     tallies[path].tokens += usage.total_tokens
@@ -60,6 +64,22 @@ def graph(head: RunSummary, records: Sequence[Record], now: float) -> list[StepV
         for _, path in _steps_over(workflow, key):
             tallies[path].is_waiting = True
     return _drawn(workflow, (), tallies, now)
+
+
+def _reopened_by(event: Reopened | Retried) -> Reopened:
+    return event.reopened if isinstance(event, Retried) else event
+
+
+def _reopen(workflow: Graph, tallies: dict[Path, _Tally], event: Reopened, at: float) -> None:
+    resumed = set(event.resumed)
+    for key in (*event.resumed, *event.forgotten):
+        if path := dict(_steps_over(workflow, key)).get(key):
+            tallies[path].ends.pop(key, None)
+            if key in resumed:
+                tallies[path].open[key] = at
+    if afresh := tuple(f"{key}/" for key in event.afresh):
+        for tally in tallies.values():
+            tally.ends = {key: end for key, end in tally.ends.items() if not f"{key}/".startswith(afresh)}
 
 
 def _steps_over(graph: Graph, key: str) -> Iterator[tuple[str, Path]]:
@@ -82,7 +102,7 @@ def _drawn(graph: Graph, path: Path, tallies: dict[Path, _Tally], now: float) ->
     for name in graph.order:
         step, tally, parents = graph.steps[name], tallies[*path, name], graph.parents[name]
         layers[name] = max((layers[parent] + 1 for parent in parents), default=0)
-        end, under_way = tally.end, "waiting" if tally.is_waiting else "running"
+        end, under_way = next(reversed(tally.ends.values()), None), "waiting" if tally.is_waiting else "running"
         bodies = {each.place[-1]: each.graph for each in step.bodies()}
         steps.append(
             StepView(
@@ -92,7 +112,7 @@ def _drawn(graph: Graph, path: Path, tallies: dict[Path, _Tally], now: float) ->
                 layer=layers[name],
                 parents=[Parent(parent, edge_label(graph, parent, name)) for parent in parents],
                 state=under_way if tally.open else end.status if end else "pending",
-                passes=tally.passes,
+                passes=len(tally.ends),
                 seconds=round(tally.seconds + sum(now - since for since in tally.open.values()), 3),
                 tokens=tally.tokens,
                 output=clip(as_text(end.output), _LONGEST_TEXT) if end and end.output is not None else None,
@@ -133,6 +153,9 @@ def subagents(head: RunSummary, records: Sequence[Record]) -> list[SubagentView]
                     owner.messages.append(SubagentMessage("from", clip(message.text, _LONGEST_TEXT)))
                 if not message.calls:
                     busy.discard(owner.key)
+            case Reopened() | Retried():
+                for key in found.keys() & _reopened_by(event).resumed:
+                    found[key].state, found[key].error = "running", None
             case Steered(key, by, None) if key in found:
                 found[key].error = f"killed by {by}"
             case StepEnded(key, status) if key in found:

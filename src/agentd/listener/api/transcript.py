@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agentd.base import effects
 from agentd.base.effects import Effect, Outcome
-from agentd.base.events import CallDropped, Record, Requested, Resolved, RunEnded, RunStarted
+from agentd.base.events import CallDropped, Record, Requested, Resolved, Retried, RunEnded, RunStarted
 from agentd.base.messages import ToolResult
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
@@ -76,6 +76,8 @@ class _Reader:
                 self._resolved(key, outcome)
             case CallDropped(key, _, reason) if call := self._call_at(key):
                 _end(call, "refused", reason)
+            case Retried():
+                self.ended = None
             case RunEnded():
                 self.ended = event
                 for item in self.items.values():

@@ -24,6 +24,7 @@ from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.control import audit, decisions, ops
+from agentd.runtime.control.retry_command import retry_matching, retry_one
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.summaries import holding_up, requests, run_info
 from agentd.runtime.runs.views import Progress, Request, RunInfo, UsageInfo
@@ -64,6 +65,10 @@ def _time_ago(duration: str | None) -> float | None:
         raise Denied(f"since: {error}") from None
 
 
+def _filter_of(command: ops.ListRuns | ops.RetryRuns) -> RunFilter:
+    return RunFilter(_time_ago(command.since), command.status, command.workflow, command.search)
+
+
 class Commands:
     """The commands of one instance, as its control socket offers them. One that cannot be done raises `Denied`."""
 
@@ -88,7 +93,7 @@ class Commands:
         async def act() -> Json:
             return msgspec.to_builtins(await self._apply(command, who))
 
-        if isinstance(command, ops.Query) or who.role == "observer":  # An observer writes nothing, not even a receipt.
+        if command.only_reads or who.role == "observer":  # An observer writes nothing, not even a receipt.
             return await act()
         result = await self._write(partial(self._instance.once, (who.name, op, message), act) if message else act)
         if isinstance(command, ops.Reload):  # It needs the loop, and so cannot be part of the change.
@@ -97,7 +102,7 @@ class Commands:
 
     async def _apply(self, command: ops.Command[ops.R], who: Principal) -> ops.R:
         result = await self._dispatch(command, who)
-        if isinstance(command, ops.Change) and command.is_audited:
+        if isinstance(command, ops.Change) and command.is_audited and not command.only_reads:
             audit.record(self._instance, command, who)
         return cast(ops.R, result)
 
@@ -130,6 +135,8 @@ class Commands:
                 return command.returns(await self._signal(who, name, run, payload))
             case ops.CancelRun(run):
                 return command.returns(await self._cancel(who, run))
+            case ops.RetryRuns():
+                return command.returns(await self._retry(who, command))
             case ops.ListRequests():
                 return command.returns(await self._pending(who))
             case ops.DecideRequest():
@@ -168,10 +175,8 @@ class Commands:
         )
 
     async def _list(self, query: ops.ListRuns) -> list[RunInfo]:
-        wanted = RunFilter(
-            since=_time_ago(query.since), status=query.status, workflow=query.workflow, search=query.search
-        )
-        page = await self._runs.page(wanted, query.limit, offset=query.offset, journal=self._journal(query.generation))
+        journal = self._journal(query.generation)
+        page = await self._runs.page(_filter_of(query), query.limit, offset=query.offset, journal=journal)
         return [run_info(each, self._runs) for each in page.runs]
 
     async def _usage(self, query: ops.SumUsage) -> list[UsageInfo]:
@@ -249,6 +254,14 @@ class Commands:
         if not await self._runs.cancel(run, f"cancelled by {who}"):
             raise Denied(f"the run {run} is {head.status}, and not under way here")
         return ops.Cancelled(run)
+
+    async def _retry(self, who: Principal, command: ops.RetryRuns) -> ops.Retries:
+        wanted = _filter_of(command)
+        if (command.run is None) == (wanted == RunFilter()):
+            raise Denied("give either a run, or filters such as --since 12h")
+        if command.run is None:
+            return await retry_matching(self._runs, wanted, command, str(who))
+        return await retry_one(self._runs, await self.head(who, command.run), command, str(who))
 
     async def _tell_subagent(self, who: Principal, run: str, key: str, message: str) -> ops.SubagentKey:
         if not (await self._subagent(run, key)).is_warm:

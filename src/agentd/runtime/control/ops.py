@@ -54,6 +54,10 @@ class Command(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True
         except msgspec.ValidationError as error:
             raise Denied(f"the command's arguments are wrong: {clip(str(error), 300)}") from None
 
+    @property
+    def only_reads(self) -> bool:
+        return isinstance(self, Query)
+
     def arguments(self) -> dict[str, Json]:
         """Its arguments as they are sent, without those that have their defaults."""
         arguments: dict[str, Json] = msgspec.to_builtins(self)
@@ -258,6 +262,61 @@ class CancelRun(Change[Cancelled]):
     op = "workflow.cancel"
     roles = CALLERS
     run: str
+
+
+class Repeat(Struct):
+    """A change that a retry makes again. It finished, or it is `in_doubt`."""
+
+    run: str
+    key: str
+    call: str
+    in_doubt: bool
+
+
+RetryOutcome = Literal["retried", "planned", "unconfirmed", "refused", "skipped"]
+
+
+class RetryResult(Struct):
+    """What became of one run that had ended with this `status`. `runs` are those that go on with it."""
+
+    id: str
+    workflow: str
+    status: str
+    job: str | None
+    outcome: RetryOutcome
+    reason: str | None = None
+    steps: list[str] = []
+    outdated: list[str] = []
+    runs: list[str] = []
+    repeats: list[Repeat] = []
+
+
+class Retries(Struct):
+    runs: list[RetryResult]
+    more: bool = False
+
+
+class RetryRuns(Change[Retries]):
+    """Have a run that ended badly go on from where it failed, under today's settings.
+
+    Finished steps, items and turns are kept. In place of a run, filters select many.
+    """
+
+    op = "run.retry"
+    roles = OPERATORS
+    run: str | None = None
+    from_step: str | None = None
+    workflow: str | None = None
+    status: str | None = None
+    since: str | None = None
+    search: str = ""
+    limit: PageSize = 1000
+    dry_run: bool = False
+    repeat_calls: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return self.dry_run
 
 
 class ViewRun(Query[views.RunDetail]):
@@ -540,6 +599,7 @@ SharedCommand = (
     | GetRun
     | SendSignal
     | CancelRun
+    | RetryRuns
     | DecideRequest
     | GetLink
     | TellSubagent

@@ -17,6 +17,11 @@ def tell(event: Json) -> Iterator[tuple[str | None, str]]:
             yield None, f"workflow {event['workflow']['name']}, on {day:%Y-%m-%d}"
         case {"type": "run.started"}:
             yield None, f"started by {event['by']}{_shown(event.get('inputs') or event.get('payload'))}"
+        case {"type": "run.retried"}:
+            afresh = [key for key in event["reopened"].get("afresh", ()) if key[0] != "@" and "+" not in key]
+            yield "running", f"retried by {event['by']}" + (f", doing {', '.join(afresh)} again" if afresh else "")
+        case {"type": "step.reopened"}:
+            yield None, "tried again, from where it failed"
         case {"type": "step.started"}:
             yield None, f"{event['kind']} began"
         case {"type": "step.ended" | "run.ended", "status": status} if status != "pruned" or event.get("error"):

@@ -45,6 +45,8 @@ class RunLogger:
         match event:
             case events.RunStarted():
                 log.info("run.start", workflow=workflow, start=event.start, by=event.by)
+            case events.Retried():
+                log.info("run.retry", workflow=workflow, by=event.by)
             case events.StepEnded() if not run.rules.is_bare or "/" in event.key:
                 level = "warn" if event.error else "debug"
                 log.emit(

@@ -43,6 +43,7 @@ class Conversations:
         """The workflow of each unfinished task, oldest first, by conversation."""
         self._held: Counter[str] = Counter()
         runs.on_end.append(self._on_end)
+        runs.on_retry.append(self._on_retry)
 
     def load(self) -> None:
         for summary in sorted(self._runs.live.values(), key=lambda summary: summary.id):
@@ -133,6 +134,13 @@ class Conversations:
         owner, name, at = record["owner"], digest(record["id"]), {"at": self._runs.now}
         put(f"owner/{name}", {"owner": owner} | at)
         put(f"conversation/{digest(owner)}/{name}", record | at)
+
+    async def _on_retry(self, summary: RunSummary) -> None:
+        if summary.lineage.is_task:
+            self._adopt(summary)
+            self._journal.put(_task_key(summary), {"message": await self.message_of(summary)})
+            blank = {"id": summary.lineage.conversation, "owner": summary.lineage.owner, "title": summary.workflow}
+            await self._save(await self._record(summary.lineage.conversation) or blank)
 
     async def _on_end(self, summary: RunSummary, run: Run) -> None:
         if not summary.lineage.is_task:

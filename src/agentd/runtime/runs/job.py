@@ -10,7 +10,7 @@ import msgspec
 from pydantic import ValidationError
 
 from agentd.base.effects import AwaitRun
-from agentd.base.events import Defined, Requested, Resolved, RunConfig
+from agentd.base.events import Requested, Resolved, RunConfig
 from agentd.base.status import Status
 from agentd.base.values import Json, Value, canonical
 from agentd.journal.journal import Journal
@@ -19,6 +19,7 @@ from agentd.runtime.access import Denied
 from agentd.runtime.runs.manager import Runs
 from agentd.telemetry.log import Log
 from agentd.workflow.definition import Workflow, recorded
+from agentd.workflow.retrying import definition_in
 from agentd.workflow.steps.bodies import Iterate
 
 _NOT_THE_TASK = "description", "limits", "concurrency", "priority", "timeout", "retry", "batch"
@@ -52,6 +53,13 @@ class Faults:
     def add(self, source: str, fault: Fault) -> None:
         self._save(source, self._faults.setdefault(source, fault))
 
+    def forget(self, source: str) -> None:
+        if self._faults.pop(source, None):
+            self._save(source, None)
+
+    def sources(self) -> list[str]:
+        return list(self._faults)
+
     async def forget_those_seen_by(self, run_id: str) -> None:
         """A run that waited for another was told how it ended, and has dealt with that in its own way."""
         if not self._faults:
@@ -62,8 +70,7 @@ class Faults:
                 case Requested(key, AwaitRun(other)):
                     awaited[key] = other
                 case Resolved(key) if awaited.get(key) in self._faults:
-                    del self._faults[awaited[key]]
-                    self._save(awaited[key], None)
+                    self.forget(awaited[key])
 
     def _save(self, source: str, fault: Fault | None) -> None:
         if self._prefix:
@@ -76,12 +83,11 @@ async def check_same_task(runs: Runs, job: str, log: Log) -> None:
         return
     today = _todays_task(runs)
     then = await runs.journal.get(job_state(job) + "task")
-    if is_from_earlier_version := then is None:
+    if is_unrecorded := then is None:  # An earlier version began it, or a retry changed it.
         records = await runs.journal.read(job)
         if not records or summary.lineage.job != job:
             return
-        defined = records[0].event
-        assert isinstance(defined, Defined)
+        defined = definition_in(records)
         try:
             then = _digests(runs, recorded(defined.workflow), defined.rules)
         except ValidationError:  # Whatever loads today differs from it.
@@ -89,7 +95,7 @@ async def check_same_task(runs: Runs, job: str, log: Log) -> None:
         today = {part: digest for part, digest in today.items() if part in then}
     if changed := [part for part in then | today if then.get(part) != today.get(part)]:
         # This version may refuse what an earlier one began with, and then the change cannot be undone.
-        may_be_forced = is_from_earlier_version and "the instruction" not in changed
+        may_be_forced = is_unrecorded and "the instruction" not in changed
         if may_be_forced and any(each.lineage.job == job for each in await runs.journal.live()):
             log.bind(run_id=job).warn("run.outdated", differs=changed)
             save_task(runs, job)

@@ -10,7 +10,6 @@ from agentd.base.effects import (
     DefineWorkflow,
     Done,
     Failure,
-    Joined,
     Outcome,
     ReadResource,
     ReadSkill,
@@ -23,6 +22,7 @@ from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow import peers, people
 from agentd.workflow.agent import delegation, search
+from agentd.workflow.agent.keys import keyed
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.agent.toolbox import ControlTool, Describer, Toolbox
 from agentd.workflow.calling import names_from
@@ -99,7 +99,7 @@ async def _workflow_run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOut
     _, outcome = await toolbox.approvals.attempt(names, _start_of(toolbox, name, arguments))
     if isinstance(outcome, ToolOutput):
         return outcome
-    end = await cx.perform(next(names), AwaitRun(_value(outcome), owned=True), Joined)
+    end = await cx.await_run(next(names), AwaitRun(_value(outcome), owned=True), toolbox.replay_policy.always_repeats)
     if end.status != "completed":
         return ToolOutput(f"The run ended as {end.status}: {end.error}", error="failed")
     return ToolOutput(as_text(end.output))
@@ -165,8 +165,8 @@ def _describe_delegate(toolbox: Toolbox) -> ToolSpec | None:
 
 
 def _task_of(toolbox: Toolbox, name: str, arguments: Json) -> CallPeer:
-    cx, parts = toolbox.cx, ({"text": arguments["objective"]},)
-    return CallPeer(arguments["peer"], "send", cx.key_for(f"{cx.node.key}/{name}"), parts, chosen=True)
+    parts = ({"text": arguments["objective"]},)
+    return keyed(toolbox.cx, name, CallPeer(arguments["peer"], "send", "", parts, chosen=True))
 
 
 async def _delegate(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:

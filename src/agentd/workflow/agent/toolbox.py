@@ -15,6 +15,7 @@ from agentd.base.messages import ToolCall, ToolResult, ToolSpec
 from agentd.base.schemas import violations
 from agentd.base.text import clip
 from agentd.base.values import Json, canonical, parse_json
+from agentd.workflow.agent.keys import keyed
 from agentd.workflow.agent.ledger import Ledger
 from agentd.workflow.agent.mending import mended
 from agentd.workflow.agent.names import name_tools
@@ -180,8 +181,7 @@ class Toolbox:
         return held
 
     def _call_of(self, tool: Tool, name: str, arguments: dict[str, Json]) -> CallTool:
-        key = self.cx.key_for(f"{self.cx.node.key}/{name}")
-        return CallTool(tool.server, tool.name, arguments, key, self.grant, chosen=True)
+        return keyed(self.cx, name, CallTool(tool.server, tool.name, arguments, "", self.grant, chosen=True))
 
     def _checked_arguments(self, call: ToolCall) -> dict[str, Json]:
         """Raises `ValueError`, with words for the model. Those for a server's tool are left to the gate to check."""

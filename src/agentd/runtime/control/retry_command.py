@@ -1,0 +1,100 @@
+"""Carries out `run.retry`, for one run or for all that a filter selects."""
+
+from msgspec.structs import replace
+
+from agentd.base.effects import AwaitRun, SendSignal, StartRun
+from agentd.base.events import Record, Requested, RunStarted
+from agentd.base.text import clip
+from agentd.journal.reports import RunFilter
+from agentd.journal.summary import RunSummary
+from agentd.runtime.access import Denied
+from agentd.runtime.control import ops
+from agentd.runtime.control.timeline import tell
+from agentd.runtime.runs import retries
+from agentd.runtime.runs.manager import Runs
+from agentd.runtime.runs.summaries import flattened
+from agentd.workflow.retrying import Keyed
+
+_LONGEST_CALL = 1000
+
+
+async def retry_one(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by: str) -> ops.Retries:
+    """Raises `Denied` if the run cannot go on."""
+    result = await _retry(runs, summary, command, by)
+    if result.outcome == "refused":
+        raise Denied(f"the run {summary.id} cannot be retried: {result.reason}")
+    return ops.Retries([result])
+
+
+async def retry_matching(runs: Runs, wanted: RunFilter, command: ops.RetryRuns, by: str) -> ops.Retries:
+    """The oldest goes first, so that they queue in their first order, and a run comes before those that it started."""
+    page = await runs.page(replace(wanted, status=wanted.status or "unsuccessful"), command.limit)
+    results: list[ops.RetryResult] = []
+    covered: set[str] = set()
+    for summary in sorted(page.runs, key=lambda each: (each.started_at, each.id)):
+        if summary.id in covered:
+            continue
+        if reason := await _why_to_pass_over(runs, summary, wanted):
+            results.append(_result(summary, "skipped", reason))
+        else:
+            results.append(await _retry(runs, summary, command, by))
+            covered.update(results[-1].runs)
+    return ops.Retries(results, more=page.cursor is not None)
+
+
+async def _retry(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by: str) -> ops.RetryResult:
+    try:
+        planned = await retries.plan(runs, summary, by, command.from_step)
+        outcome: ops.RetryOutcome
+        if command.dry_run:
+            outcome = "planned"
+        elif retries.would_repeat(planned) and not command.repeat_calls:
+            outcome = "unconfirmed"
+        else:
+            await retries.carry_out(runs, planned)
+            outcome = "retried"
+    except Denied as denial:
+        return _result(summary, "refused", str(denial))
+    repeats = [
+        _repeat(each.run.id, call, in_doubt)
+        for each in planned
+        for calls, in_doubt in ((each.plan.repeats, False), (each.plan.in_doubt, True))
+        for call in calls
+    ]
+    own, *others = planned
+    return replace(
+        _result(summary, outcome),
+        steps=own.plan.steps,
+        outdated=own.plan.outdated,
+        runs=[each.run.id for each in others],
+        repeats=repeats,
+    )
+
+
+async def _why_to_pass_over(runs: Runs, summary: RunSummary, wanted: RunFilter) -> str | None:
+    """A filter does not revive a run that was stopped on purpose, or whose failure another run has dealt with."""
+    if summary.lineage.depth:
+        started = (each.event for each in await runs.journal.read(summary.id) if isinstance(each.event, RunStarted))
+        parent = next((each.by.removeprefix("run ") for each in started), "")
+        for record in await runs.journal.read(parent):
+            match record.event:
+                case Requested(_, AwaitRun(run)) if run == summary.id:
+                    return f"the run {parent} waited for it. Retry that one, or this one by its id"
+    if summary.status == "cancelled" and wanted.status != "cancelled":
+        return "it was cancelled. Retry it by its id, or with --status cancelled"
+    return None
+
+
+def _result(summary: RunSummary, outcome: ops.RetryOutcome, reason: str | None = None) -> ops.RetryResult:
+    return ops.RetryResult(summary.id, summary.workflow, summary.status, summary.lineage.job or None, outcome, reason)
+
+
+def _repeat(run: str, keyed: Keyed, in_doubt: bool) -> ops.Repeat:
+    key, effect = keyed
+    if isinstance(effect, StartRun):
+        words = f"start a run of {effect.workflow}"
+    elif isinstance(effect, SendSignal):
+        words = f"send the signal {effect.name}"
+    else:
+        words = " ".join(text for _, text in tell(flattened(run, Record(0, Requested(key, effect)))))
+    return ops.Repeat(run, key, clip(words, _LONGEST_CALL), in_doubt)

@@ -1,0 +1,149 @@
+"""A step's `retry` goes on from where the step failed."""
+
+import pytest
+
+from agentd.base.effects import AskModel, CallTool, Failure, ToolOutput
+from agentd.base.messages import Assistant, ToolCall
+from agentd.workflow.replay import first_difference
+from tests.support.flows import HANG, Flow, body, chain, run, tool, value
+from tests.support.temporal import local_only
+
+BROKEN = ToolOutput("broken", error="failed")
+DOWN = Failure("intelligence_unavailable", "HTTP 503")
+RETRY = {"max": 2, "backoff": 1}
+AGENT = {"kind": "agent", "instruction": "Pay."}
+EACH = {"kind": "foreach", "over": [1, 2, 3, 4], "body": body(tool(args={"n": "{{item}}"}))}
+
+
+def calling(name="box__send", arguments="{}"):
+    return Assistant("", (ToolCall("1", name, arguments),))
+
+
+def calls(flow):
+    return [each for each in flow.work if isinstance(each, CallTool)]
+
+
+def numbers(flow):
+    return [call.arguments["n"] for call in calls(flow)]
+
+
+def difference(flow):
+    entry = flow.supervisor.instance.registry.entries["main"]
+    return first_difference(flow.id, flow.records, entry.workflow, entry.rules)
+
+
+@local_only
+@pytest.mark.parametrize("crashes", [False, True])
+def test_an_agent_goes_on_from_its_last_turn_and_does_not_pay_again(crashes):
+    flow = run(AGENT | {"retry": RETRY}, replies=[calling(), "paid", DOWN, "Done."])
+    flow = (flow.crash() if crashes else flow).after(1)
+    assert flow.output == "Done." and len(calls(flow)) == 1
+    assert flow.work[-1] == flow.work[-2] and flow.ended.steps == 2
+    assert difference(flow) is None
+
+
+@local_only
+def test_the_transcript_holds_each_message_once():
+    flow = run(AGENT | {"retry": RETRY}, replies=[calling(), "paid", DOWN, HANG]).after(1)
+    transcript = flow.supervisor.result(flow.supervisor.runs.loaded(flow.id)).node("s1/#1").transcript
+    assert [type(each).__name__ for each in transcript] == ["System", "User", "Assistant", "ToolResult"]
+
+
+@local_only
+def test_attempts_that_go_on_are_counted_across_a_crash():
+    flow = run(AGENT | {"retry": RETRY}, replies=[DOWN] * 3).after(1).crash().after(60)
+    assert flow.ended.error == "step s1: HTTP 503 (after 3 attempts)"
+
+
+@local_only
+def test_an_agent_that_its_own_replies_ended_is_told_why_and_gets_another_turn():
+    flow = run(AGENT | {"retry": RETRY}, replies=[calling(), "paid", "", "", "", "Done."]).after(1)
+    assert flow.output == "Done." and len(calls(flow)) == 1
+    assert "That attempt failed: the model gave 3 replies" in flow.work[-1].messages[0].text
+    assert difference(flow) is None
+
+
+@local_only
+def test_a_subagent_whose_failure_the_model_never_heard_of_goes_on_too():
+    delegating = calling("subagent_run", '{"instruction": "Pay."}')
+    replies = [delegating, calling(), "paid", DOWN, DOWN, "Paid.", "Done."]
+    flow = run(AGENT | {"retry": RETRY}, replies=replies).after(1)
+    assert flow.output == "Done." and len(calls(flow)) == 1 and flow.work[-1].messages[0].text == "Paid."
+
+
+@local_only
+def test_a_foreach_repeats_only_the_item_that_failed_under_its_key():
+    flow = run(EACH | {"retry": RETRY}, replies=["a", "b", "c", BROKEN, "d"]).after(1)
+    assert flow.output == ["a", "b", "c", "d"] and numbers(flow) == [1, 2, 3, 4, 4]
+    assert flow.work[-1] == flow.work[-2] and difference(flow) is None
+
+
+FIRST, SECOND = tool(args={"n": 1}), tool(args={"n": 2})
+
+
+@local_only
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"kind": "iterate", "max_iterations": 1, "body": body(FIRST, SECOND)},
+        {"kind": "parallel", "branches": {"a": body(FIRST), "b": body(SECOND)}},
+        {"kind": "race", "branches": {"a": body(FIRST, SECOND)}},
+        {"kind": "workflow", "name": "child"},
+        {"kind": "foreach", "over": [1], "body": body({"kind": "workflow", "name": "child"})},
+    ],
+)
+def test_no_step_with_a_body_or_a_child_repeats_a_finished_call(step):
+    flow = Flow(chain(step | {"retry": RETRY}), chain(FIRST, SECOND, name="child"), replies=["a", BROKEN, "b"]).after(1)
+    assert flow.output and numbers(flow) == [1, 2, 2] and flow.work[1] == flow.work[2]
+    assert difference(flow) is None
+
+
+@local_only
+def test_a_join_has_the_run_that_failed_go_on():
+    start = {"kind": "workflow", "name": "child", "mode": "async"}
+    join = {"kind": "join", "handles": "{{steps.s1.output}}", "retry": RETRY}
+    flow = Flow(chain(start, join), chain(FIRST, SECOND, name="child"), replies=["a", BROKEN, "b"]).after(1)
+    assert flow.output == ["b"] and numbers(flow) == [1, 2, 2]
+
+
+@local_only
+def test_what_a_child_spent_is_counted_once():
+    think = {"kind": "think", "prompt": "Well?"}
+    parent = chain({"kind": "workflow", "name": "child", "retry": RETRY})
+    flow = Flow(parent, chain(think, think, name="child"), replies=["a", DOWN, "b"]).after(1)
+    assert flow.output == "b" and flow.ended.usage.total_tokens == 30
+
+
+@local_only
+def test_a_finished_assignment_is_not_made_again():
+    each = EACH | {"over": [1], "body": body(value("x", mode="append", writes="log"), tool()), "retry": RETRY}
+    assert run(each, value("{{vars.log}}"), replies=[BROKEN, "ok"]).after(1).output == ["x"]
+
+
+def test_a_foreach_that_may_fail_keeps_the_other_results_and_marks_the_failed():
+    flow = run(EACH | {"on_error": "continue"}, value("{{steps.s1}}"), replies=["a", BROKEN, "c", "d"])
+    failure = {"status": "failed", "error": "step s1/1/b1: box.send: broken"}
+    assert flow.output == {
+        "status": "failed",
+        "error": f"1 of 4 items failed. The first: {failure['error']}",
+        "output": ["a", failure, "c", "d"],
+    }
+
+
+@local_only
+def test_with_retry_it_goes_back_to_the_marked_items_alone():
+    flow = run(EACH | {"on_error": "continue", "retry": RETRY}, replies=["a", BROKEN, "c", "d", "b"]).after(1)
+    assert flow.output == ["a", "b", "c", "d"] and numbers(flow) == [1, 2, 3, 4, 2]
+
+
+@pytest.mark.parametrize(("arguments", "is_a_repeat"), [('{"b": 2, "a": 1}', True), ('{"a": 1, "b": 3}', False)])
+def test_a_model_that_repeats_a_call_in_doubt_repeats_its_key(arguments, is_a_repeat):
+    replies = [calling(arguments='{"a": 1, "b": 2}'), HANG, calling(arguments=arguments), "sent", "Done."]
+    flow = run(AGENT, replies=replies).crash().go()
+    first, second = calls(flow)
+    assert (first.idempotency_key == second.idempotency_key) is is_a_repeat
+
+
+def test_once_that_call_is_answered_the_same_again_is_a_new_call():
+    flow = run(AGENT, replies=[calling(), HANG, calling(), "sent", calling(), "sent", "Done."]).crash().go()
+    assert len({call.idempotency_key for call in calls(flow)}) == 2 and isinstance(flow.work[-1], AskModel)
