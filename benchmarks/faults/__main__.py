@@ -9,7 +9,7 @@ from collections import Counter
 
 from benchmarks import report
 from benchmarks.contestants import AGENTD, LANGGRAPH_AGENT, OPENAI_AGENTS, PEER_SCRIPTS, PYDANTIC_AI_DBOS, Contestant
-from benchmarks.faults.stubs import ANSWER, HALF, MOST_CALLS, Bank, Model
+from benchmarks.faults.stubs import ANSWER, HALF, MOST_CALLS, OUTAGE_S, Bank, Model
 from benchmarks.process import Process, start
 
 FAULTS = {
@@ -19,6 +19,7 @@ FAULTS = {
     "arguments": "A call's arguments are not JSON",
     "repeat": "The model repeats one call",
     "large": "A tool returns 20 MB",
+    "outage": "The provider is down for two minutes",
     "kill": "`kill -9` during a call, and a restart",
     "term": "SIGTERM during a call, and a restart",
 }
@@ -40,15 +41,15 @@ def command(contestant: Contestant, model: Model, bank: Bank, state: str) -> lis
     return [AGENTD.program("agentd"), *(word for flag in flags.items() for word in flag)]
 
 
-def observe(contestant: Contestant, fault: str) -> str:
-    with Model(fault) as model, Bank(fault) as bank, tempfile.TemporaryDirectory() as state:
+def observe(contestant: Contestant, fault: str, outage_s: float = OUTAGE_S) -> str:
+    with Model(fault, outage_s) as model, Bank(fault) as bank, tempfile.TemporaryDirectory() as state:
         if fault in ("kill", "term"):
             with start(command(contestant, model, bank, state)) as first:
                 first.require(bank.is_paying.wait(PATIENCE_S), "did not get as far as the second payment")
                 first.tree()[0].send_signal(signal.SIGKILL if fault == "kill" else signal.SIGTERM)
                 _ending(first)
         with start(command(contestant, model, bank, state)) as process:
-            seen = [_ending(process)]
+            seen = [_ending(process, PATIENCE_S + (outage_s if fault == "outage" else 0))]
     paid = Counter(bank.paid)
     if fault == "repeat":
         seen.append(
@@ -64,11 +65,13 @@ def observe(contestant: Contestant, fault: str) -> str:
         seen.append(
             f"sent the model {model.largest / 1000:,.0f} KB" if model.largest < 10**6 else "**sent the model it all**"
         )
+    if fault == "outage":
+        seen.append(f"after {model.refused} refused requests")
     return ", ".join(seen)
 
 
-def _ending(process: Process) -> str:
-    give_up_at = time.monotonic() + PATIENCE_S
+def _ending(process: Process, patience_s: float = PATIENCE_S) -> str:
+    give_up_at = time.monotonic() + patience_s
     while process.running:
         if time.monotonic() > give_up_at:
             return "**hung**"

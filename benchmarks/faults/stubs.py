@@ -12,6 +12,7 @@ ANSWER = "Both payments are dealt with."
 HALF = "Both payments are"
 MOST_CALLS = 100
 """A repeating model is refused after this many, as an account with no credit would be."""
+OUTAGE_S = 120.0
 _TOOL = {
     "name": "pay",
     "description": "Pay an invoice.",
@@ -22,12 +23,18 @@ _TOOL = {
 class Model(Stub):
     path = "/v1/chat/completions"
 
-    def __init__(self, fault: str) -> None:
+    def __init__(self, fault: str, outage_s: float = OUTAGE_S) -> None:
         self.calls = 0
+        self.refused = 0
+        self._outage_s = outage_s
+        self._down_until: float | None = None
         self.largest = 0
         self._fault = fault
 
     def respond(self, request: Json) -> Reply:
+        if self._is_down(request):
+            self.refused += 1
+            return Reply(json.dumps({"error": {"message": "Overloaded."}}), status=HTTPStatus.SERVICE_UNAVAILABLE)
         self.calls += 1
         self.largest = max(self.largest, len(json.dumps(request)))
         name = next(each["function"]["name"] for each in request["tools"] if each["function"]["name"].endswith("pay"))
@@ -49,6 +56,12 @@ class Model(Stub):
             self._fault, whole = "", render(request, {"role": "assistant", "content": HALF}, "stop")
             return Reply(whole.body.partition("\n\n")[0] + "\n\n", whole.content_type)
         return render(request, {"role": "assistant", "content": ANSWER}, "stop")
+
+    def _is_down(self, request: Json) -> bool:
+        """The outage begins once the first payment is made."""
+        if self._fault == "outage" and self._down_until is None and request["messages"][-1]["role"] == "tool":
+            self._down_until = time.monotonic() + self._outage_s
+        return self._down_until is not None and time.monotonic() < self._down_until
 
 
 class Bank(Stub):

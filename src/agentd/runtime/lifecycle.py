@@ -149,7 +149,7 @@ class Lifecycle:
             is_shed = bool(self._runs.admission.pressure.shed) and self._settings.store_kind == "file"
             return not (self._instance.is_paused or is_shed)
         is_timed = self._instance.triggers.due_at is not None or waiters.any("sleep")
-        if is_timed or waiters.any("resource") or self.is_daemon:
+        if is_timed or waiters.any("resource") or waiters.any("outage") or self.is_daemon:
             return True
         return self._has_person if waiters.any("person") else waiters.any("timeout")
 

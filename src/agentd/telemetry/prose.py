@@ -1,7 +1,9 @@
 """An event as one line for a person."""
 
 from collections.abc import Callable
+from datetime import datetime
 
+from agentd.base.outages import in_words
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_cost, show_duration, show_size
 from agentd.base.values import as_text
@@ -56,6 +58,21 @@ def _model_result(line: Line) -> str:
 
 def _breaker(line: Line) -> str:
     return f"{line['endpoint']} " + (f"goes last for {_took(line)}" if line["state"] == "open" else "is back")
+
+
+def _outage_start(line: Line) -> str:
+    waiting = f"waiting up to {show_duration(line['limit_ms'] / 1000)} for {in_words(line['dependency'])}"
+    return waiting + _because(line)
+
+
+def _outage_end(line: Line) -> str:
+    return f"{in_words(line['dependency'])} is back after {_took(line)}"
+
+
+def _run_wait(line: Line) -> str:
+    if line["on"] != "outage":
+        return f"waiting for the {line['on']} {line['name']}"
+    return f"waiting for {in_words(line['name'])}, down since {datetime.fromisoformat(line['since']).astimezone():%X}"
 
 
 def _overflow(line: Line) -> str:
@@ -135,7 +152,7 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "tool.refused": lambda e: f"refused a call to {_tool_name(e)}{_because(e)}",
     "run.start": lambda e: f"{e['workflow']} started by {e['by']}, run {e['run_id']}",
     "run.sleep": lambda e: f"sleeping for {_took(e)}",
-    "run.wait": lambda e: f"waiting for the {e['on']} {e['name']}",
+    "run.wait": _run_wait,
     "run.resume": lambda e: f"resuming run {e['run_id']}",
     "run.recorded": lambda e: f"run {e['run_id']} has already ended as {e['status']}, so it is not run again",
     "run.end": _run_end,
@@ -161,6 +178,8 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "subscription.unreadable": lambda e: f"cannot read {e['uri']} on {e['server']}{_because(e)}",
     "subscription.up": lambda e: f"subscribed to {e['uri']} on {e['server']}",
     "subscription.lost": lambda e: f"no subscription to {e['uri']} on {e['server']}{_because(e)}",
+    "outage.start": _outage_start,
+    "outage.end": _outage_end,
     "budget.wait": lambda e: f"the token budget is spent; waiting {_took(e)} for the next window",
     "pressure.shed": lambda e: f"holding back {e['workflow']} ({e['priority']} priority): {e['reason']}",
     "pressure.clear": lambda e: "the pressure has cleared",

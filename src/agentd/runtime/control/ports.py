@@ -12,7 +12,6 @@ from agentd.journal.summary import RunSummary
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.control.commands import Commands, Controls
 from agentd.runtime.control.webhooks import Delivery
-from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.observe.vitals import Monitored
 from agentd.runtime.runs.inbox import Inbox
@@ -50,7 +49,6 @@ class Fleet(Protocol):
 class Engine(Monitored, Protocol):
     """What executes an instance's runs: `LocalEngine` in this process, or a `Replica` with the rest of its fleet."""
 
-    instance: Instance
     inbox: Inbox
     """Every change to the instance is submitted here."""
     lifecycle: Lifecycle

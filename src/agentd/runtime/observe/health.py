@@ -12,8 +12,10 @@ import h11
 import msgspec
 
 from agentd.base.errors import ConfigError
+from agentd.base.outages import in_words
 from agentd.base.serving import bind
 from agentd.runtime.observe.vitals import Vitals
+from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 
 HEARTBEAT_INTERVAL = 5.0
@@ -40,7 +42,9 @@ async def serve_health(address: tuple[str, int], log: Log, vitals: Vitals) -> No
             return 503, _PLAIN, b"the supervisor's loop is stuck\n"
         if path == "/readyz" and (trouble := vitals.unreadiness()):
             return 503, _PLAIN, f"{trouble}\n".encode()
-        return 200, _PLAIN, b"ok\n"
+        outages = vitals.outages if path == "/readyz" else []  # With no cause, since this port needs no key.
+        notes = (f"{in_words(each.dependency)} is down, since {timestamp(each.since)}\n" for each in outages)
+        return 200, _PLAIN, "".join(["ok\n", *notes]).encode()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if len(clients) >= _MOST_CLIENTS:  # The oldest goes, or idle connections could fail a check.

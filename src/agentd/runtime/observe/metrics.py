@@ -15,7 +15,7 @@ __all__ = ["CONTENT_TYPE", "Metrics"]
 _BUCKETS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800
 _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
-    *("model.warning", "model.breaker", "fleet.error"),
+    *("model.warning", "model.breaker", "outage.start", "fleet.error"),
     *("notify.retry", "notify.failing", "notify.dropped", "heartbeat.failed"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
     *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid", "mcp.breaker", "otel.error"),
@@ -80,6 +80,14 @@ class Metrics(Collector):
         for status, number in runs.census().items():
             unfinished.add_metric([status], number)
         yield unfinished
+        began = GaugeMetricFamily("agentd_outage_start_time_seconds", "When each outage began.", labels=["dependency"])
+        for outage in self._vitals.outages:
+            began.add_metric([outage.dependency], outage.since)
+        yield began
+        parked = GaugeMetricFamily("agentd_parked_runs", "Runs that wait out an outage.", labels=["dependency"])
+        for (dependency,) in runs.waiters.topics("outage"):
+            parked.add_metric([dependency], len({run for run, _ in runs.waiters.on("outage", dependency)}))
+        yield parked
         yield GaugeMetricFamily(
             "agentd_open_requests", "Requests that wait for a person.", len(runs.waiters.topics("person"))
         )

@@ -7,6 +7,7 @@ from agentd.base.effects import Effect, Outcome
 from agentd.base.events import Record
 from agentd.base.redaction import first_marker
 from agentd.runtime.effects.executor import EffectExecutor
+from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
 from agentd.workflow.people import request_id
@@ -60,6 +61,8 @@ class RunLogger:
                 log.info("run.wait", on="resource", name=uri)
             case events.Requested(key, effects.AwaitRun(other)) if key in run.waits:
                 log.info("run.wait", on="run", name=other)
+            case events.Requested(key, effects.AwaitRecovery(outage)) if key in run.waits:
+                log.info("run.wait", on="outage", name=outage.dependency, since=timestamp(outage.since))
             case events.Requested(key, effects.AskPerson() as ask) if key in run.waits:
                 content = log.content(question=ask.question, arguments=ask.arguments)
                 log.info("request.open", id=request_id(run.id, key), tool=ask.tool, **content)

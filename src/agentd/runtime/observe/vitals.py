@@ -5,8 +5,10 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Protocol
 
+from agentd.base.outages import Outage
 from agentd.base.status import Status
 from agentd.journal.summary import RunSummary
+from agentd.runtime.instance import Instance
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
 from agentd.workflow.state import Run
@@ -19,6 +21,8 @@ MOST_REMEMBERED = 100
 
 class Monitored(Protocol):
     """What `Vitals` reads from an engine."""
+
+    instance: Instance
 
     @property
     def runs(self) -> Runs: ...
@@ -46,6 +50,10 @@ class Vitals:
     def runs(self) -> Runs | None:
         """`None` during start-up."""
         return self._engine.runs if self._engine else None
+
+    @property
+    def outages(self) -> list[Outage]:
+        return list(self._engine.instance.outages.values()) if self._engine else []
 
     def unreadiness(self) -> str | None:
         return self._engine.unreadiness() if self._engine else "starting"
