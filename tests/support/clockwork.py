@@ -14,6 +14,7 @@ from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.instance import Instance
+from agentd.runtime.runs.clock import Reading
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
@@ -28,6 +29,7 @@ class Bench:
         self.lines, self.started, self.ended = [], [], []
         self.now = EPOCH
         self._store = store
+        self._booted_at, self._boots = EPOCH, 0
 
     async def boot(self, *workflows, fresh=False, connections=None, **more):
         """Starts, or starts again on the same store."""
@@ -52,9 +54,24 @@ class Bench:
         self.now = until
         await self.settle()
 
+    async def set_clock(self, seconds, *, settle=True, unseen=False):
+        """Moves the wall clock, and lets no time pass. It is `unseen` if the instance is down."""
+        self.now += seconds
+        self._booted_at += seconds
+        if not unseen:
+            await (self.settle() if settle else self._tick())
+
+    def power_cycle(self, now):
+        """The machine boots again, with a clock that shows this time."""
+        self.now = self._booted_at = now
+        self._boots += 1
+
+    async def _tick(self):
+        await self.instance.tick(Reading(self.now, self.now - self._booted_at, str(self._boots)))
+
     async def settle(self):
         runs = self.runs
-        runs.now = self.now
+        await self._tick()
         for run_id in runs.waiters.due(self.now):
             await runs.post(run_id, None)
         await self.triggers.fire_due(self.now)
@@ -64,6 +81,7 @@ class Bench:
             for key, effect in advance.effects.items():
                 await runs.post(run.id, Resolved(key, await self._inline_effects.settle(run, effect)))
             await runs.admit()
+        self.instance.clock.stage()
         await runs.journal.commit()
         self.started += [(each.at, each.event) for _, each in runs.outbox if isinstance(each.event, RunStarted)]
         self.ended += [(each.at, each.event) for _, each in runs.outbox if isinstance(each.event, RunEnded)]

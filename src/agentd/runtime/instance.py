@@ -17,6 +17,7 @@ from agentd.runtime.notices.announcer import Announcer
 from agentd.runtime.runs.admission import Admission
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import check_chain
+from agentd.runtime.runs.clock import Clock, ClockStep, Reading
 from agentd.runtime.runs.conversations import Conversations, digest
 from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import NewRuns, Runs
@@ -53,6 +54,7 @@ class Instance:
         self.registry = registry
         self.budget = Budget(journal, settings.intelligence.budget)
         self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
+        self.clock = Clock(journal)
         self.conversations = Conversations(self.runs)
         self.links = Links(self.runs, settings.interface.public_url)
         self.triggers = Triggers(self.runs, log)
@@ -72,9 +74,29 @@ class Instance:
         self.runs.adopt(filter(is_ours, await self.journal.live()))
         self.conversations.load()
         self._fire_once = fire_once
+        await self.clock.load(max((each.updated_at for each in self.runs.live.values()), default=0))
         await self.budget.load()
         await self.links.load()
         await self._arm()
+
+    async def tick(self, reading: Reading) -> None:
+        """Sets the time for what is decided next, and follows a clock that has been set."""
+        self.runs.now = reading.wall
+        if step := self.clock.observe(reading):
+            self.log.warn("clock.step", seconds=round(step.seconds, 3))
+            await self._follow_clock(step)
+
+    async def _follow_clock(self, step: ClockStep) -> None:
+        await self.runs.follow_clock(step)
+        for trigger in self.triggers.armed.values():
+            trigger.on_clock_step(step)
+        self.budget.follow_clock(step, self.runs.now)
+        for key, item in (await self.journal.items("memory/")).items():
+            if item["expires"] is not None:
+                self.journal.put(f"memory/{key}", item | {"expires": item["expires"] + step.seconds - step.downtime})
+        self.prune_at = min(self.prune_at, self.runs.now + _LONGEST_BETWEEN_PRUNES)
+        if self.drain_by is not None:
+            self.drain_by += step.seconds
 
     async def reconfigure(self, registry: WorkflowRegistry, settings: Settings) -> None:
         """Live runs keep the definitions that they began with, and each trigger its saved state."""
@@ -153,11 +175,12 @@ class Instance:
     async def prune(self) -> None:
         """Forgets old runs, a few at a time, and expired memory."""
         now, retention = self.runs.now, self._settings.store.retention
-        if pruned := await self.journal.prune(now - retention, _PRUNED_AT_ONCE):
+        trusted = self.clock.trusted(now)
+        if pruned := await self.journal.prune(trusted - retention, _PRUNED_AT_ONCE):
             self.log.debug("store.pruned", runs=pruned)
         if pruned < _PRUNED_AT_ONCE:
             for key, item in (await self.journal.items("memory/")).items():
-                if _has_expired(item, now):
+                if _has_expired(item, trusted):
                     self.journal.put(f"memory/{key}", None)
             self.prune_at = now + min(max(retention, 1), _LONGEST_BETWEEN_PRUNES)
 

@@ -14,6 +14,7 @@ from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
 from agentd.runtime.observe.run_log import RunLogger
+from agentd.runtime.runs.clock import read_clocks
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.pressure import RECHECK
 from agentd.runtime.triggers.watches import Watches
@@ -98,7 +99,8 @@ class Loop:
 
     async def _decide(self) -> None:
         instance, runs = self._instance, self._runs
-        runs.now = now = time.time()
+        await instance.tick(read_clocks())
+        now = runs.now
         await self._inbox.work()
         await self._outages.tend(may_wake=self._is_admitting)
         for run_id in runs.waiters.due(now):
@@ -137,12 +139,15 @@ class Loop:
                 self._to_start.append((run, key, effect))
 
     async def _save(self) -> None:
-        runs = self._runs
+        runs, clock = self._runs, self._instance.clock
+        clock.stage()
         await runs.journal.commit()
-        if (stall := time.time() - runs.now) > _STALL:  # The store's time is not charged to any deadline.
-            runs.now += stall
+        if abs(time.time() - runs.now) > _STALL:  # The store has stalled, or the clock has been set.
+            before, after = clock.last, read_clocks()
+            await self._instance.tick(after)
+            assert before is not None
             for run_id in list(runs.admission.executing):
-                await runs.post(run_id, Idled(stall))
+                await runs.post(run_id, Idled(after.uptime - before.uptime))  # It is not charged to any deadline.
             await runs.journal.commit()
 
     def _act(self) -> None:

@@ -80,6 +80,8 @@ def _replayed(
                 execution.close()
                 execution, event = Execution(run, workflow, redact=redact), replace(event, defined=today)
                 owed.clear()
+            if isinstance(event, events.Refreshed):
+                event = event.started
             if isinstance(event, events.RunStarted):
                 with wary_of(Run.fold(run.id, records).markers):
                     event = workflow.restarted(event, run.rules.vars)
@@ -144,7 +146,9 @@ def _is_input(event: Event, run: Run) -> bool:
             return not event.returned
         case events.Noted():
             return event.key == MARKERS
-    return isinstance(event, events.RunStarted | events.Steered | events.Idled | events.Cancelled | events.Retried)
+    return isinstance(
+        event, events.RunStarted | events.Steered | events.Idled | events.ClockSet | events.Cancelled | events.Retried
+    )
 
 
 def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:

@@ -41,6 +41,10 @@ def tell(event: Json) -> Iterator[tuple[str | None, str]]:
             yield None, f"signal {event['name']} from {event['by']}{_shown(event.get('payload'))}"
         case {"type": "subagent.steered"}:
             yield None, f"{event['by']} says: {event['message']}" if "message" in event else f"killed by {event['by']}"
+        case {"type": "run.refreshed", "started": started}:
+            yield None, f"read its resource again{_shown(started.get('payload'))}"
+        case {"type": "run.clock_set", "seconds": seconds}:
+            yield None, f"the clock was set {'forward' if seconds > 0 else 'back'} by {show_duration(abs(seconds))}"
         case {"type": "run.idled", "seconds": seconds} if seconds >= 1:
             yield None, f"was not running for {show_duration(seconds)}"
 

@@ -47,6 +47,9 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("limits", "outage"), "cannot work on a fleet, whose runs fail at once. Give their steps a `retry`."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."
+    for number, workflow in enumerate(settings.workflows):
+        if workflow.concurrency.key:
+            yield ("workflows", number, "concurrency", "key"), "cannot work on a fleet yet."
     for number, server in enumerate(settings.mcp.servers):
         if server.name == settings.store.mcp.server and server.command:
             yield (
