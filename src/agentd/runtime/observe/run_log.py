@@ -89,7 +89,7 @@ class RunLogger:
                     error=event.error or None,
                     steps=event.steps,
                     **asdict(event.usage),
-                    duration_ms=round((record.at - run.started_at) * 1000),
+                    duration_ms=round(max(0, record.at - run.started_at) * 1000),
                 )
 
 

@@ -195,6 +195,8 @@ class Runs:
             records = self._idle(execution, now=self.now - step.seconds)
             event = ClockSet(step.seconds, step.shift_for(execution.run.updated_at))
             await self._absorb(execution, records + execution.accept(event, self.now))
+            if summary.id in self.live:  # A summary from the future would pass for a setback at the next start.
+                self._keep(replace(self.live[summary.id], updated_at=self.now), execution.run)
 
     def would_deadlock(self, run_id: str, awaited: str) -> bool:
         """Whether a run that waited for another would be waiting, by way of a `concurrency.key`, for itself."""

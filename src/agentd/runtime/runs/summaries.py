@@ -24,6 +24,8 @@ def timestamp(at: float) -> str:
 
 def run_info(head: RunSummary, runs: Runs) -> RunInfo:
     kinds = {topic_of(head.id, key, wait)[0] for key, wait in head.waits.items()}
+    if runs.admission.lines.held_by(head.id):
+        kinds.add("turn")
     return RunInfo(
         id=head.id,
         workflow=head.workflow,
