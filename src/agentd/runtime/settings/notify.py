@@ -53,5 +53,6 @@ def check_notify(channels: Sequence[ChannelSettings], workflows: Sequence[Workfl
     for number, workflow in enumerate(workflows):
         if not any(channel.takes("message", workflow.name) for channel in channels):
             problem = "would reach nobody. Add a channel under notify that takes this workflow's `message` events."
-            places = (place for place, step in workflow.walk() if step.kind == "notify")
-            yield from ((("workflows", number, *place, "kind"), problem) for place in places)
+            for place, step in workflow.walk():
+                if step.kind == "notify":
+                    yield ("workflows", number, *place, "kind"), problem
