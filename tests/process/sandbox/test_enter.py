@@ -192,6 +192,11 @@ def test_a_dotenv_beside_the_settings_is_hidden_though_it_was_not_loaded(tmp_pat
     assert outcomes == {"dotenv": "refused", "plain": "done"}
 
 
+def test_variables_from_a_pipe_leave_proc_readable(tmp_path):
+    prefix = "bash", "-c", 'exec "$@" --env <(echo DECOY=1)', "bash"
+    assert probe(tmp_path, {"own": "run('cat', '/proc/self/status')"}, {}, prefix=prefix) == {"own": "done"}
+
+
 def test_a_link_that_a_program_left_among_its_own_software_grants_nothing(tmp_path):
     for name in ("work/venv/bin", "outside"):
         (tmp_path / name).mkdir(parents=True)

@@ -62,7 +62,8 @@ def is_within(path: Path, folders: Collection[Path]) -> bool:
 
 def _places(paths: Iterable[str]) -> set[Path]:
     """Where these really are, and each link on the way there: replacing the link would replace what it leads to."""
-    return {place for path in map(Path, paths) for place in (real(path), *_links(path))}
+    places = {place for path in map(Path, paths) for place in (real(path), *_links(path))}
+    return {place for place in places if not place.is_relative_to("/proc")}  # There, it is a pipe such as /dev/fd/63.
 
 
 def _links(path: Path) -> Iterator[Path]:
