@@ -46,8 +46,11 @@ def _under(plan: dict[str, Json], loaded: Loaded) -> Loaded:
     if settings.lifecycle.run_id:
         return loaded
     loaded.sources.overrides.put_path(("lifecycle", "run_id"), plan["run_id"], Origin("--init"))  # For a reload.
-    lifecycle = settings.lifecycle.model_copy(update={"run_id": plan["run_id"]})
-    return replace(loaded, settings=settings.model_copy(update={"lifecycle": lifecycle}))
+    lifecycle, store = settings.lifecycle.model_copy(update={"run_id": plan["run_id"]}), settings.store
+    if settings.store_kind == "memory":  # Only an id that the user gave asks for a durable store.
+        loaded.sources.overrides.put_path(("store", "kind"), "memory", Origin("--init"))
+        store = store.model_copy(update={"kind": "memory"})
+    return replace(loaded, settings=settings.model_copy(update={"lifecycle": lifecycle, "store": store}))
 
 
 def _set_up(settings: Settings) -> dict[str, object]:

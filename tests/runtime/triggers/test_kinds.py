@@ -163,6 +163,7 @@ async def test_a_year_of_missed_seconds_makes_up_only_one(bench):
 
 
 @pytest.mark.slow
+@pytest.mark.limit("Times that a schedule makes up")
 async def test_times_missed_beyond_the_most_that_are_made_up_are_not_dropped_quietly(bench):
     await bench.boot(schedule(every="1m", catch_up="all"))
     bench.now += 1002 * 60
