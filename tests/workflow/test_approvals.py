@@ -13,6 +13,7 @@ from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.workflow.approvals import MOST_CALLS_TOGETHER
 from agentd.workflow.replay import first_difference
 from tests.support.flows import Flow, chain, run, value
+from tests.support.temporal import local_only
 
 MODEL = {"endpoints": "http://127.0.0.1:9/v1", "model": "scripted"}
 AGENT = {"kind": "agent", "instruction": "Work."}
@@ -96,6 +97,7 @@ def test_approving_a_turn_does_not_approve_the_next():
     assert (sent(flow), shown(flow)) == (["a", "b"], ["a", "b"])
 
 
+@local_only
 def test_a_call_that_is_held_for_a_new_reason_is_asked_about_again():
     new_reason = effects.NeedsApproval("It goes to an unknown address.")
     flow = agent(sends("a", "b"), "1", "2", "Done.")
@@ -144,7 +146,7 @@ def test_a_correction_that_the_gate_refuses_later_opens_the_request_again():
 def test_a_workflow_that_a_model_starts_is_shown_with_its_turn_and_corrected():
     echo = chain(value("{{inputs.word}}"), name="echo")
     calls = turn(("box__send", {"text": "a"}), ("workflow_run", {"name": "echo", "inputs": {"word": "teh"}}))
-    flow = agent(calls, "1", "Done.", others=[echo], tools={"control": ["workflow_run"]})
+    flow = agent(calls, "1", "Done.", others=[echo], control_tools=["workflow_run"])
     decide(flow, approve=True, later=[ops.DecideLater(2, True, fields={"inputs.word": "the"})])
     assert told(flow)[1].splitlines()[1:] == ["inputs.word: the]", "the"]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agentd.base.urls import is_loopback
 from agentd.base.values import Json
 from agentd.config.validation import Problem
 from agentd.runtime.access import OPERATOR
@@ -80,7 +81,7 @@ def _check_webhooks(settings: Settings) -> Iterator[Problem]:
 
 def _check_public_url(settings: Settings) -> Iterator[Problem]:
     """A proxy makes strangers look local, so no webhook may rely on being on loopback."""
-    if not settings.interface.public_url:
+    if not (public_url := settings.interface.public_url):
         return
     if not (settings.webhooks.listen or settings.a2a.listen):
         yield ("interface", "public_url"), "needs webhooks.listen or a2a.listen, which serve the page of a link."
@@ -89,10 +90,10 @@ def _check_public_url(settings: Settings) -> Iterator[Problem]:
     for number, workflow in enumerate(settings.workflows):
         for name, start in _webhooks_of(workflow):
             at = "workflows", number, "steps", name
-            if not start.auth:
+            if not (start.auth or is_loopback(public_url)):
                 yield at, "needs auth, since interface.public_url says that strangers can reach the listener."
-            if start.path.startswith(PATH):
-                yield (*at, "path"), f"is under {PATH}, where the links of requests are. Choose another."
+            if PATH in start.path:
+                yield (*at, "path"), f"has {PATH} in it, which is where the links of requests are. Choose another."
 
 
 def _webhooks_of(workflow: Workflow) -> list[tuple[str, Json]]:

@@ -109,7 +109,7 @@ class Approvals:
             schema = next((each.schema for each in self._turn() if each.name == name), None)
             decision = await self._decide(next(names), HeldCall(name, call, schema, reason))
             if decision.verdict != "approved":
-                why = people.why_not_granted(decision)
+                why = people.why_not_granted(decision).removesuffix(".")
                 text = f"The call needs approval and was not made: {why}."
                 if reason and decision.verdict == "unanswerable":
                     text += f" {reason}"

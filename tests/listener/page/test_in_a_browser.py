@@ -69,7 +69,7 @@ def test_of_a_turn_the_ticked_calls_are_made_and_the_others_rejected(clerk, page
     page.get_by_label("Reason to reject").fill("Too curt.")
     press(page, "Approve those ticked")
     expect(page.locator("section p")).to_have_text(["Rejected", "Approved", "Approved"])
-    assert clerk.output(request).splitlines()[0].endswith("a person rejected it: Too curt..")
+    assert clerk.output(request).splitlines()[0].endswith("a person rejected it: Too curt.")
     assert clerk.posted(2) == ["Yes."]
 
 

@@ -155,7 +155,7 @@ def test_a_draft_with_too_many_fields_is_shown_whole_and_can_be_approved(clerk):
 
 def test_a_messages_link_survives_a_crash_and_opens_no_other_door(idle_clerk, chat):
     clerk = idle_clerk
-    clerk.configure(notify=[{"to": chat.url}])
+    clerk.configure(notify=[{"to": chat.url}], interface={"public_url": "https://clerk.example"})
     daemon = clerk.daemon()
     request = clerk.propose(comment(4), comment(4))
     assert request["link"] in chat.wait_for("needs an approval")["message"]
@@ -163,9 +163,11 @@ def test_a_messages_link_survives_a_crash_and_opens_no_other_door(idle_clerk, ch
     clerk.daemon()
     stranger = clerk.http.post(f"{clerk.proxy.url}/command", json={"op": "request.list"})
     assert stranger.status_code == 401
-    assert clerk.submit(request["link"], call1="on", call2="on").status_code == 200
+    link = request["link"].replace("https://clerk.example", clerk.proxy.url)
+    assert clerk.submit(link, call1="on", call2="on").status_code == 200
     eventually(lambda: clerk.posted(4) == ["Hello."] * 2)
-    assert sum("needs an approval" in title for title in chat.titles) <= 2  # The crash may repeat the one message.
+    messages = {post["message"] for post in chat.posts if "needs an approval" in post["title"]}
+    assert all(request["id"] in message for message in messages)
 
 
 def test_with_no_supervisor_a_correction_is_checked_against_the_schema_as_it_was(idle_clerk):
@@ -189,9 +191,9 @@ def test_with_no_supervisor_a_correction_is_checked_against_the_schema_as_it_was
         ({"a2a": {}, "webhooks": {}}, "needs webhooks.listen or a2a.listen"),
         ({"a2a": {}, "workflows": [chain("job", start="once")]}, "needs a daemon"),
         ({"workflows": [chain("open", start={"kind": "webhook", "path": "/in"})]}, "needs auth"),
-        ({"workflows": [chain("hidden", start={"kind": "webhook", "path": "/decide/x"})]}, "is under /decide/"),
+        ({"workflows": [chain("hidden", start={"kind": "webhook", "path": "/decide/x"})]}, "has /decide/ in it"),
     ],
 )
 def test_a_public_url_that_is_unsafe_or_could_not_work_is_refused(idle_clerk, settings, problem):
-    idle_clerk.configure(**settings)
+    idle_clerk.configure(**{"interface": {"public_url": "https://clerk.example"}} | settings)
     assert problem in idle_clerk.job().stderr

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl
 
 from starlette.datastructures import Headers
 from starlette.responses import HTMLResponse
@@ -36,8 +36,7 @@ _HEADERS = {
 
 def with_page(app: ASGIApp, engine: Engine, controls: Controls) -> ASGIApp:
     """A listener's app, which also serves the page if there is a public URL."""
-    public_url = engine.configuration().settings.interface.public_url
-    return RequestPage(app, engine, controls, public_url) if public_url else app
+    return RequestPage(app, engine, controls) if engine.configuration().settings.interface.public_url else app
 
 
 class RequestPage:
@@ -47,17 +46,15 @@ class RequestPage:
     host or origin, and works behind any proxy.
     """
 
-    def __init__(self, others: ASGIApp, engine: Engine, controls: Controls, public_url: str) -> None:
+    def __init__(self, others: ASGIApp, engine: Engine, controls: Controls) -> None:
         self._others = others
         self._instance = engine.instance
         self._configuration = engine.configuration
         self._commands = engine.commands(controls)
         self._intake = Intake()
-        self._paths = PATH, unquote(urlsplit(public_url).path) + PATH
-        """A proxy may or may not strip the path of the public URL."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._serve if scope["path"].startswith(self._paths) else self._others
+        app = self._serve if PATH in scope["path"] else self._others  # A proxy may leave a prefix on.
         await app(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:

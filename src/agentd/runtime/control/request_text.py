@@ -48,7 +48,7 @@ def correction_rows(corrections: Sequence[Correction], width: int | None) -> Ite
 
 
 def _reason(reason: str, width: int | None) -> Iterator[Row]:
-    for line in reason.splitlines():
+    for line in reason.split("\n") if reason else ():
         yield from _folded(f"{_INDENT}! ", line, width, "yellow")
 
 
