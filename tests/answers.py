@@ -53,7 +53,7 @@ def of_an_instance(folder):
         site.with_model(by_turn(delegate=_DELEGATING))
         site.configure(
             chain("asks", {"kind": "human", "question": "Go on?"}, wait("go"), wait("never")),
-            interface={"enabled": True, "pairing": {"enabled": True}},
+            interface={"enabled": True, "public_url": site.url, "pairing": {"enabled": True}},
             observability={"metrics_addr": (health := f"127.0.0.1:{free_port()}")},
         )
         site.listen(bearer="{{secret:OPERATOR}}")
@@ -65,7 +65,8 @@ def of_an_instance(folder):
             return answers[op]
 
         run = ask("workflow.run", name="asks")["id"]
-        ask("request.decide", id=eventually(partial(ask, "request.list"))[0]["id"], approve=True)
+        ask("request.link", id=(request := eventually(partial(ask, "request.list"))[0]["id"]))
+        ask("request.decide", id=request, approve=True)
         ask("workflow.signal", name="go", run=run)
         ask("workflow.cancel", run=run)
         turn = ask("message.send", text="delegate")

@@ -93,6 +93,20 @@ def test_a_job_on_a_terminal_asks_there(site):
     assert "\x1b[2J" not in shown and "\x9b" not in shown
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("typed", "paid"), [("all", ["rent\nand heat", "gas"]), ("none", [])])
+def test_a_job_on_a_terminal_shows_a_turn_whole_and_takes_one_answer_for_it(site, typed, paid):
+    bank = site.with_bank()
+    site.with_model(playing(go=[[Call("bank__pay", {"for": each}) for each in ("rent\nand heat", "gas")]]))
+    site.configure(agent={"instruction": "go", "approve": "all"})
+    screen = Screen(site)
+    shown = screen.until("all for all 2")
+    assert "│ and heat" in shown and "Call 2 of 2: Allow bank.pay?" in shown
+    screen.type(typed + "\n")
+    screen.finish()
+    assert [call["arguments"]["for"] for call in bank.calls] == paid
+
+
 @pytest.mark.parametrize(("typed", "code"), [("no, too expensive", 1), ("", 1), ("y", 0)])
 def test_a_confirmation_on_the_terminal_asks_until_it_has_a_yes_or_a_no(site, typed, code):
     site.configure(ASKS)

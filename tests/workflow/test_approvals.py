@@ -146,7 +146,7 @@ def test_a_correction_that_the_gate_refuses_later_opens_the_request_again():
 def test_a_workflow_that_a_model_starts_is_shown_with_its_turn_and_corrected():
     echo = chain(value("{{inputs.word}}"), name="echo")
     calls = turn(("box__send", {"text": "a"}), ("workflow_run", {"name": "echo", "inputs": {"word": "teh"}}))
-    flow = agent(calls, "1", "Done.", others=[echo], control_tools=["workflow_run"])
+    flow = agent(calls, "1", "Done.", others=[echo], tools={"internal": ["workflow_run"]})
     decide(flow, approve=True, later=[ops.DecideLater(2, True, fields={"inputs.word": "the"})])
     assert told(flow)[1].splitlines()[1:] == ["inputs.word: the]", "the"]
 

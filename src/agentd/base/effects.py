@@ -421,6 +421,8 @@ class AskPerson(_Wait, frozen=True, tag="ask_person"):
     arguments: Json = None
     reason: str = ""
     calls: tuple[HeldCall, ...] = ()
+    position: int = 0
+    """Where in its run's journal it was asked, once it is open. A retry may ask again under the same key."""
 
     @property
     def due_at(self) -> float:

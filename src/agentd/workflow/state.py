@@ -320,7 +320,9 @@ class Run:
 
     def _request(self, node: Node, event: events.Requested) -> None:
         node.last = node.began = event
-        if isinstance(effect := event.effect, Wait):
+        if isinstance(effect := event.effect, effects.AskPerson):
+            self.waits[node.key] = replace(effect, position=self.length)
+        elif isinstance(effect, Wait):
             self.waits[node.key] = effect
         else:
             self.work[node.key] = effect

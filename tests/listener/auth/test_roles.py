@@ -30,6 +30,7 @@ COMMANDS = [
     ("workflow.run", {"name": "other"}, OPERATOR),
     ("workflow.cancel", {"run": "none"}, CALLERS),
     ("request.decide", {"id": "none", "approve": True}, ALL - {"observer"}),
+    ("request.link", {"id": "none"}, OPERATOR),
     ("status", {}, READERS),
     ("run.list", {}, READERS),
     ("run.usage", {}, READERS),

@@ -13,7 +13,7 @@ from tests.support.command import COMMAND, DIRECT, free_port, text_of
 from tests.support.durable import agent, chain
 from tests.support.listening import Listening
 
-DESK = '''
+DESK = """
 import json
 from pathlib import Path
 from typing import Annotated
@@ -41,7 +41,7 @@ def edit(path: str, old_string: str, new_string: str) -> str:
 def chat() -> str:
     "Reads the team's chat."
     return Path(__file__).with_name("chat").read_text()
-'''
+"""
 FORM = {
     "type": "object",
     "properties": {

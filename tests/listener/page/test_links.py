@@ -26,7 +26,11 @@ def test_only_a_post_of_a_button_decides(clerk):
     request = clerk.ask("confirms")
     link, http = request["link"], clerk.http
     answers = [http.get(f"{link}?verdict=approve"), http.head(link), http.put(link, data={"verdict": "approve"})]
-    answers += [http.post(f"{link}?verdict=approve"), clerk.submit(link, "yes"), http.post(link, content=b"verdict=\xff")]
+    answers += [
+        http.post(f"{link}?verdict=approve"),
+        clerk.submit(link, "yes"),
+        http.post(link, content=b"verdict=\xff"),
+    ]
     assert [each.status_code for each in answers] == [200, 200, 405, 422, 422, 400]
     assert clerk.is_open(request)
     assert "Approved" in clerk.submit(link).text
@@ -62,6 +66,16 @@ def test_a_used_link_does_not_decide_the_runs_next_request(clerk):
     following = clerk.request(request["run"])
     assert_dead(clerk, request["link"])
     assert (clerk.is_open(following), clerk.posted(1)) == (True, ["one"])
+
+
+def test_a_used_link_does_not_decide_the_same_question_after_a_retry(clerk):
+    request = clerk.ask("confirms")
+    clerk.submit(request["link"], "reject")
+    clerk.until("failed", request["run"])
+    clerk.runs("retry", request["run"])
+    again = clerk.request(request["run"])
+    assert_dead(clerk, request["link"])
+    assert clerk.submit(clerk.runs("link", again["id"])["url"]).status_code == 200
 
 
 def test_a_link_dies_with_its_request(clerk):
@@ -130,7 +144,7 @@ def test_the_command_shows_a_turn_and_corrects_and_approves_it(clerk):
     ("workflow", "fields", "output"),
     [
         ("asks", {"answer-0": "1.10"}, "1.10"),
-        ("orders", {"answer-1": "3", "answer-2": "m"}, {"gift": False, "count": 3, "size": "m"}),
+        ("orders", {"answer-0": "3", "answer-1": "m"}, {"gift": False, "count": 3, "size": "m"}),
         ("drafts", {"answer-0": "a\r\nb"}, "a\nb"),
     ],
 )

@@ -6,6 +6,8 @@ from agentd.base.fields import corrections
 from agentd.runtime.control.request_text import correction_rows, request_rows
 from agentd.runtime.runs.views import LaterCall, Request
 
+UNSEEN = "\x00\x08\r\x1b\x7f\x85\x9b\xa0\xad\u061c\u200b\u200f\u2028\u202e\u2066\u3164\ufe0f\ufeff\U000e0041"
+
 
 def shown(arguments, width=None, **fields):
     request = Request("id", "run", "w", "approval", "Allow?", "", "box.send", arguments, None, "", **fields)
@@ -32,7 +34,7 @@ def test_text_keeps_its_lines_and_an_edit_is_a_diff(arguments, lines):
     assert shown(arguments) == ["Allow?", *lines]
 
 
-@pytest.mark.parametrize("character", "\x00\x08\r\x1b\x7f\x85\x9b\xa0\xad\u061c\u200b\u200f\u2028\u202e\u2066\u3164\ufe0f\ufeff\U000e0041")  # fmt: skip
+@pytest.mark.parametrize("character", UNSEEN)
 def test_no_character_can_hide_or_steer_anywhere_in_a_request(character):
     text = f"a{character}b"
     later = LaterCall(text, "box.send", {"old": text, "new": f"{text}!"}, text)

@@ -83,7 +83,8 @@ def _message(head: RunSummary, id: str, role: Role, parts: list[Part]) -> Messag
 
 def _question(request: Request) -> str:
     if request.tool:
-        return f"{request.question} {as_text(request.arguments)}\nAn operator may reply yes, or no and a reason."
+        call = f"{request.question} {as_text(request.arguments)}"
+        return "\n".join(filter(None, [call, request.reason, "An operator may reply yes, or no and a reason."]))
     if request.kind == "confirmation":
         return f"{request.question}\n{request.hint}"
     return request.question

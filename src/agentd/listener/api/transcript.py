@@ -119,6 +119,8 @@ class _Reader:
                 if isinstance(question := self.items.get(f"{key}?"), QuestionItem):
                     question.decision = Decided(verdict, by or None, said)
                 elif call:
+                    if outcome.arguments is not None:
+                        call.arguments, said = clip(as_text(outcome.arguments), _LONGEST_DETAIL), "with corrections"
                     call.decision = Decided(verdict, by or None, said)
                     if verdict != "approved":
                         _end(call, "refused", "")

@@ -41,6 +41,8 @@ def answer_inputs(request: Request) -> list[Input]:
     fields = fields_of(draft) if draft is not None else []
     filled = {each.path[0] for each in fields if each.path}
     fields += [Field((key,), None) for key in properties_of(schema) if key not in filled]
+    order: dict[str | int, int] = {key: at for at, key in enumerate(properties_of(schema))}
+    fields.sort(key=lambda each: order.get(each.path[0], len(order)) if each.path else 0)
     if not fields and request.kind == "open":
         fields = [Field((), None)]
     return [_answer_input(at, each, schema) for at, each in enumerate(fields)] if len(fields) <= MOST_INPUTS else []

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import takewhile
 
+from agentd.base.effects import Correction
+from agentd.base.exact import blocks_of_corrections
 from agentd.base.text import count
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text
@@ -67,7 +69,7 @@ def _intent(effect: Json, event: Json) -> Iterator[str]:
         case "read_skill":
             yield f"read {effect.get('file', 'the instructions')} of the skill {effect['name']}"
         case "ask_person":
-            yield f"request {event['request']}: {effect['question']}"
+            yield f"request {event['request']}: {effect['question']} {effect.get('reason', '')}".rstrip()
         case "sleep" if not effect.get("is_timeout"):
             yield f"sleep until {datetime.fromtimestamp(effect['until']):%Y-%m-%d %H:%M:%S}"
         case "await_signal":
@@ -105,6 +107,9 @@ def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
             by = f" by {outcome['by']}" if "by" in outcome else ""
             answer = outcome.get("reason") or (None if outcome.get("value") is True else outcome.get("value"))
             yield None, outcome["verdict"] + by + _shown(answer)
+            for block in blocks_of_corrections([Correction(**each) for each in outcome.get("corrections", ())]):
+                yield None, f"corrected {block.label}:"
+                yield from ((None, f"{sign} {text}") for sign, text in block.lines if sign in "-+")
         case "failure":
             yield "failed", outcome["message"]
 

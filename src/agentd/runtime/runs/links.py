@@ -58,8 +58,11 @@ class Links:
         return None
 
     def _token(self, run: str, key: str) -> str:
-        """A run's id can be used again once it is pruned, so its start is signed too."""
-        signature = self._signed([run, int(self._runs.live[run].started_at * 1000), key], length=26)
+        """A run's id can be used again once it is pruned, and a key after a retry. So more than those is signed."""
+        summary = self._runs.live[run]
+        request = summary.waits[key]
+        assert isinstance(request, AskPerson)
+        signature = self._signed([run, int(summary.started_at * 1000), key, request.position], length=26)
         return f"{self._prefix()}-{request_id(run, key)}-{signature}"
 
     def _prefix(self) -> str:

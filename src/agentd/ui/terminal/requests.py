@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.timer import Timer
 from textual.widgets import Button, Input
 
+from agentd.base.exact import visible
 from agentd.runtime.control import ops
 from agentd.runtime.runs.views import Request, Reset, RunChanged
 from agentd.ui.client import ErrorResponse, News, Unreachable
@@ -179,6 +180,8 @@ class Requests(Vertical):
 
 def _blocks(request: Request) -> list[Block]:
     blocks = [Block("question", lambda text: plain(text, "bold"), request.question)]
+    if request.reason:
+        blocks.append(Block("reason", lambda text: plain(visible(text), YELLOW), request.reason))
     if request.tool:
         blocks.append(Block("arguments", exactly, look.indented(request.arguments)))
     else:

@@ -57,12 +57,12 @@ export function requests(agent, chat) {
   }
 
   function card(request, at, open) {
-    const { id, run, workflow, kind, tool, question, rendered, expires } = request;
+    const { id, run, workflow, kind, tool, question, reason, rendered, expires } = request;
     const title = TITLES[kind];
     const origin = workflow === "conversation" ? "another conversation" : `a run of ${workflow}`;
     const link = agent.may("run.view") ? h("a", { href: `#/runs/${encodeURIComponent(run)}` }, origin) : origin;
     const about = facts(!isHere(request) && ["from ", link], left(expires));
-    const shownInFull = [h("p", exactly(question)), tool && h("pre.code", json(rendered))];
+    const shownInFull = [h("p", exactly(question)), reason && h("p.dim", exactly(reason)), tool && h("pre.code", json(rendered))];
     return h(
       "section.request",
       { "aria-label": title },
