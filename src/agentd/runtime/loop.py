@@ -14,6 +14,7 @@ from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
 from agentd.runtime.observe.run_log import RunLogger
+from agentd.runtime.observe.troubles import Troubles
 from agentd.runtime.runs.clock import read_clocks
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.pressure import RECHECK
@@ -50,6 +51,7 @@ class Loop:
         self._executor = executor
         self._outages = outages
         self._watches = watches
+        self._troubles = Troubles(instance, watches)
         self._run_logger = run_logger
         self._tasks = asyncio.TaskGroup()
         self._announced = 0
@@ -85,6 +87,8 @@ class Loop:
         """Returns when there may be something to decide."""
         now = time.time()
         alarms = [self._runs.waiters.next_alarm]
+        if self.fires_triggers:
+            alarms.append(self._instance.announcer.lasting.next_alarm)
         if self._is_firing:
             alarms.append(self._instance.triggers.next_alarm(now))
         if self._is_admitting and (seconds := self._outages.due_in()) is not None:
@@ -111,6 +115,8 @@ class Loop:
             await instance.triggers.fire_due(now)
         if instance.prune_at <= now:
             await instance.prune()
+        if self.fires_triggers:  # Before that, it is not yet known what is down.
+            self._troubles.review(now)
         enough = len(runs.outbox) + _RECORDS_PER_SAVE
         while True:
             await self._announce()

@@ -264,8 +264,11 @@ class Supervisor:
                 companions.append(partial(keep_heartbeat, shown.health_file, self._log))
         if shown.heartbeat_url and self.settings.is_daemon:
             url, tls_ca = shown.heartbeat_url.value, self.settings.tls_ca
-            companions.append(partial(keep_pinging, url, tls_ca, lambda: self._sender.is_failing, self._log))
+            companions.append(partial(keep_pinging, url, tls_ca, self._is_troubled, self._log))
         return companions
+
+    def _is_troubled(self) -> bool:
+        return self._sender.is_failing or bool(self._engine and self._engine.instance.announcer.lasting.told)
 
     def _leaves(self) -> Leaves | None:
         wanted = self.settings.security.cgroup

@@ -15,6 +15,7 @@ from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied
 from agentd.runtime.notices import notice as notices
 from agentd.runtime.notices.defusing import defused
+from agentd.runtime.notices.lasting import LastingTroubles
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.outbox import PREFIX, Entry, Outbox, Queue
 from agentd.runtime.notices.rendering import OpenRequest
@@ -23,6 +24,7 @@ from agentd.runtime.runs.chains import DEEPEST
 from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.settings.notify import ChannelSettings
+from agentd.runtime.triggers.kinds import Missed
 from agentd.runtime.triggers.registry import Triggers
 from agentd.telemetry.log import Log
 from agentd.workflow.people import request_id
@@ -44,6 +46,7 @@ class Announcer:
 
     def __init__(self, runs: Runs, triggers: Triggers, budget: Budget, links: Links, log: Log) -> None:
         self.outbox = Outbox(runs.journal.put)
+        self.lasting = LastingTroubles(runs.journal, runs.redactor, self.post)
         self.endings: set[Status] = set()
         """How the runs ended of whose ends this process has told."""
         self._runs = runs
@@ -58,6 +61,7 @@ class Announcer:
         """When the last process started, if it never stopped."""
         self._is_marked = False
         runs.on_end.append(self._on_end)
+        triggers.on_missed.append(self._on_missed)
 
     async def load(self, rules: Sequence[ChannelSettings]) -> None:
         """Only a supervisor calls this. Without it, nothing is taken from the outbox or added to it."""
@@ -66,6 +70,7 @@ class Announcer:
             self.outbox.restore(channels, msgspec.convert(await self._journal.items(PREFIX), dict[str, Entry]))
         self._budget_told = saved.get("budget", [])
         self._last_start = saved.get("running")
+        await self.lasting.load()
         self.configure(rules)
 
     def configure(self, rules: Sequence[ChannelSettings]) -> None:
@@ -176,6 +181,12 @@ class Announcer:
         if list(low) != self._budget_told:
             self._budget_told = list(low)
             self._journal.put(_STATE + "budget", self._budget_told or None)
+
+    def _on_missed(self, missed: Missed) -> None:
+        """If runs are what fire the start, then the one that it missed may descend from a notice."""
+        trigger = self._triggers.armed.get(f"{missed.workflow}/{missed.start}")
+        may_descend = trigger is not None and trigger.step.kind in ("event", "signal")
+        self.post(notices.trigger_missed(missed), Lineage(depth=_REACTING if may_descend else 0))
 
     async def _on_end(self, summary: RunSummary, run: Run) -> None:
         assert run.ended is not None

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 
 import msgspec
+from msgspec.structs import replace
 
+from agentd.base.redaction import Redactor
 from agentd.base.units import show_duration
 from agentd.base.values import Value
 from agentd.journal.journal import Journal
@@ -24,10 +26,11 @@ class Spell(Value, frozen=True):
 class LastingTroubles:
     """Remembers, across restarts, the spells that have been announced and whose ends have not."""
 
-    def __init__(self, journal: Journal, post: Callable[[Notice], None]) -> None:
+    def __init__(self, journal: Journal, redactor: Redactor, post: Callable[[Notice], None]) -> None:
         self.told: dict[str, Spell] = {}
         self.next_alarm: float | None = None
         self._journal = journal
+        self._redactor = redactor
         self._post = post
 
     async def load(self) -> None:
@@ -44,10 +47,11 @@ class LastingTroubles:
         for key, spell in self.told.items():
             if key not in lasting:
                 text = f"It lasted {show_duration(round(max(now - spell.since, GRACE)))}."
-                notice = spell.notice
-                self._post(Notice(notice.event, spell.title_when_over, text=text, subject=notice.subject, is_over=True))
+                ending = replace(spell.notice, title=spell.title_when_over, text=text, commands={}, is_over=True)
+                self._post(replace(ending, detail=f"It was: {ending.detail}"))
         for key, spell in lasting.items():
             if key not in self.told:
                 self._post(spell.notice)
-        self.told = {key: self.told.get(key, spell) for key, spell in lasting.items()}
+        redact = self._redactor.with_markers
+        self.told = {key: self.told.get(key) or redact(spell) for key, spell in lasting.items()}
         self._journal.put(_KEY, self.told or None)

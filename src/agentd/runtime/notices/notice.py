@@ -10,6 +10,7 @@ from agentd.base.values import Value, as_text
 from agentd.runtime.runs.answers import kind_of
 from agentd.runtime.runs.budget import Allowance
 from agentd.runtime.runs.summaries import timestamp
+from agentd.runtime.triggers.kinds import Missed
 
 _REMEDIES: dict[Status, str] = {
     "intelligence_unavailable": "Check the model's endpoint, its key and its credit.",
@@ -113,6 +114,18 @@ def budget_running_out(allowance: Allowance) -> Notice:
         text=f"{allowance.shown} are used. {effect} To go on sooner, raise intelligence.budget and reload.",
         commands={"See what spent it": "usage"},
         subject=f"{allowance.name} {state}",
+    )
+
+
+def trigger_missed(missed: Missed) -> Notice:
+    return Notice(
+        "trigger.missed",
+        f"{missed.workflow} missed {count(missed.times, 'run')}",
+        detail=f"Its start {missed.start} was due, but {missed.reason}.",
+        text="For a schedule, catch_up and overlap say which times are made up.",
+        commands={"See its runs": f"list --workflow {missed.workflow}", "Run it now": f"start {missed.workflow}"},
+        workflow=missed.workflow,
+        subject=missed.start,
     )
 
 

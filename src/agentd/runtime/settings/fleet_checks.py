@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from agentd.config.validation import Location
 from agentd.runtime.settings.root import Settings
+from agentd.workflow.steps.starts import Event
 
 
 def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Location, str]]:
@@ -36,7 +37,7 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("notify",), "cannot work on a fleet, where no one process sees every run's records."
     for number, workflow in enumerate(settings.workflows):
         for name, start in workflow.starts():
-            if start.kind == "event" and start.topic not in ("workflow.finished", "workflow.failed"):
+            if isinstance(start, Event) and start.on not in ("workflow.finished", "workflow.failed"):
                 yield (
                     ("workflows", number, "steps", name, "on"),
                     "on a fleet, use workflow.finished or workflow.failed.",
