@@ -53,6 +53,5 @@ WAITS = {
     "run": "needs another run",
     "turn": "waits its turn",
     "sleep": "asleep",
-    "outage": "waits out an outage",
 }
 """What a run can wait for, in words."""

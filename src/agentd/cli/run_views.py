@@ -10,7 +10,7 @@ import msgspec
 from rich.cells import cell_len, set_cell_size
 
 from agentd.base.exact import visible
-from agentd.base.status import EXIT_CODES, WAITS
+from agentd.base.status import EXIT_CODES
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json
@@ -73,7 +73,7 @@ def _row(run: RunInfo, has_costs: bool) -> tuple[str, ...]:
         cost = show_cost(run.cost)
     else:
         cost = "unknown" if has_costs and run.input_tokens + run.output_tokens else ""
-    note = run.error or ", ".join(WAITS[kind] for kind in run.waiting_for)
+    note = run.error or run.waits_in_words()
     return run.id, run.workflow, run.status, when, took, *tokens, cost, _flat(note)
 
 

@@ -26,7 +26,7 @@ from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.control import audit, decisions, ops
 from agentd.runtime.control.retry_command import retry_matching, retry_one
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs.summaries import holding_up, requests, run_info
+from agentd.runtime.runs.summaries import holding_up, outage_info, requests, run_info
 from agentd.runtime.runs.views import Progress, Request, RunInfo, UsageInfo
 from agentd.workflow.cel import DataError
 from agentd.workflow.state import SUBAGENT_KINDS, Node, Run
@@ -171,6 +171,7 @@ class Commands:
             generation=runs.journal.generation,
             runs=runs.census(),
             requests=len(runs.waiters.topics("person")),
+            outages=list(map(outage_info, self._instance.outages.values())),
             commands=await audit.latest(self._instance),
         )
 

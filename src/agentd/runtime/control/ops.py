@@ -112,6 +112,7 @@ class Status(Struct):
     generation: int
     runs: dict[str, int]
     requests: int
+    outages: list[OutageInfo]
     commands: list[AuditEntry]
 
 

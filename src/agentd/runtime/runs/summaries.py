@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from agentd.base.effects import AskPerson, AwaitRun
+from agentd.base.effects import AskPerson, AwaitRecovery, AwaitRun
 from agentd.base.events import Record
+from agentd.base.outages import Outage
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.runtime.runs.answers import draft_of, hint_for, kind_of
 from agentd.runtime.runs.manager import Runs
-from agentd.runtime.runs.views import LaterCall, Request, RunInfo
+from agentd.runtime.runs.views import LaterCall, OutageInfo, Request, RunInfo
 from agentd.runtime.runs.waiters import topic_of
 from agentd.workflow.approvals import proposal_of
 from agentd.workflow.people import request_id
@@ -22,10 +23,16 @@ def timestamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def outage_info(outage: Outage) -> OutageInfo:
+    retry_at = timestamp(outage.retry_at) if outage.retry_at > time.time() else None
+    return OutageInfo(outage.dependency, outage.cause, timestamp(outage.since), retry_at)
+
+
 def run_info(head: RunSummary, runs: Runs) -> RunInfo:
     kinds = {topic_of(head.id, key, wait)[0] for key, wait in head.waits.items()}
     if runs.admission.lines.held_by(head.id):
         kinds.add("turn")
+    outages = {wait.outage.dependency: wait.outage for wait in head.waits.values() if isinstance(wait, AwaitRecovery)}
     return RunInfo(
         id=head.id,
         workflow=head.workflow,
@@ -33,6 +40,7 @@ def run_info(head: RunSummary, runs: Runs) -> RunInfo:
         started=timestamp(head.started_at),
         ended=None if head.is_live else timestamp(head.updated_at),
         waiting_for=sorted(kinds - {"timeout"}),
+        outages=list(map(outage_info, outages.values())),
         steps=head.steps,
         input_tokens=head.usage.input_tokens,
         output_tokens=head.usage.output_tokens,

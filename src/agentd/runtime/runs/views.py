@@ -3,15 +3,32 @@
 Each goes over the wire as JSON with these field names, so a rename breaks clients. Times are ISO 8601, in UTC.
 """
 
+from datetime import date, datetime
 from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from agentd.base.outages import in_words
+from agentd.base.status import WAITS
 from agentd.base.values import Json
 
 RequestKind = Literal["approval", "confirmation", "open"]
 Markup = list[Json]
 """Markdown as a tree of nodes. Only the browser reads it."""
+
+
+class OutageInfo(Struct):
+    """Something that is down: `model`, or `mcp:NAME`. It asked not to be tried before `retry_at`, if that is set."""
+
+    dependency: str
+    cause: str
+    since: str
+    retry_at: str | None
+
+    def in_words(self) -> str:
+        since = datetime.fromisoformat(self.since).astimezone()
+        when = f"{since:%H:%M:%S}" if since.date() == date.today() else f"{since:%Y-%m-%d %H:%M}"
+        return f"{in_words(self.dependency)}, down since {when}: {self.cause}"
 
 
 class RunInfo(Struct):
@@ -23,6 +40,7 @@ class RunInfo(Struct):
     started: str
     ended: str | None
     waiting_for: list[str]
+    outages: list[OutageInfo]
     steps: int
     input_tokens: int
     output_tokens: int
@@ -31,6 +49,11 @@ class RunInfo(Struct):
     error: str | None
     owner: str | None
     conversation: str | None
+
+    def waits_in_words(self) -> str:
+        """It may hold a provider's own words, which are not yet safe to print."""
+        kinds = [WAITS.get(kind, kind) for kind in self.waiting_for if kind != "outage"]
+        return ", ".join([*kinds, *(f"needs {each.in_words()}" for each in self.outages)])
 
 
 class UsageInfo(Struct):

@@ -8,7 +8,6 @@ from rich.table import Table
 from rich.text import Text
 from textual.theme import Theme
 
-from agentd.base.status import WAITS
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_duration
 from agentd.base.values import Json
@@ -126,7 +125,7 @@ def cost(run: RunInfo) -> str:
 
 
 def waits(run: RunInfo) -> str:
-    return ", ".join(WAITS.get(kind, kind) for kind in run.waiting_for)
+    return squeezed(run.waits_in_words())
 
 
 def dotted(*parts: str | None) -> str:

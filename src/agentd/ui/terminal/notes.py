@@ -57,6 +57,7 @@ def status(now: ops.Status, endpoint: str) -> RenderableType:
             ("State", plain("paused", YELLOW) if now.paused else plain(*state)),
             ("Runs", plain(dotted(*(f"{number:,} {name}" for name, number in now.runs.items())))),
             ("Requests", plain(f"{count(now.requests, 'request')} open")),
+            *(("Outage", plain(squeezed(each.in_words()), YELLOW)) for each in now.outages),
             ("Daemon", plain(dotted(endpoint, f"agentd {now.version}", f"generation {now.generation}"))),
         ]
     )

@@ -23,7 +23,19 @@ export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
 export const tokensOf = (run) => run.input_tokens + run.output_tokens;
-export const waitsOf = (run) => run.waiting_for.map((kind) => WAITS[kind] ?? kind).join(", ");
+
+/** What is down, since when and why. */
+export function outageOf({ dependency, since, cause }) {
+  const what = dependency.startsWith("mcp:") ? `MCP server ${dependency.slice(4)}` : dependency;
+  const began = new Date(since);
+  const isToday = began.toDateString() === new Date().toDateString();
+  return `the ${what}, down since ${isToday ? began.toLocaleTimeString() : began.toLocaleString()}: ${printable(cause)}`;
+}
+
+export function waitsOf(run) {
+  const kinds = run.waiting_for.filter((kind) => kind !== "outage").map((kind) => WAITS[kind] ?? kind);
+  return [...kinds, ...run.outages.map((outage) => `needs ${outageOf(outage)}`)].join(", ");
+}
 
 export function duration(seconds) {
   if (seconds < 0.9995) return `${Math.round(Math.max(0, seconds) * 1000)} ms`;

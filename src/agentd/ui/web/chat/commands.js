@@ -3,7 +3,7 @@
 import { glossary, tell } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import { left } from "../base/time.js";
-import { number } from "../base/words.js";
+import { number, outageOf } from "../base/words.js";
 import { command } from "../wire.js";
 
 /** Each has a name, what it does, the command that it needs, and how. */
@@ -53,12 +53,13 @@ async function cancel({ chat }) {
 }
 
 async function status({ agent }) {
-  const { version, ready, reason, paused, runs, requests } = await command("status");
+  const { version, ready, reason, paused, runs, requests, outages } = await command("status");
   const { agent: name, model, principal, role } = agent.session;
   const rows = [
     ["State", paused ? "Paused" : ready ? "Ready" : `Not ready: ${reason}`],
     ["Runs", Object.entries(runs).map(([state, amount]) => `${number(amount)} ${state}`).join(", ")],
     ["Open requests", number(requests)],
+    ...outages.map((outage) => ["Outage", outageOf(outage)]),
     ["Model", model ?? "none"],
     ["Signed in as", principal === role ? role : `${principal} (${role})`],
     ["Version", version],
