@@ -112,7 +112,7 @@ class Status(Struct):
     generation: int
     runs: dict[str, int]
     requests: int
-    outages: list[OutageInfo]
+    outages: list[views.OutageInfo]
     commands: list[AuditEntry]
 
 

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from agentd.base.effects import Correction
 from agentd.base.exact import blocks_of_corrections
+from agentd.base.outages import in_words
 from agentd.base.text import count
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text
@@ -78,6 +79,9 @@ def _intent(effect: Json, event: Json) -> Iterator[str]:
             yield f"wait for {effect['uri']} on {effect['server']}"
         case "await_run":
             yield f"wait for the run {effect['run']}"
+        case "await_recovery":
+            since = datetime.fromtimestamp((outage := effect["outage"])["since"])
+            yield f"wait for {in_words(outage['dependency'])}, down since {since:%Y-%m-%d %H:%M:%S}"
         case "use_memory":
             yield f"memory {effect['op']} {effect['key']}"
         case "define_workflow":
@@ -99,6 +103,8 @@ def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
             yield None, f"about {count(outcome['tokens'], 'token')} to send, with room for {outcome['room']:,}"
         case "tools_changed":
             yield None, "the servers' tools have changed"
+        case "unavailable":
+            yield "waiting", f"{in_words(outcome['outage']['dependency'])} is down: {outcome['outage']['cause']}"
         case "needs_approval":
             yield "waiting", "held for approval"
         case "in_doubt":
