@@ -79,7 +79,7 @@ def test_it_sets_the_machine_up_before_secrets_and_the_store_are_needed(box):
 @pytest.mark.slow
 def test_children_get_a_path_and_a_home(box):
     server = {"name": "teller", "command": "sh", "args": ["-c", f"echo $HOME > {box.folder}/home"]}
-    box.configure(chain("idle"), mcp={"servers": [server]})
+    box.configure(chain("idle"), mcp={"servers": [server]}, limits={"outage": 0})
     box.job(*NO_HOLD, shim='set -- env -u PATH -u HOME "$@"')
     assert (box.folder / "home").read_text() == "/\n"
 

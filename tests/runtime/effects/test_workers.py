@@ -115,9 +115,10 @@ def test_the_deadline_beats_a_silent_model(agentd, model):
     assert (run.code, run.status, run.stdout) == (7, "deadline", "")
 
 
-def test_the_deadline_beats_a_long_retry_after(agentd, model):
+def test_the_deadline_beats_a_long_retry_after_in_a_run_that_cannot_park(agentd, model):
     server = model([Raw(status=429, headers={"retry-after": "100"})])
-    assert agentd.run(*job(server, "--deadline", "1s", "--limits.kill_grace", "60s")).status == "deadline"
+    flags = "--deadline", "1s", "--limits.kill_grace", "60s", "--limits.outage", "0"
+    assert agentd.run(*job(server, *flags)).status == "deadline"
 
 
 @pytest.mark.anyio

@@ -119,16 +119,22 @@ def test_it_is_live_throughout_and_ready_only_when_it_can_take_work(agentd, serv
 
 
 @pytest.mark.slow
-def test_it_is_not_ready_while_a_required_server_is_down(agentd, servers):
+@pytest.mark.parametrize(
+    ("outage", "status", "words"),
+    [("1h", 200, "ok\nthe MCP server feed is down, since "), ("0", 503, "the MCP server feed is down")],
+)
+def test_a_required_server_that_is_down_makes_it_unready_only_if_runs_cannot_wait(
+    agentd, servers, outage, status, words
+):
     needed, spare = servers.feed("http"), servers.stub("http", start=False)
     watch = chain("watch", {"kind": "subscribe", "server": "feed", "uri": "feed://news"})
     config = configured(agentd, watch, mcp={"servers": [needed.entry(), spare.entry(required=False)]})
-    daemon = agentd.start("-c", config)
+    daemon = agentd.start("-c", config, "--limits.outage", outage)
     daemon.wait_for("proc.ready")
     port = port_of(daemon)
     assert probe(port, "/readyz") == (200, "ok")
     needed.kill()
-    eventually(lambda: probe(port, "/readyz") == (503, "the MCP server feed is down"))
+    eventually(lambda: (answer := probe(port, "/readyz"))[0] == status and answer[1].startswith(words))
     needed.start()
     eventually(lambda: probe(port, "/readyz") == (200, "ok"))
 
