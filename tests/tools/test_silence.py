@@ -43,6 +43,7 @@ async def test_a_frozen_program_that_nothing_watches_is_restarted_once_a_call_ti
         assert (await rig.call("feed.state.list")).error == "unknown"
         await soon(lambda: len(rig.events("mcp.connect")) == 2)
         assert (await rig.call("feed.state.list")).error is None
+        assert rig.events("mcp.disconnect")[0]["error"] == "it did not answer a ping within 1s"
 
 
 @pytest.mark.parametrize(
@@ -87,6 +88,17 @@ async def test_a_server_is_not_pinged_while_it_works_on_a_call(servers):
         server.put("", "release")
         await asyncio.gather(call, check)
         assert server.received("ping")
+
+
+async def test_updates_are_read_while_a_long_call_puts_the_ping_off(servers):
+    server = servers.feed("http")
+    async with connected(server.entry()) as rig, watching(rig) as texts:
+        call = asyncio.create_task(rig.call("feed.hold"))
+        await soon(lambda: server.called and len(server.received("resources/read")) >= 4)
+        server.put("second")
+        await soon(lambda: "second" in texts)
+        server.put("", "release")
+        assert (await call).error is None
 
 
 async def test_an_update_is_read_however_long_its_reads_fail_and_that_is_logged_once(servers):

@@ -25,7 +25,7 @@ from agentd.process.kernel import Kernel, Program
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
 from agentd.tools import environment
-from agentd.tools.errors import Disconnected, HungUp, Rejected
+from agentd.tools.errors import Disconnected, HungUp, Rejected, Unresponsive
 from agentd.tools.push import Push
 from agentd.tools.settings import McpSettings, Server
 
@@ -189,7 +189,7 @@ class _Attempt:
             reason = f"cannot start {error}"
         elif isinstance(innermost(error), TimeoutError):
             reason = f"no answer within {show_duration(self._connect_timeout)}"
-        elif self._child is not None and has_ended:
+        elif self._child is not None and has_ended and not isinstance(innermost(error), Unresponsive):
             reason = f"the program {self._child.fate}"
         else:
             reason = describe(error)

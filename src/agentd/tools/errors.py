@@ -20,6 +20,10 @@ class HungUp(Disconnected):
     """The server was reached, and closed the connection."""
 
 
+class Unresponsive(Disconnected):
+    """The server did not answer a ping, and was given up."""
+
+
 class ServerDown(Exception):
     """There is no connection, and none could be made. Nothing was sent. `trouble` is as for `Disconnected`."""
 

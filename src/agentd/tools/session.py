@@ -17,7 +17,7 @@ from agentd.base.values import Json, as_text, check_depth
 from agentd.telemetry.log import Log
 from agentd.tools import content
 from agentd.tools.elicitation import Asker, OpenCalls, needs_input, responses
-from agentd.tools.errors import Disconnected, NeverRan, Rejected, Unanswered, UnknownMethod
+from agentd.tools.errors import Disconnected, NeverRan, Rejected, Unanswered, UnknownMethod, Unresponsive
 from agentd.tools.failures import describe, is_answer, never_connected, rejection
 from agentd.tools.listing import Listing
 from agentd.tools.mending import mended_result
@@ -68,10 +68,15 @@ class Session:
         self._why_lost = "the connection closed"
         self._in_flight: set[asyncio.Future[None]] = set()
         self._is_doubted = asyncio.Event()
+        self._is_unresponsive = False
 
     @property
     def is_open(self) -> bool:
         return not self._lost.is_set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._in_flight)
 
     @property
     def tools(self) -> list[Tool]:
@@ -98,6 +103,8 @@ class Session:
             checking.cancel()
         if self._in_flight:  # They are about to learn, each for itself, whether they ran.
             await asyncio.wait(self._in_flight, timeout=_SETTLE_TIMEOUT)
+        if self._is_unresponsive:
+            raise Unresponsive(self._why_lost)
         raise Disconnected(self._why_lost)
 
     async def closed(self) -> None:
@@ -117,13 +124,14 @@ class Session:
                 else:
                     await self._client.session.send_ping()
         except TimeoutError:
+            self._is_unresponsive = True
             raise self._lose(f"it did not answer a ping within {show_duration(PING_TIMEOUT)}") from None
         except Rejected:
             pass  # That too is an answer.
 
     def give_up(self, reason: str) -> None:
         """Ends the session so that a new one is opened, unless that would cut a request off."""
-        if not self._in_flight:
+        if not self.is_busy:
             self._lose(reason)
 
     async def _check_when_doubted(self) -> None:

@@ -55,7 +55,8 @@ class Watch:
         self._unreadable = ""
         self._is_announced = False
         """An update has been announced, and not yet read."""
-        self._last_read = 0
+        self._heard = asyncio.Event()
+        self._last_read: int | None = None
         """The hash of the text."""
         self._readers: set[asyncio.Event] = set()
 
@@ -92,7 +93,8 @@ class Watch:
 
     async def _follow(self, session: "Session") -> NoReturn:
         async with session.subscription(self._uri, self._announce) as ended:
-            tasks = [asyncio.ensure_future(each) for each in (self._read_on(session), ended(), session.closed())]
+            duties = self._read_on(session), self._check_on(session), ended(), session.closed()
+            tasks = [asyncio.ensure_future(each) for each in duties]
             try:
                 for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                     task.result()
@@ -103,6 +105,7 @@ class Watch:
         raise Disconnected("its updates stopped")
 
     def _announce(self) -> None:
+        self._heard.set()
         if self._unread.qsize() < MOST_UNREAD:  # The reads already owed will see this update too.
             self._unread.put_nowait(True)
 
@@ -114,21 +117,11 @@ class Watch:
             await self._report(None)
         delays = iter(_REREADS)
         while True:
-            if await self._hears_within(next(delays, QUIET) if self._unreadable else QUIET):
-                delays = iter(_REREADS)
-                await self._read(session)
-            elif self._unreadable:
-                await self._read(session)
-            else:
-                await self._check_silence(session)
-
-    async def _hears_within(self, seconds: float) -> bool:
-        """Waits for a reason to read."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                self._is_announced |= await self._unread.get()
-                return True
-        return False
+            with suppress(TimeoutError):
+                async with asyncio.timeout(next(delays, QUIET) if self._unreadable else None):
+                    self._is_announced |= await self._unread.get()
+                    delays = iter(_REREADS)
+            await self._read(session)
 
     async def _read(self, session: "Session") -> None:
         readers = set(self._readers)
@@ -147,21 +140,27 @@ class Watch:
             for reader in readers:
                 reader.set()
 
-    async def _check_silence(self, session: "Session") -> None:
+    async def _check_on(self, session: "Session") -> NoReturn:
         """Tells a resource that has not changed from a server, a session or a stream that has died without a word."""
-        await session.check_alive()
-        if self._connection.server.endpoint and await self._has_missed_an_update(session):
-            await self._read(session)
-            session.give_up(_MISSED)
-            raise Disconnected(_MISSED)
+        while True:
+            self._heard.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._heard.wait(), QUIET)
+                continue
+            if not session.is_busy:  # Otherwise it is pinged if one of those requests times out.
+                await session.check_alive()
+            if self._connection.server.endpoint and await self._has_missed_an_update(session):
+                session.give_up(_MISSED)
+                raise Disconnected(_MISSED)
 
     async def _has_missed_an_update(self, session: "Session") -> bool:
         """Over HTTP, updates have a stream of their own, which a proxy can drop while requests still get through.
 
         A resource that differs at each read, as one with the time in it does, shows nothing.
         """
-        with suppress(Rejected):
-            if hash(text := (await session.read(self._uri)).text) != self._last_read:
+        with suppress(Rejected, Unanswered):
+            text = (await session.read(self._uri)).text
+            if not self._unreadable and self._last_read not in (None, hash(text)):
                 await asyncio.sleep(_ANNOUNCED_WITHIN)
-                return text == (await session.read(self._uri)).text and self._unread.empty()
+                return text == (await session.read(self._uri)).text and not self._heard.is_set()
         return False
