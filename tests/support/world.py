@@ -47,7 +47,10 @@ def gate_to_box(settings):
     box = SimpleNamespace(
         server=settings.mcp.servers[0], tools=TOOLS, has_connected=True, has_resources=True, instructions=""
     )
-    return Gate({"box": box}, settings.agent.tools, False, Redactor(), settings.agent.approve)
+    agent = settings.agent
+    return Gate(
+        {"box": box}, agent.tools, False, Redactor(), agent.approve, agent.rules, settings.security.destinations
+    )
 
 
 class Supervisor:

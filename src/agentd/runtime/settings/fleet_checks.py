@@ -46,6 +46,9 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("interface", "public_url"), "cannot work on a fleet, since only the leader knows which links are good."
     if "limits" not in broken and settings.limits.outage:
         yield ("limits", "outage"), "cannot work on a fleet, whose runs fail at once. Give their steps a `retry`."
+    for number, rule in enumerate(settings.agent.rules):
+        if rule.max_calls is not None:
+            yield ("agent", "rules", number, "max_calls"), "cannot work on a fleet, whose replicas share no count."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."
     for number, workflow in enumerate(settings.workflows):

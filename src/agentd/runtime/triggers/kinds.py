@@ -12,6 +12,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from agentd.base.events import RunStarted
+from agentd.base.provenance import Provenance
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage
 from agentd.runtime.access import Denied, Overloaded
@@ -24,6 +25,8 @@ from agentd.workflow.state import Run
 from agentd.workflow.steps import starts
 
 S = TypeVar("S", bound=starts.Start)
+
+_NO_LINEAGE = Lineage()
 
 
 class State(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -92,10 +95,12 @@ class Trigger(Generic[S]):
     def rewind(self, now: float) -> None:
         """Gives up any time that it takes to be past, and that the clock has yet to reach."""
 
-    async def fire(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str | None:  # noqa: B008
+    async def fire(
+        self, payload: Json, by: str = "", lineage: Lineage = _NO_LINEAGE, provenance: Provenance | None = None
+    ) -> str | None:
         """Starts a run and returns its id. If it is denied, logs that and returns `None`."""
         try:
-            return await self.start(payload, by, lineage)
+            return await self.start(payload, by, lineage, provenance)
         except Denied as denial:
             self._log.warn("trigger.dropped", error=str(denial))
             if not (isinstance(denial, Overloaded) and self.entry.workflow.concurrency.on_overflow == "drop"):
@@ -103,9 +108,11 @@ class Trigger(Generic[S]):
                 self._reports.missed(Missed(self.entry.workflow.name, self._name, 1, str(denial)))
             return None
 
-    async def start(self, payload: Json, by: str = "", lineage: Lineage = Lineage()) -> str:  # noqa: B008
-        """Starts a run and returns its id. Raises `Denied`."""
-        started = self._started(payload, by)
+    async def start(
+        self, payload: Json, by: str = "", lineage: Lineage = _NO_LINEAGE, provenance: Provenance | None = None
+    ) -> str:
+        """Starts a run and returns its id. Without a `provenance`, the payload is a stranger's. Raises `Denied`."""
+        started = replace(self._started(payload, by), provenance=provenance)
         return await self._runs.start(self.entry, started, Lineage(lineage.job, self.key, lineage.depth or self._depth))
 
     def _started(self, payload: Json, by: str = "") -> RunStarted:

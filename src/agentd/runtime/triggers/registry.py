@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentd.base.events import Signalled
+from agentd.base.provenance import Provenance
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied
@@ -100,7 +101,7 @@ class Triggers:
         reached = [run_id] if run_id else list({run: None for run, _ in runs.waiters.on("signal", signal.name)})
         for each in reached:
             await runs.post(each, signal)
-        return reached + await self._fire(starts, signal.payload, signal.by, lineage)
+        return reached + await self._fire(starts, signal.payload, signal.by, lineage, signal.provenance)
 
     def listening(self, kind: str, topic: str) -> list[Trigger[Any]]:
         return [each for each in self.armed.values() if each.step.kind == kind and each.step.topic == topic]
@@ -113,8 +114,10 @@ class Triggers:
         for react in self.on_missed:
             react(missed)
 
-    async def _fire(self, triggers: list[Trigger[Any]], payload: Json, by: str, lineage: Lineage) -> list[str]:
-        return [run for each in triggers if (run := await each.fire(payload, by, lineage))]
+    async def _fire(
+        self, triggers: list[Trigger[Any]], payload: Json, by: str, lineage: Lineage, provenance: Provenance | None
+    ) -> list[str]:
+        return [run for each in triggers if (run := await each.fire(payload, by, lineage, provenance))]
 
     async def _on_end(self, summary: RunSummary, run: Run) -> None:
         assert run.ended is not None
@@ -126,4 +129,5 @@ class Triggers:
             payload |= {"output": run.ended.output, "error": run.ended.error or None}
             lineage = Lineage(summary.lineage.job, depth=summary.lineage.depth + 1)
             others = [each for each in self.listening("event", on) if each.entry.workflow.name != summary.workflow]
-            await self._fire([each for each in others if each.wants(payload)], payload, f"run {run.id}", lineage)
+            wanted = [each for each in others if each.wants(payload)]
+            await self._fire(wanted, payload, f"run {run.id}", lineage, run.ended.provenance or Provenance())

@@ -20,7 +20,7 @@ LONGEST_LABELLED = 2**18
 _CLOCKS = "once", "loop", "schedule"
 """The starts whose payload agentd writes itself."""
 _NOT_MADE = "refused", "unapproved"
-_FROM_OUTSIDE = events.RunStarted, events.Signalled, events.Steered, events.Retried
+_FROM_OUTSIDE = events.RunStarted, events.Refreshed, events.Signalled, events.Steered, events.Retried
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Tracker:
         match event:
             case events.RunStarted():
                 self._start(event)
+            case events.Refreshed(started):
+                self._start(started)
             case events.Signalled(returned=False):
                 self._receive("", event.payload, event.provenance, f"the signal {event.name}")
             case events.Steered():
