@@ -45,7 +45,12 @@ def checked_settings(**raw):
 
 def gate_to_box(settings):
     box = SimpleNamespace(
-        server=settings.mcp.servers[0], tools=TOOLS, has_connected=True, has_resources=True, instructions=""
+        server=settings.mcp.servers[0],
+        tools=TOOLS,
+        has_connected=True,
+        has_resources=True,
+        instructions="",
+        have_tools_expired=False,
     )
     agent = settings.agent
     return Gate(

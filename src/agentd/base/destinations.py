@@ -90,10 +90,11 @@ def _in_text(text: str, noun: str) -> list[Address]:
 
 def _recipients(text: str) -> Iterator[Address]:
     """A word with an `@` counts whole, so that an odd one never passes for a known address that it holds."""
-    for word in _BETWEEN_RECIPIENTS.split(_SPACED_AT.sub("@", " ".join(text.split()))):
+    line = _SPACED_AT.sub("@", " ".join(text.split()))
+    for word in _BETWEEN_RECIPIENTS.split(line):
         if "@" in (bare := word.strip("()[]\"'").removeprefix("mailto:"))[1:] or word.startswith('"@'):
             yield whole_address(bare) or email(bare)
-    yield from (address for address in addresses_in(text) if address.kind != "email")
+    yield from (address for address in addresses_in(line) if address.kind != "email")
     for item in _BETWEEN_ITEMS.split(text):
         squeezed = number(item.rpartition(":")[2].strip())  # Without a prefix such as tel:.
         if _LOOSE_ACCOUNT.fullmatch(squeezed.key) and "@" not in item:

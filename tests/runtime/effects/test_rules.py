@@ -1,11 +1,12 @@
+import json
+
 import pytest
 
 from agentd.base.effects import Decision
-from agentd.base.errors import ConfigError
 from agentd.base.events import Resolved
 from tests.support.flows import HANG, Flow, chain, run, tool
 from tests.support.hijacked import EVE, agent, asked, call, reading, refusals, sent
-from tests.support.settings import URL, loaded, scratch_folder  # noqa: F401
+from tests.support.settings import URL, problem, scratch_folder  # noqa: F401
 
 LARGE = {"tool": "box.send", "when": "args.amount > 100"}
 TOOLS = {"internal": ["workflow_define", "workflow_run", "subagent_run"]}
@@ -176,6 +177,5 @@ def test_the_operators_own_step_is_not_ruled():
     ],
 )
 def test_a_bad_rule_is_an_error_at_the_start(rule, said):
-    with pytest.raises(ConfigError) as error:
-        loaded({"agent": {"instruction": "Work.", "rules": [rule]}, "intelligence": {"endpoints": URL, "model": "m"}})
-    assert said in str(error.value)
+    flags = "--instruction", "Work.", "--intelligence", URL, "--model", "m"
+    assert said in problem(*flags, "--agent.rules", json.dumps([rule]))

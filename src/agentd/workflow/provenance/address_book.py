@@ -136,8 +136,8 @@ class AddressBook:
 
     def _was_led_astray(self, arguments: Json) -> bool:
         """Whether the call followed a link of unknown origin. Whoever planted it wrote each field of the page."""
-        links = (address for address in destinations_of(arguments) if address.kind == "url")
-        return any(not self._sightings.get(link.key, _UNSEEN).is_known for link in links)
+        sightings = (self._sightings.get(address.key, _UNSEEN) for address in destinations_of(arguments))
+        return any(each.is_link and not each.is_known for each in sightings)
 
     def _own_words(self, arguments: Json) -> set[str]:
         """Without the known addresses and the links, or writing to one colleague would cast doubt on all the others."""
