@@ -28,6 +28,7 @@ from agentd.process.privacy import keep_private
 from agentd.runtime.boot.setup import Configuration
 from agentd.runtime.control.ports import Listener, Peers
 from agentd.runtime.lifecycle import Ending
+from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.observe.vitals import Companion
 from agentd.runtime.runs.manager import new_run_id
 from agentd.runtime.settings.root import Settings
@@ -88,7 +89,7 @@ def launch(
             Launch(
                 configuration=reader.configuration(),
                 read_again=reader.read_again,
-                config_files=loaded.sources.files,
+                identity=_identity(loaded),
                 run_id=run_id,
                 fresh=fresh,
                 layers=loaded.layers,
@@ -116,6 +117,18 @@ def launch(
         **asdict(ending.usage),
     )
     return exit_code(ending)
+
+
+def _identity(loaded: Loaded) -> Identity:
+    """`agentd runs` is given the same files, and as flags whatever else says where the store is."""
+    settings, files = loaded.settings, loaded.sources.files
+    flags = [word for path in files for word in ("-c", str(path.absolute()))]
+    for key, value in {"agent.name": settings.agent.name, "store.file.path": settings.store.file.path}.items():
+        is_in_environment = f"AGENTD_{key.replace('.', '_').upper()}" in os.environ | loaded.dotenv
+        if value and (is_in_environment or loaded.sources.overrides.get_path(key.split("."))):
+            flags += f"--{key}", str(value)
+    is_reachable = settings.is_daemon or settings.store_kind != "memory"
+    return Identity(settings.agent.name or (files[0].stem if files else "agentd"), flags if is_reachable else None)
 
 
 def _listeners(settings: Settings, token: str | None, log: Log) -> Iterator[Listener]:

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from agentd.base.authorized import Authorized
 from agentd.base.effects import CallPeer, Outcome
@@ -30,8 +29,9 @@ from agentd.runtime.effects.local_models import ModelDown
 from agentd.runtime.effects.workers import WARM_MODULE, WorkerHandle
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor
-from agentd.runtime.notices.sender import load_channels
-from agentd.runtime.observe.alerts import new_sender, sign_off
+from agentd.runtime.notices.rendering import Identity
+from agentd.runtime.notices.sender import Sender, load_channels
+from agentd.runtime.observe.alerts import sign_off
 from agentd.runtime.observe.heartbeat import keep_pinging
 from agentd.runtime.observe.vitals import Companion, Vitals
 from agentd.runtime.runs.inbox import Inbox
@@ -49,7 +49,7 @@ class Launch:
 
     configuration: Configuration
     read_again: Callable[[], Configuration]
-    config_files: Sequence[Path]
+    identity: Identity
     run_id: str
     fresh: bool
     layers: Layers
@@ -68,7 +68,7 @@ class Supervisor:
         self._log = launch.log
         self._kernel = Kernel(WARM_MODULE)
         self._inbox = Inbox()
-        self._sender = new_sender(launch.configuration.settings, launch.config_files, self._inbox, launch.log)
+        self._sender = Sender(launch.identity, self._inbox.wake, launch.log)
         self._has_signed_off = False
         self._main: asyncio.Task[Ending] | None = None
         self._claiming: asyncio.Task[None] | None = None

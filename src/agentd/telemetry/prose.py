@@ -202,7 +202,10 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "peer.uncancelled": lambda e: f"the task {e['task']} may still be running at the peer {e['peer']}{_because(e)}",
     "command": lambda e: f"{e['op']} by {e['by']}",
     "notify.sent": lambda e: f"told {e['channel']} of {count(e['count'], e['on'] + ' event')}",
-    "notify.retry": lambda e: f"{e['channel']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
+    "notify.retry": lambda e: (
+        f"{e['channel']}{_because(e)}"
+        + (f" Retrying in {show_duration(e['delay_ms'] / 1000)}" if "delay_ms" in e else "")
+    ),
     "notify.failing": lambda e: f"{e['channel']} keeps failing, with {e['messages']:,} waiting{_because(e)}",
     "notify.unsent": lambda e: f"could not send {count(e['messages'], 'message')} to {e['channel']}",
     "notify.dropped": lambda e: f"gave up {count(e['messages'], 'message')}{_because(e)}",

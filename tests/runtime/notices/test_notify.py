@@ -9,6 +9,7 @@ import pytest
 from agentd.testing import Call
 from tests.support.command import eventually, free_port, job
 from tests.support.durable import agent, chain, tool, wait
+from tests.support.faketime import FakeTime
 from tests.support.settings import problem, scratch_folder, write  # noqa: F401
 
 pytest_plugins = "tests.support.durable", "tests.support.channels"
@@ -28,7 +29,7 @@ def on(event):
 
 def test_a_job_mails_its_failure_before_it_exits_with_a_command_that_works(site, mailbox):
     site.configure(chain("backup", FAIL, start="once"), notify=mailbox.url, agent={"name": "clerk"})
-    assert site.job().code == 1
+    assert site.job("--store.file.path", "another store").code == 1
     (mail,) = mailbox.mails
     assert (mail["subject"], mailbox.recipients) == ("[clerk] backup failed", ["ada@example.com"])
     why, _, show, *_ = mail.get_content().splitlines()
@@ -190,6 +191,29 @@ def test_a_call_in_doubt_is_told_unless_it_is_safe_to_repeat(site, chat, name, t
     site.ending(run)
     daemon.stop()
     assert chat.titles == titles
+
+
+@slow
+def test_a_server_that_stays_down_is_told_and_so_is_its_return(site, chat):
+    bank, clock = site.with_bank(), FakeTime(site.agentd.folder)
+    bank.kill()
+    site.configure(chain("w", tool("look", "rent")), notify=chat.url)
+    daemon = site.daemon(env=clock.environment)
+    daemon.wait_for("outage.start")
+    assert chat.posts == []
+    clock.set_offset(200)
+    run = site.start("w")
+    assert "runs list --status waiting" in chat.wait_for("the MCP server bank is down")["message"]
+    bank.start()
+    assert chat.wait_for("the outage of the MCP server bank is over")["type"] == "success"
+    assert site.ending(run)["status"] == "completed"
+
+
+@slow
+def test_an_instance_with_no_channel_never_loads_apprise(site):
+    site.configure(chain("w", FAIL, start="once"))
+    imported = site.job(env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert ("notices.channels" in imported, "apprise" in imported) == (True, False)
 
 
 @slow

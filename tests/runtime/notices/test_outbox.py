@@ -6,11 +6,13 @@ import pytest
 from agentd.config.secrets import Vault
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.outbox import MOST_TRIES, MOST_WAITING, PREFIX, Entry, Outbox
-from agentd.runtime.notices.rendering import OpenRequest, Renderer
+from agentd.runtime.notices.rendering import Identity, OpenRequest, Renderer
 from agentd.runtime.settings.notify import ChannelSettings
 
 FAILED = Notice("run.failed", "w failed", "boom", commands={"See why": "show r1"}, workflow="w", subject="failed")
-RENDERER = Renderer("clerk", " -c clerk.yaml", lambda request: OpenRequest(f"https://clerk.example/decide/{request}"))
+RENDERER = Renderer(
+    Identity("clerk", ["-c", "clerk.yaml"]), lambda request: OpenRequest(f"https://clerk.example/decide/{request}")
+)
 
 
 def request(number, detail="Allow it?"):

@@ -8,6 +8,7 @@ import pytest
 from agentd.config.secrets import Vault
 from agentd.runtime.notices import sender as sending
 from agentd.runtime.notices.notice import Notice
+from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.observe import heartbeat
 from agentd.runtime.observe.vitals import Vitals
 from agentd.runtime.runs.inbox import Inbox
@@ -26,7 +27,7 @@ async def test_a_channel_that_keeps_failing_is_told_of_on_the_others(bench, chat
     await bench.boot(chain("w"))
     rules = [ChannelSettings.model_validate({"to": each.url}, context=Vault({})) for each in (chat, other_chat)]
     announcer, woken = bench.instance.announcer, asyncio.Event()
-    sender = sending.Sender("clerk", "", woken.set, Log(bench.lines.append))
+    sender = sending.Sender(Identity("clerk", []), woken.set, Log(bench.lines.append))
     await sender.open(rules)
     await announcer.load(rules)
     sender.attach(announcer)

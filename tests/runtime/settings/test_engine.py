@@ -30,6 +30,8 @@ def flags(engine=(), **changes):
         ({"a2a": {"listen": "http://127.0.0.1:0"}}, "a2a.listen: cannot work on a fleet"),
         ({"workflows": [chain("w", start="once")]}, "cannot run a job"),
         ({"lifecycle": {"run_until": "idle"}}, "cannot run a job"),
+        ({"notify": "json://127.0.0.1"}, "notify: cannot work on a fleet"),
+        ({"workflows": [chain("w", start={"kind": "event", "on": "outage"})]}, "use workflow.finished"),
         ({"lifecycle": {"run_id": "x"}}, "lifecycle.run_id: cannot work on a fleet"),
         ({"init": {"watchdog": {"require": {"workflow": "w"}}}}, "watchdog.require: cannot work on a fleet"),
         ({"engine": {"tls": {"key": "a.pem"}}}, "needs engine.tls.cert"),

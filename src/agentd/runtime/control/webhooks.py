@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 from agentd.base.values import Json, Value, as_text
+from agentd.journal.summary import Lineage
 from agentd.runtime.access import Conflict, Denied, NotFound, Overloaded, Stopping
 from agentd.runtime.instance import Instance
 from agentd.runtime.notices.notice import Notice
@@ -65,7 +66,9 @@ class Hooks:
             workflow = trigger.entry.workflow
             is_asked_for = trigger.step.rate is not None or workflow.concurrency.on_overflow == "drop"
             if delivery.may_wait and not (is_asked_for and isinstance(denial, Overloaded)):
-                self._instance.announcer.post(_refused(workflow.name, trigger.step.path, denial))
+                self._instance.announcer.post(
+                    _refused(workflow.name, trigger.step.path, denial), self._lineage(delivery)
+                )
             raise
 
     async def _fire_once(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
@@ -100,12 +103,13 @@ class Hooks:
     async def _start(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
         self._check_rate(trigger)
         self._check_room(trigger, delivery)
-        runs, payload = self._instance.runs, delivery.payload
-        lineage = lineage_of_request(payload["headers"].get("idempotency-key", ""), runs.live)
-        run = await runs.loaded(await trigger.start(payload, lineage=lineage))
+        run = await self._instance.runs.loaded(await trigger.start(delivery.payload, lineage=self._lineage(delivery)))
         if run.started.error:
             return {"run": run.id, "error": run.started.error}
         return {"run": run.id}
+
+    def _lineage(self, delivery: Delivery) -> Lineage:
+        return lineage_of_request(delivery.payload["headers"].get("idempotency-key", ""), self._instance.runs.live)
 
     def _check_rate(self, trigger: Trigger[Webhook]) -> None:
         if (rate := trigger.step.rate) is None:

@@ -1,5 +1,6 @@
 """Laying notices out as one message that fits its channel. What is cut is the detail, and never the link or command."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -27,6 +28,13 @@ class Message(NamedTuple):
     tone: Tone
 
 
+class Identity(NamedTuple):
+    """What messages call an instance, and the flags with which `agentd runs` finds it, unless it leaves nothing."""
+
+    name: str
+    flags: list[str] | None
+
+
 class OpenRequest(NamedTuple):
     """A request that can still be decided, with its link if there are links."""
 
@@ -37,9 +45,7 @@ class OpenRequest(NamedTuple):
 class Renderer:
     """Writes the messages of one instance."""
 
-    name: str
-    flags: str | None
-    """Those with which `agentd runs` finds the instance. `None` if nothing of it outlasts the process."""
+    identity: Identity
     find_request: Callable[[str], OpenRequest | None]
 
     def render(self, batch: Batch, room: int, now: float) -> tuple[Message, Batch]:
@@ -57,9 +63,9 @@ class Renderer:
         tone = "success" if notice.is_over else _TONES.get(notice.event, "warning")
         if len(fitting) > 1:
             title = f"{notice.workflow}: {len(fitting)} {_PLURALS[notice.event]}"
-            return Message(f"[{self.name}] {title}", "\n\n".join(items), tone), fitting
+            return Message(f"[{self.identity.name}] {title}", "\n\n".join(items), tone), fitting
         more = f" (and {first.count - 1:,} more like it)" if first.count > 1 else ""
-        return Message(f"[{self.name}] {notice.title}{more}", self._body(first, room, now), tone), {key: first}
+        return Message(f"[{self.identity.name}] {notice.title}{more}", self._body(first, room, now), tone), {key: first}
 
     def _body(self, entry: Entry, room: int, now: float) -> str:
         notice = entry.notice
@@ -82,6 +88,7 @@ class Renderer:
                 return [f"Request {notice.request} is no longer open."]
             if request.link:
                 return [f"Decide: {request.link}"]
-        if self.flags is None:
+        if self.identity.flags is None:
             return []
-        return [f"{purpose}: agentd runs {arguments}{self.flags}" for purpose, arguments in notice.commands.items()]
+        flags = "".join(f" {shlex.quote(word)}" for word in self.identity.flags)
+        return [f"{purpose}: agentd runs {arguments}{flags}" for purpose, arguments in notice.commands.items()]

@@ -11,7 +11,7 @@ from agentd.runtime.notices.announcer import Announcer, made_safe
 from agentd.runtime.notices.channels import Channel, open_channels
 from agentd.runtime.notices.notice import Notice, channel_failing
 from agentd.runtime.notices.outbox import MOST_TRIES, Batch, Entry, Outbox, Queue
-from agentd.runtime.notices.rendering import Renderer
+from agentd.runtime.notices.rendering import Identity, Renderer
 from agentd.runtime.settings.notify import ChannelSettings
 from agentd.telemetry.log import Log
 
@@ -38,11 +38,11 @@ class Sender:
     A message leaves the outbox only after its channel has taken it, so a crash can repeat one, and cannot lose one.
     """
 
-    def __init__(self, name: str, flags: str | None, wake_loop: Callable[[], None], log: Log) -> None:
-        """See `Renderer` for `name` and `flags`. Until `attach`, its outbox is in memory."""
+    def __init__(self, identity: Identity, wake_loop: Callable[[], None], log: Log) -> None:
+        """Until `attach`, its outbox is in memory."""
         self._outbox = Outbox(lambda key, value: None)
         self._announcer: Announcer | None = None
-        self._renderer = Renderer(name, flags, find_request=lambda request: None)
+        self._renderer = Renderer(identity, find_request=lambda request: None)
         self._wake_loop = wake_loop
         self._log = log
         self._lines: dict[str, _Line] = {}
@@ -121,7 +121,7 @@ class Sender:
         for line, queue in self._served():
             if line.flight and line.flight[1].done():
                 (batch, answer), line.flight = line.flight, None
-                self._record(line, queue, batch, answer.result(), now)
+                self._record(line, queue, batch, answer.result(), now, hurry)
                 self._wake_loop()  # To save that.
         alarms = []
         for line, queue in self._served():
@@ -152,7 +152,7 @@ class Sender:
 
         threading.Thread(target=send, name="notify", daemon=True).start()
 
-    def _record(self, line: _Line, queue: Queue, batch: Batch, error: str | None, now: float) -> None:
+    def _record(self, line: _Line, queue: Queue, batch: Batch, error: str | None, now: float, hurry: bool) -> None:
         log = self._log.bind(channel=line.channel.name)
         if error is None:
             event = next(iter(batch.values())).notice.event
@@ -165,7 +165,8 @@ class Sender:
         delay = min(2 ** min(line.failures, 20), _LONGEST_BACKOFF)
         line.failures, line.retry_at = line.failures + 1, now + delay
         if line.failures < _FAILING:
-            log.warn("notify.retry", error=error, delay_ms=delay * 1000)
+            is_last = hurry and line.failures >= _LAST_TRIES
+            log.warn("notify.retry", error=error, delay_ms=None if is_last else delay * 1000)
         else:
             log.error("notify.failing", error=error, messages=sum(entry.count for entry in queue.waiting))
         if line.failures == _FAILING and self._announcer:

@@ -1,11 +1,8 @@
 """What a supervisor tells the world of itself: its notices for as long as it lives, and its last word as it ends."""
 
 import asyncio
-import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import count
@@ -15,23 +12,12 @@ from agentd.runtime.lifecycle import Ending
 from agentd.runtime.notices.notice import Notice, process_failed
 from agentd.runtime.notices.sender import Sender
 from agentd.runtime.observe.heartbeat import ping
-from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 
 JOB_PATIENCE, DAEMON_PATIENCE = 20.0, 4.0
 """How long a process that is done goes on sending. A daemon's must fit between the drain timeout and the usual KILL."""
 _STORE_PATIENCE = 5.0
-
-
-def new_sender(settings: Settings, config_files: Sequence[Path], inbox: Inbox, log: Log) -> Sender:
-    name = settings.agent.name or (config_files[0].stem if config_files else "agentd")
-    flags = [word for path in config_files for word in ("-c", str(path.absolute()))]
-    if not flags:
-        named = {"--agent.name": settings.agent.name, "--store.file.path": settings.store.file.path}
-        flags = [word for flag, value in named.items() if value for word in (flag, str(value))]
-    is_reachable = settings.is_daemon or settings.store_kind != "memory"
-    return Sender(name, "".join(f" {shlex.quote(word)}" for word in flags) if is_reachable else None, inbox.wake, log)
 
 
 async def sign_off(
