@@ -1,1 +1,1 @@
-"""A seeded simulator: it makes workflows, and crashes the supervisor at every write to the journal."""
+"""A seeded simulator: it makes workflows, crashes the supervisor at every write, and fails every call."""

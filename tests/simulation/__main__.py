@@ -4,6 +4,7 @@ import argparse
 import sys
 import traceback
 
+from tests.simulation.faults import simulate_faults
 from tests.simulation.simulator import simulate
 
 parser = argparse.ArgumentParser(prog="python -m tests.simulation")
@@ -11,11 +12,12 @@ parser.add_argument("--count", type=int, default=100, help="how many seeds to tr
 parser.add_argument("--seed", type=int, default=0, help="the first seed")
 arguments = parser.parse_args()
 
-crashes = 0
+crashes = faults = 0
 for seed in range(arguments.seed, arguments.seed + arguments.count):
     try:
         crashes += simulate(seed)
+        faults += simulate_faults(seed)
     except Exception:
         traceback.print_exc()
         sys.exit(f"Seed {seed} failed. To repeat it: python -m tests.simulation --count 1 --seed {seed}")
-print(f"{arguments.count:,} seeds survived {crashes:,} crashes.")
+print(f"{arguments.count:,} seeds survived {crashes:,} crashes and {faults:,} faults.")

@@ -5,11 +5,12 @@ from random import Random
 
 _LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "child"
 _BODIES = "switch", "foreach", "iterate", "parallel", "race"
+_STEADY = {"race": {"kind": "parallel"}, "wait": {"kind": "sleep", "duration": 1}, "assert": {"condition": "true"}}
 
 
-def generate(seed):
+def generate(seed, has_side_branches=True):
     """Raw settings: `main`, which a loop or a signal starts, and the `child` that it may run."""
-    maker = Maker(Random(seed), Random(-seed - 1), has_side_branches=seed % 5 == 1)
+    maker = Maker(Random(seed), Random(-seed - 1), has_side_branches and seed % 5 == 1)
     starts = {
         "loop": {
             "kind": "loop",
@@ -25,6 +26,24 @@ def generate(seed):
     limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
     limits["subagents"] = {"rate": "1/3s"} if seed % 4 in (0, 3) else {}
     return {"workflows": [main, child], "agent": {"approve": "destructive"}, "limits": limits}
+
+
+def generate_steady(seed):
+    """The same, less all that lets a failure pass or makes an outcome depend on when things happen."""
+    raw = generate(seed, has_side_branches=False)
+    raw["limits"]["subagents"]["breadth"] = 100
+    for workflow in raw["workflows"]:
+        _steady(workflow)
+    return raw
+
+
+def _steady(graph):
+    for step in graph["steps"].values():
+        for field in ("on_error", "timeout", "signal") + ("on",) * (step["kind"] == "wait"):
+            step.pop(field, None)
+        step |= _STEADY.get(step["kind"], {})
+        for body in [step["body"]] if "body" in step else step.get("branches", {}).values():
+            _steady(body)
 
 
 class Maker:

@@ -14,10 +14,12 @@ from tests.support.world import EPOCH
 
 def identity(run, key):
     """What a call or a wait is, whichever try this is and whatever id the run was given."""
-    return run.started.inputs["label"], round(run.started_at, 4), re.sub(r"\+\d+$", "", key)
+    return run.started.inputs["label"], round(run.started_at, 4), re.sub(r"(\+\d+)?(\+after\d+)?$", "", key, count=1)
 
 
 class Outside:
+    subagent_modes = "sync", "async", "warm"
+
     def __init__(self, seed):
         self.seed = seed
         self.now = EPOCH
@@ -55,8 +57,11 @@ class Outside:
         return effects.ToolOutput(f"{luck}", error="unknown" if luck < 0.07 else "failed" if luck < 0.2 else None)
 
     def answered(self, what, effect, outcome):
-        self.finished.add(what)
-        if isinstance(effect, effects.CallTool) and outcome.error != "unknown":
+        is_refusal = isinstance(outcome, effects.Overflow | effects.Failure | effects.Unavailable)
+        has_failed_its_step = isinstance(outcome, effects.ToolOutput) and outcome.error and not effect.chosen
+        if not (is_refusal or has_failed_its_step):  # A retry makes those again.
+            self.finished.add(what)
+        if isinstance(effect, effects.CallTool) and outcome.fate == "known":
             self.in_doubt.discard(effect.idempotency_key)
 
     def _send(self, what, call):
@@ -77,7 +82,7 @@ class Outside:
             tools = [tool for tool in ("read", "put", "send") if self.chance(tool, what) < 0.6]
             calls = tuple(ToolCall(tool, f"box__{tool}", "{}") for tool in tools)
             if any(tool.name == "subagent_run" for tool in step.tools) and self.chance("delegate", what) < 0.5:
-                mode = ("sync", "async", "warm")[int(3 * self.chance("mode", what))]
+                mode = self.subagent_modes[int(len(self.subagent_modes) * self.chance("mode", what))]
                 calls = ToolCall("sub", "subagent_run", f'{{"instruction": "Help.", "mode": "{mode}"}}'), *calls
             return effects.Reply(Assistant("Working." * (1, 400)[self.chance("long", what) < 0.5], calls), Usage(3, 1))
         results = [message.text for message in step.transcript if isinstance(message, ToolResult)]

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from unittest.mock import patch
@@ -20,14 +21,21 @@ _DOWNTIME = 7200
 """Longer than every timer, and than a run's deadline."""
 
 
-def simulate(seed):
-    """Raises `AssertionError`, or returns how many crashes were survived."""
-    settings, ids = checked_settings(**generate(seed)), (f"run{number:06}" for number in count())
+@contextmanager
+def seeded(seed):
+    ids = (f"run{number:06}" for number in count())
     stride = (2, 5, 500, 500)[seed % 4]  # A short one puts writes in the middle of what is usually one advance.
     with (
         patch("agentd.runtime.runs.manager.new_run_id", ids.__next__),
         patch("agentd.workflow.execution.STRIDE", stride),
     ):
+        yield
+
+
+def simulate(seed):
+    """Raises `AssertionError`, or returns how many crashes were survived."""
+    settings = checked_settings(**generate(seed))
+    with seeded(seed):
         whole = Life(settings, (), Outside(seed))
         expected = whole.live()
         crashes = [(*crash, 0) for crash in whole.crashes] + [(*crash, _DOWNTIME) for crash in whole.crashes[::5]]
@@ -75,8 +83,8 @@ class Life(SqliteStore):
         outside = self._outside
         while True:
             for run, key, effect in self._supervisor.settle():
-                what, outcome = identity(run, key), outside.begin(run, key, effect)
-                self._in_flight[run, key] = outside.due_at(what), partial(self._finish, run, key, effect, outcome)
+                at, outcome = self._begin(run, key, effect)
+                self._in_flight[run, key] = at, partial(self._finish, run, key, effect, outcome)
             if not (agenda := list(self._agenda())):
                 return self._audit()
             at, act = min(agenda, key=lambda entry: entry[0])
@@ -84,6 +92,10 @@ class Life(SqliteStore):
             act()
             if outside.chance("save", at) < 0.3:  # As when `agentd runs` writes, or no slot is free.
                 self._supervisor.save()
+
+    def _begin(self, run, key, effect):
+        """When the work ends, and how."""
+        return self._outside.due_at(identity(run, key)), self._outside.begin(run, key, effect)
 
     def _agenda(self):
         outside = self._outside
@@ -140,18 +152,22 @@ class Life(SqliteStore):
             entry = self._supervisor.instance.registry.entries[run.defined.workflow["name"]]
             difference = first_difference(run_id, records, entry.workflow, entry.rules)
             assert difference is None, f"the replay of {run.started.inputs} differs: {difference}"
-            label, ended = run.started.inputs["label"], run.ended
-            ends[_anonymous(repr((label, ended)))] += 1
+            label = run.started.inputs["label"]
+            ends[_anonymous(repr((label, self._outcome_of(run))))] += 1
             labels += [label] * (entry.workflow.name == "main")
         loop = self._supervisor.instance.registry.entries["main"].workflow.steps.get("loop")
         loops = [f"loop {number + 1}" for number in range(loop.max_iterations if loop else 0)]
         assert sorted(labels) == loops + self._outside.signals, f"a trigger was lost or doubled: {labels}"
         return ends + Counter(map(repr, now(journal.items("memory/")).items()))
 
+    def _outcome_of(self, run):
+        return run.ended
+
     def _audit_run(self, run, story):
         assert "internal error" not in run.ended.error and run.ended.status != "deadline", run.ended
-        for run_id, decision in self._outside.decisions:
-            assert run_id != run.id or story.count(decision) == 1, f"{decision} was lost"
+        decisions = [decision for run_id, decision in self._outside.decisions if run_id == run.id]
+        for decision in decisions:
+            assert story.count(decision) == decisions.count(decision), f"{decision} was lost"
         asked = {event.key: event.effect for event in story if isinstance(event, events.Requested)}
         waits = {key.removesuffix("/signal") for key, each in asked.items() if isinstance(each, effects.AwaitSignal)}
         read = [

@@ -2,9 +2,17 @@
 
 import pytest
 
+from tests.simulation.faults import simulate_faults
 from tests.simulation.simulator import simulate
 
+SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))]
 
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))])
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_crash_at_any_write_changes_no_outcome_repeats_no_effect_and_loses_nothing(seed):
     assert simulate(seed) > 0
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_fault_at_any_effect_is_waited_out_or_retried_with_the_same_outcome_and_no_change_made_twice(seed):
+    simulate_faults(seed)

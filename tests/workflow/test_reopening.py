@@ -1,13 +1,22 @@
 """A step's `retry` goes on from where the step failed."""
 
+from pathlib import Path
+
+import msgspec
 import pytest
 
-from agentd.base.effects import AskModel, CallTool, Failure, ToolOutput
-from agentd.base.messages import Assistant, ToolCall
+from agentd.base.effects import AskModel, CallTool, Catalogue, Failure, ListTools, Reply, ToolOutput
+from agentd.base.events import Record, Resolved
+from agentd.base.messages import Assistant, ToolCall, Usage
+from agentd.workflow.execution import Execution
 from agentd.workflow.replay import first_difference
+from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, body, chain, run, tool, value
 from tests.support.temporal import local_only
+from tests.support.world import TOOLS
 
+EARLIER = Path(__file__).with_name("earlier_retries.json")
+"""Journals from when each attempt began anew. Never write them again."""
 BROKEN = ToolOutput("broken", error="failed")
 DOWN = Failure("intelligence_unavailable", "HTTP 503")
 RETRY = {"max": 2, "backoff": 1}
@@ -147,3 +156,30 @@ def test_a_model_that_repeats_a_call_in_doubt_repeats_its_key(arguments, is_a_re
 def test_once_that_call_is_answered_the_same_again_is_a_new_call():
     flow = run(AGENT, replies=[calling(), HANG, calling(), "sent", calling(), "sent", "Done."]).crash().go()
     assert len({call.idempotency_key for call in calls(flow)}) == 2 and isinstance(flow.work[-1], AskModel)
+
+
+@pytest.mark.parametrize(
+    ("moment", "replies", "output"),
+    [
+        ("agent in its backoff", ["Done."], "Done."),
+        ("agent in its second attempt", ["Done."], "Done."),
+        ("foreach in its backoff", ["c"], ["a", "b", "c"]),
+        ("foreach in its second attempt", ["c"], ["a", "b", "c"]),
+    ],
+)
+def test_a_retry_that_an_earlier_version_began_goes_on_and_repeats_no_finished_call(moment, replies, output):
+    stored = msgspec.json.decode(EARLIER.read_bytes(), type=dict[str, list[Record]])[moment]
+    execution, later = Execution(Run.fold("old", stored)), stored[-1].at + 60
+    catalogue = Catalogue(tuple(TOOLS.values()))
+    while not execution.run.ended:
+        work = execution.advance(None, later := later + 1).effects
+        assert work or execution.run.waits or execution.run.ended
+        for key, effect in work.items():
+            if isinstance(effect, ListTools):
+                outcome = catalogue
+            elif isinstance(effect, AskModel):
+                outcome = Reply(Assistant(replies.pop(0)), Usage())
+            else:
+                outcome = ToolOutput(replies.pop(0))
+            execution.accept(Resolved(key, outcome), later)
+    assert execution.run.ended.output == output

@@ -31,6 +31,7 @@ Place = tuple[str, ...]
 _ATTEMPT = re.compile(r"#\d+")
 _TURN = re.compile(r"(\d+)(\+.*)?")
 """The name of an agent's model call, or of something that it took to make that call."""
+_PARKED = re.compile(r"\+(outage|after)\d+$")
 _WENT_WELL = "completed", "skipped", "pruned"
 _DUE_TO_THE_MODEL = "partial", "refused", "stalled", "loop_detected", "unverified"
 
@@ -149,8 +150,9 @@ class Reopening:
                 call = each.name.partition("+")[0]
                 again += (other for other in _effects(node) if other.name.partition("+")[0] == call)
         self._forget(*again, *(each for each in node.children.values() if each.name.endswith(FOLLOWS)))
+        told_until = min((each.requested_at for turn, each in asks if turn == last_turn and each.effect), default=0)
         for each in filter(is_subagent, node.children.values()):
-            is_unheard = each.turn > heard_until and each.status != "completed" and not each.killed
+            is_unheard = each.turn > told_until and each.status != "completed" and not each.killed
             if is_unheard or is_cut_off(each):
                 self.subagent(each)
         if replies and (node.status in _DUE_TO_THE_MODEL or (node.status == "failed" and not again)):
@@ -161,7 +163,7 @@ class Reopening:
         return note is not None and bool(note.noted) and note.key not in self.forgotten
 
     def _forget(self, *nodes: Node) -> None:
-        self.forgotten |= {node.key: node for node in nodes if node.has_begun}
+        self.forgotten |= {each.key: each for node in nodes for each in _with_its_outage(node) if each.has_begun}
 
 
 def is_subagent(node: Node) -> bool:
@@ -178,6 +180,13 @@ def below(node: Node) -> Iterator[Node]:
     yield node
     for child in node.children.values():
         yield from below(child)
+
+
+def _with_its_outage(node: Node) -> list[Node]:
+    """A call that was parked is made again from the start, since the outage that it met may be long over."""
+    if (call := _PARKED.sub("", node.name)) == node.name or node.parent is None:
+        return [node]
+    return [each for each in node.parent.children.values() if _PARKED.sub("", each.name) == call]
 
 
 def _effects(node: Node) -> list[Node]:

@@ -69,8 +69,10 @@ class Node:
     unapproved: frozenset[str] = frozenset()
     """The tools whose latest call at or below it needed an approval that nobody gave or refused."""
 
-    asked_at: int = 0
-    """For a model call, how long its step's transcript was before it."""
+    requested_at: int = 0
+    """For an effect, the place in the journal of its request."""
+    messages_before: int = 0
+    """For a model call, how long its step's transcript was."""
     retries: int = 0
     """For an attempt, how often `retry` has had it go on."""
     reopening: int = 0
@@ -301,8 +303,8 @@ class Run:
         for child in node.children.values():
             self._take_back(child)
         if isinstance(node.effect, effects.AskModel) and (step := node.parent):
-            del step.transcript[node.asked_at :]
-            step.tasks = tuple(at for at in step.tasks if at < node.asked_at)
+            del step.transcript[node.messages_before :]
+            step.tasks = tuple(at for at in step.tasks if at < node.messages_before)
             if node.outcome is None or isinstance(node.outcome, effects.Failure):
                 for each in node.lineage():
                     each.steps -= 1
@@ -320,6 +322,7 @@ class Run:
 
     def _request(self, node: Node, event: events.Requested) -> None:
         node.last = node.began = event
+        node.requested_at = self.length
         if isinstance(effect := event.effect, effects.AskPerson):
             self.waits[node.key] = replace(effect, position=self.length)
         elif isinstance(effect, Wait):
@@ -329,7 +332,7 @@ class Run:
         self._count(node, effect, +1)
         self._pause_timeouts(node)
         if isinstance(effect, effects.AskModel) and node.parent:
-            node.asked_at = len(node.parent.transcript)
+            node.messages_before = len(node.parent.transcript)
             node.parent.transcript += effect.messages
             if effect.instructs:
                 node.parent.tasks = *node.parent.tasks[:1], len(node.parent.transcript) - 1
