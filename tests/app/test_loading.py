@@ -174,12 +174,13 @@ def test_config_version_may_be_quoted_or_not(version):
     assert settings(*JOB, "-c", write("a.yaml", f"config_version: {version}")).config_version == version.strip("'\"")
 
 
-def test_the_default_name_follows_the_first_files_absolute_path(tmp_path):
+def test_the_default_name_follows_the_absolute_path_of_every_file(tmp_path):
     def name(*files):
         return loaded(*JOB, *(part for file in files for part in ("-c", file))).name
 
     here, there = write("a.yaml", ""), write("sub/a.yaml", "")
-    assert name(here) == name(tmp_path / here, there) == name("sub/../a.yaml") != name(there)
+    assert name(here) == name(tmp_path / here) == name("sub/../a.yaml")
+    assert len({name(here), name(there), name(here, there), name(there, here)}) == 4
     assert name() == "default"
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from agentd.app.loading import Sources, load
+from agentd.app.machine import launch_under_init, plan_from
 from tests.support.chains import chain, operate, tool
 
 WAITER = chain("w", "once", {"kind": "wait", "on": "signal", "signal": "go"}, output="{{config.where}}")
@@ -57,6 +58,13 @@ def test_jobs_with_run_ids_take_turns_at_their_store_and_one_that_waits_can_be_s
 def test_a_run_id_on_a_memory_store_keeps_nothing(agentd):
     config = agentd.config({"workflows": [chain("w", "once")], "store": {"kind": "memory"}})
     assert not agentd.run("-c", config, "--run-id", "r").events("store.open")
+
+
+@pytest.mark.parametrize(("lifecycle", "kind"), [({}, "memory"), ({"run_id": "mine"}, "file")])
+def test_the_id_that_init_gives_a_boot_asks_for_no_store(agentd, lifecycle, kind):
+    sources = Sources([agentd.config({"workflows": [chain("w", "once")], "lifecycle": lifecycle})])
+    under_init = launch_under_init(load(sources), plan_from(sources) | {"run_id": "boot"}, lambda loaded: loaded)
+    assert under_init.settings.store_kind == load(under_init.sources).settings.store_kind == kind
 
 
 @pytest.mark.slow

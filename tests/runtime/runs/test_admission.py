@@ -19,7 +19,7 @@ def test_slots_go_by_priority_then_age_within_both_limits(site):
     bank = site.with_bank()
     site.configure(
         chain("single", tool("look", "{{inputs.name}}", "{{inputs.name}}"), concurrency={"max_runs": 1}),
-        *(chain(each, tool("look", "{{inputs.name}}"), priority=each) for each in ("low", "normal", "high")),
+        *(chain(each, tool("look", "{{inputs.name}}"), priority=each) for each in ("low", "normal")),
         chain("holder", tool("look", "holder", "holder")),
         limits={"max_runs": 2},
     )
@@ -27,11 +27,29 @@ def test_slots_go_by_priority_then_age_within_both_limits(site):
     first, second = site.start("single", name="first"), site.start("single", name="second")
     holder = site.start("holder")
     bank.wait_for_calls(2)
-    rest = [site.start(each.rstrip("12"), name=each) for each in ("low", "normal1", "normal2", "high")]
+    rest = [site.start(each.rstrip("12"), name=each) for each in ("low", "normal1", "normal2")]
     assert site.statuses() == dict.fromkeys([second, *rest], "queued") | dict.fromkeys([first, holder], "running")
     bank.release("holder")
     site.until("completed", *rest)
-    assert [call["arguments"]["for"] for call in bank.calls[2:]] == ["high", "normal1", "normal2", "low"]
+    assert [call["arguments"]["for"] for call in bank.calls[2:]] == ["normal1", "normal2", "low"]
+    bank.release("first")
+    site.until("running", second)
+
+
+@pytest.mark.slow
+@on_both_engines
+def test_high_runs_wait_only_for_each_other(site):
+    bank = site.with_bank()
+    site.configure(
+        *(chain(each, tool("look", each, "{{inputs.until}}"), priority=each) for each in ("low", "high")),
+        limits={"max_runs": 1},
+    )
+    site.daemon()
+    low = site.start("low", until="never")
+    bank.wait_for_calls(1)
+    first, second = site.start("high", until="first"), site.start("high", until="never")
+    bank.wait_for_calls(2)
+    assert site.statuses() == {low: "running", first: "running", second: "queued"}
     bank.release("first")
     site.until("running", second)
 

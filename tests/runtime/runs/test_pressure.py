@@ -120,7 +120,7 @@ async def test_the_slots_of_a_shed_schedule_are_each_fired_or_counted(bench, cat
     assert bench.started == []
     shed.clear()
     bench.now += 1
-    await bench.settle()
+    await bench.live(0)
     assert (len(bench.ended), sum(each["missed"] for each in bench.events("trigger.skipped"))) == (fired, 3 - fired)
 
 
@@ -138,8 +138,8 @@ async def test_signals_to_a_shed_workflow_queue_in_order(bench):
 
 
 @pytest.mark.anyio
-async def test_no_update_to_a_shed_subscription_is_lost(bench):
-    start = {"kind": "subscribe", "server": "s", "uri": "s://inbox", "debounce_ms": 0}
+async def test_the_updates_to_a_shed_subscription_wait_in_one_run(bench):
+    start = {"kind": "subscribe", "server": "s", "uri": "s://inbox", "debounce_ms": 0, "window": {"samples": 3}}
     await bench.boot(chain("w", start=start), mcp={"servers": [{"name": "s", "command": "true"}]})
     shed, [subscription] = squeeze(bench), bench.triggers.subscriptions()
     for letter in "abc":
@@ -149,4 +149,8 @@ async def test_no_update_to_a_shed_subscription_is_lost(bench):
     shed.clear()
     bench.now += 1
     await bench.settle()
-    assert ([each["content"] for each in bench.payloads], len(bench.ended)) == (list("abc"), 3)
+    [run_id] = bench.runs.held
+    await bench.triggers.refresh(run_id)
+    assert (await bench.runs.loaded(run_id)).started.payload["window"] == list("abc")
+    await bench.settle()
+    assert (len(bench.started), len(bench.ended)) == (1, 1)

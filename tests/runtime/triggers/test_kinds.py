@@ -167,7 +167,7 @@ async def test_a_year_of_missed_seconds_makes_up_only_one(bench):
 async def test_times_missed_beyond_the_most_that_are_made_up_are_not_dropped_quietly(bench):
     await bench.boot(schedule(every="1m", catch_up="all"))
     bench.now += 1002 * 60
-    await bench.settle()
+    await bench.live(0)
     assert slots(bench) == list(range(180, 1003 * 60, 60))
     assert [line["missed"] for line in bench.events("trigger.skipped")] == [2]
 
