@@ -19,6 +19,7 @@ from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.executor import EffectExecutor
+from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.local_engine import LocalEngine
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.settings.engine import EngineSettings
@@ -116,7 +117,7 @@ class FleetSupervisor:
         storage = SimpleNamespace(remote=(self.state.call, "flow"), disk=None, listener=None, place="")
 
         def new_executor(setup, configuration):
-            executor = EffectExecutor(setup.gate, setup.http, None, None, log)
+            executor = EffectExecutor(setup.gate, setup.http, None, WorkerPool(None, None, settings, log), log)
             executor.perform = self._perform
             return executor
 

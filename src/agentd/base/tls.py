@@ -21,7 +21,12 @@ def context(extra_ca: str | None) -> ssl.SSLContext:
 def context_for(url: str, extra_ca: str | None) -> ssl.SSLContext:
     """Plain HTTP on loopback needs no roots, and gets a context that trusts nobody."""
     plain = url.lower().startswith("http:") and is_loopback(url)
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else context(extra_ca)
+    return _trusting_nobody() if plain else context(extra_ca)
+
+
+@cache
+def _trusting_nobody() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def async_client(

@@ -1,4 +1,7 @@
-"""What the supervisor and a worker say to each other: one JSON object a line, on the worker's stdio."""
+"""What the supervisor and a worker say to each other: one JSON object a line, on the worker's stdio.
+
+Each agent in a worker has a seat, with a number that is never used again. A line that goes up starts with that number.
+"""
 
 from typing import Literal
 
@@ -12,6 +15,7 @@ HEARTBEAT_INTERVAL = 5.0
 OUT_OF_MEMORY = 12
 """A worker's exit code when it has run into its memory limit."""
 MAX_FRAME = 64 * 2**20
+NO_SEAT = 0
 
 Dialect = Literal["openai", "responses", "anthropic"]
 ToolCalls = Literal["native", "text", "both"]
@@ -78,9 +82,9 @@ class Ask(Value, frozen=True, tag=True):
     `tools` is `None` when they have not changed.
     """
 
+    seat: int
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] | None
-    seconds_left: float
     wants_text: bool = False
     routes: tuple[Route, ...] = (Route(0),)
     on_overflow: OnOverflow = "foresee"
@@ -88,6 +92,16 @@ class Ask(Value, frozen=True, tag=True):
     shape: Shape | None = None
     can_park: bool = False
     """Whether the run can wait without its worker, so that a long wait should be left to the supervisor."""
+
+
+class Leave(Value, frozen=True, tag=True):
+    """Stop the seat's call, if it has one, and forget its transcript."""
+
+    seat: int
+
+
+class NoThread(Value, frozen=True, tag=True):
+    """The call was not made, since the machine has no thread to spare."""
 
 
 class Text(Value, frozen=True, tag=True):
@@ -138,9 +152,9 @@ class Notice(Value, frozen=True, tag=True):
     problem: str
 
 
-Down = Briefing | Ask
+Down = Briefing | Ask | Leave
 Answer = Reply | Overflow | Failure
-Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Notice | Answer
+Up = Heartbeat | NoThread | Text | Setback | Finding | Outage | Adapted | Notice | Answer
 
 DOWN: msgspec.json.Decoder[Down] = msgspec.json.Decoder(Down)
 UP: msgspec.json.Decoder[Up] = msgspec.json.Decoder(Up)
@@ -148,3 +162,16 @@ UP: msgspec.json.Decoder[Up] = msgspec.json.Decoder(Up)
 
 def encode(frame: Down | Up) -> bytes:
     return msgspec.json.encode(frame) + b"\n"
+
+
+def encode_up(seat: int, frame: Up) -> bytes:
+    return b"%d %b" % (seat, encode(frame))
+
+
+def decode_up(line: bytes) -> tuple[int, Up]:
+    """Raises `ValueError` or `RecursionError`."""
+    seat, _, frame = line.partition(b" ")
+    try:
+        return int(seat), UP.decode(frame)
+    except msgspec.DecodeError as error:
+        raise ValueError(error) from None

@@ -12,6 +12,7 @@ from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, To
 from agentd.base.urls import show_url
 from agentd.base.values import Json
 from agentd.models import anthropic, chat, quirks, replies, responses, text_calls
+from agentd.models.connections import Connections, Line
 from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens
 from agentd.models.encoder import Encoder, Quirks
 from agentd.models.errors import SMALLEST_WINDOW, ModelError
@@ -41,13 +42,18 @@ class Client:
     """Serves one transcript, which only grows until `forget` is called. It adds what it learns to `facts`."""
 
     def __init__(
-        self, endpoint: wire.Endpoint, tls_ca: str | None, on_text: OnText, report: Callable[[wire.Up], None]
+        self,
+        endpoint: wire.Endpoint,
+        tls_ca: str | None,
+        on_text: OnText,
+        report: Callable[[wire.Up], None],
+        line: Line | None = None,
     ) -> None:
         self.name = show_url(endpoint.url)
         self.facts = wire.Facts()
         self._endpoint = endpoint
         self._dialect = DIALECTS[endpoint.dialect]
-        self._transport = Transport(endpoint, tls_ca)
+        self._transport = Transport(endpoint, tls_ca, line or Line(Connections()))
         self._on_text = on_text
         self._report = report
         self._tools: tuple[Sequence[ToolSpec], list[ToolSpec]] = (), []

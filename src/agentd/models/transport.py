@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 import httpx2
@@ -16,6 +16,7 @@ from agentd.base.units import show_duration, show_size
 from agentd.base.urls import is_loopback, show_url
 from agentd.base.values import Json
 from agentd.base.wire import Endpoint
+from agentd.models.connections import Line
 from agentd.models.dialect import Answer, Dialect, OnText
 from agentd.models.errors import ModelError, from_body
 from agentd.models.lenient import loads
@@ -26,13 +27,17 @@ _KEEP_ALIVES = "ping", "keepalive"
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, tls_ca: str | None) -> None:
+    def __init__(self, endpoint: Endpoint, tls_ca: str | None, line: Line) -> None:
         self._endpoint = endpoint
         self._tls_ca = tls_ca
+        self._line = line
+        self._key = endpoint.url, endpoint.timeout, *endpoint.headers.items()
+        """All that a client is made from."""
 
     def get(self, route: str, timeout: float) -> Json:
-        with _failures(timeout):
-            response = self._http.get(self._url(route), timeout=httpx2.Timeout(timeout, connect=CONNECT_TIMEOUT))
+        with _failures(timeout), self._line.client(self._key, self._new_client) as http:
+            url, patience = _url(self._endpoint.url, route), httpx2.Timeout(timeout, connect=CONNECT_TIMEOUT)
+            response = http.get(url, timeout=patience, extensions={"trace": self._line.trace})
             if not response.is_success:
                 raise _error(response)
             return _decode(response)
@@ -40,14 +45,16 @@ class Transport:
     def post(self, dialect: Dialect, body: bytes, on_text: OnText) -> Answer:
         with (
             _failures(self._endpoint.timeout),
-            self._http.stream("POST", self._url(dialect.ROUTE), content=body) as got,
+            self._line.client(self._key, self._new_client) as http,
+            http.stream(
+                "POST", _url(self._endpoint.url, dialect.ROUTE), content=body, extensions={"trace": self._line.trace}
+            ) as got,
         ):
             assert isinstance(got.stream, httpx2.SyncByteStream)
             got.stream = watched = _Watched(got.stream, self._endpoint.timeout)
             return read(got, dialect, on_text, watched.note_progress)
 
-    @cached_property
-    def _http(self) -> httpx2.Client:
+    def _new_client(self) -> httpx2.Client:
         endpoint = self._endpoint
         try:
             return httpx2.Client(
@@ -60,9 +67,11 @@ class Transport:
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             raise ModelError("unusable", f"check the proxy and certificate settings: {explain(error)}") from error
 
-    def _url(self, route: str) -> str:
-        parts = urlsplit(self._endpoint.url)
-        return parts._replace(path=parts.path + route).geturl()
+
+@lru_cache
+def _url(base: str, route: str) -> httpx2.URL:
+    parts = urlsplit(base)
+    return httpx2.URL(parts._replace(path=parts.path + route).geturl())
 
 
 def read(response: httpx2.Response, dialect: Dialect, on_text: OnText, on_event: Callable[[], None]) -> Answer:

@@ -1,6 +1,7 @@
 """An owner's handle on one child: its pipes, its exit, and the way to stop it."""
 
 import asyncio
+import errno
 import os
 import signal
 import socket
@@ -16,6 +17,11 @@ from agentd.process.cgroups import ran_out_of_memory
 
 class SpawnError(Exception):
     """The child never started."""
+
+    @property
+    def is_shortage(self) -> bool:
+        """Whether the machine was out of processes, descriptors or memory, so that it may start later."""
+        return str(self).endswith(tuple(map(os.strerror, (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM))))
 
 
 class Overlong(NamedTuple):

@@ -4,6 +4,7 @@ import ctypes
 import os
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
+_M_ARENA_MAX = -8
 
 
 def syscall(number: int, *arguments: int | bytes) -> int:
@@ -17,6 +18,12 @@ def prctl(option: int, value: int) -> int:
 
 def capset(header: bytes, sets: bytes) -> None:
     _call("capset", header, sets)
+
+
+def keep_one_heap() -> None:
+    """Otherwise glibc gives new threads heaps of their own, each of which takes 64 MiB of address space."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def _call(function: str, *arguments: int | bytes) -> int:

@@ -12,6 +12,7 @@ from agentd.base.effects import CallPeer, Outcome
 from agentd.base.errors import ConfigError, explain, innermost
 from agentd.journal.journal import Journal
 from agentd.journal.store import StoreUnavailable, StoreUnusable
+from agentd.process import descriptors
 from agentd.process.cgroups import Leaves
 from agentd.process.kernel import Kernel
 from agentd.runtime.access import Denied, Principal
@@ -26,7 +27,8 @@ from agentd.runtime.control.commands import Commands, Controls, operator
 from agentd.runtime.control.ports import Engine, Listener, Peers, Serve
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.local_models import ModelDown
-from agentd.runtime.effects.workers import WARM_MODULE, WorkerHandle
+from agentd.runtime.effects.worker_pool import WorkerPool
+from agentd.runtime.effects.workers import WARM_MODULE
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor
 from agentd.runtime.notices.rendering import Identity
@@ -159,6 +161,7 @@ class Supervisor:
         self._kernel.leaves = self._leaves()
         vitals = Vitals(self._inbox, awaits_store=storage.is_down)
         async with self._kernel, asyncio.TaskGroup() as owner:
+            descriptors.raise_limit()  # The keeper has started, so servers keep the limit that we were given.
             companions = [owner.create_task(companion(vitals)) for companion in self._companions()]
             servers = Servers(self._kernel, owner, self._log)
             self._main = main = owner.create_task(self._work(storage, servers, serves, vitals, owner, on_ready))
@@ -237,13 +240,11 @@ class Supervisor:
     def _new_executor(
         self, owner: asyncio.TaskGroup, setup: Setup, configuration: Callable[[], Configuration]
     ) -> EffectExecutor:
-        def new_handle(number: int, log: Log) -> WorkerHandle:
-            return WorkerHandle(number, self._kernel, owner, configuration().settings, log)
-
         def call_peer(effect: Authorized[CallPeer], seconds: float) -> Awaitable[Outcome]:
             return self._launch.peers.call(effect, configuration(), seconds)
 
-        return EffectExecutor(setup.gate, setup.http, call_peer, new_handle, self._log)
+        workers = WorkerPool(self._kernel, owner, setup.settings, self._log)
+        return EffectExecutor(setup.gate, setup.http, call_peer, workers, self._log)
 
     async def _attend_person(self, engine: Engine, commands: Commands) -> None:
         """Puts a job's requests to the person at its terminal, until the input ends."""

@@ -1,1 +1,1 @@
-"""The worker: the killable child that holds an agent's transcript and calls its model."""
+"""The worker: the killable child that holds its agents' transcripts and calls their model."""

@@ -1,21 +1,24 @@
-"""A worker's life: read a request, call the model, write the reply, until stdin closes."""
+"""A worker's life: read requests, and hand each to a thread that calls the model, until stdin closes."""
 
 import math
 import os
 import resource
+import select
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import httpx2
 
 from agentd.base import tls, wire
-from agentd.base.effects import Failure
-from agentd.base.messages import Message, ToolSpec
-from agentd.models.client import Client
-from agentd.models.encoder import Unpaired
-from agentd.models.failover import Failover
-from agentd.worker.uplink import OutOfTime, Uplink
+from agentd.models.connections import Connections
+from agentd.process import descriptors, libc
+from agentd.worker.seat import Seat
+from agentd.worker.threads import Threads
+from agentd.worker.uplink import Uplink
+
+_STDIN = 0
 
 
 def warm() -> Callable[[], None]:
@@ -23,6 +26,7 @@ def warm() -> Callable[[], None]:
     with suppress(OSError):  # A bad `SSL_CERT_FILE` is reported by the call that needs it.
         httpx2.Client(verify=tls.context(None), trust_env=False).close()
     "".encode("idna")
+    libc.keep_one_heap()
     return main
 
 
@@ -34,32 +38,37 @@ def main() -> None:
 
 
 def _serve() -> None:
-    frames = map(wire.DOWN.decode, sys.stdin.buffer)
-    transcript: list[Message] = []
-    tools: tuple[ToolSpec, ...] = ()
     uplink = Uplink()
-    for frame in frames:
-        if isinstance(frame, wire.Briefing):
-            _limit(frame)
-            clients = [Client(each, frame.tls_ca, uplink.say, uplink.send) for each in frame.endpoints]
-            model = Failover(clients, uplink.send)
-            continue
-        if frame.anew:
-            transcript = []
-            for client in clients:
-                client.forget()
-        transcript += frame.messages
-        tools = tools if frame.tools is None else frame.tools
-        try:
-            with uplink.waiting(frame.seconds_left, frame.wants_text):
-                outcome = model.complete(
-                    transcript, tools, frame.routes, frame.on_overflow, frame.shape, frame.can_park
-                )
-        except OutOfTime:
-            outcome = Failure("deadline", "the deadline passed while waiting for the model")
-        except Unpaired as error:
-            outcome = Failure("failed", f"internal error: {error}")
-        uplink.send(outcome)
+    threads, seats = Threads(uplink), dict[int, Seat]()
+    for frame in _frames(uplink, threads):
+        match frame:
+            case wire.Briefing():
+                _limit(frame)
+                briefing, connections = frame, Connections(most_idle=descriptors.raise_limit() // 4)
+            case wire.Ask(seat=number):
+                if number not in seats:
+                    seats[number] = Seat(number, briefing, connections, uplink)
+                if not threads.run((number, partial(seats[number].answer, frame))):
+                    uplink.send(number, wire.NoThread())
+            case wire.Leave(number):
+                seats.pop(number).line.hang_up()
+
+
+def _frames(uplink: Uplink, threads: Threads) -> Iterator[wire.Down]:
+    """Each frame that comes down. While it waits for one, it tends the uplink."""
+    poll, unread = select.poll(), bytearray()
+    for descriptor in (_STDIN, uplink.alarm):
+        poll.register(descriptor, select.POLLIN)
+    while True:
+        seconds = uplink.tend(threads.are_busy)
+        for descriptor, _ in poll.poll(seconds and seconds * 1000):
+            if not (chunk := os.read(descriptor, 2**16)):
+                return
+            if descriptor == _STDIN:
+                unread += chunk
+                if b"\n" in chunk:
+                    *lines, unread = unread.split(b"\n")
+                    yield from map(wire.DOWN.decode, lines)
 
 
 def _limit(briefing: wire.Briefing) -> None:

@@ -1,13 +1,9 @@
-"""All that a worker tells its supervisor: heartbeats, the reply's text as it comes, and outcomes.
+"""All that a worker tells its supervisor: heartbeats, each reply's text as it comes, and outcomes."""
 
-It runs on a signal, not a thread, so a beat proves that the main thread can still run.
-"""
-
-import signal
+import os
 import sys
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from agentd.base import wire
 from agentd.base.text import well_formed
@@ -16,54 +12,58 @@ TEXT_INTERVAL = 0.05
 """Text gathers for this long, so that a fast stream makes few frames."""
 
 
-class OutOfTime(BaseException):
-    """Not an `Exception`, so that no retry can swallow it."""
-
-
 class Uplink:
+    """Any thread may `say` and `send`. The main thread calls `tend`, so a beat proves that it can still run."""
+
     def __init__(self) -> None:
-        self._deadline = 0.0
-        self._wants_text = False
-        self._unsent: list[str] = []
+        self.alarm, self._bell = os.pipe()
+        """Becomes readable when there is new text to `tend`."""
+        os.set_blocking(self._bell, False)
+        self._lock = threading.Lock()
+        self._unsent: dict[int, list[str]] = {}
+        self._flush_at: float | None = None
+        self._beat_at = 0.0
 
-    @contextmanager
-    def waiting(self, seconds_left: float, wants_text: bool) -> Iterator[None]:
-        """Beats until the block ends, and interrupts it when the time is up."""
-        self._deadline, self._wants_text = time.monotonic() + seconds_left, wants_text
-        signal.signal(signal.SIGALRM, self._beat)
-        self._arm(wire.HEARTBEAT_INTERVAL)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGALRM, signal.SIG_IGN)
-            signal.setitimer(signal.ITIMER_REAL, 0)
+    def say(self, seat: int, text: str) -> None:
+        with self._lock:
+            self._unsent.setdefault(seat, []).append(text)
+            if self._flush_at is None:
+                self._flush_at = time.monotonic() + TEXT_INTERVAL
+                os.write(self._bell, b".")
 
-    def say(self, text: str) -> None:
-        if self._wants_text:
-            self._unsent.append(text)
-            if signal.getitimer(signal.ITIMER_REAL)[0] > TEXT_INTERVAL:
-                self._arm(TEXT_INTERVAL)
+    def send(self, seat: int, frame: wire.Up) -> None:
+        """Any of the seat's text that has gathered goes first."""
+        line = wire.encode_up(seat, frame)
+        with self._lock:
+            self._write(_text_line(seat, "".join(self._unsent.pop(seat, ()))) + line)
 
-    def send(self, frame: wire.Up) -> None:
-        """Any text that has gathered goes first."""
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM])  # No beat inside another frame.
-        try:
-            text = "".join(self._unsent)
-            self._unsent.clear()
-            if isinstance(frame, wire.Heartbeat) and "\ud800" <= text[-1:] < "\udc00":  # Its other half is to come.
-                self._unsent.append(text[-1])
-                text = text[:-1]
-            frames = [wire.Text(well_formed(text)), frame] if text else [frame]
-            sys.stdout.buffer.write(b"".join(map(wire.encode, frames)))
-            sys.stdout.buffer.flush()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    def tend(self, is_busy: bool) -> float | None:
+        """Sends what is due, and returns the seconds until more may be. An idle worker does not beat."""
+        now = time.monotonic()
+        with self._lock:
+            if self._flush_at is not None and self._flush_at <= now:
+                self._flush()
+            if not is_busy or not self._beat_at:
+                self._beat_at = now + wire.HEARTBEAT_INTERVAL if is_busy else 0.0
+            elif self._beat_at <= now:
+                self._beat_at = now + wire.HEARTBEAT_INTERVAL
+                self._write(wire.encode_up(wire.NO_SEAT, wire.Heartbeat()))
+            return min((due - now for due in (self._flush_at, self._beat_at) if due), default=None)
 
-    def _arm(self, seconds: float) -> None:
-        signal.setitimer(signal.ITIMER_REAL, min(max(self._deadline - time.monotonic(), 0.001), seconds))
+    def _flush(self) -> None:
+        gathered, self._unsent, self._flush_at = self._unsent, {}, None
+        lines = []
+        for seat, pieces in gathered.items():
+            text = "".join(pieces)
+            if "\ud800" <= text[-1:] < "\udc00":  # Its other half is to come.
+                text, self._unsent[seat] = text[:-1], [text[-1]]
+            lines.append(_text_line(seat, text))
+        self._write(b"".join(lines))
 
-    def _beat(self, *_: object) -> None:
-        if time.monotonic() >= self._deadline:
-            raise OutOfTime
-        self.send(wire.Heartbeat())
-        self._arm(wire.HEARTBEAT_INTERVAL)
+    def _write(self, lines: bytes) -> None:
+        sys.stdout.buffer.write(lines)
+        sys.stdout.buffer.flush()
+
+
+def _text_line(seat: int, text: str) -> bytes:
+    return wire.encode_up(seat, wire.Text(well_formed(text))) if text else b""

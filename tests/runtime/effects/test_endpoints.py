@@ -6,7 +6,7 @@ import pytest
 import agentd as registry
 from agentd.base import wire
 from agentd.runtime.effects.endpoints import Breakers
-from agentd.runtime.effects.workers import briefing
+from agentd.runtime.effects.worker_pool import briefing
 from agentd.telemetry.log import Log
 from agentd.testing import Call, Reply
 from tests.support.chains import agent, chain

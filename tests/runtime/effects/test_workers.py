@@ -19,8 +19,8 @@ from tests.support.sandboxes import needs_root
 
 IMPATIENT = """
 from agentd.cli import main
-from agentd.runtime.effects import workers
-workers.HEARTBEAT_TIMEOUT = 2
+from agentd.runtime.effects import worker_process
+worker_process.HEARTBEAT_TIMEOUT = 2
 main()
 """
 

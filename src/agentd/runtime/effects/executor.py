@@ -31,7 +31,10 @@ from agentd.base.values import Json
 from agentd.runtime.effects.authorize import HeldBack, authorize
 from agentd.runtime.effects.endpoints import Breakers
 from agentd.runtime.effects.http import HttpSender
-from agentd.runtime.effects.workers import Persistence, Request, WorkerHandle
+from agentd.runtime.effects.outbound import Outbound
+from agentd.runtime.effects.worker_pool import WorkerPool
+from agentd.runtime.effects.worker_process import Persistence, Request
+from agentd.runtime.effects.workers import WorkerHandle
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
@@ -54,7 +57,7 @@ class EffectExecutor:
         gate: Gate,
         http: HttpSender,
         call_peer: PeerCaller,
-        new_handle: Callable[[int, Log], WorkerHandle],
+        workers: WorkerPool,
         log: Log,
     ) -> None:
         self.on_text: Callable[[str, str, str | None], None] | None = None
@@ -62,7 +65,8 @@ class EffectExecutor:
         self._gate = gate
         self._http = http
         self._call_peer = call_peer
-        self._new_handle = new_handle
+        self._workers = workers
+        self._outbound = Outbound()
         self._log = log
         self._handles: dict[str, dict[str, WorkerHandle]] = {}
         self._numbers = count(1)
@@ -82,11 +86,11 @@ class EffectExecutor:
                     run, key, effect, lambda it: self._ask_model(run, key, step, seconds, persistence, it)
                 )
             case CallPeer():
-                return await self._if_authorized(run, key, effect, lambda it: self._call_peer(it, seconds))
+                return await self._ask_peer(run, key, effect, seconds)
             case SendHttp():
                 log = self.log_for(run, key)
                 try:
-                    async with asyncio.timeout(seconds):
+                    async with asyncio.timeout(seconds), self._outbound.turn(run.rules.priority):
                         return await self._if_authorized(run, key, effect, lambda it: self._http.send(it, log))
                 except TimeoutError:
                     return _too_late("a URL")
@@ -125,11 +129,10 @@ class EffectExecutor:
     def reconfigure(self, gate: Gate, http: HttpSender, settings: Settings) -> None:
         self._gate, self._http = gate, http
         self._breakers.reset()
-        for handles in self._handles.values():
-            for handle in handles.values():
-                handle.reconfigure(settings)
+        self._workers.reconfigure(settings)
 
     def release_all(self) -> None:
+        self._workers.close()
         for handles in self._handles.values():
             for handle in handles.values():
                 handle.vacate()
@@ -139,7 +142,7 @@ class EffectExecutor:
     ) -> Outcome:
         handles = self._handles.setdefault(run.id, {})
         if step.key not in handles:
-            handles[step.key] = self._new_handle(next(self._numbers), self._log.bind(run_id=run.id))
+            handles[step.key] = WorkerHandle(next(self._numbers), self._workers, self._log.bind(run_id=run.id))
         handle, began = handles[step.key], time.monotonic()
         handle.priority, handle.limits = authorized.effect.priority, step.tightest_limits()
         sizes = {"messages": len(step.transcript), "tools": len(step.tools)}
@@ -166,11 +169,22 @@ class EffectExecutor:
             )
         return reply
 
+    async def _ask_peer(self, run: Run, key: str, call: CallPeer, seconds: float) -> Outcome:
+        """Once it has its turn, the caller of peers keeps the deadline itself."""
+        deadline = time.monotonic() + seconds
+        try:
+            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority):
+                limit.reschedule(None)
+                left = deadline - time.monotonic()
+                return await self._if_authorized(run, key, call, lambda it: self._call_peer(it, left))
+        except TimeoutError:
+            return _too_late("a peer")
+
     async def _ask_server(self, run: Run, key: str, request: ServerRequest, ask: Asker, seconds: float) -> Outcome:
         tool = tool_name(request)
         name, log = f"{request.server}.{tool}", self.log_for(run, key).bind(server=request.server, tool=tool)
         try:
-            async with asyncio.timeout(seconds) as limit:
+            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, request.server):
                 await self._gate.renew_tools(request.server)
                 if isinstance(request, ReadResource):
                     return await self._read_resource(run, key, request, log)

@@ -38,7 +38,8 @@ from agentd.base.urls import show_url
 from agentd.base.values import canonical
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.validation import Validator
-from agentd.runtime.effects.workers import Persistence, briefing
+from agentd.runtime.effects.worker_pool import briefing
+from agentd.runtime.effects.worker_process import Persistence
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.waiters import Waiter, topic_of

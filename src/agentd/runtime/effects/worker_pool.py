@@ -1,0 +1,194 @@
+"""Which worker makes each model call.
+
+The first few agents get a process each. The rest share, since a call only waits. Whatever finds no room, within our
+own limits or the machine's, queues here.
+"""
+
+import asyncio
+from collections import OrderedDict
+
+from agentd.base import wire
+from agentd.base.effects import Priority
+from agentd.process import descriptors
+from agentd.process.child import SpawnError
+from agentd.process.kernel import Kernel
+from agentd.runtime.effects.endpoints import resolved
+from agentd.runtime.effects.worker_process import Call, Lost, Result, Seat, Terms, Worker
+from agentd.runtime.settings.root import Settings
+from agentd.telemetry.log import Log
+
+FIRST_FEW = 4
+MOST_WORKERS = 256
+CALLS_IN_A_WORKER = 256
+_DESCRIPTORS_FOR_A_WORKER = 24
+"""Each takes 4, and together they may take a sixth of ours."""
+_LINGER = 1.0
+"""An empty shared worker stays this long, since under load the next agents are a moment away."""
+_SHORTAGE = 2.0
+"""After the machine has refused a process or a thread, it is asked for no more for this long."""
+_RANKS = {"high": 0, "normal": 1, "low": 2}
+
+
+class WorkerPool:
+    """Starts workers as calls need them, and dismisses each when its agents have left."""
+
+    def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log) -> None:
+        self.settings = settings
+        self.briefing = briefing(settings)
+        self._kernel = kernel
+        self._owner = owner
+        self._log = log
+        self._workers: list[Worker] = []
+        """Oldest first, and with those that are on their way out."""
+        self._queues: dict[tuple[Priority, int], OrderedDict[Call, None]] = {}
+        self._lingering: dict[Worker, asyncio.TimerHandle] = {}
+        self._shortage: asyncio.TimerHandle | None = None
+        self._has_warned = False
+        self._is_dispatch_due = False
+        self._is_closed = False
+        limit, threads = descriptors.limit(), settings.security.cgroup.pids_max
+        self._most_workers = max(2, min(MOST_WORKERS, limit // _DESCRIPTORS_FOR_A_WORKER))
+        self._most_for_now = self._most_workers
+        self.shared_size = min(CALLS_IN_A_WORKER, limit // 2, max(1, threads - 1) if threads else limit)
+
+    def reconfigure(self, settings: Settings) -> None:
+        """If the endpoints have changed, each agent's next call is made by a new worker."""
+        self.settings, self.briefing = settings, briefing(settings)
+
+    async def make(self, call: Call) -> Result:
+        """Makes a call, in its old seat if that will do. If this is cancelled, the caller must `leave` its seat."""
+        if (seat := call.seat) and self._may_stay(seat.worker, call.terms):
+            seat.worker.begin(call)
+            return await call.result
+        self.leave(seat)
+        call.seat = None
+        queue = self._queues.setdefault((call.terms.priority, call.terms.size), OrderedDict())
+        queue[call] = None
+        try:
+            self._dispatch()
+            return await call.result
+        finally:
+            queue.pop(call, None)
+
+    def leave(self, seat: Seat | None) -> None:
+        if seat:
+            seat.worker.leave(seat)
+
+    def note_shortage(self, reason: str) -> None:
+        """The machine has refused a process or a thread, so calls make do with as many workers as there are."""
+        self._most_for_now = min(self._most_for_now, sum(each.is_open for each in self._workers))
+        self._warn(reason)
+        self._shortage = self._shortage or asyncio.get_running_loop().call_later(_SHORTAGE, self._end_shortage)
+
+    def close(self) -> None:
+        """From now on, no empty worker lingers."""
+        self._is_closed = True
+        for worker in self._workers:
+            if not worker.seats:
+                worker.dismiss()
+
+    def _may_stay(self, worker: Worker, terms: Terms) -> bool:
+        """An agent does not go ahead of those that queue for its like."""
+        theirs = worker.terms
+        is_alike = (theirs.briefing, theirs.priority) == (terms.briefing, terms.priority)
+        is_wanted = self._queues.get((terms.priority, terms.size))
+        return is_alike and theirs.size in (1, terms.size) and worker.has_room and not is_wanted
+
+    def _dispatch(self) -> None:
+        """Higher priorities go first, and then calls that share, since one process serves many of them."""
+        self._is_dispatch_due = False
+        for key in sorted(self._queues, key=lambda key: (_RANKS[key[0]], -key[1])):
+            queue = self._queues[key]
+            while queue and self._place(call := next(iter(queue))):
+                del queue[call]
+        if not any(self._queues.values()) and not self._shortage:
+            self._has_warned = False
+
+    def _place(self, call: Call) -> bool:
+        """Returns false if the call must wait."""
+        if call.result.done():  # It was cancelled, and has yet to notice.
+            return True
+        terms = call.terms
+        worker = next((each for each in self._workers if each.has_room and _is_for(each, terms)), None)
+        try:
+            worker = worker or self._start(call)
+        except SpawnError as error:
+            if not error.is_shortage:
+                call.result.set_result(Lost(f"could not start: {error}"))
+                return True
+            self.note_shortage(str(error))
+        if worker is None:
+            self._dismiss_an_idle_one()
+            return False
+        if timer := self._lingering.pop(worker, None):
+            timer.cancel()
+        worker.begin(call)
+        return True
+
+    def _start(self, call: Call) -> Worker | None:
+        """A quarter of the workers are kept for calls that share or are `high`, so the rest cannot hold them up."""
+        terms, most = call.terms, self._most_workers
+        if self._shortage and len(self._workers) >= self._most_for_now:
+            return None
+        if len(self._workers) >= (most if terms.size > 1 or terms.priority == "high" else most * 3 // 4):
+            if all(each.is_open for each in self._workers):
+                self._warn(f"there are already {len(self._workers)} workers")
+            return None
+        if terms.size == self.shared_size and self._is_among_first_few():
+            terms = terms._replace(size=1)
+        child = self._kernel.spawn(None, patience=0.5, grace=self.settings.limits.kill_grace)
+        worker = Worker(child, terms, call.log if terms.size == 1 else self._log, self._on_change)
+        self._workers.append(worker)
+        self._owner.create_task(self._keep(worker))
+        return worker
+
+    def _is_among_first_few(self) -> bool:
+        """Once anything has had to queue, a process is too dear to give to one agent."""
+        few = min(FIRST_FEW, self._most_workers // 2)
+        return not self._has_warned and sum(each.is_open for each in self._workers) < few
+
+    def _dismiss_an_idle_one(self) -> None:
+        """Its agents may be waiting for the very call that needs its place. They lose only their seats."""
+        idle = next((each for each in self._workers if not each.calls), None)
+        if idle and all(each.is_open for each in self._workers):
+            idle.dismiss()
+
+    async def _keep(self, worker: Worker) -> None:
+        try:
+            await worker.live()
+        finally:
+            self._workers.remove(worker)
+            if timer := self._lingering.pop(worker, None):
+                timer.cancel()
+            self._dispatch_soon()
+
+    def _on_change(self, worker: Worker) -> None:
+        if not worker.room or not (worker.seats or (worker.terms.size > 1 and not self._is_closed)):
+            worker.dismiss()
+        elif not worker.seats and worker not in self._lingering:
+            self._lingering[worker] = asyncio.get_running_loop().call_later(_LINGER, worker.dismiss)
+        self._dispatch_soon()
+
+    def _dispatch_soon(self) -> None:
+        if not self._is_dispatch_due and any(self._queues.values()):
+            self._is_dispatch_due = True
+            asyncio.get_running_loop().call_soon(self._dispatch)
+
+    def _end_shortage(self) -> None:
+        self._shortage, self._most_for_now = None, self._most_workers
+        self._dispatch()
+
+    def _warn(self, reason: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            self._log.warn("worker.queued", reason=reason)
+
+
+def briefing(settings: Settings) -> wire.Briefing:
+    shared = settings.intelligence
+    return wire.Briefing(tuple(resolved(each, shared) for each in shared.endpoints), settings.tls_ca)
+
+
+def _is_for(worker: Worker, terms: Terms) -> bool:
+    """Whether a call on these terms may join the worker's others."""
+    return terms.size > 1 and worker.terms == terms
