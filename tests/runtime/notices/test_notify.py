@@ -233,6 +233,28 @@ def test_a_budget_is_told_once_when_near_and_once_when_spent(site, chat):
 
 
 @slow
+def test_a_budget_that_is_lowered_below_what_is_spent_is_told(site, chat):
+    site.with_model(lambda _: "Done.")
+    site.configure(chain("w", agent("Work."), start="once"), notify=[{"to": chat.url, "on": "budget"}])
+    assert site.job().code == 0
+    site.configure(intelligence=site.settings["intelligence"] | {"budget": {"lifetime_tokens": 1}})
+    assert (site.job().code, chat.titles) == (7, ["[agentd] the lifetime budget is spent"])
+
+
+@slow
+def test_a_drain_that_runs_out_of_time_is_no_crash(site, chat):
+    bank = site.with_bank()
+    site.configure(chain("w", tool("look", "rent", hold="gate")), notify=chat.url, lifecycle={"drain_timeout": "50ms"})
+    daemon = site.daemon()
+    site.start("w")
+    eventually(lambda: bank.calls)
+    assert daemon.stop().events("drain.cut")
+    bank.release("gate")
+    site.daemon().stop()
+    assert chat.posts == []
+
+
+@slow
 def test_a_job_that_waits_for_an_approval_sends_only_the_request(site, chat):
     site.with_bank()
     site.with_model([Call("bank__pay", {"for": "rent"})])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from agentd.base.effects import AskPerson, Call, InDoubt, Notify, Quoted, Reply, ToolOutput
+from agentd.base.effects import AskPerson, Call, Deferred, Failure, InDoubt, Notify, Quoted, Reply, ToolOutput
 from agentd.base.events import Record, Requested, Resolved
 from agentd.base.notices import NoticeEvent
 from agentd.base.status import Status
@@ -109,7 +109,7 @@ class Announcer:
                     await self._post_about(
                         run, notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key), ask)
                     )
-                case Resolved(_, Reply()):
+                case Resolved(_, Reply() | Deferred() | Failure("exhausted_tokens")):  # A limit may have been lowered.
                     self._check_budget()
                 case Resolved(key, InDoubt() | ToolOutput(error="unknown")):
                     for call in [call for asked, call in run.unanswered.values() if asked == key]:
