@@ -69,6 +69,7 @@ def of_an_instance(folder):
         ask("request.decide", id=request, approve=True)
         ask("workflow.signal", name="go", run=run)
         ask("workflow.cancel", run=run)
+        ask("run.retry", run=run, dry_run=True)
         turn = ask("message.send", text="delegate")
         eventually(lambda: ask("task.get", id=turn["id"])["requests"])
         [subagent] = eventually(lambda: [each for each in ask("subagent.list") if each["state"] == "idle"])

@@ -165,7 +165,7 @@ class Loop:
             if run.id not in self._runs.admission.executing:
                 self._executor.rest(run)
         for run, key, effect in self._to_start:
-            if run.is_pending(key):
+            if run.work.get(key) is effect:  # It may have been given up, and even asked for again by a retry.
                 self._effects[run.id, key] = self._tasks.create_task(self._perform(run, key, effect))
         self._to_start.clear()
         changed, self._runs.changed = self._runs.changed, {}

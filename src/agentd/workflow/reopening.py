@@ -6,6 +6,7 @@ through what is still recorded, and ask for the rest under the same keys.
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import starmap
 
 from agentd.base.effects import (
     AwaitSignal,
@@ -73,8 +74,10 @@ class Reopening:
             node, step = nodes[name], graph.steps[name]
             if name in tolerated:
                 later = {other: each for other, each in nodes.items() if graph.is_upstream(name, of=other)}
-                is_acted_on = any(_has_acted(each, graph.steps[other]) for other, each in later.items())
-                if is_acted_on or step.only_waits or _is_final(node):
+                standing = (
+                    (each, graph.steps[other]) for other, each in later.items() if each.key not in self.forgotten
+                )
+                if any(starmap(_has_acted, standing)) or step.only_waits or _is_final(node):
                     continue
                 self._forget(*later.values())
             if node.key not in self.forgotten and node.key not in self.afresh:
@@ -237,5 +240,5 @@ def _is_tolerated(node: Node, step: Step) -> bool:
 def _has_acted(node: Node, step: Step) -> bool:
     """Whether a step has done more than to choose a way, or to fail at once."""
     if node.status == "completed":
-        return step.kind != "switch" and not _is_bad_finish(node, step)
+        return step.kind != "switch"
     return any(each.effect is not None or each.status == "completed" for each in below(node))

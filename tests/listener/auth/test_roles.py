@@ -37,6 +37,7 @@ COMMANDS = [
     ("run.get", {"run": "none"}, READERS),
     ("run.view", {"run": "none"}, READERS),
     ("subagent.list", {}, READERS),
+    ("run.retry", {"run": "none"}, OPERATOR),
     ("workflow.signal", {"name": "none"}, OPERATOR),
     ("subagent.send", SUBAGENT | {"message": "hello"}, OPERATOR),
     ("subagent.kill", SUBAGENT, OPERATOR),
