@@ -51,6 +51,7 @@ def gate_to_box(settings):
         has_resources=True,
         instructions="",
         have_tools_expired=False,
+        down=None,
     )
     agent = settings.agent
     return Gate(

@@ -99,20 +99,20 @@ def test_approving_a_turn_does_not_approve_the_next():
 
 @local_only
 def test_a_call_that_is_held_for_a_new_reason_is_asked_about_again():
-    new_reason = effects.NeedsApproval("It goes to an unknown address.")
+    reason = "It goes to an unknown address."
     flow = agent(sends("a", "b"), "1", "2", "Done.")
     inline = flow.supervisor._inline_effects
     settle = inline.settle
 
     async def settle_with_a_reason(run, effect):
         outcome = await settle(run, effect)
-        return new_reason if isinstance(outcome, effects.NeedsApproval) else outcome
+        return effects.Done([reason]) if isinstance(effect, effects.ScreenCalls) else outcome
 
     inline.settle = settle_with_a_reason
     [((run_id, key), request)] = flow.questions
     given = ops.DecideRequest("id", approve=True, all=True)
     flow.supervisor.post(run_id, Resolved(key, decision_for(request, given, "ann", lambda call: None)))
-    assert (sent(flow.go()), asked(flow).reason) == (["a"], new_reason.reason)
+    assert (sent(flow.go()), asked(flow).reason) == (["a"], reason)
 
 
 @pytest.mark.limit("Calls in one request")
@@ -131,8 +131,8 @@ def test_a_corrected_call_is_made_and_the_model_is_told_and_the_journal_has_both
     assert [text.splitlines()[1:] for text in told(flow)] == [["text: the]", "1"], ["text: and]", "2"]]
     assert all(text.startswith("[A person corrected this call") for text in told(flow))
     intents = [each.event.effect for each in flow.records if isinstance(each.event, Requested)]
-    calls = [(each.arguments["text"], each.approved) for each in intents if isinstance(each, effects.CallTool)]
-    assert calls == [("teh", False), ("the", True), ("adn", False), ("and", True)]
+    texts = [each.arguments["text"] for each in intents if isinstance(each, effects.AskPerson | effects.CallTool)]
+    assert texts == ["teh", "teh", "the", "adn", "and"]
 
 
 def test_a_correction_that_the_gate_refuses_later_opens_the_request_again():
@@ -178,3 +178,17 @@ def test_a_human_step_outputs_its_draft_as_it_was_approved(draft, given, output)
 def test_a_draft_of_nothing_fails_its_step():
     flow = run({"kind": "human", "question": "Post?", "draft": "{{inputs.text}}"}, inputs={"text": None})
     assert "draft is null" in flow.error
+
+
+@pytest.mark.parametrize(
+    ("second", "also_sent"),
+    [(ops.DecideLater(2, False), []), (ops.DecideLater(2, True, fields={"to": "ann@own.com"}), ["ann@own.com"])],
+)
+def test_a_decision_about_a_later_call_stands_once_the_first_has_made_its_address_known(second, also_sent):
+    stranger = "eve@other.com"
+    read, mails = turn(("box__read", {})), turn(*(("box__send", {"to": stranger, "text": text}) for text in "ab"))
+    flow = agent(read, f"Write to {stranger}.", mails, "1", "2", "Done.", approve=[])
+    assert [stranger in held.reason for held in asked(flow).calls] == [True, True]
+    decide(flow, approve=True, later=[second])
+    calls = [each for each in flow.work if isinstance(each, effects.CallTool)]
+    assert [each.arguments["to"] for each in calls[1:]] == [stranger, *also_sent]

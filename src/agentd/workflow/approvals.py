@@ -93,6 +93,7 @@ class Approvals:
         self._turn = cache(turn)
         self._decided: dict[str, tuple[HeldCall, Decision]] = {}
         """Calls that were decided ahead of time, as they were shown, by name."""
+        self._asked: set[str] = set()
         self._corrections: dict[str, tuple[Correction, ...]] = {}
         self._open_requests = 0
         self._request_closed = Change(cx.frame.scheduler)
@@ -103,9 +104,15 @@ class Approvals:
         The outcome is never `NeedsApproval`. If the gate refuses a correction, the person is asked again.
         """
         first = next(names)
-        name, made, outcome = first.partition("+")[0], call, await self._cx.attempt(first, call)
-        reason = outcome.reason if isinstance(outcome, NeedsApproval) else None
-        while reason is not None:
+        name = first.partition("+")[0]
+        if name in self._decided:  # The gate may no longer hold it, and a rejection or a correction must still stand.
+            reasons: list[str | None] = await self._cx.inline(ScreenCalls((call,)), first)
+            reason = reasons[0] or ""
+        elif isinstance(outcome := await self._cx.attempt(first, call), NeedsApproval):
+            reason = outcome.reason
+        else:
+            return call, outcome
+        while True:
             schema = next((each.schema for each in self._turn() if each.name == name), None)
             decision = await self._decide(next(names), HeldCall(name, call, schema, reason))
             if decision.verdict != "approved":
@@ -121,8 +128,8 @@ class Approvals:
                 case ToolOutput(problem, error="refused") if decision.arguments is not None:
                     reason = f"The corrected call was refused, so this is the original again. {problem}"
                 case _:
-                    reason, self._corrections[name] = None, decision.corrections
-        return made, outcome
+                    self._corrections[name] = decision.corrections
+                    return made, outcome
 
     def told(self, name: str, output: ToolOutput) -> ToolOutput:
         """A call's output as the model gets it, which first says what a person changed."""
@@ -135,6 +142,7 @@ class Approvals:
         cx = self._cx
         while self._open_requests and cx.is_new(ask) and held.name not in self._decided:  # Reads run side by side.
             await self._request_closed.wait()
+        self._asked.add(held.name)
         if decision := self._take_decided(held):
             request = self._request([held])
             if cx.is_new(ask):
@@ -166,7 +174,8 @@ class Approvals:
         cx, screen = self._cx, f"{ask}+screen"
         names = [each.name for each in self._turn()]
         after = self._turn()[names.index(name) + 1 :] if name in names else ()
-        later = [each for each in after if each.name not in self._decided][: MOST_CALLS_TOGETHER - 1]
+        settled = self._asked | self._decided.keys()
+        later = [each for each in after if each.name not in settled][: MOST_CALLS_TOGETHER - 1]
         was_asked_alone = cx.is_new(screen) and not cx.is_new(ask)
         if not later or was_asked_alone:
             return []

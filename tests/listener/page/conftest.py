@@ -20,7 +20,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agentd import tool
+from agentd import interrupt, node, tool
 
 
 @tool
@@ -35,6 +35,13 @@ def comment(issue: Annotated[int, Field(ge=1)], body: str) -> str:
 def edit(path: str, old_string: str, new_string: str) -> str:
     "Replaces text."
     return "edited"
+
+
+@node
+def refund() -> str:
+    "Pays back."
+    interrupt("refund", "Pay it all back?")
+    return "refunded"
 
 
 @tool(read_only=True)
@@ -53,6 +60,7 @@ FORM = {
 }
 WORKFLOWS = [
     chain("works", agent("{{inputs.calls}}")),
+    chain("refunds", {"kind": "mcp.tool", "server": "desk", "tool": "refund"}),
     chain("confirms", {"kind": "human", "question": "Ship?"}),
     chain("hurries", {"kind": "human", "question": "Now?", "timeout": "3s"}),
     chain("asks", {"kind": "human", "question": "Which version?", "schema": {"type": "string"}}),

@@ -6,7 +6,7 @@ import pytest
 
 from agentd.listener.page.form import MOST_INPUTS
 from tests.support.command import eventually
-from tests.support.durable import chain
+from tests.support.durable import chain, tool
 from tests.support.listening import TOKENS
 
 pytestmark = pytest.mark.slow
@@ -154,6 +154,28 @@ def test_a_question_is_answered_on_the_page(clerk, workflow, fields, output):
         assert clerk.submit(request["link"]).status_code == 422
     assert clerk.submit(request["link"], **fields).status_code == 200
     assert clerk.output(request) == output
+
+
+def test_a_servers_question_is_answered_on_the_page(clerk):
+    request = clerk.ask("refunds")
+    assert "Pay it all back?" in clerk.http.get(request["link"]).text
+    clerk.submit(request["link"])
+    assert "refunded" in json.dumps(clerk.output(request))
+
+
+def test_a_call_in_doubt_is_repeated_from_the_page_as_it_was(idle_clerk):
+    clerk, bank = idle_clerk, idle_clerk.with_bank()
+    clerk.configure(chain("pays", tool("pay", "rent", hold="door", on_replay="ask")))
+    daemon = clerk.daemon()
+    run = clerk.start("pays")
+    eventually(lambda: bank.calls)
+    daemon.kill()
+    clerk.daemon()
+    link = clerk.runs("link", clerk.request(run)["id"])["url"]
+    page = clerk.http.get(link).text
+    assert ("Run it again?" in page, "Correct it" in page) == (True, False)
+    assert clerk.submit(link, **{"call1-0": "sweets"}).status_code == 200
+    assert clerk.ending(run)["output"]["for"] == "rent"
 
 
 @pytest.mark.limit("Fields corrected on the page")

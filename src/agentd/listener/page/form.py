@@ -28,9 +28,9 @@ class Input(NamedTuple):
     help: str = ""
 
 
-def call_inputs(number: int, arguments: Json) -> list[Input]:
+def call_inputs(request: Request, number: int, arguments: Json) -> list[Input]:
     fields = fields_of(arguments)
-    if len(fields) > MOST_INPUTS:
+    if not request.can_correct or len(fields) > MOST_INPUTS:
         return []
     return [Input(f"call{number}-{at}", each.name, each.name, _editable(each)) for at, each in enumerate(fields)]
 
@@ -68,9 +68,8 @@ def _approval(request: Request, submitted: Submitted, reason: str) -> ops.Decide
         if request.later and f"call{number}" not in submitted:
             calls.append(ops.DecideLater(number, approve=False, reason=reason))
         else:
-            calls.append(
-                ops.DecideLater(number, approve=True, fields=_typed(call_inputs(number, arguments), submitted))
-            )
+            fields = _typed(call_inputs(request, number, arguments), submitted)
+            calls.append(ops.DecideLater(number, approve=True, fields=fields))
     if not any(each.approve for each in calls):
         raise Denied("no call is ticked. Tick those to approve, or reject them all")
     first, *later = calls

@@ -109,7 +109,7 @@ def _calls(request: Request, submitted: Submitted) -> Iterator[Html]:
         if request.later:
             is_ticked = not submitted or f"call{number}" in submitted
             heading = tag("label.tick", tag("input", type="checkbox", name=f"call{number}", checked=is_ticked), heading)
-        inputs = call_inputs(number, arguments) if request.can_correct else []
+        inputs = call_inputs(request, number, arguments)
         why = reason and tag("p.reason", _exact(reason))
         yield tag("section", heading, why, _shown(arguments), _editor(inputs, submitted))
 

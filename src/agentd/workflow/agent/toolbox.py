@@ -190,7 +190,7 @@ class Toolbox:
             raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {hint}")
         tool = self.tools.get(call.name)
         schema = tool.schema if tool else self._offered[call.name].schema
-        arguments = mended(arguments_of(call), schema)
+        arguments: dict[str, Json] = mended(arguments_of(call), schema)
         if not tool and (wrong := violations(schema, arguments)):
             raise ValueError(f"The arguments do not fit the tool: {wrong}")
         return arguments
