@@ -84,8 +84,11 @@ class Supervisor:
     @property
     def settings(self) -> Settings:
         """The settings as they were last loaded."""
-        configuration = self._engine.configuration() if self._engine else self._launch.configuration
-        return configuration.settings
+        return self._configuration.settings
+
+    @property
+    def _configuration(self) -> Configuration:
+        return self._engine.configuration() if self._engine else self._launch.configuration
 
     async def supervise(self, on_ready: Callable[[], None]) -> Ending:
         """Runs the job or the daemon, and returns how it ended."""
@@ -181,7 +184,7 @@ class Supervisor:
             return ending
         self._has_signed_off = True
         instance = self._engine.instance if self._engine and not self._engine.fleet else None
-        return await sign_off(ending, self.settings, self._sender, instance, can_save, self._log)
+        return await sign_off(ending, self._configuration, self._sender, instance, can_save, self._log)
 
     async def _adopt(self, engine: Engine, setup: Setup) -> None:
         channels = await load_channels(setup.settings.notify)

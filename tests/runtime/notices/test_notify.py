@@ -54,6 +54,17 @@ def test_a_job_that_cannot_start_says_so_once(agentd, chat, flags, code, title):
 
 
 @slow
+def test_a_daemon_that_keeps_failing_to_start_says_so_once_an_hour(site, chat):
+    site.with_bank()
+    site.configure(chain("w", tool("no-such-tool", "rent")), notify=chat.url)
+    assert [site.job().code for _ in range(2)] == [2, 2]
+    (clock := FakeTime(site.agentd.folder)).set_offset(3600)
+    site.job(env=clock.environment)
+    title = "[agentd] the daemon ended as invalid_config"
+    assert chat.titles == [title, f"{title} (and 1 more like it)"]
+
+
+@slow
 def test_an_output_is_sent_only_if_it_is_asked_for(agentd, model, chat, other_chat):
     config = agentd.config({"notify": [chat.url, {"to": other_chat.url, "on": "run.completed"}]})
     assert agentd.run(*job(model(["All is well, @here."])), "-c", config).code == 0

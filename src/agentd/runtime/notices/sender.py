@@ -51,6 +51,10 @@ class Sender:
         self._is_abandoned = False
 
     @property
+    def has_channels(self) -> bool:
+        return bool(self._lines)
+
+    @property
     def is_failing(self) -> bool:
         return any(line.failures >= _FAILING for line in self._lines.values())
 
@@ -81,11 +85,11 @@ class Sender:
         if alarms := self._tend(now, hurry=False):
             self._alarm = asyncio.get_running_loop().call_later(min(alarms) - now, self._wake_loop)
 
-    async def flush(self, last: Notice | None, seconds: float) -> list[Entry]:
-        """Sends all that waits, and then `last`, for up to this long. Returns what is still unsent."""
+    async def flush(self, last: Notice | None, seconds: float, times: int = 1) -> list[Entry]:
+        """Sends all that waits, and `last`, which happened so many `times`. Returns what is still unsent."""
         if last:
             for queue in self._outbox.takers(last.event, last.workflow):
-                queue.add(made_safe(last, self._log), time.time())
+                queue.add(made_safe(last, self._log), time.time(), times)
         for line in self._lines.values():
             line.failures = line.retry_at = 0
         with suppress(TimeoutError):

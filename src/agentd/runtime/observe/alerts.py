@@ -1,14 +1,18 @@
-"""What a supervisor tells the world of itself: its notices for as long as it lives, and its last word as it ends."""
+"""What a supervisor sends as it ends: all that waits in the outbox, word of a bad ending, and a job's heartbeat."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import replace
 
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import count
 from agentd.journal.store import StoreUnavailable, StoreUnusable
+from agentd.runtime.boot.setup import Configuration
+from agentd.runtime.boot.storage import folder_of
 from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending
+from agentd.runtime.notices.failed_starts import FailedStarts
 from agentd.runtime.notices.notice import Notice, process_failed
 from agentd.runtime.notices.sender import Sender
 from agentd.runtime.observe.heartbeat import ping
@@ -21,15 +25,22 @@ _STORE_PATIENCE = 5.0
 
 
 async def sign_off(
-    ending: Ending, settings: Settings, sender: Sender, instance: Instance | None, can_save: bool, log: Log
+    ending: Ending, configuration: Configuration, sender: Sender, instance: Instance | None, can_save: bool, log: Log
 ) -> Ending:
     """Sends what the outbox holds, and word of a bad ending. Returns the ending, which a lost message can spoil.
 
     `instance` is `None` if the process never got that far. Unless it `can_save`, what is sent now is sent again by the
     next process, which also takes this one to have crashed.
     """
-    patience = DAEMON_PATIENCE if settings.is_daemon else JOB_PATIENCE
-    unsent = await sender.flush(_last_word(ending, settings, instance), patience)
+    settings = configuration.settings
+    last_word = _last_word(ending, settings, instance)
+    if settings.is_daemon and sender.has_channels:
+        failed_starts = FailedStarts(folder_of(settings, configuration.name))
+        if last_word and not instance:
+            await _tell_of_failed_start(last_word, failed_starts, sender)
+            return ending
+        failed_starts.forget()
+    unsent = await sender.flush(last_word, DAEMON_PATIENCE if settings.is_daemon else JOB_PATIENCE)
     if instance and can_save:
         instance.announcer.mark_stopped()
         with suppress(TimeoutError, StoreUnavailable, StoreUnusable):  # The store has logged its trouble.
@@ -44,9 +55,17 @@ async def sign_off(
     return ending
 
 
+async def _tell_of_failed_start(notice: Notice, failed_starts: FailedStarts, sender: Sender) -> None:
+    if (times := failed_starts.add(time.time())) and not await sender.flush(notice, DAEMON_PATIENCE, times):
+        failed_starts.mark_told(time.time())
+
+
 def _last_word(ending: Ending, settings: Settings, instance: Instance | None) -> Notice | None:
-    """A job whose run failed has said so already, and so has one that waits for a person."""
-    if not EXIT_CODES[ending.status]:
+    """A job whose run failed has said so already, and so has one that waits for a person.
+
+    A daemon that is interrupted was only told to stop.
+    """
+    if not EXIT_CODES[ending.status] or (settings.is_daemon and ending.status == "interrupted"):
         return None
     if instance and not settings.is_daemon:
         has_asked = ending.status == "waiting" and instance.runs.waiters.any("person")
