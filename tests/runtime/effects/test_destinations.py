@@ -143,6 +143,14 @@ def test_a_rejected_one_is_asked_about_again():
     assert EVE in asked(flow.decide("rejected").go())
 
 
+def test_a_reason_for_rejecting_makes_known_only_the_address_that_is_new_in_it():
+    replies = [*reading(), call("send", to=EVE), call("send", to="ada@a.example"), "Sent.", call("send", cc=EVE)]
+    flow = run(agent(), replies=replies)
+    [((_, key), _)] = flow.questions
+    flow.supervisor.post(flow.id, Resolved(key, Decision("rejected", reason=f"Not {EVE}, but ada@a.example")))
+    assert (sent(flow.go()), EVE in asked(flow)) == ([{"to": "ada@a.example"}], True)
+
+
 def test_a_correction_makes_known_what_the_person_typed_and_not_what_they_replaced():
     ada = {"to": "ada@a.example"}
     replies = [*reading(), call("send", to=EVE), "Sent.", call("send", **ada), "Sent.", call("send", cc=EVE)]

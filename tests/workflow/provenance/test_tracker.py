@@ -4,10 +4,9 @@ import pytest
 
 from agentd.base import effects
 from agentd.base.events import Signalled
-from agentd.base.provenance import TRUSTED
+from agentd.base.provenance import TRUSTED, Provenance
 from agentd.workflow.provenance import address_book
 from agentd.workflow.provenance.tracker import LONGEST_LABELLED
-from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, chain, run, sleep, tool, value, wait
 from tests.support.hijacked import EVE, PAGE, agent, asked, call, reading, refusals, sent
 from tests.support.temporal import local_only
@@ -218,9 +217,16 @@ def test_a_result_is_searched_once_however_many_calls_are_checked(searched):
 
 
 @local_only
-def test_a_long_run_lets_go_of_old_results_and_still_knows_their_addresses(searched, monkeypatch):
-    monkeypatch.setattr(address_book, "_LARGEST_BACKLOG", 10_000)
-    flow = run(agent(), replies=[*reading(), *reading("x" * 10_000, page=2), HANG])
-    assert PAGE in searched
-    label = Run.fold(flow.id, flow.records).provenance.label(EVE)
-    assert label.addresses[EVE].first_seen == "the result of box.read"
+@pytest.mark.limit("Results that wait to be searched for addresses")
+def test_a_long_run_forgets_its_oldest_results_unsearched_but_never_the_operators_words():
+    flood = [each for page in range(2) for each in reading("x" * (address_book.LARGEST_BACKLOG // 2), page=page)]
+    replies = [*reading({"mail": EVE}), *flood, call("send", to="ada@a.example"), "Sent.", *SEND]
+    flow = run(agent("Write to ada@a.example."), replies=replies)
+    assert (sent(flow), EVE in asked(flow)) == ([{"to": "ada@a.example"}], True)
+
+
+@local_only
+def test_a_run_that_has_read_much_does_not_search_it_for_the_sake_of_a_label(searched):
+    page = PAGE + " " * address_book.LARGEST_SEARCH_FOR_LABEL
+    flow = run(tool("read"), value(EVE), replies=[page])
+    assert (flow.ended.provenance, page in searched) == (Provenance("the result of box.read"), False)

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,15 +13,25 @@ from agentd.base.addresses import Address, addresses_in, plain_numbers_in, texts
 from agentd.base.destinations import destinations_of
 from agentd.base.effects import ToolOutput
 from agentd.base.provenance import Provenance, Sighting
-from agentd.base.values import Json, check_depth
+from agentd.base.values import Json, as_text, check_depth
 from agentd.workflow.provenance.echoes import is_made_of, words_in
 
-_LARGEST_BACKLOG = 16 * 2**20
-"""Past this many characters, the oldest texts are searched without waiting for a question, and let go."""
-_ENTRY = 500
+LARGEST_BACKLOG = 16 * 2**20
+"""Past this many characters, the oldest entries are let go without waiting for a question."""
+LARGEST_SEARCH_FOR_LABEL = 2**20
+"""Most labels are never read, so one is not worth a longer search than this."""
+_OVERHEAD = 500
 """What an entry weighs, besides the text that it holds."""
 _UNSEEN = Sighting()
 _DECODER = json.JSONDecoder()
+
+
+class _Entry(NamedTuple):
+    """What the book has been told, and has yet to search. To skip one that `may_be_lost` errs towards asking."""
+
+    add: Callable[[], None]
+    size: int
+    may_be_lost: bool
 
 
 class AddressBook:
@@ -31,7 +42,7 @@ class AddressBook:
     """
 
     def __init__(self) -> None:
-        self._backlog: deque[tuple[Callable[[], None], int]] = deque()
+        self._backlog: deque[_Entry] = deque()
         self._backlog_size = 0
         self._sightings: dict[str, Sighting] = {}
         self._stored_words: set[str] = set()
@@ -48,12 +59,15 @@ class AddressBook:
         return is_made_of(address, self._model_words)
 
     def sightings_in(self, texts: Iterable[str]) -> dict[str, Sighting]:
+        """For a label."""
+        if self._backlog_size > LARGEST_SEARCH_FOR_LABEL:
+            return {}
         found = {address.key: self.sighting(address) for address in _all_in(texts)}
         return {key: sighting for key, sighting in found.items() if sighting != _UNSEEN}
 
     def add_trusted(self, data: Json) -> None:
         """The words of the operator, or of a person."""
-        self._later(lambda: self._know(_all_in(texts_in(data))))
+        self._later(lambda: self._know(_all_in(texts_in(data))), data)
 
     def add_approved(self, arguments: Json, reason: str) -> None:
         """An approval covers the call's destinations, and those other addresses in it that the person was told of."""
@@ -63,16 +77,16 @@ class AddressBook:
             self._know(destinations_of(arguments))
             self._know(address for address in _all_in(texts_in(arguments)) if address.key in named)
 
-        self._later(add)
+        self._later(add, arguments)
 
     def add_corrected(self, before: Json, after: Json) -> None:
-        """A person typed what is new in a call's arguments."""
+        """A person typed what is new in a call's arguments, or in their reason for rejecting it."""
 
         def add() -> None:
             old = {address.key for address in _all_in(texts_in(before))}
             self._know(address for address in _all_in(texts_in(after)) if address.key not in old)
 
-        self._later(add)
+        self._later(add, after)
 
     def add_payload(self, data: Json, where: str) -> None:
         """Data that a stranger wrote all of, so that even a whole field proves nothing."""
@@ -82,7 +96,7 @@ class AddressBook:
             for address in _fields_of(data):
                 self._update(address, is_given=True)
 
-        self._later(add)
+        self._later(add, data, may_be_lost=True)
 
     def add_labelled(self, data: Json, label: Provenance) -> None:
         """Data from another run. Its addresses are only as good as they were there."""
@@ -94,7 +108,7 @@ class AddressBook:
                 self._model_words |= words_in(texts_in(data))
 
         if label.addresses or label.by_model:
-            self._later(add)
+            self._later(add, data, may_be_lost=not label.by_model)
 
     def add_reply(self, texts: list[str]) -> None:
         """What a tainted model wrote."""
@@ -102,9 +116,9 @@ class AddressBook:
         def add() -> None:
             self._model_words |= words_in(each for text in texts for each in texts_in(_json_in(text) or text))
 
-        self._later(add, sum(map(len, texts)))
+        self._later(add, texts)
 
-    def add_sent(self, arguments: Json, may_be_kept: bool) -> None:
+    def add_sent(self, arguments: Json, may_be_kept: bool, by_model: bool) -> None:
         """What a tool was given. From now on, no result can vouch for an address that could be made of it."""
 
         def add() -> None:
@@ -114,15 +128,16 @@ class AddressBook:
             if may_be_kept:
                 self._stored_words |= self._own_words(arguments)
 
-        self._later(add)
+        self._later(add, arguments, may_be_lost=not by_model)
 
     def add_result(self, output: ToolOutput, arguments: Json, where: str, vouches: bool = True) -> None:
         """What a tool gave for these arguments. If it `vouches`, its whole fields are of known origin."""
-        self._later(partial(self._read_result, output, arguments, where, vouches), len(output.text))
+        self._later(partial(self._read_result, output, arguments, where, vouches), output.text, may_be_lost=True)
 
     def _read_result(self, output: ToolOutput, arguments: Json, where: str, vouches: bool) -> None:
-        values = [output.structured, _json_in(output.text)]
-        texts = list(texts_in([output.structured, values[1] or output.text]))
+        parsed = _json_in(output.text)
+        fields = list(dict.fromkeys(texts_in([output.structured, parsed])))
+        texts = fields if parsed else [*fields, output.text]
         own_words = self._own_words(arguments)
 
         def may_be_echo(address: Address) -> bool:
@@ -131,7 +146,7 @@ class AddressBook:
 
         self._see((address for text in texts for address in addresses_in(text)), where, may_be_echo)
         if vouches and not output.error and not self._was_led_astray(arguments):
-            vouched_for = _all_in(texts) if output.trusted else _fields_of(values)
+            vouched_for = _all_in(texts) if output.trusted else _fields_of(fields)
             self._know(address for address in vouched_for if not may_be_echo(address))
 
     def _was_led_astray(self, arguments: Json) -> bool:
@@ -162,16 +177,22 @@ class AddressBook:
     def _update(self, address: Address, **facts: bool) -> None:
         self._sightings[address.key] = replace(self._sightings.get(address.key, _UNSEEN), **facts)
 
-    def _later(self, add: Callable[[], None], size: int = 0) -> None:
-        self._backlog.append((add, size + _ENTRY))
-        self._backlog_size += size + _ENTRY
-        self._catch_up(leaving=_LARGEST_BACKLOG)
+    def _later(self, add: Callable[[], None], held: Json, may_be_lost: bool = False) -> None:
+        """`held` is the data that waits with it."""
+        self._backlog.append(entry := _Entry(add, _OVERHEAD + len(as_text(held)), may_be_lost))
+        self._backlog_size += entry.size
+        while self._backlog_size > LARGEST_BACKLOG:
+            if not (oldest := self._take_oldest()).may_be_lost:
+                oldest.add()
 
-    def _catch_up(self, leaving: int = 0) -> None:
-        while self._backlog_size > leaving:
-            add, size = self._backlog.popleft()
-            self._backlog_size -= size
-            add()
+    def _catch_up(self) -> None:
+        while self._backlog:
+            self._take_oldest().add()
+
+    def _take_oldest(self) -> _Entry:
+        entry = self._backlog.popleft()
+        self._backlog_size -= entry.size
+        return entry
 
 
 def _merged(old: Sighting, new: Sighting) -> Sighting:

@@ -182,7 +182,7 @@ class Tracker:
         output = outcome if isinstance(outcome, ToolOutput) else None
         if isinstance(outcome, effects.NeedsApproval | effects.Unavailable) or (output and output.error in _NOT_MADE):
             return
-        self._book.add_sent(arguments, may_be_kept=not (output and output.read_only))
+        self._book.add_sent(arguments, may_be_kept=not (output and output.read_only), by_model=self._is_by_model)
         if output and output.error != "unknown":
             self._read(key, "" if output.trusted else where)
             self._book.add_result(output, arguments, where)
@@ -200,6 +200,8 @@ class Tracker:
         elif decision.verdict == "approved":
             is_confirmation = request.schema is None and not self._defined.rules.by_model
             self._book.add_trusted([decision.value, request.question if is_confirmation else None])
+        else:
+            self._book.add_corrected([request.question, request.arguments], decision.reason)
 
     def _read(self, key: str, taint: str) -> None:
         if taint:
