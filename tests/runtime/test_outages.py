@@ -110,6 +110,17 @@ def test_a_job_exits_4_when_no_wait_within_its_limit_would_help(agentd, model, a
     assert run.code == 4 and words in run.wait_for("proc.exit")["error"]
 
 
+def test_a_job_that_ran_out_of_its_limit_goes_on_when_it_is_run_again(agentd, model, servers):
+    stub, limited = servers.stub(), error(429, **{"retry-after": "0"})
+    script = [Call("stub__write", {"text": "once"})]
+    endpoint = model(lambda _: script.pop() if script else limited)
+    flags = job(endpoint, *stub.flags, "--run-id", "monday", "--limits.outage", "100ms")
+    assert agentd.run(*flags).code == 4
+    script.append("Done.")
+    assert (agentd.run(*flags).stdout, stub.called) == ("Done.\n", ["write"])
+    assert endpoint.requests[-1].messages == endpoint.requests[1].messages
+
+
 def test_a_job_does_not_wait_for_an_endpoint_that_it_has_never_reached(agentd):
     run = agentd.run("--instruction", "Hi.", "--intelligence", NOWHERE.format(free_port()), "--model", "m")
     assert (run.code, run.events("outage.start")) == (4, [])

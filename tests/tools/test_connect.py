@@ -51,7 +51,7 @@ def test_a_required_server_that_stays_dead_mid_run_exits_6(agentd, model, server
         return Call("stub__crash")
 
     llm = model([ruin, Call("stub__echo", {"text": "hi"})])
-    run = agentd.run(*job(llm, *server.flags))
+    run = agentd.run(*job(llm, *server.flags, "--limits.outage", "100ms"))
 
     assert (run.code, run.status) == (6, "mcp_unavailable")
     assert "the call may have run" in llm.requests[1].results[0]

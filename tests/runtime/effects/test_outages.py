@@ -171,6 +171,22 @@ def test_an_outage_is_charged_to_no_deadline_timeout_or_count_of_steps(step):
     assert world.statuses([run]) == {"completed"}
 
 
+def test_a_compaction_waits_for_its_summary():
+    def model(transcript):
+        if len(transcript) == 1:
+            return says("Sent forty.") if world.events("outage.start") else fails()
+        if any("Sent forty." in each.text for each in transcript):
+            return says("done")
+        if (turn := len(transcript) // 2) > 40:
+            return effects.Overflow(2000, 1000)
+        return says("", ToolCall(f"c{turn}", "box__send", f'{{"n": {turn}}}'))
+
+    world = World(chain(AGENT), model)
+    [run] = world.start()
+    world.live(2)
+    assert (world.ended(run).output, len(world.called), len(world.events("outage.end"))) == ("done", 40, 1)
+
+
 def test_a_timeout_goes_on_after_the_outage_with_what_it_had_left():
     world, [run] = parked(
         chain(

@@ -32,6 +32,7 @@ def flags(engine=(), **changes):
         ({"lifecycle": {"run_until": "idle"}}, "cannot run a job"),
         ({"notify": "json://127.0.0.1"}, "notify: cannot work on a fleet"),
         ({"workflows": [chain("w", start={"kind": "event", "on": "outage"})]}, "use workflow.finished"),
+        ({"limits": {"outage": "1h"}}, "limits.outage: cannot work on a fleet"),
         ({"lifecycle": {"run_id": "x"}}, "lifecycle.run_id: cannot work on a fleet"),
         ({"workflows": [chain("w", concurrency={"key": "1"})]}, "concurrency.key: cannot work on a fleet"),
         ({"init": {"watchdog": {"require": {"workflow": "w"}}}}, "watchdog.require: cannot work on a fleet"),
