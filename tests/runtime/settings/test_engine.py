@@ -33,6 +33,7 @@ def flags(engine=(), **changes):
         ({"notify": "json://127.0.0.1"}, "notify: cannot work on a fleet"),
         ({"workflows": [chain("w", start={"kind": "event", "on": "outage"})]}, "use workflow.finished"),
         ({"limits": {"outage": "1h"}}, "limits.outage: cannot work on a fleet"),
+        ({"agent": {"name": "a", "rules": {"tool": "*", "max_calls": 1}}}, "max_calls: cannot work on a fleet"),
         ({"lifecycle": {"run_id": "x"}}, "lifecycle.run_id: cannot work on a fleet"),
         ({"workflows": [chain("w", concurrency={"key": "1"})]}, "concurrency.key: cannot work on a fleet"),
         ({"init": {"watchdog": {"require": {"workflow": "w"}}}}, "watchdog.require: cannot work on a fleet"),
