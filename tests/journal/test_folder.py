@@ -3,6 +3,7 @@ import os
 import pytest
 
 from agentd.journal.folder import Folder, Locked
+from agentd.journal.sqlite import SqliteStore
 
 
 @pytest.mark.parametrize("name", ["store", "long" * 50], ids=["short", "long"])
@@ -10,6 +11,7 @@ def test_the_folder_and_all_in_it_are_private_and_its_socket_can_be_reached(tmp_
     (folder := Folder(tmp_path / name)).create()
     assert folder.connect() is None
     with folder.lock("a test"), folder.listen(), folder.connect():
+        SqliteStore(folder.database).close()
         modes = {path.name: path.stat().st_mode & 0o777 for path in (folder.path, *folder.path.iterdir())}
     assert modes == {name: 0o700, "lock": 0o600, "journal.db": 0o600, "control.sock": 0o600}
     assert folder.connect() is None

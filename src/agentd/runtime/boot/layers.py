@@ -24,6 +24,7 @@ class Layers:
         if not name.startswith(self.owner):
             problem = f"{folder.path} was named for the first -c file alone. From now on it is for these files only."
             log.warn("config.warning", problem=problem)
+        folder.owner.touch(0o600)
         folder.owner.write_text(self.owner)
 
     async def check(self, journal: Journal) -> None:
