@@ -7,7 +7,7 @@ from agentd.base.events import Signalled
 from agentd.base.provenance import TRUSTED, Provenance
 from agentd.workflow.provenance import address_book
 from agentd.workflow.provenance.tracker import LONGEST_LABELLED
-from tests.support.flows import HANG, Flow, chain, run, sleep, tool, value, wait
+from tests.support.flows import HANG, Flow, chain, graph, run, sleep, tool, value, wait
 from tests.support.hijacked import EVE, PAGE, agent, asked, call, reading, refusals, sent
 from tests.support.temporal import local_only
 
@@ -72,6 +72,15 @@ def test_to_a_subagent(result, is_known):
 def test_from_a_subagent_whose_answer_is_json():
     order = call("subagent_run", instruction="Read.")
     check(run(agent(), replies=[order, *reading(), {"mail": EVE}, *SEND]), False)
+
+
+@local_only
+def test_from_a_call_of_another_agent_that_has_yet_to_return():
+    steps = {"store": agent(), "nap": sleep("1s"), "recall": agent(depends_on="nap")}
+    workflow = graph(**{name: {"depends_on": "start"} | step for name, step in steps.items()})
+    workflow["steps"]["end"] = {"kind": "finish", "depends_on": ["store", "recall"]}
+    replies = [*reading(), call("put", text=EVE), HANG, *reading({"note": EVE}), *SEND]
+    check(Flow(workflow, replies=replies).after(1), False)
 
 
 @SOURCES

@@ -20,7 +20,7 @@ LONGEST_LABELLED = 2**18
 _CLOCKS = "once", "loop", "schedule"
 """The starts whose payload agentd writes itself."""
 _NOT_MADE = "refused", "unapproved"
-_FROM_OUTSIDE = events.RunStarted, events.Refreshed, events.Signalled, events.Steered, events.Retried
+_NOTED = events.Requested, events.RunStarted, events.Refreshed, events.Signalled, events.Steered, events.Retried
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ class Tracker:
         """What each top-level step has read for itself."""
         self._is_by_model = False
         """Whether a tainted model may have written any of its data."""
+        self._in_flight: dict[str, effects.CallTool] = {}
+        """The models' calls that have no outcome yet, and that the book has not been told of."""
         self._define(defined)
 
     def caller(self, key: str) -> StepCaller:
@@ -69,9 +71,11 @@ class Tracker:
         return StepCaller(taint, self._book)
 
     def note(self, event: Event) -> None:
-        if not isinstance(event, _FROM_OUTSIDE):
+        if not isinstance(event, _NOTED):
             return
         match event:
+            case events.Requested(key, effects.CallTool(chosen=True) as call):
+                self._in_flight[key] = call
             case events.RunStarted():
                 self._start(event)
             case events.Refreshed(started):
@@ -180,12 +184,20 @@ class Tracker:
 
     def _note_call(self, key: str, arguments: Json, outcome: Outcome | None, where: str) -> None:
         output = outcome if isinstance(outcome, ToolOutput) else None
+        self._in_flight.pop(key, None)
         if isinstance(outcome, effects.NeedsApproval | effects.Unavailable) or (output and output.error in _NOT_MADE):
             return
         self._book.add_sent(arguments, may_be_kept=not (output and output.read_only), by_model=self._is_by_model)
         if output and output.error != "unknown":
             self._read(key, "" if output.trusted else where)
+            self._note_calls_beside(key)
             self._book.add_result(output, arguments, where)
+
+    def _note_calls_beside(self, key: str) -> None:
+        """A result may give back what another agent's call has stored, though that call has yet to return."""
+        agent = key.rpartition("/")[0]
+        for other in [each for each in self._in_flight if each.rpartition("/")[0] != agent]:
+            self._book.add_sent(self._in_flight.pop(other).arguments, may_be_kept=True, by_model=True)
 
     def _read_update(self, key: str, update: Json, where: str) -> None:
         self._read(key, where)
