@@ -65,7 +65,7 @@ class Source:
 
     def add_whole_step(self):
         self.add_effect("CountRuns", "_Inline", "Inline")
-        self.add_to_union("CountRuns", "ListTools | UseMemory")
+        self.add_to_union("CountRuns", "ListTools\n    | UseMemory")
         self.insert("runtime/effects/inline.py", CASE, before="case effects.UseMemory():")
         self.append("workflow/steps/instance.py", STEP.format(name="CountRuns"))
 
@@ -93,7 +93,7 @@ def test_mypy_finds_each_part_that_is_left_out_and_each_send_without_proof(tmp_p
     source.add_effect("NotInUnion", "_Inline", "Inline")
     source.append("workflow/steps/instance.py", STEP.format(name="NotInUnion"))
     source.add_effect("NoCase", "_Inline", "Inline")
-    source.add_to_union("NoCase", "ListTools | UseMemory")
+    source.add_to_union("NoCase", "ListTools\n    | UseMemory")
     source.add_effect("NoSender", "_Action", "Work")
     source.add_to_union("NoSender", "AskModel | ReadResource")
     source.append("base/effects.py", "class NoTrait(_Inline, frozen=True): ...\nNoTrait()\n")
