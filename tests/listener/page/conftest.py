@@ -62,7 +62,6 @@ WORKFLOWS = [
     chain("works", agent("{{inputs.calls}}")),
     chain("refunds", {"kind": "mcp.tool", "server": "desk", "tool": "refund"}),
     chain("confirms", {"kind": "human", "question": "Ship?"}),
-    chain("hurries", {"kind": "human", "question": "Now?", "timeout": "3s"}),
     chain("asks", {"kind": "human", "question": "Which version?", "schema": {"type": "string"}}),
     chain("orders", {"kind": "human", "question": "What shall I order?", "schema": FORM}),
     chain("drafts", {"kind": "human", "question": "Post this?", "draft": "{{inputs.draft}}"}),

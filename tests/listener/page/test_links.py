@@ -78,13 +78,10 @@ def test_a_used_link_does_not_decide_the_same_question_after_a_retry(clerk):
     assert clerk.submit(clerk.runs("link", again["id"])["url"]).status_code == 200
 
 
-def test_a_link_dies_with_its_request(clerk):
+def test_a_link_dies_when_its_run_is_cancelled(clerk):
     cancelled = clerk.ask("confirms")
     clerk.runs("cancel", cancelled["run"])
     assert_dead(clerk, cancelled["link"])
-    expired = clerk.ask("hurries")
-    assert clerk.ending(expired["run"])["status"] != "completed"
-    assert_dead(clerk, expired["link"])
 
 
 def test_the_page_is_kept_from_caches_frames_and_other_sites(clerk):

@@ -77,9 +77,10 @@ def test_a_call_in_doubt_can_only_be_repeated_as_it_was():
         decide(AskPerson("Again?", 0, tool="box.send", arguments=ARGUMENTS), fields={"body": "the"})
 
 
-def test_a_misspelt_field_does_not_approve_a_draft():
+@pytest.mark.parametrize("schema", [None, {"type": "object", "default": {"body": "teh"}}, {"properties": {"body": {}}}])
+def test_a_misspelt_field_does_not_grant_a_confirmation(schema):
     with pytest.raises(Denied, match="no field 'bdy'"):
-        decide(AskPerson("Post?", 0, {"type": "object", "default": {"body": "teh"}}), fields={"bdy": "the"})
+        decide(AskPerson("Post?", 0, schema), fields={"bdy": "the"})
 
 
 def test_all_gives_the_later_calls_the_same_verdict_and_reason_but_not_the_correction():

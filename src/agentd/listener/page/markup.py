@@ -103,7 +103,8 @@ def _document(title: str, *content: str) -> str:
 
 
 def _calls(request: Request, submitted: Submitted) -> Iterator[Html]:
-    calls = [(each.question, each.reason, each.arguments) for each in (request, *request.later)]
+    calls = [(request.question, request.reason, request.arguments)]
+    calls += [(each.question, each.reason, each.arguments) for each in request.later]
     for number, (question, reason, arguments) in enumerate(calls, 1):
         heading = tag("h2", _exact(question))
         if request.later:

@@ -59,8 +59,8 @@ def _value(request: AskPerson, given: ops.DecideRequest) -> Json:
     schema, draft = request.schema, answers.draft_of(request)
     if given.fields is None or (request.tool is not None and given.approve):
         return given.value
-    knows_its_fields = draft is not None or bool(properties_of(schema))
-    if given.approve and knows_its_fields and not schema.get("additionalProperties"):
+    takes_any_field = schema and (schema.get("additionalProperties") or (draft is None and not properties_of(schema)))
+    if given.approve and not takes_any_field:
         return edited({} if draft is None else draft, given.fields, schema)
     return read_fields(given.fields, schema)
 
