@@ -160,9 +160,13 @@ class WorkflowService:
 
 def _interrupts(run: str, progress: Json) -> list[Interrupt]:
     return [
-        Interrupt(f"{run}.{each['id']}", each["tool"] or "question", each["question"], each["arguments"], _wanted(each))
+        Interrupt(f"{run}.{each['id']}", each["tool"] or "question", _asked(each), each["arguments"], _wanted(each))
         for each in progress["requests"]
     ]
+
+
+def _asked(request: Json) -> str:
+    return f"{request['question']}\n{request['reason']}" if request.get("reason") else str(request["question"])
 
 
 def _wanted(request: Json) -> Json:
