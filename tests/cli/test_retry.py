@@ -4,6 +4,7 @@ import pytest
 
 from agentd.testing import Call, Raw
 from tests.support.durable import agent, chain, playing, tool
+from tests.support.flows import body, value
 from tests.support.listening import Listening
 from tests.support.screen import Screen
 
@@ -78,6 +79,19 @@ def test_a_job_that_ended_on_an_outage_goes_on_when_it_is_run_again(site):
     is_down.clear()
     job = site.job("--run-id", "monday")
     assert job.code == 0 and job.events("run.retry") and len(bank.keys_of("rent")) == 1
+
+
+def test_a_call_that_is_cut_off_and_asked_for_again_before_it_starts_is_sent_once(site):
+    def together(*bodies, **fields):
+        return {"kind": "parallel", "branches": {f"b{at}": each for at, each in enumerate(bodies)}, **fields}
+
+    bank, pause = site.with_bank(), {"kind": "memory.get", "key": "any"}
+    gate = body(pause, {"kind": "assert", "condition": "has(vars.is_open)"})
+    retried = together(body(tool("look", "rent")), gate, retry={"max": 1, "backoff": 0})
+    opener = together(body(together(body(pause, value(True, writes="is_open")))))
+    site.configure(chain("twice", together(body(retried), body(opener)), start="once"))
+    job = site.job()
+    assert job.code == 0 and job.events("step.end", status="failed") and len(bank.keys_of("rent")) == 1, job
 
 
 def test_a_task_is_retried_over_the_wire_and_a_turn_is_not(tmp_path):

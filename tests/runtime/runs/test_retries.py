@@ -78,7 +78,7 @@ def test_it_goes_on_from_the_step_that_failed_under_the_same_key_even_after_a_cr
         ("loop_detected", [calling("box__read"), "same"] * 6),
         ("partial", [calling("finish", '{"status": "partial", "output": "Half."}')]),
         ("refused", [calling("finish", '{"status": "refused", "output": "No."}')]),
-        ("failed", ["<tool_call>box__read"] * 2),
+        ("failed", ["<tool_call>box__read"] * 2 + [calling("box__read"), "read"]),
     ],
 )
 def test_an_agent_goes_on_from_any_bad_ending_and_does_not_pay_again(status, replies):
