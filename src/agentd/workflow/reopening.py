@@ -23,7 +23,7 @@ from agentd.base.effects import (
     Wait,
 )
 from agentd.base.events import Abandoned, Compacted, Reopened, StepEnded, StepStarted
-from agentd.workflow.state import ANOTHER_TURN, FOLLOWS, SUBAGENT_KINDS, TIMEOUT, Node
+from agentd.workflow.state import ANOTHER_TURN, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
 from agentd.workflow.step import Graph, Step
 
 Place = tuple[str, ...]
@@ -152,6 +152,8 @@ class Reopening:
             elif isinstance(each.outcome, InDoubt) and each.turn > heard_until and _is_final(node) and not next_ask:
                 call = each.name.partition("+")[0]
                 again += (other for other in _effects(node) if other.name.partition("+")[0] == call)
+        if not replies:  # There may be room for its subagent now.
+            again += (each for each in node.children.values() if each.name.endswith(ROOM) and each.noted is None)
         self._forget(*again, *(each for each in node.children.values() if each.name.endswith(FOLLOWS)))
         told_until = min((each.requested_at for turn, each in asks if turn == last_turn and each.effect), default=0)
         for each in filter(is_subagent, node.children.values()):
@@ -199,12 +201,14 @@ def _effects(node: Node) -> list[Node]:
 
 def _is_kept(node: Node) -> bool:
     """Whether an effect made a change, which is never made again, even if its step failed over the result."""
-    match effect := node.effect, outcome := node.outcome:
-        case SendHttp(), ToolOutput(error=None, structured=response):
-            return effect.is_a_change(outcome) and 200 <= response["status"] < 300
-        case _, ToolOutput(error=None) | Done() | PeerTask() if effect is not None and not isinstance(effect, Wait):
-            return effect.is_a_change(outcome)
-    return False
+    effect, outcome = node.effect, node.outcome
+    if effect is None or isinstance(effect, Wait) or not isinstance(outcome, ToolOutput | Done | PeerTask):
+        return False
+    if isinstance(outcome, ToolOutput) and outcome.error:
+        return False
+    if isinstance(outcome, ToolOutput) and isinstance(effect, SendHttp):
+        return effect.is_a_change(outcome) and 200 <= outcome.structured["status"] < 300
+    return effect.is_a_change(outcome)
 
 
 def _is_unanswered(node: Node) -> bool:

@@ -39,13 +39,13 @@ def plan_retry(
     run: Run, records: Sequence[Record], workflow: Workflow, today: Defined, by: str, start: str | None
 ) -> RetryPlan:
     """`today` defines `workflow`. The step `start`, if there is one, is done again, with all that depends on it."""
-
-    def is_rewritten(place: Place) -> bool:
-        return _written_at(run.defined, place) != _written_at(today, place)
-
-    reopening = Reopening(lambda place: is_rewritten(place) or run.rules.vars != today.rules.vars)
+    reopening = Reopening(lambda place: _differs_at(run.defined, today, place) or run.rules.vars != today.rules.vars)
     if start is not None:
         _start_afresh(reopening, run, records, workflow, start)
+    finishes = (run.root.children.get(name) for name, step in workflow.steps.items() if step.kind == "finish")
+    has_finished = any(node and node.status == "completed" for node in finishes)
+    if run.ended and run.ended.status == "stalled" and not has_finished:  # Today's definition may lead to one.
+        reopening.undo_finish(run.root, workflow)
     reopening.graph(run.root, workflow)
     _reopen_subagents(reopening, run)
     afresh = tuple(f"{key}/" for key in reopening.afresh)
@@ -72,6 +72,10 @@ def plan_retry(
     )
 
 
+def _differs_at(then: Defined, today: Defined, place: Place) -> bool:
+    return bool(_written_at(then, place) != _written_at(today, place))
+
+
 def _written_at(defined: Defined, place: Place) -> Json:
     try:
         return reduce(getitem, place, defined.workflow)
@@ -83,7 +87,7 @@ def _is_outdated(then: Defined, today: Defined, name: str, node: Node) -> bool:
     """An agent that goes on keeps its transcript, and so its instruction. All else in it is read anew."""
     place = ("steps", name) if node.status in ("completed", "skipped") else ("steps", name, "instruction")
     was_read = node.status in ("completed", "skipped") or node.usage.total_tokens > 0
-    return was_read and _written_at(then, place) != _written_at(today, place)
+    return was_read and _differs_at(then, today, place)
 
 
 def _start_afresh(reopening: Reopening, run: Run, records: Sequence[Record], workflow: Workflow, start: str) -> None:

@@ -152,6 +152,27 @@ def test_a_failure_that_only_led_to_a_bad_finish_is_tried_again():
     assert flow.output == "paid"
 
 
+def test_a_run_that_skipped_its_only_finish_is_mended_by_an_edit():
+    def with_finish(when):
+        return graph(pay=tool(depends_on="start"), end={"kind": "finish", "depends_on": "pay", "when": when})
+
+    flow = Flow(with_finish("false"), replies=["paid"])
+    assert flow.ended.status == "stalled"
+    edit(flow, with_finish("true"))
+    retry(flow)
+    assert flow.output == "paid"
+
+
+def test_a_subagent_step_that_found_no_room_looks_again():
+    helper = {"kind": "subagent", "instruction": "Help."}
+    both = {"kind": "parallel", "branches": {"a": body(helper), "b": body(helper)}}
+    flow = run(both, replies=["Done."] * 3, limits={"subagents": {"breadth": 1}})
+    assert "limits.subagents.breadth" in flow.error
+    edit(flow, chain(both))
+    retry(flow)
+    assert flow.output == {"a": "Done.", "b": "Done."}
+
+
 def test_a_failure_that_a_later_step_acted_on_stands():
     flow = run(FIRST | {"on_error": "continue"}, SECOND, tool(args={"n": 3}), replies=[BROKEN, "b", BROKEN, "c"])
     retry(flow)

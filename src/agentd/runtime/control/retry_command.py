@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AwaitRun, SendSignal, StartRun
+from agentd.base.effects import AwaitRun, Notify, SendSignal, StartRun
 from agentd.base.events import Record, Requested, RunStarted
 from agentd.base.text import clip
 from agentd.journal.reports import RunFilter
@@ -95,6 +95,8 @@ def _repeat(run: str, keyed: Keyed, in_doubt: bool) -> ops.Repeat:
         words = f"start a run of {effect.workflow}"
     elif isinstance(effect, SendSignal):
         words = f"send the signal {effect.name}"
+    elif isinstance(effect, Notify):
+        words = "send a notification"
     else:
         words = " ".join(text for _, text in tell(flattened(run, Record(0, Requested(key, effect)))))
     return ops.Repeat(run, key, clip(words, _LONGEST_CALL), in_doubt)
