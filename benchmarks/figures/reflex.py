@@ -44,7 +44,7 @@ def measure() -> str:
     return "measured"
 """
 
-_REFLEX = {
+REFLEX = {
     "range": {
         "kind": "subscribe",
         "server": "robot",
@@ -71,7 +71,7 @@ _MEASURE = {
 def latency_ms(_: Contestant) -> float:
     """On a supervised driver over HTTP, with the daemon's store on disk."""
     agentd, port = AGENTD.program("agentd"), free_port()
-    workflows = [{"name": "reflex", "priority": "high", "steps": _REFLEX}, {"name": "measure", "steps": _MEASURE}]
+    workflows = [{"name": "reflex", "priority": "high", "steps": REFLEX}, {"name": "measure", "steps": _MEASURE}]
     with tempfile.TemporaryDirectory() as folder:
         (driver := Path(folder, "robot.py")).write_text(_DRIVER)
         args = ["serve", "mcp", str(driver), "--transport", "http", "--port", str(port)]

@@ -121,7 +121,7 @@ class FleetSupervisor:
             executor.perform = self._perform
             return executor
 
-        local = LocalEngine(setup, await Journal.open(SqliteStore()), storage, new_executor, Inbox(), log)
+        local = LocalEngine(setup, await Journal.open(SqliteStore()), storage, new_executor, None, Inbox(), log)
 
         async def advance(advancing, visit: Visit) -> Plan:
             self._plans[visit.memo.run] = visit, (plan := await _ADVANCE(advancing, visit))

@@ -17,6 +17,8 @@ from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.instance import Instance
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
+from agentd.workflow.cel import wary_of
+from agentd.workflow.computing import outcome_of
 
 EPOCH = 1_800_000_000.0
 TOOLS = {
@@ -63,6 +65,8 @@ class Supervisor:
     """One life of a supervisor on a store. To crash it, drop it and make another."""
 
     result = staticmethod(now)
+    computes_at_once = True
+    """Otherwise a heavy computation is given out like any other work."""
 
     def __init__(self, settings, store, at):
         log, registry, gate = (
@@ -122,7 +126,10 @@ class Supervisor:
         asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
         outside = []
         for key, effect in (work | asked).items():
-            if run.is_pending(key) and (outcome := await self._inline_effects.settle(run, effect)):
+            if isinstance(effect, effects.Compute) and self.computes_at_once and run.is_pending(key):
+                with wary_of(run.markers):
+                    await self.runs.post(run.id, Resolved(key, outcome_of(run.node(key).computation)))
+            elif run.is_pending(key) and (outcome := await self._inline_effects.settle(run, effect)):
                 if run.id in self.runs.live:
                     await self.runs.post(run.id, Resolved(key, outcome))
             elif isinstance(effect, effects.Work):

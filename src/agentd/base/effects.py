@@ -200,9 +200,16 @@ class CallPeer(_Call, frozen=True, tag="call_peer"):
         return isinstance(outcome, PeerTask)
 
 
+class Compute(_Action, frozen=True, tag="compute"):
+    """Works out a step's `Computation` beside the loop. That is not stored, since a resume comes to it again."""
+
+    def is_a_change(self, outcome: "Outcome") -> bool:
+        return False
+
+
 Call = CallTool | SendHttp | CallPeer
 """Work that may change the world, and so is never repeated unthinkingly."""
-Work = AskModel | ReadResource | Call
+Work = AskModel | ReadResource | Call | Compute
 ServerRequest = CallTool | ReadResource
 """Work that goes to an MCP server."""
 

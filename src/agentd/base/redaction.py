@@ -12,6 +12,7 @@ import msgspec
 from agentd.base.effects import Catalogue
 from agentd.base.escapes import BACKSLASH_LEVELS, Unescaper, unfinished_escapes
 from agentd.base.events import Defined, RunConfig
+from agentd.base.large import without_vetted
 from agentd.base.messages import Image
 from agentd.base.values import Json, as_text
 
@@ -107,7 +108,9 @@ class Redactor:
                 done = max(done, end)  # Secrets that overlap go as one.
             return "".join([*pieces, text[done:]]) if pieces else text
 
-        return cast(T, _rewritten(value, in_text)) if self._may_be_in(value) else value
+        if not self._markers or not self._may_be_in(without_vetted(value)):
+            return value
+        return cast(T, _rewritten(value, in_text))
 
     def _may_be_in(self, value: object) -> bool:
         """Searching all of a value at once, as JSON, is many times quicker than walking it."""
@@ -139,7 +142,7 @@ class Redactor:
 
 def first_marker(value: object, ours: Collection[str]) -> str | None:
     """One of our markers that the value holds, which shows that redaction has altered it."""
-    found = MARKER.findall(as_text(value)) if ours else []
+    found = MARKER.findall(as_text(without_vetted(value, lambda vetted: vetted.marker))) if ours else []
     return next((marker for marker in found if marker in ours), None)
 
 

@@ -255,6 +255,7 @@ class Replica:
             journal,
             self._storage,
             self._new_executor,
+            self._local.kernel,
             Inbox(),
             self._log,
             new_runs=partial(Roster, self._copies),

@@ -11,7 +11,7 @@ from agentd.base.events import Record, RunEnded, RunStarted
 from agentd.base.values import Json
 from agentd.journal import queries
 from agentd.journal.changes import Changes, Chunk, RunRow, StateRow, usage_rows
-from agentd.journal.packing import join, pack
+from agentd.journal.packing import join, pack, references
 from agentd.journal.queries import NO_LIMIT, decode
 from agentd.journal.reports import FIRST_ENDED, ListRuns, RunFilter, RunPage, SumUsage, UsageTotal
 from agentd.journal.search import words_of
@@ -74,9 +74,14 @@ class Journal:
             staged.chunks.append(Chunk(run_id, index, text))
         self._last_chunk_end = run_id, index + len(records)
         staged.usage += usage_rows(run_id, workflow, index, records)
-        if blobs:
-            staged.blobs |= blobs
-            staged.blob_uses += ((digest, run_id) for digest in blobs)
+        staged.blobs |= blobs
+        staged.blob_uses += ((digest, run_id) for digest in references(text))
+
+    def add_blobs(self, run_id: str, blobs: dict[str, str]) -> None:
+        """Stages blobs ahead of the record that refers to them. They are pruned with the run, come what may."""
+        self._staged.blobs |= blobs
+        self._staged.blob_uses += ((digest, run_id) for digest in blobs)
+        self.put(queries.early_blobs(run_id) + next(iter(blobs)), list(blobs))
 
     def save(self, summary: RunSummary, started: RunStarted | None = None, ended: RunEnded | None = None) -> None:
         """A search also finds the run by what it was `started` with, and by what it `ended` with."""
@@ -154,7 +159,7 @@ class Journal:
         keys = [key for key in expired.dated_keys if key not in changed_keys][:most]
         for run_id in runs:
             self._staged.pruned[run_id] = expired.runs[run_id]
-            self._staged.state |= dict.fromkeys(expired.job_keys.get(run_id, ()))
+            self._staged.state |= dict.fromkeys(expired.run_keys.get(run_id, ()))
         self._staged.state |= dict.fromkeys(keys)
         self._staged.usage_pruned_before = expired.usage_before
         return max(len(runs), len(keys))

@@ -1,4 +1,7 @@
-"""Packs records as JSON text. A large value becomes `{"$blob": HASH}`, and is stored once however often it recurs."""
+"""Packs records as JSON text. A large value becomes `{"$blob": HASH}`, and is stored once however often it recurs.
+
+A reference stands for the text of its blob. So a value that was saved in pieces is a row of references, end to end.
+"""
 
 import hashlib
 import re
@@ -7,18 +10,20 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from agentd.base.events import Record
+from agentd.base.large import Vetted, without_vetted
 from agentd.base.values import Json
 
 _LARGE = 1024
 _BATCH = 32
 _MARK = b'{"$blob":'
+_RESPELT_MARK = rb'{"\u0024blob":'
 _REFERENCE = re.compile(r'\{"\$blob":"([0-9a-f]{64})"\}')
 _RECORDS = msgspec.json.Decoder(list[Record])
 
 
 def pack(records: Sequence[Record], blobs: dict[str, str]) -> str:
-    """Adds to `blobs` each value that the text refers to."""
-    return (b"[" + b",".join(_pack(record, blobs) for record in records) + b"]").decode()
+    """Adds to `blobs` each value that the text refers to, but for the vetted ones, which the store has already."""
+    return (b"[" + b",".join(_pack_record(record, blobs) for record in records) + b"]").decode()
 
 
 def join(first: str, second: str) -> str:
@@ -28,7 +33,7 @@ def join(first: str, second: str) -> str:
 
 def pack_whole(records: Sequence[Record]) -> str:
     """With no blobs. Data that looks like a reference is spelt another way."""
-    return msgspec.json.encode(records).replace(_MARK, rb'{"\u0024blob":').decode()
+    return msgspec.json.encode(records).replace(_MARK, _RESPELT_MARK).decode()
 
 
 def references(text: str) -> set[str]:
@@ -37,6 +42,17 @@ def references(text: str) -> set[str]:
 
 def unpack(text: str, blobs: Mapping[str, str]) -> list[Record]:
     return _RECORDS.decode(_REFERENCE.sub(lambda match: blobs[match[1]], text))
+
+
+def _pack_record(record: Record, blobs: dict[str, str]) -> bytes:
+    if (light := without_vetted(record, _as_references)) is record:
+        return _pack(record, blobs)
+    return msgspec.json.encode(light).replace(_MARK, _RESPELT_MARK).replace(b"\0", _MARK)
+
+
+def _as_references(vetted: Vetted) -> msgspec.Raw:
+    """A NUL, which JSON never holds, stands for the start of each until data that looks like one has been respelt."""
+    return msgspec.Raw("".join(f'\0"{digest}"}}' for digest in vetted.digests))
 
 
 def _pack(value: Json, blobs: dict[str, str]) -> bytes:

@@ -32,6 +32,11 @@ def job_state(job: str) -> str:
     return f"job/{job}/"
 
 
+def early_blobs(run_id: str) -> str:
+    """The prefix of the state that lists the blobs which were saved ahead of a run's records."""
+    return f"blobs/{run_id}/"
+
+
 class LatestGeneration(Query[int]):
     """The number of the current generation, or 0 in a new store."""
 
@@ -138,7 +143,7 @@ class Expired(msgspec.Struct):
     """What is due to be pruned, oldest first."""
 
     runs: dict[str, Pruned]
-    job_keys: dict[str, list[str]]
+    run_keys: dict[str, list[str]]
     """The state that goes with each of those runs."""
     dated_keys: list[str]
     usage_before: float | None
@@ -164,9 +169,12 @@ class FindExpired(Query[Expired]):
         for _, run_id, text in ended_rows(db, generation, ENDED_STATUSES, None, endings, most, oldest_first=True):
             lineage = decode(text, RunSummary, run_id).lineage
             digests = set[str]().union(*map(references, _chunks(db, generation, run_id).values()))
+            early = StateValues(generation, early_blobs(run_id)).run(db)
+            digests.update(*(decode(value, list[str], key) for key, value in early.items()))
+            expired.run_keys[run_id] = list(early)
             expired.runs[run_id] = Pruned(sorted(digests), keeps_summary=lineage.named)
             if lineage.job == run_id and not lineage.named:
-                expired.job_keys[run_id] = StateKeys(generation, job_state(run_id)).run(db)
+                expired.run_keys[run_id] += StateKeys(generation, job_state(run_id)).run(db)
         return expired
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from agentd.base.events import RunEnded, RunStarted
+from agentd.base.large import without_vetted
 from agentd.base.values import Json
 from agentd.journal.queries import ENDED_STATUSES
 from agentd.journal.store import Database
@@ -106,7 +107,7 @@ def _workflow_tag(workflow: str) -> str:
 
 
 def _beginning(value: Json) -> str:
-    if value is None:
+    if (value := without_vetted(value, lambda vetted: vetted.beginning)) is None:
         return ""
     if isinstance(value, str):
         return value[:_SEARCHED]

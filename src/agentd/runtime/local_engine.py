@@ -10,10 +10,13 @@ from agentd.base.errors import ConfigError
 from agentd.base.text import count
 from agentd.base.values import canonical
 from agentd.journal.journal import Journal
+from agentd.process.kernel import Kernel
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control.commands import Commands, Controls
 from agentd.runtime.control.ports import Observer, Overhearer
+from agentd.runtime.effects.compute_pool import ComputePool
+from agentd.runtime.effects.computer import Computer
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
@@ -44,6 +47,7 @@ class LocalEngine:
         journal: Journal,
         storage: Storage,
         new_executor: NewExecutor,
+        kernel: Kernel,
         inbox: Inbox,
         log: Log,
         *,
@@ -56,6 +60,7 @@ class LocalEngine:
         is_reachable = storage.listener or settings.a2a.listen or settings.interface.public_url
         can_ask = bool(has_person or is_reachable or settings.engine.is_fleet)
         self.setup = setup
+        self.kernel = kernel
         self.inbox = inbox
         self._storage = storage
         self._log = log
@@ -75,8 +80,16 @@ class LocalEngine:
         self.outages = Outages(self.instance, settings, setup.gate, setup.validator, log)
         self.watches = Watches(self.instance.runs, self.instance.triggers, setup.gate.connections, inbox, log)
         self.run_logger = RunLogger(self.executor, log)
+        computer = Computer(ComputePool(kernel), self.instance.runs, inbox)
         self.loop = Loop(
-            self.instance, inbox, self.inline_effects, self.executor, self.outages, self.watches, self.run_logger
+            self.instance,
+            inbox,
+            self.inline_effects,
+            self.executor,
+            computer,
+            self.outages,
+            self.watches,
+            self.run_logger,
         )
         self.observe(self.lifecycle.count_usage)
 

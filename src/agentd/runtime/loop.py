@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from agentd.base.effects import AskPerson, AwaitResource, Decision, Outcome, Question, Work
+from agentd.base.effects import AskPerson, AwaitResource, Compute, Decision, Outcome, Question, Work
 from agentd.base.events import Abandoned, Idled, Record, Requested, Resolved, RunEnded, StepEnded
 from agentd.runtime.control.ports import ABANDONED, Observer
+from agentd.runtime.effects.computer import Computer
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
@@ -37,6 +38,7 @@ class Loop:
         inbox: Inbox,
         inline_effects: InlineEffects,
         executor: EffectExecutor,
+        computer: Computer,
         outages: Outages,
         watches: Watches,
         run_logger: RunLogger,
@@ -49,6 +51,7 @@ class Loop:
         self._inbox = inbox
         self._inline_effects = inline_effects
         self._executor = executor
+        self._computer = computer
         self._outages = outages
         self._watches = watches
         self._troubles = Troubles(instance, watches)
@@ -77,6 +80,7 @@ class Loop:
                 self._watches.close()
                 self._outages.close()
                 self._executor.release_all()
+                await self._computer.close()
 
     async def make_pass(self) -> None:
         await self._decide()
@@ -164,6 +168,7 @@ class Loop:
         for run in {run.id: run for run, _ in outbox}.values():
             if run.id not in self._runs.admission.executing:
                 self._executor.rest(run)
+                self._computer.rest(run.id)
         for run, key, effect in self._to_start:
             if run.work.get(key) is effect:  # It may have been given up, and even asked for again by a retry.
                 self._effects[run.id, key] = self._tasks.create_task(self._perform(run, key, effect))
@@ -201,8 +206,13 @@ class Loop:
                 self._executor.release(run, event.status)
 
     async def _perform(self, run: Run, key: str, effect: Work) -> None:
-        persistence = self._outages.persistence(run, key)
-        outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence)
+        outcome: Outcome
+        if isinstance(effect, Compute):
+            outcome = await self._computer.compute(run, key)
+        else:
+            persistence = self._outages.persistence(run, key)
+            outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence)
+            outcome = await self._computer.vet(run, outcome)
         del self._effects[run.id, key]
         self._inbox.submit(partial(self._resolve, run, key, effect, outcome))
 

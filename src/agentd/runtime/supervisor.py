@@ -231,7 +231,15 @@ class Supervisor:
             await launch.layers.check(journal)
         new_executor = partial(self._new_executor, owner)
         local = LocalEngine(
-            setup, journal, storage, new_executor, self._inbox, self._log, run_id=launch.run_id, has_person=has_person
+            setup,
+            journal,
+            storage,
+            new_executor,
+            self._kernel,
+            self._inbox,
+            self._log,
+            run_id=launch.run_id,
+            has_person=has_person,
         )
         if launch.join_fleet:
             return await launch.join_fleet(local, storage, new_executor, self._log)

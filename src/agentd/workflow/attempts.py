@@ -4,16 +4,15 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from agentd.base.effects import AwaitRun
-from agentd.base.events import StepEnded, StepStarted
+from agentd.base.events import StepEnded
 from agentd.base.text import abridge
-from agentd.base.units import show_duration
 from agentd.base.values import Json
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.cel import DataError
+from agentd.workflow.computing import WHEN, checked, holds
 from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped
 from agentd.workflow.filling import filled_in
 from agentd.workflow.reopening import Reopening, attempts_of
-from agentd.workflow.state import TIMEOUT
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
 from agentd.workflow.templates import Scope
@@ -56,11 +55,11 @@ async def ending_of(cx: Context, body: Awaitable[Json]) -> StepEnded:
 async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
     if cx.node.last is None:
         cx.check_deadline()
-        if step.when and not step.when.holds({**scope, "vars": cx.run.vars}):
+        if step.when and not await holds(cx, WHEN, step.when, {**scope, "vars": cx.run.vars}):
             raise StepSkipped
     if not _has_attempts(cx, step):
         return await _attempt(cx, step, scope)
-    _begin(cx, step)
+    cx.begin(step.kind)
     end, number = await _until_done(cx, step, scope)
     if end.status == "completed":
         return end.output
@@ -73,7 +72,7 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
 
 def _has_attempts(cx: Context, step: Step) -> bool:
     """A step that is under way goes on as it began, even if its run was retried under another definition."""
-    if cx.node.children and any(child.has_begun for child in cx.node.children.values()):
+    if cx.node.children and any(child.has_begun and name != WHEN for name, child in cx.node.children.items()):
         return bool(attempts_of(cx.node))
     return step.retry is not None
 
@@ -102,30 +101,23 @@ async def _until_done(cx: Context, step: Step, scope: Scope) -> tuple[StepEnded,
 
 async def _attempt(cx: Context, step: Step, scope: Scope) -> Json:
     if isinstance(step, Instant):
-        step = filled_in(step, scope := {**scope, "vars": cx.run.vars})
-        return step.checked(await step.run(cx, scope))
-    _begin(cx, step)
+        return await filled_in(step, scope := {**scope, "vars": cx.run.vars}).run(cx, scope)
+    cx.begin(step.kind)
     body = _timed(cx, step, {**scope, "vars": cx.node.vars})
     return await (body if step.is_repeatable else minding_doubt(cx, body))
 
 
 async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
+    def cuts_a_run() -> bool:
+        """What a run that it started was in the middle of cannot be seen from here, so it may be in doubt."""
+        inside = (wait for key, wait in cx.run.waits.items() if key.startswith(f"{cx.node.key}/"))
+        return not step.is_repeatable and any(isinstance(wait, AwaitRun) and wait.owned for wait in inside)
+
     step = filled_in(step, scope)
-    body = step.run(cx, scope)
     if step.timeout is None:
-        return step.checked(await body)
-    with cx.group() as group:
-        group.start("body", body)
-        group.start("timer", cx.sleep(TIMEOUT, step.timeout, is_timeout=True))
-        output = (first := await group.next()).result()
-        if first.name == "timer":
-            # What a run that it started was in the middle of cannot be seen from here, so it may be in doubt.
-            inside = (wait for key, wait in cx.run.waits.items() if key.startswith(f"{cx.node.key}/"))
-            cuts_a_run = not step.is_repeatable and any(isinstance(wait, AwaitRun) and wait.owned for wait in inside)
-            raise StepFailed(f"it timed out after {show_duration(step.timeout)}", final=cuts_a_run)
-        return step.checked(output)
+        return await _run_and_check(cx, step, scope)
+    return await cx.within(step.timeout, _run_and_check(cx, step, scope), cuts_a_run)
 
 
-def _begin(cx: Context, step: Step) -> None:
-    if cx.node.last is None:
-        cx.record(StepStarted(cx.node.key, step.kind))
+async def _run_and_check(cx: Context, step: Step, scope: Scope) -> Json:
+    return await checked(cx, step, await step.run(cx, scope))

@@ -12,6 +12,7 @@ from typing import Any
 from agentd.base.redaction import first_marker
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
+from agentd.workflow.narrowing import Path, narrowed
 
 _STRING = r"""(?s:'{3}.*?'{3}|"{3}.*?"{3})|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _USE = re.compile(
@@ -72,17 +73,26 @@ class Expression:
         for use in _USE.finditer(self.source):
             if use["name"]:
                 self.uses.setdefault(use["name"], set()).add(use["field"] or use["key"])
+        self.paths: set[Path] = {
+            (read["name"], *_selected(read)) for read in _READ.finditer(self.source) if read["name"]
+        }
+        """Each name in it, with the fields that it selects from there."""
         self._operands = _operands(self.source)
 
     def check(self, names: Iterable[str], predicates: Iterable[str] = ()) -> None:
         """Raises `ValueError` unless it compiles with these variables and predicates."""
         _compile(self.source, frozenset(self.uses.keys() & {*names, *self.extra}), frozenset(predicates))
 
+    def read_of(self, scope: Mapping[str, Json]) -> dict[str, Json]:
+        """The part of the scope that it can read."""
+        part: dict[str, Json] = narrowed(scope, (path for path in self.paths if path[0] in scope))
+        return part
+
     def evaluate(self, scope: Mapping[str, Json], predicates: Mapping[str, Predicate] = _NO_PREDICATES) -> Json:
         from cel_expr_python import cel
 
         # A variable is converted whole, at a cost for each byte, so pass only what is named.
-        data = {name: _part(scope[name], fields) for name, fields in self.uses.items() if name in scope}
+        data = self.read_of(scope)
         if _holds_nul(data):  # The library cuts a string there, so "admin\0x" would equal "admin".
             raise DataError(f"{self}: the data holds a NUL character")
         if _OUR_MARKERS.get():
@@ -152,10 +162,8 @@ def _tidy(problem: str) -> str:
     return clip(re.sub(r"^[A-Z_]+: (ERROR: <input>:[-\d]+:[-\d]+: )?| \[[A-Z_]+\]$", "", line), 300)
 
 
-def _part(value: Json, fields: set[str | None]) -> Json:
-    if None in fields or not isinstance(value, Mapping):
-        return value
-    return {field: value[field] for field in fields if field in value}
+def _selected(read: re.Match[str]) -> tuple[str, ...]:
+    return tuple(map("".join, re.findall(_SELECTOR, read["path"])))
 
 
 def _operands(source: str) -> set[tuple[str, tuple[str, ...]]]:
@@ -166,7 +174,7 @@ def _operands(source: str) -> set[tuple[str, tuple[str, ...]]]:
     if _READ.fullmatch(source) or "[redacted:" in source:
         return set()
     return {
-        (read["name"], tuple(map("".join, re.findall(_SELECTOR, read["path"]))))
+        (read["name"], _selected(read))
         for read in _READ.finditer(source)
         if read["name"] and not (read["has"] and source.startswith(")", read.end()))
     }

@@ -35,18 +35,21 @@ from agentd.base.events import (
     Resolved,
     Signalled,
     StepEnded,
+    StepStarted,
 )
 from agentd.base.messages import ToolSpec
 from agentd.base.redaction import first_marker
 from agentd.base.status import Status
 from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json
-from agentd.workflow.state import REDACTED, Node, Run
+from agentd.workflow.state import REDACTED, TIMEOUT, Node, Run
 from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
 
 T = TypeVar("T")
 
 Redact = Callable[[Event], Event]
+ComputesApart = Callable[[str], bool | None]
+"""Whether the computation at a key becomes a `Compute` effect. With `None`, it does if it is heavy."""
 Computed = StepEnded | Assigned | Noted | Requested
 """What a step makes of its data. Parsing or joining harmless text can give a secret, so these are redacted."""
 
@@ -80,10 +83,13 @@ class Frame:
 
     run: Run
     redact: Redact
+    computes_apart: ComputesApart
     now: float = 0
     scheduler: Scheduler = field(default_factory=Scheduler)
     waiters: dict[str, Task[Any]] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
+    recomputed: list[str] = field(default_factory=list)
+    """The keys of the computations that an earlier supervisor left unfinished, and that steps have come to again."""
     counted_subagents: set[str] = field(default_factory=set)
     """The key of each subagent that counts towards the run's breadth."""
     steer: dict[str, Callable[[], None]] = field(default_factory=dict)
@@ -150,6 +156,11 @@ class Context:
 
     def record(self, event: Event) -> None:
         self.frame.record(event)
+
+    def begin(self, kind: str) -> None:
+        """Records that the step has started, unless it has."""
+        if self.node.last is None:
+            self.record(StepStarted(self.node.key, kind))
 
     def is_new(self, name: str) -> bool:
         return self.run.child(self.node, name).last is None
@@ -227,6 +238,16 @@ class Context:
 
     async def sleep(self, name: str, seconds: float, is_timeout: bool = False) -> None:
         await self.perform(name, Sleep(self.now + seconds, is_timeout), Done)
+
+    async def within(self, seconds: float, body: Coroutine[None, None, T], is_final: Callable[[], bool] = bool) -> T:
+        """Fails the step unless the body ends in time. `is_final` is asked as the time runs out."""
+        with self.group() as group:
+            group.start("body", body)
+            group.start("timer", self.sleep(TIMEOUT, seconds, is_timeout=True))
+            output = (first := await group.next()).result()
+            if first.name == "timer":
+                raise StepFailed(f"it timed out after {show_duration(seconds)}", final=is_final())
+            return cast(T, output)
 
     async def gather(self, bodies: Iterable[Coroutine[None, None, T]], at_once: int) -> list[T]:
         """Runs up to `at_once` of these together, and returns their results in order."""

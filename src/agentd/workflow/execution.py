@@ -12,7 +12,7 @@ from agentd.base.status import Status
 from agentd.base.values import Json
 from agentd.workflow.agent.subagents import steer
 from agentd.workflow.cel import wary_of
-from agentd.workflow.context import Context, Frame, Redact, StepFailed
+from agentd.workflow.context import ComputesApart, Context, Frame, Redact, StepFailed
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.graph import run_workflow
 from agentd.workflow.state import MARKERS, Run
@@ -50,7 +50,7 @@ class Execution:
     Takes a run on from wherever its journal left it. Unless it `recovers`, work in flight is in other hands.
 
     What its steps compute passes through `redact` before it is recorded, and they go on with what was recorded.
-    `markers` gives those that redaction writes at present.
+    `markers` gives those that redaction writes at present. By default, even heavy computations are done on the spot.
     """
 
     def __init__(
@@ -61,9 +61,10 @@ class Execution:
         recovers: bool = True,
         redact: Redact = lambda event: event,
         markers: Callable[[], frozenset[str]] = frozenset,
+        computes_apart: ComputesApart = lambda key: False,
     ) -> None:
         self.run = run
-        self._frame = Frame(run, redact)
+        self._frame = Frame(run, redact, computes_apart)
         self._markers = markers
         self._workflow = workflow
         self._main: Task[Json] | None = None
@@ -114,6 +115,7 @@ class Execution:
                     self._end_waits()
                 if self._main.done:
                     self._conclude(self._main)
+        again, self._frame.recomputed = again + self._frame.recomputed, []
         keys = again + [record.event.key for record in records if isinstance(record.event, Requested)]
         return Advance(records, {key: run.work[key] for key in keys if key in run.work})
 
@@ -137,11 +139,14 @@ class Execution:
         return not isinstance(event, Resolved) or self.run.is_pending(event.key)
 
     def _recover(self) -> list[str]:
-        """Of the work that an earlier supervisor left unfinished, returns what is safe to start again."""
+        """Of the work that an earlier supervisor left unfinished, returns what is safe to start again.
+
+        A computation can start only once its step has come to it.
+        """
         for key in self._orphans:
             if key in self.run.work and self.run.work[key].leaves_doubt:
                 self._frame.record(Resolved(key, effects.InDoubt()))
-        return self._orphans
+        return [key for key in self._orphans if not isinstance(self.run.work.get(key), effects.Compute)]
 
     def _end_waits(self) -> None:
         for key, wait in sorted(self.run.waits.items(), key=lambda item: item[1].due_at or 0):

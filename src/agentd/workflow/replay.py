@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import pairwise
 
 import msgspec
@@ -10,10 +11,11 @@ from msgspec.structs import replace
 
 from agentd.base import effects, events
 from agentd.base.events import Defined, Event, Record
-from agentd.base.redaction import MARKER
+from agentd.base.redaction import MARKER, first_marker
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.workflow.cel import wary_of
+from agentd.workflow.computing import outcome_of
 from agentd.workflow.context import Redact
 from agentd.workflow.definition import Workflow
 from agentd.workflow.execution import Execution, Input
@@ -66,11 +68,13 @@ def _replayed(
     run: Run, workflow: Workflow, today: Defined, records: list[Record], resumes: bool
 ) -> Generator[Record, None, None]:
     """Goes only as far at each moment as the recorded run did, which may have been queued, or cancelled."""
-    redact = _as_redacted_in(records)
-    execution = Execution(run, workflow, redact=redact)
+    requested = {each.event.key for each in records if isinstance(each.event, events.Requested)}
+    new_execution = partial(
+        Execution, run, workflow, redact=_as_redacted_in(records), computes_apart=requested.__contains__
+    )
+    execution = new_execution()
     owed = Counter[Milestone | None]()
     """How much more often the recorded run had come to each milestone by now."""
-    requested = {each.event.key for each in records if isinstance(each.event, events.Requested)}
     try:
         for record in records[run.length :]:
             event = record.event
@@ -78,7 +82,7 @@ def _replayed(
                 if not run.ended:
                     return
                 execution.close()
-                execution, event = Execution(run, workflow, redact=redact), replace(event, defined=today)
+                execution, event = new_execution(), replace(event, defined=today)
                 owed.clear()
             if isinstance(event, events.Refreshed):
                 event = event.started
@@ -87,7 +91,13 @@ def _replayed(
                     event = workflow.restarted(event, run.rules.vars)
             if isinstance(event, events.Idled) and resumes and execution.is_ready:
                 execution.close()
-                execution = Execution(run, workflow, recovers=False, redact=redact)
+                execution = new_execution(recovers=False)
+            if isinstance(event, events.Resolved) and isinstance(run.work.get(event.key), effects.Compute):
+                while execution.is_ready and not run.node(event.key).computation:  # It has just been resumed.
+                    for made in execution.advance(None, record.at, stride=1).records:
+                        owed[_milestone(made.event)] -= 1
+                        yield made
+                event = _computed_again(run, event)
             if _is_input(event, run):
                 assert isinstance(event, Input)
                 yield from execution.accept(event, record.at)
@@ -103,6 +113,15 @@ def _replayed(
                         execution.accept(events.Resolved(key, effects.Done([])), record.at)
     finally:
         execution.close()
+
+
+def _computed_again(run: Run, recorded: events.Resolved) -> events.Resolved:
+    """Today's definition may compute something else. A failure stands, since it may have been for lack of time."""
+    if (computation := run.node(recorded.key).computation) is None or isinstance(recorded.outcome, effects.Failure):
+        return recorded
+    with wary_of(run.markers):
+        today = replace(recorded, outcome=outcome_of(computation))
+    return recorded if first_marker(recorded, run.markers) and _hides(recorded, today) else today
 
 
 def _as_redacted_in(records: list[Record]) -> Redact:

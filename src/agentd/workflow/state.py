@@ -12,6 +12,7 @@ from agentd.base.effects import Call, Effect, Inline, Outcome, Wait, Work
 from agentd.base.events import Event, Limits, Record
 from agentd.base.messages import Message, ToolSpec, Usage
 from agentd.base.values import Json
+from agentd.workflow.computation import Computation
 from agentd.workflow.provenance.tracker import Tracker
 
 WARM = "warm subagent"
@@ -79,6 +80,9 @@ class Node:
     """For an effect that a step's `retry` asks for again, the number of that reopening in the run."""
     edition: int = 0
     """For a step that started afresh, the number of that reopening. Its idempotency keys hold it."""
+
+    computation: Computation | None = None
+    """For a `Compute`, what it stands for. Its step sets this while it waits."""
 
     @property
     def name(self) -> str:

@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 import msgspec
 from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
 
+from agentd.base.large import Vetted, without_vetted
 from agentd.base.schemas import violations
 from agentd.base.values import Json, check_depth
 from agentd.config.fields import Duration, Many, Section, Timeout, Word, required, setting
@@ -53,6 +54,9 @@ class Retry(Section):
 
 def check_output(output: Json, so_far: int = 0) -> int:
     """Raises `StepFailed` unless it can be kept. For one that is made in parts, returns the size with this part."""
+    vetted: list[Vetted] = []
+    output = without_vetted(output, vetted.append)
+    so_far += sum(each.size for each in vetted)
     try:
         check_depth(output)
     except ValueError as error:
@@ -124,13 +128,10 @@ class Step(Section):
 
 
 class Instant(Step):
-    """A step that needs no effect, so that all it leaves in the journal is its end."""
+    """A step that reaches nothing outside its run, and checks its own output.
 
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return self.compute(scope)
-
-    def compute(self, scope: Scope) -> Json:
-        raise NotImplementedError
+    Unless it has heavy work to do, all that it leaves in the journal is its end.
+    """
 
 
 S = TypeVar("S", bound=type[Step])

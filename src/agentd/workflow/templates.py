@@ -6,6 +6,7 @@ A template is parsed once, from the definition. What it substitutes is never loo
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from enum import Enum
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote
@@ -20,7 +21,6 @@ from agentd.config.origin import origin_of, plain
 from agentd.config.secrets import REFERENCE
 from agentd.workflow.cel import DataError, Expression
 
-MISSING = object()
 MAX_TEXT = 64 * 2**20
 
 _QUOTED = r""""(?:[^"\\]|\\.)*+\""""
@@ -30,6 +30,15 @@ _PATH = re.compile(rf"(\w+)((?:{_SEGMENT})*)")
 _LITERAL_HINT = 'For a literal {{, write {{"{{"}}.'
 
 Scope = Mapping[str, Json]
+
+
+class _Absence(Enum):
+    """Unlike a bare object, its member is still itself in another process."""
+
+    MISSING = "missing"
+
+
+MISSING = _Absence.MISSING
 
 
 class Lookup(NamedTuple):
@@ -48,6 +57,10 @@ class Lookup(NamedTuple):
         segments = (name or parse_json(index) for name, index in re.findall(_SEGMENT, match[2]))
         return cls(match[0], (match[1], *segments), _literal(rest[1:].strip()) if rest else MISSING)
 
+    @property
+    def paths(self) -> set[tuple[str | int, ...]]:
+        return {self.path}
+
     def evaluate(self, scope: Scope) -> Json:
         value: Json = scope
         for segment in self.path:
@@ -62,6 +75,7 @@ class Lookup(NamedTuple):
 
 
 Part = str | Lookup | SecretRef
+Hole = Lookup | SecretRef | Expression
 
 
 class Phrase(NamedTuple):
@@ -96,7 +110,7 @@ class Template:
         self.source = plain(source)
         self.origin = origin_of(source)
         self.extra = frozenset(extra)
-        self.holes: list[Lookup | SecretRef | Expression] = []
+        self.holes: list[Hole] = []
         self._secrets = secrets
         self._tree = self._parse(self.source)
 
@@ -104,6 +118,11 @@ class Template:
     def parts(self) -> tuple[object, ...]:
         """The pieces of text and the holes of a template that is one string, in order."""
         return self._tree.parts if isinstance(self._tree, Phrase) else (self._tree,)
+
+    @property
+    def only_moves(self) -> bool:
+        """Whether it is a single path, so that it gives a value as it is."""
+        return len(self.parts) == 1 and isinstance(self.parts[0], Lookup)
 
     def render(self, scope: Scope) -> Json:
         return _render(self._tree, scope) if self.holes else self._tree

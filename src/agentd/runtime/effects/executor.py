@@ -14,6 +14,7 @@ from agentd.base.effects import (
     AskModel,
     CallPeer,
     CallTool,
+    Compute,
     Decision,
     Failure,
     Outcome,
@@ -96,6 +97,8 @@ class EffectExecutor:
                     return _too_late("a URL")
             case CallTool() | ReadResource():
                 return await self._ask_server(run, key, effect, ask, seconds)
+            case Compute():
+                raise AssertionError("a computation is for the engine's own `Computer`")
             case _:
                 assert_never(effect)
 

@@ -288,7 +288,13 @@ class Runs:
         await self.cancel(next(iter(self._unfinished[workflow])), "replaced by a newer run")
 
     def _execution(self, run: Run, workflow: Workflow | None = None) -> Execution:
-        return Execution(run, workflow, redact=self.redactor.with_markers, markers=lambda: self.redactor.markers)
+        return Execution(
+            run,
+            workflow,
+            redact=self.redactor.with_markers,
+            markers=lambda: self.redactor.markers,
+            computes_apart=lambda key: None,
+        )
 
     async def _load(self, run_id: str) -> Execution:
         if (execution := self._loaded.pop(run_id, None)) is None:

@@ -9,6 +9,7 @@ from agentd.base.values import Json
 from agentd.config.fields import Count, Section, required, section, setting
 from agentd.workflow.cel import Expression
 from agentd.workflow.checks import NAMES
+from agentd.workflow.computing import RESULT, holds, rendered
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Id, expression
 from agentd.workflow.graph import Walk, run_body
@@ -38,7 +39,8 @@ class Foreach(Step):
     batch: Batch = section()
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        items = cx.remember("over", lambda: items_of(self.over, scope))
+        over = await rendered(cx, RESULT, self.over, scope) if cx.is_new("over") else None
+        items = cx.remember("over", lambda: items_of(over))
         passes = (
             partial(run_body, cx.child(str(index)), self.body, {**scope, "item": item, self.as_: item, "index": index})
             for index, item in enumerate(items)
@@ -92,15 +94,15 @@ class Iterate(Step):
         last = None
         for index in range(self.max_iterations):
             inner = {**scope, "index": index, "last": last}
-            if self.while_ and not _holds(cx, f"while{index}", self.while_, inner):
+            if self.while_ and not await _holds(cx, f"while{index}", self.while_, inner):
                 return last
             walk = Walk(cx.child(str(index)), self.body, inner)
             await walk.run()
             last = walk.result()
-            if self.until and _holds(cx, f"until{index}", self.until, walk.scope | {"last": last}):
+            if self.until and await _holds(cx, f"until{index}", self.until, walk.scope | {"last": last}):
                 return last
         beyond = {**scope, "index": self.max_iterations, "last": last}
-        if self.while_ and not _holds(cx, f"while{self.max_iterations}", self.while_, beyond):
+        if self.while_ and not await _holds(cx, f"while{self.max_iterations}", self.while_, beyond):
             return last
         if self.until or self.while_:
             unmet = f"until ({self.until}) is still false" if self.until else f"while ({self.while_}) is still true"
@@ -111,8 +113,9 @@ class Iterate(Step):
         yield Nested(("body",), self.body, ("index", "last"))
 
 
-def _holds(cx: Context, name: str, condition: Expression, scope: Scope) -> bool:
-    return cx.remember(name, lambda: condition.holds({**scope, "vars": cx.run.vars}))
+async def _holds(cx: Context, name: str, condition: Expression, scope: Scope) -> bool:
+    verdict = cx.is_new(name) and await holds(cx, name + RESULT, condition, {**scope, "vars": cx.run.vars})
+    return cx.remember(name, lambda: verdict)
 
 
 class Branching(Step):

@@ -14,12 +14,11 @@ from agentd.workflow.calling import (
     ReplayPolicy,
     arguments_from,
     call_tool,
-    json_or_text,
     names_from,
     rendered_once,
-    value_of,
 )
 from agentd.workflow.cel import Expression
+from agentd.workflow.computing import holds, parsed
 from agentd.workflow.context import Context, StepFailed, expect
 from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression
 from agentd.workflow.step import Step, step_kind
@@ -58,7 +57,8 @@ class McpTool(Calling):
         config, name = cx.run.rules, f"{self.server}.{self.tool}"
         arguments = arguments_from(cx, "call", self.args, scope)
         call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, config.grant, chosen=config.by_model)
-        return value_of(self.succeeded(name, await call_tool(cx, "call", call, self.replay_policy)))
+        output = self.succeeded(name, await call_tool(cx, "call", call, self.replay_policy))
+        return await parsed(cx, output.text) if output.structured is None else output.structured
 
 
 @step_kind("mcp.resource")
@@ -70,7 +70,7 @@ class McpResource(Step):
     uri: TextTemplate | None = setting(None, "The resource to read.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        return json_or_text(await read_resource(cx, self.server, self.uri.text(scope) if self.uri else None))
+        return await parsed(cx, await read_resource(cx, self.server, self.uri.text(scope) if self.uri else None))
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if (self.op == "read") != (self.uri is not None):
@@ -126,11 +126,10 @@ class Http(Calling):
             if not request.repeatable:
                 await self.replay_policy.allows_repeat(cx, next(names), what, request.body)
         output = self.succeeded(what, expect(outcome, ToolOutput))
-        parsed = json_or_text(output.text)
-        result = output.structured | {"body": output.text, "json": None if parsed is output.text else parsed}
-        if not (
-            self.expect.holds({**scope, **result, "result": result}) if self.expect else 200 <= result["status"] < 300
-        ):
+        data = await parsed(cx, output.text)
+        result = output.structured | {"body": output.text, "json": None if data == output.text else data}
+        seen = {**scope, **result, "result": result}
+        if not (await holds(cx, "+expect", self.expect, seen) if self.expect else 200 <= result["status"] < 300):
             unmet = f", and {self.expect} is false" if self.expect else ""
             raise StepFailed(f"{what} gave HTTP {result['status']}{unmet}")
         return result

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from agentd.base.cpu import cpu_limit
+from agentd.base.effects import SecretRef
 from agentd.base.errors import ConfigError
 from agentd.base.events import Assigned
 from agentd.base.redaction import MARKER
@@ -17,21 +18,24 @@ from agentd.config.fields import Word, parsed, required, setting, text_of
 from agentd.config.origin import Origin, plain
 from agentd.config.parsing import parse_document
 from agentd.workflow.cel import Expression, check_unaltered
+from agentd.workflow.computing import DataStep
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate, expression
-from agentd.workflow.step import MAX_OUTPUT, Instant, check_output, step_kind
+from agentd.workflow.step import MAX_OUTPUT, check_output, step_kind
 from agentd.workflow.templates import Scope, Template
 
 MAX_ITEMS = 100_000
 MAX_CPU_SECONDS = 10
-"""For one step over a list, during which no other run can advance."""
+"""For one step over a list."""
+_PARSING_EFFORT = {"json": 4, "lines": 4, "csv": 8, "yaml": 256}
 _HIDDEN_MARKER = re.compile("\ue000(redacted:[^\ue000\ue001]*+)\ue001")
 _READS_TEXT = re.compile(r'"(?:pattern|patternProperties|format|enum|const|minLength|maxLength|uniqueItems)":')
 """The keywords of a schema whose verdict rests on what a string holds."""
 
 
-def items_of(over: Template, scope: Scope) -> list[Json]:
-    if not isinstance(items := over.render(scope), list):
+def items_of(items: Json) -> list[Json]:
+    """The value of an `over`, if it will do."""
+    if not isinstance(items, list):
         raise StepFailed(f"over must be a list, and is {clip(as_text(items), 60)!r}")
     if len(items) > MAX_ITEMS:
         raise StepFailed(f"over has {len(items):,} items, and the limit is {MAX_ITEMS:,}")
@@ -39,7 +43,7 @@ def items_of(over: Template, scope: Scope) -> list[Json]:
 
 
 @step_kind("assign", "transform")
-class Assign(Instant):
+class Assign(DataStep):
     """Writes a variable, which any later step reads as `vars.NAME`. Outputs `value`."""
 
     value: AnyTemplate = required("What to write.")
@@ -48,19 +52,31 @@ class Assign(Instant):
         "overwrite", "`append` adds the value to a list, and `merge` adds its keys to a map."
     )
 
+    @property
+    def effort(self) -> int:
+        return 0 if self.value.only_moves else 1
+
+    def compute(self, scope: Scope) -> Json:
+        return self.value.render(scope)
+
     async def run(self, cx: Context, scope: Scope) -> Json:
-        name, value = self.writes or cx.step_key.rpartition("/")[2], self.value.render(scope)
-        old = scope["vars"].get(name)
+        reads = (path for hole in self.value.holes if not isinstance(hole, SecretRef) for path in hole.paths)
+        if any(path[0] == "vars" for path in reads):  # No other step may write between the read and this write.
+            value = self.checked_result(scope)
+        else:
+            value = await super().run(cx, scope)
+        name = self.writes or cx.step_key.rpartition("/")[2]
+        old = cx.run.vars.get(name)
         if self.mode == "append" and not isinstance(old, list | None):
             raise StepFailed(f"cannot append to vars.{name}, which is not a list")
         if self.mode == "merge" and not (isinstance(old, dict | None) and isinstance(value, dict)):
             raise StepFailed(f"can merge only a map into a map, and vars.{name} or the value is not one")
-        cx.record(Assigned(name, self.mode, self.checked(value)))
+        cx.record(Assigned(name, self.mode, value))
         return value
 
 
 @step_kind("template")
-class Render(Instant):
+class Render(DataStep):
     """Outputs text."""
 
     text: TextTemplate = required("The text.")
@@ -70,12 +86,16 @@ class Render(Instant):
 
 
 @step_kind("parse")
-class Parse(Instant):
+class Parse(DataStep):
     """Reads text as data. `csv` wants commas and one header row, and gives a map for each row under it. `lines` gives
     those that are not blank."""
 
     text: TextTemplate = required("The text.")
     format: Literal["json", "yaml", "csv", "lines"] = setting("json", "Its format.")
+
+    @property
+    def effort(self) -> int:
+        return _PARSING_EFFORT[self.format]
 
     def compute(self, scope: Scope) -> Json:
         text = self.text.text(scope).removeprefix("\ufeff")
@@ -120,11 +140,17 @@ def _rows(text: str) -> Iterator[dict[str, str]]:
 
 
 @step_kind("validate")
-class Validate(Instant):
+class Validate(DataStep):
     """Outputs `value` if it fits `schema`, and else fails."""
 
     value: AnyTemplate = required("What to check.")
     schema_: Schema = required("What it must fit.", alias="schema")
+
+    is_erratic = True
+
+    @property
+    def effort(self) -> int:
+        return 8
 
     def compute(self, scope: Scope) -> Json:
         value = self.value.render(scope)
@@ -135,20 +161,29 @@ class Validate(Instant):
         return value
 
 
-class OverList(Instant):
+class OverList(DataStep):
     """The base of the steps that work on a list."""
 
     over: AnyTemplate = required("The list.")
 
-    async def run(self, cx: Context, scope: Scope) -> Json:
+    is_erratic = True
+
+    @property
+    def effort(self) -> int:
+        return 4
+
+    def work_through(self, scope: Scope) -> Json:
+        raise NotImplementedError
+
+    def compute(self, scope: Scope) -> Json:
         try:
             with cpu_limit(MAX_CPU_SECONDS):
-                return self.compute(scope)
+                return self.work_through(scope)
         except TimeoutError:
             raise StepFailed(f"it computed for over {MAX_CPU_SECONDS}s. Have each item read less data") from None
 
     def each(self, scope: Scope) -> Iterator[tuple[Json, Scope]]:
-        for index, item in enumerate(items_of(self.over, scope)):
+        for index, item in enumerate(items_of(self.over.render(scope))):
             yield item, {**scope, "item": item, "index": index}
 
 
@@ -158,7 +193,7 @@ class Map(OverList):
 
     expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
 
-    def compute(self, scope: Scope) -> Json:
+    def work_through(self, scope: Scope) -> Json:
         results, size = [], 0
         for _, inner in self.each(scope):
             results.append(self.expr.evaluate(inner))
@@ -172,7 +207,7 @@ class Filter(OverList):
 
     expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
 
-    def compute(self, scope: Scope) -> Json:
+    def work_through(self, scope: Scope) -> Json:
         return [item for item, inner in self.each(scope) if self.expr.holds(inner)]
 
 
@@ -185,7 +220,7 @@ class Reduce(OverList):
     )
     initial: AnyTemplate = required("The first `acc`.")
 
-    def compute(self, scope: Scope) -> Json:
+    def work_through(self, scope: Scope) -> Json:
         acc = self.initial.render(scope)
         for _, inner in self.each(scope):
             acc = self.expr.evaluate({**inner, "acc": acc})
@@ -220,7 +255,7 @@ class Sort(ByKey):
 
     order: Literal["asc", "desc"] = setting("asc", "The direction.")
 
-    def compute(self, scope: Scope) -> Json:
+    def work_through(self, scope: Scope) -> Json:
         keyed = self.keyed(scope)
         try:
             return [item for _, item in sorted(keyed, key=lambda pair: pair[0], reverse=self.order == "desc")]
@@ -232,7 +267,7 @@ class Sort(ByKey):
 class Dedupe(ByKey):
     """Keeps the first of each set of equal items."""
 
-    def compute(self, scope: Scope) -> Json:
+    def work_through(self, scope: Scope) -> Json:
         first: dict[bytes, Json] = {}
         for key, item in self.keyed(scope):
             first.setdefault(canonical(key), item)

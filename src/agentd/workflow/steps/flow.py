@@ -6,14 +6,15 @@ from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Word, required, setting
 from agentd.workflow.cel import check_unaltered
+from agentd.workflow.computing import DataStep
 from agentd.workflow.context import StepFailed
 from agentd.workflow.fields import AnyTemplate, Condition, TextTemplate
-from agentd.workflow.step import Instant, step_kind
+from agentd.workflow.step import step_kind
 from agentd.workflow.templates import Scope
 
 
 @step_kind("switch")
-class Switch(Instant):
+class Switch(DataStep):
     """Takes one branch and prunes the others. Outputs the value of `on`.
 
     A step whose parents are all pruned is pruned too. With no match and no `default`, the switch fails.
@@ -37,7 +38,7 @@ class Switch(Instant):
 
 
 @step_kind("assert")
-class Assert(Instant):
+class Assert(DataStep):
     """Fails unless a condition holds."""
 
     condition: Condition = required("What must be true.")
@@ -50,7 +51,7 @@ class Assert(Instant):
 
 
 @step_kind("fail")
-class Fail(Instant):
+class Fail(DataStep):
     """Fails."""
 
     message: TextTemplate = setting("a fail step was reached", "The error.")
@@ -60,7 +61,7 @@ class Fail(Instant):
 
 
 @step_kind("noop")
-class Noop(Instant):
+class Noop(DataStep):
     """Does nothing. Useful as a branch's target, or to join branches."""
 
     def compute(self, scope: Scope) -> Json:
@@ -68,7 +69,7 @@ class Noop(Instant):
 
 
 @step_kind("finish")
-class Finish(Instant):
+class Finish(DataStep):
     """Ends the run, or the body that it is in, once the steps under way and any side branches have ended.
 
     The first to be reached wins. See [what it cuts short](workflows.md#finishing).
@@ -78,6 +79,10 @@ class Finish(Instant):
     output: AnyTemplate | None = setting(
         None, "The result. By default its one parent's output, or a map by id if several have one."
     )
+
+    @property
+    def effort(self) -> int:
+        return 0 if self.output is None or self.output.only_moves else 1
 
     def compute(self, scope: Scope) -> Json:
         if "output" in self.model_fields_set:

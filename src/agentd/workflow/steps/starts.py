@@ -11,6 +11,7 @@ from agentd.base.notices import Trouble
 from agentd.base.values import Json
 from agentd.config.fields import Count, Duration, Section, Timeout, Word, parsed, required, setting, text_of
 from agentd.workflow.cel import Expression
+from agentd.workflow.computing import checked
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import Whole, expression, template
 from agentd.workflow.step import BackoffField, Instant, step_kind
@@ -41,7 +42,7 @@ class Start(Instant):
     async def run(self, cx: Context, scope: Scope) -> Json:
         if cx.run.started.error:
             raise StepFailed(cx.run.started.error)
-        return cx.run.started.payload
+        return await checked(cx, self, cx.run.started.payload)
 
     def problems(self) -> Iterator[tuple[str, str]]:
         for field in _NOT_FOR_STARTS:

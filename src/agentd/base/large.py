@@ -1,0 +1,98 @@
+"""Large values: telling one without walking all of it, and remembering those that need no further look.
+
+The supervisor's loop must not walk, encode or search a large value. A child does that once, and the value is then
+`vetted`: whatever would go through it on the loop takes what the child found instead.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import NamedTuple, TypeVar, cast
+
+import msgspec
+
+from agentd.base.values import Json
+
+T = TypeVar("T")
+
+LARGE = 2**19
+"""The weight that takes about 10 ms to check, redact and store."""
+_PART = 16
+"""What each part of a value weighs, besides its text."""
+_WIDEST, _DEEPEST = 32, 6
+"""How far into a value vetted parts are looked for. One that lies further in is just treated like any other."""
+
+
+class Vetted(NamedTuple):
+    """A large value that is redacted, within the limits of an output, and already in the store."""
+
+    value: Json
+    size: int
+    """Of its JSON, in bytes."""
+    digests: tuple[str, ...]
+    """Of the blobs whose texts, end to end, are its JSON."""
+    beginning: str
+    """The start of it, as text."""
+    marker: str
+    """One of our redaction markers that it holds, or nothing."""
+
+
+_VETTED: dict[int, Vetted] = {}
+"""By the value's `id`. Values are never changed in place, and each entry keeps its own alive."""
+
+
+def weight(value: object, most: int) -> int:
+    """Roughly its size in bytes. It stops once that is over `most`, so it is quick however large the value is."""
+    total, level = _PART, [value]
+    while level:
+        below: list[Iterable[object]] = []
+        for item in level:
+            if isinstance(item, str):
+                total += len(item)
+            elif isinstance(item, dict):
+                total += 2 * _PART * len(item)
+                below += item, item.values()
+            elif isinstance(item, list | tuple):
+                total += _PART * len(item)
+                below.append(item)
+            if total > most:
+                return total
+        level = list(chain.from_iterable(below))
+    return total
+
+
+def is_large(value: object, effort: int = 1) -> bool:
+    """`effort` says how many times as long as storing it the work on it takes."""
+    return weight(value, LARGE // effort) > LARGE // effort
+
+
+def remember(vetted: Vetted) -> None:
+    _VETTED[id(vetted.value)] = vetted
+
+
+def forget(vetted: Vetted) -> None:
+    if _VETTED.get(id(vetted.value)) is vetted:
+        del _VETTED[id(vetted.value)]
+
+
+def without_vetted(value: T, stand_in: Callable[[Vetted], object] = lambda _: None) -> T:
+    """The value, with a stand-in for each vetted part. With none, it is the very same object."""
+    return cast(T, _replaced(value, stand_in, _DEEPEST)) if _VETTED else value
+
+
+def _replaced(value: object, stand_in: Callable[[Vetted], object], depth: int) -> object:
+    if vetted := _VETTED.get(id(value)):
+        return stand_in(vetted)
+    if not depth or not isinstance(value, msgspec.Struct | dict | list):
+        return value
+    if isinstance(value, msgspec.Struct):
+        parts: Iterable[tuple[Json, object]] = zip(value.__struct_fields__, msgspec.structs.astuple(value), strict=True)
+    elif len(value) > _WIDEST:
+        return value
+    else:
+        parts = value.items() if isinstance(value, dict) else enumerate(value)
+    changed = {key: new for key, old in parts if (new := _replaced(old, stand_in, depth - 1)) is not old}
+    if not changed:
+        return value
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.replace(value, **changed)
+    return value | changed if isinstance(value, dict) else [changed.get(at, old) for at, old in enumerate(value)]
