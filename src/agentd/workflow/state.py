@@ -159,6 +159,7 @@ class Run:
         self.subagent_starts: deque[float] = deque(maxlen=self.rules.subagent_burst)
         self.provenance = Tracker(run_id, first.event)
         self._idled = 0.0
+        self._has_parked = False
         self._reopenings = 0
 
     @classmethod
@@ -406,6 +407,9 @@ class Run:
 
     def _pause_timeouts(self, node: Node) -> None:
         """Stops the timeout of each step above the node that an outage holds up, and restarts the others."""
+        self._has_parked |= self.root.parked > 0
+        if not self._has_parked:
+            return
         for each in node.lineage():
             if (timer := each.children.get(TIMEOUT)) and isinstance(wait := self.waits.get(timer.key), effects.Sleep):
                 is_held_up = each.parked > 0 and each.working <= 0
