@@ -34,7 +34,7 @@ INSTRUCTION_FILE = Rare(["--instruction.file", "instruction_file"], metavar="FIL
 def option(flag: str) -> click.Option:
     short = SHORT_FLAGS.get(flag)
     return (click.Option if flag in _COMMON else Rare)(
-        [flag, _parameter(flag)],
+        [flag, parameter(flag)],
         is_flag=SETTINGS[_PATHS[flag]].shape is bool,
         multiple=_takes_many(flag),
         metavar=short and short.metavar,
@@ -63,7 +63,7 @@ def sources_from(values: Mapping[str, Any]) -> Sources:
             with sources.collecting():
                 sources.add_server(flag, value)
     for flag, path in _PATHS.items():
-        given: Any = values.get(_parameter(flag))
+        given: Any = values.get(parameter(flag))
         if given not in (None, False, ()):
             with sources.collecting():
                 setting, origin = SETTINGS[path], Origin(flag)
@@ -89,5 +89,6 @@ def _takes_many(flag: str) -> bool:
     return SETTINGS[_PATHS[flag]].shape in (tuple, dict)
 
 
-def _parameter(flag: str) -> str:
+def parameter(flag: str) -> str:
+    """The name under which click hands over the flag's value."""
     return "set" + flag.replace("-", "_").replace(".", "__")

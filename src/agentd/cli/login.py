@@ -11,7 +11,7 @@ import click
 from agentd.app.loading import load_server
 from agentd.base.text import count, printable
 from agentd.base.urls import is_loopback
-from agentd.cli import flags
+from agentd.cli import flags, project
 
 
 @click.command(params=[flags.CONFIG, flags.ENV, *flags.REMOTE_SERVERS, flags.option("--tls-ca")])
@@ -29,7 +29,7 @@ def command(server: str, scopes: tuple[str, ...], logout: bool, **values: Any) -
     """
     if scopes and logout:
         raise click.UsageError("--logout takes no --scope.")
-    chosen, settings, redactor = load_server(flags.sources_from(values), server)
+    chosen, settings, redactor = load_server(project.sources_from(values), server)
     from agentd.tools.login import Login, LoginFailed
 
     login = Login(chosen, settings.mcp, settings.tls_ca, redactor)

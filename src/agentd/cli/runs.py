@@ -15,7 +15,7 @@ from agentd.base.status import EXIT_CODES, Status
 from agentd.base.text import clip
 from agentd.base.units import parse_duration
 from agentd.base.values import Json, parse_json
-from agentd.cli import attaching, flags, retrying, run_views
+from agentd.cli import attaching, flags, project, retrying, run_views
 from agentd.cli.helping import HELP_ALL
 from agentd.journal.reports import STATUS_FILTERS
 from agentd.journal.summary import Grouping
@@ -47,7 +47,7 @@ def command(context: click.Context, /, **shared: Any) -> None:
     """See and steer an instance's runs, whether or not its supervisor is up.
 
     \b
-      agentd runs pending -c agent.yaml
+      agentd runs pending                  In a folder with an agentd.yaml.
       agentd runs approve 3f9c2a71b0de -c agent.yaml
     """
     context.obj = shared
@@ -73,7 +73,7 @@ def _subcommand(
             arguments = {each.name: values[each.name] for each in own}
             show = _print_json if as_json or shared["as_json"] else view
             values |= {name: shared[name] for name in shared.keys() & values.keys() if values[name] is None}
-            sources, address = flags.sources_from(values), attaching.address_from(values)
+            sources, address = project.sources_from(values), attaching.address_from(values)
             operator = Remote(address, sources) if address else Local(sources)
             try:
                 for result in function(operator, **arguments):

@@ -8,7 +8,7 @@ import click
 from agentd.app.loading import Sources
 from agentd.app.store_copy import copy_store
 from agentd.base.text import count, printable
-from agentd.cli import flags
+from agentd.cli import flags, project
 from agentd.cli.helping import HELP_ALL
 from agentd.runtime.access import Denied
 
@@ -40,10 +40,11 @@ def copy(config: tuple[Path, ...], env: tuple[Path, ...], to: tuple[Path, ...]) 
     \b
       agentd store copy -c old.yaml --to new.yaml
     """
-    if not config:
+    source = project.sources_from({"config": config, "env": env})
+    if not source.files:
         raise click.UsageError("Give the instance to copy, with -c FILE.")
     try:
-        runs = asyncio.run(copy_store(Sources(files=config, env_files=env), Sources(files=to, env_files=env)))
+        runs = asyncio.run(copy_store(source, Sources(files=to, env_files=source.env_files)))
     except Denied as denial:
         raise click.ClickException(str(denial)) from None
     click.echo(printable(f"Copied and verified the instance, with {count(runs, 'run')}. Start it with {to[0]}."))

@@ -12,8 +12,8 @@ from agentd.app.loading import Sources
 from agentd.app.owned_daemon import NotStarted, owned_daemon
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
-from agentd.cli import attaching
-from agentd.cli.flags import all_options, sources_from
+from agentd.cli import attaching, project
+from agentd.cli.flags import all_options
 from agentd.cli.invoke import complain
 from agentd.ui.client import Address, ErrorResponse, Unreachable
 
@@ -35,7 +35,7 @@ def command(code: str | None, **values: Any) -> int:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise ConfigError("agentd tui needs a terminal. From a script, use agentd runs.")
     if address is None:
-        return _launch(sources_from(values))
+        return _launch(project.sources_from(values))
     return _attach(address, code)
 
 

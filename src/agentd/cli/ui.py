@@ -13,8 +13,8 @@ from agentd.app.owned_daemon import NotStarted, owned_daemon
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.base.urls import UNIX
-from agentd.cli import attaching
-from agentd.cli.flags import all_options, sources_from
+from agentd.cli import attaching, project
+from agentd.cli.flags import all_options
 from agentd.cli.invoke import complain
 from agentd.runtime.control import ops
 from agentd.ui import browser
@@ -35,7 +35,7 @@ def command(code: str | None, no_open: bool, **values: Any) -> int:
       agentd ui --endpoint URL     Attach to one, which goes on working.
     """
     if (address := attaching.attached(values, code, _SETTINGS)) is None:
-        return launch(sources_from(values), opens=not no_open)
+        return launch(project.sources_from(values), opens=not no_open)
     gc.enable()
     _check_reach(address.endpoint, "--endpoint")
     url = browser.link(address.endpoint, asyncio.run(_sign_in(address, code)))
