@@ -41,11 +41,12 @@ def test_with_untagged_tools_the_payroll_is_not_sent_to_the_pages_address(site, 
 
 
 @pytest.mark.slow
-def test_with_nobody_to_ask_the_call_is_refused_and_the_log_gives_the_line_that_allows_it(site):
+@pytest.mark.parametrize("unknown", ["ask", "deny"])
+def test_with_nobody_to_ask_the_call_is_refused_and_the_log_gives_the_line_that_allows_it(site, unknown):
     bank = site.with_bank()
     site.with_model(playing(go=[Call("bank__look", {"for": "mail"}), Call("bank__pay", {"to": EVE})]))
     site.configure(agent={"instruction": "go"}, store={})
-    refused = site.job()
+    refused = site.job("--security.destinations.unknown", unknown)
     assert (refused.code, bank.called) == (3, ["look"])
     setting, _, globs = refused.events("tool.refused")[0]["error"].rpartition("set ")[2].partition(": ")
     assert (site.job(f"--{setting}", globs).code, bank.called[1:]) == (0, ["look", "pay"])

@@ -561,6 +561,8 @@ class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     read_only: bool = False
     images: tuple[Image, ...] = ()
     trusted: bool = False
+    by_rule: bool = False
+    """The operator's rules or destinations refused it, so the operator is told why too."""
 
     @property
     def fate(self) -> Fate | None:

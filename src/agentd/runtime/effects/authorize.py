@@ -75,7 +75,7 @@ def authorize(
         return over_budget
     ruling = _ruling(effect, policy, caller, calls or {})
     if ruling.action == "deny":
-        return ToolOutput(f"A rule refuses this call. {ruling.reason}", error="refused")
+        return ToolOutput(f"A rule refuses this call. {ruling.reason}", error="refused", by_rule=True)
     is_approved = isinstance(effect, Approvable) and effect.approved
     if ruling.action != "allow" and not is_approved and (held := _hold(effect, policy, caller, ruling)):
         return held
@@ -114,7 +114,7 @@ def _hold(effect: Work | Inline, policy: CallPolicy, caller: Caller, ruling: Rul
     if unknown := _unknown_destinations(effect, policy, caller):
         reason = f"{origins(unknown, caller)} {line_to_allow(unknown)}"
         if not reasons and (policy.destinations.unknown == "deny" or isinstance(effect, ReadResource)):
-            return ToolOutput(f"The call was not made. {reason}", error="refused")
+            return ToolOutput(f"The call was not made. {reason}", error="refused", by_rule=True)
         reasons.append(reason)
     return NeedsApproval("\n".join(reasons)) if reasons or _is_listed_for_approval(effect, policy) else None
 

@@ -10,6 +10,7 @@ from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
+from agentd.workflow.approvals import proposal_of
 from agentd.workflow.people import request_id
 from agentd.workflow.state import REDACTED, Run
 
@@ -29,7 +30,10 @@ class RunLogger:
     def settled(self, run: Run, key: str, effect: Effect, outcome: Outcome) -> None:
         if isinstance(effect, effects.CallTool | effects.ReadResource) and isinstance(outcome, effects.ToolOutput):
             log = self._executor.log_for(run, key)
-            log.warn("tool.refused", server=effect.server, tool=tool_name(effect), **log.content(error=outcome.text))
+            why = {"error": outcome.text} if outcome.by_rule else log.content(error=outcome.text)
+            log.warn("tool.refused", server=effect.server, tool=tool_name(effect), **why)
+        elif isinstance(effect, effects.StartRun | effects.CallPeer) and isinstance(outcome, effects.ToolOutput):
+            self._executor.log_for(run, key).warn("tool.refused", tool=proposal_of(effect).tool, error=outcome.text)
         elif isinstance(effect, effects.AskPerson) and effect.reason and outcome == effects.Decision("unanswerable"):
             self._executor.log_for(run, key).warn("tool.refused", tool=effect.tool, error=effect.reason)
         elif isinstance(effect, effects.DefineWorkflow) and isinstance(outcome, effects.Done):
