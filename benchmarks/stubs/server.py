@@ -54,6 +54,7 @@ class Stub(ABC):
 
 class _Server(ThreadingTCPServer):
     daemon_threads = True
+    request_queue_size = 4096  # A crowd connects all at once.
 
     def __init__(self, stub: Stub) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)

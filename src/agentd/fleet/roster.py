@@ -61,8 +61,7 @@ class Roster(Runs):
         self.dockets = msgspec.convert(await self.journal.items("docket/"), dict[str, Docket], str_keys=True)
         for head in self.live.values():
             if head.status == "running":
-                self.admission.leave(head.id, head.workflow)
-                self.admission.executing[head.id] = head.workflow
+                self.admission.give_slot(head.id, head.workflow)
             if any(isinstance(letter, Cancelled) for letter in self._docket(head.id).letters.values()):
                 del self._unfinished[head.workflow][head.id]
         self.wake_busy(silent_since=math.inf)

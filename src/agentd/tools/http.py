@@ -20,6 +20,8 @@ from agentd.tools.push import Push
 from agentd.tools.surrogates import well_formed_body
 
 _GOODBYE_TIMEOUT = 1.0
+_MOST_IDLE = 20
+"""Connections. The rest are closed after a burst, to leave descriptors for other servers."""
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
@@ -52,7 +54,7 @@ def client_options(link: Link, *hooks: Hook) -> dict[str, Any]:
         "headers": {"accept-encoding": "identity", **link.headers},
         "auth": link.auth,
         "timeout": httpx2.Timeout(None, connect=link.patience),  # Each call has a timeout of its own.
-        "limits": httpx2.Limits(max_connections=None, keepalive_expiry=4),
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=_MOST_IDLE, keepalive_expiry=4),
         "verify": tls.context_for(link.url, link.tls_ca),
         "trust_env": not is_loopback(link.url),
         "event_hooks": {

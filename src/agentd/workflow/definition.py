@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import msgspec
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from agentd.base.effects import Priority
 from agentd.base.events import Limits, RunStarted
@@ -65,7 +65,9 @@ class Inputs(Section):
 class Concurrency(Section):
     """How many runs of a workflow may execute together."""
 
-    max_runs: Count = setting(4, "How many of its runs may execute at once.")
+    max_runs: Count = setting(
+        10_000, "How many of its runs may execute at once. With `drop` or `replace` and no `key`, the default is 4."
+    )
     on_overflow: Literal["queue", "drop", "replace"] = setting(
         "queue",
         "`queue` holds a new run while that many execute. "
@@ -75,6 +77,13 @@ class Concurrency(Section):
     key: Annotated[Expression, *expression("inputs", "payload")] | None = setting(
         None, "Runs for which this gives the same value go one at a time, in order. `null` is no key."
     )
+
+    @model_validator(mode="after")
+    def _overflow_early(self) -> Self:
+        """Whoever asks for runs to be dropped or replaced wants few of them."""
+        if self.on_overflow != "queue" and self.key is None and "max_runs" not in self.model_fields_set:
+            return self.model_copy(update={"max_runs": 4})
+        return self
 
     def key_of(self, started: RunStarted, config: Json) -> str:
         """The empty string if the run has no key. Raises `DataError`."""

@@ -21,6 +21,8 @@ class Admission:
     def __init__(self, registry: WorkflowRegistry, max_runs: int, pressure: Pressure | None = None) -> None:
         self.executing: dict[str, str] = {}
         """The workflow of each run that holds a slot."""
+        self._held = Counter[str]()
+        """How many slots each workflow holds."""
         self._registry = registry
         self.max_runs = max_runs
         self.pressure = pressure or Pressure()
@@ -39,7 +41,10 @@ class Admission:
             self._queues.setdefault(workflow, {}).setdefault(run_id, next(self._tickets))
 
     def leave(self, run_id: str, workflow: str) -> None:
-        self.executing.pop(run_id, None)
+        if holder := self.executing.pop(run_id, None):
+            self._held[holder] -= 1
+            if not self._held[holder]:
+                del self._held[holder]
         if queue := self._queues.get(workflow):
             queue.pop(run_id, None)
             if not queue:
@@ -49,7 +54,7 @@ class Admission:
         """Gives a slot to the next run, if a slot is free and a run may take it."""
         if not self._queues:
             return None
-        held = Counter(self.executing.values())
+        held = self._held
         held_by_high = sum(slots for name, slots in held.items() if self._rules_of(name)[1] == "high")
         candidates = []
         for name, queue in self._queues.items():
@@ -61,9 +66,14 @@ class Admission:
         if not candidates:
             return None
         *_, run_id, name = min(candidates)
-        self.leave(run_id, name)
-        self.executing[run_id] = name
+        self.give_slot(run_id, name)
         return run_id
+
+    def give_slot(self, run_id: str, workflow: str) -> None:
+        """Gives a run a slot, whether or not one is free."""
+        self.leave(run_id, workflow)
+        self.executing[run_id] = workflow
+        self._held[workflow] += 1
 
     def _rules_of(self, workflow: str) -> tuple[Concurrency, Priority]:
         if entry := self._registry.entries.get(workflow):

@@ -156,8 +156,8 @@ class RunLimits(Section):
 class SubagentLimits(Section):
     """Limits on the subagents of each run."""
 
-    breadth: Count = setting(8, "Subagents that a run may have at once. One more is refused.")
-    rate: RateField = setting("8/2s", "How fast a run starts them. The next waits.")
+    breadth: Count = setting(10_000, "Subagents that a run may have at once. One more is refused.")
+    rate: RateField = setting("1000/1s", "How fast a run starts them. The next waits.")
 
 
 class LimitsSettings(Section):
@@ -166,7 +166,7 @@ class LimitsSettings(Section):
     run: RunLimits = section()
     subagents: SubagentLimits = section()
     max_runs: Count = setting(
-        8, "Runs executing at once. A waiting run does not count, and `high` runs count only each other."
+        10_000, "Runs executing at once. A waiting run does not count, and `high` runs count only each other."
     )
     outage: Duration | None = setting(
         None,
