@@ -100,10 +100,6 @@ class Leave(Value, frozen=True, tag=True):
     seat: int
 
 
-class NoThread(Value, frozen=True, tag=True):
-    """The call was not made, since the machine has no thread to spare."""
-
-
 class Text(Value, frozen=True, tag=True):
     """More of the reply's text. A `Setback` discards what has come so far."""
 
@@ -152,15 +148,16 @@ class Notice(Value, frozen=True, tag=True):
     problem: str
 
 
-Down = Briefing | Ask | Leave
+Down = Ask | Leave
 Answer = Reply | Overflow | Failure
-Up = Heartbeat | NoThread | Text | Setback | Finding | Outage | Adapted | Notice | Answer
+Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Notice | Answer
 
+BRIEFING = msgspec.json.Decoder(Briefing)
 DOWN: msgspec.json.Decoder[Down] = msgspec.json.Decoder(Down)
 UP: msgspec.json.Decoder[Up] = msgspec.json.Decoder(Up)
 
 
-def encode(frame: Down | Up) -> bytes:
+def encode(frame: Briefing | Down | Up) -> bytes:
     return msgspec.json.encode(frame) + b"\n"
 
 

@@ -1,6 +1,7 @@
 """One attempt at a model call, on one endpoint, in its dialect."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -12,7 +13,7 @@ from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, To
 from agentd.base.urls import show_url
 from agentd.base.values import Json
 from agentd.models import anthropic, chat, quirks, replies, responses, text_calls
-from agentd.models.connections import Connections, Line
+from agentd.models.connections import Connections
 from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens
 from agentd.models.encoder import Encoder, Quirks
 from agentd.models.errors import SMALLEST_WINDOW, ModelError
@@ -28,6 +29,7 @@ DIALECTS: dict[wire.Dialect, Dialect] = {"openai": chat, "responses": responses,
 MOST_TOOLS_LEFT_OUT = 8
 
 _ALWAYS = sys.maxsize
+_RECENT_TOOLS = deque[tuple[Sequence[ToolSpec], list[ToolSpec]]](maxlen=16)
 _FITS_ANY_WINDOW = 1500
 """A prompt of fewer tokens is not worth a request to `/models`."""
 _MERGED_FIELDS = "text", "output_config"
@@ -47,13 +49,13 @@ class Client:
         tls_ca: str | None,
         on_text: OnText,
         report: Callable[[wire.Up], None],
-        line: Line | None = None,
+        connections: Connections | None = None,
     ) -> None:
         self.name = show_url(endpoint.url)
         self.facts = wire.Facts()
         self._endpoint = endpoint
         self._dialect = DIALECTS[endpoint.dialect]
-        self._transport = Transport(endpoint, tls_ca, line or Line(Connections()))
+        self._transport = Transport(endpoint, tls_ca, connections or Connections())
         self._on_text = on_text
         self._report = report
         self._tools: tuple[Sequence[ToolSpec], list[ToolSpec]] = (), []
@@ -78,7 +80,7 @@ class Client:
         if foresees and (window := self._window) and self._gauge.tokens > self._room(window):
             return Overflow(self._gauge.tokens, self._room(window))
         if tools is not self._tools[0]:
-            self._tools = tools, [replace(tool, schema=portable(tool.schema)) for tool in tools]
+            self._tools = tools, _portable(tools)
         reply = self._ask(transcript, shape)
         if reply.ending == "cut" and self._finds_more_room(written := reply.usage.output_tokens):
             self._unreported += reply.usage
@@ -222,6 +224,13 @@ class Client:
             self._gauge.count(tokens.input)
         prices = self._endpoint.prices
         return Usage(tokens.input, tokens.output, tokens.cached, _cost(tokens, prices) if prices else None)
+
+
+def _portable(tools: Sequence[ToolSpec]) -> list[ToolSpec]:
+    """Agents that share a list of tools share this one too."""
+    if (known := next((made for given, made in _RECENT_TOOLS if given is tools), None)) is None:
+        _RECENT_TOOLS.appendleft((tools, known := [replace(tool, schema=portable(tool.schema)) for tool in tools]))
+    return known
 
 
 def _cost(tokens: Tokens, prices: wire.Prices) -> float:

@@ -16,7 +16,7 @@ from agentd.base.units import show_duration, show_size
 from agentd.base.urls import is_loopback, show_url
 from agentd.base.values import Json
 from agentd.base.wire import Endpoint
-from agentd.models.connections import Line
+from agentd.models.connections import Connections
 from agentd.models.dialect import Answer, Dialect, OnText
 from agentd.models.errors import ModelError, from_body
 from agentd.models.lenient import loads
@@ -27,17 +27,17 @@ _KEEP_ALIVES = "ping", "keepalive"
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, tls_ca: str | None, line: Line) -> None:
+    def __init__(self, endpoint: Endpoint, tls_ca: str | None, connections: Connections) -> None:
         self._endpoint = endpoint
         self._tls_ca = tls_ca
-        self._line = line
+        self._connections = connections
         self._key = endpoint.url, endpoint.timeout, *endpoint.headers.items()
         """All that a client is made from."""
 
     def get(self, route: str, timeout: float) -> Json:
-        with _failures(timeout), self._line.client(self._key, self._new_client) as http:
+        with _failures(timeout), self._connections.client(self._key, self._new_client) as http:
             url, patience = _url(self._endpoint.url, route), httpx2.Timeout(timeout, connect=CONNECT_TIMEOUT)
-            response = http.get(url, timeout=patience, extensions={"trace": self._line.trace})
+            response = http.get(url, timeout=patience)
             if not response.is_success:
                 raise _error(response)
             return _decode(response)
@@ -45,10 +45,8 @@ class Transport:
     def post(self, dialect: Dialect, body: bytes, on_text: OnText) -> Answer:
         with (
             _failures(self._endpoint.timeout),
-            self._line.client(self._key, self._new_client) as http,
-            http.stream(
-                "POST", _url(self._endpoint.url, dialect.ROUTE), content=body, extensions={"trace": self._line.trace}
-            ) as got,
+            self._connections.client(self._key, self._new_client) as http,
+            http.stream("POST", _url(self._endpoint.url, dialect.ROUTE), content=body) as got,
         ):
             assert isinstance(got.stream, httpx2.SyncByteStream)
             got.stream = watched = _Watched(got.stream, self._endpoint.timeout)

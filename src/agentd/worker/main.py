@@ -1,21 +1,22 @@
-"""A worker's life: read requests, and hand each to a thread that calls the model, until stdin closes."""
+"""A worker's life: read requests, and hand each to a greenlet that calls the model, until stdin closes."""
 
 import math
 import os
 import resource
-import select
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import httpx2
+from greenlet import getcurrent, greenlet
 
 from agentd.base import tls, wire
 from agentd.models.connections import Connections
 from agentd.process import descriptors, libc
-from agentd.worker.seat import Seat
-from agentd.worker.threads import Threads
+from agentd.worker.hub import Hub
+from agentd.worker.network import Network
+from agentd.worker.seat import Seat, with_shared_tools
 from agentd.worker.uplink import Uplink
 
 _STDIN = 0
@@ -32,43 +33,59 @@ def warm() -> Callable[[], None]:
 
 def main() -> None:
     try:
-        _serve()
+        if line := _read_briefing():
+            _limit(briefing := wire.BRIEFING.decode(line))
+            _Worker(briefing).serve()
     except MemoryError:
         os._exit(wire.OUT_OF_MEMORY)  # Even a traceback needs memory.
 
 
-def _serve() -> None:
-    uplink = Uplink()
-    threads, seats = Threads(uplink), dict[int, Seat]()
-    for frame in _frames(uplink, threads):
-        match frame:
-            case wire.Briefing():
-                _limit(frame)
-                briefing, connections = frame, Connections(most_idle=descriptors.raise_limit() // 4)
-            case wire.Ask(seat=number):
-                if number not in seats:
-                    seats[number] = Seat(number, briefing, connections, uplink)
-                if not threads.run((number, partial(seats[number].answer, frame))):
-                    uplink.send(number, wire.NoThread())
-            case wire.Leave(number):
-                seats.pop(number).line.hang_up()
+class _Worker:
+    """The seats of one worker, and their calls."""
+
+    def __init__(self, briefing: wire.Briefing) -> None:
+        self._briefing = briefing
+        self._hub = Hub()
+        self._uplink = Uplink()
+        self._connections = Connections(Network(self._hub), most_idle=descriptors.raise_limit() // 4)
+        self._seats: dict[int, Seat] = {}
+        self._calls: dict[int, greenlet] = {}
+        self._unread = bytearray()
+
+    def serve(self) -> None:
+        self._hub.run(_STDIN, self._read, lambda: self._uplink.tend(is_busy=bool(self._calls)))
+
+    def _read(self) -> bool:
+        """Returns false once stdin has closed."""
+        self._unread += (chunk := os.read(_STDIN, 2**16))
+        if b"\n" in chunk:
+            *lines, self._unread = self._unread.split(b"\n")
+            for line in lines:
+                self._obey(wire.DOWN.decode(line))
+        return bool(chunk)
+
+    def _obey(self, frame: wire.Down) -> None:
+        number = frame.seat
+        if isinstance(frame, wire.Leave):
+            del self._seats[number]
+            if call := self._calls.pop(number, None):
+                call.throw()  # As it unwinds, it closes its connection.
+            return
+        if number not in self._seats:
+            self._seats[number] = Seat(number, self._briefing, self._connections, self._uplink, self._hub)
+        self._hub.start(partial(self._call, with_shared_tools(frame)))
+
+    def _call(self, ask: wire.Ask) -> None:
+        self._calls[ask.seat] = getcurrent()
+        answer = self._seats[ask.seat].answer(ask)
+        del self._calls[ask.seat]
+        self._uplink.send(ask.seat, answer)
 
 
-def _frames(uplink: Uplink, threads: Threads) -> Iterator[wire.Down]:
-    """Each frame that comes down. While it waits for one, it tends the uplink."""
-    poll, unread = select.poll(), bytearray()
-    for descriptor in (_STDIN, uplink.alarm):
-        poll.register(descriptor, select.POLLIN)
-    while True:
-        seconds = uplink.tend(threads.are_busy)
-        for descriptor, _ in poll.poll(seconds and seconds * 1000):
-            if not (chunk := os.read(descriptor, 2**16)):
-                return
-            if descriptor == _STDIN:
-                unread += chunk
-                if b"\n" in chunk:
-                    *lines, unread = unread.split(b"\n")
-                    yield from map(wire.DOWN.decode, lines)
+def _read_briefing() -> bytes:
+    """A byte at a time, to leave what follows it in the pipe."""
+    with open(_STDIN, "rb", buffering=0, closefd=False) as stdin:
+        return stdin.readline()
 
 
 def _limit(briefing: wire.Briefing) -> None:

@@ -19,13 +19,13 @@ from agentd.telemetry.log import Log
 
 FIRST_FEW = 4
 MOST_WORKERS = 256
-CALLS_IN_A_WORKER = 256
+CALLS_IN_A_WORKER = 512
 _DESCRIPTORS_FOR_A_WORKER = 24
 """Each takes 4, and together they may take a sixth of ours."""
 _LINGER = 1.0
 """An empty shared worker stays this long, since under load the next agents are a moment away."""
 _SHORTAGE = 2.0
-"""After the machine has refused a process or a thread, it is asked for no more for this long."""
+"""After the machine has refused a process, it is asked for no more for this long."""
 _RANKS = {"high": 0, "normal": 1, "low": 2}
 
 
@@ -46,10 +46,10 @@ class WorkerPool:
         self._has_warned = False
         self._is_dispatch_due = False
         self._is_closed = False
-        limit, threads = descriptors.limit(), settings.security.cgroup.pids_max
+        limit = descriptors.limit()
         self._most_workers = max(2, min(MOST_WORKERS, limit // _DESCRIPTORS_FOR_A_WORKER))
         self._most_for_now = self._most_workers
-        self.shared_size = min(CALLS_IN_A_WORKER, limit // 2, max(1, threads - 1) if threads else limit)
+        self.shared_size = min(CALLS_IN_A_WORKER, limit // 2)
 
     def reconfigure(self, settings: Settings) -> None:
         """If the endpoints have changed, each agent's next call is made by a new worker."""
@@ -75,7 +75,7 @@ class WorkerPool:
             seat.worker.leave(seat)
 
     def note_shortage(self, reason: str) -> None:
-        """The machine has refused a process or a thread, so calls make do with as many workers as there are."""
+        """The machine has refused a process, so calls make do with as many workers as there are."""
         self._most_for_now = min(self._most_for_now, sum(each.is_open for each in self._workers))
         self._warn(reason)
         self._shortage = self._shortage or asyncio.get_running_loop().call_later(_SHORTAGE, self._end_shortage)
@@ -163,7 +163,7 @@ class WorkerPool:
             self._dispatch_soon()
 
     def _on_change(self, worker: Worker) -> None:
-        if not worker.room or not (worker.seats or (worker.terms.size > 1 and not self._is_closed)):
+        if not (worker.seats or (worker.terms.size > 1 and not self._is_closed)):
             worker.dismiss()
         elif not worker.seats and worker not in self._lingering:
             self._lingering[worker] = asyncio.get_running_loop().call_later(_LINGER, worker.dismiss)

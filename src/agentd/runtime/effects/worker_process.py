@@ -102,8 +102,6 @@ class Worker:
 
     def __init__(self, child: Child, terms: Terms, log: Log, on_change: Callable[["Worker"], None]) -> None:
         self.terms = terms
-        self.room = terms.size
-        """How many calls it can take at once. The machine may allow fewer than its terms do."""
         self.calls: dict[int, Call] = {}
         self.seats: set[int] = set()
         self.exited = child.exited
@@ -122,7 +120,7 @@ class Worker:
 
     @property
     def has_room(self) -> bool:
-        return len(self.calls) < self.room and self.is_open
+        return len(self.calls) < self.terms.size and self.is_open
 
     async def live(self) -> None:
         child = self._child
@@ -207,9 +205,6 @@ class Worker:
         listener = call.request.listener
         if isinstance(frame, wire.Answer):
             self._end(number, frame)
-        elif isinstance(frame, wire.NoThread):
-            self.room = min(self.room, len(self.calls) - 1)
-            self._end(number, NoRoom("cannot start a thread"))
         elif isinstance(frame, wire.Finding | wire.Outage):
             call.request.breakers.hear(self.terms.briefing.endpoints, frame)
         else:

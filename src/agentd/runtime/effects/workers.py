@@ -18,7 +18,7 @@ from agentd.runtime.effects.worker_process import Call, Lost, NoRoom, OverLimit,
 from agentd.telemetry.log import Log
 
 WARM_MODULE = "agentd.worker.main"
-_SPLIT = 16
+_SPLIT = 32
 """The calls that a shared worker died with are made again in workers this much smaller, until one to blame is alone."""
 _TOO_LATE = Failure("deadline", "the deadline passed while waiting for the model")
 
