@@ -96,7 +96,7 @@ class Group(Generic[T]):
     def __init__(self, scheduler: Scheduler) -> None:
         self.running: dict[str, Task[T]] = {}
         self._scheduler = scheduler
-        self._finished: deque[Task[T]] = deque()
+        self._finished: list[Task[T]] = []  # Each run has several groups, and an empty deque takes 760 bytes.
         self._waiter: Task[Any] | None = None
 
     def __enter__(self) -> Self:
@@ -126,7 +126,7 @@ class Group(Generic[T]):
         while not self._finished:
             self._waiter = self._scheduler.current
             await suspend()
-        return self._finished.popleft()
+        return self._finished.pop(0)
 
     def finished(self, task: Task[T]) -> None:
         self._finished.append(self.running.pop(task.name))

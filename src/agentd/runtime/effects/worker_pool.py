@@ -1,7 +1,7 @@
 """Which worker makes each model call.
 
-The first few agents get a process each. The rest share, since a call only waits. Whatever finds no room, within our
-own limits or the machine's, queues here.
+The first few agents get a process each. The rest share those, since a call only waits, and more are started as they
+fill. Whatever finds no room, within our own limits or the machine's, queues here.
 """
 
 import asyncio
@@ -109,9 +109,12 @@ class WorkerPool:
         if call.result.done():  # It was cancelled, and has yet to notice.
             return True
         terms = call.terms
-        worker = next((each for each in self._workers if each.has_room and _is_for(each, terms)), None)
+        alike = [each for each in self._workers if each.has_room and each.terms == terms] if terms.size > 1 else []
+        worker = min(alike, key=lambda each: len(each.seats), default=None)
+        is_among_first_few = terms.size == self.shared_size and self._count(terms) < FIRST_FEW and not self._shortage
         try:
-            worker = worker or self._start(call)
+            if worker is None or (worker.seats and is_among_first_few and len(self._workers) < self._most_workers):
+                worker = self._start(call) or worker
         except SpawnError as error:
             if not error.is_shortage:
                 call.result.set_result(Lost(f"could not start: {error}"))
@@ -134,18 +137,14 @@ class WorkerPool:
             if all(each.is_open for each in self._workers):
                 self._warn(f"there are already {len(self._workers)} workers")
             return None
-        if terms.size == self.shared_size and self._is_among_first_few():
-            terms = terms._replace(size=1)
         child = self._kernel.spawn(None, patience=0.5, grace=self.settings.limits.kill_grace)
-        worker = Worker(child, terms, call.log if terms.size == 1 else self._log, self._on_change)
+        worker = Worker(child, terms, call.log, self._on_change)
         self._workers.append(worker)
         self._owner.create_task(self._keep(worker))
         return worker
 
-    def _is_among_first_few(self) -> bool:
-        """Once anything has had to queue, a process is too dear to give to one agent."""
-        few = min(FIRST_FEW, self._most_workers // 2)
-        return not self._has_warned and sum(each.is_open for each in self._workers) < few
+    def _count(self, terms: Terms) -> int:
+        return sum(each.is_open and each.terms == terms for each in self._workers)
 
     def _dismiss_an_idle_one(self) -> None:
         """Its agents may be waiting for the very call that needs its place. They lose only their seats."""
@@ -163,7 +162,7 @@ class WorkerPool:
             self._dispatch_soon()
 
     def _on_change(self, worker: Worker) -> None:
-        if not (worker.seats or (worker.terms.size > 1 and not self._is_closed)):
+        if not (worker.seats or (worker.has_been_shared and not self._is_closed)):
             worker.dismiss()
         elif not worker.seats and worker not in self._lingering:
             self._lingering[worker] = asyncio.get_running_loop().call_later(_LINGER, worker.dismiss)
@@ -187,8 +186,3 @@ class WorkerPool:
 def briefing(settings: Settings) -> wire.Briefing:
     shared = settings.intelligence
     return wire.Briefing(tuple(resolved(each, shared) for each in shared.endpoints), settings.tls_ca)
-
-
-def _is_for(worker: Worker, terms: Terms) -> bool:
-    """Whether a call on these terms may join the worker's others."""
-    return terms.size > 1 and worker.terms == terms

@@ -97,13 +97,14 @@ class Call:
 class Worker:
     """One worker process. `live` owns it, from the fork until it is gone.
 
-    `on_change` is called when a call has ended, or an agent has left.
+    Its events go to the `log` of its first agent. `on_change` is called when a call has ended, or an agent has left.
     """
 
     def __init__(self, child: Child, terms: Terms, log: Log, on_change: Callable[["Worker"], None]) -> None:
         self.terms = terms
         self.calls: dict[int, Call] = {}
         self.seats: set[int] = set()
+        self.has_been_shared = False
         self.exited = child.exited
         self._child = child
         self._log = log
@@ -126,7 +127,7 @@ class Worker:
         child = self._child
         try:
             async with relay_stderr(child, self._log, "worker.stderr", deque(maxlen=0)):
-                self._log.info("worker.spawn", pid=child.pid, shared=self.terms.size > 1 or None)
+                self._log.info("worker.spawn", pid=child.pid)
                 with suppress(OSError):  # Only a privileged process may raise a priority.
                     os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + _NICENESS[self.terms.priority])
                 self._flush()
@@ -164,6 +165,7 @@ class Worker:
         if not self.calls:
             self._silent_checks = 0
         self.seats.add(seat.number)
+        self.has_been_shared |= len(self.seats) > 1
         self.calls[seat.number] = call
         self._watchdog = self._watchdog or self._check_later()
 
@@ -180,7 +182,7 @@ class Worker:
         self._unsent.append(wire.encode(frame))
         if not self._child.pid:
             return
-        if self.terms.size == 1:
+        if not self.has_been_shared:
             self._flush()
         elif len(self._unsent) == 1:
             asyncio.get_running_loop().call_soon(self._flush)
@@ -219,7 +221,7 @@ class Worker:
 
     def _lose(self, cause: Lost | OverLimit | NoRoom) -> None:
         self.dismiss(kill=True)
-        if self.terms.size > 1 and not isinstance(cause, NoRoom):
+        if self.has_been_shared and not isinstance(cause, NoRoom):
             cause = Lost(cause.fate, was_shared=True)
         for number in list(self.calls):
             self._end(number, cause)

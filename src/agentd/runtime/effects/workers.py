@@ -18,7 +18,7 @@ from agentd.runtime.effects.worker_process import Call, Lost, NoRoom, OverLimit,
 from agentd.telemetry.log import Log
 
 WARM_MODULE = "agentd.worker.main"
-_SPLIT = 32
+_SPLIT = 16
 """The calls that a shared worker died with are made again in workers this much smaller, until one to blame is alone."""
 _TOO_LATE = Failure("deadline", "the deadline passed while waiting for the model")
 
@@ -85,7 +85,7 @@ class WorkerHandle:
         """Stops the call at its deadline. A worker of its own must then exit, or it is killed."""
         worker, grace = self._seat.worker if self._seat else None, self._pool.settings.limits.kill_grace
         self.vacate()
-        if worker and worker.terms.size == 1:
+        if worker and not worker.has_been_shared:
             try:
                 await asyncio.wait_for(worker.exited.wait(), grace)
             except TimeoutError:

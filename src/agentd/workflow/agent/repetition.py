@@ -1,6 +1,5 @@
 """Noticing that a model is going round in circles."""
 
-from collections import deque
 from collections.abc import Hashable, Iterable
 
 WARN_AT = 3
@@ -12,15 +11,14 @@ class Repetition:
     """An agent's latest turns, kept to count how often they repeat."""
 
     def __init__(self) -> None:
-        self._turns: deque[Hashable] = deque(maxlen=_LONGEST_CYCLE * STOP_AT)
+        self._turns: list[Hashable] = []
 
     def reset(self) -> None:
         self._turns.clear()
 
     def count(self, turn: Hashable) -> int:
         """Adds a turn's calls and results, and returns how often its cycle has now come in a row."""
-        self._turns.appendleft(turn)
-        turns = list(self._turns)
+        turns = self._turns = [turn, *self._turns[: _LONGEST_CYCLE * STOP_AT - 1]]
         return max(_repeats(turns, length) for length in range(1, _LONGEST_CYCLE + 1))
 
 
