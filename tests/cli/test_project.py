@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from agentd.cli import project, tui
+from agentd.cli import project
+from agentd.cli.tui import command
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_the_project_is_used_unless_a_flag_names_another_agent(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     Path("agentd.yaml").touch()
     Path(".env").touch()
-    sources = project.sources_from(tui.command.make_context("agentd tui", flags).params)
+    sources = project.sources_from(command.make_context("agentd tui", flags).params)
     assert (list(map(str, sources.files)), list(map(str, sources.env_files))) == (files, env_files)
 
 
