@@ -5,40 +5,22 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from agentd.base.effects import AskModel, CallTool, Catalogue, Failure, ListTools, Reply, ToolOutput
+from agentd.base.effects import AskModel, Catalogue, ListTools, Reply, ToolOutput
 from agentd.base.events import Record, Resolved
-from agentd.base.messages import Assistant, ToolCall, Usage
+from agentd.base.messages import Assistant, Usage
+from agentd.runtime.access import Denied
+from agentd.runtime.runs import retries
 from agentd.workflow.execution import Execution
-from agentd.workflow.replay import first_difference
 from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, body, chain, run, tool, value
+from tests.support.retrying import AGENT, BROKEN, DOWN, FIRST, SECOND, calling, calls, difference, numbers
 from tests.support.temporal import local_only
 from tests.support.world import TOOLS
 
 EARLIER = Path(__file__).with_name("earlier_retries.json")
 """Journals from when each attempt began anew. Never write them again."""
-BROKEN = ToolOutput("broken", error="failed")
-DOWN = Failure("intelligence_unavailable", "HTTP 503")
 RETRY = {"max": 2, "backoff": 1}
-AGENT = {"kind": "agent", "instruction": "Pay."}
 EACH = {"kind": "foreach", "over": [1, 2, 3, 4], "body": body(tool(args={"n": "{{item}}"}))}
-
-
-def calling(name="box__send", arguments="{}"):
-    return Assistant("", (ToolCall("1", name, arguments),))
-
-
-def calls(flow):
-    return [each for each in flow.work if isinstance(each, CallTool)]
-
-
-def numbers(flow):
-    return [call.arguments["n"] for call in calls(flow)]
-
-
-def difference(flow):
-    entry = flow.supervisor.instance.registry.entries["main"]
-    return first_difference(flow.id, flow.records, entry.workflow, entry.rules)
 
 
 @local_only
@@ -85,9 +67,6 @@ def test_a_foreach_repeats_only_the_item_that_failed_under_its_key():
     flow = run(EACH | {"retry": RETRY}, replies=["a", "b", "c", BROKEN, "d"]).after(1)
     assert flow.output == ["a", "b", "c", "d"] and numbers(flow) == [1, 2, 3, 4, 4]
     assert flow.work[-1] == flow.work[-2] and difference(flow) is None
-
-
-FIRST, SECOND = tool(args={"n": 1}), tool(args={"n": 2})
 
 
 @local_only
@@ -183,3 +162,15 @@ def test_a_retry_that_an_earlier_version_began_goes_on_and_repeats_no_finished_c
                 outcome = ToolOutput(replies.pop(0))
             execution.accept(Resolved(key, outcome), later)
     assert execution.run.ended.output == output
+
+
+def test_only_a_fleet_starts_each_attempt_anew_and_retries_no_run(engine):
+    flow = run(EACH | {"retry": {"max": 1, "backoff": 1}}, replies=["a", BROKEN, BROKEN]).after(1)
+    supervisor = flow.supervisor
+    planning = retries.plan(supervisor.runs, supervisor.result(supervisor.journal.head(flow.id)), "test")
+    if engine == "local":
+        assert numbers(flow) == [1, 2, 2] and supervisor.result(planning)
+    else:
+        assert numbers(flow) == [1, 2, 1]
+        with pytest.raises(Denied, match="a fleet's runs cannot be retried"):
+            supervisor.result(planning)

@@ -2,27 +2,18 @@
 
 import pytest
 
-from agentd.base.effects import CallTool, Failure, ToolOutput
-from agentd.base.messages import Assistant, ToolCall
+from agentd.base.effects import Failure, ToolOutput
 from agentd.journal.reports import RunFilter
 from agentd.listener.api import run_views
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
 from agentd.runtime.definitions.registry import WorkflowRegistry
-from agentd.workflow.replay import first_difference
 from tests.support.flows import HANG, Flow, body, chain, graph, run, sleep, tool, value, wait
+from tests.support.retrying import AGENT, BROKEN, DOWN, FIRST, SECOND, calling, calls, difference, numbers
 from tests.support.world import checked_settings, now
 
-BROKEN = ToolOutput("broken", error="failed")
-DOWN = Failure("intelligence_unavailable", "HTTP 503")
-AGENT = {"kind": "agent", "instruction": "Pay."}
 THINK = {"kind": "think", "prompt": "Well?"}
-FIRST, SECOND = tool(args={"n": 1}), tool(args={"n": 2})
-
-
-def calling(name="box__send", arguments="{}"):
-    return Assistant("", (ToolCall("1", name, arguments),))
 
 
 def send(flow, **arguments):
@@ -40,19 +31,6 @@ def retry(flow, **arguments):
 def edit(flow, *workflows, **settings):
     today = checked_settings(workflows=list(workflows), **settings)
     now(flow.supervisor.instance.reconfigure(WorkflowRegistry(today, ""), today))
-
-
-def calls(flow):
-    return [each for each in flow.work if isinstance(each, CallTool)]
-
-
-def numbers(flow):
-    return [call.arguments["n"] for call in calls(flow)]
-
-
-def difference(flow):
-    entry = flow.supervisor.instance.registry.entries["main"]
-    return first_difference(flow.id, flow.records, entry.workflow, entry.rules)
 
 
 def found(flow, **filters):

@@ -77,6 +77,8 @@ async def _plan_one(runs: Runs, summary: RunSummary, by: str, from_step: str | N
         raise Denied("it completed. To do a part of it again, name the step with --from")
     if runs.job and summary.lineage.job != runs.job:
         raise Denied("it is not part of the job that holds the store. Retry it once that job has ended")
+    if any(each.rules.restarts_steps for each in runs.registry.entries.values()):
+        raise Denied("a fleet's runs cannot be retried. Start a new one")
     if not (records := await runs.journal.read(summary.id)):
         raise Denied("it was pruned")
     run = Run.fold(summary.id, records)
@@ -84,8 +86,6 @@ async def _plan_one(runs: Runs, summary: RunSummary, by: str, from_step: str | N
         raise Denied("it is a turn, and its conversation has gone on from it. Send another message")
     if (entry := runs.registry.for_retry(run.defined)) is None:
         raise Denied(f"the settings no longer have the workflow {summary.workflow}")
-    if run.rules.restarts_steps or entry.rules.restarts_steps:
-        raise Denied("a fleet's runs cannot be retried. Start a new one")
     _check_steps(entry.workflow, run.started.start, from_step)
     rules = replace(entry.rules, utc_offset=run.rules.utc_offset)
     today = runs.redactor.with_markers(Defined(entry.workflow.source, rules))
