@@ -5,6 +5,8 @@ from random import Random
 
 _LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "child"
 _BODIES = "switch", "foreach", "iterate", "parallel", "race"
+_UNSTEADY_FIELDS = {"wait": ("on", "signal"), "subagent": ("when",)}
+"""A subagent that is skipped would fail the step that uses it."""
 _STEADY = {"race": {"kind": "parallel"}, "wait": {"kind": "sleep", "duration": 1}, "assert": {"condition": "true"}}
 
 
@@ -39,7 +41,7 @@ def generate_steady(seed):
 
 def _steady(graph):
     for step in graph["steps"].values():
-        for field in ("on_error", "timeout", "signal") + ("on",) * (step["kind"] == "wait"):
+        for field in ("on_error", "timeout", *_UNSTEADY_FIELDS.get(step["kind"], ())):
             step.pop(field, None)
         step |= _STEADY.get(step["kind"], {})
         for body in [step["body"]] if "body" in step else step.get("branches", {}).values():
