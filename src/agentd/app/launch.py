@@ -26,7 +26,7 @@ from agentd.base.errors import ConfigError, explain
 from agentd.base.status import EXIT_CODES
 from agentd.process.privacy import keep_private
 from agentd.runtime.boot.setup import Configuration
-from agentd.runtime.control.ports import Listener, Peers
+from agentd.runtime.control.ports import Host, Listener, Peers
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.observe.vitals import Companion
@@ -54,6 +54,7 @@ def launch(
     companions: Sequence[Companion] = (),
     token: str | None = None,
     observer: Sink | None = None,
+    host: Host | None = None,
 ) -> int:
     """Returns the exit code. If the descriptor `lifeline` closes, the run is killed. `token` makes an operator."""
     keep_private()
@@ -97,6 +98,7 @@ def launch(
                 listeners=list(_listeners(settings, token, log)),
                 peers=_LazyPeers(settings, log),
                 join_fleet=_join_fleet(settings),
+                host=host,
                 log=log,
             )
         )

@@ -28,7 +28,7 @@ from agentd.config.validation import problem_at, validate
 from agentd.config.warnings import gathering_warnings, warn
 from agentd.runtime.boot.layers import Layers
 from agentd.tools.desktop import read_servers
-from agentd.tools.settings import Server
+from agentd.tools.settings import IN_THE_HOST, LOCAL, Server
 
 SETTINGS = {setting.dotted: setting for setting in settings_of(Settings)}
 VARIABLES = {
@@ -50,6 +50,7 @@ class Sources:
     mcp_files: Sequence[Path] = ()
     mcp_servers: list[Table] = field(default_factory=list)
     mcp_tags: Sequence[str] = ()
+    has_local_tools: bool = False
     problems: list[str] = field(default_factory=list)
     defaults: Table = field(default_factory=Table)
     """The bottom layer."""
@@ -290,7 +291,9 @@ def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> No
         with sources.collecting():
             servers += read_servers(path, environ)
     servers += sources.mcp_servers
-    if sources.mcp_files or sources.mcp_servers:
+    if sources.has_local_tools:
+        _add_local_server(servers, sources.problems)
+    if sources.mcp_files or sources.mcp_servers or sources.has_local_tools:
         raw.put_path(("mcp", "servers"), servers, Origin())
     by_name = {str(server.get("name")): server for server in servers if isinstance(server, Table)}
     for value in sources.mcp_tags:
@@ -304,3 +307,15 @@ def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> No
             tags = [Text(tag.strip(), origin) for tag in listed.split(",")]
             earlier = by_name[name].get_path(("tags", "*")) or []
             by_name[name].put_path(("tags", "*"), (earlier if isinstance(earlier, list) else [earlier]) + tags, origin)
+
+
+def _add_local_server(servers: list[Json], problems: list[str]) -> None:
+    """The server for a host's functions. The settings may have an entry for it, to give it tags or a timeout."""
+    origin = Origin("tools")
+    entry = next((each for each in servers if isinstance(each, Table) and each.get("name") == LOCAL), None)
+    if entry is None:
+        servers.append(entry := sourced({"name": LOCAL}, origin))
+    if taken := sorted(entry.keys() & {"endpoint", "command", "args", "env", "cwd", "sandbox", "protocol"}):
+        problem = f"mcp.servers: the functions in tools= are the server {LOCAL}, so it takes no {' or '.join(taken)}."
+        problems.append(entry.origin.problem(problem))
+    entry.put("command", Text(IN_THE_HOST, origin), origin)

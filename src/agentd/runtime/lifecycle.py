@@ -42,7 +42,8 @@ class Lifecycle:
     """Decides when the process ends: a daemon once it is drained, and a job when no work is left."""
 
     def __init__(self, instance: Instance, settings: Settings, has_person: bool, log: Log) -> None:
-        self._has_person = has_person
+        self.has_person = has_person
+        """Whether someone is at hand to decide the open requests: at the terminal, or in the host's code."""
         self._instance = instance
         self._runs = instance.runs
         self._settings = settings
@@ -85,10 +86,6 @@ class Lifecycle:
                     save_task(self._runs, self._run_id)
         for source in self._faults.sources():
             await self._go_on_after_an_outage(source)
-
-    def lose_person(self) -> None:
-        """The terminal's input has ended, so nobody is left there to decide a request."""
-        self._has_person = False
 
     @property
     def is_daemon(self) -> bool:
@@ -151,7 +148,7 @@ class Lifecycle:
         is_timed = self._instance.triggers.due_at is not None or waiters.any("sleep")
         if is_timed or waiters.any("resource") or waiters.any("outage") or self.is_daemon:
             return True
-        return self._has_person if waiters.any("person") else waiters.any("timeout")
+        return self.has_person if waiters.any("person") else waiters.any("timeout")
 
     def _stuck(self) -> Ending:
         waiters = self._runs.waiters

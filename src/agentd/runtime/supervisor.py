@@ -24,7 +24,7 @@ from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control import prompt
 from agentd.runtime.control import socket as control_socket
 from agentd.runtime.control.commands import Commands, Controls, operator
-from agentd.runtime.control.ports import Engine, Listener, Peers, Serve
+from agentd.runtime.control.ports import Engine, Host, Listener, Peers, Serve
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.local_models import ModelDown
 from agentd.runtime.effects.worker_pool import WorkerPool
@@ -59,6 +59,7 @@ class Launch:
     listeners: Sequence[Listener]
     peers: Peers
     join_fleet: JoinFleet | None
+    host: Host | None
     log: Log
 
 
@@ -166,7 +167,8 @@ class Supervisor:
         async with self._kernel, asyncio.TaskGroup() as owner:
             descriptors.raise_limit()  # The keeper has started, so servers keep the limit that we were given.
             companions = [owner.create_task(companion(vitals)) for companion in self._companions()]
-            servers = Servers(self._kernel, owner, self._log)
+            host = self._launch.host
+            servers = Servers(self._kernel, owner, self._log, host.local_server if host else None)
             self._main = main = owner.create_task(self._work(storage, servers, serves, vitals, owner, on_ready))
             await asyncio.wait([main])
             ending = self._ending_if_cancelled
@@ -202,7 +204,7 @@ class Supervisor:
     ) -> Ending:
         launch, log = self._launch, self._log
         setup = await servers.set_up(launch.configuration)
-        has_person = not self.settings.is_daemon and prompt.has_person()
+        has_person = launch.host.decides if launch.host else not self.settings.is_daemon and prompt.has_person()
         engine = await self._load_engine(setup, storage, owner, has_person)
         reloader = Reloader(setup, self._stamps, launch.read_again, servers, partial(self._adopt, engine), log)
         controls = Controls(self.drain, reloader.reload, engine.unreadiness, engine.objection)
@@ -212,7 +214,9 @@ class Supervisor:
             stack.push_async_callback(launch.peers.aclose)
             if storage.listener is not None:
                 await stack.enter_async_context(control_socket.serving(storage.listener, commands))
-            if has_person:
+            if launch.host:
+                await stack.enter_async_context(launch.host.attending(engine, commands))
+            elif has_person:
                 stack.callback(owner.create_task(self._attend_person(engine, commands)).cancel)
             async with engine.started():
                 self._engine = engine
@@ -262,7 +266,7 @@ class Supervisor:
         terminal = prompt.Terminal(commands, Principal(operator()), self._log)
         engine.observe(lambda *_: terminal.notice())
         await terminal.attend()
-        engine.lifecycle.lose_person()
+        engine.lifecycle.has_person = False
         engine.inbox.wake()
 
     def _companions(self) -> list[Companion]:

@@ -45,7 +45,7 @@ def load_module(path: Path) -> Module:
             if isinstance(value, Resource):
                 _add_resource(resources, value)
             elif isinstance(marks := inspect.getattr_static(value, MARK, None), Marks):
-                _add_function(functions, value, marks)
+                add_function(functions, value, marks)
         except Unservable as error:
             problems.append(f"{_place(value, path)}: {error}")
     if not (problems or functions or resources):
@@ -96,7 +96,7 @@ def _is_local(file: str, folder: str) -> bool:
     return file.startswith(folder) and "site-packages" not in file.removeprefix(folder) and file != __file__
 
 
-def _add_function(functions: dict[str, Function], code: Callable[..., Any], marks: Marks) -> None:
+def add_function(functions: dict[str, Function], code: Callable[..., Any], marks: Marks) -> None:
     name = marks.name or str(getattr(code, "__name__", None) or getattr(underlying(code), "__name__", ""))
     if not re.fullmatch(r"\w[\w.-]{0,127}", name):
         raise Unservable(f"{name!r} is not a name. Use up to 128 letters, digits, _, - and dots.")

@@ -82,7 +82,7 @@ class Signature:
         try:
             checked = self._check(arguments)
         except Exception as error:  # A validator is the user's code, and may raise anything.
-            raise BadRequest(f"bad arguments: {_problems(error)}") from None
+            raise BadRequest(f"bad arguments: {problems_of(error)}") from None
         args, kwargs = [], {}
         for parameter, (_, value) in zip(self._parameters, checked, strict=True):
             if parameter.kind is parameter.POSITIONAL_ONLY:
@@ -96,9 +96,9 @@ class Signature:
         try:
             return as_json(self._result.dump_python(self._result.validate_python(value), mode="json", by_alias=True))
         except ValidationError as error:
-            raise BadResult(f"it ran, but its result does not fit its return type: {_problems(error)}") from None
+            raise BadResult(f"it ran, but its result does not fit its return type: {problems_of(error)}") from None
         except Exception as error:
-            raise BadResult(f"it ran, but its result is not JSON: {_problems(error)}") from None
+            raise BadResult(f"it ran, but its result is not JSON: {problems_of(error)}") from None
 
     def _check(self, arguments: dict[str, Json]) -> BaseModel:
         """Validates the arguments strictly, as sent. Only those that fail are coerced, and tried again."""
@@ -202,7 +202,7 @@ def _whole_numbers(value: Json) -> Json:
     return value
 
 
-def _problems(error: Exception) -> str:
+def problems_of(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return well_formed(f"{type(error).__name__}: {error}")
     found = error.errors(include_url=False)[:_MOST_PROBLEMS]

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -27,7 +27,7 @@ from agentd.telemetry.log import Log
 from agentd.tools import environment
 from agentd.tools.errors import Disconnected, HungUp, Rejected, Unresponsive
 from agentd.tools.push import Push
-from agentd.tools.settings import McpSettings, Server
+from agentd.tools.settings import IN_THE_HOST, McpSettings, Server
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -42,6 +42,8 @@ _POLL_INTERVAL = 0.05
 Authorise = Callable[[], "Credentials | None"]
 Use = Callable[["Session"], Awaitable[NoReturn]]
 """Holds a session until it is lost, and raises `Disconnected`."""
+OpenLocal = Callable[[], AbstractAsyncContextManager[object]]
+"""Gives the SDK's `Server` for a host's functions, to be spoken to within this process."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class ConnectionDeps:
     log: Log
     kill_grace: float
     tls_ca: str | None
+    open_local: OpenLocal | None = None
 
 
 async def live(server: Server, deps: ConnectionDeps, log: Log, credentials: Authorise, use: Use) -> NoReturn:
@@ -80,6 +83,7 @@ class _Attempt:
         self._credentials = credentials
         self._use = use
         self._connect_timeout = deps.mcp.connect_timeout or (60 if server.command else 5)
+        self._open_local = deps.open_local if server.command == IN_THE_HOST else None
         self._child: Child | None = None
         self._has_died = False
         self._busy: Trouble | None = None
@@ -101,7 +105,7 @@ class _Attempt:
 
     async def _start(self, stack: AsyncExitStack) -> None:
         server, deps = self._server, self._deps
-        if server.command:
+        if server.command and not self._open_local:
             patience = 0 if server.endpoint else _STDIN_PATIENCE
             program = _program(server.command, server, self._log.redactor)
             self._child = deps.kernel.spawn(program, patience=patience, grace=deps.kill_grace)
@@ -115,6 +119,10 @@ class _Attempt:
         from agentd.tools import http, sse, stdio
 
         server, push = self._server, Push()
+        if self._open_local:
+            push.open()
+            async with self._open_local() as local:
+                await self._hold(local, "legacy", push)
         if not server.endpoint:
             assert self._child is not None
             push.open()

@@ -15,6 +15,11 @@ from agentd.tools.sandbox_settings import SandboxSettings
 
 Tag = Literal["untrusted_input", "sensitive", "egress"]
 
+LOCAL = "local"
+"""The name of the server whose tools are functions of the Python program that started the job."""
+IN_THE_HOST = "<python>"
+"""Stands as that server's `command`, since nothing is started for it."""
+
 
 def _server_name(name: str) -> str:
     if not re.fullmatch(r"[\w-]{1,100}", name):

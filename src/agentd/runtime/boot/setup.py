@@ -16,7 +16,7 @@ from agentd.runtime.effects.http import HttpSender
 from agentd.runtime.effects.local_models import LocalModels
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
-from agentd.tools.connect import ConnectionDeps
+from agentd.tools.connect import ConnectionDeps, OpenLocal
 from agentd.tools.connection import Connection
 from agentd.tools.gate import Gate
 
@@ -56,8 +56,9 @@ class Setup:
 class Servers:
     """The MCP connections and the embedded models of a supervisor. It owns the task that keeps each one up."""
 
-    def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, log: Log) -> None:
+    def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, log: Log, open_local: OpenLocal | None) -> None:
         self._kernel = kernel
+        self._open_local = open_local
         self._owner = owner
         self._log = log
         self._models = LocalModels(kernel, owner, log)
@@ -71,7 +72,8 @@ class Servers:
         settings, log = configuration.settings, self._log
         self._models.start(settings)
         kept = _unchanged(current, settings) if current else {}
-        deps = ConnectionDeps(settings.mcp, self._kernel, log, settings.limits.kill_grace, settings.tls_ca)
+        grace = settings.limits.kill_grace
+        deps = ConnectionDeps(settings.mcp, self._kernel, log, grace, settings.tls_ca, self._open_local)
         new = {server.name: Connection(server, deps) for server in settings.mcp.servers if server.name not in kept}
         self._tasks |= {each: self._owner.create_task(each.keep()) for each in new.values()}
         try:

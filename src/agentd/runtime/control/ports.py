@@ -1,4 +1,4 @@
-"""The interfaces of what is plugged into a supervisor: its engine, its listeners and its peers."""
+"""The interfaces of what is plugged into a supervisor: its engine, its listeners, its peers and its host."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -79,6 +79,19 @@ class Engine(Monitored, Protocol):
     def observe(self, observer: Observer) -> None: ...
 
     def overhear(self, overhearer: Overhearer) -> None: ...
+
+
+class Host(Protocol):
+    """The Python program that started the job."""
+
+    decides: bool
+    """Whether it decides requests, as a person at the terminal would."""
+
+    def local_server(self) -> AbstractAsyncContextManager[object]:
+        """The MCP server that offers its functions."""
+
+    def attending(self, engine: Engine, commands: Commands) -> AbstractAsyncContextManager[None]:
+        """It is told of events and asked about requests for as long as this is entered."""
 
 
 Serve = Callable[[Engine, Controls], AbstractAsyncContextManager[None]]
