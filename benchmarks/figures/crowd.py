@@ -4,6 +4,7 @@ import json
 import resource
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.contestants import AGENTD, OPENAI_AGENTS, PEER_SCRIPTS, PYDANTIC_AI, Contestant
@@ -22,17 +23,20 @@ TIMEOUT_S = 900
 
 
 class HeldModel(ModelStub):
-    """Answers nobody until it is released."""
+    """Answers nobody until it is released, and then one at a time: thousands of threads would fight for the GIL."""
 
     def __init__(self) -> None:
         super().__init__(calls=0)
         self.held: list[None] = []
-        self.released = threading.Event()
+        self.turnstile = threading.Lock()
+        self.turnstile.acquire()
 
     def respond(self, request: Json) -> Reply | None:
         self.held.append(None)
-        self.released.wait()
-        return super().respond(request)
+        with self.turnstile:
+            time.sleep(0.001)
+            reply = super().respond(request)
+        return reply and replace(reply, headers="Connection: close\r\n")
 
 
 def command(contestant: Contestant, model: ModelStub, tools: ToolStub, at_once: int, runs: int) -> list[str]:
@@ -79,7 +83,7 @@ def waiting_mib(agents: int, contestant: Contestant) -> float:
             pss = sum(member.memory_full_info().pss for member in process.tree())
             process.require(process.running and len(model.held) == agents, f"did not wait on {agents} requests")
         finally:
-            model.released.set()
+            model.turnstile.release()
         require_all_finish(contestant, process, agents)
     return pss / 2**20
 
