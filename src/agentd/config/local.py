@@ -1,18 +1,35 @@
-"""`local:` model URLs: a GGUF file on this machine, or one on the Hugging Face hub."""
+"""The URLs of models that agentd serves itself: `local:` for a GGUF file, and `scripted:` for a script."""
 
 import re
 from importlib.util import find_spec
 
 from agentd.config.fields import resolve_path
+from agentd.config.files import read_file
 from agentd.config.origin import Text, origin_of
+from agentd.config.warnings import warn
 
-PREFIX = "local:"
+LOCAL = "local:"
+SCRIPTED = "scripted:"
+PREFIXES = LOCAL, SCRIPTED
 _ON_THE_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*(/\w[^/\\\0]*)+", re.ASCII)
 
 
 def locate(url: str) -> str:
     """The URL with its path made absolute, or as it is if it names a file on the hub. Raises `ValueError`."""
-    name = url.strip().removeprefix(PREFIX).strip()
+    return _locate_script(url) if url.strip().startswith(SCRIPTED) else _locate_gguf(url)
+
+
+def _locate_script(url: str) -> str:
+    name = url.strip().removeprefix(SCRIPTED).strip()
+    if not name.endswith(".py"):
+        raise ValueError("write it as scripted:FILE.py.")
+    read_file(path := resolve_path(Text(name, origin_of(url))).absolute())
+    warn(f"{path.name} stands in for the model, so no real one is called. Set intelligence.endpoints to use one.")
+    return f"{SCRIPTED}{path}"
+
+
+def _locate_gguf(url: str) -> str:
+    name = url.strip().removeprefix(LOCAL).strip()
     if not name.lower().endswith(".gguf") or name.startswith("//"):
         raise ValueError("write it as local:PATH.gguf, or local:OWNER/REPO/FILE.gguf for the Hugging Face hub.")
     if not all(map(find_spec, ("xllamacpp", "huggingface_hub"))):
@@ -25,6 +42,6 @@ def locate(url: str) -> str:
     except OSError as error:
         is_mistyped_path = resolve_path(Text(name.partition("/")[0], origin_of(url))).is_dir()
         if isinstance(error, FileNotFoundError) and _ON_THE_HUB.fullmatch(name) and not is_mistyped_path:
-            return PREFIX + name
+            return LOCAL + name
         raise ValueError(f"{path}: cannot be read: {error.strerror}.") from None
-    return f"{PREFIX}{path}"
+    return f"{LOCAL}{path}"

@@ -155,7 +155,7 @@ def _database_url(value: Json, info: ValidationInfo) -> Secret:
 
 
 def _model_url(value: Json, info: ValidationInfo) -> Secret:
-    is_local = text_of(value).strip().startswith(local.PREFIX)
+    is_local = text_of(value).strip().startswith(local.PREFIXES)
     return Secret(local.locate(_no_secret(value))) if is_local else _url(value, info)
 
 

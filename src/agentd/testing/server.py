@@ -34,6 +34,7 @@ class ScriptedModel:
         *,
         models: Sequence[str | Mapping[str, Any]] = ("scripted",),
         tls: ssl.SSLContext | None = None,
+        port: int = 0,
     ) -> None:
         if isinstance(script, str):
             raise TypeError("a script is a list of turns: put the text in [brackets]")
@@ -43,7 +44,7 @@ class ScriptedModel:
         self._arrived = threading.Condition()
         self._closed = threading.Event()
         self._errors: list[BaseException] = []
-        self._server = _Server(("127.0.0.1", 0), partial(_Handler, self._answer))
+        self._server = _Server(("127.0.0.1", port), partial(_Handler, self._answer))
         if tls is not None:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_address[1]}/v1"
@@ -123,6 +124,7 @@ def _chunk(data: bytes) -> bytes:
 
 
 class _Server(ThreadingTCPServer):
+    allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 256
 

@@ -6,8 +6,8 @@ It reads its `Order` from stdin, writes each `Report` to stdout, and ends when s
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,9 +55,11 @@ class Failed(Value, frozen=True, tag=True):
 
 
 Report = Downloaded | Serving | Failed
+Reporter = Callable[[Report], None]
 
 
-def main() -> None:
+def attend(serving: Callable[[Order, Reporter], AbstractContextManager[Serving]]) -> None:
+    """The whole life of a program that serves a model."""
     order, channel = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order), os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints is log.
 
@@ -65,14 +67,20 @@ def main() -> None:
         os.write(channel, msgspec.json.encode(news) + b"\n")
 
     try:
-        path = Path(order.source) if order.source.startswith("/") else _fetch(order.source, report)
-        server = _serve(path, path.with_suffix(".jinja"), order)
-        report(_describe(server.listening_address, order.key))
+        with serving(order, report) as ready:
+            report(ready)
+            sys.stdin.buffer.read()
+            os._exit(0)
     except Exception as error:
         report(Failed(" ".join(explain(error).split())))
         os._exit(1)
-    sys.stdin.buffer.read()
-    os._exit(0)
+
+
+@contextmanager
+def _serving(order: Order, report: Reporter) -> Iterator[Serving]:
+    path = Path(order.source) if order.source.startswith("/") else _fetch(order.source, report)
+    server = _serve(path, path.with_suffix(".jinja"), order)
+    yield _describe(server.listening_address, order.key)
 
 
 def _fetch(source: str, report: Callable[[Report], None]) -> Path:
@@ -131,4 +139,4 @@ def _describe(address: str, key: str) -> Serving:
 
 
 if __name__ == "__main__":
-    main()
+    attend(_serving)

@@ -1,4 +1,7 @@
-"""Embedded models. Each `local:` endpoint is a supervised child, which workers know as a loopback URL with a key."""
+"""Embedded models: the `local:` and `scripted:` endpoints.
+
+Each is a supervised child, which workers know as a loopback URL with a key.
+"""
 
 import asyncio
 import os
@@ -13,7 +16,7 @@ import msgspec
 
 from agentd.base.errors import ConfigError
 from agentd.base.redaction import Redactor
-from agentd.config.local import PREFIX
+from agentd.config.local import PREFIXES
 from agentd.config.secrets import Secret
 from agentd.process.child import Child, SpawnError, lines
 from agentd.process.kernel import Kernel, Program
@@ -25,6 +28,7 @@ from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
 
 DEFAULT_WINDOW = 16384
+_SCRIPTED = "agentd.runtime.effects.scripted"
 _INHERITED = re.compile(
     r"PATH|HOME|LANG|LC_\w+|XDG_CACHE_HOME|(?i:\w+_PROXY)|SSL_CERT_\w+|LD_LIBRARY_PATH|PYTHONHOME"
     r"|(HF|GGML|OMP|CUDA|HIP|ROCR|VK)_\w+"
@@ -44,6 +48,7 @@ class LocalModel:
         self.serving: asyncio.Future[llama.Serving | str] = asyncio.Future()
         """How the first start went."""
         self._order = llama.Order(source, secrets.token_hex(24), 0, window)
+        self._program = _SCRIPTED if source.endswith(".py") else llama.__name__
         self._kernel = kernel
         self._log = log.bind(comp="local", model=self.name)
         log.redactor.learn(Redactor([("local-key", self._order.key)]))
@@ -82,9 +87,7 @@ class LocalModel:
         env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
         env |= {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "HF_HUB_DISABLE_TELEMETRY": "1"}
         try:
-            child = self._kernel.spawn(
-                Program([sys.executable, "-P", "-m", llama.__name__], env), patience=0.1, grace=2
-            )
+            child = self._kernel.spawn(Program([sys.executable, "-P", "-m", self._program], env), patience=0.1, grace=2)
             async with relay_stderr(child, self._log, "local.stderr", tail):
                 self._log.info("local.load", pid=child.pid)
                 error = await self._hear(child)
@@ -92,7 +95,9 @@ class LocalModel:
         except SpawnError as failure:
             return str(failure)
         first_errors = [found[1] for line in tail if (found := _LOGGED_ERROR.fullmatch(line))][:2]
-        return "; ".join([error or f"llama.cpp {child.fate}", *first_errors])
+        return "; ".join(
+            [error or f"{'its script' if self._program == _SCRIPTED else 'llama.cpp'} {child.fate}", *first_errors]
+        )
 
     async def _hear(self, child: Child) -> str | None:
         began, shown = time.monotonic(), -1
@@ -132,7 +137,7 @@ class LocalModels:
             self._models = {key: LocalModel(*key, self._kernel, self._log) for key in sorted(wanted)}
             self._keepers = [self._owner.create_task(each.keep()) for each in self._models.values()]
         elif wanted != self._models.keys():
-            raise ConfigError("a change to a local: model, or to its context_window, needs a restart.")
+            raise ConfigError("a change to a local: or scripted: model, or to its context_window, needs a restart.")
 
     async def resolve(self, settings: Settings) -> Settings:
         """The settings, with a URL in place of each model once it has loaded. Raises `ModelDown`."""
@@ -153,4 +158,4 @@ class LocalModels:
 def _key(endpoint: EndpointSettings, settings: Settings) -> tuple[str, int] | None:
     window = endpoint.context_window or settings.intelligence.context_window or DEFAULT_WINDOW
     url = endpoint.url.value
-    return (url.removeprefix(PREFIX), window) if url.startswith(PREFIX) else None
+    return (url.partition(":")[2], window) if url.startswith(PREFIXES) else None

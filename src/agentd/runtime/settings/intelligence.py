@@ -28,7 +28,7 @@ def _split_commas(value: Json) -> Json:
         return value
     return [
         Text(url.strip(), origin_of(value))
-        for url in re.split(r",(?=\s*(?:[\w+-]+://|local:|\{\{|$))", value)
+        for url in re.split(r",(?=\s*(?:[\w+-]+://|local:|scripted:|\{\{|$))", value)
         if url.strip()
     ]
 
