@@ -26,18 +26,20 @@ class Vetted(NamedTuple):
     """A large value that is redacted, within the limits of an output, and already in the store."""
 
     value: Json
-    size: int
-    """Of its JSON, in bytes."""
     digests: tuple[str, ...]
     """Of the blobs whose texts, end to end, are its JSON."""
-    beginning: str
+    size: int = 0
+    """Of its JSON, in bytes."""
+    beginning: str = ""
     """The start of it, as text."""
-    marker: str
+    marker: str = ""
     """One of our redaction markers that it holds, or nothing."""
 
 
 _VETTED: dict[int, Vetted] = {}
 """By the value's `id`. Values are never changed in place, and each entry keeps its own alive."""
+_MESSAGES: dict[int, Vetted] = {}
+"""Rows of messages, by the `id` of the first. Each stands for several items of a transcript, from its second on."""
 
 
 def weight(value: object, most: int) -> int:
@@ -74,9 +76,33 @@ def forget(vetted: Vetted) -> None:
         del _VETTED[id(vetted.value)]
 
 
+def remember_messages(vetted: Vetted) -> None:
+    _MESSAGES[id(vetted.value[0])] = vetted
+
+
+def forget_messages(vetted: Vetted) -> None:
+    _MESSAGES.pop(id(vetted.value[0]), None)
+
+
 def without_vetted(value: T, stand_in: Callable[[Vetted], object] = lambda _: None) -> T:
     """The value, with a stand-in for each vetted part. With none, it is the very same object."""
+    if _MESSAGES:
+        value = cast(T, _without_messages(value, stand_in))
     return cast(T, _replaced(value, stand_in, _DEEPEST)) if _VETTED else value
+
+
+def _without_messages(value: object, stand_in: Callable[[Vetted], object]) -> object:
+    """They are looked for only on the way from a record to a transcript."""
+    for name in "event", "effect", "outcome":
+        if (inner := getattr(value, name, None)) is not None and isinstance(value, msgspec.Struct):
+            lighter = _without_messages(inner, stand_in)
+            return value if lighter is inner else msgspec.structs.replace(value, **{name: lighter})
+    messages = getattr(value, "messages", ())
+    if len(messages) > 1 and (vetted := _MESSAGES.get(id(messages[1]))) and isinstance(value, msgspec.Struct):
+        end = 1 + len(vetted.value)
+        if messages[1:end] == vetted.value:
+            return msgspec.structs.replace(value, messages=(messages[0], stand_in(vetted), *messages[end:]))
+    return value
 
 
 def _replaced(value: object, stand_in: Callable[[Vetted], object], depth: int) -> object:

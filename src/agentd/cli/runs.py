@@ -179,9 +179,10 @@ def usage(operator: Operator, by: Grouping, since: str | None, generation: int |
 @_generation
 def show(operator: Operator, run: str, follow: bool, generation: int | None) -> Iterator[list[dict[str, Json]]]:
     """Show what happened in a run."""
-    seen = 0
+    context = click.get_current_context()
+    seen, is_for_a_person = 0, not (context.params["as_json"] or context.obj["as_json"])
     while True:
-        found = operator.execute(ops.GetRun(run, seen, generation))
+        found = operator.execute(ops.GetRun(run, seen, generation, abridged=is_for_a_person))
         if not seen and not found.records:
             raise Denied(f"the run {run} was pruned. It ended as {found.run.status}")
         if found.records:

@@ -1,7 +1,9 @@
 """The journal's verbs. Changes are staged, seen by reads at once, and saved together by `commit`."""
 
+import time
 from collections import ChainMap
-from collections.abc import AsyncIterator, Container, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,6 +12,7 @@ from agentd.base.effects import Wait
 from agentd.base.events import Record, RunEnded, RunStarted
 from agentd.base.values import Json
 from agentd.journal import queries
+from agentd.journal.abridging import AbridgedRecords
 from agentd.journal.changes import Changes, Chunk, RunRow, StateRow, usage_rows
 from agentd.journal.packing import join, pack, references
 from agentd.journal.queries import NO_LIMIT, decode
@@ -18,6 +21,8 @@ from agentd.journal.search import words_of
 from agentd.journal.store import Store, StoreUnusable
 from agentd.journal.summary import Grouping, RunSummary
 
+LONGEST_SHOWN = 10_000
+"""More than any view shows of one value."""
 _PAGE = 100
 _JOINED_UP_TO = 8 * 2**10
 """Records that follow each other in one commit share a row, until it is this long."""
@@ -36,6 +41,8 @@ class Journal:
         self._staged = Changes(generation, latest_generation=generation if is_new else None)
         self._saving: list[Changes] = []
         """What was given to `commit`, until the store has it."""
+        self.saving_since: float | None = None
+        """When the write that is under way began, by the monotonic clock."""
         self._last_chunk_end = "", 0
         self._with_live_totals: dict[str, RunSummary] = {}
 
@@ -60,7 +67,11 @@ class Journal:
             self._saving.append(self._staged)
             self._staged = Changes(self.generation)
         while self._saving:
-            await self._store.write(self._saving[0])
+            self.saving_since = time.monotonic()
+            try:
+                await self._store.write(self._saving[0])
+            finally:
+                self.saving_since = None
             del self._saving[0]
 
     def append(self, run_id: str, index: int, records: Sequence[Record], workflow: str = "") -> None:
@@ -93,12 +104,19 @@ class Journal:
         self._with_live_totals[summary.id] = summary
 
     async def read(self, run_id: str) -> list[Record]:
+        return await self._read(run_id, queries.Records)
+
+    async def read_abridged(self, run_id: str, longest: int | None = LONGEST_SHOWN) -> list[Record]:
+        """For a view. See `AbridgedRecords`."""
+        return await self._read(run_id, partial(AbridgedRecords, longest=longest))
+
+    async def _read(self, run_id: str, query: Callable[..., queries.Records]) -> list[Record]:
         unsaved = self._unsaved()
         chunks = [chunk for changes in unsaved for chunk in changes.chunks if chunk.run == run_id]
         if not chunks and any(run_id in changes.pruned for changes in unsaved):
             return []
         blobs = ChainMap(*(changes.blobs for changes in unsaved)) if chunks else {}
-        return await self._store.read(queries.Records(self.generation, run_id, chunks, dict(blobs)))
+        return await self._store.read(query(self.generation, run_id, chunks, dict(blobs)))
 
     async def head(self, run_id: str) -> RunSummary | None:
         """The summary of a run, if there is such a run."""

@@ -17,7 +17,8 @@ _LARGE = 1024
 _BATCH = 32
 _MARK = b'{"$blob":'
 _RESPELT_MARK = rb'{"\u0024blob":'
-_REFERENCE = re.compile(r'\{"\$blob":"([0-9a-f]{64})"\}')
+REFERENCE = r'\{"\$blob":"([0-9a-f]{64})"\}'
+_REFERENCE = re.compile(REFERENCE)
 _RECORDS = msgspec.json.Decoder(list[Record])
 
 
@@ -79,7 +80,7 @@ def _pack_field(name: str, value: Json, blobs: dict[str, str]) -> Json:
 
 
 def _pack_messages(messages: Sequence[Json], blobs: dict[str, str]) -> Iterator[bytes]:
-    """Each turn of a conversation repeats those before it, so whole batches are blobs, which stand for several items.
+    """Whole batches are blobs, which stand for several items, so that a long transcript takes few references.
 
     The rest go one at a time, so that a result shares its blob with the outcome that it came from.
     """

@@ -81,14 +81,14 @@ class Records(Query[list[Record]]):
         self.generation = generation
         self.run_id = run_id
         self._unsaved = {chunk.position: chunk.records for chunk in unsaved}
-        self._unsaved_blobs = unsaved_blobs
+        self.unsaved_blobs = unsaved_blobs
 
     def run(self, db: Database) -> list[Record]:
         chunks = _chunks(db, self.generation, self.run_id) | self._unsaved
         records: list[Record] = []
-        blobs = dict(self._unsaved_blobs)
-        for position, text in sorted(chunks.items()):
-            place = f"run/{self.run_id}/{position}"
+        blobs = dict(self.unsaved_blobs)
+        for position, whole in sorted(chunks.items()):
+            place, text = f"run/{self.run_id}/{position}", self.shortened(db, whole)
             if position != len(records):
                 raise damaged(place, "the records before it are missing")
             for digest in references(text) - blobs.keys():
@@ -103,6 +103,10 @@ class Records(Query[list[Record]]):
         if not records and (summary := OneRun(self.generation, self.run_id).run(db)) and summary.is_live:
             raise damaged(f"run/{self.run_id}", "its records are missing")
         return records
+
+    def shortened(self, db: Database, text: str) -> str:
+        """The packed records that are read in place of these."""
+        return text
 
 
 class StateValue(Query[str | None]):

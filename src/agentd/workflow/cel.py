@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from agentd.base.redaction import first_marker
@@ -22,6 +23,12 @@ _USE = re.compile(
 _SELECTOR = r"""\s*\.\s*(\w++)(?!\s*\()|\[(?:["']([^"'\\]*)["']|([0-9]{1,9}))\]"""
 _READ = re.compile(rf"{_STRING}|//.*|\.\s*\w+|(?P<has>has\s*\(\s*)?(?P<name>[A-Za-z_]\w*)(?P<path>(?:{_SELECTOR})*)")
 _LIST_BUILDER = re.compile(rf"{_STRING}|//.*|(?P<opening>\.\s*(?:map|filter)\s*\(\s*\w+\s*,)")
+_APPENDING = re.compile(
+    r"(?:(?P<bare>vars\.\w+)|\(\s*has\((?P<guarded>vars\.\w+)\)\s*\?\s*(?P=guarded)\s*:\s*\[\]\s*\))"
+    r"\s*\+\s*(?P<items>\[.*\])",
+    re.DOTALL,
+)
+_BRACKET = re.compile(rf"{_STRING}|//.*|[][]")
 _TOLL = " ![0, 0, 0].all(_, true) ? dyn(null) :"
 """The library stops at 10,000 iterations, but `map` and `filter` copy their result for each item, which by then
 has taken seconds and a gigabyte. It has no setting for that, so each of their items spends three iterations more.
@@ -78,6 +85,7 @@ class Expression:
         }
         """Each name in it, with the fields that it selects from there."""
         self._operands = _operands(self.source)
+        self._appending = _appending(self.source, self.extra)
 
     def check(self, names: Iterable[str], predicates: Iterable[str] = ()) -> None:
         """Raises `ValueError` unless it compiles with these variables and predicates."""
@@ -91,6 +99,9 @@ class Expression:
     def evaluate(self, scope: Mapping[str, Json], predicates: Mapping[str, Predicate] = _NO_PREDICATES) -> Json:
         from cel_expr_python import cel
 
+        if self._appending and isinstance(old := _reached(scope, self._appending[0]), list) and old:
+            with suppress(DataError):  # The whole expression says better what is wrong.
+                return old + self._appending[1].evaluate(scope, predicates)
         # A variable is converted whole, at a cost for each byte, so pass only what is named.
         data = self.read_of(scope)
         if _holds_nul(data):  # The library cuts a string there, so "admin\0x" would equal "admin".
@@ -160,6 +171,16 @@ def _json_types() -> list[Any]:
 def _tidy(problem: str) -> str:
     line = problem.partition("\n")[0].replace(" (in container '')", "")
     return clip(re.sub(r"^[A-Z_]+: (ERROR: <input>:[-\d]+:[-\d]+: )?| \[[A-Z_]+\]$", "", line), 300)
+
+
+def _appending(source: str, extra: frozenset[str]) -> tuple[tuple[str, ...], Expression] | None:
+    """The two sides of `vars.NAME + [...]`. In a loop, converting all of that list each time would cost its square."""
+    if not (found := _APPENDING.fullmatch(source)):
+        return None
+    depths = list(accumulate({"[": 1, "]": -1}.get(each, 0) for each in _BRACKET.findall(found["items"])))
+    if 0 in depths[:-1] or depths[-1]:  # The last bracket does not close the first.
+        return None
+    return tuple((found["bare"] or found["guarded"]).split(".")), Expression(found["items"], extra)
 
 
 def _selected(read: re.Match[str]) -> tuple[str, ...]:

@@ -29,6 +29,8 @@ TIMEOUT = "#timeout"
 ANOTHER_TURN = "+retried"
 """Ends the key that notes that an agent goes on, although the reply of that turn ended it."""
 
+TURN = "agent"
+"""The key of the one agent in a conversation's turn. It keeps its transcript past its end, for the next turn."""
 REDACTED = "+redacted"
 """The key that notes that the core computed a secret, and that the next record has a marker in its place."""
 MARKERS = "+markers"
@@ -213,7 +215,8 @@ class Run:
             case events.StepEnded():
                 node = self.node(event.key)
                 node.last = event
-                if event.status in ("completed", "skipped") and not node.is_warm:  # Any other may be reopened.
+                is_kept = node.is_warm or (self.rules.converses and node.key == TURN)
+                if event.status in ("completed", "skipped") and not is_kept:  # Any other may be reopened.
                     node.children, node.transcript, node.vars = {}, [], {}
             case events.StepStarted():
                 node = self.node(event.key)

@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import socket
+import time
 from contextlib import ExitStack
 from functools import partial
 from types import SimpleNamespace
@@ -184,7 +185,11 @@ async def test_a_stuck_loop_fails_both_checks_and_stops_the_heartbeat_until_it_t
     monkeypatch.setattr(health, "_LIVENESS_TIMEOUT", 0.01)
     monkeypatch.setattr(health, "HEARTBEAT_INTERVAL", 0.01)
     lines, path, vitals = [], tmp_path / "beat", Vitals(inbox := Inbox())
-    vitals.watch(SimpleNamespace(runs=SimpleNamespace(on_end=[]), unreadiness=lambda: None))
+    vitals.watch(
+        SimpleNamespace(
+            runs=SimpleNamespace(on_end=[], journal=SimpleNamespace(saving_since=None)), unreadiness=lambda: None
+        )
+    )
     wait = partial(asyncio.to_thread, eventually)
 
     async def turn():
@@ -207,3 +212,14 @@ async def test_a_stuck_loop_fails_both_checks_and_stops_the_heartbeat_until_it_t
         await wait(lambda: path.read_text() != first)
         for task in tasks:
             task.cancel()
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("saving_for", "is_stuck"), [(0, False), (10**6, True)])
+async def test_a_check_does_not_wait_for_a_slow_disk_but_fails_on_a_hung_one(saving_for, is_stuck):
+    class Journal:
+        saving_since = property(lambda _: time.monotonic() - saving_for)
+
+    vitals = Vitals(Inbox())
+    vitals.watch(SimpleNamespace(runs=SimpleNamespace(on_end=[], journal=Journal())))
+    assert await vitals.is_stuck(0.5) == is_stuck

@@ -53,7 +53,7 @@ def status_of(head: RunSummary, runs: Runs) -> TaskStatus:
 async def task_of(head: RunSummary, instance: Instance, *, with_records: bool = True) -> Task:
     """Its history and its artifact come from its records."""
     task = Task(id=head.id, context_id=head.lineage.conversation, status=status_of(head, instance.runs))
-    if not (records := await instance.journal.read(head.id) if with_records else []):
+    if not (records := await instance.journal.read_abridged(head.id, longest=None) if with_records else []):
         return task
     message_id = await instance.conversations.message_of(head) or f"{head.id}-start"
     task.history.append(_message(head, message_id, Role.ROLE_USER, [Part(text=asked(head, records))]))

@@ -209,7 +209,7 @@ class RemoteCommands(Commands):
         )
 
     async def _task_view(self, who: Principal, head: RunSummary, rendered: bool) -> views.TaskView:
-        records = await self._runs.journal.read(head.id)
+        records = await self._runs.journal.read_abridged(head.id, longest=None)
         items, answer = transcript(head, records, self._feed.drafts(head.id), in_full=who.sees_all)
         view = views.TaskView(
             **asdict(run_info(head, self._runs)),
@@ -221,7 +221,7 @@ class RemoteCommands(Commands):
         return await asyncio.to_thread(rendering.task, view) if rendered else view
 
     async def _run_detail(self, who: Principal, query: ops.ViewRun) -> views.RunDetail:
-        head, records = await self.head(who, query.run), await self._runs.journal.read(query.run)
+        head, records = await self.head(who, query.run), await self._runs.journal.read_abridged(query.run)
         first = max(0, len(records[: query.before]) - query.limit)
         return views.RunDetail(
             **asdict(run_info(head, self._runs)),
@@ -240,7 +240,7 @@ class RemoteCommands(Commands):
             if ended > _RUNS_SEARCHED or len(found) >= _SUBAGENTS_SHOWN:
                 break
             if head.has_subagents:
-                found += reversed(run_views.subagents(head, await self._runs.journal.read(head.id)))
+                found += reversed(run_views.subagents(head, await self._runs.journal.read_abridged(head.id)))
         return found[:_SUBAGENTS_SHOWN]
 
 

@@ -187,7 +187,7 @@ class Commands:
     async def _get(self, who: Principal, query: ops.GetRun) -> ops.RunRecords:
         journal = self._journal(query.generation)
         info = run_info(await self.head(who, query.run, journal), self._runs)
-        records = await journal.read(query.run)
+        records = await (journal.read_abridged if query.abridged else journal.read)(query.run)
         return ops.RunRecords(info, records[query.after :])
 
     async def _progress(self, who: Principal, run: str) -> Progress:

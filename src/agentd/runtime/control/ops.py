@@ -196,13 +196,17 @@ class RunRecords(Struct):
 
 
 class GetRun(Query[RunRecords]):
-    """Get a run's records as the journal holds them, without the first `after` of them."""
+    """Get a run's records as the journal holds them, without the first `after` of them.
+
+    If they are `abridged`, a long value is only its beginning, and a conversation's earlier turns are left out.
+    """
 
     op = "run.get"
     roles = READERS
     run: str
     after: Whole = 0
     generation: int | None = None
+    abridged: bool = False
 
 
 class GetProgress(Query[views.Progress]):

@@ -5,10 +5,11 @@ refers to it, so that no other run's commit waits for all of it.
 """
 
 import asyncio
+import gc
 import pickle
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import msgspec
@@ -28,6 +29,7 @@ from agentd.workflow.state import Run
 
 _MOST_VETTED = 16
 """For each run. A long loop would otherwise keep every result that it has had."""
+_RARELY = 1000
 _QUICK_SAVE = 0.1
 """While a save takes longer than this, it is the disk that is slow, so each next one holds twice as many blobs."""
 
@@ -44,6 +46,8 @@ class Computer:
         self._runs = runs
         self._inbox = inbox
         self._vetted: dict[str, list[Vetted]] = {}
+        self._joining = 0
+        self._thresholds = gc.get_threshold()
 
     async def compute(self, run: Run, key: str) -> Done | Failure:
         """The outcome of the `Compute` at this key."""
@@ -85,9 +89,10 @@ class Computer:
             async with self._pool.child() as child:
                 await _send(child, order, argument, pace)
                 report, joiner = msgspec.json.decode(await _receive(child), type=Report), Joiner()
-                while piece := await _receive(child):
-                    joiner.add(piece)
-                    await pace.step()
+                with self._fewer_collections():
+                    while piece := await _receive(child):
+                        joiner.add(piece)
+                        await pace.step()
                 await self._save_blobs(run, report.digests, child)
         except SpawnError as error:
             raise _Lost(f"cannot start a process to compute it: {error}") from None
@@ -95,6 +100,20 @@ class Computer:
             return report.failure
         value = argument if report.is_argument else joiner.items[0]
         return Done(self._keep(run, value, report) if report.digests else value)
+
+    @contextmanager
+    def _fewer_collections(self) -> Iterator[None]:
+        """Each time that a value grew by a quarter, the garbage collector would stop the loop and walk all of it."""
+        if not self._joining:
+            self._thresholds = young, middle, _ = gc.get_threshold()
+            gc.set_threshold(young, middle, _RARELY)
+        self._joining += 1
+        try:
+            yield
+        finally:
+            self._joining -= 1
+            if not self._joining:
+                gc.set_threshold(*self._thresholds)
 
     async def _save_blobs(self, run: Run, digests: tuple[str, ...], child: Child) -> None:
         saved = {digest for vetted in self._vetted.get(run.id, ()) for digest in vetted.digests}
@@ -117,7 +136,7 @@ class Computer:
         held = self._vetted.setdefault(run.id, [])
         same = next((each.value for each in held if each.digests == report.digests), None)
         if same is None:
-            held.append(vetted := Vetted(value, report.size, report.digests, report.beginning, report.marker))
+            held.append(vetted := Vetted(value, report.digests, report.size, report.beginning, report.marker))
             large.remember(vetted)
         if len(held) > _MOST_VETTED:
             large.forget(held.pop(0))

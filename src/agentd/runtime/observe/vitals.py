@@ -1,6 +1,7 @@
 """How the supervisor is doing, for whatever runs beside its loop: health checks, metrics, a watchdog."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Protocol
@@ -17,6 +18,7 @@ Companion = Callable[["Vitals"], Coroutine[None, None, None]]
 """Runs from before the servers connect until it is cancelled. If it raises `ConfigError`, the process exits 2."""
 
 MOST_REMEMBERED = 100
+_LOOKS = 25
 
 
 class Monitored(Protocol):
@@ -69,9 +71,15 @@ class Vitals:
 
     async def is_stuck(self, timeout: float) -> bool:
         """Whether a restart would help. During a wait for the store it would not, and would lose unsaved results."""
-        if self._awaits_store() or await self.is_live(timeout):
-            return False
+        for _ in range(_LOOKS):
+            if self._awaits_store() or await self.is_live(timeout / _LOOKS) or self._is_saving(timeout):
+                return False
         return not self._awaits_store()  # The store may have gone down during the probe.
+
+    def _is_saving(self, patience: float) -> bool:
+        """A loop that came round to a write so lately is live, however slow the disk."""
+        since = self.runs.journal.saving_since if self.runs else None
+        return since is not None and time.monotonic() - since < patience
 
     def latest(self, workflow: str, count: int) -> list[Status]:
         """How the workflow's last runs ended, of those that ended in this process. Cancelled ones do not count."""

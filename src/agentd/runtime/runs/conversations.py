@@ -5,18 +5,18 @@ Beside the runs, the journal holds only an index, which is pruned with them.
 
 import hashlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
 from agentd.base.effects import AwaitTurn, History
-from agentd.base.events import Record, Resolved, RunEnded, StepEnded
-from agentd.base.messages import Assistant, Message, ToolResult
+from agentd.base.events import Resolved
 from agentd.base.text import clip
-from agentd.base.values import Json, as_text
+from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, NotFound, Overloaded, Principal
 from agentd.runtime.definitions.registry import CONVERSATION, Entry
+from agentd.runtime.runs.histories import Histories
 from agentd.runtime.runs.manager import Runs, new_run_id
 from agentd.workflow.state import Run
 
@@ -25,7 +25,6 @@ MOST_TASKS_EACH = 1000
 LONGEST_ID = 256
 _FOR_OPERATORS = "workflow_define", "subscribe"
 """Control tools that would let a caller leave work behind, or reach workflows that it was not granted."""
-_UNKNOWN = "The turn ended first, so the outcome is unknown: the call may have run."
 
 
 def digest(*names: str) -> str:
@@ -41,6 +40,7 @@ class Conversations:
         self._journal = runs.journal
         self._live: dict[str, dict[str, str]] = {}
         """The workflow of each unfinished task, oldest first, by conversation."""
+        self._histories = Histories(runs)
         self._held: Counter[str] = Counter()
         runs.on_end.append(self._on_end)
         runs.on_retry.append(self._on_retry)
@@ -115,7 +115,7 @@ class Conversations:
         if self._next_turn(conversation) != run_id:
             return None
         last = (await self._record(conversation)).get("last")
-        return _history_after(last, await self._journal.read(last)) if last else History()
+        return await self._histories.after(conversation, last, run_id) if last else History()
 
     def _adopt(self, summary: RunSummary) -> None:
         self._live.setdefault(summary.lineage.conversation, {})[summary.id] = summary.workflow
@@ -155,6 +155,8 @@ class Conversations:
         was_answered = (
             summary.workflow == CONVERSATION and summary.usage.total_tokens > 0
         )  # Else it left nothing to recall.
+        if was_answered:
+            self._histories.note_end(conversation, run)
         await self._save(await self._record(conversation) | ({"last": summary.id} if was_answered else {}))
         if (turn := self._next_turn(conversation)) is not None:
             for key in [key for key, wait in runs.live[turn].waits.items() if isinstance(wait, AwaitTurn)]:
@@ -167,27 +169,3 @@ def _task_key(summary: RunSummary) -> str:
 
 def _unknown(conversation: str) -> NotFound:
     return NotFound(f"no conversation has the id {clip(conversation, 100)!r}")
-
-
-def _history_after(run_id: str, records: Sequence[Record]) -> History:
-    if not records:  # It was pruned.
-        return History()
-    run, ended = Run(run_id, records[0]), records[-1].event
-    assert isinstance(ended, RunEnded)
-    for record in records[1:]:
-        if isinstance(record.event, StepEnded) and record.event.key == "agent":
-            break
-        run.apply(record)
-    messages = _transcript(run, ended)
-    return History(messages, run.provenance.label_of_transcript(messages))
-
-
-def _transcript(run: Run, ended: RunEnded) -> tuple[Message, ...]:
-    """What a turn's agent had heard and said, made whole: each call has a result, and the model has the last word."""
-    messages = list(run.node("agent").transcript)
-    if not messages or (isinstance(last := messages[-1], Assistant) and not last.calls and last.text.strip()):
-        return tuple(messages)
-    is_whole = ended.status == "completed"
-    for call in last.calls if isinstance(last, Assistant) else ():
-        messages.append(ToolResult(call.id, "Done." if is_whole else _UNKNOWN, not is_whole))
-    return (*messages, Assistant(as_text(ended.output) if is_whole else f"[This turn ended as {ended.status}.]"))

@@ -97,7 +97,8 @@ class Agent:
         opening = self._opening(self._toolbox, history)
         self._toolbox.offer()
         for message in opening:  # What earlier turns called follows the usual offer, as it did then.
-            self._toolbox.load([call.name for call in message.calls] if isinstance(message, Assistant) else [])
+            if type(message) is Assistant and message.calls:
+                self._toolbox.load([call.name for call in message.calls])
         return await self._converse(brief.instruction, opening)
 
     async def go_on(self, message: str) -> Json:

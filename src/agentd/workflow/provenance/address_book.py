@@ -65,6 +65,13 @@ class AddressBook:
         found = {address.key: self.sighting(address) for address in _all_in(texts)}
         return {key: sighting for key, sighting in found.items() if sighting != _UNSEEN}
 
+    def sightings_of(self, keys: Iterable[str]) -> dict[str, Sighting]:
+        """For a label that is carried on."""
+        if self._backlog_size > LARGEST_SEARCH_FOR_LABEL:
+            return {}
+        self._catch_up()
+        return {key: self._sightings[key] for key in keys if key in self._sightings}
+
     def add_trusted(self, data: Json) -> None:
         """The words of the operator, or of a person."""
         self._later(lambda: self._know(_all_in(texts_in(data))), data)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -17,6 +18,8 @@ from agentd.workflow.templates import Lookup, Template
 
 LONGEST_LABELLED = 2**18
 """Of data that passes to another run, only the addresses in this many characters keep their origin."""
+MOST_CARRIED = 2000
+"""A conversation keeps the origin of the addresses that were mentioned last."""
 _CLOCKS = "once", "loop", "schedule"
 """The starts whose payload agentd writes itself."""
 _NOT_MADE = "refused", "unapproved"
@@ -144,8 +147,14 @@ class Tracker:
         addresses = self._book.sightings_in(filter(None, _first_part(data)))
         return Provenance(self.taint, addresses, self._is_by_model) if self.taint or addresses else None
 
-    def label_of_transcript(self, messages: tuple[Message, ...]) -> Provenance | None:
-        return self.label([list(_texts_of(message)) for message in reversed(messages)])
+    def label_of_transcript(self, new: tuple[Message, ...], earlier: Provenance | None) -> Provenance | None:
+        """Only the messages that this turn added are searched. `earlier` is the label of the rest."""
+        label = self.label([list(_texts_of(message)) for message in reversed(new)])
+        if not (earlier and earlier.addresses):
+            return label
+        label = label or Provenance(self.taint, {}, self._is_by_model)
+        addresses = label.addresses | self._book.sightings_of(earlier.addresses)
+        return replace(label, addresses=dict(islice(addresses.items(), max(MOST_CARRIED, len(label.addresses)))))
 
     def _label_at(self, key: str, data: Json, root: str = "") -> Provenance | None:
         label = self.label(data)

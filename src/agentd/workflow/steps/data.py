@@ -60,12 +60,12 @@ class Assign(DataStep):
         return self.value.render(scope)
 
     async def run(self, cx: Context, scope: Scope) -> Json:
+        name = self.writes or cx.step_key.rpartition("/")[2]
         reads = (path for hole in self.value.holes if not isinstance(hole, SecretRef) for path in hole.paths)
         if any(path[0] == "vars" for path in reads):  # No other step may write between the read and this write.
-            value = self.checked_result(scope)
+            value = self._checked_in_place_of(cx.run.vars.get(name), self.compute(scope))
         else:
             value = await super().run(cx, scope)
-        name = self.writes or cx.step_key.rpartition("/")[2]
         old = cx.run.vars.get(name)
         if self.mode == "append" and not isinstance(old, list | None):
             raise StepFailed(f"cannot append to vars.{name}, which is not a list")
@@ -73,6 +73,18 @@ class Assign(DataStep):
             raise StepFailed(f"can merge only a map into a map, and vars.{name} or the value is not one")
         cx.record(Assigned(name, self.mode, value))
         return value
+
+    def _checked_in_place_of(self, old: Json, value: Json) -> Json:
+        """Of a list that has only grown, only the new items are walked."""
+        if (
+            self.output_schema is None
+            and isinstance(old, list)
+            and isinstance(value, list)
+            and value[: len(old)] == old
+        ):
+            check_output(value[len(old) :], so_far=len(as_text(old)))
+            return value
+        return self.checked(value)
 
 
 @step_kind("template")

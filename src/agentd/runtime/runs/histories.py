@@ -1,0 +1,122 @@
+"""What each turn of a conversation starts from: the transcript that the last one left.
+
+Every turn's records hold all that came before it. So that this costs only what is new, the transcript is saved in
+blocks, which later turns refer to again. Small blocks merge into larger ones, so there are never many.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from agentd.base import large
+from agentd.base.effects import History
+from agentd.base.large import Vetted
+from agentd.base.messages import Assistant, Message, ToolResult
+from agentd.base.values import as_text
+from agentd.runtime.runs.manager import Runs
+from agentd.workflow.state import TURN, Run
+
+_MOST_KEPT = 64
+"""Conversations in memory. Any other is read from the store at its next turn."""
+_BASE = 4
+_UNKNOWN = "The turn ended first, so the outcome is unknown: the call may have run."
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """A conversation as one of its turns left it."""
+
+    turn: str
+    history: History
+    markers: frozenset[str]
+    """The redactor's at the time. It makes a new set whenever it learns a secret."""
+    blocks: dict[Span, str]
+    """The digests of the blocks in the store, which hold the messages of `saved`."""
+    saved: Vetted | None
+
+
+class Histories:
+    """Gives each turn its conversation's history, and keeps those of the latest conversations at hand."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+        self._kept: dict[str, _Kept] = {}
+
+    def note_end(self, conversation: str, turn: Run) -> None:
+        """A fleet's leader has only the start of a run, and so reads the rest when it is needed."""
+        if (old := self._kept.get(conversation)) and turn.node(TURN).transcript:
+            self._kept[conversation] = _Kept(turn.id, _history_after(turn), old.markers, old.blocks, old.saved)
+
+    async def after(self, conversation: str, last: str, turn: str) -> History:
+        """The history for `turn`, which follows the turn `last`."""
+        journal, redactor = self._runs.journal, self._runs.redactor
+        old = self._drop(conversation)
+        if old and old.turn == last and old.markers is redactor.markers and await journal.head(last):
+            history = old.history
+        elif records := await journal.read(last):
+            old, history = None, redactor.with_markers(_history_after(Run.fold(last, records)))
+        else:  # It was pruned.
+            return History()
+        blocks, saved = self._save(turn, history.messages[1:], old)
+        self._kept[conversation] = _Kept("", history, redactor.markers, blocks, saved)
+        if len(self._kept) > _MOST_KEPT:
+            self._drop(next(iter(self._kept)))
+        return history
+
+    def _save(self, turn: str, said: tuple[Message, ...], old: _Kept | None) -> tuple[dict[Span, str], Vetted | None]:
+        """Stages the blocks that are new. The system's message is in none, since each turn writes its own."""
+        goes_on = old and old.saved and said[: len(old.saved.value)] == old.saved.value  # Or else it was compacted.
+        known, blocks, new = old.blocks if old and goes_on else {}, dict[Span, str](), dict[str, str]()
+        for start, end in _spans(len(said)):
+            if (digest := known.get((start, end))) is None:
+                items = msgspec.json.encode(said[start:end])[1:-1]
+                text = b"," + items if start else items
+                new[digest := hashlib.sha256(text).hexdigest()] = text.decode()
+            blocks[start, end] = digest
+        if not blocks:
+            return blocks, None
+        if new:
+            self._runs.journal.add_blobs(turn, new)
+        large.remember_messages(saved := Vetted(said[: len(said) - len(said) % _BASE], (*blocks.values(),)))
+        return blocks, saved
+
+    def _drop(self, conversation: str) -> _Kept | None:
+        if (old := self._kept.pop(conversation, None)) and old.saved:
+            large.forget_messages(old.saved)
+        return old
+
+
+def _spans(count: int) -> Iterator[Span]:
+    """Blocks for the first of that many messages, the longest first. Fewer than `_BASE` are left over."""
+    start, size = 0, _BASE
+    while size * _BASE <= count:
+        size *= _BASE
+    while size >= _BASE:
+        while start + size <= count:
+            yield start, (start := start + size)
+        size //= _BASE
+
+
+def _history_after(run: Run) -> History:
+    messages, began_with = _transcript(run), run.node(f"{TURN}/turn").outcome
+    earlier = began_with if isinstance(began_with, History) else History()
+    count = len(earlier.messages)
+    new = messages[count:] if messages[1:count] == earlier.messages[1:] else messages
+    return History(messages, run.provenance.label_of_transcript(new, earlier.provenance))
+
+
+def _transcript(run: Run) -> tuple[Message, ...]:
+    """What a turn's agent had heard and said, made whole: each call has a result, and the model has the last word."""
+    messages, ended = list(run.node(TURN).transcript), run.ended
+    if not messages or (isinstance(last := messages[-1], Assistant) and not last.calls and last.text.strip()):
+        return tuple(messages)
+    is_whole = ended is not None and ended.status == "completed"
+    for call in last.calls if isinstance(last, Assistant) else ():
+        messages.append(ToolResult(call.id, "Done." if is_whole else _UNKNOWN, not is_whole))
+    if ended is None:  # It is being retried.
+        return (*messages, Assistant("[This turn has not ended.]"))
+    return (*messages, Assistant(as_text(ended.output) if is_whole else f"[This turn ended as {ended.status}.]"))
