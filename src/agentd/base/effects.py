@@ -553,6 +553,8 @@ class ToolsChanged(_Outcome, frozen=True, tag="tools_changed"):
 class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     """A tool's answer. On an `error`, the call `failed`, was `refused` or `unapproved` and so never sent,
     or its fate is `unknown`. It is `trusted` if the tool's tags say that no stranger writes it.
+
+    With `trouble`, its server was too busy for it, and it is safe to make again.
     """
 
     text: str
@@ -561,6 +563,7 @@ class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     read_only: bool = False
     images: tuple[Image, ...] = ()
     trusted: bool = False
+    trouble: Trouble | None = None
     by_rule: bool = False
     """The operator's rules or destinations refused it, so the operator is told why too."""
 

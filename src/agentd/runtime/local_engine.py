@@ -102,7 +102,7 @@ class LocalEngine:
         journal, settings = self.instance.journal, self.setup.settings
         await check_store(journal, settings)
         await self.lifecycle.load()
-        self.outages.load()
+        await self.outages.load()
         await self.instance.announcer.load(settings.notify)
         budget = settings.intelligence.budget
         if settings.store_kind == "memory" and (budget.lifetime_tokens or budget.windows):

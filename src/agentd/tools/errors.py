@@ -1,6 +1,7 @@
 """How a request to an MCP server can fail, sorted by whether it ran."""
 
 from agentd.base.outages import UNREACHABLE, Trouble
+from agentd.tools.busy import Busy
 
 MAX_MESSAGE = 64 * 2**20
 TOO_LARGE = "the server's message is over the limit of 64 MiB"
@@ -36,11 +37,19 @@ class NeverRan(Exception):
     """The session is gone, and the server did not act. It is safe to send the request again."""
 
 
-class Unanswered(Exception):
+class RequestFailed(Exception):
+    """A request came to nothing, and its session goes on. If the server was `busy`, it may succeed later."""
+
+    def __init__(self, message: str, busy: Busy | None = None) -> None:
+        super().__init__(message)
+        self.busy = busy
+
+
+class Unanswered(RequestFailed):
     """The request was sent and no usable answer came: it may or may not have run."""
 
 
-class Rejected(Exception):
+class Rejected(RequestFailed):
     """The server answered with an error."""
 
 

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from agentd.base.errors import explain, innermost
 from agentd.base.values import as_text
-from agentd.tools.errors import NO_ANSWER, Rejected, UnknownMethod
+from agentd.tools.busy import unwrap
+from agentd.tools.errors import NO_ANSWER, Rejected, RequestFailed, Unanswered, UnknownMethod
 
 _STAND_INS = {
     types.CONNECTION_CLOSED: (
@@ -27,11 +28,14 @@ def is_answer(error: MCPError) -> bool:
     return not error.message.startswith(_STAND_INS.get(error.code, ()))
 
 
-def rejection(error: MCPError) -> Rejected:
-    """The server's error, with its `data`, which often holds the reason."""
-    data = as_text(error.data) if error.data else ""
-    text = describe(error) if data in error.message else f"{describe(error)}: {data}"
-    return UnknownMethod(text) if error.code == types.METHOD_NOT_FOUND else Rejected(text)
+def failure_of(error: MCPError) -> RequestFailed:
+    """A server's own error is given with its `data`, which often holds the reason."""
+    busy, data = unwrap(error.data)
+    if not is_answer(error):
+        return Unanswered(describe(error), busy)
+    detail = as_text(data) if data else ""
+    text = describe(error) if detail in error.message else f"{describe(error)}: {detail}"
+    return (UnknownMethod if error.code == types.METHOD_NOT_FOUND else Rejected)(text, busy)
 
 
 def describe(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from agentd.base.authorized import Authorized
 from agentd.base.effects import (
+    Call,
     CallTool,
     Catalogue,
     Decision,
@@ -28,7 +29,7 @@ from agentd.tools import policy
 from agentd.tools.call_policy import CallPolicy, tool_name
 from agentd.tools.connection import Connection
 from agentd.tools.destinations import DestinationSettings, default_destinations
-from agentd.tools.errors import Rejected, ServerDown, Unanswered
+from agentd.tools.errors import RequestFailed, ServerDown, Unanswered
 from agentd.tools.progress import Listener
 from agentd.tools.rules import Rule
 from agentd.tools.settings import Tag, ToolPolicy
@@ -106,7 +107,15 @@ class Gate:
             "agent/idempotency_key": call.idempotency_key,
             "traceparent": f"00-{trace_id(run_id)}-{span or span_id()}-01",
         }
-        return await self._send(call.server, lambda session: session.call(call, meta, ask, listener))
+        is_safe = self.is_repeatable(call)
+        return await self._send(call.server, lambda session: session.call(call, meta, ask, listener), is_safe)
+
+    def is_repeatable(self, call: Call) -> bool:
+        """Whether its step or its tool says that it can safely be made again."""
+        if isinstance(call, CallTool) and (connection := self.connections.get(call.server)):
+            tool = connection.tools.get(call.tool)
+            return call.repeatable or bool(tool and (tool.read_only or tool.idempotent))
+        return call.repeatable
 
     def is_read_only(self, call: CallTool) -> bool:
         tool = self.connections[call.server].tools.get(call.tool)
@@ -146,14 +155,18 @@ class Gate:
             if connection.has_resources:
                 yield policy.resource_reader(name)
 
-    async def _send(self, server: str, send: Callable[["Session"], Awaitable[T]]) -> T | ToolOutput | Failure:
+    async def _send(
+        self, server: str, send: Callable[["Session"], Awaitable[T]], is_repeatable: bool = True
+    ) -> T | ToolOutput | Failure:
         connection = self.connections[server]
         try:
             return await connection.request(send)
-        except Rejected as error:
-            return ToolOutput(str(error), error="failed")
-        except Unanswered as error:
-            return ToolOutput(str(error), error="unknown")
+        except RequestFailed as error:
+            busy = error.busy if connection.server.required else None
+            trouble = busy.trouble if busy and (is_repeatable or not busy.may_have_run) else None
+            return ToolOutput(
+                str(error), error="unknown" if isinstance(error, Unanswered) else "failed", trouble=trouble
+            )
         except ServerDown as error:
             if connection.server.required:
                 return Failure("mcp_unavailable", str(error), UNREACHABLE)

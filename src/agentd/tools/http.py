@@ -1,6 +1,5 @@
 """MCP over Streamable HTTP: the SDK's transport, on a client that bounds replies and explains errors."""
 
-import json
 import math
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -11,10 +10,11 @@ from typing import Any
 
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
-from mcp_types import INVALID_REQUEST, JSONRPCError
+from mcp_types import INVALID_REQUEST, ErrorData, JSONRPCError
 
 from agentd.base import tls
 from agentd.base.urls import is_loopback
+from agentd.tools.busy import busy_of, wrap
 from agentd.tools.errors import MAX_MESSAGE, NO_ANSWER, TOO_LARGE
 from agentd.tools.push import Push
 from agentd.tools.surrogates import well_formed_body
@@ -119,14 +119,15 @@ async def _clarify(response: httpx2.Response) -> None:
     if status == 400 and has_session and b"session" in body.lower():
         response.status_code = 404  # Older servers say 400 for a session that they do not know.
     try:
-        JSONRPCError.model_validate_json(body)
+        answer = JSONRPCError.model_validate_json(body)
     except ValueError:
         # After a gateway's 5xx, the server behind it may still have acted.
         code = NO_ANSWER if status >= 500 else INVALID_REQUEST
-        error = {"code": code, "message": status_of(response)}
-        body = json.dumps({"jsonrpc": "2.0", "id": None, "error": error}).encode()
+        answer = JSONRPCError(jsonrpc="2.0", id=None, error=ErrorData(code=code, message=status_of(response)))
+    if busy := busy_of(status, response.headers):
+        answer.error.data = wrap(busy, answer.error.data)
     response.headers["content-type"] = "application/json"
-    response.stream = httpx2.ByteStream(body)
+    response.stream = httpx2.ByteStream(answer.model_dump_json().encode())
 
 
 class _Standing(httpx2.AsyncByteStream):

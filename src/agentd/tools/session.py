@@ -12,13 +12,15 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentd import __version__
 from agentd.base.effects import CallTool, NeedsInput, Tool, ToolOutput
+from agentd.base.outages import Trouble
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text, check_depth
 from agentd.telemetry.log import Log
 from agentd.tools import content
+from agentd.tools.busy import Busy
 from agentd.tools.elicitation import Asker, OpenCalls, needs_input, responses
-from agentd.tools.errors import Disconnected, NeverRan, Rejected, Unanswered, UnknownMethod, Unresponsive
-from agentd.tools.failures import describe, is_answer, never_connected, rejection
+from agentd.tools.errors import Disconnected, NeverRan, Rejected, RequestFailed, Unanswered, UnknownMethod, Unresponsive
+from agentd.tools.failures import describe, failure_of, never_connected
 from agentd.tools.listing import Listing
 from agentd.tools.mending import mended_result
 from agentd.tools.pausing import Pausable
@@ -69,6 +71,8 @@ class Session:
         self._in_flight: set[asyncio.Future[None]] = set()
         self._is_doubted = asyncio.Event()
         self._is_unresponsive = False
+        self._may_be_cut_off = False
+        """A gateway has said that it cannot reach the server, and no ping has got through since."""
 
     @property
     def is_open(self) -> bool:
@@ -119,10 +123,7 @@ class Session:
             await asyncio.wait(self._in_flight)
         try:
             async with asyncio.timeout(PING_TIMEOUT), self._request(bounded=False):
-                if self.protocol in MODERN_PROTOCOL_VERSIONS:  # They have no ping.
-                    await self._client.session.send_discover(self.protocol)
-                else:
-                    await self._client.session.send_ping()
+                await self._ping()
         except TimeoutError:
             self._is_unresponsive = True
             raise self._lose(f"it did not answer a ping within {show_duration(PING_TIMEOUT)}") from None
@@ -134,6 +135,23 @@ class Session:
         if not self.is_busy:
             self._lose(reason)
 
+    async def _ping(self) -> None:
+        if self.protocol in MODERN_PROTOCOL_VERSIONS:  # They have no ping.
+            await self._client.session.send_discover(self.protocol)
+        else:
+            await self._client.session.send_ping()
+
+    async def _check_reachable(self) -> None:
+        """A gateway's 5xx would leave a call in doubt, so after one a ping goes first. Raises `Rejected`."""
+        try:
+            async with self._request():
+                await self._ping()
+        except RequestFailed as error:
+            if error.busy or isinstance(error, Unanswered):
+                busy = Busy(Trouble("busy", error.busy.trouble.retry_after if error.busy else 0), may_have_run=False)
+                raise Rejected(f"the call was not sent, since a ping failed: {error}", busy) from error
+        self._may_be_cut_off = False
+
     async def _check_when_doubted(self) -> None:
         """A server that lets a request time out may be frozen. Then only a new session, or a restart, helps."""
         while await self._is_doubted.wait():
@@ -144,6 +162,8 @@ class Session:
     async def call(
         self, call: CallTool, meta: Json, ask: Asker, listener: Listener | None = None
     ) -> ToolOutput | NeedsInput:
+        if self._may_be_cut_off:
+            await self._check_reachable()
         announcements = self._listing.announcements
         async with self._request() as limit:
             with self._open_calls.during(ask, limit), self._progress(limit, listener) as token:
@@ -247,14 +267,20 @@ class Session:
         except MCPError as error:
             if never_connected(error):
                 raise self._lose(describe(error)) from error
-            if is_answer(error):
-                raise rejection(error) from error
-            raise Unanswered(describe(error)) from error
+            raise self._noted(failure_of(error)) from error
+        except RequestFailed as error:
+            self._noted(error)
+            raise
         except (ValueError, RuntimeError) as error:
             raise Unanswered(describe(error)) from error
         finally:
             self._in_flight.remove(done)
             done.set_result(None)
+
+    def _noted(self, failure: RequestFailed) -> RequestFailed:
+        if failure.busy and failure.busy.may_have_run:
+            self._may_be_cut_off = True
+        return failure
 
     def _lose(self, reason: str) -> NeverRan:
         self._why_lost = reason

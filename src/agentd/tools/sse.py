@@ -11,6 +11,7 @@ from mcp.client.sse import sse_client
 
 from agentd.base.errors import explain
 from agentd.tools import http
+from agentd.tools.busy import busy_of
 from agentd.tools.errors import MAX_MESSAGE, NeverRan, Rejected, Unanswered
 from agentd.tools.sdk_private import PerRequestError
 
@@ -57,13 +58,13 @@ class _Failed(PerRequestError):
     """The SDK hands such an error to the request's caller. Any other would stop its writer, unnoticed."""
 
 
-class _NeverRan(_Failed, NeverRan): ...
+class _NeverRan(NeverRan, _Failed): ...
 
 
-class _Rejected(_Failed, Rejected): ...
+class _Rejected(Rejected, _Failed): ...
 
 
-class _Unanswered(_Failed, Unanswered): ...
+class _Unanswered(Unanswered, _Failed): ...
 
 
 class _Client(httpx2.AsyncClient):
@@ -78,10 +79,9 @@ class _Client(httpx2.AsyncClient):
             raise _Unanswered(f"connection lost: {explain(error)}") from error
         if response.status_code == 404:
             raise _NeverRan("the server forgot the session")
-        if response.is_server_error:
-            raise _Unanswered(http.status_of(response))
         if response.is_error:
-            raise _Rejected(http.status_of(response))
+            failure = _Unanswered if response.is_server_error else _Rejected
+            raise failure(http.status_of(response), busy_of(response.status_code, response.headers))
         return response
 
 

@@ -84,7 +84,8 @@ class Watch:
                 if str(error) != self._trouble:
                     self._trouble = str(error)
                     self._log.warn("subscription.lost", uri=self._uri, error=self._trouble)
-                is_refusal = not self._has_worked and isinstance(error, CannotSubscribe | Rejected)
+                is_final = isinstance(error, CannotSubscribe) or (isinstance(error, Rejected) and not error.busy)
+                is_refusal = is_final and not self._has_worked
                 await self._report(Trouble(self._trouble, is_refusal))
                 delay = restart_policy.died(time.monotonic() - began)
                 with suppress(TimeoutError):

@@ -35,6 +35,7 @@ class World:
 
     def __init__(self, workflow, model=lambda _: says(), **settings):
         self.model, self.down, self.takes = model, None, 0
+        self.turned_away = None
         self.asked, self.called, self.lines = [], [], []
         self.time, self._store = EPOCH, SqliteStore()
         self.boot(workflow | {"concurrency": {"max_runs": 8}}, **settings)
@@ -49,7 +50,7 @@ class World:
         self.box.down, self.box.is_up = None, True
         validator = Validator(gate, self.runs.registry, log)
         self.outages = Outages(self._supervisor.instance, self.settings, gate, validator, log, lambda: self.time)
-        self.outages.load()
+        now(self.outages.load())
         self._in_flight = []
 
     def start(self, count=1):
@@ -113,7 +114,8 @@ class World:
         elif isinstance(effect, effects.CallTool):
             self.called += [effect.idempotency_key] if self.box.is_up else []
             down = effects.Failure("mcp_unavailable", "gone", UNREACHABLE)
-            self._in_flight.append((self.time, run, key, effect, effects.ToolOutput("1") if self.box.is_up else down))
+            answer = self.turned_away or effects.ToolOutput("1")
+            self._in_flight.append((self.time, run, key, effect, answer if self.box.is_up else down))
 
 
 def parked(workflow, count=1, trouble=fails(), **settings):  # noqa: B008 - it is frozen
@@ -295,6 +297,60 @@ def test_time_with_no_supervisor_does_not_run_the_limit_out():
     world.boot()
     recover(world)
     assert world.statuses(runs) == {"completed"}
+
+
+@pytest.mark.parametrize(("life", "lives"), [(1.5, 600), (45, 20), (400, 2)])
+def test_the_limit_counts_on_through_a_loop_of_restarts(life, lives):
+    """Each life loses what came after its last save: less than half of it, and at most a minute."""
+    world, runs = parked(chain(THINK), 3, limits={"outage": "10m"})
+    lived = 0
+    while world.statuses(runs) != {"intelligence_unavailable"}:
+        assert lived <= lives
+        world.live(life)
+        world.time += HOUR
+        world.boot(limits={"outage": "10m"})
+        lived += 1
+    assert lived * life >= 600
+    assert now(world.runs.journal.names("waited/")) == ["waited/model/"]
+
+
+def test_a_wait_that_ended_long_ago_is_not_held_against_a_run():
+    """It waited only for the server's tools, so no answer from the server ever showed that its wait was over."""
+
+    def model(transcript):
+        return says("", ToolCall("1", "box__send", "{}")) if len(transcript) == 2 else says()
+
+    world = World(chain(AGENT), model, limits={"outage": "1m"})
+    world.box.down, world.box.is_up, world.box.has_connected = ServerDown("refused"), False, False
+    world.outages.reconfigure(world.settings, world.outages._gate, world.outages._validator)
+    world.takes = 120
+    runs = world.start()
+    world.box.down, world.box.is_up, world.box.has_connected = None, True, True
+    world.live(100)
+    world.box.down, world.box.is_up = ServerDown("refused"), False
+    world.live(30)
+    assert world.statuses(runs) == {"waiting"}
+
+
+def test_a_server_that_turns_calls_away_is_probed_by_one_at_a_time_in_one_outage():
+    world = World(chain(tool()))
+    world.turned_away = effects.ToolOutput("HTTP 429", error="failed", trouble=Trouble("busy", 20))
+    runs = world.start(20)
+    world.live(19)
+    sent = len(world.called)
+    world.live(600)
+    assert (sent, world.statuses(runs), len(world.events("outage.start"))) == (8, {"waiting"}, 1)
+    assert len(world.called) - sent <= 600 / 20
+    world.turned_away = None
+    world.live(LONGEST_BACKOFF + 1)
+    assert (world.statuses(runs), len(set(world.called))) == ({"completed"}, 20)
+
+
+def test_with_no_limit_a_call_that_is_turned_away_has_that_as_its_result():
+    world = World(chain(tool()), limits={"outage": 0})
+    world.turned_away = effects.ToolOutput("HTTP 429", error="failed", trouble=Trouble("busy"))
+    [run] = world.start()
+    assert (world.ended(run).status, "HTTP 429" in world.ended(run).error) == ("failed", True)
 
 
 def test_a_tool_step_waits_for_its_server_and_calls_once_under_its_own_key():

@@ -74,11 +74,7 @@ class InlineEffects:
         return verdict
 
     def is_repeatable(self, call: effects.Call) -> bool:
-        """Whether its step or its tool says that it can safely be made again."""
-        if isinstance(call, effects.CallTool) and (connection := self._gate.connections.get(call.server)):
-            tool = connection.tools.get(call.tool)
-            return call.repeatable or bool(tool and (tool.read_only or tool.idempotent))
-        return call.repeatable
+        return self._gate.is_repeatable(call)
 
     def revision(self) -> str:
         """A digest of the servers' tools. It is the same after a restart, so a resumed run sees no false change."""

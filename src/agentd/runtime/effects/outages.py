@@ -1,11 +1,12 @@
 """Waiting out outages: which dependencies are down, when each is tried again, and in what order parked runs go on.
 
-A call that finds its dependency down is given `Unavailable`, and its run then waits for `AwaitRecovery`. Those waits
-are all that is stored, and the outages are rebuilt from them at a restart.
+A call that finds its dependency down is given `Unavailable`, and its run then waits for `AwaitRecovery`. The outages
+are rebuilt from those waits at a restart. All else that is stored is how long each run has waited.
 """
 
 import asyncio
 import hashlib
+import math
 import random
 import time
 from collections import deque
@@ -25,6 +26,7 @@ from agentd.base.effects import (
     Overflow,
     Reply,
     ServerRequest,
+    ToolOutput,
     Unavailable,
     Work,
 )
@@ -38,6 +40,7 @@ from agentd.base.urls import show_url
 from agentd.base.values import canonical
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.validation import Validator
+from agentd.runtime.effects.outage_timer import PREFIX, OutageTimer
 from agentd.runtime.effects.worker_pool import briefing
 from agentd.runtime.effects.worker_process import Persistence
 from agentd.runtime.instance import Instance
@@ -53,7 +56,7 @@ from agentd.workflow.state import Run
 FIRST_BACKOFF = 1.0
 LONGEST_BACKOFF = 30.0
 MOST_RELAPSES = 3
-"""A run whose request breaks the model this many times, though it answers others in between, is itself at fault."""
+"""A run whose request breaks a dependency this many times, though it answers others in between, is itself at fault."""
 _PROBE_PATIENCE = 5.0
 """If the run that was woken as a probe has made no call after this long, another is woken."""
 _WAKE_INTERVAL = 0.25
@@ -74,7 +77,6 @@ def backoff(failures: int) -> float:
 class _Parked:
     """What one run has met of a dependency since that last answered it."""
 
-    since: float
     tried_at: float = 0
     relapses: int = 0
 
@@ -84,6 +86,8 @@ class _Dependency:
     """The runs that a dependency holds up, and how it is being probed."""
 
     name: str
+    timer: OutageTimer
+    is_probed_by_calls: bool
     parked: dict[str, _Parked] = field(default_factory=dict)
     """By run, oldest first."""
     failures: int = 0
@@ -98,13 +102,21 @@ class _Dependency:
     def is_being_probed(self) -> bool:
         return self.probe is not None and self.probe[0].is_pending(self.probe[1])
 
+    def park(self, run_id: str) -> _Parked:
+        self.timer.enter(run_id)
+        return self.parked.setdefault(run_id, _Parked())
+
+    def unpark(self, run_id: str) -> None:
+        self.timer.leave(run_id)
+        self.parked.pop(run_id, None)
+
 
 class Outages:
     """Parks the calls to whatever is down, probes it, and wakes the parked runs once it is back.
 
     The probe of a server is its connection's own attempt to reconnect. The probe of the model is one parked call, as
-    nothing cheaper shows that a rate limit has lifted. Runs take turns at it, so that one bad request cannot hold up
-    the rest.
+    nothing cheaper shows that a rate limit has lifted. So is that of a server which is connected but turns calls away.
+    Runs take turns at it, so that one bad request cannot hold up the rest.
     """
 
     def __init__(
@@ -133,8 +145,16 @@ class Outages:
         self._watchers: dict[Connection, asyncio.Task[None]] = {}
         self._runs.on_end.append(self._forget)
 
-    def load(self) -> None:
-        """Takes over the outages that the store's runs are parked on. `limits.outage` counts afresh."""
+    async def load(self) -> None:
+        """Takes over the outages that the store's runs are parked on."""
+        saved = await self._runs.journal.items(PREFIX)
+        for key, reading in sorted(saved.items(), key=lambda item: item[1]):
+            name, _, run_id = key.partition("/")
+            (dependency := self._dependency(name)).timer.restore(run_id, reading)
+            if run_id in self._runs.live:
+                dependency.park(run_id)
+            else:
+                dependency.unpark(run_id)
         for (name,) in self._runs.waiters.topics("outage"):
             waits, dependency = self._runs.waiters.on("outage", name), self._dependency(name)
             outages = [wait.outage for wait in waits.values() if isinstance(wait, AwaitRecovery)]
@@ -142,7 +162,9 @@ class Outages:
             if outage.asked_by != self._endpoints_digest():
                 outage = replace(outage, retry_at=0)
             self._current[name] = outage
-            dependency.parked = {run_id: _Parked(self._clock()) for run_id, _ in waits}
+            dependency.timer.start()
+            for run_id, _ in waits:
+                dependency.park(run_id)
             dependency.probe_at = self._clock() + self._asked_wait(outage)
             self._has_reached_model |= name == MODEL
             self._log_start(outage)
@@ -182,7 +204,7 @@ class Outages:
         if not self._current or not (name := next((it for it in self._needed_by(effect) if it in self._current), None)):
             return None
         dependency = self._dependency(name)
-        if name == MODEL and dependency.probe_at <= self._clock() and not dependency.is_being_probed:
+        if dependency.is_probed_by_calls and dependency.probe_at <= self._clock() and not dependency.is_being_probed:
             dependency.probe = run, key
             return None
         return self._park(dependency, run)
@@ -191,19 +213,22 @@ class Outages:
         """How hard a model call should try before it gives up."""
         if not self._limit:
             return "patient"
-        return "once" if self._is_probe(run, key) else "brief"
+        return "once" if self._is_probe(MODEL, run, key) else "brief"
 
     async def hear(self, run: Run, key: str, work: Work, outcome: Outcome) -> Outcome:
         """Learns from what came of some work, and returns the outcome to record."""
         if not isinstance(work, AskModel | ServerRequest) or run.id not in self._runs.live:
             return outcome
-        dependency, is_probe = self._dependency(next(self._needed_by(work))), self._is_probe(run, key)
-        if isinstance(outcome, Failure) and outcome.trouble and self._is_worth_waiting(run, work, outcome.trouble):
-            return await self._hear_trouble(dependency, run, outcome, outcome.trouble, is_probe)
+        dependency = self._dependency(next(self._needed_by(work)))
+        is_probe = self._is_probe(dependency.name, run, key)
+        trouble = outcome.trouble if isinstance(outcome, Failure | ToolOutput) else None
+        if trouble and self._is_worth_waiting(run, work, trouble):
+            assert isinstance(outcome, Failure | ToolOutput)
+            return await self._hear_trouble(dependency, run, outcome, trouble, is_probe)
         if isinstance(work, AskModel) and not _shows_model_is_up(outcome):
             return outcome
         self._has_reached_model |= isinstance(work, AskModel)
-        dependency.parked.pop(run.id, None)
+        dependency.unpark(run.id)
         if is_probe:  # A call that was sent before the outage began proves nothing.
             await self._end(dependency)
         await self._wake(dependency, _WOKEN_FOR_EACH_ANSWER)
@@ -212,6 +237,8 @@ class Outages:
     async def tend(self, may_wake: bool) -> None:
         """Does what is due. Raises `ConfigError` if a server that was down at the start does not fit the settings."""
         await self._follow_servers()
+        for dependency in self._dependencies.values():
+            dependency.timer.save_if_due()
         for dependency in self._dependencies.values() if may_wake else ():
             if dependency.name in self._current:
                 await self._expire(dependency)
@@ -225,8 +252,10 @@ class Outages:
             alarms.append(self._wake_due_at(dependency))
             if dependency.name not in self._current:
                 continue
-            waiting = (each for run_id, each in dependency.parked.items() if self._waits_of(run_id, dependency))
-            alarms.append(next((each.since + self._limit for each in waiting), None))
+            waiting = (run_id for run_id in dependency.parked if self._waits_of(run_id, dependency))
+            alarms.append(next((self._clock() + self._time_left(dependency, each) for each in waiting), None))
+            if dependency.timer.save_at < math.inf:
+                alarms.append(dependency.timer.save_at)
             if dependency.name != MODEL and dependency.probe_at > self._clock():
                 alarms.append(dependency.probe_at)
         return min((at - self._clock() for at in alarms if at is not None), default=None)
@@ -237,8 +266,12 @@ class Outages:
 
     def _dependency(self, name: str) -> _Dependency:
         if name not in self._dependencies:
-            self._dependencies[name] = _Dependency(name)
+            timer = OutageTimer(name, self._runs.journal, self._clock)
+            self._dependencies[name] = _Dependency(name, timer, is_probed_by_calls=name == MODEL)
         return self._dependencies[name]
+
+    def _time_left(self, dependency: _Dependency, run_id: str) -> float:
+        return self._limit - dependency.timer.waited(run_id)
 
     def _required(self) -> list[Connection]:
         return [each for each in self._gate.connections.values() if each.server.required]
@@ -256,8 +289,8 @@ class Outages:
             unknown = (each.server.name for each in self._unchecked)
             yield from (server_dependency(it) for it in unknown if effect.workflows or may_reach(it, effect.grant))
 
-    def _is_probe(self, run: Run, key: str) -> bool:
-        return MODEL in self._current and self._dependency(MODEL).probe == (run, key)
+    def _is_probe(self, name: str, run: Run, key: str) -> bool:
+        return name in self._current and self._dependency(name).probe == (run, key)
 
     def _is_worth_waiting(self, run: Run, work: Work, trouble: Trouble) -> bool:
         """Nobody will mend a job's key, and an endpoint that it has never reached is most likely a typo."""
@@ -268,20 +301,23 @@ class Outages:
         return trouble.kind != "account" and trouble.retry_after <= self._limit
 
     async def _hear_trouble(
-        self, dependency: _Dependency, run: Run, failure: Failure, trouble: Trouble, is_probe: bool
+        self, dependency: _Dependency, run: Run, outcome: Failure | ToolOutput, trouble: Trouble, is_probe: bool
     ) -> Outcome:
         now, is_new = self._clock(), dependency.name not in self._current
-        parked = dependency.parked.setdefault(run.id, _Parked(now))
+        cause = outcome.message if isinstance(outcome, Failure) else outcome.text
+        parked = dependency.park(run.id)
         parked.tried_at = now
         if is_new and trouble.kind == "erratic":
             parked.relapses += 1
             if parked.relapses >= MOST_RELAPSES:
-                return Failure(failure.status, f"{failure.message} (it answers other requests, but not this one)")
+                cause += " (it answers other requests, but not this one)"
+                return Failure(outcome.status, cause) if isinstance(outcome, Failure) else replace(outcome, text=cause)
+        dependency.is_probed_by_calls = dependency.name == MODEL or isinstance(outcome, ToolOutput)
         self._has_reached_model |= dependency.name == MODEL
         if is_probe:
             dependency.failures += 1
             dependency.probe_at = now + backoff(dependency.failures)
-        await self._note_down(dependency, failure.message, trouble.retry_after)
+        await self._note_down(dependency, cause, trouble.retry_after)
         return self._park(dependency, run)
 
     async def _note_down(self, dependency: _Dependency, cause: str, retry_after: float = 0) -> None:
@@ -297,6 +333,7 @@ class Outages:
         if known is None:
             dependency.failures, dependency.probe = 0, None
             dependency.backlog.clear()
+            dependency.timer.start()
             self._log_start(outage)
             for hook in self.on_start:
                 await hook(outage)
@@ -323,7 +360,10 @@ class Outages:
         waiters = self._runs.waiters.on("outage", dependency.name)
         dependency.backlog = deque(sorted(waiters, key=lambda each: (live[each[0]].started_at, each[0])))
         waiting = {run_id for run_id, _ in waiters}
-        dependency.parked = {run_id: each for run_id, each in dependency.parked.items() if run_id in waiting}
+        for run_id in dependency.parked.keys() - waiting:
+            dependency.unpark(run_id)
+        dependency.timer.stop()
+        dependency.is_probed_by_calls = dependency.name == MODEL
         dependency.wake_at = 0
         duration_ms = round(max(0, self._runs.now - outage.since) * 1000)
         self._log.info("outage.end", dependency=dependency.name, duration_ms=duration_ms, runs=len(waiting))
@@ -331,9 +371,9 @@ class Outages:
             await hook(outage)
 
     def _park(self, dependency: _Dependency, run: Run) -> Unavailable | Failure:
-        outage, now = self._current[dependency.name], self._clock()
-        parked = dependency.parked.setdefault(run.id, _Parked(now))
-        return Unavailable(outage) if now < parked.since + self._limit else self._given_up(outage)
+        outage = self._current[dependency.name]
+        dependency.park(run.id)
+        return Unavailable(outage) if self._time_left(dependency, run.id) > 0 else self._given_up(outage)
 
     def _given_up(self, outage: Outage) -> Failure:
         waited = f"{in_words(outage.dependency)} was not back within limits.outage ({show_duration(self._limit)})"
@@ -347,11 +387,15 @@ class Outages:
         for connection in self._required():
             if connection.down and (self._limit or not connection.has_connected):
                 dependency = self._dependency(server_dependency(connection.server.name))
+                dependency.is_probed_by_calls = False
                 await self._note_down(dependency, str(connection.down))
         for name in list(self._current):
             if server := server_of(name):
                 found, dependency = self._gate.connections.get(server), self._dependency(name)
-                if not (found and found.server.required) or (found.is_up and dependency.probe_at <= self._clock()):
+                is_due = dependency.probe_at <= self._clock() and not (
+                    dependency.is_probed_by_calls and dependency.parked
+                )
+                if not (found and found.server.required) or (found.is_up and is_due):
                     await self._end(dependency)
 
     def _waits_of(self, run_id: str, dependency: _Dependency) -> list[str]:
@@ -360,8 +404,8 @@ class Outages:
 
     async def _expire(self, dependency: _Dependency) -> None:
         due: list[Waiter] = []
-        for run_id, parked in dependency.parked.items():
-            if parked.since + self._limit > self._clock() or len(due) >= _EXPIRED_AT_ONCE:
+        for run_id in dependency.parked:
+            if self._time_left(dependency, run_id) > 0 or len(due) >= _EXPIRED_AT_ONCE:
                 break
             due += ((run_id, key) for key in self._waits_of(run_id, dependency))
         for run_id, key in due:
@@ -370,8 +414,10 @@ class Outages:
     def _wake_due_at(self, dependency: _Dependency) -> float | None:
         if dependency.backlog:
             return dependency.wake_at
-        wants_probe = dependency.name == MODEL and MODEL in self._current and not dependency.is_being_probed
-        if wants_probe and (MODEL,) in self._runs.waiters.topics("outage"):
+        wants_probe = (
+            dependency.is_probed_by_calls and dependency.name in self._current and not dependency.is_being_probed
+        )
+        if wants_probe and (dependency.name,) in self._runs.waiters.topics("outage"):
             return max(dependency.probe_at, dependency.wake_at)
         return None
 
@@ -394,7 +440,7 @@ class Outages:
 
     async def _forget(self, summary: RunSummary, run: Run) -> None:
         for dependency in self._dependencies.values():
-            dependency.parked.pop(summary.id, None)
+            dependency.unpark(summary.id)
 
 
 def _shows_model_is_up(outcome: Outcome) -> bool:
