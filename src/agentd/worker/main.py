@@ -20,6 +20,7 @@ from agentd.worker.seat import Seat, with_shared_tools
 from agentd.worker.uplink import Uplink
 
 _STDIN = 0
+_CHUNK = 2**16
 
 
 def warm() -> Callable[[], None]:
@@ -33,9 +34,13 @@ def warm() -> Callable[[], None]:
 
 def main() -> None:
     try:
-        if line := _read_briefing():
+        first = b""
+        while b"\n" not in first and (chunk := os.read(_STDIN, _CHUNK)):
+            first += chunk
+        line, is_whole, rest = first.partition(b"\n")
+        if is_whole:
             _limit(briefing := wire.BRIEFING.decode(line))
-            _Worker(briefing).serve()
+            _Worker(briefing).serve(rest)
     except MemoryError:
         os._exit(wire.OUT_OF_MEMORY)  # Even a traceback needs memory.
 
@@ -52,17 +57,21 @@ class _Worker:
         self._calls: dict[int, greenlet] = {}
         self._unread = bytearray()
 
-    def serve(self) -> None:
+    def serve(self, already_read: bytes) -> None:
+        self._take(already_read)
         self._hub.run(_STDIN, self._read, lambda: self._uplink.tend(is_busy=bool(self._calls)))
 
     def _read(self) -> bool:
         """Returns false once stdin has closed."""
-        self._unread += (chunk := os.read(_STDIN, 2**16))
+        self._take(chunk := os.read(_STDIN, _CHUNK))
+        return bool(chunk)
+
+    def _take(self, chunk: bytes) -> None:
+        self._unread += chunk
         if b"\n" in chunk:
             *lines, self._unread = self._unread.split(b"\n")
             for line in lines:
                 self._obey(wire.DOWN.decode(line))
-        return bool(chunk)
 
     def _obey(self, frame: wire.Down) -> None:
         number = frame.seat
@@ -80,12 +89,6 @@ class _Worker:
         answer = self._seats[ask.seat].answer(ask)
         del self._calls[ask.seat]
         self._uplink.send(ask.seat, answer)
-
-
-def _read_briefing() -> bytes:
-    """A byte at a time, to leave what follows it in the pipe."""
-    with open(_STDIN, "rb", buffering=0, closefd=False) as stdin:
-        return stdin.readline()
 
 
 def _limit(briefing: wire.Briefing) -> None:

@@ -214,3 +214,14 @@ def test_more_calls_to_a_server_than_descriptors_allow_queue(site, monkeypatch, 
     assert len(bank.calls) == 40
     bank.release("all")
     assert (run.finish().code, len(bank.calls)) == (0, 256)
+
+
+@pytest.mark.parametrize("kind", ["runs", "subagents"])
+def test_by_default_a_crowd_of_runs_or_of_subagents_all_execute_at_once(site, held, kind):
+    site.with_model(held)
+    steps = {"runs": {"kind": "workflow", "name": "one"}, "subagents": {"kind": "subagent", "instruction": "go"}}
+    site.configure(crowd(50, steps[kind]), chain("one", agent("go")))
+    run = site.launch()
+    held.wait_for(50)
+    held.released.set()
+    assert run.finish().code == 0
