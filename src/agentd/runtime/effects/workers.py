@@ -18,8 +18,8 @@ from agentd.runtime.effects.worker_process import Call, Lost, NoRoom, OverLimit,
 from agentd.telemetry.log import Log
 
 WARM_MODULE = "agentd.worker.main"
-_SPLIT = 16
-"""The calls that a shared worker died with are made again in workers this much smaller, until one to blame is alone."""
+_SUSPECTS = 32
+"""The calls that a shared worker died with are made again in groups of this many. After a second death, alone."""
 _TOO_LATE = Failure("deadline", "the deadline passed while waiting for the model")
 
 
@@ -71,7 +71,7 @@ class WorkerHandle:
                 case OverLimit(fate):
                     return Failure("failed", f"the worker {fate}")
                 case Lost(was_shared=True):
-                    size, delay = max(1, size // _SPLIT), 0.0
+                    size, delay = _SUSPECTS if size > _SUSPECTS else 1, 0.0
                 case Lost():
                     size, delay = 1, restart_policy.died(uptime=0)
             if restart_policy.tripped:
