@@ -45,8 +45,8 @@ def commands():
         for name, each in getattr(command, "commands", {}).items():
             yield from below([*words, name], each)
 
-    for module in ("run", *SUBCOMMANDS):
-        yield from below([module] * (module != "run"), import_module(f"agentd.cli.{module}").command)
+    for module in ("job", *SUBCOMMANDS):
+        yield from below([module] * (module != "job"), import_module(f"agentd.cli.{module}").command)
 
 
 def events():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from agentd.base.effects import Catalogue, Decision, Sleep, Tool, ToolOutput
 from agentd.base.events import Resolved
-from agentd.base.messages import Image
+from agentd.base.messages import Attachment
 from agentd.base.redaction import Redactor
 
 SECRET = "pa\"ss/wörd <1&2> 😀's"
@@ -66,8 +66,10 @@ def test_a_secret_that_holds_another_goes_whole():
 
 
 def test_an_image_is_left_whole():
-    output = ToolOutput("AAAAAAAA", images=(Image("image/png", "iVBORAAAAAAAAw=="),))
-    assert Redactor([("KEY", "AAAAAAAA")]).with_markers(output) == ToolOutput("[redacted:KEY]", images=output.images)
+    output = ToolOutput("AAAAAAAA", attachments=(Attachment("image/png", "iVBORAAAAAAAAw=="),))
+    assert Redactor([("KEY", "AAAAAAAA")]).with_markers(output) == ToolOutput(
+        "[redacted:KEY]", attachments=output.attachments
+    )
 
 
 def test_only_the_latest_values_of_a_rotating_secret_are_kept():

@@ -44,7 +44,7 @@ def test_blocks_go_back_as_they_came_with_results_first_and_in_call_order(model)
     )
     server = model([stream(*turn), "ok"])
     caller = caller_of(server)
-    results = [ToolResult("a", "1", images=(PICTURE,)), ToolResult("b", "no", is_error=True)]
+    results = [ToolResult("a", "1", attachments=(PICTURE,)), ToolResult("b", "no", is_error=True)]
     caller.ask([*HELLO, caller.ask().message, *results, User("More")])
     _, said, heard = server.requests[1].messages
     first, second = thinking | {"thinking": "Hmm.", "signature": "one"}, thinking | {"signature": "two"}
@@ -60,7 +60,7 @@ def test_blocks_go_back_as_they_came_with_results_first_and_in_call_order(model)
 def test_an_error_with_an_image_is_told_in_words_since_the_mark_would_be_refused(model):
     server = model(["ok"])
     asked = Assistant("", (ToolCall("a", "add", "{}"),))
-    caller_of(server).ask([*HELLO, asked, ToolResult("a", "no such button", is_error=True, images=(PICTURE,))])
+    caller_of(server).ask([*HELLO, asked, ToolResult("a", "no such button", is_error=True, attachments=(PICTURE,))])
     [result] = server.requests[0].messages[-1]["content"]
     text, image = result["content"]
     assert ("is_error" in result, text["text"], image["type"]) == (False, "Error: no such button", "image")

@@ -136,7 +136,9 @@ def test_thinking_that_led_to_a_call_goes_back_with_no_empty_text(model):
 def test_images_follow_all_the_results_of_their_turn(model):
     server = model(["ok"])
     asked = Assistant("", (ToolCall("a", "add", "{}"), ToolCall("b", "add", "{}")))
-    Caller(endpoint(server.url)).ask([*HELLO, asked, ToolResult("a", "1", images=(PICTURE,)), ToolResult("b", "2")])
+    Caller(endpoint(server.url)).ask(
+        [*HELLO, asked, ToolResult("a", "1", attachments=(PICTURE,)), ToolResult("b", "2")]
+    )
     *_, first, _, shown = server.requests[0].messages
     label, image = shown["content"]
     assert (server.requests[0].results, shown["role"], first["tool_call_id"] in label["text"]) == (

@@ -49,7 +49,7 @@ def test_requests_fit_the_types_of_the_vendors_sdk_with_no_field_left_over(model
     server = model([Reply("So", [Call("add", {"a": 1}), Call("add", "{")], reasoning=reasoning), "ok"])
     caller = Caller(endpoint(server.url, dialect=dialect, max_output_tokens=99))
     first, second = (asked := caller.ask().message).calls
-    results = [ToolResult(first.id, "3", images=(PICTURE,)), ToolResult(second.id, "bad", is_error=True)]
+    results = [ToolResult(first.id, "3", attachments=(PICTURE,)), ToolResult(second.id, "bad", is_error=True)]
     caller.ask(
         [*HELLO, asked, *results, User("And"), *round_of(), Assistant(""), User("Go on"), Assistant("3"), User("More")]
     )

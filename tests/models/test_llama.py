@@ -63,5 +63,5 @@ def test_it_holds_even_this_model_to_a_schema(url, dialect):
 
 
 def test_an_image_that_it_cannot_see_does_not_fail_the_call(caller):
-    assert caller.ask([*HELLO, *round_of(images=(PICTURE,))], on_overflow="report").usage.output_tokens == 3
+    assert caller.ask([*HELLO, *round_of(attachments=(PICTURE,))], on_overflow="report").usage.output_tokens == 3
     assert [each.is_loss for each in caller.told(wire.Adapted)] == [True]

@@ -7,7 +7,7 @@ import pytest
 
 from agentd.base import wire
 from agentd.base.effects import Failure
-from agentd.base.messages import Assistant, ToolResult, ToolSpec, User
+from agentd.base.messages import ToolResult, ToolSpec, User
 from agentd.models import quirks
 from agentd.testing import Call, Raw, Reply
 from tests.support.models import HELLO, PICTURE, Caller, endpoint, error, round_of
@@ -117,13 +117,11 @@ def test_reasoning_that_is_no_longer_valid_is_left_out_and_later_reasoning_is_ke
         error(400, "m is not a multimodal model"),
     ],
 )
-def test_an_image_that_is_refused_becomes_a_note_and_a_warning(model, refusal):
+def test_an_image_that_is_refused_fails_the_call_at_once(model, refusal):
     server = model(lambda request: refusal if has("image_url")(request) else "ok")
-    caller, transcript = Caller(endpoint(server.url)), [*HELLO, *round_of(images=(PICTURE,))]
-    assert caller.ask(transcript).message.text == "ok"
-    assert "would not take this result's images" in server.requests[1].results[0]
-    caller.ask([*transcript, Assistant("ok"), User("More")])
-    assert ([each.is_loss for each in caller.told(wire.Adapted)], len(server.requests)) == ([True], 3)
+    failure = Caller(endpoint(server.url)).ask([*HELLO, *round_of(attachments=(PICTURE,))])
+    assert (failure.status, len(server.requests)) == ("failed", 1)
+    assert "the model would not take the attached images" in str(failure)
 
 
 THREE = [ToolSpec(name, "", {"type": "object"}) for name in ("first", "odd", "last")]

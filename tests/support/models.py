@@ -3,7 +3,7 @@
 import json
 
 from agentd.base import wire
-from agentd.base.messages import Assistant, Image, System, ToolCall, ToolResult, ToolSpec, User
+from agentd.base.messages import Assistant, Attachment, System, ToolCall, ToolResult, ToolSpec, User
 from agentd.models.client import Client
 from agentd.models.failover import Failover
 from agentd.runtime.effects.endpoints import Breakers
@@ -14,7 +14,7 @@ DIALECTS = "openai", "responses", "anthropic"
 ROUTES = {"openai": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 HELLO = [System("Be brief."), User("Hello")]
 TOOLS = [ToolSpec("add", "Adds.", {"type": "object"})]
-PICTURE = Image("image/png", "iVBORw0KGgo=")
+PICTURE = Attachment("image/png", "iVBORw0KGgo=")
 
 
 def endpoint(url, model="m", params=None, timeout=60, dialect="openai", **more):

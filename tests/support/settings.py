@@ -9,7 +9,7 @@ import pytest
 from agentd.app.loading import load
 from agentd.base.errors import ConfigError
 from agentd.cli.flags import sources_from
-from agentd.cli.run import command
+from agentd.cli.job import command
 
 URL = "https://model.example/v1"
 JOB = ("--instruction", "Do the task.", "--intelligence", URL)

@@ -174,7 +174,7 @@ async def test_results_become_text_and_binary_data_is_left_out(servers):
         mixed = await rig.call("stub.reply", content=[image, link], structuredContent={"copy": image["data"]})
         structured = await rig.call("stub.reply", content=[], structuredContent={"a": 1})
         failed = await rig.call("stub.reply", content=[{"type": "text", "text": "no"}], isError=True)
-    assert not mixed.images and "image/png" in mixed.text and "a://b" in mixed.text and "QUJD" not in mixed.text
+    assert not mixed.attachments and "image/png" in mixed.text and "a://b" in mixed.text and "QUJD" not in mixed.text
     assert structured == ToolOutput('{"a":1}', {"a": 1})
     assert failed == ToolOutput("no", error="failed")
 

@@ -9,7 +9,9 @@ Tags and field names are stored in journals: never rename one.
 from abc import abstractmethod
 from typing import ClassVar, Literal
 
-from agentd.base.messages import Assistant, Image, Message, ToolCall, ToolSpec, Usage
+import msgspec
+
+from agentd.base.messages import Assistant, Attachment, Message, ToolCall, ToolSpec, Usage
 from agentd.base.outages import Outage, Trouble
 from agentd.base.provenance import Provenance
 from agentd.base.status import Status
@@ -561,7 +563,7 @@ class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     structured: Json = None
     error: Literal["failed", "refused", "unapproved", "unknown"] | None = None
     read_only: bool = False
-    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = msgspec.field(default=(), name="images")
     trusted: bool = False
     trouble: Trouble | None = None
     by_rule: bool = False

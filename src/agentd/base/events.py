@@ -7,7 +7,7 @@ every time that a run is executed. Tags and field names are stored in journals: 
 from typing import Literal
 
 from agentd.base.effects import Effect, Grant, Outcome, Priority
-from agentd.base.messages import Message, ToolSpec, Usage
+from agentd.base.messages import Attachment, Message, ToolSpec, Usage
 from agentd.base.provenance import Provenance
 from agentd.base.status import Status
 from agentd.base.values import Json, Value
@@ -76,6 +76,8 @@ class RunStarted(Value, frozen=True, tag="run.started"):
     """The start did not fire: the run was started by hand, and its workflow has no `manual` start."""
     provenance: Provenance | None = None
     """Of the payload. Without one, that is a stranger's."""
+    attachments: tuple[Attachment, ...] = ()
+    """Files that came beside the payload. They are always a stranger's."""
 
 
 class Refreshed(Value, frozen=True, tag="run.refreshed"):

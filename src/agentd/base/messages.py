@@ -1,12 +1,17 @@
 """An agent's transcript, in no provider's dialect."""
 
+import msgspec
+
 from agentd.base.values import Json, Value, as_text
 
 BYTES_PER_TOKEN = 4
 EMPTY = "(empty)"
 """Stands for a message with no text, which most providers refuse."""
 _FRAMING = 24
-_IMAGE = 2000 * BYTES_PER_TOKEN
+_PAGE = 2000 * BYTES_PER_TOKEN
+"""What an image or a page of a PDF is taken to weigh, whatever its bytes."""
+PDF = "application/pdf"
+TEXT = "text/plain"
 
 
 class Usage(Value, frozen=True):
@@ -55,11 +60,22 @@ class ToolCall(Value, frozen=True):
     extra: dict[str, Json] = {}
 
 
-class Image(Value, frozen=True):
-    """`data` is base64."""
+class Attachment(Value, frozen=True):
+    """A file for the model. Its `data` is base64, unless it is text."""
 
     media_type: str
     data: str
+    name: str = ""
+    pages: int = 1
+
+    @property
+    def is_text(self) -> bool:
+        return self.media_type == TEXT
+
+    @property
+    def size(self) -> int:
+        """Of the file, in bytes."""
+        return len(self.data.encode()) if self.is_text else len(self.data) * 3 // 4 - self.data[-2:].count("=")
 
 
 class System(Value, frozen=True, tag="system", tag_field="role"):
@@ -71,6 +87,7 @@ class User(Value, frozen=True, tag="user", tag_field="role"):
 
     text: str
     time: str = ""
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Assistant(Value, frozen=True, tag="assistant", tag_field="role"):
@@ -86,7 +103,7 @@ class ToolResult(Value, frozen=True, tag="tool", tag_field="role"):
     call_id: str
     text: str
     is_error: bool = False
-    images: tuple[Image, ...] = ()
+    attachments: tuple[Attachment, ...] = msgspec.field(default=(), name="images")
 
 
 Message = System | User | Assistant | ToolResult
@@ -101,5 +118,9 @@ def weight(item: Message | ToolSpec) -> int:
             texts = [text, *(call.name + call.arguments for call in calls)]
         case _:
             texts = [item.text]
-    images = len(item.images) if isinstance(item, ToolResult) else 0
-    return sum(_FRAMING + len(text.encode()) for text in texts) + images * _IMAGE
+    files = (each.size if each.is_text else each.pages * _PAGE for each in attached_to(item))
+    return sum(_FRAMING + len(text.encode()) for text in texts) + sum(files)
+
+
+def attached_to(item: Message | ToolSpec) -> tuple[Attachment, ...]:
+    return item.attachments if isinstance(item, User | ToolResult) else ()

@@ -13,7 +13,7 @@ from agentd.base.effects import Catalogue
 from agentd.base.escapes import BACKSLASH_LEVELS, Unescaper, unfinished_escapes
 from agentd.base.events import Defined, RunConfig
 from agentd.base.large import without_vetted
-from agentd.base.messages import Image
+from agentd.base.messages import Attachment
 from agentd.base.values import Json, as_text
 
 T = TypeVar("T")
@@ -172,7 +172,9 @@ def _rewritten(value: object, rewrite: Callable[[str], str]) -> object:
         match item:
             case str():
                 return rewrite(item)
-            case bool() | Image():  # A match in base64 is chance, and replacing it would break the image.
+            case bool():
+                return item
+            case Attachment(is_text=False):  # A match in base64 is chance, and replacing it would break the file.
                 return item
             case int() | float():
                 return item if (text := rewrite(str(item))) == str(item) else text

@@ -38,7 +38,7 @@ def _run(arguments: list[str]) -> int:
 
     if is_subcommand:
         return invoke(arguments[0], f"agentd {arguments[0]}", arguments[1:])
-    return invoke("run", "agentd", arguments)
+    return invoke("job", "agentd", arguments)
 
 
 def _be_init(arguments: list[str]) -> int:
@@ -54,6 +54,6 @@ def _be_init(arguments: list[str]) -> int:
 
 def _read_plan(arguments: list[str]) -> dict[str, object]:
     gc.disable()
-    from agentd.cli.run import read_plan
+    from agentd.cli.job import read_plan
 
     return read_plan(arguments)

@@ -33,7 +33,7 @@ def command(shell: str | None) -> None:
       eval "$(agentd completion zsh)"     # in ~/.zshrc
       agentd completion fish | source     # in ~/.config/fish/config.fish
     """
-    flags = [copy.copy(each) for each in _command_of("run").params if isinstance(each, click.Option)]
+    flags = [copy.copy(each) for each in _command_of("job").params if isinstance(each, click.Option)]
     for each in flags:
         if "." in each.opts[0]:  # A setting's own flag.
             each.hidden = False

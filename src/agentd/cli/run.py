@@ -1,100 +1,151 @@
-"""`agentd [flags]`: run an agent."""
+"""`agentd run`: run one workflow now and wait for it, in the daemon if one is up, and otherwise as a job."""
 
-import os
-import sys
-from difflib import get_close_matches
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, cast
 
 import click
-import msgspec
 
-from agentd import __version__
-from agentd.app.loading import load
-from agentd.app.machine import launch_under_init, plan_from
+from agentd.app import invoking
+from agentd.app.loading import Sources, load
+from agentd.app.operating import Local
+from agentd.app.settings import Settings
+from agentd.base.attachments import as_file
 from agentd.base.errors import ConfigError
-from agentd.base.text import clip, printable
-from agentd.base.values import as_text
-from agentd.cli.flags import all_options, sources_from
-from agentd.cli.helping import Rare
-from agentd.cli.invoke import stops_held
-from agentd.cli.subcommands import SUBCOMMANDS
+from agentd.base.messages import Usage
+from agentd.base.status import EXIT_CODES, Status
+from agentd.cli import flags, job_arguments, job_result, project
+from agentd.cli.invoke import complain
+from agentd.cli.job import prepared, start
+from agentd.config.origin import Table
+from agentd.runtime.access import Denied
+from agentd.runtime.control import ops
+from agentd.runtime.definitions.registry import WorkflowRegistry
+from agentd.runtime.lifecycle import Ending
+from agentd.runtime.runs.manager import new_run_id
+from agentd.runtime.runs.views import Progress
 
-if TYPE_CHECKING:
-    from agentd.runtime.lifecycle import Ending
+_LONGEST_PAUSE = 0.5
+_NOT_FOR_THE_DAEMON = "agent.name", "store.", "lifecycle.run_id", "lifecycle.exit_code_map", "observability.log_"
+"""Settings that say where the daemon is, or that concern this command alone."""
 
-_COMMANDS = "\b\nCommands:\n" + "\n".join(f"  {name:12}{text}" for name, text in SUBCOMMANDS.items())
 
+@click.command(params=[*job_arguments.OPTIONS, *flags.all_options()])
+@click.argument("workflow", required=False)
+def command(workflow: str | None, as_json: bool, **values: Any) -> int:
+    """Run one workflow now, whatever its start, and wait for its result.
 
-@click.command(params=all_options(), epilog=_COMMANDS, options_metavar="[OPTIONS | COMMAND]")
-@click.option("--fresh", cls=Rare, is_flag=True, help="Start a new generation of the store.")
-@click.option("--init", cls=Rare, is_flag=True, help="Be the machine's init. Only as PID 1.")
-@click.option("--under-init", metavar="PLAN", hidden=True)
-@click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
-@click.option("--config-schema", cls=Rare, is_flag=True, help="Print the settings' JSON Schema.")
-@click.version_option(__version__, cls=Rare, message="agentd %(version)s", help="Print the version.")
-@click.argument("stray", nargs=-1, metavar="")
-def command(
-    fresh: bool,
-    init: bool,
-    under_init: str | None,
-    validate_config: bool,
-    config_schema: bool,
-    stray: tuple[str, ...],
-    **values: Any,
-) -> int:
-    """Run an agent. Its result goes to stdout, and telemetry to stderr.
+    If the daemon is up, it runs there. Otherwise it runs here, and no trigger is armed.
 
     \b
-      agentd --instruction "Summarise /data/report.md" \\
-        --intelligence https://gw.example/v1 --mcp fs=https://fs.example/mcp
+      agentd run triage --input ticket=@mail.txt --json
     """
-    if stray:
-        raise click.UsageError(_misplaced(stray[0]))
-    if config_schema:
-        from agentd.app.schema import settings_schema
-
-        click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
-        return 0
-    if (init or under_init) and not (init and under_init and os.getppid() == 1):
-        raise ConfigError("--init: agentd is not PID 1. Start it as the kernel's init, or leave the flag out.")
-    loaded = load(sources_from(values))
-    if fresh and loaded.settings.store_kind == "memory":
-        raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
-    if validate_config:
-        from agentd.runtime.notices.channels import open_channels
-
-        open_channels(loaded.settings.notify)
-        for warning in loaded.warnings:
-            click.echo(f"agentd: warning: {printable(warning)}", err=True)
-        click.echo("agentd: the settings are valid", err=True)
-        return 0
-    with stops_held():
-        from agentd.app.launch import launch
-
-    start = partial(launch, deliver=_print_outputs, fresh=fresh, is_under_init=bool(under_init))
-    if under_init:
-        return launch_under_init(loaded, msgspec.json.decode(under_init), start)
-    return start(loaded)
+    with job_result.failures_printed(as_json):
+        if workflow and workflow.endswith((".yaml", ".yml", ".json")):
+            raise ConfigError("a file goes after -c: agentd run WORKFLOW -c FILE, or agentd -c FILE for all of it.")
+        daemon = _daemon_of(project.sources_from(values))
+        if daemon is None:
+            loaded = load(project.sources_from(values))
+            loaded = prepared(loaded, values, workflow or _only_workflow(loaded.settings))
+        else:
+            _refuse_settings(project.sources_from(values))
+            settings = daemon.settings()
+            run_id = _start_in(daemon, settings, workflow or _only_workflow(settings), values)
+    if daemon is None:
+        return start(loaded, as_json)
+    ending = _wait_for(daemon, run_id)
+    code = settings.lifecycle.exit_code(ending.status)
+    (job_result.print_json if as_json else job_result.print_outputs)(ending, run_id, code)
+    if EXIT_CODES[ending.status]:
+        complain(f"the run {run_id} ended as {ending.status}: {ending.error}")
+    return code
 
 
-def _misplaced(word: str) -> str:
-    if word in SUBCOMMANDS:
-        return f"put the command first: agentd {word} ..."
-    if word == "run":
-        return "agentd runs an agent with no command: agentd -c FILE, or agentd --instruction TEXT."
-    if near := get_close_matches(word[:100], SUBCOMMANDS, n=1):
-        return f"there is no command {word!r}. Did you mean {near[0]!r}?"
-    return f"unexpected argument {clip(word, 100)!r}. A task goes after --instruction, in quotes, and a file after -c."
+def _daemon_of(sources: Sources) -> Local | None:
+    """A job has a socket too, but takes on no runs but its own."""
+    with suppress(Denied, ConfigError):  # Loading all the settings will say what is wrong.
+        if not (instance := Local(sources)).execute(ops.GetStatus()).job:
+            return instance
+    return None
 
 
-def read_plan(arguments: list[str]) -> dict[str, object]:
-    """For PID 1. Flags that are wrong are left for the supervisor to refuse."""
-    return plan_from(sources_from(command.make_context("agentd", arguments, resilient_parsing=True).params))
+def _only_workflow(settings: Settings) -> str:
+    match list(WorkflowRegistry(settings, "").workflows):
+        case [name]:
+            return name
+        case []:
+            raise ConfigError("the settings have no workflow to run. To talk to this agent, use agentd tui.")
+        case names:
+            raise ConfigError(f"name the workflow to run: {', '.join(names)}.")
 
 
-def _print_outputs(ending: "Ending", *_: object) -> None:
-    for text in filter(None, map(as_text, ending.outputs)):
-        unsent = memoryview(f"{printable(text) if sys.stdout.isatty() else text}".removesuffix("\n").encode() + b"\n")
-        while unsent:
-            unsent = unsent[os.write(sys.stdout.fileno(), unsent) :]
+def _refuse_settings(sources: Sources) -> None:
+    ignored = [path for path in _paths_in(sources.overrides) if not path.startswith(_NOT_FOR_THE_DAEMON)]
+    if sources.mcp_servers or sources.mcp_files or sources.mcp_tags:
+        ignored.append("mcp.servers")
+    if ignored:
+        raise ConfigError(f"the daemon is up, and runs under its own settings. No flag can set {', '.join(ignored)}.")
+
+
+def _paths_in(table: Table) -> Iterator[str]:
+    for key, value in table.items():
+        yield from (f"{key}.{rest}" for rest in _paths_in(value)) if isinstance(value, Table) else [key]
+
+
+def _start_in(daemon: Local, settings: Settings, name: str, values: Mapping[str, Any]) -> str:
+    read_already = [*values["config"], *values["env"]]
+    warnings: list[str] = []
+    invocation = job_arguments.invocation_from(values, settings, name, read_already, warnings.append)
+    complain(*(f"warning: {each}" for each in warnings))
+    invoking.check(settings, invocation)
+    order = ops.StartRunOnce(
+        name,
+        invocation.inputs,
+        settings.lifecycle.run_id or new_run_id(),
+        attachments=list(map(as_file, invocation.attachments)),
+        untrusted=invocation.has_foreign_inputs,
+    )
+    try:
+        return daemon.execute(order).id
+    except Denied as denial:
+        raise ConfigError(f"{denial}.") from None
+
+
+def _wait_for(daemon: Local, run_id: str) -> Ending:
+    try:
+        try:
+            return _ending_of(_follow(daemon, run_id))
+        except KeyboardInterrupt:
+            with suppress(Denied):  # It may have just ended.
+                daemon.execute(ops.CancelRun(run_id))
+            return _ending_of(_follow(daemon, run_id))
+    except (Denied, KeyboardInterrupt) as error:
+        why = str(error) or "stopped while waiting"
+        return Ending("interrupted", f"{why}. The run may yet go on: see agentd runs show {run_id}")
+
+
+def _follow(daemon: Local, run_id: str) -> Progress:
+    """Raises `Denied` if the daemon stops first."""
+    pause, told = 0.01, set[str]()
+    while not (progress := daemon.execute(ops.GetProgress(run_id))).ended:
+        try:
+            status = daemon.execute(ops.GetStatus())
+        except Denied:
+            if (progress := daemon.execute(ops.GetProgress(run_id))).ended:  # As part of the drain.
+                break
+            raise
+        news = [f"the request {each.id} waits for a person. See agentd runs pending." for each in progress.requests]
+        news += [f"waiting for {each.in_words()}" for each in progress.outages]
+        if status.paused:
+            news.append("the daemon is paused. The run waits for agentd runs resume.")
+        complain(*(each for each in news if each not in told))
+        told.update(news)
+        time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+    return progress
+
+
+def _ending_of(run: Progress) -> Ending:
+    status = "interrupted" if run.status == "cancelled" else cast(Status, run.status)
+    usage = Usage(run.input_tokens, run.output_tokens, run.cached_tokens, run.cost)
+    return Ending(status, run.error or "", [] if run.output is None else [run.output], usage)

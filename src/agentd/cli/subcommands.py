@@ -2,6 +2,7 @@
 
 SUBCOMMANDS = {
     "demo": "Watch a small job run. It needs no key.",
+    "run": "Run one workflow now, and wait for its result.",
     "runs": "See and steer runs: list, show, approve and more.",
     "store": "Copy an instance to another store.",
     "tui": "Work with an agent in this terminal.",

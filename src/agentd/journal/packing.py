@@ -11,6 +11,7 @@ import msgspec
 
 from agentd.base.events import Record
 from agentd.base.large import Vetted, without_vetted
+from agentd.base.messages import attached_to
 from agentd.base.values import Json
 
 _LARGE = 1024
@@ -76,6 +77,8 @@ def _as_blob(encoded: bytes, blobs: dict[str, str]) -> bytes:
 def _pack_field(name: str, value: Json, blobs: dict[str, str]) -> Json:
     if name == "messages":
         return list(map(msgspec.Raw, _pack_messages(value, blobs)))
+    if name == "attachments" and value:  # One at a time, so that a file is one blob whichever others it is beside.
+        return [msgspec.Raw(_pack(each, blobs)) for each in value]
     return msgspec.Raw(_pack(value, blobs)) if value else value
 
 
@@ -86,5 +89,8 @@ def _pack_messages(messages: Sequence[Json], blobs: dict[str, str]) -> Iterator[
     """
     batched = len(messages) - len(messages) % _BATCH
     for at in range(0, batched, _BATCH):
-        yield _as_blob(msgspec.json.encode(messages[at : at + _BATCH])[1:-1], blobs)
+        if any(map(attached_to, batch := messages[at : at + _BATCH])):
+            yield from (_pack(message, blobs) for message in batch)
+        else:
+            yield _as_blob(msgspec.json.encode(batch)[1:-1], blobs)
     yield from (_pack(message, blobs) for message in messages[batched:])

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentd.base.effects import Ending
-from agentd.base.messages import Assistant, Image, ToolCall, ToolResult
+from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult
 from agentd.base.values import Json, as_text
 from agentd.models import quirks as quirk
 from agentd.models.dialect import (
@@ -66,7 +66,7 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
 
 def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
     if isinstance(entry, Heard):
-        blocks = [*map(_result, entry.results), *[_text(entry.text)] * bool(entry.text)]
+        blocks = [*map(_result, entry.results), *map(_file, entry.attachments), *[_text(entry.text)] * bool(entry.text)]
         if caches and quirk.NO_CACHE_MARKS not in quirks:
             blocks[-1] |= _CACHE
         return [{"role": "user", "content": blocks}]
@@ -91,16 +91,17 @@ def _call(call: ToolCall) -> Json:
 
 
 def _result(result: ToolResult) -> Json:
-    """One that is marked as an error may hold only text, so one with images says so in words."""
+    """One that is marked as an error may hold only text, so one with files says so in words."""
     block = {"type": "tool_result", "tool_use_id": result.call_id}
     result = result if result.text.strip() else replace(result, text="(no output)")
-    if result.images:
-        return block | {"content": [_text(flagged(result)), *map(_image, result.images)]}
+    if result.attachments:
+        return block | {"content": [_text(flagged(result)), *map(_file, result.attachments)]}
     return block | {"content": result.text} | ({"is_error": True} if result.is_error else {})
 
 
-def _image(image: Image) -> Json:
-    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
+def _file(file: Attachment) -> Json:
+    source = {"type": "base64", "media_type": file.media_type, "data": file.data}
+    return {"type": "document" if file.media_type == PDF else "image", "source": source}
 
 
 @dataclass

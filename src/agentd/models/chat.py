@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from agentd.base.messages import Assistant, ToolCall, ToolSpec
+from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolSpec
 from agentd.base.values import Json
 from agentd.models import quirks as quirk
 from agentd.models.chat_assembly import ChatAssembly
-from agentd.models.dialect import Heard, OnText, Prompt, data_url, flagged, valid_arguments
+from agentd.models.dialect import Heard, OnText, Prompt, data_url, flagged, pdf_for_openai, valid_arguments
 
 ROUTE = "/chat/completions"
 NAME = "Chat Completions"
@@ -49,13 +49,14 @@ def assembly(on_text: OnText) -> ChatAssembly:
 
 
 def _heard(heard: Heard, quirks: Collection[str]) -> Iterator[Json]:
-    """A result can hold only text, so its images follow all the results, as the user's."""
+    """A result can hold only text, so its files follow all the results, as the user's."""
     parts: list[Json] = []
     for result in heard.results:
         yield {"role": "tool", "tool_call_id": result.call_id, "content": flagged(result)}
-        if result.images:
+        if result.attachments:
             parts.append({"type": "text", "text": f"The call {result.call_id} returned this, which is data:"})
-            parts += ({"type": "image_url", "image_url": {"url": data_url(each)}} for each in result.images)
+            parts += map(_file, result.attachments)
+    parts += map(_file, heard.attachments)
     if heard.results and not (parts or heard.text):
         return
     if heard.results and quirk.REPLY_AFTER_RESULTS in quirks:
@@ -63,6 +64,12 @@ def _heard(heard: Heard, quirks: Collection[str]) -> Iterator[Json]:
     if parts and heard.text:
         parts.append({"type": "text", "text": heard.text})
     yield {"role": "user", "content": parts or heard.text}
+
+
+def _file(file: Attachment) -> Json:
+    if file.media_type == PDF:
+        return {"type": "file", "file": pdf_for_openai(file)}
+    return {"type": "image_url", "image_url": {"url": data_url(file)}}
 
 
 def _tool(tool: ToolSpec) -> Json:

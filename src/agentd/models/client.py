@@ -16,7 +16,7 @@ from agentd.models import anthropic, chat, quirks, replies, responses, text_call
 from agentd.models.connections import Connections
 from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens
 from agentd.models.encoder import Encoder, Quirks
-from agentd.models.errors import SMALLEST_WINDOW, ModelError
+from agentd.models.errors import SMALLEST_WINDOW, ModelError, refusal_of_files
 from agentd.models.gauge import Gauge
 from agentd.models.listing import listed
 from agentd.models.reply_limit import SHARE_OF_WINDOW, ReplyLimit
@@ -171,7 +171,7 @@ class Client:
                         tried, body, causes[quirk] = other, changed, str(error)
                         break
                 else:
-                    raise
+                    raise refusal_of_files(error, transcript) or error from None
         self._quirks = tried
         self.facts = replace(self.facts, quirks=self.facts.quirks | set(filter(quirks.is_lasting, causes)))
         for quirk, cause in causes.items():

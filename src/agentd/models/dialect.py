@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from agentd.base.effects import Ending
-from agentd.base.messages import Assistant, Image, ToolCall, ToolResult, ToolSpec
+from agentd.base.messages import Assistant, Attachment, ToolCall, ToolResult, ToolSpec
 from agentd.base.text import well_formed
 from agentd.base.values import Json, parse_json
 from agentd.models.errors import broke_off
@@ -17,10 +17,12 @@ OnText = Callable[[str], None]
 
 
 class Heard(NamedTuple):
-    """All that the model is told between two of its replies: the results in call order, and then any text."""
+    """All that the model is told between two of its replies: the results in call order, then files, then text."""
 
     results: tuple[ToolResult, ...]
     text: str
+    attachments: tuple[Attachment, ...] = ()
+    """Images and PDFs. A text file is part of `text`."""
 
 
 class Prompt(NamedTuple):
@@ -103,8 +105,14 @@ def flagged(result: ToolResult) -> str:
     return f"Error: {result.text}" if result.is_error else result.text
 
 
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{image.data}"
+def data_url(file: Attachment) -> str:
+    return f"data:{file.media_type};base64,{file.data}"
+
+
+def pdf_for_openai(file: Attachment) -> dict[str, str]:
+    """Both of its dialects refuse data that has no name, and tell a file's type by that name."""
+    name = file.name or "document"
+    return {"filename": name if name.endswith(".pdf") else f"{name}.pdf", "file_data": data_url(file)}
 
 
 def string(value: Json) -> str:

@@ -1,9 +1,10 @@
 """Why a model call failed, and so what to do next."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from agentd.base.messages import PDF, Message, attached_to
 from agentd.base.retry_after import retry_after
 from agentd.base.text import clip, well_formed
 from agentd.base.values import Json, as_text
@@ -88,6 +89,10 @@ _ADVICE = {
     r"reasoning_effort.*/v1/responses": "Set intelligence.dialect to responses.",
     r"no user query found": "If this is Ollama, raise OLLAMA_CONTEXT_LENGTH.",
 }
+_NO_FILES = (
+    r"image|multi-?modal|\bvision\b|\bpdf|\bfile(?:\b|_)|document|content.{0,3} must be a string|content.{0,9}type"
+)
+"""How a refusal of an image or a PDF is worded. llama.cpp gives one as a 500, which would be waited out."""
 _LONGEST_EVIDENCE = 4000
 
 
@@ -108,6 +113,19 @@ class ModelError(Exception):
 
 def broke_off(reason: str) -> ModelError:
     return ModelError("transient", f"the reply broke off ({clip(reason, 200)})")
+
+
+def refusal_of_files(error: ModelError, transcript: Sequence[Message]) -> ModelError | None:
+    """The error in plain words, if the model would not take the transcript's images or PDFs."""
+    files = (file for message in transcript for file in attached_to(message) if not file.is_text)
+    kinds = sorted({"PDFs" if file.media_type == PDF else "images" for file in files})
+    if not (kinds and _says(error.evidence, _NO_FILES)):
+        return None
+    if error.kind not in ("rejected", "unusable") and not _says(error.evidence, "support"):
+        return None
+    return ModelError(
+        "rejected", f"the model would not take the attached {' or '.join(kinds)} ({error}). Use one that can"
+    )
 
 
 def from_body(body: Json, status: int | None = None, headers: Mapping[str, str] | None = None) -> ModelError:

@@ -24,12 +24,11 @@ UNSIGNED_CALLS = "a stand-in for missing signatures"
 BLANK_REASONING = "reasoning_content on every reply"
 NO_REASONING_FIELDS = "no reasoning fields"
 NO_REASONING_SO_FAR = "the reasoning so far left out"
-NO_IMAGES_SO_FAR = "the images so far left out"
 CALLS_AS_TEXT = "tools and calls as text"
 TIME_FIRST = "the time before the task"
 _NO_FORMAT = "no structured output for the schema "
 
-SO_FAR = NO_REASONING_SO_FAR, NO_IMAGES_SO_FAR
+SO_FAR = (NO_REASONING_SO_FAR,)
 """These hold for the messages that were refused, and not for later ones."""
 
 _NOT_KNOWN = r"unsupported|not supported|unrecognized|unknown|extra_forbidden|not permitted|not allowed"
@@ -52,7 +51,6 @@ _SIGNS = {
     NO_REASONING_FIELDS: _unknown("reasoning"),  # Cerebras, Groq and Mistral
     # Anthropic signs thinking together with all that came before it, which compaction changes.
     NO_REASONING_SO_FAR: r"signature|thinking.{0,3} block|encrypted.content|item.{0,20}\brs_",
-    NO_IMAGES_SO_FAR: r"image|multi-?modal|\bvision\b|content.{0,3} must be a string",
 }
 _FIELDS = {
     NEW_LIMIT_NAME: ("max_tokens", "max_completion_tokens"),
@@ -107,8 +105,8 @@ def is_lasting(quirk: str) -> bool:
 
 
 def is_loss(quirk: str) -> bool:
-    """Whether the model goes without an image or a tool."""
-    return quirk == NO_IMAGES_SO_FAR or not (quirk in _SIGNS or quirk.startswith(_NO_FORMAT))
+    """Whether the model goes without a tool."""
+    return not (quirk in _SIGNS or quirk.startswith(_NO_FORMAT))
 
 
 def without(tool: ToolSpec) -> str:

@@ -7,7 +7,7 @@ lacks what the next call holds.
 from collections.abc import Collection
 
 from agentd.base.effects import Ending
-from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec
+from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult, ToolSpec
 from agentd.base.values import Json
 from agentd.models.dialect import (
     Answer,
@@ -16,6 +16,7 @@ from agentd.models.dialect import (
     Prompt,
     data_url,
     flagged,
+    pdf_for_openai,
     string,
     tokens_from,
     valid_arguments,
@@ -46,7 +47,8 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
 
 def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
     if isinstance(entry, Heard):
-        return [*map(_result, entry.results), *[{"role": "user", "content": entry.text}] * bool(entry.text)]
+        content = [*map(_file, entry.attachments), _text(entry.text)] if entry.attachments else entry.text
+        return [*map(_result, entry.results), *[{"role": "user", "content": content}] * bool(content)]
     said = [{"type": "message", "role": "assistant", "content": entry.text}] * bool(entry.text)
     layout = entry.extra.get("output") or [*said, *[{"type": _CALL}] * len(entry.calls)]
     layout = without_withheld(layout, _CALL, len(entry.calls))
@@ -64,9 +66,19 @@ def _call(call: ToolCall) -> Json:
     return {"call_id": call.id, "name": call.name, "arguments": valid_arguments(call)}
 
 
+def _text(text: str) -> Json:
+    return {"type": "input_text", "text": text}
+
+
+def _file(file: Attachment) -> Json:
+    if file.media_type == PDF:
+        return {"type": "input_file", **pdf_for_openai(file)}
+    return {"type": "input_image", "image_url": data_url(file), "detail": "auto"}
+
+
 def _result(result: ToolResult) -> Json:
-    images = [{"type": "input_image", "image_url": data_url(each), "detail": "auto"} for each in result.images]
-    output = [{"type": "input_text", "text": flagged(result)}, *images] if images else flagged(result)
+    text = flagged(result)
+    output = [_text(text), *map(_file, result.attachments)] if result.attachments else text
     return {"type": "function_call_output", "call_id": result.call_id, "output": output}
 
 

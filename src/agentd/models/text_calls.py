@@ -57,7 +57,8 @@ def written_out(entry: Assistant | Heard) -> Assistant | Heard:
         return Assistant(_lines(entry.text, *(f"<tool_call>\n{call}\n</tool_call>" for call in calls)))
     # A result must not be able to close its own tag, and then speak as the user.
     results = (flagged(result).replace("</tool_response", "<\\/tool_response") for result in entry.results)
-    return Heard((), _lines(*(f"<tool_response>\n{result}\n</tool_response>" for result in results), entry.text))
+    text = _lines(*(f"<tool_response>\n{result}\n</tool_response>" for result in results), entry.text)
+    return Heard((), text, (*(file for each in entry.results for file in each.attachments), *entry.attachments))
 
 
 def with_calls_read(message: Assistant, tools: Collection[str], may_be_json: bool) -> Assistant:

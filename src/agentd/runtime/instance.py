@@ -108,14 +108,15 @@ class Instance:
         await self._arm()
 
     async def _arm(self) -> None:
-        for entry in self.registry.entries.values():
+        arms = self._settings.invocation.workflow is None
+        for entry in self.registry.entries.values() if arms else ():
             await self.triggers.arm(entry, self._fire_once)
         saved = msgspec.convert(await self.journal.items("defined/"), dict[str, DefineWorkflow])
         dormant = self.registry.restore(saved)
         for name in saved:
             if name in dormant:
                 self.log.warn("workflow.dormant", workflow=name, error=dormant[name])
-            else:
+            elif arms:
                 await self.triggers.arm(self.registry.entries[name])
 
     async def define(self, effect: DefineWorkflow, depth: int = 0) -> Workflow:

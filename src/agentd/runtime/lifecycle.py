@@ -11,10 +11,10 @@ from agentd.base.text import clip, count
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied
-from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import retries
 from agentd.runtime.runs.job import Fault, Faults, check_same_task, save_task
+from agentd.runtime.runs.job_starts import first_event, job_starts
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
@@ -30,12 +30,6 @@ class Ending:
     error: str = ""
     outputs: list[Json] = field(default_factory=list)
     usage: Usage = Usage()  # noqa: RUF009 - it is frozen
-
-
-def job_starts(settings: Settings, registry: WorkflowRegistry) -> list[tuple[Entry, str]]:
-    """The `once` starts that a job fires each time. A daemon's are triggers like any other."""
-    entries = () if settings.is_daemon else registry.entries.values()
-    return [(entry, name) for entry in entries for name, step in entry.workflow.starts() if step.kind == "once"]
 
 
 class Lifecycle:
@@ -61,12 +55,12 @@ class Lifecycle:
     async def load(self) -> None:
         """Loads the instance. A job takes on only its own runs, and raises `Denied` if its id is another job's."""
         if self._once:
-            await check_same_task(self._runs, self._run_id, self._log)
+            await check_same_task(self._runs, self._run_id, self._settings.invocation, self._log)
         await self._faults.load()
         await self._instance.load(self._is_ours, fire_once=self._settings.is_daemon)
 
     async def start_job(self) -> None:
-        """Fires a job's `once` starts, unless it has done so before under this id."""
+        """Begins a job's runs, unless it has done so before under this id."""
         for number, (entry, start) in enumerate(self._once, 1):
             run_id = self._run_id if number == 1 else f"{self._run_id}.{number}"
             summary = await self._runs.journal.head(run_id)
@@ -79,11 +73,11 @@ class Lifecycle:
             elif run_id in self._runs.live:
                 self._log.bind(run_id=run_id).info("run.resume")
             else:
-                started = entry.workflow.started(start, None, "once", entry.rules.vars)
+                started = first_event(entry, start, self._settings.invocation)
                 lineage = Lineage(self._run_id, named=self._settings.lifecycle.run_id is not None)
                 await self._runs.start(entry, started, lineage, run_id)
                 if number == 1:
-                    save_task(self._runs, self._run_id)
+                    save_task(self._runs, self._run_id, self._settings.invocation)
         for source in self._faults.sources():
             await self._go_on_after_an_outage(source)
 

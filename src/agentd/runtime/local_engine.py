@@ -21,10 +21,11 @@ from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
-from agentd.runtime.lifecycle import Ending, Lifecycle, job_starts
+from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.loop import Loop
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.runs.inbox import Inbox
+from agentd.runtime.runs.job_starts import job_starts
 from agentd.runtime.runs.manager import NewRuns, Runs
 from agentd.runtime.runs.pressure import Pressure, gauge
 from agentd.runtime.settings.root import Settings

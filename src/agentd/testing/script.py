@@ -76,7 +76,7 @@ class Request:
         if self.dialect == "anthropic":
             return [_text(each["content"]) for each in self.messages[-1]["content"] if each["type"] == "tool_result"]
         messages = self.messages
-        if self.dialect == "openai" and isinstance(messages[-1].get("content"), list):  # It holds their images.
+        if self.dialect == "openai" and isinstance(messages[-1].get("content"), list):  # It holds their files.
             messages.pop()
         latest = takewhile(lambda each: each.get("role") == "tool" or "output" in each, reversed(messages))
         return [_text(each.get("output", each.get("content"))) for each in latest][::-1]

@@ -1,47 +1,38 @@
-"""What a server returns, as text and images that a model can take."""
+"""What a server returns, as text, images and PDFs that a model can take."""
 
 import binascii
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import mcp_types as types
 
+from agentd.base.attachments import LARGEST_IMAGE, LARGEST_TOTAL, attachment_of, media_type_of
 from agentd.base.effects import ToolOutput
-from agentd.base.messages import Image
+from agentd.base.messages import PDF, Attachment
 from agentd.base.units import show_size
 from agentd.base.values import Json, as_text, parse_json
 
-MOST_IMAGES = 8
-LARGEST_IMAGE = 5 * 2**20
-"""As base64. It is the least that a provider takes."""
+MOST_FILES = 8
+_PDF_IN_BASE64 = "JVBERi"
 _LONGEST_REPEAT = 200
 """A longer text is not repeated in the structured content that follows it."""
-
-# A provider refuses an image whose label is wrong, and then every later request of that run. So the bytes decide.
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 Part = types.ContentBlock | types.TextResourceContents | types.BlobResourceContents
 
 
 def of_call(result: types.CallToolResult) -> ToolOutput:
     """The text is the content, and then the structured content, unless the two say the same."""
-    text, images = _gather(result.content)
+    text, files = _gather(result.content)
     structured = result.structured_content
     if structured is not None and not (result.content and _repeats(structured, result.content)):
         rest = as_text(_without(structured, _copies(result.content)))
         text = f"{text}\n{rest}" if text else rest
-    return ToolOutput(text, structured, "failed" if result.is_error else None, images=images)
+    return ToolOutput(text, structured, "failed" if result.is_error else None, attachments=files)
 
 
 def of_resource(result: types.ReadResourceResult) -> ToolOutput:
-    text, images = _gather(result.contents)
-    return ToolOutput(text, images=images)
+    text, files = _gather(result.contents)
+    return ToolOutput(text, attachments=files)
 
 
 def _repeats(structured: Json, blocks: Sequence[types.ContentBlock]) -> bool:
@@ -89,47 +80,40 @@ def _without(value: Json, copies: Mapping[str, str]) -> Json:
     return value
 
 
-def _gather(parts: Iterable[Part]) -> tuple[str, tuple[Image, ...]]:
-    images: list[Image] = []
-    text = "\n".join(_text(part, images) for part in parts)
-    for image in images:  # Some servers repeat their structured result as text, with the image in it.
-        text = text.replace(image.data, "(the image)")
-    return text, tuple(images)
+def _gather(parts: Iterable[Part]) -> tuple[str, tuple[Attachment, ...]]:
+    files: list[Attachment] = []
+    text = "\n".join(_text(part, files) for part in parts)
+    for file in files:  # Some servers repeat their structured result as text, with the file in it.
+        text = text.replace(file.data, "(the file)" if file.media_type == PDF else "(the image)")
+    return text, tuple(files)
 
 
-def _text(part: Part, images: list[Image]) -> str:
+def _text(part: Part, files: list[Attachment]) -> str:
     match part:
         case types.TextContent() | types.TextResourceContents():
             return part.text
         case types.ImageContent() | types.AudioContent():
-            return _note(part.mime_type, part.data, images)
+            return _note(part.mime_type, part.data, files)
         case types.BlobResourceContents():
-            return _note(part.mime_type or "binary data", part.blob, images)
+            return _note(part.mime_type or "binary data", part.blob, files)
         case types.ResourceLink():
             return f"[resource {part.name}: {part.uri}] {part.description or ''}".rstrip()
         case types.EmbeddedResource():
-            return _text(part.resource, images)
+            return _text(part.resource, files)
 
 
-def _note(kind: str, encoded: str, images: list[Image]) -> str:
-    """Stands for binary data in the text. If that is an image that can be shown, it joins `images`."""
-    about = f"{kind}, {show_size(len(encoded) * 3 // 4)}"
-    if not kind.lower().startswith("image/"):
+def _note(kind: str, encoded: str, files: list[Attachment]) -> str:
+    """Stands for binary data in the text. If that is an image or a PDF that can be shown, it joins `files`."""
+    size, is_image = len(encoded) * 3 // 4, kind.lower().startswith("image/")
+    about = f"{kind}, {show_size(size)}"
+    if not (is_image or encoded.startswith(_PDF_IN_BASE64)):
         return f"[{about}, not shown]"
-    if len(encoded) > LARGEST_IMAGE:
-        return f"[{about}, not shown: it is over {show_size(LARGEST_IMAGE * 3 // 4)}]"
-    if len(images) == MOST_IMAGES:
-        return f"[{about}, not shown: a result may hold {MOST_IMAGES} images]"
-    if (image := _image(encoded)) is None:
-        return f"[{about}, not shown: it is not a PNG, JPEG, GIF or WebP image]"
-    images.append(image)
-    return f"[{about}]"
-
-
-def _image(encoded: str) -> Image | None:
-    try:
-        data = binascii.a2b_base64(encoded)
-    except ValueError:
-        return None
-    kind = next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, data)), None)
-    return Image(kind, binascii.b2a_base64(data, newline=False).decode()) if kind else None
+    if size > (limit := LARGEST_IMAGE if is_image else LARGEST_TOTAL - sum(each.size for each in files)):
+        return f"[{about}, not shown: it is over {show_size(max(limit, 0))}]"
+    if len(files) == MOST_FILES:
+        return f"[{about}, not shown: a result may hold {MOST_FILES} files]"
+    with suppress(ValueError):
+        if media_type_of(content := binascii.a2b_base64(encoded)):
+            files.append(attachment_of("", content))
+            return f"[{about}]"
+    return f"[{about}, not shown: it is not a PNG, JPEG, GIF or WebP image]"

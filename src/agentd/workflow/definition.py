@@ -124,11 +124,10 @@ class Workflow(Graph, Recordable):
     def restarted(self, started: RunStarted, config: Json) -> RunStarted:
         """The same firing, with the inputs that this definition would make of it."""
         step = dict(self.starts()).get(started.start)
-        return (
-            started
-            if step is None or started.stands_in
-            else self.started(started.start, started.payload, started.by, config)
-        )
+        if step is None or started.stands_in:
+            return started
+        again = self.started(started.start, started.payload, started.by, config)
+        return msgspec.structs.replace(started, inputs=again.inputs, error=again.error)
 
     def _inputs(self, start: str, payload: Json, config: Json) -> Json:
         step = dict(self.starts())[start]

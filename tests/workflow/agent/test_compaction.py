@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agentd.base import events
 from agentd.base.effects import AskModel, Failure, Overflow
-from agentd.base.messages import Assistant, Image, System, ToolCall, ToolResult, User, weight
+from agentd.base.messages import Assistant, Attachment, System, ToolCall, ToolResult, User, weight
 from agentd.models import chat
 from agentd.models.encoder import Encoder
 from agentd.testing import Call, Hang, Reply
@@ -120,7 +120,7 @@ def test_any_transcript_comes_out_paired_with_its_instruction_and_within_the_roo
             ids = [f"{label}{at}.{place}" for place in range(len(results))]
             yield Assistant("é" * size, tuple(ToolCall(each, "f", "{}") for each in ids))
             for each, (length, has_image) in zip(ids, results, strict=True):
-                yield ToolResult(each, "é" * length, images=(Image("image/png", "AAAA"),) * has_image)
+                yield ToolResult(each, "é" * length, attachments=(Attachment("image/png", "AAAA"),) * has_image)
             yield from [] if results else [User("Go on.")]
 
     task = User("The task.")

@@ -3,6 +3,7 @@
 from a2a import types as a2a
 
 from agentd import __version__
+from agentd.base.attachments import MEDIA_TYPES
 from agentd.base.values import as_text
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.settings.root import Settings
@@ -28,7 +29,7 @@ def card(settings: Settings, registry: WorkflowRegistry, url: str, *, is_open: b
             extensions=[a2a.AgentExtension(uri=RUNS_ONCE, description="A repeated messageId does not run twice.")]
             * (settings.store_kind != "memory"),
         ),
-        default_input_modes=_MODES,
+        default_input_modes=(*_MODES, *MEDIA_TYPES),
         default_output_modes=_MODES,
     )
     if registry.conversation:

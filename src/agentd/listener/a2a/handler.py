@@ -15,6 +15,7 @@ from a2a.utils import task as paging
 from a2a.utils.proto_utils import validate_proto_required_fields
 from starlette.requests import Request
 
+from agentd.base.attachments import media_type_of
 from agentd.base.values import Json, as_text
 from agentd.journal.summary import RunSummary
 from agentd.listener.a2a.parts import parts_of, value_of
@@ -216,19 +217,24 @@ class Handler(RequestHandler):
 
 
 def _command_in(message: a2a.Message) -> tuple[str, dict[str, Json]]:
-    """Anything but a command is text for the model, or the answer to a task's question."""
+    """Anything but a command is text and files for the model, or the answer to a task's question."""
+    files = [value_of(part) for part in message.parts if _is_attachment(part)]
     try:
-        values = list(map(_readable, message.parts))
+        values = [_readable(part) for part in message.parts if not _is_attachment(part)]
     except ValueError as error:
         raise Denied(f"a part cannot be read: {error}") from None
     match [value["agentd"] for value in values if isinstance(value, dict) and "agentd" in value]:
         case []:
             return ops.SendMessage.op, ops.SendMessage(
-                "\n".join(map(as_text, values)), task=message.task_id
+                "\n".join(map(as_text, values)), task=message.task_id, attachments=files
             ).arguments()
-        case [command] if len(values) == 1:
+        case [command] if len(message.parts) == 1:
             return parsed(command)
     raise Denied("a command must be the only part of its message")
+
+
+def _is_attachment(part: a2a.Part) -> bool:
+    return media_type_of(part.raw) is not None
 
 
 def _readable(part: a2a.Part) -> Json:
@@ -239,5 +245,5 @@ def _readable(part: a2a.Part) -> Json:
     if kind is None:
         raise ValueError("it is empty")
     if kind in ("raw", "url") or (media_type and not is_text):
-        raise errors.ContentTypeNotSupportedError("this agent takes text and JSON, and fetches no file")
+        raise errors.ContentTypeNotSupportedError("this agent takes text, JSON, images and PDFs, and fetches no file")
     return value_of(part)

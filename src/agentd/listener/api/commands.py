@@ -18,7 +18,7 @@ from agentd.listener.api.transcript import asked, transcript
 from agentd.listener.auth.pairing import Pairing
 from agentd.runtime.access import TASK_READERS, Denied, NotFound, Principal
 from agentd.runtime.control import ops
-from agentd.runtime.control.commands import Commands, Controls, latest_first
+from agentd.runtime.control.commands import Commands, Controls, latest_first, read_attachments
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
@@ -91,12 +91,16 @@ class RemoteCommands(Commands):
                 assert_never(command)
 
     async def _send(self, who: Principal, message: ops.SendMessage) -> ops.NewTask:
-        if not message.text.strip():
+        attachments = read_attachments(message.attachments)
+        if not (message.text.strip() or attachments):
             raise Denied("the message is empty")
+        if message.task and attachments:
+            raise Denied("an answer cannot have files. Leave the task's id out, to send them in a turn of their own")
         if message.task:
             return await self._reply(who, await self.task(who, message.task), message.conversation, message.text)
         self._instance.check_room(CONVERSATION)
-        return self._new_task(await self._conversations.say(who, message.conversation, message.id, message.text))
+        turn = await self._conversations.say(who, message.conversation, message.id, message.text, attachments)
+        return self._new_task(turn)
 
     async def _reply(self, who: Principal, head: RunSummary, conversation: str, text: str) -> ops.NewTask:
         if conversation not in ("", head.lineage.conversation):

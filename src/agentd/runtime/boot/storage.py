@@ -27,7 +27,7 @@ from agentd.workflow.calling import value_of
 
 SUPERVISOR = "a supervisor"
 _JOB = f"{SUPERVISOR} of a job"
-"""The holder of a store that only `--run-id` asked for. Such jobs take turns at it."""
+"""The holder of a store that only `--run-id` asked for, or that `agentd run` borrows. Such jobs take turns at it."""
 _LOCK_PATIENCE = 30.0
 
 
@@ -108,11 +108,12 @@ class Storage(ExitStack):
     async def _lock(self) -> None:
         """`agentd runs` holds it only for a moment. A name is read twice, since at first it may be the last one's."""
         give_up_at, seen = time.monotonic() + _LOCK_PATIENCE, ""
+        takes_turns = self._is_for_run_id or self._settings.invocation.workflow is not None
         while True:
             try:
-                return self.enter_context(self._folder.lock(_JOB if self._is_for_run_id else SUPERVISOR))
+                return self.enter_context(self._folder.lock(_JOB if takes_turns else SUPERVISOR))
             except Locked as holder:
-                if self._is_for_run_id and str(holder).startswith(_JOB):
+                if takes_turns and str(holder).startswith(_JOB):
                     give_up_at = time.monotonic() + _LOCK_PATIENCE
                     if not seen:
                         self._log.warn("store.wait", place=self.place, holder=str(holder))

@@ -13,9 +13,11 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from agentd import __version__
+from agentd.base.attachments import attachments_in
 from agentd.base.effects import Approvable, AskPerson, StartRun
 from agentd.base.errors import suggest
 from agentd.base.events import Resolved, Signalled, Steered, StepStarted
+from agentd.base.messages import Attachment
 from agentd.base.text import clip
 from agentd.base.units import parse_duration
 from agentd.base.values import Json
@@ -26,8 +28,11 @@ from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.control import audit, decisions, ops
 from agentd.runtime.control.retry_command import retry_matching, retry_one
 from agentd.runtime.instance import Instance
+from agentd.runtime.runs.job_starts import start_once
 from agentd.runtime.runs.summaries import holding_up, outage_info, requests, run_info
 from agentd.runtime.runs.views import Progress, Request, RunInfo, UsageInfo
+from agentd.runtime.settings.invocation import Invocation
+from agentd.runtime.settings.root import check_name
 from agentd.workflow.cel import DataError
 from agentd.workflow.state import SUBAGENT_KINDS, Node, Run
 
@@ -54,6 +59,13 @@ def operator() -> str:
         return f"operator {getpass.getuser()}"
     except (KeyError, OSError):
         return f"operator {os.getuid()}"
+
+
+def read_attachments(files: list[Json]) -> tuple[Attachment, ...]:
+    try:
+        return attachments_in(files)
+    except ValueError as error:
+        raise Denied(str(error)) from None
 
 
 def _time_ago(duration: str | None) -> float | None:
@@ -129,8 +141,8 @@ class Commands:
                 return command.returns(await self._progress(who, run))
             case ops.StartRun(name, inputs):
                 return command.returns(ops.Started(await self.start(who, name, inputs, Lineage())))
-            case ops.StartRunOnce(name, inputs, id):
-                return command.returns(await self._start_once(who, name, inputs, id))
+            case ops.StartRunOnce():
+                return command.returns(await self._start_once(who, command))
             case ops.SendSignal(name, run, payload):
                 return command.returns(await self._signal(who, name, run, payload))
             case ops.CancelRun(run):
@@ -173,6 +185,7 @@ class Commands:
             requests=len(runs.waiters.topics("person")),
             outages=list(map(outage_info, self._instance.outages.values())),
             commands=await audit.latest(self._instance),
+            job=runs.job or None,
         )
 
     async def _list(self, query: ops.ListRuns) -> list[RunInfo]:
@@ -235,13 +248,19 @@ class Commands:
         inputs = {} if inputs is None else inputs
         return await self._runs.start_by_hand(name, inputs, str(who), lineage, provenance=who.provenance)
 
-    async def _start_once(self, who: Principal, name: str, inputs: Json, id: str) -> ops.Started:
-        if not (id.isascii() and id.isalnum()):
-            raise Denied("a run's id must be letters and digits")
-        if await self._runs.journal.head(id) is None:
-            lineage = Lineage(trigger=who.name)
-            await self._runs.start_by_hand(name, inputs, str(who), lineage, id, provenance=who.provenance)
-        return ops.Started(id)
+    async def _start_once(self, who: Principal, command: ops.StartRunOnce) -> ops.Started:
+        try:
+            check_name(command.id)
+        except ValueError as error:
+            raise Denied(clip(str(error), 300)) from None
+        invocation = Invocation(
+            workflow=command.name,
+            inputs=command.inputs or {},
+            has_foreign_inputs=command.untrusted,
+            attachments=read_attachments(command.attachments),
+        )
+        await start_once(self._runs, command.id, invocation, str(who), Lineage(trigger=who.name))
+        return ops.Started(command.id)
 
     async def _signal(self, who: Principal, name: str, run: str | None, payload: Json) -> ops.Reached:
         triggers = self._instance.triggers

@@ -114,6 +114,8 @@ class Status(Struct):
     requests: int
     outages: list[views.OutageInfo]
     commands: list[AuditEntry]
+    job: str | None = None
+    """The id of the job that the supervisor is, if it is one."""
 
 
 class GetStatus(Query[Status]):
@@ -238,8 +240,11 @@ class StartRunOnce(Change[Started]):
     op = "run.start_once"
     roles = OPERATORS
     name: str
-    inputs: Json
+    inputs: dict[str, Json] | None
     id: str
+    attachments: list[Json] = []
+    untrusted: bool = False
+    """The inputs hold text from outside, and not only the caller's own words."""
 
 
 class Reached(Struct):
@@ -462,6 +467,8 @@ class SendMessage(Change[NewTask]):
     conversation: str = ""
     task: str = ""
     id: str = ""
+    attachments: list[Json] = []
+    """Each is a map of `filename`, `mediaType` and `raw` (base64)."""
 
 
 class StartTask(Change[NewTask]):

@@ -18,9 +18,11 @@ from agentd.runtime.settings.skills import SkillSet
 from agentd.tools.policy import RESOURCES, approves
 from agentd.workflow.checks import check
 from agentd.workflow.definition import Workflow, one_agent, recorded
+from agentd.workflow.fields import is_template
 from agentd.workflow.step import Step
 from agentd.workflow.steps.models import AgentStep
 from agentd.workflow.steps.starts import Signal
+from agentd.workflow.templates import verbatim
 
 CONVERSATION = "conversation"
 """The workflow whose runs are turns."""
@@ -60,7 +62,7 @@ class WorkflowRegistry:
             search_threshold=settings.agent.tools.search_threshold,
             restarts_steps=settings.engine.is_fleet,
         )
-        workflows = [recorded(one_agent("job", {"kind": "once"}, instruction))] if is_job else settings.workflows
+        workflows = [_job(instruction, settings.invocation.output_schema)] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._config) for workflow in workflows}
         self.conversation = _conversation(settings, self._config) if settings.converses else None
         self.entries |= {CONVERSATION: self.conversation} if self.conversation else {}
@@ -194,6 +196,23 @@ class WorkflowRegistry:
         if found:
             return " ".join(problem_at(workflow.source, *problem) for problem in found)
         return " ".join(problem for further in self.checks for problem in further(entry))
+
+
+def _job(instruction: str, output_schema: Json) -> Workflow:
+    source = one_agent("job", {"kind": "once"}, instruction)
+    if output_schema is not None:
+        source["steps"]["agent"]["output_schema"] = _as_written(output_schema)
+    return recorded(source)
+
+
+def _as_written(value: Json) -> Json:
+    """The value, with no string in it that would be read as a template."""
+    match value:
+        case dict():
+            return {key: _as_written(each) for key, each in value.items()}
+        case list():
+            return list(map(_as_written, value))
+    return verbatim(value) if is_template(value) else value
 
 
 def _conversation(settings: Settings, config: RunConfig) -> Entry:

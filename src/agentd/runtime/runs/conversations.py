@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import AwaitTurn, History
 from agentd.base.events import Resolved
+from agentd.base.messages import Attachment
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
@@ -50,7 +51,9 @@ class Conversations:
             if summary.lineage.is_task:
                 self._adopt(summary)
 
-    async def say(self, who: Principal, conversation: str, message: str, text: str) -> str:
+    async def say(
+        self, who: Principal, conversation: str, message: str, text: str, attachments: tuple[Attachment, ...] = ()
+    ) -> str:
         """Adds a turn, and returns its id. Raises `Denied`."""
         registry = self._runs.registry
         if (entry := registry.conversation) is None:
@@ -60,9 +63,10 @@ class Conversations:
         )
         entry = Entry(entry.workflow, replace(entry.rules, control_tools=tools, workflows=who.workflows))
         started = entry.workflow.started_by_hand({"text": text, "skills": registry.skills.named_in(text)}, str(who), {})
-        started = replace(started, provenance=who.provenance)
+        started = replace(started, provenance=who.provenance, attachments=attachments)
+        title = text or ", ".join(each.name for each in attachments)
         return await self.add(
-            who, conversation, message, text, lambda lineage: self._runs.start(entry, started, lineage)
+            who, conversation, message, title, lambda lineage: self._runs.start(entry, started, lineage)
         )
 
     async def add(

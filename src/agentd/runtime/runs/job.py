@@ -17,6 +17,7 @@ from agentd.journal.journal import Journal
 from agentd.journal.queries import job_state
 from agentd.runtime.access import Denied
 from agentd.runtime.runs.manager import Runs
+from agentd.runtime.settings.invocation import Invocation
 from agentd.telemetry.log import Log
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.retrying import definition_in
@@ -24,6 +25,8 @@ from agentd.workflow.steps.bodies import Iterate
 
 _NOT_THE_TASK = "description", "limits", "concurrency", "priority", "timeout", "retry", "batch"
 """Fields of a workflow or a step that bound or describe the work, and do not say what it is."""
+_GIVEN_ONCE = "the workflow to run", "the inputs", "the attached or piped data", "the output schema"
+"""The run has recorded these, so a job that is resumed may leave them out. They are stored, so never reword them."""
 
 
 class Fault(Value, frozen=True):
@@ -77,11 +80,11 @@ class Faults:
             self._journal.put(self._prefix + source, fault)
 
 
-async def check_same_task(runs: Runs, job: str, log: Log) -> None:
+async def check_same_task(runs: Runs, job: str, invocation: Invocation, log: Log) -> None:
     """Raises `Denied` if a job has been run under this id, and was asked for something else."""
     if (summary := await runs.journal.head(job)) is None:
         return
-    today = _todays_task(runs)
+    today = _todays_task(runs, invocation)
     then = await runs.journal.get(job_state(job) + "task")
     if is_unrecorded := then is None:  # An earlier version began it, or a retry changed it.
         records = await runs.journal.read(job)
@@ -93,12 +96,13 @@ async def check_same_task(runs: Runs, job: str, log: Log) -> None:
         except ValidationError:  # Whatever loads today differs from it.
             then = {f"the workflow {summary.workflow}": ""}
         today = {part: digest for part, digest in today.items() if part in then}
+    today = {part: then[part] for part in _GIVEN_ONCE if part in then} | today
     if changed := [part for part in then | today if then.get(part) != today.get(part)]:
         # This version may refuse what an earlier one began with, and then the change cannot be undone.
         may_be_forced = is_unrecorded and "the instruction" not in changed
         if may_be_forced and any(each.lineage.job == job for each in await runs.journal.live()):
             log.bind(run_id=job).warn("run.outdated", differs=changed)
-            save_task(runs, job)
+            save_task(runs, job, invocation)
             return
         aim = "resume that job" if summary.is_live else "see that job's result"
         raise Denied(
@@ -107,12 +111,13 @@ async def check_same_task(runs: Runs, job: str, log: Log) -> None:
         )
 
 
-def save_task(runs: Runs, job: str) -> None:
-    runs.journal.put(job_state(job) + "task", _todays_task(runs))
+def save_task(runs: Runs, job: str, invocation: Invocation) -> None:
+    runs.journal.put(job_state(job) + "task", _todays_task(runs, invocation))
 
 
-def _todays_task(runs: Runs) -> dict[str, str]:
-    task: dict[str, str] = {}
+def _todays_task(runs: Runs, invocation: Invocation) -> dict[str, str]:
+    given = invocation.workflow, invocation.inputs, invocation.attachments, invocation.output_schema
+    task = {part: _digest(runs, value) for part, value in zip(_GIVEN_ONCE, given, strict=True) if value}
     for entry in runs.registry.workflows.values():
         if not entry.rules.by_model:
             task |= _digests(runs, entry.workflow, entry.rules)
@@ -127,9 +132,12 @@ def _digests(runs: Runs, workflow: Workflow, rules: RunConfig) -> dict[str, str]
     else:
         parts["the instruction"] = rules.policy
         parts[f"the workflow {workflow.name}"] = _without_limits(workflow)
-    # So that a rotated key is no change.
-    redacted = {part: runs.redactor.with_markers(value) for part, value in parts.items()}
-    return {part: hashlib.sha256(canonical(value)).hexdigest()[:16] for part, value in redacted.items()}
+    return {part: _digest(runs, value) for part, value in parts.items()}
+
+
+def _digest(runs: Runs, value: Json) -> str:
+    """Of the redacted value, so that a rotated key is no change."""
+    return hashlib.sha256(canonical(runs.redactor.with_markers(value))).hexdigest()[:16]
 
 
 def _without_limits(workflow: Workflow) -> Json:

@@ -3,12 +3,12 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from agentd.base.errors import suggest
-from agentd.base.status import EXIT_CODES
+from agentd.base.status import EXIT_CODES, Status
 from agentd.base.values import Json
 from agentd.config.fields import (
     Cost,
@@ -31,6 +31,7 @@ from agentd.config.secrets import DatabaseUrl, NoSecret, Url
 from agentd.runtime.settings.engine import EngineSettings
 from agentd.runtime.settings.instruction import InstructionField
 from agentd.runtime.settings.intelligence import IntelligenceSettings
+from agentd.runtime.settings.invocation import Invocation
 from agentd.runtime.settings.network import A2aSettings, Certificate, InterfaceSettings, WebhooksSettings
 from agentd.runtime.settings.notify import Channels
 from agentd.runtime.settings.rules import Rule
@@ -59,7 +60,7 @@ ControlToolName = Literal[
 StoreKind = Literal["file", "memory", "mcp", "postgres"]
 
 
-def _name(name: str) -> str:
+def check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.:@+=-]{0,127}", name):
         raise ValueError(f"{name!r} is not a name. Use up to 128 letters, digits and . _ - : @ + =")
     return name
@@ -97,7 +98,7 @@ def _which_calls(value: Json) -> Json:
     return value
 
 
-Name = Annotated[Word, AfterValidator(_name)]
+Name = Annotated[Word, AfterValidator(check_name)]
 
 
 class AgentTools(ToolPolicy):
@@ -193,6 +194,10 @@ class LifecycleSettings(Section):
     exit_code_map: Annotated[dict[str, Annotated[int, Field(ge=0, le=255)]], AfterValidator(_outcomes)] = setting(
         {}, "Exit codes to use instead, by status or by code."
     )
+
+    def exit_code(self, status: Status) -> int:
+        code = EXIT_CODES[status]
+        return self.exit_code_map.get(status, self.exit_code_map.get(str(code), code))
 
 
 class FileStore(Section):
@@ -316,6 +321,18 @@ class Settings(Section):
     skills: SkillsSettings = section()
     vars: Annotated[dict[str, Data], NoSecret] = setting({}, "Values that templates read as `config.NAME`.")
     workflows: Many[Workflow] = setting([], "Definitions: each inline, `{name, file}` or `{dir, glob}`.")
+
+    _invocation: Invocation = PrivateAttr(default_factory=Invocation)
+
+    @property
+    def invocation(self) -> Invocation:
+        return self._invocation
+
+    def with_invocation(self, invocation: Invocation) -> Self:
+        copy = self.model_copy()
+        copy._invocation = invocation
+        vars(copy).pop("is_daemon", None)  # It is cached, and a copy may have another `run_until`.
+        return copy
 
     @cached_property
     def is_daemon(self) -> bool:

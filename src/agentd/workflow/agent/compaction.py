@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import AskModel, Overflow, Reply
 from agentd.base.events import Compacted, Noted, StepStarted
-from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, ToolResult, User, weight
+from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, ToolResult, User, attached_to, weight
 from agentd.workflow.agent.pager import SMALLEST, ResultPager
 from agentd.workflow.attempts import run_once
 from agentd.workflow.context import Context, StepFailed, expect
@@ -60,7 +60,7 @@ class Plan:
     ) -> None:
         self.messages = messages
         self.tasks = tasks
-        self.shrunk: dict[int, ToolResult] = {}
+        self.shrunk: dict[int, User | ToolResult] = {}
         self.dropped: list[int] = []
         self._pager = pager
         self._weights = [weight(message) for message in messages]
@@ -118,12 +118,14 @@ class Plan:
         yield from [current] if current else []
 
     def _shrink(self, at: int, limit: int) -> int:
-        """Returns how much that saved. Images go only if they do not fit by themselves."""
-        if not isinstance(old := self.messages[at], ToolResult) or self._weights[at] <= limit:
+        """Returns how much that saved. Attachments go only if they do not fit by themselves."""
+        if not isinstance(old := self.messages[at], User | ToolResult) or self._weights[at] <= limit:
             return 0
-        new = replace(old, text=self._pager.shrunk(old.call_id, old.text, limit))
-        if new.images and weight(replace(new, text="")) > limit:
-            new = replace(new, text=f"{new.text}\n[Its images were left out, to save room.]", images=())
+        new = (
+            replace(old, text=self._pager.shrunk(old.call_id, old.text, limit)) if isinstance(old, ToolResult) else old
+        )
+        if new.attachments and weight(replace(new, text="")) > limit:
+            new = replace(new, text=f"{new.text}\n[Its attachments were left out, to save room.]", attachments=())
         if (saved := self._weights[at] - weight(new)) < SMALLEST // 4:
             return 0
         self.shrunk[at], self._weights[at] = new, weight(new)
@@ -172,13 +174,14 @@ def _request(plan: Plan, room: int, longest: int) -> str:
 
 
 def _lines(message: Message) -> Iterator[str]:
+    files = " [and attachments]" if attached_to(message) else ""
     if isinstance(message, ToolResult):
-        yield f"{'Error' if message.is_error else 'Result'}: {message.text}" + " [and images]" * bool(message.images)
+        yield f"{'Error' if message.is_error else 'Result'}: {message.text}{files}"
     elif isinstance(message, Assistant):
         yield from [f"Agent: {message.text}"] if message.text else []
         yield from (f"Call: {call.name} {call.arguments}" for call in message.calls)
     else:
-        yield f"User: {message.text}"
+        yield f"User: {message.text}{files}"
 
 
 def _fair_share(sizes: list[int], room: int) -> int:

@@ -9,5 +9,6 @@ from agentd.workflow.context import Context
 
 def agent_for(cx: Context, order: Order) -> Agent:
     replay_policy = ReplayPolicy(order.idempotent, order.on_replay)
-    brief = Brief(order.instruction, order.payload, order.grant, for_subagent(order.control_tools), replay_policy)
+    tools = for_subagent(order.control_tools)
+    brief = Brief(order.instruction, order.payload, order.grant, tools, replay_policy, order.attachments)
     return Agent(cx, brief, Acceptance(cx, {}, order.schema, None, replay_policy))

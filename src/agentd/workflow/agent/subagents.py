@@ -15,6 +15,7 @@ import msgspec
 
 from agentd.base.effects import Failure, Grant, Priority
 from agentd.base.events import Limits, Noted, Resolved, Steered, StepEnded, StepStarted
+from agentd.base.messages import Attachment
 from agentd.base.values import Json, Value
 from agentd.workflow.attempts import ending_of, run_once
 from agentd.workflow.calling import minding_doubt
@@ -44,6 +45,7 @@ class Order(Value, frozen=True):
     idempotent: bool = False
     on_replay: OnReplay | None = None
     may_fail: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
 
 class Answerer(Protocol):

@@ -3,7 +3,7 @@
 from itertools import count
 
 from agentd.base.effects import AskModel, Reply, Shape
-from agentd.base.messages import Message, ToolResult, User
+from agentd.base.messages import Attachment, Message, ToolResult, User
 from agentd.base.reply_text import unfenced
 from agentd.base.schemas import violations
 from agentd.base.values import Json, as_text
@@ -42,8 +42,8 @@ def check_ending(reply: Reply) -> None:
         raise BadAnswer("the model's token limit cut the answer short", "partial", reply.message.text)
 
 
-async def think(cx: Context, prompt: str, schema: Json) -> Json:
-    news: list[Message] = [User(prompt + schema_request(schema), start_time(cx.run))]
+async def think(cx: Context, prompt: str, schema: Json, attachments: tuple[Attachment, ...] = ()) -> Json:
+    news: list[Message] = [User(prompt + schema_request(schema), start_time(cx.run), attachments)]
     shape = None if schema is None else Shape(schema)
     for turn in count(1):
         request = AskModel(tuple(news), on_overflow="fail", shape=shape)

@@ -202,7 +202,9 @@ class Toolbox:
 
     def result(self, name: str, call: ToolCall, output: ToolOutput) -> ToolResult:
         text = _UNKNOWN.format(output.text) if output.error == "unknown" else output.text
-        return ToolResult(call.id, self.pager.fit(name, text or "(no output)"), output.error is not None, output.images)
+        return ToolResult(
+            call.id, self.pager.fit(name, text or "(no output)"), output.error is not None, output.attachments
+        )
 
 
 def arguments_of(call: ToolCall) -> dict[str, Json]:

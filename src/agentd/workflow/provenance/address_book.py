@@ -95,12 +95,12 @@ class AddressBook:
 
         self._later(add, after)
 
-    def add_payload(self, data: Json, where: str) -> None:
+    def add_payload(self, data: Json, where: str, has_fields: bool = True) -> None:
         """Data that a stranger wrote all of, so that even a whole field proves nothing."""
 
         def add() -> None:
             self._see(_all_in(texts_in(data)), where, may_be_echo=lambda _: False)
-            for address in _fields_of(data):
+            for address in _fields_of(data) if has_fields else ():
                 self._update(address, is_given=True)
 
         self._later(add, data, may_be_lost=True)

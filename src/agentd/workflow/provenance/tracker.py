@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agentd.base import effects, events
 from agentd.base.addresses import Address, texts_in
+from agentd.base.attachments import STDIN
 from agentd.base.effects import Effect, Outcome, ToolOutput
 from agentd.base.events import Event
 from agentd.base.messages import Assistant, Message
@@ -175,6 +176,10 @@ class Tracker:
             self._read_update("", started.payload, "the resource that started the run")
         elif kind not in _CLOCKS:
             self._receive("", started.payload, started.provenance, "the payload that started the run")
+        for file in started.attachments:
+            where = "what was piped to the job" if file.name == STDIN else "an attached file"
+            self._read("", where)
+            self._book.add_payload(file.data if file.is_text else None, where, has_fields=False)
         self._taint_at_start = self.taint
 
     def _receive(self, key: str, data: Json, label: Provenance | None, where: str = "") -> None:
@@ -232,7 +237,7 @@ class Tracker:
     def _is_sheltered(self, name: str) -> bool:
         """Whether the step is an agent whose prompt can hold no untrusted text."""
         step = self._step(name)
-        if step.get("kind") != "agent" or not self._may_shelter:
+        if step.get("kind") != "agent" or "attach" in step or not self._may_shelter:
             return False
         if self._taint_at_start and step.get("context") != "none":
             return False

@@ -1,0 +1,87 @@
+"""Giving a job its arguments: checking them against the settings, and making a job of a daemon's settings."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from agentd.app.loading import Loaded
+from agentd.app.settings import Settings
+from agentd.base.attachments import within_limits
+from agentd.base.errors import ConfigError, suggest
+from agentd.base.text import clip
+from agentd.runtime.access import Denied
+from agentd.runtime.definitions.registry import WorkflowRegistry
+from agentd.runtime.runs.job_starts import first_event, job_starts
+from agentd.runtime.settings.invocation import Invocation
+from agentd.workflow.definition import Workflow
+from agentd.workflow.fields import checked_schema
+from agentd.workflow.steps.models import AgentStep
+
+
+def invoked(loaded: Loaded, invocation: Invocation) -> Loaded:
+    """The settings of the job that runs with these arguments. Raises `ConfigError`."""
+    if invocation == Invocation():
+        return loaded
+    settings = loaded.settings
+    check(settings, invocation)
+    if invocation.workflow and settings.is_daemon:
+        settings = _as_a_job(settings)
+    settings = settings.with_invocation(invocation)
+    may_resume = settings.lifecycle.run_id and not invocation.inputs  # Then it has the inputs that it began with.
+    for entry, start in () if may_resume else job_starts(settings, WorkflowRegistry(settings, "")):
+        try:
+            first_event(entry, start, invocation)
+        except Denied as error:
+            raise ConfigError(loaded.redactor.with_stars(f"{error}.")) from None
+    return replace(loaded, settings=settings)
+
+
+def check(settings: Settings, invocation: Invocation) -> None:
+    """Raises `ConfigError` for an argument that is wrong, or that would do nothing."""
+    workflows = workflows_to_run(settings, invocation.workflow)
+    if not workflows:
+        raise ConfigError("inputs, attachments and an output schema are for a job. Use agentd run WORKFLOW.")
+    if invocation.attachments and not shows_attachments(workflows):
+        raise ConfigError("no agent step would be shown the attached files. Give them as inputs: --input NAME=@FILE.")
+    try:
+        within_limits(invocation.attachments)
+    except ValueError as error:
+        raise ConfigError(f"{error}.") from None
+    if invocation.output_schema is None:
+        return
+    if settings.workflows:
+        raise ConfigError("an output schema is for an instruction alone. In a workflow, give a step output_schema.")
+    try:
+        checked_schema(invocation.output_schema)
+    except ValueError as error:
+        raise ConfigError(f"the output schema: {error}") from None
+
+
+def workflows_to_run(settings: Settings, name: str | None) -> list[Workflow]:
+    """The one of that name, or without a name, those that a job fires. Raises `ConfigError`."""
+    registry = WorkflowRegistry(settings, "")
+    if name is None:
+        return [entry.workflow for entry, _ in job_starts(settings, registry)]
+    if name not in registry.workflows:
+        raise ConfigError(f"no workflow is named {clip(name, 100)!r}. {suggest(name, registry.workflows)}")
+    return [registry.workflows[name].workflow]
+
+
+def shows_attachments(workflows: Iterable[Workflow]) -> bool:
+    steps = (step for workflow in workflows for _, step in workflow.walk())
+    return any(isinstance(step, AgentStep) and step.context == "payload" for step in steps)
+
+
+def _as_a_job(settings: Settings) -> Settings:
+    """It has the daemon's store. It opens none of its ports, and must not tell a monitor that the daemon is well."""
+    if settings.store_kind == "mcp":  # The newer of two supervisors would take that store from the other.
+        raise ConfigError("no daemon is running here, and one may hold its mcp store elsewhere. Start it first.")
+    changes: dict[str, dict[str, object]] = {
+        "lifecycle": {"run_until": "idle", "watch_config": False},
+        "store": {"kind": settings.store_kind},
+        "a2a": {"listen": None},
+        "webhooks": {"listen": None},
+        "interface": {"public_url": None},
+        "observability": {"metrics_addr": None, "health_file": None, "heartbeat_url": None},
+    }
+    sections = {name: getattr(settings, name).model_copy(update=update) for name, update in changes.items()}
+    return settings.model_copy(update=sections)

@@ -1,0 +1,116 @@
+"""`agentd [flags]`: run an agent."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+import click
+import msgspec
+
+from agentd import __version__
+from agentd.app.loading import Loaded, load
+from agentd.app.machine import launch_under_init, plan_from
+from agentd.base.errors import ConfigError
+from agentd.base.text import clip, printable
+from agentd.cli import job_arguments, job_result
+from agentd.cli.flags import all_options, sources_from
+from agentd.cli.helping import Rare
+from agentd.cli.invoke import stops_held
+from agentd.cli.subcommands import SUBCOMMANDS
+
+_COMMANDS = "\b\nCommands:\n" + "\n".join(f"  {name:12}{text}" for name, text in SUBCOMMANDS.items())
+
+
+@click.command(
+    params=[*all_options(), *job_arguments.RARE_OPTIONS], epilog=_COMMANDS, options_metavar="[OPTIONS | COMMAND]"
+)
+@click.option("--fresh", cls=Rare, is_flag=True, help="Start a new generation of the store.")
+@click.option("--init", cls=Rare, is_flag=True, help="Be the machine's init. Only as PID 1.")
+@click.option("--under-init", metavar="PLAN", hidden=True)
+@click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
+@click.option("--config-schema", cls=Rare, is_flag=True, help="Print the settings' JSON Schema.")
+@click.version_option(__version__, cls=Rare, message="agentd %(version)s", help="Print the version.")
+@click.argument("stray", nargs=-1, metavar="")
+def command(
+    fresh: bool,
+    init: bool,
+    under_init: str | None,
+    validate_config: bool,
+    config_schema: bool,
+    as_json: bool,
+    stray: tuple[str, ...],
+    **values: Any,
+) -> int:
+    """Run an agent. Its result goes to stdout, and telemetry to stderr.
+
+    \b
+      agentd --instruction "Summarise /data/report.md" \\
+        --intelligence https://gw.example/v1 --mcp fs=https://fs.example/mcp
+    """
+    if stray:
+        raise click.UsageError(_misplaced(stray[0]))
+    if config_schema:
+        from agentd.app.schema import settings_schema
+
+        click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
+        return 0
+    if (init or under_init) and not (init and under_init and os.getppid() == 1):
+        raise ConfigError("--init: agentd is not PID 1. Start it as the kernel's init, or leave the flag out.")
+    with job_result.failures_printed(as_json):
+        loaded = load(sources_from(values))
+        if fresh and loaded.settings.store_kind == "memory":
+            raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
+        if validate_config:
+            if as_json or job_arguments.are_given(values):
+                raise ConfigError("--validate-config runs no job, so it takes no inputs, files, schema or --json.")
+            return _report_valid(loaded)
+        if job_arguments.are_given(values) or not (loaded.settings.is_daemon or under_init):
+            loaded = prepared(loaded, values)
+    if under_init:
+        return launch_under_init(
+            loaded, msgspec.json.decode(under_init), partial(start, as_json=as_json, fresh=fresh, is_under_init=True)
+        )
+    return start(loaded, as_json, fresh=fresh)
+
+
+def prepared(loaded: Loaded, values: Mapping[str, Any], workflow: str | None = None) -> Loaded:
+    """The settings, with the job's arguments and what is piped to it. Raises `ConfigError`."""
+    with stops_held():
+        from agentd.app.invoking import invoked
+
+    warnings, read_already = list(loaded.warnings), [*loaded.files, *loaded.sources.env_files]
+    invocation = job_arguments.invocation_from(values, loaded.settings, workflow, read_already, warnings.append)
+    return invoked(replace(loaded, warnings=tuple(warnings)), invocation)
+
+
+def start(loaded: Loaded, as_json: bool, **options: Any) -> int:
+    with stops_held():
+        from agentd.app.launch import launch
+
+    return launch(loaded, job_result.print_json if as_json else job_result.print_outputs, **options)
+
+
+def _report_valid(loaded: Loaded) -> int:
+    from agentd.runtime.notices.channels import open_channels
+
+    open_channels(loaded.settings.notify)
+    for warning in loaded.warnings:
+        click.echo(f"agentd: warning: {printable(warning)}", err=True)
+    click.echo("agentd: the settings are valid", err=True)
+    return 0
+
+
+def _misplaced(word: str) -> str:
+    if word in SUBCOMMANDS:
+        return f"put the command first: agentd {word} ..."
+    if near := get_close_matches(word[:100], SUBCOMMANDS, n=1):
+        return f"there is no command {word!r}. Did you mean {near[0]!r}?"
+    return f"unexpected argument {clip(word, 100)!r}. A task goes after --instruction, in quotes, and a file after -c."
+
+
+def read_plan(arguments: list[str]) -> dict[str, object]:
+    """For PID 1. Flags that are wrong are left for the supervisor to refuse."""
+    return plan_from(sources_from(command.make_context("agentd", arguments, resilient_parsing=True).params))

@@ -1,0 +1,51 @@
+"""Printing how a job ended: its outputs alone, or with `--json` one object, whatever happened."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from agentd.base.errors import ConfigError
+from agentd.base.messages import Usage
+from agentd.base.status import EXIT_CODES, Status
+from agentd.base.text import printable
+from agentd.base.values import Json, as_text
+
+if TYPE_CHECKING:
+    from agentd.runtime.lifecycle import Ending
+
+
+def print_outputs(ending: "Ending", run_id: str, code: int) -> None:
+    for text in filter(None, map(as_text, ending.outputs)):
+        _print(printable(text) if sys.stdout.isatty() else text)
+
+
+def print_json(ending: "Ending", run_id: str, code: int) -> None:
+    output = ending.outputs if len(ending.outputs) > 1 else next(iter(ending.outputs), None)
+    _print_object(ending.status, output, ending.error, ending.usage, run_id, code)
+
+
+@contextmanager
+def failures_printed(as_json: bool) -> Iterator[None]:
+    """Around all that comes before the job, so that `--json` has its object even if there is no run."""
+    try:
+        yield
+    except (ConfigError, KeyboardInterrupt) as error:
+        status: Status = "invalid_config" if isinstance(error, ConfigError) else "interrupted"
+        if as_json:
+            _print_object(status, None, str(error) or "stopped during start-up", Usage(), None, EXIT_CODES[status])
+        raise
+
+
+def _print_object(status: Status, output: Json, error: str, usage: Usage, run_id: str | None, code: int) -> None:
+    fields = {"status": status, "output": output, "error": printable(error) or None, "run_id": run_id}
+    _print(as_text(fields | {"usage": msgspec.structs.asdict(usage), "exit_code": code}))
+
+
+def _print(text: str) -> None:
+    unsent = memoryview(text.removesuffix("\n").encode() + b"\n")
+    while unsent:
+        unsent = unsent[os.write(sys.stdout.fileno(), unsent) :]
