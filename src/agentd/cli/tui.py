@@ -15,7 +15,8 @@ from agentd.base.text import printable
 from agentd.cli import attaching, project
 from agentd.cli.flags import all_options
 from agentd.cli.invoke import complain
-from agentd.ui.client import Address, ErrorResponse, Unreachable
+from agentd.runtime.access import Unreachable
+from agentd.ui.client import Address, ErrorResponse
 
 _ATTACHING = [each for each in attaching.OPTIONS if each.name != "tls_ca"]
 _SETTINGS = all_options()

@@ -16,9 +16,10 @@ from agentd.base.urls import UNIX
 from agentd.cli import attaching, project
 from agentd.cli.flags import all_options
 from agentd.cli.invoke import complain
+from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
 from agentd.ui import browser
-from agentd.ui.client import Address, Client, ErrorResponse, Unreachable
+from agentd.ui.client import Address, Client, ErrorResponse
 
 _ATTACHING = [each for each in attaching.OPTIONS if each.name in ("endpoint", "bearer")]
 _SETTINGS = all_options()

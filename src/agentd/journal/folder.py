@@ -12,6 +12,7 @@ from agentd.base.folders import state_folder
 
 _SOCKET = re.compile(r"control(\.[0-9a-f]{8})?\.sock")
 _LONGEST_ADDRESS = 100
+_DESCRIPTORS = Path("/proc/self/fd")
 
 
 class Locked(Exception):
@@ -83,9 +84,15 @@ class Folder:
 
     @contextmanager
     def _address(self, name: str) -> Iterator[Path]:
-        """Changes folder only for a path too long for a socket, since we may not be allowed to come back."""
+        """A path that is short enough for a socket. Changing folder is the last resort: it moves every thread."""
         if len(bytes(self.path / name)) <= _LONGEST_ADDRESS:
             yield self.path / name
+        elif _DESCRIPTORS.is_dir():
+            folder = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                yield _DESCRIPTORS / str(folder) / name
+            finally:
+                os.close(folder)
         else:
             with chdir(self.path):
                 yield Path(name)

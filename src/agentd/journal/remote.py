@@ -96,11 +96,11 @@ class McpStore:
             await self._delete_old_keys()
 
     async def peek(self) -> None:
-        """Lets it be read as it is now, without taking it over or changing it."""
+        """Lets it be read as it is now, without taking it over or changing it. Call it again to see what is new."""
         log = await self._read_log()
         while True:
             with suppress(_SegmentGone):
-                await self._load(log)
+                await self._catch_up(log)
                 if isinstance(log, _Log) or isinstance(await self._read_log(), _OldLog):
                     return
             before, log = log, await self._read_log()  # Its writer has compacted or migrated it meanwhile.
@@ -162,6 +162,20 @@ class McpStore:
             self._log = log
         else:
             await self._load_old(log)
+
+    async def _catch_up(self, log: _Log | _OldLog) -> None:
+        """Fetches only the segments that are new, if the log has only grown. A change applied twice does no harm."""
+        seen = self._log
+        if (
+            isinstance(log, _OldLog)
+            or log.has_fleet_records
+            or not seen.seq
+            or (log.writer, log.first_segment) != (seen.writer, seen.first_segment)
+        ):
+            await self._load(log)
+        elif log.seq != seen.seq:
+            await self._replay(replace(log, first_segment=seen.next_segment), self._tables)
+            self._log = log
 
     async def _replay(self, log: _Log, into: SqliteStore) -> None:
         for keys in batches([_segment_key(number) for number in range(log.first_segment, log.next_segment)]):

@@ -25,6 +25,10 @@ class Denied(Exception):
     """What was asked cannot be done. The message is for whoever asked."""
 
 
+class Unreachable(Denied):
+    """The instance gave no answer. The message says if it may have acted all the same."""
+
+
 class Forbidden(Denied):
     """The principal's role or grants do not allow it."""
 

@@ -14,6 +14,7 @@ from agentd.base import tls
 from agentd.base.errors import ConfigError, explain
 from agentd.base.urls import UNIX, check_url, show_url
 from agentd.base.values import Json
+from agentd.runtime.access import Denied, Unreachable
 from agentd.runtime.control import ops
 from agentd.runtime.runs.views import FeedEvent
 
@@ -34,17 +35,13 @@ class Address:
     key: Path | None = None
 
 
-class ErrorResponse(Exception):
+class ErrorResponse(Denied):
     """The listener answered with an error. With a `status` of 401, the client must sign in."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
         self.is_passing = status >= 500 or status == 429
-
-
-class Unreachable(Exception):
-    """There was no answer."""
 
 
 class Offline(msgspec.Struct, tag="offline"):
@@ -86,6 +83,8 @@ class Client:
 
     async def command(self, command: ops.Command[ops.R], once: str | None = None) -> ops.R:
         """Raises `ErrorResponse` or `Unreachable`. To repeat a change safely, give it the same `once` each time."""
+        if once and not (once.isascii() and once.isprintable() and once == once.strip()):
+            raise ErrorResponse("a key is printable ASCII, with no space at either end", 400)
         body, headers = {"op": command.op, **command.arguments()}, {"idempotency-key": once} if once else {}
         return self._read(await self._post("command", body, headers), command.read_result)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.ui.client import Unreachable
+from agentd.runtime.access import Unreachable
 
 pytestmark = pytest.mark.anyio
 

@@ -11,7 +11,7 @@ import msgspec
 
 from agentd.base.values import Json, parse_json
 from agentd.journal.store import StoreUnavailable, StoreUnusable
-from agentd.runtime.access import Denied, Principal
+from agentd.runtime.access import Denied, Principal, Unreachable
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
 
@@ -21,7 +21,7 @@ _TIMEOUT = 120
 _LAST_ANSWERS = 1.0
 
 
-class NoAnswer(Denied):
+class NoAnswer(Unreachable):
     """The supervisor ended, or is stuck, with a command in hand."""
 
 
@@ -58,12 +58,12 @@ async def _attend(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, co
 async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, commands: Commands) -> Json:
     try:
         match parse_json(await reader.readline()):
-            case {"protocol": int(version), "op": str(op), "arguments": dict(arguments), "by": str(by)}:
+            case {"protocol": int(version), "op": str(op), "arguments": dict(arguments), "by": str(by)} as asked:
                 if version != PROTOCOL:
                     raise Denied("the running supervisor is of another version. Restart it")
                 if op == ops.DecideRequest.op and _is_our_own(writer.get_extra_info("socket")):
                     raise Denied("a program that agentd started cannot decide its requests")
-                return {"result": await commands.execute(op, arguments, Principal(by))}
+                return {"result": await commands.execute(op, arguments, Principal(by), str(asked.get("once", "")))}
         raise ValueError("it is not a command")
     except (Denied, StoreUnavailable, StoreUnusable) as error:
         return {"error": str(error)}
@@ -83,14 +83,13 @@ def _is_our_own(connection: socket.socket) -> bool:
         return not psutil.pid_exists(pid)
 
 
-def request(connection: socket.socket, op: str, arguments: dict[str, Json], by: str) -> Json:
-    """The client's side. Raises `Denied`."""
+def request(connection: socket.socket, op: str, arguments: dict[str, Json], by: str, once: str = "") -> Json:
+    """The client's side. A change is made only once for each `once`. Raises `Denied`."""
+    asked = {"protocol": PROTOCOL, "op": op, "arguments": arguments, "by": by, "once": once}
     with connection, connection.makefile("rb") as answers:
         connection.settimeout(_TIMEOUT)
         try:
-            connection.sendall(
-                msgspec.json.encode({"protocol": PROTOCOL, "op": op, "arguments": arguments, "by": by}) + b"\n"
-            )
+            connection.sendall(msgspec.json.encode(asked) + b"\n")
             answer = msgspec.json.decode(answers.readline())
         except (OSError, msgspec.DecodeError):
             raise NoAnswer("the supervisor did not answer, so the command may or may not have taken effect") from None

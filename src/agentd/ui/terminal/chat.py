@@ -11,8 +11,9 @@ from textual.containers import Vertical
 from textual.message import Message
 
 from agentd.base.text import count
+from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
-from agentd.ui.client import ErrorResponse, News, SessionChanged, Unreachable, new_once
+from agentd.ui.client import ErrorResponse, News, SessionChanged, new_once
 from agentd.ui.terminal import notes, transcript
 from agentd.ui.terminal.composer import Composer
 from agentd.ui.terminal.conversation import Conversation

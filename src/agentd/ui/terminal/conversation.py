@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 from textual.widget import Widget
 
+from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
 from agentd.runtime.runs.views import (
     ConversationInfo,
@@ -18,7 +19,7 @@ from agentd.runtime.runs.views import (
     RunNews,
     TaskView,
 )
-from agentd.ui.client import ErrorResponse, News, Unreachable
+from agentd.ui.client import ErrorResponse, News
 from agentd.ui.terminal.pane import Refresher, Session
 
 _PAGE = 30

@@ -11,8 +11,9 @@ from textual.containers import Container
 from textual.widget import Widget
 
 from agentd.base.text import printable
+from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
-from agentd.ui.client import Client, ErrorResponse, News, Unreachable
+from agentd.ui.client import Client, ErrorResponse, News
 from agentd.ui.terminal.confirm import Confirm
 
 

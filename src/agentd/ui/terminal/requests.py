@@ -12,9 +12,10 @@ from textual.timer import Timer
 from textual.widgets import Button, Input
 
 from agentd.base.exact import visible
+from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
 from agentd.runtime.runs.views import Request, Reset, RunChanged
-from agentd.ui.client import ErrorResponse, News, Unreachable
+from agentd.ui.client import ErrorResponse, News
 from agentd.ui.terminal import look
 from agentd.ui.terminal.confirm import button
 from agentd.ui.terminal.look import BLUE, MUTED, YELLOW, dotted, one_line, plain

@@ -8,9 +8,10 @@ from textual.containers import Vertical
 from textual.widgets import Input
 
 from agentd.base.text import count
+from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
 from agentd.runtime.runs.views import Delta, SubagentMessage, SubagentView
-from agentd.ui.client import ErrorResponse, News, Unreachable, new_once
+from agentd.ui.client import ErrorResponse, News, new_once
 from agentd.ui.terminal import look, transcript
 from agentd.ui.terminal.browsing import Browsing
 from agentd.ui.terminal.look import MUTED, RED, beside, dotted, one_line, plain
