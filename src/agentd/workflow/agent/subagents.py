@@ -1,4 +1,4 @@
-"""Subagents: each has a context and a worker of its own, inside its run, and only its answers come back.
+"""Subagents: each has a context of its own, inside its run, and only its answers come back.
 
 A subagent's node lies below its owner's, so its tokens count against the owner's limits, and it resumes as any
 agent does.
