@@ -27,6 +27,7 @@ def warm() -> Callable[[], None]:
     """Runs once, in the keeper: loads all that a first call needs, so that each fork starts ready."""
     with suppress(OSError):  # A bad `SSL_CERT_FILE` is reported by the call that needs it.
         httpx2.Client(verify=tls.context(None), trust_env=False).close()
+    tls.context_for("http://localhost", None)
     "".encode("idna")
     libc.keep_one_heap()
     return main
