@@ -97,7 +97,7 @@ def _supervise(loaded: Loaded, log: LogFile, tell: int) -> int:
             os.write(1, msgspec.json.encode({"run_id": run_id, "output": output}) + b"\n")
 
     leave_terminal(log)
-    return launch(loaded, deliver, log_file=log, is_detached=True, on_ready=lambda: say(b""))
+    return launch(loaded, deliver, log_file=log, on_ready=lambda: say(b""))
 
 
 def stop(found: Found, patience: float) -> None:

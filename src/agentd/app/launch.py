@@ -19,6 +19,7 @@ from msgspec.structs import asdict
 
 import agentd.ui
 from agentd import __version__
+from agentd.app.instances import Registration
 from agentd.app.loading import Loaded, load
 from agentd.base.authorized import Authorized
 from agentd.base.effects import CallPeer, Outcome
@@ -34,6 +35,7 @@ from agentd.runtime.runs.manager import new_run_id
 from agentd.runtime.settings.root import Settings
 from agentd.runtime.supervisor import JoinFleet, Launch, Supervisor
 from agentd.telemetry.log import Log, Sink, capture_libraries
+from agentd.telemetry.log_file import LogFile
 from agentd.telemetry.otel import exporting
 from agentd.telemetry.sinks import stderr_sink
 
@@ -55,8 +57,13 @@ def launch(
     token: str | None = None,
     observer: Sink | None = None,
     host: Host | None = None,
+    log_file: LogFile | None = None,
+    on_ready: Callable[[], None] = lambda: None,
 ) -> int:
-    """Returns the exit code. If the descriptor `lifeline` closes, the run is killed. `token` makes an operator."""
+    """Returns the exit code. If the descriptor `lifeline` closes, the run is killed. `token` makes an operator.
+
+    `log_file` has captured stderr, and is kept within its bound.
+    """
     keep_private()
     settings, shown = loaded.settings, loaded.settings.observability
     reader = _Reader(loaded)
@@ -67,9 +74,16 @@ def launch(
         code, instead = EXIT_CODES[ending.status], supervisor.settings.lifecycle.exit_code_map
         return instead.get(ending.status, instead.get(str(code), code))
 
+    def note_ready() -> None:
+        _start_collecting()
+        registration.note_ready()
+        on_ready()
+
     signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)  # Until there is a supervisor to take them.
+    registration = Registration(loaded, is_detached=log_file is not None and lifeline is None)
     with stderr_sink(shown.log_format) as sink:
-        log = Log(sink, loaded.redactor, shown.log_level, shown.log_content, context)
+        bounded = log_file.bounding(sink) if log_file else sink
+        log = Log(bounded, loaded.redactor, shown.log_level, shown.log_content, context)
         capture_libraries(log)
         if observer:
             log.observe(observer)
@@ -104,7 +118,7 @@ def launch(
         )
         try:
             with exporting(log, loaded.name):
-                ending = asyncio.run(_supervise(supervisor, lifeline))
+                ending = asyncio.run(_supervise(supervisor, lifeline, note_ready))
         except Exception as error:
             log.error("proc.error", traceback=traceback.format_exc())
             ending = Ending("failed", f"internal error: {explain(error)}")
@@ -118,6 +132,7 @@ def launch(
         error=ending.error or None,
         **asdict(ending.usage),
     )
+    registration.note_exit(ending.status, exit_code(ending), ending.error)
     return exit_code(ending)
 
 
@@ -206,7 +221,7 @@ class _Reader:
         return self.configuration()
 
 
-async def _supervise(supervisor: Supervisor, lifeline: int | None) -> Ending:
+async def _supervise(supervisor: Supervisor, lifeline: int | None, on_ready: Callable[[], None]) -> Ending:
     loop = asyncio.get_running_loop()
 
     def orphaned(descriptor: int) -> None:
@@ -221,7 +236,7 @@ async def _supervise(supervisor: Supervisor, lifeline: int | None) -> Ending:
         loop.add_reader(lifeline, orphaned, lifeline)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _HANDLED)
     try:
-        return await supervisor.supervise(on_ready=_start_collecting)
+        return await supervisor.supervise(on_ready)
     finally:
         signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)  # The outcome is settled, and must be told.
 

@@ -3,7 +3,6 @@
 import os
 import secrets
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,23 +10,15 @@ from pathlib import Path
 
 import msgspec
 
+from agentd.app.detached import NotStarted, leave_terminal, writable_log
 from agentd.app.loading import Loaded, Sources, load
-from agentd.base.errors import ConfigError
 from agentd.config.origin import Origin, sourced
 from agentd.process.privacy import keep_private
-from agentd.runtime.boot.storage import folder_of
 from agentd.telemetry.log import Line
+from agentd.telemetry.log_file import LogFile
 from agentd.ui.client import Address
 
 _DEFAULTS = {"a2a": {"listen": "http://127.0.0.1:8420"}, "agent": {"approve": "destructive"}}
-
-
-class NotStarted(Exception):
-    """The daemon ended before it was ready, with this exit code."""
-
-    def __init__(self, message: str, code: int) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 @dataclass
@@ -72,15 +63,15 @@ def owned_daemon(sources: Sources) -> Iterator[OwnedDaemon]:
     sources.defaults = sourced(_DEFAULTS, Origin())
     sources.overrides.put_path(("interface", "enabled"), True, Origin())
     loaded, token = load(sources), secrets.token_urlsafe(32)
-    log, output = _open_log(loaded)
+    log = writable_log(loaded)
     (news, tell), (lifeline, held) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
         try:
             os.close(held)
-            os._exit(_be_daemon(loaded, token, output, lifeline, tell))
+            os._exit(_be_daemon(loaded, token, log, lifeline, tell))
         finally:
             os._exit(1)
-    for descriptor in (tell, lifeline, output):
+    for descriptor in (tell, lifeline):
         os.close(descriptor)
     ca = loaded.settings.tls_ca or loaded.settings.a2a.tls.cert
     child = ForkedProcess(pid)
@@ -88,9 +79,10 @@ def owned_daemon(sources: Sources) -> Iterator[OwnedDaemon]:
         with os.fdopen(news, "rb") as lines:
             event = msgspec.json.decode(lines.readline() or b"{}")
         if "url" not in event:
-            raise NotStarted(f"{event.get('error', 'the daemon ended as it started')} Its log is {log}", child.wait())
+            reason = event.get("error", "the daemon ended as it started")
+            raise NotStarted(f"{reason} Its log is {log.path}", child.wait())
         url = event["url"].replace("//0.0.0.0:", "//localhost:").replace("//[::]:", "//localhost:")
-        yield OwnedDaemon(child, log, Address(url, token, Path(ca) if ca else None))
+        yield OwnedDaemon(child, log.path, Address(url, token, Path(ca) if ca else None))
     finally:
         try:
             if child.code is None:
@@ -100,26 +92,14 @@ def owned_daemon(sources: Sources) -> Iterator[OwnedDaemon]:
             os.close(held)  # If the wait was interrupted, this kills it.
 
 
-def _open_log(loaded: Loaded) -> tuple[Path, int]:
-    path = folder_of(loaded.settings, loaded.name).path / "agentd.log"
-    try:
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        return path, os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    except OSError as error:
-        raise ConfigError(f"cannot write the log {path}: {error.strerror}.") from None
-
-
-def _be_daemon(loaded: Loaded, token: str, output: int, lifeline: int, tell: int) -> int:
+def _be_daemon(loaded: Loaded, token: str, log: LogFile, lifeline: int, tell: int) -> int:
     from agentd.app.launch import launch
 
-    os.setsid()  # Ctrl-C is the client's.
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(output, stream.fileno())
+    leave_terminal(log)
 
     def report(line: Line) -> None:
         if line["event"] in ("a2a.listen", "proc.exit"):
             with suppress(OSError):
                 os.write(tell, msgspec.json.encode(line) + b"\n")
 
-    return launch(loaded, lambda *_: None, lifeline=lifeline, token=token, observer=report)
+    return launch(loaded, lambda *_: None, lifeline=lifeline, token=token, observer=report, log_file=log)

@@ -78,7 +78,7 @@ class Servers:
         self._tasks |= {each: self._owner.create_task(each.keep()) for each in new.values()}
         try:
             await startup.connect(new, starting=None if current else settings)
-            gate = _gate(settings, {server.name: (kept | new)[server.name] for server in settings.mcp.servers}, log)
+            gate = gate_for(settings, {each.name: (kept | new)[each.name] for each in settings.mcp.servers}, log)
             read = startup.read_instruction if current else startup.await_instruction
             registry = WorkflowRegistry(settings, await read(settings, gate, log))
             validator = Validator(gate, registry, log)
@@ -119,7 +119,7 @@ def _unchanged(current: Setup, new: Settings) -> dict[str, Connection]:
     }
 
 
-def _gate(settings: Settings, connections: Mapping[str, Connection], log: Log) -> Gate:
+def gate_for(settings: Settings, connections: Mapping[str, Connection], log: Log) -> Gate:
     policy = settings.agent.tools
     if settings.store.mcp.server:
         hidden = (f"{settings.store.mcp.server}.{tool}" for tool in TOOLS)
