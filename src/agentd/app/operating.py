@@ -38,7 +38,7 @@ from agentd.runtime.control import socket as control_socket
 from agentd.runtime.control.commands import Commands, operator
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.instance import Instance
-from agentd.runtime.lifecycle import job_starts
+from agentd.runtime.runs.job_starts import job_starts
 from agentd.telemetry.log import Log
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from agentd.base.attachments import as_file
 from agentd.base.effects import (
     CallOutcome,
     CallTool,
@@ -142,10 +141,7 @@ def arguments_from(cx: Context, name: str, args: Template, scope: Scope) -> dict
 
 
 def value_of(output: ToolOutput) -> Json:
-    """A result as data: its structured content, or else its text, parsed if that is JSON. Files alone are files."""
-    if output.structured is None and output.attachments and len(output.text.splitlines()) == len(output.attachments):
-        files = list(map(as_file, output.attachments))
-        return files[0] if len(files) == 1 else files
+    """A result as data: its structured content, or else its text, parsed if that is JSON."""
     return json_or_text(output.text) if output.structured is None else output.structured
 
 

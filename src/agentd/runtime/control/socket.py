@@ -16,7 +16,8 @@ from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
 
 PROTOCOL = 1
-MAX_REQUEST = 10 * 2**20
+MAX_REQUEST = 32 * 2**20
+"""It has room for the attachments of one run, as base64."""
 _TIMEOUT = 120
 _LAST_ANSWERS = 1.0
 

@@ -7,13 +7,15 @@ blocks, which later turns refer to again. Small blocks merge into larger ones, s
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
+from msgspec.structs import replace
 
 from agentd.base import large
 from agentd.base.effects import History
 from agentd.base.large import Vetted
-from agentd.base.messages import Assistant, Message, ToolResult
+from agentd.base.messages import Assistant, Message, ToolResult, User, attached_to
 from agentd.base.values import as_text
 from agentd.runtime.runs.manager import Runs
 from agentd.workflow.state import TURN, Run
@@ -24,6 +26,7 @@ _BASE = 4
 _UNKNOWN = "The turn ended first, so the outcome is unknown: the call may have run."
 
 Span = tuple[int, int]
+Blocks = dict[Span, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class _Kept:
     history: History
     markers: frozenset[str]
     """The redactor's at the time. It makes a new set whenever it learns a secret."""
-    blocks: dict[Span, str]
+    blocks: Blocks
     """The digests of the blocks in the store, which hold the messages of `saved`."""
     saved: Vetted | None
 
@@ -67,27 +70,36 @@ class Histories:
             self._drop(next(iter(self._kept)))
         return history
 
-    def _save(self, turn: str, said: tuple[Message, ...], old: _Kept | None) -> tuple[dict[Span, str], Vetted | None]:
+    def _save(self, turn: str, said: tuple[Message, ...], old: _Kept | None) -> tuple[Blocks, Vetted | None]:
         """Stages the blocks that are new. The system's message is in none, since each turn writes its own."""
         goes_on = old and old.saved and said[: len(old.saved.value)] == old.saved.value  # Or else it was compacted.
-        known, blocks, new = old.blocks if old and goes_on else {}, dict[Span, str](), dict[str, str]()
+        known, blocks, new = old.blocks if old and goes_on else {}, Blocks(), dict[str, str]()
         for start, end in _spans(len(said)):
-            if (digest := known.get((start, end))) is None:
-                items = msgspec.json.encode(said[start:end])[1:-1]
-                text = b"," + items if start else items
-                new[digest := hashlib.sha256(text).hexdigest()] = text.decode()
-            blocks[start, end] = digest
+            if (digests := known.get((start, end))) is None:
+                pieces = _pieces(said[start:end], b"," if start else b"")
+                digests = tuple(hashlib.sha256(each).hexdigest() for each in pieces)
+                new |= zip(digests, (each.decode() for each in pieces), strict=True)
+            blocks[start, end] = digests
         if not blocks:
             return blocks, None
         if new:
             self._runs.journal.add_blobs(turn, new)
-        large.remember_messages(saved := Vetted(said[: len(said) - len(said) % _BASE], (*blocks.values(),)))
+        large.remember_messages(saved := Vetted(said[: len(said) - len(said) % _BASE], (*chain(*blocks.values()),)))
         return blocks, saved
 
     def _drop(self, conversation: str) -> _Kept | None:
         if (old := self._kept.pop(conversation, None)) and old.saved:
             large.forget_messages(old.saved)
         return old
+
+
+def _pieces(block: tuple[Message, ...], separator: bytes) -> list[bytes]:
+    """A block's text. Each attachment is a piece by itself, so that it is the blob that the store already has."""
+    pieces, rest = list[bytes](), separator + msgspec.json.encode(block)[1:-1]
+    for file in chain(*map(attached_to, block)):
+        before, data, rest = rest.partition(msgspec.json.encode(file.data))
+        pieces += before, data
+    return [*pieces, rest]
 
 
 def _spans(count: int) -> Iterator[Span]:
@@ -114,6 +126,10 @@ def _transcript(run: Run) -> tuple[Message, ...]:
     messages, ended = list(run.node(TURN).transcript), run.ended
     if not messages or (isinstance(last := messages[-1], Assistant) and not last.calls and last.text.strip()):
         return tuple(messages)
+    for at in reversed(range(len(messages))):  # A file that the model refused would fail every later turn too.
+        if not isinstance(unread := messages[at], User | ToolResult):
+            break
+        messages[at] = replace(unread, attachments=())
     is_whole = ended is not None and ended.status == "completed"
     for call in last.calls if isinstance(last, Assistant) else ():
         messages.append(ToolResult(call.id, "Done." if is_whole else _UNKNOWN, not is_whole))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from pydantic import BeforeValidator
 
+from agentd.base.attachments import as_file
 from agentd.base.effects import CallTool, InDoubt, ReadResource, SendHttp, ToolOutput
 from agentd.base.text import clip
 from agentd.base.values import Json
@@ -46,6 +47,7 @@ class Calling(Step):
 class McpTool(Calling):
     """Calls a tool. Outputs its `structuredContent`, or else its text, parsed if that is JSON.
 
+    Images or PDFs alone are output as [file values](running.md#attachments).
     A result with `isError` fails the step. `retry` does not repeat a call that got no answer, unless it is safe to.
     """
 
@@ -58,7 +60,7 @@ class McpTool(Calling):
         arguments = arguments_from(cx, "call", self.args, scope)
         call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, config.grant, chosen=config.by_model)
         output = self.succeeded(name, await call_tool(cx, "call", call, self.replay_policy))
-        return await parsed(cx, output.text) if output.structured is None else output.structured
+        return await _as_data(cx, output)
 
 
 @step_kind("mcp.resource")
@@ -70,20 +72,33 @@ class McpResource(Step):
     uri: TextTemplate | None = setting(None, "The resource to read.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        return await parsed(cx, await read_resource(cx, self.server, self.uri.text(scope) if self.uri else None))
+        return await _as_data(cx, await _read(cx, self.server, self.uri.text(scope) if self.uri else None))
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if (self.op == "read") != (self.uri is not None):
             yield "uri", "read needs a uri, and list takes none."
 
 
+async def _as_data(cx: Context, output: ToolOutput) -> Json:
+    if output.structured is not None:
+        return output.structured
+    if output.attachments and len(output.text.splitlines()) == len(output.attachments):  # Each line stands for one.
+        files = list(map(as_file, output.attachments))
+        return files[0] if len(files) == 1 else files
+    return await parsed(cx, output.text)
+
+
 async def read_resource(cx: Context, server: str, uri: str | None) -> str:
+    return (await _read(cx, server, uri)).text
+
+
+async def _read(cx: Context, server: str, uri: str | None) -> ToolOutput:
     if uri == "":
         raise StepFailed("uri is empty")
     output = await cx.perform("read", ReadResource(server, uri, cx.run.rules.grant), ToolOutput)
     if output.error:
         raise StepFailed(f"{server}: {output.text}")
-    return output.text
+    return output
 
 
 def _statuses(value: Json) -> Json:
