@@ -80,7 +80,9 @@ TEXTS = {
     "sort": lambda: json.dumps(rows(50_000)),
     "json": lambda: json.dumps(rows(202_000)),
 }
-result = json.dumps({"content": [{"type": "text", "text": TEXTS[sys.argv[1]]()}]})
+text = TEXTS[sys.argv[1].replace("structured", "json")]()
+result = {"content": [{"type": "text", "text": text}]}
+result = json.dumps(result | {"structuredContent": {"result": json.loads(text)}} if sys.argv[1] == "structured" else result)
 for request in map(json.loads, sys.stdin):
     answer = {
         "initialize": '{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}',
@@ -105,6 +107,9 @@ LOADS = {
     "yaml": Load("parses 0.5 MB of YAML", {"kind": "parse", "format": "yaml", "text": "{{steps.get.output}}"}, 2),
     "sort": Load("sorts 50,000 rows", {"kind": "sort", "over": "{{steps.get.output}}", "by": "id"}, 4),
     "json": Load("gets 22 MB of JSON", {"kind": "assign", "value": "{{steps.get.output}}"}, 2),
+    "structured": Load(
+        "gets that as structured content too", {"kind": "assign", "value": "{{steps.get.output.result}}"}, 1
+    ),
 }
 
 
@@ -159,7 +164,6 @@ def beside(name: str) -> Beside:
             while not (found := re.search(r"measured (\S+) (\S+) .*done", said := process.stderr)):
                 process.require(process.running and '"status":"failed"' not in said, "did not finish its heavy runs")
                 time.sleep(0.5)
-    print(found[0])
     return Beside(float(found[1]), float(found[2]))
 
 

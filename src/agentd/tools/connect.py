@@ -26,6 +26,7 @@ from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
 from agentd.tools import environment
 from agentd.tools.errors import Disconnected, HungUp, Rejected, Unresponsive
+from agentd.tools.large_results import Beside, right_here
 from agentd.tools.push import Push
 from agentd.tools.settings import IN_THE_HOST, McpSettings, Server
 
@@ -56,6 +57,7 @@ class ConnectionDeps:
     kill_grace: float
     tls_ca: str | None
     open_local: OpenLocal | None = None
+    beside: Beside = right_here
 
 
 async def live(server: Server, deps: ConnectionDeps, log: Log, credentials: Authorise, use: Use) -> NoReturn:
@@ -126,7 +128,7 @@ class _Attempt:
         if not server.endpoint:
             assert self._child is not None
             push.open()
-            await self._hold(stdio.transport(self._child, self._lost, self._log), mode, push)
+            await self._hold(stdio.transport(self._child, self._lost, self._log, self._deps.beside), mode, push)
         url, headers, auth = server.endpoint.value, reveal(server.headers), self._credentials()
         link = http.Link(url, headers, auth, self._deps.tls_ca, self._connect_timeout, push, self._note_busy)
         clue = sse.Clue()
@@ -153,7 +155,9 @@ class _Attempt:
 
         server = self._server
         timeouts = Timeouts(self._connect_timeout, server.timeout or self._deps.mcp.default_timeout)
-        async with open_session(server.name, transport, mode, timeouts, self._lost, push, self._log) as opened:
+        async with open_session(
+            server.name, transport, mode, timeouts, self._lost, push, self._log, self._deps.beside
+        ) as opened:
             self.has_connected = True
             await self._use(opened)
 

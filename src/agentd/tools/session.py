@@ -12,6 +12,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentd import __version__
 from agentd.base.effects import CallTool, NeedsInput, Tool, ToolOutput
+from agentd.base.large import is_large
 from agentd.base.outages import Trouble
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text, check_depth
@@ -21,6 +22,7 @@ from agentd.tools.busy import Busy
 from agentd.tools.elicitation import Asker, OpenCalls, needs_input, responses
 from agentd.tools.errors import Disconnected, NeverRan, Rejected, RequestFailed, Unanswered, UnknownMethod, Unresponsive
 from agentd.tools.failures import describe, failure_of, never_connected
+from agentd.tools.large_results import Beside
 from agentd.tools.listing import Listing
 from agentd.tools.mending import mended_result
 from agentd.tools.pausing import Pausable
@@ -54,6 +56,7 @@ class Session:
         subscriptions: Subscriptions,
         tokens: Tokens,
         log: Log,
+        beside: Beside,
     ) -> None:
         self.protocol = client.protocol_version
         self.instructions = client.instructions or ""
@@ -67,6 +70,7 @@ class Session:
         self._subscriptions = subscriptions
         self._tokens = tokens
         self._log = log
+        self._beside = beside
         self._why_lost = "the connection closed"
         self._in_flight: set[asyncio.Future[None]] = set()
         self._is_doubted = asyncio.Event()
@@ -177,10 +181,14 @@ class Session:
                 )
             if isinstance(result, types.InputRequiredResult):
                 return needs_input(result)
-            check_depth(result.structured_content)
+            if not (is_heavy := is_large(result.structured_content)):
+                check_depth(result.structured_content)
         if self._listing.announcements != announcements:
             await self._listing.caught_up()
-        return content.of_call(result)
+        try:
+            return await content.of_large_call(result, self._beside) if is_heavy else content.of_call(result)
+        except ValueError as error:
+            raise Unanswered(describe(error)) from error
 
     async def read(self, uri: str, listener: Listener | None = None) -> ToolOutput:
         async with self._request() as limit:
@@ -290,7 +298,14 @@ class Session:
 
 @asynccontextmanager
 async def open_session(
-    server: str, transport: Any, mode: str, timeouts: Timeouts, lost: asyncio.Event, push: Push, log: Log
+    server: str,
+    transport: Any,
+    mode: str,
+    timeouts: Timeouts,
+    lost: asyncio.Event,
+    push: Push,
+    log: Log,
+    beside: Beside,
 ) -> AsyncIterator[Session]:
     """Raises `TimeoutError` if the tools are not listed in time."""
     turned_away: Unauthorised | None = None
@@ -342,7 +357,7 @@ async def open_session(
         await listing.read(client)
         limit.reschedule(None)
         try:
-            yield Session(client, listing, timeouts.request, lost, open_calls, subscriptions, tokens, log)
+            yield Session(client, listing, timeouts.request, lost, open_calls, subscriptions, tokens, log, beside)
         finally:
             subscriptions.close()
 

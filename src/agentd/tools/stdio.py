@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
@@ -13,6 +13,7 @@ from mcp_types import ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_a
 from agentd.process.child import Child, Overlong, lines
 from agentd.telemetry.log import Log
 from agentd.tools.errors import MAX_MESSAGE, NO_ANSWER, TOO_LARGE
+from agentd.tools.large_results import LARGE_MESSAGE, Beside, message_in
 from agentd.tools.surrogates import well_formed_json
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
@@ -25,22 +26,26 @@ _LAST_ANSWERS_TIMEOUT = 0.5
 
 
 @asynccontextmanager
-async def transport(child: Child, lost: asyncio.Event, log: Log) -> AsyncIterator[Streams]:
+async def transport(child: Child, lost: asyncio.Event, log: Log, beside: Beside) -> AsyncIterator[Streams]:
     """Sets `lost` as soon as the child can answer nothing more, and before its pending calls fail."""
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+    reading_large = asyncio.Lock()
 
     async def read() -> None:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for line in lines(child.stdout, MAX_MESSAGE):
-                if message := _parse(line, log):
-                    await to_client.send(SessionMessage(message))
+                is_large = isinstance(line, bytes) and len(line) > LARGE_MESSAGE
+                async with reading_large if is_large else nullcontext():
+                    if message := (await _parse_beside(line, beside) if is_large else None) or _parse(line, log):
+                        await to_client.send(SessionMessage(message))
             end()
 
     async def watch() -> None:
         await child.exited.wait()
         await asyncio.sleep(_LAST_ANSWERS_TIMEOUT)  # A descendant may hold its stdout open for good.
-        reader.cancel()
+        async with reading_large:
+            reader.cancel()
         end()
 
     def end() -> None:
@@ -59,6 +64,16 @@ async def transport(child: Child, lost: asyncio.Event, log: Log) -> AsyncIterato
             yield incoming, outgoing
         for pump in pumps:
             pump.cancel()
+
+
+async def _parse_beside(line: bytes | Overlong, beside: Beside) -> JSONRPCMessage | None:
+    """`None` leaves a flawed line to `_parse`."""
+    assert isinstance(line, bytes)
+    try:
+        data = await beside(message_in, line.decode(errors="replace"))
+        return jsonrpc_message_adapter.validate_python(data, by_name=False)
+    except ValueError:
+        return None
 
 
 def _parse(line: bytes | Overlong, log: Log) -> JSONRPCMessage | None:

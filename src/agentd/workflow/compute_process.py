@@ -2,7 +2,7 @@
 
 Each message is a length and then its bytes. The supervisor sends a pickled `Order`, and then the pieces of its argument
 up to an empty message. The child sends a `Report`, the pieces of the result up to an empty message, and a message for
-each blob that the report names.
+each blob that the report names. A result that is the argument itself has no pieces.
 """
 
 import gc
@@ -40,16 +40,16 @@ class Order(NamedTuple):
     """What to work out. `markers` are the run's, and `memory` is the most that the work may take, in bytes."""
 
     function: Callable[[Json], Json]
-    redactor: Redactor
-    markers: frozenset[str]
-    memory: int | None
+    redactor: Redactor | None = None
+    """With one, the result is redacted and, if it is large, vetted."""
+    markers: frozenset[str] = frozenset()
+    memory: int | None = None
 
 
 class Report(Value, frozen=True):
-    """What came of an order. A result that `is_argument` is not sent back. Only a large one has `digests`."""
+    """What came of an order. Only a vetted result has `digests`."""
 
     failure: Failure | None = None
-    is_argument: bool = False
     size: int = 0
     digests: tuple[str, ...] = ()
     beginning: str = ""
@@ -92,9 +92,9 @@ def _answer(order: Order) -> Iterator[bytes]:
     if isinstance(outcome, Failure):
         yield from (msgspec.json.encode(Report(outcome)), b"")
         return
-    result = order.redactor.with_markers(outcome.value)
-    report, blobs = _vetted(result, order.redactor) if is_large(result) else (Report(), [])
-    yield msgspec.json.encode(msgspec.structs.replace(report, is_argument=result is argument))
+    result = order.redactor.with_markers(outcome.value) if order.redactor else outcome.value
+    report, blobs = _vetted(result, order.redactor) if order.redactor and is_large(result) else (Report(), [])
+    yield msgspec.json.encode(report)
     if result is not argument:
         yield from split([result])
     yield b""
