@@ -10,7 +10,8 @@ from agentd.base.attachments import LARGEST_IMAGE, LARGEST_TOTAL, attachment_of,
 from agentd.base.effects import ToolOutput
 from agentd.base.messages import PDF, Attachment
 from agentd.base.units import show_size
-from agentd.base.values import Json, as_text, parse_json
+from agentd.base.values import Json, as_text, check_depth, parse_json
+from agentd.tools.large_results import Beside
 
 MOST_FILES = 8
 _PDF_IN_BASE64 = "JVBERi"
@@ -22,12 +23,39 @@ Part = types.ContentBlock | types.TextResourceContents | types.BlobResourceConte
 
 def of_call(result: types.CallToolResult) -> ToolOutput:
     """The text is the content, and then the structured content, unless the two say the same."""
-    text, files = _gather(result.content)
+    return _with_rest(result, _rest(result))
+
+
+async def of_large_call(result: types.CallToolResult, beside: Beside) -> ToolOutput:
+    """Like `of_call`, for large structured content. Raises `ValueError` if that is nested too deep."""
+    blocks = [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.content]
+    rest, problem = await beside(_checked_rest, {"content": blocks, "structuredContent": result.structured_content})
+    if problem:
+        raise ValueError(problem)
+    return _with_rest(result, rest)
+
+
+def _checked_rest(result: Json) -> list[str | None]:
+    try:
+        check_depth(result["structuredContent"])
+    except ValueError as error:
+        return [None, str(error)]
+    return [_rest(types.CallToolResult.model_validate(result)), None]
+
+
+def _rest(result: types.CallToolResult) -> str | None:
+    """What the structured content adds to the rest, as text."""
     structured = result.structured_content
-    if structured is not None and not (result.content and _repeats(structured, result.content)):
-        rest = as_text(_without(structured, _copies(result.content)))
+    if structured is None or (result.content and _repeats(structured, result.content)):
+        return None
+    return as_text(_without(structured, _copies(result.content)))
+
+
+def _with_rest(result: types.CallToolResult, rest: str | None) -> ToolOutput:
+    text, files = _gather(result.content)
+    if rest is not None:
         text = f"{text}\n{rest}" if text else rest
-    return ToolOutput(text, structured, "failed" if result.is_error else None, attachments=files)
+    return ToolOutput(text, result.structured_content, "failed" if result.is_error else None, attachments=files)
 
 
 def of_resource(result: types.ReadResourceResult) -> ToolOutput:

@@ -82,3 +82,18 @@ def test_a_large_result_is_redacted_stored_once_in_pieces_and_shown_in_part(site
     with closing(sqlite3.connect(site.store / "journal.db")) as db:
         longest, total = db.execute("SELECT MAX(length(value)), SUM(length(value)) FROM blobs").fetchone()
     assert longest <= 2**18 and total < 3.1 * len(json.dumps("e word " * 150_000))
+
+
+@pytest.mark.parametrize("depth", [1, 101])
+def test_large_structured_content_is_read_as_small_is(site, stub, depth):
+    nested = "deep"
+    for _ in range(depth):
+        nested = [nested]
+    result = {"content": [], "structuredContent": {"text": "{{steps.s1.output}}", "nested": "{{steps.s2.output}}"}}
+    reply = {"kind": "mcp.tool", "server": "stub", "tool": "reply", "args": result}
+    site.configure(chain("heavy", echo("word ", 300_000), {"kind": "assign", "value": nested[0]}, reply, start="once"))
+    job = site.job()
+    if depth == 1:
+        assert json.loads(job.stdout) == {"text": "word " * 300_000, "nested": "deep"}
+    else:
+        assert "nested more than 100 deep" in job.wait_for("step.end", step="s3")["error"]
