@@ -18,6 +18,7 @@ LARGE = 2**19
 """The weight that takes about 10 ms to check, redact and store."""
 _PART = 16
 """What each part of a value weighs, besides its text."""
+_SIZED = str, dict, list, tuple
 _WIDEST, _DEEPEST = 32, 6
 """How far into a value vetted parts are looked for. One that lies further in is just treated like any other."""
 
@@ -64,7 +65,7 @@ def weight(value: object, most: int) -> int:
 
 def is_large(value: object, effort: int = 1) -> bool:
     """`effort` says how many times as long as storing it the work on it takes."""
-    return weight(value, LARGE // effort) > LARGE // effort
+    return isinstance(value, _SIZED) and weight(value, LARGE // effort) > LARGE // effort
 
 
 def remember(vetted: Vetted) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from agentd.base.redaction import first_marker
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
-from agentd.workflow.narrowing import Path, narrowed
+from agentd.workflow.narrowing import Path, narrowed, selection_of
 
 _STRING = r"""(?s:'{3}.*?'{3}|"{3}.*?"{3})|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 _USE = re.compile(
@@ -84,6 +84,7 @@ class Expression:
             (read["name"], *_selected(read)) for read in _READ.finditer(self.source) if read["name"]
         }
         """Each name in it, with the fields that it selects from there."""
+        self._selection = selection_of(self.paths)
         self._operands = _operands(self.source)
         self._appending = _appending(self.source, self.extra)
 
@@ -93,8 +94,7 @@ class Expression:
 
     def read_of(self, scope: Mapping[str, Json]) -> dict[str, Json]:
         """The part of the scope that it can read."""
-        part: dict[str, Json] = narrowed(scope, (path for path in self.paths if path[0] in scope))
-        return part
+        return {name: narrowed(scope[name], below) for name, below in self._selection.items() if name in scope}
 
     def evaluate(self, scope: Mapping[str, Json], predicates: Mapping[str, Predicate] = _NO_PREDICATES) -> Json:
         from cel_expr_python import cel

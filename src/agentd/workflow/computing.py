@@ -6,6 +6,7 @@ has the function and its argument at hand.
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import ClassVar
 
 from agentd.base.cpu import Overrun, trial
@@ -16,7 +17,7 @@ from agentd.workflow.calling import json_or_text
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.computation import Computation
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.narrowing import narrowed
+from agentd.workflow.narrowing import narrowed, selection_of
 from agentd.workflow.step import Instant, Step, check_output
 from agentd.workflow.templates import Hole, Lookup, Scope, Template
 
@@ -37,7 +38,7 @@ class DataStep(Instant):
     is_erratic: ClassVar[bool] = False
     """Whether it can be slow on little data."""
 
-    @property
+    @cached_property
     def effort(self) -> int:
         """How many times as long it takes to work on some data as to store it, or 0 if it only passes data on."""
         return 1
@@ -47,18 +48,19 @@ class DataStep(Instant):
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         def is_heavy() -> bool:
-            return self.effort > 0 and reads_much(self._holes(), scope, self.effort)
+            return self.effort > 0 and reads_much(self.holes, scope, self.effort)
 
         try:
             output = on_the_spot(cx, RESULT, lambda: self.compute(scope), is_heavy, self.is_erratic)
         except Heavy:
-            return await _apart_for(cx, self, RESULT, self.checked_result, read_by(self._holes(), scope))
+            return await _apart_for(cx, self, RESULT, self.checked_result, read_by(self.holes, scope))
         return await checked(cx, self, output)
 
     def checked_result(self, scope: Scope) -> Json:
         return self.checked(self.compute(scope))
 
-    def _holes(self) -> list[Hole]:
+    @cached_property
+    def holes(self) -> list[Hole]:
         holes: list[Hole] = []
         for name, field in vars(self).items():
             if isinstance(field, Template):
@@ -156,22 +158,22 @@ async def parsed(cx: Context, text: str) -> Json:
 
 def reads_much(holes: Iterable[Hole], scope: Scope, effort: int = 1) -> bool:
     """Whether these placeholders and expressions read more than should be worked on at once."""
-    read = []
+    read: list[Json] = []
     for hole in holes:
         if isinstance(hole, Expression):
-            read.append(hole.read_of(scope))
+            read += hole.read_of(scope).values()
             effort = max(effort, _CEL_EFFORT)
         elif isinstance(hole, Lookup):
             with suppress(DataError):
                 read.append(hole.evaluate(scope))
-    return is_large(read, effort)
+    return is_large(read[0] if len(read) == 1 else read, effort)
 
 
 def read_by(holes: Iterable[Hole], scope: Scope) -> Scope:
     """The part of the scope that they read."""
     paths = [path for hole in holes if isinstance(hole, Expression | Lookup) for path in hole.paths]
     scope = {**scope, "vars": dict(scope["vars"])}  # The run goes on changing its own.
-    part: Scope = narrowed(scope, (path for path in paths if path[0] in scope), with_names=True)
+    part: Scope = narrowed(scope, selection_of(path for path in paths if path[0] in scope), with_names=True)
     return part
 
 

@@ -56,9 +56,11 @@ def check_output(output: Json, so_far: int = 0) -> int:
     """Raises `StepFailed` unless it can be kept. For one that is made in parts, returns the size with this part."""
     vetted: list[Vetted] = []
     output = without_vetted(output, vetted.append)
-    so_far += sum(each.size for each in vetted)
+    for each in vetted:
+        so_far += each.size
     try:
-        check_depth(output)
+        if isinstance(output, dict | list):
+            check_depth(output)
     except ValueError as error:
         raise StepFailed(f"its output cannot be kept: {error}") from None
     if (size := so_far + len(msgspec.json.encode(output))) > MAX_OUTPUT:

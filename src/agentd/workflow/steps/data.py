@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Literal
 
 from agentd.base.cpu import cpu_limit
@@ -52,17 +53,21 @@ class Assign(DataStep):
         "overwrite", "`append` adds the value to a list, and `merge` adds its keys to a map."
     )
 
-    @property
+    @cached_property
     def effort(self) -> int:
         return 0 if self.value.only_moves else 1
+
+    @cached_property
+    def reads_vars(self) -> bool:
+        paths = (path for hole in self.value.holes if not isinstance(hole, SecretRef) for path in hole.paths)
+        return any(path[0] == "vars" for path in paths)
 
     def compute(self, scope: Scope) -> Json:
         return self.value.render(scope)
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         name = self.writes or cx.step_key.rpartition("/")[2]
-        reads = (path for hole in self.value.holes if not isinstance(hole, SecretRef) for path in hole.paths)
-        if any(path[0] == "vars" for path in reads):  # No other step may write between the read and this write.
+        if self.reads_vars:  # No other step may write between the read and this write.
             value = self._checked_in_place_of(cx.run.vars.get(name), self.compute(scope))
         else:
             value = await super().run(cx, scope)
@@ -105,7 +110,7 @@ class Parse(DataStep):
     text: TextTemplate = required("The text.")
     format: Literal["json", "yaml", "csv", "lines"] = setting("json", "Its format.")
 
-    @property
+    @cached_property
     def effort(self) -> int:
         return _PARSING_EFFORT[self.format]
 
@@ -160,7 +165,7 @@ class Validate(DataStep):
 
     is_erratic = True
 
-    @property
+    @cached_property
     def effort(self) -> int:
         return 8
 
@@ -180,7 +185,7 @@ class OverList(DataStep):
 
     is_erratic = True
 
-    @property
+    @cached_property
     def effort(self) -> int:
         return 4
 

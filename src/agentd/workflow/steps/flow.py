@@ -1,5 +1,6 @@
 """Steps that choose a way, or end it."""
 
+from functools import cached_property
 from typing import Literal
 
 from agentd.base.text import clip
@@ -80,7 +81,7 @@ class Finish(DataStep):
         None, "The result. By default its one parent's output, or a map by id if several have one."
     )
 
-    @property
+    @cached_property
     def effort(self) -> int:
         return 0 if self.output is None or self.output.only_moves else 1
 
