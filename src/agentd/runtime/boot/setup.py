@@ -12,6 +12,7 @@ from agentd.process.kernel import Kernel
 from agentd.runtime.boot import startup
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.definitions.validation import Validator
+from agentd.runtime.effects.compute_pool import ComputePool
 from agentd.runtime.effects.http import HttpSender
 from agentd.runtime.effects.local_models import LocalModels
 from agentd.runtime.settings.root import Settings
@@ -62,6 +63,8 @@ class Servers:
         self._owner = owner
         self._log = log
         self._models = LocalModels(kernel, owner, log)
+        self._readers = ComputePool(kernel)
+        """For large answers. It is not the runs' own pool, so an answer never queues behind a data step."""
         self._tasks: dict[Connection, asyncio.Task[None]] = {}
 
     async def set_up(self, configuration: Configuration, current: Setup | None = None) -> Setup:
@@ -73,7 +76,9 @@ class Servers:
         self._models.start(settings)
         kept = _unchanged(current, settings) if current else {}
         grace = settings.limits.kill_grace
-        deps = ConnectionDeps(settings.mcp, self._kernel, log, grace, settings.tls_ca, self._open_local)
+        deps = ConnectionDeps(
+            settings.mcp, self._kernel, log, grace, settings.tls_ca, self._open_local, self._readers.call
+        )
         new = {server.name: Connection(server, deps) for server in settings.mcp.servers if server.name not in kept}
         self._tasks |= {each: self._owner.create_task(each.keep()) for each in new.values()}
         try:
@@ -104,6 +109,7 @@ class Servers:
         """Closes these connections. By default it closes all of them, and the models too."""
         if connections is None:
             self._models.close()
+            self._readers.retire_idle()
         for connection in list(self._tasks if connections is None else connections):
             if self._tasks.pop(connection, None):
                 connection.close()
