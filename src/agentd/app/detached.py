@@ -100,17 +100,20 @@ def _supervise(loaded: Loaded, log: LogFile, tell: int) -> int:
     return launch(loaded, deliver, log_file=log, on_ready=lambda: say(b""))
 
 
-def stop(found: Found, patience: float) -> None:
-    """Has it drain, and returns once it has ended. It is killed after `patience` seconds. Raises `Denied`."""
-    if found.is_alive and found.record.pid_space == pid_space():
-        _send(found, signal.SIGTERM)
-        if not _has_ended_within(found, patience):
-            _send(found, signal.SIGKILL)
-        patience = _AFTER_A_KILL
-    else:  # The record's pid would name some other process here.
+def stop(found: Found, patience: float) -> bool:
+    """Has it drain, and returns once it has ended. Says whether it was killed, after `patience`. Raises `Denied`."""
+    if not (found.is_alive and found.record.pid_space == pid_space()):  # Its pid would name some other process.
         _drain(found)
-    if not _has_ended_within(found, patience):
-        raise Denied(f"{found.record.name} is still running after {show_duration(patience)}")
+        if not _has_ended_within(found, patience):
+            raise Denied(f"{found.record.name} still has a supervisor after {show_duration(patience)}")
+        return False
+    _send(found, signal.SIGTERM)
+    if _has_ended_within(found, patience):
+        return False
+    _send(found, signal.SIGKILL)
+    if not _has_ended_within(found, _AFTER_A_KILL):
+        raise Denied(f"{found.record.name} has been killed, but has not ended. Its disk may be stuck")
+    return True
 
 
 def _send(found: Found, number: int) -> None:

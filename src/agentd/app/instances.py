@@ -23,10 +23,13 @@ from agentd.config.origin import Table
 from agentd.journal.folder import Folder
 from agentd.runtime.access import Denied
 from agentd.runtime.boot.storage import folder_of
+from agentd.runtime.settings.root import Settings
 
 SYSTEM_STATE = Path("/var/lib")
 """Where systemd makes a `StateDirectory`. Ours are `agentd` and `agentd-*`."""
 _RECORD, _LOCK, _LINKS = "instance.json", "instance.lock", ".instances"
+_LAST_MESSAGES = 10.0
+"""Room for what a supervisor sends as it ends."""
 _PLACING_KEYS = ("agent", "name"), ("store", "file", "path")
 
 
@@ -52,6 +55,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     pid: int
     pid_space: str
     started: float
+    stop_timeout: float
     is_daemon: bool
     is_detached: bool
     """Whether `agentd start` started it."""
@@ -100,14 +104,15 @@ class Registration:
             _hold(folder.path / _LOCK)
             record = Record(
                 name=loaded.name,
-                files=_spelt(sources.files),
-                env_files=_spelt(sources.env_files),
+                files=spelt(sources.files),
+                env_files=spelt(sources.env_files),
                 variables=sorted(own_variables().keys() - loaded.dotenv.keys()),
                 cwd=str(Path.cwd()),
                 store=settings.store_kind,
                 pid=os.getpid(),
                 pid_space=pid_space(),
                 started=time.time(),
+                stop_timeout=stop_timeout(settings),
                 is_daemon=settings.is_daemon,
                 is_detached=is_detached,
             )
@@ -129,6 +134,11 @@ class Registration:
             self._found = Found(self._found.folder, replace(self._found.record, **fields))
             with suppress(OSError, UnicodeError):
                 _save(self._found)
+
+
+def stop_timeout(settings: Settings) -> float:
+    """How long after SIGTERM a supervisor is overdue."""
+    return settings.lifecycle.drain_timeout + settings.limits.kill_grace + _LAST_MESSAGES
 
 
 def own_variables() -> dict[str, str]:
@@ -175,6 +185,12 @@ def named(name: str) -> Found:
     return found
 
 
+def running_from(sources: Sources) -> Found | None:
+    """The one instance that is running from these config files, found without reading them."""
+    running = [] if _is_placed_by_caller(sources) else [each for each in _made_from(sources) if each.is_running]
+    return running[0] if len(running) == 1 else None
+
+
 def placed_elsewhere(sources: Sources, usual: Folder) -> Found | None:
     """The instance of these config files, if a flag or a variable put its store somewhere other than the `usual`.
 
@@ -183,9 +199,7 @@ def placed_elsewhere(sources: Sources, usual: Folder) -> Found | None:
     """
     if not sources.files or is_answering(usual) or _is_placed_by_caller(sources):
         return None
-    files = _resolved(sources.files)
-    same = [each for each in all_instances() if _resolved(map(Path, each.record.files)) == files]
-    services = [path.resolve() for path in _system_folders()]
+    same, services = _made_from(sources), [path.resolve() for path in _system_folders()]
     matching = [each for each in same if each.is_running] or [each for each in same if each.folder.path in services]
     if any(each.folder.path == usual.path.resolve() for each in matching):
         return None
@@ -193,9 +207,14 @@ def placed_elsewhere(sources: Sources, usual: Folder) -> Found | None:
         places = " or ".join(str(each.folder.path) for each in matching)
         raise Denied(f"{len(matching)} instances have these settings. Give --store.file.path with {places}")
     closed = [path for path in services if not os.access(path, os.R_OK | os.X_OK)]
-    if closed and not (matching or same or usual.database.exists() or os.access(files[0], os.W_OK)):
+    if closed and not (matching or same or usual.database.exists() or os.access(sources.files[0], os.W_OK)):
         raise Denied(f"these may be the settings of the service in {closed[0]}, which is closed to you. Use sudo")
     return matching[0] if matching else None
+
+
+def _made_from(sources: Sources) -> list[Found]:
+    files = _resolved(sources.files)
+    return [each for each in all_instances() if _resolved(map(Path, each.record.files)) == files]
 
 
 def _is_placed_by_caller(sources: Sources) -> bool:
@@ -247,7 +266,7 @@ def _link_to(path: Path) -> Path | None:
     return None
 
 
-def _spelt(paths: Sequence[Path]) -> list[str]:
+def spelt(paths: Sequence[Path]) -> list[str]:
     """With their links kept, since the default name of an instance comes from these."""
     return [os.path.normpath(path.absolute()) for path in paths]
 

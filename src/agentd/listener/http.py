@@ -71,7 +71,7 @@ def link_of(scope: Scope) -> Link:
 def listening(setting: str, place: Place, *, is_shared: bool = False) -> Iterator[tuple[socket.socket, Place]]:
     """The socket, and the place with its port filled in. Other users can open one that `is_shared`."""
     try:
-        bound = _bind_path(place.path, 0o666 if is_shared else 0o600) if place.path else bind(place.host, place.port)
+        bound = bind_path(place.path, 0o666 if is_shared else 0o600) if place.path else bind(place.host, place.port)
     except OSError as error:
         raise ConfigError(f"{setting}: cannot listen on {place.url}: {error.strerror or error}.") from None
     try:
@@ -134,7 +134,7 @@ def _link(transport: asyncio.Transport) -> Link:
     return Link(theirs.host, names=names, ends=(theirs, ours))
 
 
-def _bind_path(path: Path, mode: int) -> socket.socket:
+def bind_path(path: Path, mode: int) -> socket.socket:
     """A socket that nobody listens on was left by a crash. Anything else at the path is somebody's."""
     with suppress(FileNotFoundError), socket.socket(socket.AF_UNIX) as probe:
         if not stat.S_ISSOCK(path.lstat().st_mode):
