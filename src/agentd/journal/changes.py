@@ -64,6 +64,7 @@ class Changes(msgspec.Struct, omit_defaults=True):
     empties_store: bool = False
     pruned: dict[str, Pruned] = {}
     usage_pruned_before: float | None = None
+    usage_pruned_from: float = 0
     runs: dict[str, RunRow] = {}
     chunks: list[Chunk] = []
     blobs: dict[str, str] = {}

@@ -166,20 +166,21 @@ class Journal:
         """What the committed model calls spent, those of unfinished runs included."""
         return await self._store.read(SumUsage(self.generation, by, since))
 
-    async def prune(self, before: float, most: int) -> int:
-        """Forgets up to `most` runs that ended before then, and as much dated state. Returns the larger count."""
+    async def prune(self, before: float, most: int, since: float = 0) -> int:
+        """Forgets up to `most` runs that ended between those times, and as much dated state. Gives the larger count."""
         unsaved = self._unsaved()
         changed_runs = {run_id for changes in unsaved for run_id in (*changes.pruned, *changes.runs)}
         changed_keys = self._unsaved_state("")
         enough = most + max(len(changed_runs), len(changed_keys))
-        expired = await self._store.read(queries.FindExpired(self.generation, before, enough))
+        expired = await self._store.read(queries.FindExpired(self.generation, since, before, enough))
         runs = [run_id for run_id in expired.runs if run_id not in changed_runs][:most]
         keys = [key for key in expired.dated_keys if key not in changed_keys][:most]
         for run_id in runs:
             self._staged.pruned[run_id] = expired.runs[run_id]
             self._staged.state |= dict.fromkeys(expired.run_keys.get(run_id, ()))
         self._staged.state |= dict.fromkeys(keys)
-        self._staged.usage_pruned_before = expired.usage_before
+        if expired.usage_before is not None:
+            self._staged.usage_pruned_from, self._staged.usage_pruned_before = since, expired.usage_before
         return max(len(runs), len(keys))
 
     def put(self, key: str, value: Json) -> None:

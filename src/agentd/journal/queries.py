@@ -154,21 +154,26 @@ class Expired(msgspec.Struct):
 
 
 class FindExpired(Query[Expired]):
-    """Up to `most` of each kind of thing that is older than `before`."""
+    """Up to `most` of each kind of thing that dates from between `since` and `before`."""
 
-    def __init__(self, generation: int, before: float, most: int) -> None:
+    def __init__(self, generation: int, since: float, before: float, most: int) -> None:
         self._generation = generation
+        self._since = since
         self._before = before
         self._most = most
 
     def run(self, db: Database) -> Expired:
-        generation, before, most = self._generation, self._before, self._most
-        statement = "SELECT key FROM state WHERE generation = ? AND dated_at < ? ORDER BY dated_at LIMIT ?"
-        expired = Expired({}, {}, [key for (key,) in db.select(statement, generation, before, most)], None)
-        if db.select("SELECT 1 FROM usage WHERE generation = ? AND at < ? LIMIT 1", generation, before):
+        generation, since, before, most = self._generation, self._since, self._before, self._most
+        statement = (
+            "SELECT key FROM state WHERE generation = ? AND dated_at >= ? AND dated_at < ? ORDER BY dated_at LIMIT ?"
+        )
+        expired = Expired({}, {}, [key for (key,) in db.select(statement, generation, since, before, most)], None)
+        if db.select(
+            "SELECT 1 FROM usage WHERE generation = ? AND at >= ? AND at < ? LIMIT 1", generation, since, before
+        ):
             expired.usage_before = before
-        endings = range(first_ending(before))
-        if not db.select("SELECT 1 FROM runs WHERE ending < ? LIMIT 1", endings.stop):
+        endings = range(first_ending(since), first_ending(before))
+        if not db.select("SELECT 1 FROM runs WHERE ending >= ? AND ending < ? LIMIT 1", endings.start, endings.stop):
             return expired
         for _, run_id, text in ended_rows(db, generation, ENDED_STATUSES, None, endings, most, oldest_first=True):
             lineage = decode(text, RunSummary, run_id).lineage

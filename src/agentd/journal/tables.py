@@ -107,7 +107,8 @@ def apply(db: Database, changes: Changes) -> None:
     if changes.pruned:
         _prune_runs(db, changes)
     if changes.usage_pruned_before is not None:
-        db.change("DELETE FROM usage WHERE generation = ? AND at < ?", [(generation, changes.usage_pruned_before)])
+        dates = changes.usage_pruned_from, changes.usage_pruned_before
+        db.change("DELETE FROM usage WHERE generation = ? AND at >= ? AND at < ?", [(generation, *dates)])
     if changes.runs:
         _save_runs(db, generation, list(changes.runs.values()))
     if changes.chunks:

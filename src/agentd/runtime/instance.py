@@ -177,7 +177,8 @@ class Instance:
         """Forgets old runs, a few at a time, and expired memory."""
         now, retention = self.runs.now, self._settings.store.retention
         trusted = self.clock.trusted(now)
-        if pruned := await self.journal.prune(trusted - retention, _PRUNED_AT_ONCE):
+        before = trusted - retention
+        if pruned := await self.journal.prune(before, _PRUNED_AT_ONCE, since=self.clock.misdated_up_to(before)):
             self.log.debug("store.pruned", runs=pruned)
         if pruned < _PRUNED_AT_ONCE:
             for key, item in (await self.journal.items("memory/")).items():

@@ -215,6 +215,41 @@ async def test_a_jump_ahead_prunes_nothing_until_it_has_stood_for_a_day(bench, r
     assert not await is_kept()
 
 
+@pytest.mark.parametrize(
+    ("has_run_before", "shows", "unseen"),
+    [(False, 1000.0, False), (False, 1000.0, True), (True, 1000.0, False), (True, EPOCH - YEAR, False)],
+    ids=[
+        "a first boot in 1970",
+        "corrected while agentd is down",
+        "a reboot in 1970",
+        "a reboot at the firmware's date",
+    ],
+)
+async def test_what_ended_while_the_clock_was_far_behind_is_kept_for_the_retention(
+    bench, has_run_before, shows, unseen
+):
+    async def kept():
+        await bench.instance.prune()
+        await bench.settle()
+        return len([run async for run in bench.runs.journal.ended()]), await bench.runs.journal.names("dated/")
+
+    workflow = chain("w", "manual")
+    if has_run_before:
+        await bench.boot(workflow)
+    bench.power_cycle(shows)
+    await bench.boot(workflow)
+    await bench.runs.start_by_hand("w", {}, "test", Lineage())
+    bench.runs.journal.put_dated("dated/receipt", {"at": bench.now})
+    await bench.live(30)
+    await bench.set_clock(EPOCH + HOUR - shows, unseen=unseen)
+    for days in (0, 2, 27):
+        await bench.live(days * DAY)
+        await bench.boot(workflow)
+        assert await kept() == (1, ["dated/receipt"])
+    await bench.live(3 * DAY)
+    assert await kept() == (0, [])
+
+
 @STEPS
 async def test_a_value_in_memory_keeps_its_time_to_live(bench, step):
     await bench.boot(chain("w", "once", {"kind": "memory.set", "key": "k", "value": 1, "ttl": "10m"}))

@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from agentd.base.values import Value
 from agentd.journal.journal import Journal
 
 SMALLEST_STEP = 1.0
+NEVER_SET = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
+"""A clock that shows an earlier time has not been set since its machine booted."""
 _UPTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 """It counts time in suspend, as `CLOCK_MONOTONIC` does on macOS."""
 _SAVED_EVERY = 60.0
@@ -60,6 +63,13 @@ class ClockStep:
         return self.seconds - self.downtime if set_at <= self.restarted_at else self.seconds
 
 
+class _Correction(Value, frozen=True):
+    """A clock that was far behind was put right `at` this time. It had shown times `up_to` that one. It is stored."""
+
+    at: float
+    up_to: float
+
+
 class _Saved(Value, frozen=True):
     """What the next supervisor is told of the clock. It is stored."""
 
@@ -67,6 +77,7 @@ class _Saved(Value, frozen=True):
     boot: str
     lead: float = 0
     lead_until: float = 0
+    correction: _Correction | None = None
 
 
 class _Reboot(NamedTuple):
@@ -88,17 +99,24 @@ class Clock:
         self._lead = 0.0
         """How far the clock has lately jumped ahead, which may yet be taken back."""
         self._lead_until = 0.0
+        self._correction: _Correction | None = None
 
     async def load(self, latest_record: float) -> None:
         """`latest_record` is the time of the newest record of an unfinished run."""
         self._saved = msgspec.convert(await self._journal.get("clock"), _Saved | None)
         self._latest_known = max(latest_record, self._saved.at if self._saved else -math.inf)
+        self._correction = self._saved.correction if self._saved else None
 
     def observe(self, reading: Reading) -> ClockStep | None:
         last, self.last = self.last, reading
+        reboot, shown = self._reboot, last.wall if last else self._latest_known
         step = self._step_since(last, reading) if last else self._step_since_saved(reading)
         if step:
             self._add_lead(step.seconds - step.downtime, step.seconds, reading.wall)
+        was_reset = bool(reboot and step and reboot.setback > _TRUSTED_AFTER and step.downtime)
+        if was_reset or -math.inf < shown < NEVER_SET <= reading.wall:
+            up_to = max(NEVER_SET, shown + SMALLEST_STEP, self._correction.up_to if self._correction else 0)
+            self._correction = _Correction(reading.wall, up_to)
         if step or not last:
             self._save(reading)
         return step
@@ -106,6 +124,10 @@ class Clock:
     def trusted(self, now: float) -> float:
         """The time to go by for what cannot be undone. It leaves out a jump ahead until that has stood for a day."""
         return now - max(0, self._lead) if now < self._lead_until else now
+
+    def misdated_up_to(self, since: float) -> float:
+        """What is dated before the result may really be as new as `since`, because the clock was far behind."""
+        return self._correction.up_to if self._correction and self._correction.at >= since else 0
 
     def stage(self) -> None:
         """Adds the time to a write that is about to be made anyway, unless it was saved lately."""
@@ -140,5 +162,5 @@ class Clock:
             self._lead, self._lead_until = seconds, now + _TRUSTED_AFTER
 
     def _save(self, reading: Reading) -> None:
-        self._saved = _Saved(reading.wall, reading.boot, self._lead, self._lead_until)
+        self._saved = _Saved(reading.wall, reading.boot, self._lead, self._lead_until, self._correction)
         self._journal.put("clock", self._saved)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agentd.base.values import canonical
 from agentd.runtime.definitions.registry import Entry
-from agentd.runtime.runs.clock import SMALLEST_STEP, ClockStep
+from agentd.runtime.runs.clock import NEVER_SET, SMALLEST_STEP, ClockStep
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.triggers.kinds import Missed, Reports, State, StatefulTrigger
 from agentd.telemetry.log import Log
@@ -25,8 +25,6 @@ _ON_TIME = 15.0
 _SETTLING = 10.0
 """How long a clock that has jumped ahead is given to come back, before its times count."""
 _LONGEST_SAT_OUT = 3 * 3600.0
-_NEVER_SET = datetime(2020, 1, 1, tzinfo=UTC).timestamp()
-"""A clock that shows an earlier time has never been set."""
 _MOST_MARKS = 8
 _TOLD_EVERY = 60.0
 
@@ -127,7 +125,7 @@ class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
         state = self.state
         if passed := [at for at in state.reached if at <= now - _ON_TIME]:
             self.state = replace(state, last=max(state.last, *passed), reached=state.reached[len(passed) :])
-        if self.state.last < _NEVER_SET <= now and not self.step.at:
+        if self.state.last < NEVER_SET <= now and not self.step.at:
             self.state = replace(self.state, last=now)
         if self.state.last != state.last:
             self._find_next()
