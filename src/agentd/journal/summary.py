@@ -52,6 +52,8 @@ class RunSummary(Value, frozen=True):
     """What its workflow's `concurrency.key` gave."""
     place: int = 0
     """Orders the unfinished runs that have that key."""
+    is_held_up: bool = False
+    """Whether an outage keeps it from getting on, which stops the timeouts of the steps that wait for it."""
 
     @property
     def is_live(self) -> bool:

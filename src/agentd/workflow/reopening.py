@@ -23,7 +23,7 @@ from agentd.base.effects import (
     Wait,
 )
 from agentd.base.events import Abandoned, Compacted, Reopened, StepEnded, StepStarted
-from agentd.workflow.state import ANOTHER_TURN, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
+from agentd.workflow.state import ANOTHER_TURN, AWAITED, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
 from agentd.workflow.step import Graph, Step
 
 Place = tuple[str, ...]
@@ -154,7 +154,7 @@ class Reopening:
                 again += (other for other in _effects(node) if other.name.partition("+")[0] == call)
         if not replies:  # There may be room for its subagent now.
             again += (each for each in node.children.values() if each.name.endswith(ROOM) and each.noted is None)
-        self._forget(*again, *(each for each in node.children.values() if each.name.endswith(FOLLOWS)))
+        self._forget(*again, *(each for each in node.children.values() if each.name.endswith((AWAITED, FOLLOWS))))
         told_until = min((each.requested_at for turn, each in asks if turn == last_turn and each.effect), default=0)
         for each in filter(is_subagent, node.children.values()):
             is_unheard = each.turn > told_until and each.status != "completed" and not each.killed

@@ -24,6 +24,10 @@ ROOM = "+room"
 """Ends the key that notes how long a new subagent must wait, or `None` if it was refused."""
 FOLLOWS = "+follows"
 """Ends the key that notes the turn of an outcome elsewhere in the run, which a step waited for."""
+AWAITED = "+awaited"
+"""Ends the key that notes the key of a subagent, elsewhere in the run, which a step waits for."""
+HELD_UP = "+held"
+"""Follows the key of a wait for another run, to note whether an outage holds that run up."""
 TIMEOUT = "#timeout"
 """The name of the timer that bounds a step."""
 ANOTHER_TURN = "+retried"
@@ -60,7 +64,9 @@ class Node:
     working: int = 0
     waiting: int = 0
     parked: int = 0
-    """How many of the waits at or below it are for the end of an outage."""
+    """How many of the waits at or below it are for the end of an outage, or for what an outage holds up."""
+    is_held_up: bool = False
+    """Whether it has parked, and has got no further since. So it stays true while a parked call is tried again."""
     transcript: list[Message] = field(default_factory=list)
     tasks: tuple[int, ...] = ()
     """Where the transcript holds its first task, and its latest."""
@@ -162,6 +168,10 @@ class Run:
         self.provenance = Tracker(run_id, first.event)
         self._idled = 0.0
         self._has_parked = False
+        self._awaiting: dict[str, set[str]] = {}
+        """The `AWAITED` notes, by the key of their subagent."""
+        self._held_up: dict[str, Node] = {}
+        """Those notes, and the waits for other runs, that count as parked."""
         self._reopenings = 0
 
     @classmethod
@@ -214,6 +224,8 @@ class Run:
         match event := record.event:
             case events.StepEnded():
                 node = self.node(event.key)
+                if node.parked:
+                    self._release_below(f"{node.key}/")
                 node.last = event
                 is_kept = node.is_warm or (self.rules.converses and node.key == TURN)
                 if event.status in ("completed", "skipped") and not is_kept:  # Any other may be reopened.
@@ -234,6 +246,13 @@ class Run:
                 self.node(key).last = event
                 for each in self.node(key).lineage():
                     each.turn = max(each.turn, turn + 0.5)  # After that outcome, and before the next.
+            case events.Noted(key, subagent) if key.endswith(AWAITED):
+                self.node(key).last = event
+                self._awaiting.setdefault(subagent, set()).add(key)
+                self._hold_up(self.node(key), self.node(subagent).is_held_up)
+            case events.Noted(key, is_held_up) if key.endswith(HELD_UP):
+                if (wait := key.removesuffix(HELD_UP)) in self.waits:
+                    self._hold_up(self.node(wait), is_held_up)
             case events.Noted(key, markers) if key == MARKERS:
                 self.markers |= set(markers)
             case events.Noted() | events.CallDropped():
@@ -267,6 +286,7 @@ class Run:
                 self.cancelled = event
             case events.RunEnded():
                 self.ended = event
+                self._release_below("")
             case events.Reopened():
                 retries = self.node(event.key).retries
                 self._reopen(event)
@@ -338,7 +358,7 @@ class Run:
         else:
             self.work[node.key] = effect
         self._count(node, effect, +1)
-        self._pause_timeouts(node)
+        self._pause_timeouts(node, got_further=False)
         if isinstance(effect, effects.AskModel) and node.parent:
             node.messages_before = len(node.parent.transcript)
             node.parent.transcript += effect.messages
@@ -354,8 +374,10 @@ class Run:
         if isinstance(outcome, effects.Unavailable):
             self._refund(node)
         self._count(node, effect, -1)
-        if not (isinstance(effect, effects.AwaitRecovery) and isinstance(outcome, effects.Done)):
-            self._pause_timeouts(node)  # A woken run may queue for a slot, so its timeouts go on with its next request.
+        self._hold_up(node, False)
+        is_woken = isinstance(effect, effects.AwaitRecovery) and isinstance(outcome, effects.Done)
+        if not is_woken:  # A woken run may queue for a slot, so its timeouts go on with its next request.
+            self._pause_timeouts(node, got_further=not isinstance(outcome, effects.Unavailable))
         self.provenance.note_outcome(node.key, effect, outcome)
         if isinstance(effect, Call):
             self._note_answer(node.key, effect, outcome)
@@ -408,17 +430,43 @@ class Run:
                 if timer and isinstance(wait := self.waits.get(timer.key), effects.Sleep):
                     self.waits[timer.key] = replace(wait, until=wait.until + lost)
 
-    def _pause_timeouts(self, node: Node) -> None:
+    def _hold_up(self, waiter: Node, is_held_up: bool) -> None:
+        """Counts a wait for another run or a subagent as parked, for as long as an outage holds that one up."""
+        if is_held_up == (waiter.key in self._held_up):
+            return
+        if is_held_up:
+            self._held_up[waiter.key] = waiter
+        else:
+            del self._held_up[waiter.key]
+        for each in waiter.lineage():
+            each.parked += 1 if is_held_up else -1
+        self._pause_timeouts(waiter, got_further=True)
+
+    def _release_below(self, prefix: str) -> None:
+        for waiter in [each for key, each in self._held_up.items() if key.startswith(prefix)]:
+            self._hold_up(waiter, False)
+
+    def _still_awaiting(self, subagent: Node) -> Iterator[Node]:
+        for key in self._awaiting.get(subagent.key, ()):
+            if (note := self.find(key)) and note.parent and note.parent.status is None:
+                is_answered = note.name.removesuffix(AWAITED) + FOLLOWS in note.parent.children
+                if not is_answered or key in self._held_up:
+                    yield note
+
+    def _pause_timeouts(self, node: Node, got_further: bool) -> None:
         """Stops the timeout of each step above the node that an outage holds up, and restarts the others."""
         self._has_parked |= self.root.parked > 0
         if not self._has_parked:
             return
         for each in node.lineage():
+            is_parked = each.parked > 0 and each.working <= 0
+            each.is_held_up = is_parked or (each.is_held_up and not got_further)
+            for waiter in self._still_awaiting(each):
+                self._hold_up(waiter, each.is_held_up)
             if (timer := each.children.get(TIMEOUT)) and isinstance(wait := self.waits.get(timer.key), effects.Sleep):
-                is_held_up = each.parked > 0 and each.working <= 0
-                if is_held_up and wait.seconds_left is None:
+                if is_parked and wait.seconds_left is None:
                     self.waits[timer.key] = replace(wait, seconds_left=wait.until - self.updated_at)
-                elif not is_held_up and wait.seconds_left is not None:
+                elif not is_parked and wait.seconds_left is not None:
                     self.waits[timer.key] = replace(wait, until=self.updated_at + wait.seconds_left, seconds_left=None)
 
 

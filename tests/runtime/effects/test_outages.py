@@ -33,7 +33,8 @@ def fails(kind="busy", retry_after=0):
 class World:
     """A supervisor that does what the loop does. `model(transcript)` answers after `takes` seconds, or else `down`."""
 
-    def __init__(self, workflow, model=lambda _: says(), **settings):
+    def __init__(self, workflow, model=lambda _: says(), others=(), **settings):
+        self._others = others
         self.model, self.down, self.takes = model, None, 0
         self.turned_away = None
         self.asked, self.called, self.lines = [], [], []
@@ -43,7 +44,9 @@ class World:
     def boot(self, workflow=None, url="http://127.0.0.1:1/v1", **settings):
         """Starts, or after a crash starts again."""
         self._workflow = workflow or self._workflow
-        self.settings = checked_settings(workflows=[self._workflow], intelligence={"endpoints": url}, **settings)
+        self.settings = checked_settings(
+            workflows=[self._workflow, *self._others], intelligence={"endpoints": url}, **settings
+        )
         self._supervisor = Supervisor(self.settings, self._store, self.time)
         self.runs, gate, log = self._supervisor.runs, gate_to_box(self.settings), Log(self.lines.append)
         self.box = gate.connections["box"]
@@ -195,6 +198,71 @@ def test_a_timeout_goes_on_after_the_outage_with_what_it_had_left():
             {"kind": "foreach", "over": [1], "body": body(THINK, {"kind": "sleep", "duration": "1h"}), "timeout": "5m"}
         )
     )
+    world.live(HOUR)
+    recover(world, 290)
+    assert world.ended(run) is None
+    world.live(45)
+    assert "timed out after 5m" in world.ended(run).error
+
+
+def calls(name, **fields):
+    return {"kind": "workflow", "name": name, "inputs": {"n": 1}, **fields}
+
+
+HELPER = {"kind": "subagent", "instruction": "Help."}
+CALLED = [
+    chain(THINK) | {"name": "thinks"},
+    chain(calls("thinks")) | {"name": "relays"},
+    chain(HELPER) | {"name": "delegates"},
+    chain(THINK) | {"name": "in-line", "concurrency": {"key": "'one'"}},
+    chain(THINK, THINK) | {"name": "thinks-twice"},
+]
+WAITS_FOR_ANOTHER = {
+    "a run": [calls("thinks")],
+    "a run that waits for a run": [calls("relays")],
+    "a run that waits for a subagent": [calls("delegates")],
+    "a run that waits its turn": [calls("in-line", mode="async"), calls("in-line")],
+    "a run that had already parked": [
+        calls("thinks", mode="async"),
+        {"kind": "sleep", "duration": "1m"},
+        {"kind": "join", "handles": ["{{steps.s1.output}}"]},
+    ],
+    "a subagent": [HELPER],
+    "a subagent that had already parked": [
+        HELPER | {"mode": "async"},
+        {"kind": "sleep", "duration": "1m"},
+        {"kind": "join", "handles": ["{{steps.s1.output}}"]},
+    ],
+    "a subagent in a body": [{"kind": "foreach", "over": [1, 2], "body": body(HELPER)}],
+}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("steps", WAITS_FOR_ANOTHER.values(), ids=WAITS_FOR_ANOTHER)
+def test_a_timeout_stands_still_while_what_its_step_waits_for_is_parked(steps, restarts):
+    world = World(chain(*steps[:-1], steps[-1] | {"timeout": "20s"}), others=CALLED)
+    world.takes, world.down = 4, fails(retry_after=60 if restarts else 0)
+    [run] = world.start()
+    world.live(HOUR)
+    if restarts:
+        world.boot()
+        world.live(HOUR)
+    assert world.ended(run) is None
+    recover(world, 120)
+    assert world.statuses([run]) == {"completed"}
+    entry, records = world.runs.registry.entries["main"], now(world.runs.journal.read(run))
+    assert first_difference(run, records, entry.workflow, records[0].event.rules) is None
+
+
+@pytest.mark.parametrize("step", [calls("thinks-twice"), HELPER], ids=["a run", "a subagent"])
+def test_that_timeout_goes_on_once_the_other_is_answered(step):
+    def slows_down(transcript):
+        world.takes = HOUR
+        return says("", ToolCall("1", "box__read", "{}")) if step is HELPER else says()
+
+    world = World(chain(step | {"timeout": "5m"}), slows_down, others=CALLED)
+    world.down = fails()
+    [run] = world.start()
     world.live(HOUR)
     recover(world, 290)
     assert world.ended(run) is None

@@ -18,6 +18,7 @@ from agentd.base.events import (
     ClockSet,
     Defined,
     Idled,
+    Noted,
     Record,
     Refreshed,
     Requested,
@@ -44,7 +45,7 @@ from agentd.runtime.runs.waiters import Waiters
 from agentd.workflow.cel import DataError, wary_of
 from agentd.workflow.definition import Workflow
 from agentd.workflow.execution import Advance, Execution, Input
-from agentd.workflow.state import SUBAGENT_KINDS, Run
+from agentd.workflow.state import HELD_UP, SUBAGENT_KINDS, Run
 
 MOST_QUEUED = 20_000
 _KEPT_IN_MEMORY = 32
@@ -200,14 +201,16 @@ class Runs:
 
     def would_deadlock(self, run_id: str, awaited: str) -> bool:
         """Whether a run that waited for another would be waiting, by way of a `concurrency.key`, for itself."""
-        if not self.admission.lines.behind:
-            return False
-        needed = [awaited]
+        return bool(self.admission.lines.behind) and run_id in self._needed_by(awaited)
+
+    def _needed_by(self, run_id: str) -> list[str]:
+        """A run, and all those that must end before it can."""
+        needed = [run_id]
         for each in needed:  # The list grows as it is walked.
             waits = self.live[each].waits.values() if each in self.live else ()
             blockers = [self.admission.lines.held_by(each), *(it.run for it in waits if isinstance(it, AwaitRun))]
             needed += [other for other in blockers if other and other not in needed]
-        return run_id in needed
+        return needed
 
     async def admit(self) -> None:
         while run_id := self.admission.admit(self.now):
@@ -326,7 +329,8 @@ class Runs:
         if status == "running" and execution.is_ready and run.id not in self.held:
             self.ready[run.id] = None
         spawned = any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
-        if (status, run.waits) != (old.status, old.waits) or not old.updated_at or spawned:
+        is_held_up = run.root.is_held_up and not run.ended
+        if (status, run.waits, is_held_up) != (old.status, old.waits, old.is_held_up) or not old.updated_at or spawned:
             error = clip(run.ended.error, 500) if run.ended else ""
             summary = replace(
                 old,
@@ -337,6 +341,7 @@ class Runs:
                 usage=run.root.usage,
                 error=error,
                 has_subagents=old.has_subagents or spawned,
+                is_held_up=is_held_up,
             )
             self._keep(summary, run)
         elif (run.root.steps, run.root.usage) != (old.steps, old.usage):
@@ -349,6 +354,23 @@ class Runs:
         for key, wait in (old.waits | asked).items():
             if isinstance(wait, AwaitRun) and wait.owned and key not in run.waits:
                 await self._disown(wait.run, run.id)
+            elif isinstance(wait, AwaitRun) and key in asked and self._is_held_up(wait.run):
+                await self._tell_held_up(run.id, key, wait.run)
+        if is_held_up != old.is_held_up:
+            for awaited in {run.id, *self.admission.lines.runs_with(old.workflow, old.key)}:
+                for waiter, key in self.waiters.on("run", awaited):
+                    await self._tell_held_up(waiter, key, awaited)
+
+    def _is_held_up(self, run_id: str) -> bool:
+        """One that waits its turn is held up if the run whose turn it is, is."""
+        summary = self.live.get(self.admission.lines.held_by(run_id) or run_id)
+        return summary is not None and summary.is_held_up
+
+    async def _tell_held_up(self, waiter: str, key: str, awaited: str) -> None:
+        """Runs that wait for each other are not told, or each would keep the other's timeout stopped for ever."""
+        if waiter in self.live and key in self.live[waiter].waits:
+            is_held_up = self._is_held_up(awaited) and waiter not in self._needed_by(awaited)
+            await self.post(waiter, Noted(key + HELD_UP, is_held_up))
 
     async def _disown(self, run_id: str, owner: str) -> None:
         await self.cancel(run_id, f"the run {owner}, which started it, no longer waits for it")

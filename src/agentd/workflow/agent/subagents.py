@@ -20,7 +20,7 @@ from agentd.base.values import Json, Value
 from agentd.workflow.attempts import ending_of, run_once
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.context import Context, Frame, StepFailed
-from agentd.workflow.state import FOLLOWS, ROOM, WARM
+from agentd.workflow.state import AWAITED, FOLLOWS, ROOM, WARM
 from agentd.workflow.step import OnReplay
 from agentd.workflow.tasks import Change
 
@@ -162,7 +162,8 @@ class Subagent:
         return self.answers[number - 1]
 
     async def answer_for(self, step: Context, number: int) -> StepEnded:
-        """The subagent does not lie below the step, so a resume must be told that the step ended after it."""
+        """The subagent does not lie below the step, so the run notes that the step waits for it, and ended after it."""
+        step.remember(f"@{self.id}{AWAITED}", lambda: self._cx.node.key)
         end = await self.answer(number)
         step.remember(f"@{self.id}{FOLLOWS}", lambda: self._cx.node.turn)
         return end
