@@ -1,12 +1,58 @@
 """agentd, the init system for agents. Only the names in `__all__` here and in `agentd.testing` are public."""
 
 __version__ = "0.1.0"
-__all__ = ["ConfigError", "Rejected", "Result", "Usage", "arun", "interrupt", "node", "resource", "run", "step", "tool"]
+__all__ = [
+    "Answer",
+    "Approve",
+    "AsyncClient",
+    "Client",
+    "ConfigError",
+    "Decision",
+    "Denied",
+    "Event",
+    "Incomplete",
+    "Reject",
+    "Rejected",
+    "Request",
+    "Result",
+    "RunInfo",
+    "Unreachable",
+    "Usage",
+    "aconnect",
+    "arun",
+    "connect",
+    "interrupt",
+    "node",
+    "resource",
+    "run",
+    "step",
+    "tool",
+]
 
 # Every command imports this module, so it loads nothing, not even `typing`, until a name is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentd.app.api import ConfigError, Result, Usage, arun, run
+    from agentd.app.api import (
+        Answer,
+        Approve,
+        AsyncClient,
+        Client,
+        ConfigError,
+        Decision,
+        Denied,
+        Event,
+        Incomplete,
+        Reject,
+        Request,
+        Result,
+        RunInfo,
+        Unreachable,
+        Usage,
+        aconnect,
+        arun,
+        connect,
+        run,
+    )
     from agentd.serve.declare import Rejected, interrupt, node, resource, step, tool
 else:
 

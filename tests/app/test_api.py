@@ -38,7 +38,7 @@ def test_run_returns_the_status_output_and_usage(model, tmp_path):
         model="m",
         token="t",
         mcp=files(tmp_path),
-        settings={"lifecycle.run_id": "r1"},
+        settings={"lifecycle.run_id": "r1", "store.file.path": tmp_path / "store"},
     )
     assert (result.status, result.output, result.error, result.exit_code, result.run_id) == (
         "completed",

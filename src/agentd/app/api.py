@@ -1,42 +1,49 @@
 """`agentd.run` and `agentd.arun`. The supervisor is a process apart, since a host has its own signals."""
 
-import asyncio
-import json
 import os
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-import anyio
-
+from agentd.app.library.blocking import CallBack, call_here, wait_for
+from agentd.app.library.channel import Order
+from agentd.app.library.client import AsyncClient, Client, aconnect, connect
+from agentd.app.library.decisions import Answer, Approve, Decision, OnRequest, Reject
+from agentd.app.library.host import Duties, supervise
+from agentd.app.library.results import Event, Incomplete, Result
+from agentd.app.library.typed import FilePath, OutputType, paths_of
 from agentd.base.errors import ConfigError
 from agentd.base.messages import Usage
+from agentd.runtime.access import Denied, Unreachable
+from agentd.runtime.runs.views import Request, RunInfo
 
-__all__ = ["ConfigError", "Result", "Usage", "arun", "run"]
+__all__ = [
+    "Answer",
+    "Approve",
+    "AsyncClient",
+    "Client",
+    "ConfigError",
+    "Decision",
+    "Denied",
+    "Event",
+    "Incomplete",
+    "Reject",
+    "Request",
+    "Result",
+    "RunInfo",
+    "Unreachable",
+    "Usage",
+    "aconnect",
+    "arun",
+    "connect",
+    "run",
+]
 
-_SUPERVISOR = [sys.executable, "-P", "-m", "agentd.app.hosted"]
-
-FilePath = str | os.PathLike[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """How a run ended. Only a `status` of `completed` is success: otherwise `error` says why not."""
-
-    status: str
-    output: Any
-    usage: Usage
-    error: str | None
-    exit_code: int
-    run_id: str
+T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `run` and `arun`."""
+    """The keyword arguments of `run` and `arun`, beside `output_type`."""
 
     intelligence: str | Sequence[str]
     """The model endpoint's URL, or several in failover order."""
@@ -47,71 +54,96 @@ class Options(TypedDict, total=False):
     config: FilePath | Sequence[FilePath]
     settings: Mapping[str, Any]
     """Any other settings, nested or by path: `{"limits.run.steps": 5}`."""
+    run_id: str
+    """Makes the run durable. A later call with the same id goes on with it, or gives its result."""
+    workflow: str
+    """The one workflow of the config to run, whatever its start."""
+    inputs: Mapping[str, object]
+    attachments: Sequence[FilePath] | Mapping[str, bytes]
+    """Images, PDFs and text for the model: paths, or the contents of each by its name."""
+    tools: Sequence[Callable[..., Any]]
+    """Functions that run in this process. They are the tools of the server `local`."""
+    on_event: Callable[[Event], object]
+    on_request: OnRequest
 
 
-def run(instruction: str | os.PathLike[str] | None = None, **options: Unpack[Options]) -> Result:
+@overload
+def run(instruction: FilePath | None = None, *, output_type: type[T], **options: Unpack[Options]) -> Result[T]: ...
+@overload
+def run(
+    instruction: FilePath | None = None, *, output_type: object = None, **options: Unpack[Options]
+) -> Result[Any]: ...
+def run(instruction: FilePath | None = None, *, output_type: object = None, **options: Unpack[Options]) -> Result[Any]:
     """Runs an agent to its end. A `str` instruction is always the text itself, and a `Path` is a file.
 
-    Raises `ConfigError` if the settings are wrong. Telemetry goes to stderr.
+    Raises `ConfigError` if the settings are wrong, and whatever a callback raises. Telemetry goes to stderr.
     """
-    request = _request(instruction, options)
-    pipe = subprocess.PIPE
-    with subprocess.Popen(_SUPERVISOR, stdin=pipe, stdout=pipe, env=_environ(), start_new_session=True) as child:
-        assert child.stdin is not None and child.stdout is not None
-        try:
-            child.stdin.write(request)
-            child.stdin.flush()
-            answer = child.stdout.read()
-        finally:
-            with suppress(BrokenPipeError):
-                child.stdin.close()  # The lifeline: if the run is still going, this ends it.
-            child.stdout.read()
-            code = child.wait()
-    return _result(answer, code)
+    return wait_for(partial(_run, instruction, output_type, options))
 
 
-async def arun(instruction: str | os.PathLike[str] | None = None, **options: Unpack[Options]) -> Result:
+@overload
+async def arun(
+    instruction: FilePath | None = None, *, output_type: type[T], **options: Unpack[Options]
+) -> Result[T]: ...
+@overload
+async def arun(
+    instruction: FilePath | None = None, *, output_type: object = None, **options: Unpack[Options]
+) -> Result[Any]: ...
+async def arun(
+    instruction: FilePath | None = None, *, output_type: object = None, **options: Unpack[Options]
+) -> Result[Any]:
     """`run`, for asyncio. Cancelling it kills the agent and all that it started."""
-    request = _request(instruction, options)
-    pipe = subprocess.PIPE
-    child = await asyncio.create_subprocess_exec(
-        *_SUPERVISOR, stdin=pipe, stdout=pipe, env=_environ(), start_new_session=True
+    return await _run(instruction, output_type, options, call_here)
+
+
+async def _run(
+    instruction: FilePath | None, output_type: object, options: Options, call_back: CallBack[Any]
+) -> Result[Any]:
+    _check(options)
+    tools = None
+    if functions := options.get("tools"):
+        from agentd.app.library.functions import LocalTools
+
+        tools = LocalTools(functions)
+    wanted = None if output_type is None else OutputType(output_type)
+    duties = Duties(tools, options.get("on_event"), options.get("on_request"), call_back)
+    order = Order(
+        files=paths_of(options.get("config") or ()),
+        settings=_settings(instruction, options),
+        servers=[_server(name, target) for name, target in options.get("mcp", {}).items()],
+        workflow=options.get("workflow"),
+        inputs=dict(options.get("inputs") or {}),
+        attachments=_attachments(options.get("attachments") or ()),
+        output_schema=wanted.schema if wanted else None,
+        tools=tools.offers if tools else [],
+        wants_events=duties.on_event is not None,
+        decides=duties.on_request is not None,
     )
-    assert child.stdin is not None and child.stdout is not None
-    try:
-        child.stdin.write(request)
-        answer = await child.stdout.read()
-    finally:
-        child.stdin.close()
-        with anyio.CancelScope(shield=True):  # A host built on anyio cancels every await, not just one.
-            await child.stdout.read()
-            code = await child.wait()
-    return _result(answer, code)
+    result = await supervise(order, duties)
+    return wanted.applied_to(result) if wanted else result
 
 
-def _environ() -> dict[str, str]:
-    """The host's import path without its own folders, where a `secrets.py` or `mcp/` would hide ours."""
-    own = {Path.cwd(), Path(sys.argv[0]).resolve().parent} - {Path(__file__).resolve().parents[2]}
-    folders = (Path(entry).resolve() for entry in sys.path)
-    return os.environ | {"PYTHONPATH": os.pathsep.join(str(each) for each in folders if each not in own)}
-
-
-def _request(instruction: str | os.PathLike[str] | None, options: Options) -> bytes:
+def _check(options: Options) -> None:
+    """Raises `TypeError` for the slips that would otherwise show only late in a run, or obscurely."""
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")
+    for name in ("on_event", "on_request"):
+        if (callback := options.get(name)) is not None and not callable(callback):
+            raise TypeError(f"{name} must be a function")
+    for name in ("tools", "attachments"):
+        if callable(given := options.get(name)) or isinstance(given, str | bytes | os.PathLike):
+            raise TypeError(f"{name} must be a list")
+
+
+def _settings(instruction: FilePath | None, options: Options) -> dict[str, Any]:
     named = {
         "agent.instruction": instruction and {"text" if isinstance(instruction, str) else "file": instruction},
         "intelligence.endpoints": options.get("intelligence"),
         "intelligence.model": options.get("model"),
         "intelligence.token": options.get("token"),
+        "lifecycle.run_id": options.get("run_id"),
     }
-    config = options.get("config") or ()
-    request = {
-        "files": [config] if isinstance(config, str | os.PathLike) else config,
-        "settings": {**options.get("settings", {}), **{k: v for k, v in named.items() if v is not None}},
-        "servers": [_server(name, target) for name, target in options.get("mcp", {}).items()],
-    }
-    return json.dumps(request, default=os.fspath).encode() + b"\n"
+    return {**options.get("settings", {}), **{path: value for path, value in named.items() if value is not None}}
 
 
 def _server(name: str, target: str | Sequence[FilePath]) -> dict[str, object]:
@@ -120,11 +152,5 @@ def _server(name: str, target: str | Sequence[FilePath]) -> dict[str, object]:
     return {"name": name, "command": target[0] if target else None, "args": target[1:]}
 
 
-def _result(answer: bytes, code: int) -> Result:
-    if not answer.endswith(b"\n"):
-        error = f"the supervisor died with status {code}"
-        return Result(status="failed", output=None, usage=Usage(), error=error, exit_code=1, run_id="")
-    fields = json.loads(answer)
-    if fields["status"] == "invalid_config":
-        raise ConfigError(*fields["error"].splitlines())
-    return Result(**fields | {"usage": Usage(**fields["usage"])})
+def _attachments(given: Sequence[FilePath] | Mapping[str, bytes]) -> dict[str, bytes | None]:
+    return dict(given) if isinstance(given, Mapping) else dict.fromkeys(map(os.fspath, given))

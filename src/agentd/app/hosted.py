@@ -1,9 +1,12 @@
-"""The supervisor that `agentd.run` starts. Its stdin brings the request, and is then its lifeline."""
+"""The supervisor that `agentd.run` starts. Its stdin brings the order, and is then its lifeline.
+
+Its one argument is the descriptor of a socket to its host.
+"""
 
 import gc
 import os
+import socket
 import sys
-from pathlib import Path
 
 
 def main() -> int:
@@ -11,36 +14,50 @@ def main() -> int:
     import msgspec
 
     from agentd.app.launch import launch
-    from agentd.app.loading import Sources, load
+    from agentd.app.library.channel import Order
+    from agentd.app.library.orders import load_order
+    from agentd.app.library.remote_host import RemoteHost
+    from agentd.app.library.results import Result
     from agentd.base.errors import ConfigError
     from agentd.base.values import parse_json
-    from agentd.config.origin import Origin, sourced
     from agentd.runtime.lifecycle import Ending
 
+    host: RemoteHost | None = None
+
     def deliver(ended: Ending, run_id: str, code: int) -> None:
-        result = {
-            "status": ended.status,
-            "output": ended.outputs if len(ended.outputs) > 1 else next(iter(ended.outputs), None),
-            "usage": ended.usage,
-            "error": ended.error or None,
-        }
-        sys.stdout.buffer.write(msgspec.json.encode(result | {"exit_code": code, "run_id": run_id}) + b"\n")
+        result = Result(
+            status=ended.status,
+            output=ended.outputs if len(ended.outputs) > 1 else next(iter(ended.outputs), None),
+            usage=ended.usage,
+            error=ended.error or None,
+            exit_code=code,
+            run_id=run_id,
+            requests=host.open_requests if host else [],
+        )
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
         sys.stdout.buffer.flush()
 
+    end = socket.socket(fileno=int(sys.argv[1]))
+    end.set_inheritable(False)
     line, lifeline = sys.stdin.buffer.readline(), os.dup(0)
-    if not line.endswith(b"\n"):
-        return 1  # The host is gone already.
+    if not line.endswith(b"\n") or _is_cut(lifeline):
+        return 1  # The host is gone already, or has given up.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
-        request, origin = parse_json(line), Origin()
-        sources = Sources(files=list(map(Path, request["files"])), mcp_servers=sourced(request["servers"], origin))
-        for path, value in request["settings"].items():
-            sources.overrides.put_path(path.split("."), sourced(value, origin), origin)
-        loaded = load(sources)
+        order = msgspec.convert(parse_json(line), Order)
+        loaded = load_order(order)
     except (ConfigError, ValueError) as error:
         deliver(Ending("invalid_config", str(error)), "", 2)
         return 2
-    return launch(loaded, deliver, lifeline=lifeline)
+    if not loaded.settings.engine.is_fleet:
+        host = RemoteHost(order, end)
+    return launch(loaded, deliver, lifeline=lifeline, host=host)
+
+
+def _is_cut(lifeline: int) -> bool:
+    """Whether anything has come after the order. It may be in stdin's buffer, where no poll would find it."""
+    os.set_blocking(lifeline, False)
+    return bool(sys.stdin.buffer.read(1))
 
 
 if __name__ == "__main__":
