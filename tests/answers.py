@@ -77,7 +77,7 @@ def of_an_instance(folder):
         ask("subagent.kill", run=turn["id"], key=subagent["key"])
         ask("composer.send", text=f"#{turn['conversation']}")
         ask("conversation.get", id=turn["conversation"])
-        for op in ("run.get", "run.view"):
+        for op in ("run.get", "run.progress", "run.view"):
             ask(op, run=run)
         ask("run.usage")
         for op in ("run.list", "conversation.list", "session", "pause", "resume", "reload", "status", "pair"):

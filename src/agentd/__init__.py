@@ -1,6 +1,7 @@
 """agentd, the init system for agents. Only the names in `__all__` here and in `agentd.testing` are public."""
 
-__version__ = "0.1.0"
+from agentd.base.version import __version__ as __version__
+
 __all__ = [
     "Answer",
     "Approve",
@@ -29,7 +30,7 @@ __all__ = [
     "tool",
 ]
 
-# Every command imports this module, so it loads nothing, not even `typing`, until a name is used.
+# Every command imports this module, so it loads nothing else, not even `typing`, until a name is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentd.app.api import (

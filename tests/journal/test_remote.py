@@ -132,3 +132,16 @@ async def test_a_newer_or_damaged_store_is_refused_untouched(opened, state, word
     with pytest.raises(StoreUnusable, match=words):
         await opened(server)
     assert server.entries == {"agentd/agent/log": (5, state)}
+
+
+async def test_a_reader_that_peeks_again_sees_each_write_and_fetches_only_what_is_new(opened, tidying):
+    writer = await opened(server := StateServer())
+    with closing(McpStore(server, "agent")) as reader:
+        for values in BEFORE, {"e": "1"}, CHANGES, {"e": None}, {"a": "3" * 300_000}, {"b": "3"}:
+            await put(writer, values)
+            await reader.peek()
+            assert await state_of(reader) == await state_of(writer)
+        await put(writer, {"b": "4"})
+        before = server.calls
+        await reader.peek()
+        assert (server.calls - before, await state_of(reader)) == (1, await state_of(writer))

@@ -104,24 +104,24 @@ class Operator(ABC):
         async with self._connected() as send:
             yield poll
 
-    async def records(self, run: str, generation: int | None = None) -> AsyncGenerator[ops.RunRecords]:
+    async def records(self, query: ops.GetRun) -> AsyncGenerator[ops.RunRecords]:
         """A run's records, in batches as they come, until it has ended."""
         seen = 0
         async with self.polling() as poll:
             while True:
-                found = await poll(ops.GetRun(run, seen, generation))
+                found = await poll(msgspec.structs.replace(query, after=seen))
                 if not seen and not found.records:
-                    raise Denied(f"the run {run} was pruned. It ended as {found.run.status}")
+                    raise Denied(f"the run {query.run} was pruned. It ended as {found.run.status}")
                 seen += len(found.records)
                 if found.records or found.run.ended:
                     yield found
                 if found.run.ended:
                     return
 
-    def follow(self, run: str, generation: int | None) -> Generator[ops.RunRecords]:
+    def follow(self, query: ops.GetRun) -> Generator[ops.RunRecords]:
         """`records`, for the command line. The loop is this thread's, since a store's server may be our child."""
         with asyncio.Runner() as runner:
-            batches = self.records(run, generation)
+            batches = self.records(query)
 
             async def next_batch() -> ops.RunRecords | None:
                 return await anext(batches, None)

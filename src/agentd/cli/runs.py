@@ -1,8 +1,8 @@
 """`agentd runs`: see and steer an instance's runs."""
 
 import re
-import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import wraps
 from typing import Any, TypeVar, cast, get_args
 
@@ -31,7 +31,6 @@ from agentd.workflow.retrying import definition_in
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FOLLOW_INTERVAL = 0.25
 _SHOWN = 50
 _CHANGE = re.compile(r'(?:(?P<call>[0-9]{1,4}):)?(?P<name>(?:[^="]|"(?:[^"\\]|\\.)*+")++)=(?P<text>.*)', re.DOTALL)
 """A name may have quoted parts, and those may hold `=`."""
@@ -181,18 +180,14 @@ def show(operator: Operator, run: str, follow: bool, generation: int | None) -> 
     """Show what happened in a run."""
     context = click.get_current_context()
     seen, is_for_a_person = 0, not (context.params["as_json"] or context.obj["as_json"])
-    while True:
-        found = operator.execute(ops.GetRun(run, seen, generation, abridged=is_for_a_person))
-        if not seen and not found.records:
-            raise Denied(f"the run {run} was pruned. It ended as {found.run.status}")
-        if found.records:
-            yield [{"seq": seq, **flattened(run, each)} for seq, each in enumerate(found.records, seen)]
-        seen += len(found.records)
-        if not follow:
-            return
-        if found.run.ended:
-            raise click.exceptions.Exit(EXIT_CODES[cast(Status, found.run.status)])
-        time.sleep(_FOLLOW_INTERVAL)
+    with closing(operator.follow(ops.GetRun(run, generation=generation, abridged=is_for_a_person))) as batches:
+        for found in batches:
+            if found.records:
+                yield [{"seq": seq, **flattened(run, each)} for seq, each in enumerate(found.records, seen)]
+            seen += len(found.records)
+            if not follow:
+                return
+    raise click.exceptions.Exit(EXIT_CODES[cast(Status, found.run.status)])
 
 
 @_subcommand(run_views.requests, sends=ops.ListRequests)

@@ -8,10 +8,10 @@ from agentd.base.effects import DefineWorkflow, Done, UseMemory
 from agentd.base.outages import Outage
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
-from agentd.base.values import Json
+from agentd.base.values import Json, canonical
 from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
-from agentd.runtime.access import Denied, Overloaded, Stopping
+from agentd.runtime.access import Conflict, Denied, Overloaded, Stopping
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.notices.announcer import Announcer
 from agentd.runtime.runs.admission import Admission
@@ -130,10 +130,14 @@ class Instance:
         await self.triggers.arm(entry, depth=depth)
         return entry.workflow
 
-    async def once(self, name: tuple[str, ...], change: Callable[[], Awaitable[Json]]) -> Json:
-        """Makes a change that may be asked for again, and keeps its result under this name."""
+    async def once(self, name: tuple[str, ...], arguments: Json, change: Callable[[], Awaitable[Json]]) -> Json:
+        """Makes a change that may be asked for again, and keeps its result under this name. Raises `Conflict`."""
+        fingerprint = digest(canonical(arguments).decode())
         if (receipt := await self.journal.get(key := f"receipt/{digest(*name)}")) is None:
-            self.journal.put_dated(key, receipt := {"result": await change(), "at": self.runs.now})
+            receipt = {"result": await change(), "fingerprint": fingerprint, "at": self.runs.now}
+            self.journal.put_dated(key, receipt)
+        elif receipt.get("fingerprint", fingerprint) != fingerprint:
+            raise Conflict("this idempotency key was used with other arguments. Give each command a key of its own")
         return receipt["result"]
 
     def check_room(self, workflow: str) -> None:

@@ -10,12 +10,12 @@ import mcp_types as types
 from mcp import Client, MCPError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from agentd import __version__
 from agentd.base.effects import CallTool, NeedsInput, Tool, ToolOutput
 from agentd.base.large import is_large
 from agentd.base.outages import Trouble
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text, check_depth
+from agentd.base.version import __version__
 from agentd.telemetry.log import Log
 from agentd.tools import content
 from agentd.tools.busy import Busy

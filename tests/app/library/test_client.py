@@ -101,7 +101,7 @@ def test_a_run_outlasts_a_timeout_and_is_cancelled_retried_and_signalled(client)
     client.retry(run)
     assert client.signal("go", run_id=run) == [run]
     assert client.wait(run).status == "completed"
-    with pytest.raises(Denied, match="is not retried"):
+    with pytest.raises(Denied, match="cannot be retried"):
         client.retry(run)
 
 
@@ -136,7 +136,8 @@ def test_nothing_is_queued_with_no_daemon_up_and_a_follower_outlasts_a_restart(t
         client, daemon = agentd.connect(site.config), site.daemon()
         events = client.follow(run := client.start("waits"))
         next(each for each in events if each.text == "wait for the signal go")
-        daemon.process.kill()
+        daemon.kill()
+        daemon.wait()
         site.daemon()
         client.signal("go", run_id=run)
         assert [each.text for each in events][-1] == "run completed"

@@ -1,5 +1,6 @@
 """`examples/refunds.py`, under uvicorn, over HTTP."""
 
+import re
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -36,7 +37,7 @@ def serving(agentd, endpoint):
 
 
 def resolving(request):
-    cents = int(request.results[0].split()[1])
+    cents = int(re.search(r"Refunded (\d+)", request.results[0])[1])
     return Call("finish", {"status": "completed", "output": {"reply": "Sorry.", "refunded_cents": cents}})
 
 

@@ -127,14 +127,14 @@ async def test_whatever_a_tool_raises_is_its_reply_and_is_logged(error, is_async
 
 
 @pytest.mark.anyio
-async def test_a_result_that_is_too_large_or_not_json_is_an_error(monkeypatch):
+@pytest.mark.limit("A local tool's result")
+async def test_a_result_that_is_too_large_or_not_json_is_an_error():
     def large():
-        return "x" * 101
+        return "x" * 64 * 2**20
 
     def odd():
         return object()
 
-    monkeypatch.setattr(functions, "MAX_MESSAGE", 100)
     tools = functions.LocalTools([large, odd])
     assert "over the limit" in (await tools.call(CallTool(1, "large", {}))).error
     assert "not JSON" in (await tools.call(CallTool(2, "odd", {}))).error

@@ -23,6 +23,7 @@ COMMANDS = [
     ("conversation.list", {}, TASK_READERS),
     ("conversation.get", {"id": "none"}, TASK_READERS),
     ("task.get", {"id": "none"}, TASK_READERS),
+    ("run.progress", {"run": "none"}, TASK_READERS),
     ("message.send", {"text": "hello"}, CALLERS),
     ("composer.send", {"text": "#none"}, TASK_READERS),
     ("composer.send", {"text": "hello"}, CALLERS),

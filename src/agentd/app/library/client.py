@@ -114,7 +114,7 @@ class AsyncClient:
         """Yields all of a run's events, from its start until it ends."""
         from agentd.app.library.events import event_of
 
-        async with aclosing(self._operator.records(run_id)) as batches:
+        async with aclosing(self._operator.records(ops.GetRun(run_id))) as batches:
             async for batch in batches:
                 for record in batch.records:
                     if not isinstance(record.event, Defined):

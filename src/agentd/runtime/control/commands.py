@@ -12,7 +12,6 @@ from typing import Any, ClassVar, assert_never, cast
 import msgspec
 from msgspec.structs import asdict, replace
 
-from agentd import __version__
 from agentd.base.attachments import attachments_in
 from agentd.base.effects import Approvable, AskPerson, StartRun
 from agentd.base.errors import suggest
@@ -21,6 +20,7 @@ from agentd.base.messages import Attachment
 from agentd.base.text import clip
 from agentd.base.units import parse_duration
 from agentd.base.values import Json
+from agentd.base.version import __version__
 from agentd.journal.journal import Journal
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage, RunSummary
@@ -95,7 +95,8 @@ class Commands:
     async def execute(self, op: str, arguments: dict[str, Json], who: Principal, message: str = "") -> Json:
         """Takes a command as it arrived, and gives its result as JSON.
 
-        A change that a `message` asks for is made once, however often that message is sent.
+        A change that a `message` asks for is made once, however often that message is sent. With other
+        arguments, it is refused.
         """
         if op not in self.offered:
             raise Denied(f"there is no command {clip(op, 100)!r}. {suggest(op, self.offered)}")
@@ -107,7 +108,8 @@ class Commands:
 
         if command.only_reads or who.role == "observer":  # An observer writes nothing, not even a receipt.
             return await act()
-        result = await self._write(partial(self._instance.once, (who.name, op, message), act) if message else act)
+        once = partial(self._instance.once, (who.name, op, message), command.essence(), act) if message else None
+        result = await self._write(once or act)
         if isinstance(command, ops.Reload):  # It needs the loop, and so cannot be part of the change.
             await asyncio.shield(self._running().reload())
         return result

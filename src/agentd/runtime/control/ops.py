@@ -63,6 +63,10 @@ class Command(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True
         arguments: dict[str, Json] = msgspec.to_builtins(self)
         return arguments
 
+    def essence(self) -> Json:
+        """What must be the same in a repeat of it under one idempotency key."""
+        return self.arguments()
+
     def returns(self, result: R) -> R:
         """Gives the result back. Passing it through here has `mypy` check it against the declaration."""
         return result
@@ -215,7 +219,7 @@ class GetProgress(Query[views.Progress]):
     """Show what holds a run up, or what it gave."""
 
     op = "run.progress"
-    roles = OPERATORS
+    roles = TASK_READERS
     run: str
 
 
@@ -467,6 +471,11 @@ class SendMessage(Change[NewTask]):
     conversation: str = ""
     task: str = ""
     id: str = ""
+
+    def essence(self) -> Json:
+        """In A2A, a message is known by its id alone."""
+        return self.id or self.arguments()
+
     attachments: list[Json] = []
     """Each is a map of `filename`, `mediaType` and `raw` (base64)."""
 
@@ -500,6 +509,10 @@ class SendLine(Change[Destination]):
     text: str
     conversation: str = ""
     commands: Annotated[list[Annotated[str, msgspec.Meta(max_length=100)]], msgspec.Meta(max_length=100)] = []
+
+    def essence(self) -> Json:
+        """A client may have moved to the conversation that the line began, although it never heard the answer."""
+        return self.text
 
 
 class ListConversations(Query[list[views.ConversationInfo]]):
@@ -609,6 +622,7 @@ SharedCommand = (
     | ListRuns
     | SumUsage
     | GetRun
+    | GetProgress
     | SendSignal
     | CancelRun
     | RetryRuns
@@ -619,7 +633,7 @@ SharedCommand = (
 )
 """The commands that both the control socket and the listener take."""
 
-SocketCommand = StartRun | StartRunOnce | GetProgress | ListRequests
+SocketCommand = StartRun | StartRunOnce | ListRequests
 """The commands that only the control socket takes."""
 
 ListenerCommand = (
