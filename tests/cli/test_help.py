@@ -29,7 +29,9 @@ def test_rare_flags_are_one_step_away(agentd):
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("s", ["serve", "stack", "store"]),
+        ("s", ["serve", "service", "stack", "start", "status", "stop", "store"]),
+        ("memory g", ["get"]),
+        ("new x --template n", ["nightly"]),
         ("runs re", ["reject", "reload", "replay", "resume"]),
         ("--max-s", ["--max-steps"]),
         ("--limits.run.d", ["--limits.run.deadline"]),

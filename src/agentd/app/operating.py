@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
+from agentd.app.instances import placed_elsewhere
 from agentd.app.loading import Sources, load_without_secrets
 from agentd.app.settings import Settings
 from agentd.app.stores import DialledStore, dial
@@ -162,6 +163,8 @@ class Local(Operator):
         self._sources = sources
         self._located, self._name = load_without_secrets(sources, whole=False)
         self._folder = folder_of(self._located, self._name)
+        if found := placed_elsewhere(sources, self._folder):
+            self._folder, self._name = found.folder, found.record.name
 
     def settings(self) -> Settings:
         return load_without_secrets(self._sources, whole=True)[0]
@@ -231,6 +234,8 @@ class Local(Operator):
         if isinstance(command, ops.StartRun) and (settings := self.settings()).store_kind == "file":
             if job_starts(settings, WorkflowRegistry(settings, "")):
                 raise Denied("no supervisor is running, and a job takes on no runs but its own")
+            self._folder.create()
+        elif isinstance(command, ops.SetMemory) and self.settings().store_kind == "file":
             self._folder.create()
         elif not self._folder.database.exists():
             is_named = self._sources.files or self._located.agent.name or self._located.store.file.path

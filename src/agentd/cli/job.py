@@ -19,9 +19,11 @@ from agentd.cli import job_arguments, job_result
 from agentd.cli.flags import all_options, sources_from
 from agentd.cli.helping import Rare
 from agentd.cli.invoke import stops_held
-from agentd.cli.subcommands import SUBCOMMANDS
+from agentd.cli.subcommands import GROUPS, SUBCOMMANDS
 
-_COMMANDS = "\b\nCommands:\n" + "\n".join(f"  {name:12}{text}" for name, text in SUBCOMMANDS.items())
+_COMMANDS = "\b\nCommands, each with its own --help:\n" + "\n".join(
+    f"  {purpose:12}{', '.join(group)}" for purpose, group in GROUPS.items()
+)
 
 
 @click.command(

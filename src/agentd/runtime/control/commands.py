@@ -25,7 +25,8 @@ from agentd.journal.journal import Journal
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
-from agentd.runtime.control import audit, decisions, ops
+from agentd.runtime.control import audit, decisions, memory, ops
+from agentd.runtime.control.overview import overview
 from agentd.runtime.control.retry_command import retry_matching, retry_one
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.job_starts import start_once
@@ -124,6 +125,8 @@ class Commands:
         match command := cast(ops.SharedCommand | ops.SocketCommand, offered):
             case ops.GetStatus():
                 return command.returns(await self._status())
+            case ops.GetOverview(since):
+                return command.returns(await overview(self._instance, since))
             case ops.Pause() | ops.Resume():
                 self._instance.pause(isinstance(command, ops.Pause))
                 return command.returns(ops.Paused(self._instance.is_paused))
@@ -157,6 +160,14 @@ class Commands:
                 return command.returns(await self._decide(who, command))
             case ops.GetLink(id):
                 return command.returns(await self._link(who, id))
+            case ops.ListMemory(prefix):
+                return command.returns(await memory.keys(self._instance, prefix))
+            case ops.GetMemory(key):
+                return command.returns(await memory.recall(self._instance, key))
+            case ops.SetMemory():
+                return command.returns(await memory.remember(self._instance, command, who))
+            case ops.DeleteMemory(key):
+                return command.returns(await memory.forget(self._instance, key))
             case ops.TellSubagent(run, key, message):
                 return command.returns(await self._tell_subagent(who, run, key, message))
             case ops.KillSubagent(run, key):

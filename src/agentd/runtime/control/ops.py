@@ -129,6 +129,30 @@ class GetStatus(Query[Status]):
     roles = READERS
 
 
+class Due(Struct):
+    """When a workflow's start is next to fire."""
+
+    workflow: str
+    at: str
+
+
+class Overview(Struct):
+    due: list[Due]
+    last: views.RunInfo | None
+    unfinished: int
+    requests: int
+    tokens: int
+    cost: float | None
+
+
+class GetOverview(Query[Overview]):
+    """Show what is due, the latest run to end, what waits, and what has been spent `since` that time."""
+
+    op = "overview"
+    roles = OPERATORS
+    since: float
+
+
 class Paused(Struct):
     paused: bool
 
@@ -419,6 +443,48 @@ class GetLink(Query[Link]):
     id: str
 
 
+# Memory
+
+
+class ListMemory(Query[list[str]]):
+    """List the keys, or those that start with a prefix."""
+
+    op = "memory.list"
+    roles = OPERATORS
+    prefix: str = ""
+
+
+class Remembered(Struct):
+    key: str
+    value: Json
+
+
+class GetMemory(Query[Remembered]):
+    """Print a key's value."""
+
+    op = "memory.get"
+    roles = OPERATORS
+    key: str
+
+
+class SetMemory(Change[Remembered]):
+    """Set a key's value."""
+
+    op = "memory.set"
+    roles = OPERATORS
+    key: str
+    value: Json
+    ttl: float | None = None
+
+
+class DeleteMemory(Change[Remembered]):
+    """Forget a key."""
+
+    op = "memory.delete"
+    roles = OPERATORS
+    key: str
+
+
 # Subagents
 
 
@@ -633,7 +699,7 @@ SharedCommand = (
 )
 """The commands that both the control socket and the listener take."""
 
-SocketCommand = StartRun | StartRunOnce | ListRequests
+SocketCommand = StartRun | StartRunOnce | ListRequests | GetOverview | ListMemory | GetMemory | SetMemory | DeleteMemory
 """The commands that only the control socket takes."""
 
 ListenerCommand = (

@@ -84,11 +84,13 @@ def _is_our_own(connection: socket.socket) -> bool:
         return not psutil.pid_exists(pid)
 
 
-def request(connection: socket.socket, op: str, arguments: dict[str, Json], by: str, once: str = "") -> Json:
+def request(
+    connection: socket.socket, op: str, arguments: dict[str, Json], by: str, once: str = "", timeout: float = _TIMEOUT
+) -> Json:
     """The client's side. A change is made only once for each `once`. Raises `Denied`."""
     asked = {"protocol": PROTOCOL, "op": op, "arguments": arguments, "by": by, "once": once}
     with connection, connection.makefile("rb") as answers:
-        connection.settimeout(_TIMEOUT)
+        connection.settimeout(timeout)
         try:
             connection.sendall(msgspec.json.encode(asked) + b"\n")
             answer = msgspec.json.decode(answers.readline())

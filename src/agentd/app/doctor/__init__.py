@@ -1,0 +1,1 @@
+"""`agentd doctor`: trying what a run will need, before the night on which it needs it."""

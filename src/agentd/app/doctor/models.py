@@ -1,0 +1,91 @@
+"""Trying each model endpoint, with one short call that a worker makes as it would for a run."""
+
+import asyncio
+import re
+import time
+
+from agentd.app.doctor.check import Check
+from agentd.app.inspection import Inspection
+from agentd.base import wire
+from agentd.base.authorized import Authorized
+from agentd.base.effects import AskModel, Failure, Reply
+from agentd.base.messages import ToolSpec, User
+from agentd.base.units import show_duration
+from agentd.base.urls import show_url
+from agentd.config.local import LOCAL, PREFIXES
+from agentd.runtime.effects.authorize import authorize
+from agentd.runtime.effects.endpoints import Breakers
+from agentd.runtime.effects.local_models import LocalModels, ModelDown
+from agentd.runtime.effects.worker_pool import WorkerPool
+from agentd.runtime.effects.worker_process import Request
+from agentd.runtime.effects.workers import WorkerHandle
+from agentd.runtime.settings.intelligence import EndpointSettings
+from agentd.runtime.settings.root import Settings
+
+PATIENCE = 60.0
+_QUESTION = User("This is a test of the connection. Reply with the word OK.")
+_TOOL = ToolSpec("unused", "Do not call this.", {"type": "object", "properties": {}})
+"""Some models answer a plain question, and refuse a request that has tools."""
+
+
+async def check_models(inspection: Inspection, beside_supervisor: bool) -> list[Check]:
+    endpoints = inspection.settings.intelligence.endpoints
+    return await asyncio.gather(*(_check(inspection, each, beside_supervisor) for each in endpoints))
+
+
+async def _check(inspection: Inspection, endpoint: EndpointSettings, beside_supervisor: bool) -> Check:
+    settings, url = inspection.settings, endpoint.url.value
+    shown = url if url.startswith(PREFIXES) else show_url(url)
+    if beside_supervisor and url.startswith(LOCAL):
+        return Check("model", "skipped", f"{shown} is loaded by the running instance, and memory may not hold two")
+    alone = settings.intelligence.model_copy(update={"endpoints": (endpoint,)})
+    settings = settings.model_copy(update={"intelligence": alone})
+    embedded = LocalModels(inspection.kernel, inspection.owner, inspection.log)
+    try:
+        embedded.start(settings)
+        settings = await embedded.resolve(settings)
+        if url.startswith(PREFIXES) and not url.startswith(LOCAL):  # A script knows only its own task.
+            return Check("model", "ok", f"{shown} loads")
+        began, answer = time.monotonic(), await _ask(inspection, settings)
+    except ModelDown as error:
+        return Check("model", "failed", str(error), "Mend the file, or name another in intelligence.endpoints.")
+    finally:
+        embedded.close()
+    if isinstance(answer, Failure):
+        return _diagnosis(answer, shown, endpoint.model or alone.model)
+    if not isinstance(answer, Reply):
+        return Check("model", "failed", f"{shown} has no room for one line", "Raise intelligence.context_window.")
+    model = answer.model or endpoint.model or alone.model or "its model"
+    return Check("model", "ok", f"{model} at {shown} answered in {show_duration(time.monotonic() - began)}")
+
+
+async def _ask(inspection: Inspection, settings: Settings) -> wire.Answer:
+    log, tools = inspection.log, (_TOOL,) if settings.mcp.servers else ()
+    authorized = authorize(AskModel((_QUESTION,), on_overflow="fail"), inspection.gate.call_policy, None, time.time())
+    assert isinstance(authorized, Authorized), "only a budget can refuse it"
+    pool = WorkerPool(inspection.kernel, inspection.owner, settings, log)
+    handle = WorkerHandle(1, pool, log)
+    try:
+        return await handle.ask(Request([_QUESTION], tools, authorized, Breakers(log), None, "once"), PATIENCE)
+    finally:
+        handle.vacate()
+        pool.close()
+
+
+def _diagnosis(failure: Failure, url: str, model: str | None) -> Check:
+    said, kind = failure.message.removeprefix(f"{url}: "), failure.trouble and failure.trouble.kind
+    if failure.status in ("deadline", "killed"):
+        found, fix = f"gave no answer within {show_duration(PATIENCE)}", "If it is loading a model, try again."
+    elif kind == "unreachable":
+        found, fix = f"cannot be reached: {said}", "Start it, or correct intelligence.endpoints (AGENTD_INTELLIGENCE)."
+    elif kind == "account":
+        found = f"refuses the key: {said}"
+        fix = "Correct intelligence.token (AGENTD_INTELLIGENCE_TOKEN), and check the account's credit."
+    elif kind == "busy":
+        found, fix = f"is busy: {said}", "Try again. A run would wait for it."
+    elif kind is None and (re.search(r"\bmodels?\b", said, re.IGNORECASE) or (model and model in said)):
+        found = f"refuses the model {model}: {said}" if model else f"needs to be told which model: {said}"
+        fix = "Set intelligence.model (AGENTD_MODEL) to one that it has, and that can call tools."
+    else:
+        found, fix = f"refuses a call: {said}", "Check the URL, which often ends in /v1, and intelligence.dialect."
+    return Check("model", "failed", f"{url} {found}", fix)

@@ -1,0 +1,70 @@
+"""`agentd memory`: read and change what an instance remembers between runs."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from agentd.app.operating import Local
+from agentd.base.values import Json, as_text, parse_json
+from agentd.cli import flags, project
+from agentd.cli.helping import HELP_ALL
+from agentd.cli.reporting import JSON, refusals, report, seconds
+from agentd.runtime.control import ops
+
+_PLACES = [flags.option(each) for each in ("--store.file.path", "--store.kind", "--agent.name")]
+_SHARED = [flags.CONFIG, flags.ENV, HELP_ALL, *_PLACES, JSON]
+
+
+@click.group(invoke_without_command=True)
+@click.pass_context
+def command(context: click.Context) -> None:
+    """Read and change what an instance remembers, whether or not it is running.
+
+    \b
+      agentd memory get last-report
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+@command.command("list", params=[*_SHARED], help=ops.ListMemory.__doc__)
+@click.argument("prefix", default="")
+def list_keys(prefix: str, as_json: bool, **values: Any) -> None:
+    if (keys := _execute(ops.ListMemory(prefix), values)) or as_json:
+        report(keys, as_json, "\n".join(keys))
+
+
+@command.command(params=[*_SHARED], help=ops.GetMemory.__doc__)
+@click.argument("key")
+def get(key: str, as_json: bool, **values: Any) -> None:
+    found = _execute(ops.GetMemory(key), values)
+    report(found, as_json, "null" if found.value is None else as_text(found.value))
+
+
+@command.command("set", params=[*_SHARED], short_help=ops.SetMemory.__doc__)
+@click.argument("key")
+@click.argument("value")
+@click.option("--text", "is_text", is_flag=True, help="Keep it as text, even if it is JSON.")
+@click.option("--ttl", callback=seconds, metavar="DURATION", help="Forget it after this long.")
+def set_value(key: str, value: str, is_text: bool, ttl: float | None, as_json: bool, **values: Any) -> None:
+    """Set a key's value. VALUE is read as JSON if it is that, and else as text."""
+    report(_execute(ops.SetMemory(key, value if is_text else _parsed(value), ttl), values), as_json, f"Set {key}.")
+
+
+@command.command(params=[*_SHARED], help=ops.DeleteMemory.__doc__)
+@click.argument("key")
+def delete(key: str, as_json: bool, **values: Any) -> None:
+    report(_execute(ops.DeleteMemory(key), values), as_json, f"Deleted {key}.")
+
+
+def _parsed(text: str) -> Json:
+    with suppress(ValueError):
+        return parse_json(text.encode(errors="surrogateescape"))
+    return text
+
+
+def _execute(sent: ops.Command[ops.R], values: Mapping[str, Any]) -> ops.R:
+    with refusals():
+        return Local(project.sources_from(values)).execute(sent)
