@@ -83,6 +83,11 @@ class Child:
         if self._stdin is not None and not self._stdin.is_closing():
             self._stdin.write(data)
 
+    @property
+    def unsent(self) -> int:
+        """How many of the bytes that were written it has yet to take."""
+        return self._stdin.get_write_buffer_size() if self._stdin else 0
+
     def close_stdin(self) -> None:
         if self._stdin is not None:
             self._stdin.close()

@@ -11,7 +11,7 @@ from agentd.base.effects import ToolOutput
 from agentd.base.messages import PDF, Attachment
 from agentd.base.units import show_size
 from agentd.base.values import Json, as_text, check_depth, parse_json
-from agentd.tools.large_results import Beside
+from agentd.tools.large_results import Beside, Structured, claim
 
 MOST_FILES = 8
 _PDF_IN_BASE64 = "JVBERi"
@@ -23,7 +23,7 @@ Part = types.ContentBlock | types.TextResourceContents | types.BlobResourceConte
 
 def of_call(result: types.CallToolResult) -> ToolOutput:
     """The text is the content, and then the structured content, unless the two say the same."""
-    return _with_rest(result, _rest(result))
+    return _output(result, claim(result.structured_content) or Structured(result.structured_content, rest_of(result)))
 
 
 async def of_large_call(result: types.CallToolResult, beside: Beside) -> ToolOutput:
@@ -32,7 +32,7 @@ async def of_large_call(result: types.CallToolResult, beside: Beside) -> ToolOut
     rest, problem = await beside(_checked_rest, {"content": blocks, "structuredContent": result.structured_content})
     if problem:
         raise ValueError(problem)
-    return _with_rest(result, rest)
+    return _output(result, Structured(result.structured_content, rest))
 
 
 def _checked_rest(result: Json) -> list[str | None]:
@@ -40,10 +40,10 @@ def _checked_rest(result: Json) -> list[str | None]:
         check_depth(result["structuredContent"])
     except ValueError as error:
         return [None, str(error)]
-    return [_rest(types.CallToolResult.model_validate(result)), None]
+    return [rest_of(types.CallToolResult.model_validate(result)), None]
 
 
-def _rest(result: types.CallToolResult) -> str | None:
+def rest_of(result: types.CallToolResult) -> str | None:
     """What the structured content adds to the rest, as text."""
     structured = result.structured_content
     if structured is None or (result.content and _repeats(structured, result.content)):
@@ -51,11 +51,11 @@ def _rest(result: types.CallToolResult) -> str | None:
     return as_text(_without(structured, _copies(result.content)))
 
 
-def _with_rest(result: types.CallToolResult, rest: str | None) -> ToolOutput:
+def _output(result: types.CallToolResult, structured: Structured) -> ToolOutput:
     text, files = _gather(result.content)
-    if rest is not None:
+    if (rest := structured.rest) is not None:
         text = f"{text}\n{rest}" if text else rest
-    return ToolOutput(text, result.structured_content, "failed" if result.is_error else None, attachments=files)
+    return ToolOutput(text, structured.value, "failed" if result.is_error else None, attachments=files)
 
 
 def of_resource(result: types.ReadResourceResult) -> ToolOutput:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
@@ -13,7 +13,8 @@ from mcp_types import ErrorData, JSONRPCError, JSONRPCMessage, jsonrpc_message_a
 from agentd.process.child import Child, Overlong, lines
 from agentd.telemetry.log import Log
 from agentd.tools.errors import MAX_MESSAGE, NO_ANSWER, TOO_LARGE
-from agentd.tools.large_results import LARGE_MESSAGE, Beside, message_in
+from agentd.tools.large_messages import LARGE_MESSAGE, parse_beside
+from agentd.tools.large_results import Beside
 from agentd.tools.surrogates import well_formed_json
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
@@ -35,11 +36,16 @@ async def transport(child: Child, lost: asyncio.Event, log: Log, beside: Beside)
     async def read() -> None:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for line in lines(child.stdout, MAX_MESSAGE):
-                is_large = isinstance(line, bytes) and len(line) > LARGE_MESSAGE
-                async with reading_large if is_large else nullcontext():
-                    if message := (await _parse_beside(line, beside) if is_large else None) or _parse(line, log):
-                        await to_client.send(SessionMessage(message))
+                if isinstance(line, bytes) and len(line) > LARGE_MESSAGE:
+                    async with reading_large:
+                        await deliver(await parse_beside(line, beside) or _parse(line, log))
+                else:
+                    await deliver(_parse(line, log))
             end()
+
+    async def deliver(message: JSONRPCMessage | None) -> None:
+        if message:
+            await to_client.send(SessionMessage(message))
 
     async def watch() -> None:
         await child.exited.wait()
@@ -64,16 +70,6 @@ async def transport(child: Child, lost: asyncio.Event, log: Log, beside: Beside)
             yield incoming, outgoing
         for pump in pumps:
             pump.cancel()
-
-
-async def _parse_beside(line: bytes | Overlong, beside: Beside) -> JSONRPCMessage | None:
-    """`None` leaves a flawed line to `_parse`."""
-    assert isinstance(line, bytes)
-    try:
-        data = await beside(message_in, line.decode(errors="replace"))
-        return jsonrpc_message_adapter.validate_python(data, by_name=False)
-    except ValueError:
-        return None
 
 
 def _parse(line: bytes | Overlong, log: Log) -> JSONRPCMessage | None:

@@ -86,12 +86,10 @@ def test_a_large_result_is_redacted_stored_once_in_pieces_and_shown_in_part(site
 
 @pytest.mark.parametrize("depth", [1, 101])
 def test_large_structured_content_is_read_as_small_is(site, stub, depth):
-    nested = "deep"
-    for _ in range(depth):
-        nested = [nested]
+    nested = {"kind": "parse", "text": "[" * (depth - 1) + '"deep"' + "]" * (depth - 1)}
     result = {"content": [], "structuredContent": {"text": "{{steps.s1.output}}", "nested": "{{steps.s2.output}}"}}
     reply = {"kind": "mcp.tool", "server": "stub", "tool": "reply", "args": result}
-    site.configure(chain("heavy", echo("word ", 300_000), {"kind": "assign", "value": nested[0]}, reply, start="once"))
+    site.configure(chain("heavy", echo("word ", 300_000), nested, reply, start="once"))
     job = site.job()
     if depth == 1:
         assert json.loads(job.stdout) == {"text": "word " * 300_000, "nested": "deep"}

@@ -22,6 +22,8 @@ from agentd.workflow.compute_process import LENGTH, Order, Report
 LINGER = 10.0
 """How long an idle child is kept, since starting one takes some tenths of a second."""
 _PROGRAM = "from agentd.workflow.compute_process import main; main()"
+_MOST_UNSENT, _RECHECK = 2**20, 0.005
+"""A pipe's buffer is copied whole whenever it has to grow, so it is kept short."""
 _RARELY = 1000
 
 
@@ -55,6 +57,8 @@ class ComputePool:
             for piece in split([argument]):
                 _write(child, piece)
                 await pace.step()
+                while child.unsent > _MOST_UNSENT:
+                    await asyncio.sleep(_RECHECK)
             _write(child, b"")
             report = msgspec.json.decode(await _receive(child), type=Report)
             with _fewer_collections():
