@@ -77,6 +77,7 @@ def rows(count):
 
 TEXTS = {
     "yaml": lambda: "".join(f"- id: {n}\\n  name: customer {n}\\n  tags: [a, b]\\n" for n in range(10_300)),
+    "append": lambda: "",
     "sort": lambda: json.dumps(rows(50_000)),
     "json": lambda: json.dumps(rows(202_000)),
 }
@@ -103,7 +104,12 @@ class Load(NamedTuple):
     times: int
 
 
+_GROW = "CEL: (has(vars.all) ? vars.all : []) + [{'name': string(index)}]"
+_APPEND = {"steps": {"add": {"kind": "assign", "writes": "all", "value": _GROW}}}
 LOADS = {
+    "append": Load(
+        "appends to a variable 2,000 times", {"kind": "iterate", "max_iterations": 2000, "body": _APPEND}, 3
+    ),
     "yaml": Load("parses 0.5 MB of YAML", {"kind": "parse", "format": "yaml", "text": "{{steps.get.output}}"}, 2),
     "sort": Load("sorts 50,000 rows", {"kind": "sort", "over": "{{steps.get.output}}", "by": "id"}, 4),
     "json": Load("gets 22 MB of JSON", {"kind": "assign", "value": "{{steps.get.output}}"}, 2),
