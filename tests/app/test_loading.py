@@ -24,7 +24,7 @@ def test_the_defaults_are_those_documented():
         "intelligence.timeout": 600,
         "mcp.default_timeout": 60,
         "limits.run.steps": 500,
-        "limits.run.tokens": 2_000_000,
+        "limits.run.tokens": None,
         "limits.run.deadline": 3600,
         "limits.kill_grace": 5,
         "limits.tool_result_bytes": 65536,

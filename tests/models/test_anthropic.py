@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agentd.base import wire
 from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage, User
+from agentd.base.prices import Prices
 from agentd.testing import Raw
 from tests.support.models import HELLO, PICTURE, Caller, endpoint, round_of, stream
 
@@ -92,7 +92,7 @@ def test_a_question_without_tools_pays_for_no_cache(model):
 
 def test_input_is_the_sum_of_three_counts_and_each_has_its_price(model):
     usage = {"input_tokens": 1000, "cache_read_input_tokens": 20_000, "cache_creation_input_tokens": 4000}
-    caller = caller_of(model([stream(*events(TEXT, usage=usage))]), prices=wire.Prices(4, 0, 0.5, 5))
+    caller = caller_of(model([stream(*events(TEXT, usage=usage))]), prices=Prices(4, 0, 0.5, 5, 8))
     assert caller.ask().usage == Usage(25_000, 7, 20_000, 0.034)
 
 

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from agentd.base import wire
 from agentd.base.effects import Overflow
 from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage, User
+from agentd.base.prices import Prices
 from agentd.models.encoder import Unpaired
 from agentd.testing import Call, Raw, Reply, ScriptedModel
 from tests.support.models import DIALECTS, HELLO, PICTURE, Caller, endpoint, error, round_of
@@ -129,7 +130,7 @@ def test_a_name_that_the_model_made_up_cannot_fail_later_requests(model):
 @each_dialect
 def test_cached_tokens_have_their_own_price(model, dialect):
     server = model([Reply("ok", usage=(3_000_000, 100_000), cached_tokens=2_000_000)])
-    assert Caller(endpoint(server.url, dialect=dialect, prices=wire.Prices(3, 15, 0.3, 3.75))).ask().usage.cost == 5.1
+    assert Caller(endpoint(server.url, dialect=dialect, prices=Prices(3, 15, 0.3, 3.75, 6))).ask().usage.cost == 5.1
 
 
 @each_dialect

@@ -85,7 +85,9 @@ class TroubledLife(Life):
 
 class WaitingLife(TroubledLife):
     def _fault(self, effect):
-        return effects.Unavailable(Outage("model" if effect.spends_tokens else "mcp:box", "down", self._outside.now))
+        return effects.Unavailable(
+            Outage("model" if isinstance(effect, effects.AskModel) else "mcp:box", "down", self._outside.now)
+        )
 
     def _recover(self):
         self._is_down = False
@@ -96,7 +98,9 @@ class WaitingLife(TroubledLife):
 
 class RetryingLife(TroubledLife):
     def _fault(self, effect):
-        return effects.Failure("intelligence_unavailable" if effect.spends_tokens else "mcp_unavailable", "down")
+        return effects.Failure(
+            "intelligence_unavailable" if isinstance(effect, effects.AskModel) else "mcp_unavailable", "down"
+        )
 
     def _recover(self):
         self._is_down = False

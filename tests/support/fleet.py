@@ -19,6 +19,7 @@ from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.executor import EffectExecutor
+from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.local_engine import LocalEngine
 from agentd.runtime.runs.inbox import Inbox
@@ -113,11 +114,12 @@ class FleetSupervisor:
         log = Log(self.errors.append, level="error")
         gate, registry = gate_to_box(settings), WorkflowRegistry(settings, "")
         configuration = Configuration(settings, settings.agent.name, Redactor(), {}, ())
-        setup = Setup(configuration, gate, registry, Validator(gate, registry, log), None)
+        setup = Setup(configuration, gate, registry, Validator(gate, registry, log), None, PriceList(None, None, log))
         storage = SimpleNamespace(remote=(self.state.call, "flow"), disk=None, listener=None, place="")
 
         def new_executor(setup, configuration):
-            executor = EffectExecutor(setup.gate, setup.http, None, WorkerPool(None, None, settings, log), log)
+            workers = WorkerPool(None, None, settings, log)
+            executor = EffectExecutor(setup.gate, setup.http, None, workers, setup.price_list, log)
             executor.perform = self._perform
             return executor
 

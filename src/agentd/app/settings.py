@@ -10,10 +10,11 @@ from pydantic import BeforeValidator
 from agentd.app.exposure import check_exposure
 from agentd.base.errors import suggest
 from agentd.config.fields import section, setting
-from agentd.config.validation import Location, Problem
+from agentd.config.validation import Problem
 from agentd.init.settings import InitSettings
 from agentd.runtime.settings import root as runtime
 from agentd.runtime.settings.fleet_checks import check_engine
+from agentd.runtime.settings.model_checks import check_models
 from agentd.runtime.settings.notify import check_notify
 from agentd.tools.policy import servers_matching
 
@@ -30,13 +31,7 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
     workflows, has_work = settings.workflows, settings.agent.instruction or settings.a2a.listen
     if not broken & {"agent", "workflows", "a2a"} and not workflows and not has_work:
         yield (), "nothing to do. Give --instruction TEXT, or workflows in a file. See agentd --help."
-    needs_model = not workflows or any(step.needs_model for each in workflows for _, step in each.walk())
-    if needs_model and not broken & {"intelligence", "workflows"} and not settings.intelligence.endpoints:
-        yield (), "no model endpoint. Give --intelligence URL, or intelligence.endpoints in a file."
-    if settings.intelligence.token and settings.intelligence.token_file:
-        yield ("intelligence", "token_file"), "give this or intelligence.token, not both."
-    if not broken & {"intelligence"} and not settings.intelligence.is_priced:
-        yield from ((at, "needs intelligence.pricing, for every endpoint.") for at in _cost_limits(settings))
+    yield from check_models(settings, broken)
     if settings.store_kind == "mcp" and not settings.store.mcp.server:
         yield ("store", "kind"), "mcp needs store.mcp.server."
     if settings.store_kind == "postgres" and "store" not in broken:
@@ -86,15 +81,6 @@ def check_workflows(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         and not kinds & {"once", "loop", "schedule"}
     ):
         yield ("lifecycle", "run_until"), "with idle, nothing here would ever start. Use drained."
-
-
-def _cost_limits(settings: Settings) -> Iterator[Location]:
-    if settings.limits.run.cost:
-        yield "limits", "run", "cost"
-    for number, workflow in enumerate(settings.workflows):
-        for place, holder in [((), workflow), *workflow.walk()]:
-            if getattr(getattr(holder, "limits", None), "cost", None):
-                yield "workflows", number, *place, "limits", "cost"
 
 
 def _check_servers(settings: Settings) -> Iterator[Problem]:

@@ -39,9 +39,6 @@ Grant = tuple[Narrowing, ...]
 class _Action(Value, frozen=True):
     """The traits of work and of inline effects."""
 
-    spends_tokens: ClassVar[bool] = False
-    """Whether the instance's token budget can hold it back."""
-
     @property
     def approval_name(self) -> str | None:
         """The control tool by which `agent.approve` can hold it back, if a model chose it and nobody approved it."""
@@ -97,8 +94,8 @@ class AskModel(_Action, frozen=True, tag="ask_model"):
     revision: str = ""
     instructs: bool = False
     shape: Shape | None = None
-
-    spends_tokens: ClassVar[bool] = True
+    model: str = ""
+    """The name of one of `intelligence.models`, or empty for the default."""
 
     def is_a_change(self, outcome: "Outcome") -> bool:
         return False
@@ -538,6 +535,7 @@ class Reply(_Outcome, frozen=True, tag="reply"):
     dialect: str = "openai"
     reads_first: bool = False
     withheld: tuple[ToolCall, ...] = ()
+    provider: str = ""
 
 
 class Overflow(_Outcome, frozen=True, tag="overflow"):
@@ -605,9 +603,10 @@ class InDoubt(_Outcome, frozen=True, tag="in_doubt"):
 
 
 class Deferred(_Outcome, frozen=True, tag="deferred"):
-    """The instance's token budget is spent until then. The model was not called."""
+    """A budget is spent until then, and the model was not called. It may name one to call `instead`."""
 
     until: float
+    instead: str = ""
 
 
 class Correction(Value, frozen=True):

@@ -24,6 +24,8 @@ class Limits(Value, frozen=True):
     memory: int | None = None
     cpu: float | None = None
     cost: float | None = None
+    uncached_tokens: int | None = None
+    """It bounds a run that was given no limit on `tokens`."""
 
 
 class RunConfig(Value, frozen=True):
@@ -53,6 +55,8 @@ class RunConfig(Value, frozen=True):
     """Each attempt of a step starts from its beginning, under keys of its own, as a fleet needs."""
     provenance: Provenance | None = None
     """Of the definition, if it is `by_model`."""
+    subagent_model: str = ""
+    compaction_model: str = ""
     utc_offset: int = 0
     """Of the machine's time zone when the run began, in seconds."""
 

@@ -1,6 +1,7 @@
 """An agent's transcript, in no provider's dialect."""
 
 import msgspec
+from msgspec.structs import astuple
 
 from agentd.base.values import Json, Value, as_text
 
@@ -17,17 +18,28 @@ TEXT = "text/plain"
 class Usage(Value, frozen=True):
     """Tokens spent. Where an endpoint reports none, they are estimated.
 
-    `cached_tokens` are those of `input_tokens` that the provider read from its cache. `cost` is `None` without prices.
+    `cached_tokens` are those of `input_tokens` that the provider read from its cache. `cost` is `None` if no price is
+    known. If only some calls had one, `unpriced_tokens` are those that `cost` leaves out.
     """
 
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = None
+    unpriced_tokens: int | None = None
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def uncached_tokens(self) -> int:
+        return self.total_tokens - self.cached_tokens
+
+    @property
+    def unpriced(self) -> int:
+        """The tokens whose price is unknown."""
+        return self.total_tokens if self.cost is None else self.unpriced_tokens or 0
 
     def __add__(self, other: "Usage") -> "Usage":
         costs = [each.cost for each in (self, other) if each.cost is not None]
@@ -36,10 +48,11 @@ class Usage(Value, frozen=True):
             self.output_tokens + other.output_tokens,
             self.cached_tokens + other.cached_tokens,
             round(sum(costs), 12) if costs else None,
+            (self.unpriced + other.unpriced or None) if costs else None,
         )
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return self + Usage(-other.input_tokens, -other.output_tokens, -other.cached_tokens, other.cost and -other.cost)
+        return self + Usage(*(each and -each for each in astuple(other)))
 
 
 class ToolSpec(Value, frozen=True):

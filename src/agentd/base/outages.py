@@ -6,9 +6,10 @@ from agentd.base.status import Status
 from agentd.base.values import Value
 
 MODEL = "model"
-"""The dependency that stands for all the model's endpoints together, since a call fails over between them."""
+"""The dependency that stands for all the default model's endpoints together, since a call fails over between them."""
 INSTRUCTION = "instruction"
 _SERVER = "mcp:"
+_NAMED_MODEL = "model:"
 
 TroubleKind = Literal[
     "busy",  # It says that it is overloaded, or limits the rate.
@@ -41,7 +42,20 @@ class Outage(Value, frozen=True):
     @property
     def status(self) -> Status:
         """How a step ends that can wait no longer."""
-        return "intelligence_unavailable" if self.dependency == MODEL else "mcp_unavailable"
+        return "intelligence_unavailable" if is_model(self.dependency) else "mcp_unavailable"
+
+
+def model_dependency(name: str) -> str:
+    return _NAMED_MODEL + name if name else MODEL
+
+
+def is_model(dependency: str) -> bool:
+    return dependency == MODEL or dependency.startswith(_NAMED_MODEL)
+
+
+def model_of(dependency: str) -> str:
+    """Its name, which is empty for the default."""
+    return dependency.partition(":")[2]
 
 
 def server_dependency(server: str) -> str:
@@ -54,4 +68,4 @@ def server_of(dependency: str) -> str | None:
 
 def in_words(dependency: str) -> str:
     server = server_of(dependency)
-    return f"the MCP server {server}" if server else f"the {dependency}"
+    return f"the MCP server {server}" if server else f"the {dependency.replace(':', ' ')}"

@@ -53,5 +53,6 @@ WAITS = {
     "run": "needs another run",
     "turn": "waits its turn",
     "sleep": "asleep",
+    "budget": "needs more budget",
 }
 """What a run can wait for, in words."""

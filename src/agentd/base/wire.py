@@ -9,6 +9,7 @@ import msgspec
 
 from agentd.base.effects import Failure, OnOverflow, Overflow, Reply, Shape
 from agentd.base.messages import Message, ToolSpec
+from agentd.base.prices import Prices, Product, Tokens
 from agentd.base.values import Json, Value
 
 HEARTBEAT_INTERVAL = 5.0
@@ -21,15 +22,6 @@ Dialect = Literal["openai", "responses", "anthropic"]
 ToolCalls = Literal["native", "text", "both"]
 ParallelCalls = Literal["all", "reads"]
 Breaker = Literal["closed", "open", "probing"]
-
-
-class Prices(Value, frozen=True):
-    """Each is of a million tokens."""
-
-    input: float
-    output: float
-    cached_input: float
-    cache_write: float
 
 
 class Endpoint(Value, frozen=True):
@@ -46,6 +38,10 @@ class Endpoint(Value, frozen=True):
     prices: Prices | None = None
     tool_calls: ToolCalls = "native"
     parallel_calls: ParallelCalls = "all"
+    provider: str = ""
+    """Who serves it, if that is known, as `genai-prices` names them."""
+    product: Product | None = None
+    """What the price list may know it by."""
 
 
 class Facts(Value, frozen=True):
@@ -92,6 +88,8 @@ class Ask(Value, frozen=True, tag=True):
     shape: Shape | None = None
     can_park: bool = False
     """Whether the run can wait without its worker, so that a long wait should be left to the supervisor."""
+    windows: dict[str, int] = {}
+    """The context windows that the price list gives, by the model's name."""
 
 
 class Leave(Value, frozen=True, tag=True):
@@ -143,6 +141,13 @@ class Adapted(Value, frozen=True, tag=True):
     is_loss: bool
 
 
+class Unpriced(Value, frozen=True, tag=True):
+    """Tokens were spent that only the price list can put a price on."""
+
+    product: Product
+    tokens: Tokens
+
+
 class Notice(Value, frozen=True, tag=True):
     endpoint: str
     problem: str
@@ -150,7 +155,7 @@ class Notice(Value, frozen=True, tag=True):
 
 Down = Ask | Leave
 Answer = Reply | Overflow | Failure
-Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Notice | Answer
+Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Unpriced | Notice | Answer
 
 BRIEFING = msgspec.json.Decoder(Briefing)
 DOWN: msgspec.json.Decoder[Down] = msgspec.json.Decoder(Down)

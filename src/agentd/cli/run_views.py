@@ -70,7 +70,7 @@ def _row(run: RunInfo, has_costs: bool) -> tuple[str, ...]:
     took = show_duration((datetime.fromisoformat(run.ended) - started).total_seconds()) if run.ended else ""
     tokens = (f"{each:,}" if each else "" for each in (run.input_tokens + run.output_tokens, run.cached_tokens))
     if run.cost is not None:
-        cost = show_cost(run.cost)
+        cost = show_cost(run.cost) + (" + unknown" if run.unpriced_tokens else "")
     else:
         cost = "unknown" if has_costs and run.input_tokens + run.output_tokens else ""
     note = run.error or run.waits_in_words()

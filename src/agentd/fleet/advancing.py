@@ -117,8 +117,8 @@ class Advancing:
         asks: dict[str, Work | Inline] = {key: each for key, each in fresh.items() if isinstance(each, Inline)}
         work = [key for key in fresh if key not in asks][: visit.room]
         for key in work:
-            if has_budget and isinstance(run.work[key], effects.AskModel) and key not in orders.cleared:
-                asks[key] = effects.AskModel(())
+            if has_budget and isinstance(ask := run.work[key], effects.AskModel) and key not in orders.cleared:
+                asks[key] = effects.AskModel((), model=ask.model)
         standing = Standing(bool(run.work or is_ready), dict(run.waits), memo.seen, run.ended)
         told = _digest(standing, copy.spent if has_budget else 0)
         is_due = asks or memo.is_woken or told != memo.told

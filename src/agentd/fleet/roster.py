@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import Done, StartRun
 from agentd.base.events import Cancelled, Idled, Record, Resolved, RunStarted
+from agentd.base.messages import Usage
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
 from agentd.fleet.copies import Copies
@@ -126,7 +127,7 @@ class Roster(Runs):
     async def hear(self, report: Report) -> None:
         docket, standing, ended = self._docket(report.run), report.standing, report.standing.ended
         if report.spent > docket.spent:
-            self.on_spend(report.spent - docket.spent, self.now)
+            self.on_spend(self.live[report.run].workflow, Usage(report.spent - docket.spent), self.now)
         docket.length, docket.spent = report.length, report.spent
         docket.letters = {number: each for number, each in docket.letters.items() if number > standing.seen}
         unwanted = []

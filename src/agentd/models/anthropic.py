@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import Ending
 from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult
+from agentd.base.prices import Tokens
 from agentd.base.values import Json, as_text
 from agentd.models import quirks as quirk
 from agentd.models.dialect import (
@@ -20,11 +21,11 @@ from agentd.models.dialect import (
     Heard,
     OnText,
     Prompt,
-    Tokens,
     counted,
     ending_for,
     flagged,
     joined,
+    reported_cost,
     string,
     valid_arguments,
     without_withheld,
@@ -120,6 +121,8 @@ class MessagesAssembly:
         self._on_text = on_text
         self._blocks: dict[int, _Block] = {}
         self._counts = dict.fromkeys(_COUNTS, 0)
+        self._written_1h = 0
+        self._cost: float | None = None
         self._stop: dict[str, Json] = {}
 
     def add(self, event: Json) -> None:
@@ -154,13 +157,17 @@ class MessagesAssembly:
         is_plain = all(block["type"] in ("text", "tool_use") for block in blocks)
         extra = {} if is_plain else {"content": list(map(_kept, blocks))}
         fresh, output, cached, written = self._counts.values()
-        tokens = Tokens(fresh + cached + written, output, cached, written)
+        tokens = Tokens(fresh + cached + written, output, cached, written, min(self._written_1h, written), self._cost)
         return Answer(Assistant(text, calls, extra), ending, tokens if tokens.input else None)
 
     def _take(self, message: Json) -> None:
         """Counts are cumulative, and an event may leave any out."""
         usage = message.get("usage") or {}
         self._counts |= {name: counted(usage[name]) for name in _COUNTS if counted(usage.get(name))}
+        by_lifetime = usage.get("cache_creation") or {}
+        self._written_1h = counted(by_lifetime.get("ephemeral_1h_input_tokens")) or self._written_1h
+        if (cost := reported_cost(usage)) is not None:
+            self._cost = cost
         self._stop |= {name: message[name] for name in ("stop_reason", "stop_details") if message.get(name)}
         for index, block in enumerate(message.get("content") or ()):
             self._start(index, block)

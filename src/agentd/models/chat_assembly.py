@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from agentd.base.effects import Ending
 from agentd.base.messages import Assistant, ToolCall
+from agentd.base.prices import Tokens
 from agentd.base.text import well_formed
 from agentd.base.values import Json, as_text
-from agentd.models.dialect import Answer, OnText, Tokens, ending_for, joined, string, tokens_from
+from agentd.models.dialect import Answer, OnText, ending_for, joined, string, tokens_from
 from agentd.models.errors import broke_off, from_body
 from agentd.models.lenient import encodable
 

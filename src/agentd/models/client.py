@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from agentd.base import wire
 from agentd.base.effects import Overflow, Reply, Shape
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, ToolSpec, Usage, weight
+from agentd.base.prices import Tokens
 from agentd.base.urls import show_url
 from agentd.base.values import Json
 from agentd.models import anthropic, chat, quirks, replies, responses, text_calls
 from agentd.models.connections import Connections
-from agentd.models.dialect import Answer, Dialect, OnText, Prompt, Tokens
+from agentd.models.dialect import Answer, Dialect, OnText, Prompt
 from agentd.models.encoder import Encoder, Quirks
 from agentd.models.errors import SMALLEST_WINDOW, ModelError, refusal_of_files
 from agentd.models.gauge import Gauge
@@ -53,6 +54,8 @@ class Client:
     ) -> None:
         self.name = show_url(endpoint.url)
         self.facts = wire.Facts()
+        self.listed_windows: Mapping[str, int] = {}
+        """From the price list, which counts only if neither the operator nor the endpoint gives a window."""
         self._endpoint = endpoint
         self._dialect = DIALECTS[endpoint.dialect]
         self._transport = Transport(endpoint, tls_ca, connections or Connections())
@@ -108,8 +111,12 @@ class Client:
         return f"{self.name}{self._dialect.ROUTE} {self._model}"
 
     @property
-    def _window(self) -> int | None:
+    def _stated_window(self) -> int | None:
         return min(filter(None, (self._endpoint.context_window, self.facts.window, self._guessed_window)), default=None)
+
+    @property
+    def _window(self) -> int | None:
+        return self._stated_window or self.listed_windows.get(self._model)
 
     def _room(self, window: int) -> int:
         """The tokens that a prompt may take. Some servers count the longest reply as if it had been given."""
@@ -130,7 +137,7 @@ class Client:
     def _wants_listing(self, foresees: bool) -> bool:
         endpoint = self._endpoint
         needs_limit = endpoint.dialect == "anthropic" and not endpoint.max_output_tokens
-        needs_window = foresees and not self._window and self._gauge.tokens > _FITS_ANY_WINDOW
+        needs_window = foresees and not self._stated_window and self._gauge.tokens > _FITS_ANY_WINDOW
         return not self.facts.is_listed and (not endpoint.model or needs_limit or needs_window)
 
     def _ask(self, transcript: Sequence[Message], shape: Shape | None) -> Reply:
@@ -146,7 +153,9 @@ class Client:
         reads_first = endpoint.parallel_calls == "reads"
         kept = replies.first_blind_call(calls, tools) if reads_first else len(calls)
         message = replace(message, calls=calls[:kept], origin=self._origin if calls or message.extra else "")
-        return Reply(message, usage, ending, self._model, endpoint.dialect, reads_first, withheld=calls[kept:])
+        return Reply(
+            message, usage, ending, self._model, endpoint.dialect, reads_first, calls[kept:], endpoint.provider
+        )
 
     def _format(self, shape: Shape | None, tried: Quirks) -> Format | None:
         """An agent that may still need its tools is held to its schema only where it can call them all the same."""
@@ -222,8 +231,21 @@ class Client:
                 self.facts = replace(self.facts, seems_to_cut=True)
                 self._report(wire.Notice(self.name, _CUT.format(tokens.input, self._gauge.size // BYTES_PER_TOKEN)))
             self._gauge.count(tokens.input)
-        prices = self._endpoint.prices
-        return Usage(tokens.input, tokens.output, tokens.cached, _cost(tokens, prices) if prices else None)
+        return Usage(tokens.input, tokens.output, tokens.cached, self._cost(tokens))
+
+    def _cost(self, tokens: Tokens) -> float | None:
+        """The provider's figure comes first, and then the operator's prices. The supervisor has the price list."""
+        endpoint = self._endpoint
+        if tokens.cost or (tokens.cost == 0 and endpoint.provider == "openrouter"):  # A gateway's 0 means "unknown".
+            return tokens.cost
+        mark = endpoint.params.get("cache_control")
+        if isinstance(mark, dict) and mark.get("ttl") == "1h" and not tokens.written_1h:  # Not all say how long for.
+            tokens = tokens._replace(written_1h=tokens.written)
+        if endpoint.prices:
+            return endpoint.prices.cost_of(tokens)
+        if endpoint.product:
+            self._report(wire.Unpriced(replace(endpoint.product, model=self._model), tokens))
+        return None
 
 
 def _portable(tools: Sequence[ToolSpec]) -> list[ToolSpec]:
@@ -231,12 +253,6 @@ def _portable(tools: Sequence[ToolSpec]) -> list[ToolSpec]:
     if (known := next((made for given, made in _RECENT_TOOLS if given is tools), None)) is None:
         _RECENT_TOOLS.appendleft((tools, known := [replace(tool, schema=portable(tool.schema)) for tool in tools]))
     return known
-
-
-def _cost(tokens: Tokens, prices: wire.Prices) -> float:
-    fresh = tokens.input - tokens.cached - tokens.written
-    spent = fresh * prices.input + tokens.output * prices.output
-    return round((spent + tokens.cached * prices.cached_input + tokens.written * prices.cache_write) / 1e6, 12)
 
 
 def _with_params(request: dict[str, Json], params: dict[str, Json]) -> dict[str, Json]:

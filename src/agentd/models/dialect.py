@@ -8,12 +8,15 @@ import msgspec
 
 from agentd.base.effects import Ending
 from agentd.base.messages import Assistant, Attachment, ToolCall, ToolResult, ToolSpec
+from agentd.base.prices import Tokens
 from agentd.base.text import well_formed
 from agentd.base.values import Json, parse_json
 from agentd.models.errors import broke_off
 from agentd.models.structured import Format
 
 OnText = Callable[[str], None]
+
+_TICKS_IN_A_DOLLAR = 10**10
 
 
 class Heard(NamedTuple):
@@ -35,15 +38,6 @@ class Prompt(NamedTuple):
     streams: bool
     format: Format | None
     forbids_calls: bool
-
-
-class Tokens(NamedTuple):
-    """`input` includes those read from the cache and those written to it."""
-
-    input: int
-    output: int
-    cached: int = 0
-    written: int = 0
 
 
 class Answer(NamedTuple):
@@ -137,4 +131,23 @@ def tokens_from(usage: Json, prompt: str, completion: str) -> Tokens | None:
         return None
     wrote = max(wrote, counted(usage.get("total_tokens")) - read)
     cached = min(counted(details.get("cached_tokens")), read)
-    return Tokens(read, wrote, cached, min(counted(details.get("cache_write_tokens")), read - cached))
+    written = min(counted(details.get("cache_write_tokens")), read - cached)
+    return Tokens(read, wrote, cached, written, cost=reported_cost(usage))
+
+
+def reported_cost(usage: Json) -> float | None:
+    """What the provider says that a call cost, in US dollars."""
+    match usage:
+        case {"is_byok": True, "cost": fee}:  # OpenRouter, with the user's own key: its cost is only its fee.
+            details = usage.get("cost_details")
+            upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, dict) else None
+            return None if upstream is None else upstream + (_amount(fee) or 0)
+        case {"cost_in_usd_ticks": int(ticks)}:  # xAI
+            return _amount(ticks / _TICKS_IN_A_DOLLAR) if abs(ticks) < 2**63 else None
+        case {"cost": {"total_cost": cost}} | {"cost": cost}:  # Perplexity, and then OpenRouter and gateways
+            return _amount(cost)
+    return None
+
+
+def _amount(value: Json) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 <= value < 10**6 else None

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from agentd.base.effects import DefineWorkflow, Done, UseMemory
+from agentd.base.effects import Deferred, DefineWorkflow, Done, UseMemory
+from agentd.base.events import Resolved
 from agentd.base.outages import Outage
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
@@ -103,9 +104,18 @@ class Instance:
         self.registry.become(registry)
         self.runs.admission.max_runs = settings.limits.max_runs
         self.budget.limits = settings.intelligence.budget
+        await self.review_budget_waits()
         self.announcer.configure(settings.notify)
         self.triggers.armed = {}
         await self._arm()
+
+    async def review_budget_waits(self) -> None:
+        """Wakes the runs whose wait today's budget no longer asks for. Each then asks the gate again."""
+        for (run_id, key), wait in self.runs.waiters.on("budget").items():
+            if summary := self.runs.live.get(run_id):
+                assert wait.due_at is not None
+                if self.budget.refusal(self.runs.now, summary.workflow) != Deferred(wait.due_at):
+                    await self.runs.post(run_id, Resolved(key, Done()))
 
     async def _arm(self) -> None:
         arms = self._settings.invocation.workflow is None

@@ -139,7 +139,7 @@ class Lifecycle:
         if self._runs.admission.queued:
             is_shed = bool(self._runs.admission.pressure.shed) and self._settings.store_kind == "file"
             return not (self._instance.is_paused or is_shed)
-        is_timed = self._instance.triggers.due_at is not None or waiters.any("sleep")
+        is_timed = self._instance.triggers.due_at is not None or waiters.any("sleep") or waiters.any("budget")
         if is_timed or waiters.any("resource") or waiters.any("outage") or self.is_daemon:
             return True
         return self.has_person if waiters.any("person") else waiters.any("timeout")

@@ -68,6 +68,7 @@ class Loop:
         """Entering waits for the triggers' subscriptions. Leaving drops the work still in flight, unrecorded."""
         async with self._tasks:
             try:
+                self._inbox.submit(self._instance.review_budget_waits)
                 await self.make_pass()
                 while not self._watches.are_established():
                     await self.wait()

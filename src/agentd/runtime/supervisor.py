@@ -259,7 +259,7 @@ class Supervisor:
             return self._launch.peers.call(effect, configuration(), seconds)
 
         workers = WorkerPool(self._kernel, owner, setup.settings, self._log)
-        return EffectExecutor(setup.gate, setup.http, call_peer, workers, self._log)
+        return EffectExecutor(setup.gate, setup.http, call_peer, workers, setup.price_list, self._log)
 
     async def _attend_person(self, engine: Engine, commands: Commands) -> None:
         """Puts a job's requests to the person at its terminal, until the input ends."""

@@ -40,7 +40,8 @@ def _took(line: Line) -> str:
 def _spent(line: Line) -> str:
     cached = f", {line['cached_tokens']:,} cached" if line.get("cached_tokens") else ""
     cost = f", cost {show_cost(line['cost'])}" if "cost" in line else ""
-    return count(line["input_tokens"] + line["output_tokens"], "token") + cached + cost
+    rest = " + unknown" if line.get("unpriced_tokens") else ""
+    return count(line["input_tokens"] + line["output_tokens"], "token") + cached + cost + rest
 
 
 def _to_path(line: Line) -> str:
@@ -180,7 +181,10 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "subscription.lost": lambda e: f"no subscription to {e['uri']} on {e['server']}{_because(e)}",
     "outage.start": _outage_start,
     "outage.end": _outage_end,
-    "budget.wait": lambda e: f"the token budget is spent; waiting {_took(e)} for the next window",
+    "budget.wait": lambda e: f"the budget is spent; waiting {_took(e)} for the next window, or for a higher one",
+    "budget.degrade": lambda e: f"the budget is spent, so the call goes to the model {e['model']}",
+    "model.unpriced": lambda e: f"no limit on cost counts this reply: {e.get('model', 'its model')} has no known price",
+    "prices.error": lambda e: f"cannot read the price list{_because(e)}",
     "pressure.shed": lambda e: f"holding back {e['workflow']} ({e['priority']} priority): {e['reason']}",
     "pressure.clear": lambda e: "the pressure has cleared",
     "config.reloaded": lambda e: "reloaded the settings",

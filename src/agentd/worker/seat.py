@@ -41,6 +41,8 @@ class Seat:
         self._transcript += ask.messages
         self._tools = self._tools if ask.tools is None else ask.tools
         self._wants_text = ask.wants_text
+        for client in self._clients:
+            client.listed_windows = ask.windows
         try:
             return self._model.complete(
                 self._transcript, self._tools, ask.routes, ask.on_overflow, ask.shape, ask.can_park

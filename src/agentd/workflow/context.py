@@ -53,6 +53,8 @@ ComputesApart = Callable[[str], bool | None]
 Computed = StepEnded | Assigned | Noted | Requested
 """What a step makes of its data. Parsing or joining harmless text can give a secret, so these are redacted."""
 
+BUDGET = "+budget"
+"""With a number, ends the key of a sleep that waits for a budget."""
 WORTH_RETRYING = {"failed", "stalled", "killed", "intelligence_unavailable", "mcp_unavailable", "unverified"}
 
 
@@ -129,6 +131,8 @@ class Context:
         self.run = frame.run
         self.node = node
         self.priority: Priority = self.run.rules.priority
+        self.model = ""
+        """The named model that its calls go to, or empty for the default."""
 
     @property
     def now(self) -> float:
@@ -220,11 +224,14 @@ class Context:
             self.check_spending()
             if tools != self.node.tools:
                 self.record(Offered(self.node.key, tools))
-        request = replace(request, priority=self.priority)
+        request = replace(request, priority=self.priority, model=self.model)
         outcome, delays = await self.attempt(name, request), count(1)
         while isinstance(outcome, Deferred):
-            await self.attempt(f"{name}+budget{(number := next(delays))}", Sleep(outcome.until))
-            outcome = await self.attempt(f"{name}+again{number}", _again(request))
+            number = next(delays)
+            if not outcome.instead:
+                await self.attempt(f"{name}{BUDGET}{number}", Sleep(outcome.until))
+            again = _again(replace(request, model=outcome.instead or self.model))
+            outcome = await self.attempt(f"{name}+again{number}", again)
         return outcome
 
     async def inline(self, effect: Inline, name: str = "do") -> Json:
@@ -275,6 +282,11 @@ class Context:
             if node.limits and (limit := node.limits.tokens) and node.usage.total_tokens >= limit:
                 spent = node.usage.total_tokens
                 raise StepFailed(f"{spent:,} tokens were spent, and the limit is {limit:,}", "exhausted_tokens")
+            if node.limits and (limit := node.limits.uncached_tokens) and node.usage.uncached_tokens >= limit:
+                problem = (
+                    f"{node.usage.uncached_tokens:,} uncached tokens were spent, and the default limit is {limit:,}"
+                )
+                raise StepFailed(f"{problem}. If the work was sound, set limits.run.tokens", "exhausted_tokens")
             if node.limits and (most := node.limits.cost) and (cost := node.usage.cost or 0) >= most:
                 raise StepFailed(f"{show_cost(cost)} was spent, and the limit is {show_cost(most)}", "exhausted_cost")
 

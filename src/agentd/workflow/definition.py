@@ -33,13 +33,14 @@ class OwnLimits(Section):
 
     steps: Count | None = setting(None, "Model calls.")
     tokens: Count | None = setting(None, "Tokens, in and out.")
-    cost: Cost | None = setting(None, "What may be spent, by `intelligence.pricing`.")
+    cost: Cost | None = setting(None, "What may be [spent](providers.md#cost).")
     deadline: Timeout | None = setting(None, "Time spent executing. Waits do not count.")
     memory: WorkerMemory | None = setting(None, "A worker's address space (`RLIMIT_AS`). At least `128MB`.")
     cpu: Timeout | None = setting(None, "A worker's CPU time (`RLIMIT_CPU`), rounded up to a second.")
 
     def over(self, outer: Limits) -> Limits:
-        return Limits(**{field: value or getattr(outer, field) for field, value in self})
+        limits = {field: value or getattr(outer, field) for field, value in self}
+        return Limits(**limits, uncached_tokens=None if self.tokens else outer.uncached_tokens)
 
 
 class Verify(Recordable):

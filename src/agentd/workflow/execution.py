@@ -77,6 +77,13 @@ class Execution:
             return False
         return self._main is None or not self._frame.scheduler.is_idle
 
+    @property
+    def orphans(self) -> dict[str, Work | Inline]:
+        """Until the first advance, what an earlier supervisor began and did not finish."""
+        if self._main is not None:
+            return {}
+        return {key: self.run.work[key] for key in self._orphans if key in self.run.work}
+
     def accept(self, event: Input | None, now: float) -> list[Record]:
         """Records an event and the timers that are due, but takes no step. A late event is dropped."""
         run, frame = self.run, self._frame

@@ -90,7 +90,6 @@ class Step(Section):
     """Whether `finish` may cut it short."""
     reaches_outside: ClassVar[bool] = False
     """Whether it sends data out other than by a tool, and so counts as `egress`."""
-    needs_model: ClassVar[bool] = False
     keeps_progress: ClassVar[bool] = False
     """Whether it has turns, a body or another run, so that a retry goes on from where it failed."""
 

@@ -17,6 +17,7 @@ from agentd.base.effects import (
     only,
 )
 from agentd.base.events import Requested, Resolved
+from agentd.base.messages import Usage
 from agentd.base.redaction import Redactor
 from agentd.runtime.effects.authorize import authorize
 from agentd.runtime.runs.budget import Budget
@@ -83,7 +84,7 @@ def test_only_what_a_model_chose_and_nobody_approved_waits_for_approval(make):
 
 def test_a_spent_budget_holds_back_model_calls_alone_until_its_window_ends():
     spent = budget(windows=[{"per": "hour", "tokens": 10}])
-    spent.charge(10, 0)
+    spent.charge("", Usage(10), 0)
     assert authorize(AskModel(()), policy(), spent, 1) == Deferred(3600)
     assert isinstance(authorize(AskModel(()), policy(), spent, 3600), Authorized)
     assert isinstance(authorize(call("send"), policy(), spent, 1), Authorized)
@@ -108,7 +109,7 @@ def test_a_past_run_shows_what_other_settings_would_have_held_back():
                     if not isinstance(verdict, Authorized):
                         found[key.partition("/")[0]] = verdict
                 case Resolved(_, Reply(usage=usage)):
-                    tokens.charge(usage.total_tokens, record.at)
+                    tokens.charge("", usage, record.at)
         return found
 
     assert held_back(policy(), budget()) == {}

@@ -5,6 +5,7 @@ import pytest
 
 import agentd as registry
 from agentd.base import wire
+from agentd.base.prices import Prices
 from agentd.runtime.effects.endpoints import Breakers
 from agentd.runtime.effects.worker_pool import briefing
 from agentd.telemetry.log import Log
@@ -51,8 +52,8 @@ def test_an_endpoints_own_settings_win():
     shared = {"params": {"top_p": 1, "seed": 2}, "context_window": 9000, "pricing": PRICES}
     config = write("a.json", json.dumps({"intelligence": {"endpoints": ["https://a/v1", own], **shared}}))
     first, second = briefing(settings("--instruction", "Work.", "-c", config)).endpoints
-    assert (first.context_window, first.prices) == (9000, wire.Prices(2, 10, 0.5, 2.5))
-    assert (second.context_window, second.prices) == (8000, wire.Prices(4, 8, 4, 5))
+    assert (first.context_window, first.prices) == (9000, Prices(2, 10, 0.5, 2.5, 4))
+    assert (second.context_window, second.prices) == (8000, Prices(4, 8, 4, 5, 8))
     assert second.params == {"top_p": None, "seed": 2}
 
 
@@ -114,10 +115,11 @@ def test_python_is_told_the_cost_and_without_prices_there_is_none(model):
     assert registry.run("Work.", intelligence=llm.url).usage.cost is None
 
 
-def test_a_limit_on_cost_needs_prices():
-    assert "needs intelligence.pricing" in problem(*JOB, "--max-cost", "1")
+def test_a_limit_on_cost_needs_prices_for_a_model_that_no_list_can_know():
+    job = "--instruction", "Work.", "--intelligence", "http://127.0.0.1:1/v1"
+    assert "needs intelligence.pricing" in problem(*job, "--max-cost", "1")
     config = write("w.json", json.dumps({"workflows": [chain("w", "once", agent(limits={"cost": 1}))]}))
-    assert "limits.cost: needs intelligence.pricing" in problem(*JOB, "-c", config)
+    assert "limits.cost: needs intelligence.pricing" in problem(*job, "-c", config)
 
 
 @pytest.mark.parametrize("amount", ["0", "nan", "inf", "$5", "0,5", "true"])

@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from agentd.base.effects import Deferred
+from agentd.base.messages import Usage
 from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.runs.budget import Budget
@@ -40,10 +41,10 @@ async def test_a_call_waits_for_the_last_of_the_windows_that_are_spent():
     with closing(SqliteStore()) as store:
         budget = Budget(await Journal.open(store, fresh=False), limits)
     for seconds, tokens, until in [(10, 99, None), (20, 1, HOUR), (HOUR, 99, None), (2 * HOUR, 100, DAY)]:
-        budget.charge(tokens, now := MIDNIGHT + seconds)
-        assert budget.refusal(now) == (until and Deferred(MIDNIGHT + until))
-    assert budget.refusal(MIDNIGHT + DAY - 1) == Deferred(MIDNIGHT + DAY)
-    assert budget.refusal(MIDNIGHT + DAY) is None
+        budget.charge("w", Usage(tokens), now := MIDNIGHT + seconds)
+        assert budget.refusal(now, "w") == (until and Deferred(MIDNIGHT + until))
+    assert budget.refusal(MIDNIGHT + DAY - 1, "w") == Deferred(MIDNIGHT + DAY)
+    assert budget.refusal(MIDNIGHT + DAY, "w") is None
 
 
 @pytest.mark.slow

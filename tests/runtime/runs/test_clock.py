@@ -3,6 +3,7 @@
 import pytest
 
 from agentd.base.effects import Deferred, UseMemory
+from agentd.base.messages import Usage
 from agentd.journal.summary import Lineage
 from agentd.runtime.runs.clock import read_clocks
 from agentd.workflow.replay import first_difference
@@ -185,18 +186,18 @@ async def test_a_schedule_first_armed_in_1970_has_missed_nothing(bench):
 @pytest.mark.parametrize("step", [-DAY, DAY])
 async def test_a_step_does_not_renew_a_budget(bench, step):
     await bench.boot(chain("w", "manual"), **BUDGET)
-    bench.instance.budget.charge(100, bench.now)
+    bench.instance.budget.charge("w", Usage(100), bench.now)
     await bench.set_clock(step)
-    assert isinstance(bench.instance.budget.refusal(bench.now), Deferred)
+    assert isinstance(bench.instance.budget.refusal(bench.now, "w"), Deferred)
 
 
 @pytest.mark.parametrize(("off_for", "is_spent"), [(HOUR, True), (DAY, False)])
 async def test_a_boot_in_1970_renews_a_budget_only_on_a_new_day(bench, off_for, is_spent):
     await bench.boot(workflow := chain("w", "manual"), **BUDGET)
-    bench.instance.budget.charge(100, bench.now)
+    bench.instance.budget.charge("w", Usage(100), bench.now)
     await bench.settle()
     await reboot_unset(bench, workflow, off_for=off_for, **BUDGET)
-    assert bool(bench.instance.budget.refusal(bench.now)) == is_spent
+    assert bool(bench.instance.budget.refusal(bench.now, "w")) == is_spent
 
 
 @pytest.mark.parametrize("restarts", [False, True])

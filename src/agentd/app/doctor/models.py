@@ -4,6 +4,8 @@ import asyncio
 import re
 import time
 
+from msgspec.structs import replace
+
 from agentd.app.doctor.check import Check
 from agentd.app.inspection import Inspection
 from agentd.base import wire
@@ -19,7 +21,7 @@ from agentd.runtime.effects.local_models import LocalModels, ModelDown
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Request
 from agentd.runtime.effects.workers import WorkerHandle
-from agentd.runtime.settings.intelligence import EndpointSettings
+from agentd.runtime.settings.intelligence import DEFAULT, ModelSettings
 from agentd.runtime.settings.root import Settings
 
 PATIENCE = 60.0
@@ -29,17 +31,32 @@ _TOOL = ToolSpec("unused", "Do not call this.", {"type": "object", "properties":
 
 
 async def check_models(inspection: Inspection, beside_supervisor: bool) -> list[Check]:
-    endpoints = inspection.settings.intelligence.endpoints
-    return await asyncio.gather(*(_check(inspection, each, beside_supervisor) for each in endpoints))
+    return await asyncio.gather(
+        *(
+            _check_named(inspection, name, model.model_copy(update={"endpoints": (each,)}), beside_supervisor)
+            for name, model in inspection.settings.intelligence.named().items()
+            for each in model.endpoints
+        )
+    )
 
 
-async def _check(inspection: Inspection, endpoint: EndpointSettings, beside_supervisor: bool) -> Check:
-    settings, url = inspection.settings, endpoint.url.value
+async def _check_named(inspection: Inspection, name: str, alone: ModelSettings, beside_supervisor: bool) -> Check:
+    """A named model is tried in the default's place, and its advice then names its own settings."""
+    check = await _check(inspection, alone, beside_supervisor)
+    if name == DEFAULT:
+        return check
+    fix = re.sub(r" \(AGENTD_\w+\)", "", check.fix or "").replace("intelligence.", f"intelligence.models.{name}.")
+    return replace(check, message=f"{name}: {check.message}", fix=fix or None)
+
+
+async def _check(inspection: Inspection, alone: ModelSettings, beside_supervisor: bool) -> Check:
+    settings, [endpoint] = inspection.settings, alone.endpoints
+    url = endpoint.url.value
     shown = url if url.startswith(PREFIXES) else show_url(url)
     if beside_supervisor and url.startswith(LOCAL):
         return Check("model", "skipped", f"{shown} is loaded by the running instance, and memory may not hold two")
-    alone = settings.intelligence.model_copy(update={"endpoints": (endpoint,)})
-    settings = settings.model_copy(update={"intelligence": alone})
+    intelligence = settings.intelligence.model_copy(update=dict(alone) | {"models": {}})
+    settings = settings.model_copy(update={"intelligence": intelligence})
     embedded = LocalModels(inspection.kernel, inspection.owner, inspection.log)
     try:
         embedded.start(settings)
@@ -66,7 +83,8 @@ async def _ask(inspection: Inspection, settings: Settings) -> wire.Answer:
     pool = WorkerPool(inspection.kernel, inspection.owner, settings, log)
     handle = WorkerHandle(1, pool, log)
     try:
-        return await handle.ask(Request([_QUESTION], tools, authorized, Breakers(log), None, "once"), PATIENCE)
+        request = Request([_QUESTION], tools, authorized, Breakers(log), None, "once", {}, lambda _: None)
+        return await handle.ask(request, PATIENCE)
     finally:
         handle.vacate()
         pool.close()

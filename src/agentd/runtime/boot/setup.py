@@ -12,9 +12,13 @@ from agentd.process.kernel import Kernel
 from agentd.runtime.boot import startup
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.definitions.validation import Validator
+from agentd.runtime.effects.billing import missing_prices
 from agentd.runtime.effects.compute_pool import ComputePool
+from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.runtime.effects.http import HttpSender
 from agentd.runtime.effects.local_models import LocalModels
+from agentd.runtime.effects.price_list import PriceList
+from agentd.runtime.settings.model_checks import cost_limits
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.connect import ConnectionDeps, OpenLocal
@@ -44,6 +48,7 @@ class Setup:
     registry: WorkflowRegistry
     validator: Validator
     http: HttpSender
+    price_list: PriceList
 
     @property
     def settings(self) -> Settings:
@@ -63,6 +68,7 @@ class Servers:
         self._owner = owner
         self._log = log
         self._models = LocalModels(kernel, owner, log)
+        self._price_list = PriceList(kernel, owner, log)
         self._readers = ComputePool(kernel)
         """For large answers. It is not the runs' own pool, so an answer never queues behind a data step."""
         self._tasks: dict[Connection, asyncio.Task[None]] = {}
@@ -74,6 +80,8 @@ class Servers:
         """
         settings, log = configuration.settings, self._log
         self._models.start(settings)
+        if any(cost_limits(settings)):  # Otherwise the start does not need the list, and gets the processor first.
+            self._price_list.prepare(endpoints_of(settings))
         kept = _unchanged(current, settings) if current else {}
         grace = settings.limits.kill_grace
         deps = ConnectionDeps(
@@ -87,13 +95,15 @@ class Servers:
             read = startup.read_instruction if current else startup.await_instruction
             registry = WorkflowRegistry(settings, await read(settings, gate, log))
             validator = Validator(gate, registry, log)
-            if problems := list(validator.settings_problems(settings)):
+            if problems := [*validator.settings_problems(settings), *await missing_prices(settings, self._price_list)]:
                 raise ConfigError(*problems)
             configuration = replace(configuration, settings=await self._models.resolve(settings))
         except BaseException:
             self.close(new.values())
             raise
-        return Setup(configuration, gate, registry, validator, HttpSender(configuration.secrets, settings.tls_ca))
+        self._price_list.prepare(endpoints_of(settings))
+        http = HttpSender(configuration.secrets, settings.tls_ca)
+        return Setup(configuration, gate, registry, validator, http, self._price_list)
 
     def retire(self, connection: Connection) -> None:
         """Closes it once the calls in flight on it have ended."""
@@ -109,6 +119,7 @@ class Servers:
         """Closes these connections. By default it closes all of them, and the models too."""
         if connections is None:
             self._models.close()
+            self._price_list.close()
             self._readers.retire_idle()
         for connection in list(self._tasks if connections is None else connections):
             if self._tasks.pop(connection, None):

@@ -30,7 +30,7 @@ from agentd.runtime.control.overview import overview
 from agentd.runtime.control.retry_command import retry_matching, retry_one
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.job_starts import start_once
-from agentd.runtime.runs.summaries import holding_up, outage_info, requests, run_info
+from agentd.runtime.runs.summaries import holding_up, outage_info, requests, run_info, usage_info
 from agentd.runtime.runs.views import Progress, Request, RunInfo, UsageInfo
 from agentd.runtime.settings.invocation import Invocation
 from agentd.runtime.settings.root import check_name
@@ -208,7 +208,7 @@ class Commands:
 
     async def _usage(self, query: ops.SumUsage) -> list[UsageInfo]:
         totals = await self._journal(query.generation).usage(query.by, _time_ago(query.since))
-        return [UsageInfo(each.name, each.calls, each.unpriced_calls, **asdict(each.usage)) for each in totals]
+        return list(map(usage_info, totals))
 
     async def _get(self, who: Principal, query: ops.GetRun) -> ops.RunRecords:
         journal = self._journal(query.generation)

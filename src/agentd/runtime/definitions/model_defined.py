@@ -50,6 +50,8 @@ def overreach(
 def _privileges(step: Step, workflow: Workflow) -> Iterator[str]:
     if _PRIORITIES.index(getattr(step, "priority", None) or "low") > _PRIORITIES.index(workflow.priority):
         yield "priority"
+    if getattr(step, "model", None):
+        yield "model"
     if step.idempotent:  # Either would repeat a call that was approved once.
         yield "idempotent"
     if step.on_replay == "retry":

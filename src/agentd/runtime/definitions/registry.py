@@ -26,6 +26,8 @@ from agentd.workflow.templates import verbatim
 
 CONVERSATION = "conversation"
 """The workflow whose runs are turns."""
+MOST_UNCACHED_TOKENS = 5_000_000
+"""For a run with no limit on tokens. A long, healthy one reads far more than this from the provider's cache."""
 MOST_DEFINED = 100
 LARGEST_DEFINED = 2**18
 
@@ -47,8 +49,9 @@ class WorkflowRegistry:
         self.skills = settings.skills.dir or SkillSet()
         self.peers = {peer.name: peer.description for peer in settings.a2a.peers}
         self._settings = settings
+        run = settings.limits.run
         self._config = RunConfig(
-            Limits(**settings.limits.run.model_dump()),
+            Limits(**run.model_dump(), uncached_tokens=None if run.tokens else MOST_UNCACHED_TOKENS),
             settings.limits.tool_result_bytes,
             settings.control_tools,
             settings.agent.approval_timeout,
@@ -61,6 +64,8 @@ class WorkflowRegistry:
             subagent_period=settings.limits.subagents.rate.period,
             search_threshold=settings.agent.tools.search_threshold,
             restarts_steps=settings.engine.is_fleet,
+            subagent_model=settings.agent.subagent_model or "",
+            compaction_model=settings.agent.compaction_model or "",
         )
         workflows = [_job(instruction, settings.invocation.output_schema)] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._config) for workflow in workflows}
@@ -165,7 +170,7 @@ class WorkflowRegistry:
         bounds = ((field, (own, getattr(self._config.limits, field))) for field, own in workflow.limits)
         config = replace(
             self._config,
-            limits=Limits(**{field: min(filter(None, both), default=None) for field, both in bounds}),
+            limits=replace(self._config.limits, **{key: min(filter(None, both), default=None) for key, both in bounds}),
             priority=workflow.priority,
             vars={},
             verify=None,

@@ -12,6 +12,7 @@ from agentd.base.addresses import Address
 from agentd.base.authorized import Authorized
 from agentd.base.effects import (
     Approvable,
+    AskModel,
     CallPeer,
     CallTool,
     Deferred,
@@ -36,10 +37,10 @@ HeldBack = ToolOutput | NeedsApproval | Deferred | Failure
 """The outcome of an effect that may not be carried out, or not yet."""
 
 
-class TokenBudget(Protocol):
-    """The instance's token budget, of which `authorize` only reads."""
+class Budget(Protocol):
+    """The instance's budget, of which `authorize` only reads."""
 
-    def refusal(self, now: float) -> Deferred | Failure | None: ...
+    def refusal(self, now: float, workflow: str, model: str) -> Deferred | Failure | None: ...
 
 
 class _Proof(Authorized[E]):
@@ -59,19 +60,20 @@ class _Proof(Authorized[E]):
 def authorize(
     effect: E,
     policy: CallPolicy,
-    budget: TokenBudget | None,
+    budget: Budget | None,
     now: float,
     caller: Caller = STRANGER,
     calls: Mapping[str, int] | None = None,
+    workflow: str = "",
 ) -> Authorized[E] | HeldBack:
     """Gives the proof that sending demands, or else the outcome to record.
 
-    `calls` has the count so far for each of `counters_of` the effect.
+    `calls` has the count so far for each of `counters_of` the effect. The budget counts it for `workflow`.
     Approval comes last, so that nobody is asked about a call that would be refused anyway.
     """
     if isinstance(effect, ServerRequest) and (problem := _problem_with(effect, policy)):
         return ToolOutput(problem, error="refused")
-    if effect.spends_tokens and budget is not None and (over_budget := budget.refusal(now)):
+    if isinstance(effect, AskModel) and budget and (over_budget := budget.refusal(now, workflow, effect.model)):
         return over_budget
     ruling = _ruling(effect, policy, caller, calls or {})
     if ruling.action == "deny":

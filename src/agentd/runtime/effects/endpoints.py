@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from agentd.base import wire
+from agentd.base.prices import Prices, Product
 from agentd.base.urls import show_url
 from agentd.config.secrets import reveal
-from agentd.runtime.settings.intelligence import EndpointSettings, IntelligenceSettings, Pricing
+from agentd.runtime.effects.providers import provider_of
+from agentd.runtime.settings.intelligence import EndpointSettings, ModelSettings, Pricing
+from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 
 SHORTEST_REST = 30.0
@@ -17,20 +20,29 @@ _REST_FOR_EACH_SECOND_LOST = 10
 """So an endpoint that hangs is probed seldom, and one that refuses at once, often."""
 _ROUTES: dict[str, wire.Dialect] = {"/chat/completions": "openai", "/responses": "responses", "/messages": "anthropic"}
 _ANTHROPIC_VERSION = "2023-06-01"
+_PRICED_PARAMS = "service_tier", "speed"
 
 
-def resolved(each: EndpointSettings, shared: IntelligenceSettings) -> wire.Endpoint:
+def endpoints_of(settings: Settings) -> list[wire.Endpoint]:
+    """Those of every model."""
+    return [resolved(each, model) for model in settings.intelligence.named().values() for each in model.endpoints]
+
+
+def resolved(each: EndpointSettings, shared: ModelSettings) -> wire.Endpoint:
     url, dialect = _base(each.url.value, each.dialect or shared.dialect)
     token, pricing = each.token or shared.token or shared.token_file, each.pricing or shared.pricing
     headers = {"authorization": f"Bearer {token.value}"} if token and token.value else {}
     headers |= {"anthropic-version": _ANTHROPIC_VERSION} if dialect == "anthropic" else {}
     for given in (shared.headers, each.headers):
         headers |= {name.lower(): value for name, value in reveal(given).items()}
+    model, params = each.model or shared.model, shared.params | each.params
+    provider = each.provider or shared.provider or provider_of(url)
+    options = tuple((name, params[name]) for name in _PRICED_PARAMS if isinstance(params.get(name), str))
     return wire.Endpoint(
         url,
-        each.model or shared.model,
+        model,
         headers,
-        shared.params | each.params,
+        params,
         shared.timeout,
         dialect,
         each.context_window or shared.context_window,
@@ -38,6 +50,8 @@ def resolved(each: EndpointSettings, shared: IntelligenceSettings) -> wire.Endpo
         _prices(pricing) if pricing else None,
         each.tool_calls or shared.tool_calls or "native",
         each.parallel_calls or shared.parallel_calls or "all",
+        provider,
+        Product(provider, show_url(url), model or "", options) if shared.may_be_listed(each) else None,
     )
 
 
@@ -51,10 +65,11 @@ def _base(url: str, chosen: wire.Dialect | None) -> tuple[str, wire.Dialect]:
     return parts._replace(path=path.removesuffix(route)).geturl(), dialect
 
 
-def _prices(pricing: Pricing) -> wire.Prices:
+def _prices(pricing: Pricing) -> Prices:
     cached = pricing.input if pricing.cached_input is None else pricing.cached_input
     written = pricing.input * 1.25 if pricing.cache_write is None else pricing.cache_write
-    return wire.Prices(pricing.input, pricing.output, cached, written)
+    written_1h = pricing.input * 2 if pricing.cache_write_1h is None else pricing.cache_write_1h
+    return Prices(pricing.input, pricing.output, cached, written, written_1h)
 
 
 @dataclass
@@ -79,9 +94,6 @@ class Breakers:
         self._log = log
         self._clock = clock
         self._standings: dict[tuple[int, str, str | None], _Standing] = {}
-
-    def reset(self) -> None:
-        self._standings.clear()
 
     def routes(self, endpoints: Sequence[wire.Endpoint]) -> tuple[wire.Route, ...]:
         """One that is down goes last, and is never left out. After its rest, one call tries it once, in its place."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
@@ -9,6 +10,7 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import asdict, replace
 
+from agentd.base import wire
 from agentd.base.authorized import Authorized
 from agentd.base.effects import (
     AskModel,
@@ -30,9 +32,11 @@ from agentd.base.effects import (
 from agentd.base.tracing import span_id
 from agentd.base.values import Json
 from agentd.runtime.effects.authorize import HeldBack, authorize
+from agentd.runtime.effects.billing import Billing
 from agentd.runtime.effects.endpoints import Breakers
 from agentd.runtime.effects.http import HttpSender
 from agentd.runtime.effects.outbound import Outbound
+from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Persistence, Request
 from agentd.runtime.effects.workers import WorkerHandle
@@ -59,6 +63,7 @@ class EffectExecutor:
         http: HttpSender,
         call_peer: PeerCaller,
         workers: WorkerPool,
+        price_list: PriceList,
         log: Log,
     ) -> None:
         self.on_text: Callable[[str, str, str | None], None] | None = None
@@ -71,7 +76,9 @@ class EffectExecutor:
         self._log = log
         self._handles: dict[str, dict[str, WorkerHandle]] = {}
         self._numbers = count(1)
-        self._breakers = Breakers(log)
+        self._breakers = defaultdict[str, Breakers](partial(Breakers, log))
+        self._price_list = price_list
+        self._billing = Billing(price_list, workers.settings, log)
 
     async def perform(
         self, run: Run, key: str, effect: Work, ask: Asker, persistence: Persistence = "patient"
@@ -131,7 +138,8 @@ class EffectExecutor:
 
     def reconfigure(self, gate: Gate, http: HttpSender, settings: Settings) -> None:
         self._gate, self._http = gate, http
-        self._breakers.reset()
+        self._breakers.clear()
+        self._billing = Billing(self._price_list, settings, self._log)
         self._workers.reconfigure(settings)
 
     def release_all(self) -> None:
@@ -148,10 +156,16 @@ class EffectExecutor:
             handles[step.key] = WorkerHandle(next(self._numbers), self._workers, self._log.bind(run_id=run.id))
         handle, began = handles[step.key], time.monotonic()
         handle.priority, handle.limits = authorized.effect.priority, step.tightest_limits()
+        model, has_cost_limit = authorized.effect.model, bool(handle.limits.cost)
+        if refusal := self._billing.refusal(model, has_cost_limit):
+            return refusal
         sizes = {"messages": len(step.transcript), "tools": len(step.tools)}
         handle.log.info("model.call", step=step.steps, **sizes, summary=step.is_summary or None)
         listener = partial(self.on_text, run.id, key) if self.on_text and not step.is_summary else None
-        request = Request(step.transcript, step.tools, authorized, self._breakers, listener, persistence)
+        breakers, windows, unpriced = self._breakers[model], self._windows_of(model), list[wire.Unpriced]()
+        request = Request(
+            step.transcript, step.tools, authorized, breakers, listener, persistence, windows, unpriced.append
+        )
         reply = await handle.ask(request, seconds)
         if isinstance(reply, Failure):
             handle.log.debug("model.error", status=reply.status, duration_ms=_since(began))
@@ -160,10 +174,14 @@ class EffectExecutor:
         elif isinstance(reply, Overflow):
             handle.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:
+            reply = await self._billing.priced(reply, unpriced)
+            self._billing.note(model, reply, has_cost_limit)
             handle.dialect = reply.dialect
             handle.log.info(
                 "model.result",
+                workflow=run.defined.workflow["name"],
                 model=reply.model or None,
+                provider=reply.provider or None,
                 dialect=reply.dialect,
                 **asdict(reply.usage),
                 calls=len(reply.message.calls),
@@ -171,6 +189,10 @@ class EffectExecutor:
                 **handle.log.content(text=reply.message.text),
             )
         return reply
+
+    def _windows_of(self, model: str) -> dict[str, int]:
+        briefing = self._workers.briefings.get(model)
+        return self._price_list.windows(briefing.endpoints) if briefing else {}
 
     async def _ask_peer(self, run: Run, key: str, call: CallPeer, seconds: float) -> Outcome:
         """Once it has its turn, the caller of peers keeps the deadline itself."""

@@ -55,20 +55,23 @@ class InlineEffects:
 
     def objection(self, run: Run, call: effects.Approvable) -> str | None:
         """Why the gate would refuse this call of the run's, if it would."""
-        verdict = self._judge(call, run.provenance.caller(""))
+        verdict = self._judge(run, call, run.provenance.caller(""))
         return verdict.text if isinstance(verdict, effects.ToolOutput) else None
 
-    def _judge(self, effect: E, caller: Caller, calls: dict[str, int] | None = None) -> Authorized[E] | HeldBack:
-        return authorize(effect, self._gate.call_policy, self._instance.budget, self._runs.now, caller, calls)
+    def _judge(
+        self, run: Run, effect: E, caller: Caller, calls: dict[str, int] | None = None
+    ) -> Authorized[E] | HeldBack:
+        policy, budget, workflow = self._gate.call_policy, self._instance.budget, run.defined.workflow["name"]
+        return authorize(effect, policy, budget, self._runs.now, caller, calls, workflow)
 
     async def _authorize(self, run: Run, effect: E) -> Authorized[E] | HeldBack:
         """Judges an effect that is about to be carried out, and counts it towards any `max_calls`."""
         caller = _caller_of(run, effect)
         if not (counters := counters_of(effect, self._gate.call_policy)):
-            return self._judge(effect, caller)
+            return self._judge(run, effect, caller)
         call = effect.idempotency_key if isinstance(effect, effects.Call) else f"{run.id}/{_key_of(run, effect)}"
         counts = CallCounts(self._runs.journal, run.provenance.root, call)
-        verdict = self._judge(effect, caller, await counts.before_this_call(counters))
+        verdict = self._judge(run, effect, caller, await counts.before_this_call(counters))
         if isinstance(verdict, Authorized) and verdict.counters:
             await counts.add_this_call(verdict.counters, self._runs.now)
         return verdict
@@ -116,7 +119,7 @@ class InlineEffects:
             case effects.ListTools():
                 return self._list_tools(run, effect)
             case effects.ScreenCalls(calls):
-                verdicts = (self._judge(call, _caller_of(run, effect)) for call in calls)
+                verdicts = (self._judge(run, call, _caller_of(run, effect)) for call in calls)
                 return Done([each.reason if isinstance(each, effects.NeedsApproval) else None for each in verdicts])
             case effects.UseMemory():
                 return await self._instance.use_memory(effect)

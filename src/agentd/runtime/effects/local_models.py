@@ -22,7 +22,7 @@ from agentd.process.child import Child, SpawnError, lines
 from agentd.process.kernel import Kernel, Program
 from agentd.process.restart_policy import RestartPolicy
 from agentd.runtime.effects import llama
-from agentd.runtime.settings.intelligence import EndpointSettings, IntelligenceSettings
+from agentd.runtime.settings.intelligence import DEFAULT, EndpointSettings, ModelSettings
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
@@ -53,7 +53,7 @@ class LocalModel:
         self._log = log.bind(comp="local", model=self.name)
         log.redactor.learn(Redactor([("local-key", self._order.key)]))
 
-    async def stand_in_for(self, endpoint: EndpointSettings, shared: IntelligenceSettings) -> EndpointSettings:
+    async def stand_in_for(self, endpoint: EndpointSettings, shared: ModelSettings) -> EndpointSettings:
         """Waits for the model to load. Raises `ModelDown`."""
         if isinstance(serving := await asyncio.shield(self.serving), str):
             raise ModelDown(f"cannot start the model {self._order.source}: {serving}")
@@ -132,7 +132,8 @@ class LocalModels:
 
     def start(self, settings: Settings) -> None:
         """Raises `ConfigError` if other models are running: memory may not hold both, and calls are in flight."""
-        wanted = {key for each in settings.intelligence.endpoints if (key := _key(each, settings))}
+        models = settings.intelligence.named().values()
+        wanted = {key for model in models for each in model.endpoints if (key := _key(each, model))}
         if self._models is None:
             self._models = {key: LocalModel(*key, self._kernel, self._log) for key in sorted(wanted)}
             self._keepers = [self._owner.create_task(each.keep()) for each in self._models.values()]
@@ -143,19 +144,24 @@ class LocalModels:
         """The settings, with a URL in place of each model once it has loaded. Raises `ModelDown`."""
         if not self._models:
             return settings
-        endpoints = [
-            await self._models[key].stand_in_for(each, settings.intelligence) if (key := _key(each, settings)) else each
-            for each in settings.intelligence.endpoints
-        ]
-        intelligence = settings.intelligence.model_copy(update={"endpoints": tuple(endpoints)})
+        named = {name: await self._served(model) for name, model in settings.intelligence.named().items()}
+        intelligence = named.pop(DEFAULT).model_copy(update={"models": named})
         return settings.model_copy(update={"intelligence": intelligence})
+
+    async def _served(self, model: ModelSettings) -> ModelSettings:
+        assert self._models is not None
+        endpoints = [
+            await self._models[key].stand_in_for(each, model) if (key := _key(each, model)) else each
+            for each in model.endpoints
+        ]
+        return model.model_copy(update={"endpoints": tuple(endpoints)})
 
     def close(self) -> None:
         for keeper in self._keepers:
             keeper.cancel()
 
 
-def _key(endpoint: EndpointSettings, settings: Settings) -> tuple[str, int] | None:
-    window = endpoint.context_window or settings.intelligence.context_window or DEFAULT_WINDOW
+def _key(endpoint: EndpointSettings, model: ModelSettings) -> tuple[str, int] | None:
+    window = endpoint.context_window or model.context_window or DEFAULT_WINDOW
     url = endpoint.url.value
     return (url.partition(":")[2], window) if url.startswith(PREFIXES) else None

@@ -32,7 +32,16 @@ from agentd.base.effects import (
 )
 from agentd.base.errors import ConfigError
 from agentd.base.events import Resolved
-from agentd.base.outages import MODEL, Outage, Trouble, in_words, server_dependency, server_of
+from agentd.base.outages import (
+    Outage,
+    Trouble,
+    in_words,
+    is_model,
+    model_dependency,
+    model_of,
+    server_dependency,
+    server_of,
+)
 from agentd.base.retry_after import LONGEST_HEEDED
 from agentd.base.text import clip
 from agentd.base.units import show_duration
@@ -41,7 +50,7 @@ from agentd.base.values import canonical
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.outage_timer import PREFIX, OutageTimer
-from agentd.runtime.effects.worker_pool import briefing
+from agentd.runtime.effects.worker_pool import briefings
 from agentd.runtime.effects.worker_process import Persistence
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.summaries import timestamp
@@ -90,6 +99,7 @@ class _Dependency:
     is_probed_by_calls: bool
     parked: dict[str, _Parked] = field(default_factory=dict)
     """By run, oldest first."""
+    was_reached: bool = False
     failures: int = 0
     probe_at: float = 0
     probe: tuple[Run, str] | None = None
@@ -140,7 +150,6 @@ class Outages:
         self._log = log
         self._clock = clock
         self._dependencies: dict[str, _Dependency] = {}
-        self._has_reached_model = False
         self._unchecked = self._never_connected()
         self._watchers: dict[Connection, asyncio.Task[None]] = {}
         self._runs.on_end.append(self._forget)
@@ -159,22 +168,22 @@ class Outages:
             waits, dependency = self._runs.waiters.on("outage", name), self._dependency(name)
             outages = [wait.outage for wait in waits.values() if isinstance(wait, AwaitRecovery)]
             outage = max(outages, key=lambda each: (each.since, each.retry_at))
-            if outage.asked_by != self._endpoints_digest():
+            if outage.asked_by != self._endpoints_digest(name):
                 outage = replace(outage, retry_at=0)
             self._current[name] = outage
             dependency.timer.start()
             for run_id, _ in waits:
                 dependency.park(run_id)
             dependency.probe_at = self._clock() + self._asked_wait(outage)
-            self._has_reached_model |= name == MODEL
+            dependency.was_reached = True
             self._log_start(outage)
 
     def reconfigure(self, settings: Settings, gate: Gate, validator: Validator) -> None:
-        """A reload may bring a new key or follow a payment, so the model is probed at once, unless it forbade that."""
-        if outage := self._current.get(MODEL):
-            if briefing(settings) != briefing(self._settings):
-                self._current[MODEL] = outage = replace(outage, retry_at=0)
-            model = self._dependency(MODEL)
+        """A reload may bring a new key or follow a payment, so each model is probed at once, unless it forbade that."""
+        for name in filter(is_model, self._current):
+            if briefings(settings).get(model_of(name)) != briefings(self._settings).get(model_of(name)):
+                self._current[name] = replace(self._current[name], retry_at=0)
+            model, outage = self._dependency(name), self._current[name]
             model.probe_at, model.wake_at, model.failures = self._clock() + self._asked_wait(outage), 0, 0
         self._settings, self._gate, self._validator = settings, gate, validator
         self._unchecked = self._never_connected()
@@ -213,7 +222,7 @@ class Outages:
         """How hard a model call should try before it gives up."""
         if not self._limit:
             return "patient"
-        return "once" if self._is_probe(MODEL, run, key) else "brief"
+        return "once" if any(self._is_probe(name, run, key) for name in self._current) else "brief"
 
     async def hear(self, run: Run, key: str, work: Work, outcome: Outcome) -> Outcome:
         """Learns from what came of some work, and returns the outcome to record."""
@@ -227,7 +236,7 @@ class Outages:
             return await self._hear_trouble(dependency, run, outcome, trouble, is_probe)
         if isinstance(work, AskModel) and not _shows_model_is_up(outcome):
             return outcome
-        self._has_reached_model |= isinstance(work, AskModel)
+        dependency.was_reached = True
         dependency.unpark(run.id)
         if is_probe:  # A call that was sent before the outage began proves nothing.
             await self._end(dependency)
@@ -256,7 +265,7 @@ class Outages:
             alarms.append(next((self._clock() + self._time_left(dependency, each) for each in waiting), None))
             if dependency.timer.save_at < math.inf:
                 alarms.append(dependency.timer.save_at)
-            if dependency.name != MODEL and dependency.probe_at > self._clock():
+            if not is_model(dependency.name) and dependency.probe_at > self._clock():
                 alarms.append(dependency.probe_at)
         return min((at - self._clock() for at in alarms if at is not None), default=None)
 
@@ -267,7 +276,7 @@ class Outages:
     def _dependency(self, name: str) -> _Dependency:
         if name not in self._dependencies:
             timer = OutageTimer(name, self._runs.journal, self._clock)
-            self._dependencies[name] = _Dependency(name, timer, is_probed_by_calls=name == MODEL)
+            self._dependencies[name] = _Dependency(name, timer, is_probed_by_calls=is_model(name))
         return self._dependencies[name]
 
     def _time_left(self, dependency: _Dependency, run_id: str) -> float:
@@ -282,7 +291,7 @@ class Outages:
     def _needed_by(self, effect: Effect) -> Iterator[str]:
         """A list of tools needs only the servers whose tools are not yet known. Other workflows may use any."""
         if isinstance(effect, AskModel):
-            yield MODEL
+            yield model_dependency(effect.model)
         elif isinstance(effect, ServerRequest):
             yield server_dependency(effect.server)
         elif isinstance(effect, ListTools):
@@ -297,7 +306,8 @@ class Outages:
         if not self._limit or self._settings.is_daemon:
             return bool(self._limit)
         if trouble.kind == "unreachable" and isinstance(work, AskModel):
-            return self._has_reached_model or run.root.usage.total_tokens > 0
+            has_answered_before = run.root.usage.total_tokens > 0 and not self._settings.intelligence.models
+            return self._dependency(model_dependency(work.model)).was_reached or has_answered_before
         return trouble.kind != "account" and trouble.retry_after <= self._limit
 
     async def _hear_trouble(
@@ -312,8 +322,8 @@ class Outages:
             if parked.relapses >= MOST_RELAPSES:
                 cause += " (it answers other requests, but not this one)"
                 return Failure(outcome.status, cause) if isinstance(outcome, Failure) else replace(outcome, text=cause)
-        dependency.is_probed_by_calls = dependency.name == MODEL or isinstance(outcome, ToolOutput)
-        self._has_reached_model |= dependency.name == MODEL
+        dependency.is_probed_by_calls = is_model(dependency.name) or isinstance(outcome, ToolOutput)
+        dependency.was_reached = True
         if is_probe:
             dependency.failures += 1
             dependency.probe_at = now + backoff(dependency.failures)
@@ -324,7 +334,7 @@ class Outages:
         now, known = self._runs.now, self._current.get(dependency.name)
         retry_at = max(now + min(retry_after, LONGEST_HEEDED) if retry_after else 0, known.retry_at if known else 0)
         cause = self._log.redactor.with_markers(cause).removeprefix(f"{in_words(dependency.name)} is down: ")
-        since, asked_by = known.since if known else now, self._endpoints_digest() if retry_at else ""
+        since, asked_by = known.since if known else now, self._endpoints_digest(dependency.name) if retry_at else ""
         outage = Outage(dependency.name, clip(cause, _LONGEST_CAUSE), since, retry_at, asked_by)
         self._current[dependency.name] = outage
         soonest = dependency.probe_at if known else self._clock() + backoff(0)
@@ -338,8 +348,9 @@ class Outages:
             for hook in self.on_start:
                 await hook(outage)
 
-    def _endpoints_digest(self) -> str:
-        named = [(show_url(each.url), each.model) for each in briefing(self._settings).endpoints]
+    def _endpoints_digest(self, name: str) -> str:
+        briefing = briefings(self._settings).get(model_of(name) if is_model(name) else "")
+        named = [(show_url(each.url), each.model) for each in briefing.endpoints] if briefing else []
         return hashlib.sha256(canonical(named)).hexdigest()[:12]
 
     def _asked_wait(self, outage: Outage) -> float:
@@ -363,7 +374,7 @@ class Outages:
         for run_id in dependency.parked.keys() - waiting:
             dependency.unpark(run_id)
         dependency.timer.stop()
-        dependency.is_probed_by_calls = dependency.name == MODEL
+        dependency.is_probed_by_calls = is_model(dependency.name)
         dependency.wake_at = 0
         duration_ms = round(max(0, self._runs.now - outage.since) * 1000)
         self._log.info("outage.end", dependency=dependency.name, duration_ms=duration_ms, runs=len(waiting))

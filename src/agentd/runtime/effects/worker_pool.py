@@ -14,6 +14,7 @@ from agentd.process.child import SpawnError
 from agentd.process.kernel import Kernel
 from agentd.runtime.effects.endpoints import resolved
 from agentd.runtime.effects.worker_process import Call, Lost, Result, Seat, Terms, Worker
+from agentd.runtime.settings.intelligence import DEFAULT
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 
@@ -34,7 +35,7 @@ class WorkerPool:
 
     def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log) -> None:
         self.settings = settings
-        self.briefing = briefing(settings)
+        self.briefings = briefings(settings)
         self._kernel = kernel
         self._owner = owner
         self._log = log
@@ -53,7 +54,7 @@ class WorkerPool:
 
     def reconfigure(self, settings: Settings) -> None:
         """If the endpoints have changed, each agent's next call is made by a new worker."""
-        self.settings, self.briefing = settings, briefing(settings)
+        self.settings, self.briefings = settings, briefings(settings)
 
     async def make(self, call: Call) -> Result:
         """Makes a call, in its old seat if that will do. If this is cancelled, the caller must `leave` its seat."""
@@ -183,6 +184,11 @@ class WorkerPool:
             self._log.warn("worker.queued", reason=reason)
 
 
-def briefing(settings: Settings) -> wire.Briefing:
-    shared = settings.intelligence
-    return wire.Briefing(tuple(resolved(each, shared) for each in shared.endpoints), settings.tls_ca)
+def briefings(settings: Settings) -> dict[str, wire.Briefing]:
+    """One for each model that has endpoints, by its name. So a worker holds the credentials of one model only."""
+    return {name: briefing(settings, name) for name, model in settings.intelligence.named().items() if model.endpoints}
+
+
+def briefing(settings: Settings, name: str = DEFAULT) -> wire.Briefing:
+    model = settings.intelligence.named()[name]
+    return wire.Briefing(tuple(resolved(each, model) for each in model.endpoints), settings.tls_ca)

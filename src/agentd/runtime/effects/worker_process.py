@@ -39,7 +39,9 @@ class Request(NamedTuple):
     authorized: Authorized[AskModel]
     breakers: Breakers
     listener: Listener | None
-    persistence: Persistence = "patient"
+    persistence: Persistence
+    windows: dict[str, int]
+    on_unpriced: Callable[[wire.Unpriced], None]
 
 
 class Terms(NamedTuple):
@@ -152,15 +154,16 @@ class Worker:
     def begin(self, call: Call) -> None:
         """Sends a call, with whatever its seat has yet to be told. One that has no seat is given one."""
         seat = call.seat = call.seat or Seat(self, next(self._numbers))
-        transcript, tools, authorized, breakers, listener, persistence = call.request
+        transcript, tools, authorized, breakers, listener, persistence, windows, _ = call.request
         effect, endpoints = authorized.effect, self.terms.briefing.endpoints
         anew = transcript is not seat.transcript
         news, changed = tuple(transcript[0 if anew else seat.sent :]), None if tools == seat.tools else tools
         seat.transcript, seat.sent, seat.tools = transcript, len(transcript), tools
         routes = breakers.probes(endpoints) if persistence == "once" else breakers.routes(endpoints)
         wants_text, can_park = bool(listener), persistence != "patient"
+        on_overflow, shape = effect.on_overflow, effect.shape
         self._send(
-            wire.Ask(seat.number, news, changed, wants_text, routes, effect.on_overflow, anew, effect.shape, can_park)
+            wire.Ask(seat.number, news, changed, wants_text, routes, on_overflow, anew, shape, can_park, windows)
         )
         if not self.calls:
             self._silent_checks = 0
@@ -209,6 +212,8 @@ class Worker:
             self._end(number, frame)
         elif isinstance(frame, wire.Finding | wire.Outage):
             call.request.breakers.hear(self.terms.briefing.endpoints, frame)
+        elif isinstance(frame, wire.Unpriced):
+            call.request.on_unpriced(frame)
         else:
             if listener and isinstance(frame, wire.Text | wire.Setback):
                 listener(frame.text if isinstance(frame, wire.Text) else None)

@@ -20,6 +20,7 @@ from agentd.telemetry.log import Log
 WARM_MODULE = "agentd.worker.main"
 _SUSPECTS = 32
 """The calls that a shared worker died with are made again in groups of this many. After a second death, alone."""
+_NO_DEFAULT = "the step names no model, and intelligence.endpoints is empty"
 _TOO_LATE = Failure("deadline", "the deadline passed while waiting for the model")
 
 
@@ -53,10 +54,13 @@ class WorkerHandle:
 
     async def _persist(self, request: Request) -> wire.Answer:
         """Only deaths in a worker of its own count against a call."""
+        model = request.authorized.effect.model
         is_apart = self.limits.memory or self.limits.cpu or self.priority != "normal"
         size, restart_policy = 1 if is_apart else self._pool.shared_size, RestartPolicy()
         while True:
-            call = Call(request, Terms(self._briefing(), self.priority, size), self.log, self._seat)
+            if (briefing := self._pool.briefings.get(model)) is None:  # A run keeps its definition over a reload.
+                return Failure("failed", f"intelligence.models has no {model!r}" if model else _NO_DEFAULT)
+            call = Call(request, Terms(self._limited(briefing), self.priority, size), self.log, self._seat)
             try:
                 result = await self._pool.make(call)
             finally:
@@ -93,6 +97,6 @@ class WorkerHandle:
                 return Failure("killed", f"the worker outlived its deadline by {show_duration(grace)}, and was killed")
         return _TOO_LATE
 
-    def _briefing(self) -> wire.Briefing:
+    def _limited(self, briefing: wire.Briefing) -> wire.Briefing:
         memory, cpu = self.limits.memory, self.limits.cpu
-        return replace(self._pool.briefing, memory=memory, cpu=cpu) if memory or cpu else self._pool.briefing
+        return replace(briefing, memory=memory, cpu=cpu) if memory or cpu else briefing

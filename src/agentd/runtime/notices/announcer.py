@@ -109,8 +109,8 @@ class Announcer:
                     await self._post_about(
                         run, notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key), ask)
                     )
-                case Resolved(_, Reply() | Deferred() | Failure("exhausted_tokens")):  # A limit may have been lowered.
-                    self._check_budget()
+                case Resolved(_, Reply() | Deferred() | Failure("exhausted_tokens" | "exhausted_cost")):
+                    self._check_budget()  # Even with no reply, since a limit may have been lowered.
                 case Resolved(key, InDoubt() | ToolOutput(error="unknown")):
                     for call in [call for asked, call in run.unanswered.values() if asked == key]:
                         if not is_repeatable(call):
@@ -171,13 +171,13 @@ class Announcer:
         """Tells once that a limit is near, and once that it is reached, for each window and each size of the limit."""
         allowances = self._budget.allowances(self._runs.now)
         low = {
-            f"{each.name} {each.renews_at} {each.limit} {each.is_spent}": each
+            f"{each.name}{each.scope} {each.renews_at} {each.limit} {each.is_spent}": each
             for each in allowances
             if each.used >= _NEARLY * each.limit
         }
         for state, allowance in low.items():
             if state not in self._budget_told:
-                self.post(notices.budget_running_out(allowance))
+                self.post(notices.budget_running_out(allowance, self._budget.limits.degrade_to))
         if list(low) != self._budget_told:
             self._budget_told = list(low)
             self._journal.put(_STATE + "budget", self._budget_told or None)

@@ -18,7 +18,7 @@ _REMEDIES: dict[Status, str] = {
     "invalid_config": "Mend the settings, and check them with --validate-config.",
     "exhausted_steps": "If the work was sound, raise its limit on steps.",
     "exhausted_tokens": "If the work was sound, raise its limit on tokens, or intelligence.budget.",
-    "exhausted_cost": "If the work was sound, raise its limit on cost.",
+    "exhausted_cost": "If the work was sound, raise its limit on cost, or intelligence.budget.",
     "deadline": "If the work was sound, raise its deadline or its timeout.",
 }
 
@@ -104,16 +104,18 @@ def call_in_doubt(workflow: str, run: str, call: Call) -> Notice:
     )
 
 
-def budget_running_out(allowance: Allowance) -> Notice:
-    state = "spent" if allowance.is_spent else "nearly spent"
+def budget_running_out(allowance: Allowance, degrade_to: str | None) -> Notice:
+    name, state = allowance.name + allowance.scope, "spent" if allowance.is_spent else "nearly spent"
     until = f"until {show_time(allowance.renews_at)}" if allowance.renews_at else "until the limit is raised"
-    effect = f"{'The' if allowance.is_spent else 'Once it is spent, the'} model is not called {until}."
+    fate = {"wait": "wait", "fail": "fail", "degrade": f"go to the model {degrade_to}"}[allowance.on_exhausted]
+    effect = f"{'Model' if allowance.is_spent else 'Once it is spent, model'} calls {fate} {until}."
     return Notice(
         "budget",
-        f"the {allowance.name} budget is {state}",
-        text=f"{allowance.shown} are used. {effect} To go on sooner, raise intelligence.budget and reload.",
+        f"the {name} is {state}",
+        text=f"{allowance.shown}. {effect} To go on sooner, raise intelligence.budget and reload.",
         commands={"See what spent it": "usage"},
-        subject=f"{allowance.name} {state}",
+        workflow=allowance.workflow or "",
+        subject=f"{name} {state}",
     )
 
 

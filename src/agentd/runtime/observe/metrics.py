@@ -16,6 +16,7 @@ _BUCKETS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800
 _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
     *("model.warning", "model.breaker", "outage.start", "fleet.error"),
+    *("model.unpriced", "prices.error", "budget.degrade"),
     *("notify.retry", "notify.failing", "notify.dropped", "heartbeat.failed"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
     *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid", "mcp.breaker", "otel.error"),
@@ -38,7 +39,8 @@ class Metrics(Collector):
         self._runs = counter("runs", "Runs that ended.", "workflow", "status")
         self._tokens = counter("tokens", "Tokens spent.", "direction")
         self._cached = counter("cached_tokens", "Input tokens that a provider read from its cache.")
-        self._cost = counter("cost", "What was spent, by intelligence.pricing.")
+        self._cost = counter("cost", "What the calls with a known price cost.", "workflow", "model")
+        self._unpriced = counter("unpriced_calls", "Model calls whose price is unknown.", "workflow", "model")
         self._compactions = counter("compactions", "Times that an agent's context was compacted.")
         self._tool_calls = counter("tool_calls", "Tool calls that were sent.", "server", "tool", "outcome")
         self._troubles = counter("troubles", "Events that tell of something going wrong.", "event")
@@ -60,7 +62,7 @@ class Metrics(Collector):
                 self._tokens.labels("input").inc(line["input_tokens"])
                 self._tokens.labels("output").inc(line["output_tokens"])
                 self._cached.inc(line["cached_tokens"])
-                self._cost.inc(line.get("cost") or 0)
+                self._count_cost(line)
                 self._model_seconds.observe(line["duration_ms"] / 1000)
             case "tool.result":
                 self._tool_calls.labels(line["server"], line["tool"], line["outcome"]).inc()
@@ -71,6 +73,13 @@ class Metrics(Collector):
                 self._reloads.inc()
             case event if event in _TROUBLES:
                 self._troubles.labels(event).inc()
+
+    def _count_cost(self, line: Line) -> None:
+        labels = line["workflow"], line.get("model") or ""
+        if (cost := line.get("cost")) is None:
+            self._unpriced.labels(*labels).inc()
+        else:
+            self._cost.labels(*labels).inc(cost)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily("agentd_ready", "1 if it can take work.", int(self._vitals.unreadiness() is None))

@@ -74,6 +74,8 @@ class RunLogger:
                 log.warn("request.close", id=request_id(run.id, key), verdict=verdict, error=_UNDECIDED[verdict])
             case events.Resolved(key, effects.Decision() as decision):
                 log.info("request.close", id=request_id(run.id, key), verdict=decision.verdict, by=decision.by or None)
+            case events.Resolved(_, effects.Deferred(_, instead)) if instead:
+                log.warn("budget.degrade", workflow=workflow, model=instead)
             case events.Resolved(_, effects.Deferred(until)):
                 log.warn("budget.wait", duration_ms=round((until - record.at) * 1000))
             case events.Resolved(key, effects.InDoubt()):

@@ -2,7 +2,7 @@
 
 import time
 
-from agentd.base.outages import MODEL, Outage, in_words
+from agentd.base.outages import Outage, in_words, is_model
 from agentd.runtime.instance import Instance
 from agentd.runtime.notices.lasting import Spell
 from agentd.runtime.notices.notice import Notice, show_time
@@ -34,7 +34,7 @@ class Troubles:
 
 def _outage(outage: Outage) -> Spell:
     what = in_words(outage.dependency)
-    check = "its endpoint, its key and its credit" if outage.dependency == MODEL else "that it is up, and its settings"
+    check = "its endpoint, its key and its credit" if is_model(outage.dependency) else "that it is up, and its settings"
     notice = Notice(
         "outage",
         f"{what} is down",

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AwaitRun, Failure, Joined, Reply
+from agentd.base.effects import AskModel, AwaitRun, Failure, Joined, Reply
 from agentd.base.errors import suggest
 from agentd.base.events import (
     Cancelled,
@@ -28,6 +28,7 @@ from agentd.base.events import (
     RunStarted,
     StepStarted,
 )
+from agentd.base.messages import Usage
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
@@ -51,8 +52,8 @@ MOST_QUEUED = 20_000
 _KEPT_IN_MEMORY = 32
 """How many runs without a slot stay loaded, in case they wake soon."""
 
-OnSpend = Callable[[int, float], None]
-"""Is told how many tokens a model call used, and when."""
+OnSpend = Callable[[str, Usage | None, float], None]
+"""Is told of a model call's workflow, what it used, and when. What it used is `None` if its reply was lost."""
 
 
 def new_run_id() -> str:
@@ -221,6 +222,9 @@ class Runs:
 
     async def advance(self, run_id: str) -> tuple[Run, Advance]:
         execution = self._loaded[run_id]
+        for effect in execution.orphans.values():
+            if isinstance(effect, AskModel):
+                self.on_spend(self.live[run_id].workflow, None, self.now)
         advance = execution.advance(None, self.now)
         await self._absorb(execution, advance.records)
         return execution.run, advance
@@ -323,7 +327,7 @@ class Runs:
             self.outbox += ((run, record) for record in records)
         for record in records:
             if isinstance(record.event, Resolved) and isinstance(reply := record.event.outcome, Reply):
-                self.on_spend(reply.usage.total_tokens, record.at)
+                self.on_spend(self.live[run.id].workflow, reply.usage, record.at)
         old, status = self.live[run.id], self._place(run.id, bool(run.work or execution.is_ready), run.ended)
         self.ready.pop(run.id, None)
         if status == "running" and execution.is_ready and run.id not in self.held:

@@ -10,10 +10,11 @@ from agentd.base.effects import AskPerson, AwaitRecovery, AwaitRun
 from agentd.base.events import Record
 from agentd.base.outages import Outage
 from agentd.base.values import Json
+from agentd.journal.reports import UsageTotal
 from agentd.journal.summary import RunSummary
 from agentd.runtime.runs.answers import draft_of, hint_for, kind_of
 from agentd.runtime.runs.manager import Runs
-from agentd.runtime.runs.views import LaterCall, OutageInfo, Request, RunInfo
+from agentd.runtime.runs.views import LaterCall, OutageInfo, Request, RunInfo, UsageInfo
 from agentd.runtime.runs.waiters import topic_of
 from agentd.workflow.approvals import proposal_of
 from agentd.workflow.people import request_id
@@ -46,10 +47,17 @@ def run_info(head: RunSummary, runs: Runs) -> RunInfo:
         output_tokens=head.usage.output_tokens,
         cached_tokens=head.usage.cached_tokens,
         cost=head.usage.cost,
+        unpriced_tokens=head.usage.unpriced,
         error=head.error or None,
         owner=head.lineage.owner or None,
         conversation=head.lineage.conversation or None,
     )
+
+
+def usage_info(total: UsageTotal) -> UsageInfo:
+    usage = total.usage
+    tokens = usage.input_tokens, usage.output_tokens, usage.cached_tokens
+    return UsageInfo(total.name, total.calls, total.unpriced_calls, *tokens, usage.cost)
 
 
 def flattened(run: str, record: Record) -> dict[str, Json]:

@@ -46,6 +46,8 @@ class RunInfo(Struct):
     output_tokens: int
     cached_tokens: int
     cost: float | None
+    unpriced_tokens: int
+    """Those that `cost` leaves out, since their price is unknown."""
     error: str | None
     owner: str | None
     conversation: str | None

@@ -6,6 +6,7 @@ from typing import assert_never
 
 from agentd.base.effects import AskPerson, AwaitRecovery, AwaitResource, AwaitRun, AwaitSignal, AwaitTurn, Sleep, Wait
 from agentd.journal.summary import RunSummary
+from agentd.workflow.context import BUDGET
 from agentd.workflow.people import request_id
 
 Topic = tuple[str, ...]
@@ -80,6 +81,8 @@ def topic_of(run_id: str, key: str, wait: Wait) -> Topic:
             return "turn", run_id
         case AwaitRecovery():
             return "outage", wait.outage.dependency
+        case Sleep() if key.rstrip("0123456789").endswith(BUDGET):
+            return ("budget",)
         case Sleep():
             return ("timeout",) if wait.is_timeout else ("sleep",)
         case _:

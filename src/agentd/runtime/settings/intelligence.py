@@ -1,26 +1,46 @@
 """The `intelligence` section of the settings: the model endpoints, and what may be spent on them."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
+from agentd.base.urls import is_loopback
 from agentd.base.values import Json
 from agentd.base.wire import Dialect, ParallelCalls, ToolCalls
 from agentd.config.fields import (
     Amount,
+    Cost,
     Count,
     Data,
     Many,
     Section,
     Shorthand,
     Timeout,
+    Word,
     required,
     section,
     setting,
 )
 from agentd.config.origin import Text, origin_of
 from agentd.config.secrets import Headers, ModelUrl, NoSecret, Token, TokenFile
+
+DEFAULT = ""
+"""The name of the model that `intelligence` itself describes."""
+_OF_ONE_MODEL = "pricing", "context_window"
+"""These would be wrong for any other model, so none inherits them."""
+_OF_ONE_HOST = "token", "token_file", "headers", "dialect", "provider"
+"""These would be wrong at any other host, and some are secret."""
+
+
+def origin_of_url(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc.lower()
+
+
+def _is_embedded(url: str) -> bool:
+    return urlsplit(url).scheme not in ("http", "https")
 
 
 def _split_commas(value: Json) -> Json:
@@ -39,16 +59,25 @@ def _own_params(params: dict[str, Json]) -> dict[str, Json]:
     return params
 
 
+def _model_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
+        raise ValueError("is not a name for a model. Use up to 64 letters, digits, dots, dashes and underscores.")
+    return name
+
+
+ModelName = Annotated[Word, AfterValidator(_model_name)]
+Provider = Annotated[str, NoSecret, AfterValidator(str.lower)]
 Params = Annotated[dict[str, Data], NoSecret, AfterValidator(_own_params)]
 
 
 class Pricing(Section):
     """A model's prices, for a million tokens."""
 
-    input: Amount = required("The price of a million tokens in, in any one currency.")
+    input: Amount = required("The price of a million tokens in. Listed and reported prices are in US dollars.")
     output: Amount = required("Of a million tokens out, reasoning included.")
     cached_input: Amount | None = setting(None, "Of a million read from the provider's cache. By default, `input`.")
     cache_write: Amount | None = setting(None, "Of a million written to it. By default, 1.25 times `input`.")
+    cache_write_1h: Amount | None = setting(None, "Of a million written to it for an hour. By default, twice `input`.")
 
 
 class EndpointSettings(Section):
@@ -58,6 +87,7 @@ class EndpointSettings(Section):
     model: Annotated[str, NoSecret] | None = setting(None, "In place of `intelligence.model`.")
     token: Token | None = setting(None, "In place of `intelligence.token`.")
     dialect: Dialect | None = setting(None, "In place of `intelligence.dialect`.")
+    provider: Provider | None = setting(None, "In place of `intelligence.provider`.")
     headers: Headers = setting({}, "Added to `intelligence.headers`.")
     params: Params = setting({}, "Added to `intelligence.params`.")
     context_window: Count | None = setting(None, "In place of `intelligence.context_window`.")
@@ -67,25 +97,45 @@ class EndpointSettings(Section):
     parallel_calls: ParallelCalls | None = setting(None, "In place of `intelligence.parallel_calls`.")
 
 
-class BudgetWindow(Section):
-    """A limit on the tokens spent in each hour or day."""
+Period = Literal["hour", "day", "week", "month"]
+OnExhausted = Literal["wait", "fail", "degrade"]
 
-    per: Literal["hour", "day"] = required("A clock hour, or a day, in UTC.")
-    tokens: Count = required("Tokens in each.")
+
+class BudgetWindow(Section):
+    """A limit on the tokens or the money spent in each hour, day, week or month."""
+
+    per: Period = required("By the calendar, in UTC. A week starts on Monday.")
+    tokens: Count | None = setting(None, "Tokens in each.")
+    cost: Cost | None = setting(None, "What may be [spent](providers.md#cost) in each.")
+    workflow: Word | None = setting(None, "Counts and holds back only the runs of this workflow.")
+    on_exhausted: OnExhausted | None = setting(None, "In place of `intelligence.budget.on_exhausted`.")
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not (self.tokens or self.cost):
+            raise ValueError("needs tokens or cost.")
+        return self
 
 
 class BudgetSettings(Section):
-    """Limits on the tokens that all runs spend together."""
+    """Limits on what runs spend together."""
 
     lifetime_tokens: Count | None = setting(None, "Tokens over all runs, for this generation of the store.")
-    windows: Many[BudgetWindow] = setting([], "Tokens over all runs, in each hour or day.")
-    on_exhausted: Literal["wait", "fail"] = setting(
-        "wait", "Whether a model call waits for the next window. A spent lifetime always fails it."
+    windows: Many[BudgetWindow] = setting([], "Tokens or money over all runs, in each hour, day, week or month.")
+    on_exhausted: OnExhausted = setting(
+        "wait",
+        "Whether a model call waits for the next window, fails, or goes to `degrade_to`. "
+        "A spent lifetime always fails it.",
     )
+    degrade_to: Word | None = setting(None, "The named model that takes the calls once a window degrades.")
+
+    @property
+    def degrades(self) -> bool:
+        return any((each.on_exhausted or self.on_exhausted) == "degrade" for each in self.windows)
 
 
-class IntelligenceSettings(Section):
-    """The model endpoints, how to call them, and what may be spent on them."""
+class ModelSettings(Section):
+    """A model: its endpoints, and how to call them."""
 
     endpoints: Annotated[Many[Annotated[EndpointSettings, Shorthand("url")]], BeforeValidator(_split_commas)] = setting(
         [], "Model endpoints, in failover order. Each is a URL or a map."
@@ -94,14 +144,17 @@ class IntelligenceSettings(Section):
     token_file: TokenFile | None = setting(None, "A file that holds the token.")
     model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
     dialect: Dialect | None = setting(None, "The wire format. By default the URL decides, and else it is `openai`.")
+    provider: Provider | None = setting(
+        None, "Whose prices apply behind a gateway, such as `anthropic` or `openai`. By default the URL decides."
+    )
     headers: Headers = setting({}, "Sent with each request.")
     params: Params = setting({}, "Merged into each request, such as `temperature`. A `null` leaves that field out.")
     timeout: Timeout = setting("10m", "How long an endpoint may send nothing of its reply before the call is retried.")
     context_window: Count | None = setting(
-        None, "The tokens that the model can hold. By default, what `/models` or an overflow error says."
+        None, "The tokens that the model can hold. By default, what `/models` or the price list says."
     )
     max_output_tokens: Count | None = setting(None, "The longest reply, sent under the name that the endpoint takes.")
-    pricing: Pricing | None = setting(None, "Prices, from which the cost of each call is worked out.")
+    pricing: Pricing | None = setting(None, "Its prices, in place of those of the price list.")
     tool_calls: ToolCalls | None = setting(
         None,
         "Whether the server parses calls, agentd reads them from the reply's text, or both. "
@@ -112,8 +165,65 @@ class IntelligenceSettings(Section):
         "With `reads`, a turn that reads and then changes something runs only its reads. "
         "By default `all`, and for `local:`, `reads`.",
     )
+
+    def may_be_listed(self, endpoint: EndpointSettings) -> bool:
+        """A model on this machine is not the one that a provider sells under the same name."""
+        url = endpoint.url.value
+        return not _is_embedded(url) and bool(endpoint.provider or self.provider or not is_loopback(url))
+
+
+class IntelligenceSettings(ModelSettings):
+    """The default model, the named ones, and what may be spent on them."""
+
+    models: dict[ModelName, Annotated[ModelSettings, Shorthand("model")]] = setting(
+        {}, "[Further models](providers.md#named-models), by the name that a step gives as its `model`."
+    )
     budget: BudgetSettings = section()
 
-    @property
-    def is_priced(self) -> bool:
-        return all(each.pricing or self.pricing for each in self.endpoints)
+    def named(self) -> dict[str, ModelSettings]:
+        """Every model, with all that it inherits. The first is the default."""
+        return {DEFAULT: self, **{name: self._inherited_by(model) for name, model in self.models.items()}}
+
+    def _inherited_by(self, model: ModelSettings) -> ModelSettings:
+        """What belongs to a host or to a model is handed down on each endpoint, and the rest on the whole."""
+        own = {key: getattr(model, key) for key in model.model_fields_set}
+        common = ModelSettings.model_fields.keys() - {*_OF_ONE_MODEL, *_OF_ONE_HOST}
+        if model.endpoints:
+            endpoints = [self._with_access(each, model) for each in model.endpoints]
+        else:
+            endpoints = [self._lent(each, model) for each in self.endpoints]
+        merged = {"params": self.params | model.params, "endpoints": tuple(endpoints)}
+        return model.model_copy(update={key: getattr(self, key) for key in common} | own | merged)
+
+    def _whole(self, endpoint: EndpointSettings) -> dict[str, Json]:
+        """The settings of one of the default's endpoints, with those that it takes from `intelligence`."""
+        taken = {key: getattr(self, key) for key in (*_OF_ONE_MODEL, "model", "dialect", "provider")}
+        given = {key: value for key, value in endpoint if value is not None}
+        token = endpoint.token or self.token or self.token_file
+        return taken | given | {"token": token, "headers": self.headers | endpoint.headers}
+
+    def _lent(self, endpoint: EndpointSettings, model: ModelSettings) -> EndpointSettings:
+        """One of the default's endpoints, for a model with none. What that model says outranks the endpoint."""
+        whole = self._whole(endpoint)
+        if model.model not in (None, whole["model"]) and not _is_embedded(endpoint.url.value):
+            whole |= dict.fromkeys(_OF_ONE_MODEL)
+        own = {key: value for key, value in model if key in EndpointSettings.model_fields and value is not None}
+        own |= {"token": model.token or model.token_file or whole["token"]}
+        own |= {"headers": whole["headers"] | model.headers, "params": endpoint.params | model.params}
+        return endpoint.model_copy(update=whole | own)
+
+    def _with_access(self, endpoint: EndpointSettings, model: ModelSettings) -> EndpointSettings:
+        """A model's own endpoint. It gets a credential only from an endpoint of the default's on the same host."""
+        origin = origin_of_url(endpoint.url.value)
+        beside = [each for each in self.endpoints if origin_of_url(each.url.value) == origin]
+        if not beside:
+            return endpoint
+        same = next((each for each in beside if each.url == endpoint.url), None)
+        whole = self._whole(same or beside[0])
+        update = {
+            "token": endpoint.token or model.token or model.token_file or whole["token"],
+            "headers": whole["headers"] | model.headers | endpoint.headers,
+        }
+        for key in ("dialect", "provider") if same else ():
+            update[key] = getattr(endpoint, key) or getattr(model, key) or whole[key]
+        return endpoint.model_copy(update=update)

@@ -139,6 +139,12 @@ class AgentSettings(Section):
     rules: Many[Rule] = setting([], "[Rules](security.md#rules) on a model's calls. The first that matches decides.")
     approval_timeout: Timeout = setting("24h", "How long a request for a person stays open.")
     verify: Verify | None = setting(None, "A tool call that decides whether an agent succeeded.")
+    subagent_model: Word | None = setting(
+        None, "The named model of the subagents that an agent starts. By default, that agent's own."
+    )
+    compaction_model: Word | None = setting(
+        None, "The named model that summarises a full context. By default, the agent's own."
+    )
 
     @property
     def approve_globs(self) -> list[str]:
@@ -149,8 +155,10 @@ class RunLimits(Section):
     """Limits on each run."""
 
     steps: Count = setting(500, "Model calls in a run.")
-    tokens: Count = setting(2_000_000, "Tokens in a run, in and out.")
-    cost: Cost | None = setting(None, "What a run may spend, by `intelligence.pricing`.")
+    tokens: Count | None = setting(
+        None, "Tokens in a run, in and out. By default it may have 5,000,000, not counting those read from a cache."
+    )
+    cost: Cost | None = setting(None, "What a run may [spend](providers.md#cost).")
     deadline: Timeout = setting("3600s", "Time that a run spends executing. Waits do not count.")
 
 

@@ -136,18 +136,24 @@ class Plan:
 
 
 async def _summarise(own: Context, agent: Context, plan: Plan) -> str:
-    """Each try is a step with a transcript of its own. One that overflows is made again on half the text."""
+    """Each try is a step with a transcript of its own. One that overflows is made again on half the text.
+
+    A model for compaction gets one try before those. Its window may be far smaller than the agent's.
+    """
     longest = min(max(plan.aim // 2, SMALLEST), _LONGEST_SUMMARY)
-    for number in range(SUMMARY_TRIES):
-        cx = own.child(str(number + 1))
-        cx.priority = agent.priority
-        end = await run_once(cx, partial(_ask, cx, _request(plan, plan.room * 4 // 5 // 2**number, longest)))
+    tries = [(agent.model, halvings) for halvings in range(SUMMARY_TRIES)]
+    if own.run.rules.compaction_model not in ("", agent.model):
+        tries.insert(0, (own.run.rules.compaction_model, 0))
+    for number, (model, halvings) in enumerate(tries, 1):
+        cx = own.child(str(number))
+        cx.priority, cx.model = agent.priority, model
+        end = await run_once(cx, partial(_ask, cx, _request(plan, plan.room * 4 // 5 // 2**halvings, longest)))
         if end.status != "completed":
             assert end.status not in ("skipped", "pruned")
             raise StepFailed(f"the context could not be summarised: {end.error}", end.status)
         if end.output:
             return _ends(end.output, longest)
-    raise StepFailed(f"the context is full, and the model gave no summary of it in {SUMMARY_TRIES} tries")
+    raise StepFailed(f"the context is full, and the model gave no summary of it in {len(tries)} tries")
 
 
 async def _ask(cx: Context, request: str) -> str:

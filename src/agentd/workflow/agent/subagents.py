@@ -45,6 +45,7 @@ class Order(Value, frozen=True):
     idempotent: bool = False
     on_replay: OnReplay | None = None
     may_fail: bool = False
+    model: str = ""
     attachments: tuple[Attachment, ...] = ()
 
 
@@ -186,7 +187,7 @@ class Subagent:
 
     async def _serve(self) -> None:
         cx, order = self._cx, self.order
-        cx.node.limits, cx.priority = order.limits, order.priority
+        cx.node.limits, cx.priority, cx.model = order.limits, order.priority, order.model
         agent = self._new_agent(cx, order)
         if cx.node.last is None:
             cx.record(StepStarted(cx.node.key, WARM if order.mode == "warm" else "subagent"))

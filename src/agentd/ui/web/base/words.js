@@ -8,6 +8,7 @@ const WAITS = {
   run: "needs another run",
   turn: "waits its turn",
   sleep: "asleep",
+  budget: "needs more budget",
 };
 
 /** The text with every control character spelt out, as the terminal's client has it. Tabs and newlines stay. */

@@ -1,0 +1,100 @@
+"""Checks of the named models and the budget against the rest of the settings."""
+
+from collections.abc import Iterator
+
+from agentd.base.errors import suggest
+from agentd.config.validation import Location, Problem
+from agentd.runtime.settings.intelligence import DEFAULT, IntelligenceSettings, origin_of_url
+from agentd.runtime.settings.root import Settings
+from agentd.workflow.steps.models import ModelStep
+
+HOW_TO_PRICE = "Give it `pricing`, which is {input: 0, output: 0} for a model that is free."
+_BUDGET = "intelligence", "budget"
+
+
+def check_models(settings: Settings, broken: set[str]) -> Iterator[Problem]:
+    intelligence = settings.intelligence
+    for name, model in {DEFAULT: intelligence, **intelligence.models}.items():
+        if model.token and model.token_file:
+            at = _place_of(name)
+            yield (*at, "token_file"), f"give this or {'.'.join(map(str, at))}.token, not both."
+    if "intelligence" in broken:
+        return
+    if "workflows" not in broken and not intelligence.endpoints and _needs_default(settings):
+        yield (), "no model endpoint. Give --intelligence URL, or intelligence.endpoints in a file."
+    yield from _check_inheritance(intelligence)
+    yield from _check_budget(settings, broken)
+    for at, name in _mentions(settings):
+        if name not in intelligence.models:
+            yield at, f"intelligence.models has no {name!r}. {suggest(name, intelligence.models)}"
+    for name, model in intelligence.named().items():
+        if not all(each.pricing or model.pricing or model.may_be_listed(each) for each in model.endpoints):
+            problem = f"needs {'.'.join(map(str, _place_of(name)))}.pricing, for every endpoint."
+            yield from ((at, f"{problem} Behind a gateway, `provider` will do.") for at in cost_limits(settings))
+
+
+def cost_limits(settings: Settings) -> Iterator[Location]:
+    for number, window in enumerate(settings.intelligence.budget.windows):
+        if window.cost:
+            yield *_BUDGET, "windows", number, "cost"
+    if settings.limits.run.cost:
+        yield "limits", "run", "cost"
+    for number, workflow in enumerate(settings.workflows):
+        for place, holder in [((), workflow), *workflow.walk()]:
+            if getattr(getattr(holder, "limits", None), "cost", None):
+                yield "workflows", number, *place, "limits", "cost"
+
+
+def _place_of(name: str) -> Location:
+    return ("intelligence", "models", name) if name else ("intelligence",)
+
+
+def _model_steps(settings: Settings) -> Iterator[tuple[Location, ModelStep]]:
+    for number, workflow in enumerate(settings.workflows):
+        for place, step in workflow.walk():
+            if isinstance(step, ModelStep):
+                yield ("workflows", number, *place), step
+
+
+def _needs_default(settings: Settings) -> bool:
+    """A step with `to` talks to a subagent that has its model already."""
+    unnamed = (step for _, step in _model_steps(settings) if step.model is None)
+    return not settings.workflows or any(getattr(step, "to", None) is None for step in unnamed)
+
+
+def _mentions(settings: Settings) -> Iterator[tuple[Location, str]]:
+    """Each place that names a model."""
+    found: list[tuple[Location, str | None]] = [
+        ((*_BUDGET, "degrade_to"), settings.intelligence.budget.degrade_to),
+        (("agent", "subagent_model"), settings.agent.subagent_model),
+        (("agent", "compaction_model"), settings.agent.compaction_model),
+        *(((*at, "model"), step.model) for at, step in _model_steps(settings)),
+    ]
+    yield from ((at, name) for at, name in found if name is not None)
+
+
+def _check_budget(settings: Settings, broken: set[str]) -> Iterator[Problem]:
+    budget = settings.intelligence.budget
+    if budget.degrades and budget.degrade_to is None:
+        yield _BUDGET, "needs degrade_to, which names one of intelligence.models."
+    if budget.degrade_to is not None and not budget.degrades:
+        yield (*_BUDGET, "degrade_to"), "would do nothing, since no window has on_exhausted: degrade."
+    names = [each.name for each in settings.workflows] + (["conversation"] if settings.converses else [])
+    for number, window in enumerate(budget.windows):
+        at = *_BUDGET, "windows", number
+        if window.workflow not in (None, *names) and not broken & {"workflows", "a2a"}:
+            yield (*at, "workflow"), f"no workflow is named {window.workflow!r}. {suggest(str(window.workflow), names)}"
+        if window.cost and settings.engine.is_fleet:
+            yield (*at, "cost"), "cannot work on a fleet, whose leader is told only of tokens."
+
+
+def _check_inheritance(intelligence: IntelligenceSettings) -> Iterator[Problem]:
+    hosts = {origin_of_url(each.url.value) for each in intelligence.endpoints}
+    for name, model in intelligence.models.items():
+        if model.endpoints:
+            continue
+        if not hosts:
+            yield _place_of(name), "needs endpoints, since intelligence has none to give it."
+        for key in ("token", "token_file", "headers"):
+            if getattr(model, key) and len(hosts) > 1:
+                yield (*_place_of(name), key), "would go to several hosts. Give this model its own endpoints."
