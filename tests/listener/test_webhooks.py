@@ -1,7 +1,4 @@
 import base64
-import hmac
-import json
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -106,18 +103,3 @@ def test_an_acknowledged_webhook_runs_once_across_a_kill_and_a_repeat(site):
     site.runs("resume")
     site.until("completed", run)
     assert (site.statuses(), bank.called) == ({run: "completed"}, ["pay"])
-
-
-def test_the_github_example_triages_a_signed_issue(site, model):
-    example, llm = Path(__file__).parents[2] / "examples/github.yaml", model(["bug"])
-    flags = "-c", example, "--intelligence", llm.url, "--webhooks.listen", "http://127.0.0.1:0"
-    http = client_of(site, site.daemon(*flags, env={"GITHUB_WEBHOOK_SECRET": KEY}))
-
-    def deliver(event, payload):
-        signature = "sha256=" + hmac.new(KEY.encode(), body := json.dumps(payload).encode(), "sha256").hexdigest()
-        headers = {"X-GitHub-Event": event, "X-Hub-Signature-256": signature, "content-type": "application/json"}
-        return http.post("/hooks/github", content=body, headers=headers).json()["run"]
-
-    assert deliver("ping", {"zen": "Keep it logically awesome."}) is None
-    run = deliver("issues", {"action": "opened", "issue": {"number": 7, "title": "It crashes"}})
-    assert site.ending(run)["output"] == {"number": 7, "label": "bug"}

@@ -7,7 +7,7 @@ from agentd.base.status import Status
 from agentd.base.text import count
 from agentd.base.units import show_duration
 from agentd.base.values import Value, as_text
-from agentd.runtime.runs.answers import kind_of
+from agentd.runtime.runs.answers import draft_of, kind_of
 from agentd.runtime.runs.budget import Allowance
 from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.triggers.kinds import Missed
@@ -53,12 +53,12 @@ class Notice(Value, frozen=True):
 def request_opened(workflow: str, run: str, request: str, ask: AskPerson) -> Notice:
     kind = kind_of(ask)
     others = f"It is the first of {len(ask.calls)} calls." if len(ask.calls) > 1 else ""
-    arguments = as_text(ask.arguments) if ask.arguments else ""
+    proposed = ask.arguments if ask.tool else draft_of(ask)
     granting = {"Answer": f"answer {request} VALUE"} if kind == "open" else {"Approve": f"approve {request}"}
     return Notice(
         "request.open",
         f"{workflow} needs {'an answer' if kind == 'open' else 'an approval'}",
-        detail="\n".join(filter(None, [ask.question, ask.reason, others, arguments])),
+        detail="\n".join(filter(None, [ask.question, ask.reason, others, as_text(proposed) if proposed else ""])),
         text=f"Request {request} expires at {show_time(ask.until)}.",
         commands={"Read it whole": "pending", **granting, "Reject": f"reject {request}"},
         workflow=workflow,
