@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from types import SimpleNamespace
 
 import pytest
 
@@ -75,6 +76,20 @@ async def test_a_resource_that_differs_at_each_read_sets_nothing_off(servers):
     async with connected(server.entry()) as rig, watching(rig) as texts:
         await soon(lambda: len(server.received("ping")) >= 3)
         assert len(texts) == 1 and not rig.events("subscription.lost")
+
+
+async def test_a_silenced_stream_is_noticed_though_its_resource_never_stops_changing(servers, monkeypatch):
+    monkeypatch.setattr("agentd.tools.watch.QUIET", 3600)
+    async with connected((server := servers.feed("http")).entry()) as rig, watching(rig) as texts:
+        monkeypatch.setattr("agentd.tools.watch.time", SimpleNamespace(monotonic=lambda: 0))
+        for text in ("first", "a", "b", "c"):
+            server.put(text)
+            await soon(lambda text=text: text in texts)
+        monkeypatch.setattr("agentd.tools.watch.QUIET", 0.5)
+        server.put("", "restless")
+        server.put("last")
+        await soon(lambda: rig.events("subscription.lost"))
+        assert rig.events("subscription.lost")[0]["error"] == "the resource changed, and no update came"
 
 
 async def test_a_server_is_not_pinged_while_it_works_on_a_call(servers):

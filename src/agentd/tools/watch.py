@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ QUIET = 25.0
 _REREADS = 0.25, 1.0, 2.0, 4.0, 4.0, 8.0
 """The delays before a read that failed is tried again. After these, it is tried every `QUIET` seconds."""
 _ANNOUNCED_WITHIN = 2.0
+_LIVELY = 3
+"""This many updates in a row, each within `_ANNOUNCED_WITHIN` of the last, show a resource that is seldom still."""
 _MISSED = "the resource changed, and no update came"
 
 Deliver = Callable[[str | None, bool], Awaitable[object]]
@@ -56,6 +59,7 @@ class Watch:
         self._is_announced = False
         """An update has been announced, and not yet read."""
         self._heard = asyncio.Event()
+        self._heard_at = deque[float](maxlen=_LIVELY)
         self._last_read: int | None = None
         """The hash of the text."""
         self._readers: set[asyncio.Event] = set()
@@ -107,6 +111,7 @@ class Watch:
 
     def _announce(self) -> None:
         self._heard.set()
+        self._heard_at.append(time.monotonic())
         if self._unread.qsize() < MOST_UNREAD:  # The reads already owed will see this update too.
             self._unread.put_nowait(True)
 
@@ -157,11 +162,15 @@ class Watch:
     async def _has_missed_an_update(self, session: "Session") -> bool:
         """Over HTTP, updates have a stream of their own, which a proxy can drop while requests still get through.
 
-        A resource that differs at each read, as one with the time in it does, shows nothing.
+        A resource that differs at each read, as one with the time in it does, shows nothing, unless it was announcing
+        changes that fast until the silence.
         """
+        times = self._heard_at
+        was_lively = len(times) == _LIVELY and times[-1] - times[0] <= (_LIVELY - 1) * _ANNOUNCED_WITHIN
+        times.clear()
         with suppress(Rejected, Unanswered):
             text = (await session.read(self._uri)).text
             if not self._unreadable and self._last_read not in (None, hash(text)):
                 await asyncio.sleep(_ANNOUNCED_WITHIN)
-                return text == (await session.read(self._uri)).text and not self._heard.is_set()
+                return (was_lively or text == (await session.read(self._uri)).text) and not self._heard.is_set()
         return False
