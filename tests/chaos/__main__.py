@@ -16,7 +16,8 @@ if arguments.faults:
     with tempfile.TemporaryDirectory() as folder:
         for counts in take_faults(Path(folder), arguments.faults, arguments.seed):
             print(*(f"{count:6,}  {name}" for name, count in sorted(counts.items())), "", sep="\n")
-    print("Nothing that was accepted was lost, and no unsafe call ran twice.\n")
+    print("Nothing that was accepted was lost, and no unsafe call ran twice or unapproved.")
+    print("Each failure, request and crash was announced.\n")
 if arguments.runs:
     with tempfile.TemporaryDirectory() as folder:
         samples = stay_flat(Path(folder), arguments.runs)

@@ -1,63 +1,78 @@
-"""The daemon under test, its servers and its model, and each fault that can be done to them."""
+"""The daemon under test, and all that it talks to: its servers, its model, its channel and its clock."""
 
-import os
 import re
-import resource
-import signal
-import time
 from collections import deque
 from contextlib import suppress
 
 import httpx2
 import psutil
 
-from agentd.testing import Call, Raw, Reply
+from agentd.testing import Call, Reply
+from tests.support.channels import Chat
 from tests.support.command import eventually, free_port
 from tests.support.durable import chain
+from tests.support.gateway import Gateway
 from tests.support.listening import Listening
 from tests.support.servers import Servers
 
 _PERSIST = {"retry": {"max": 200, "backoff": {"initial": "50ms", "max": "1s"}}}
-_HALF = 'data: {"choices": [{"delta": {"content": "half an ans"}}]}\n\n'
 
 
-def _bank(tool, what, **args):
-    return {"kind": "mcp.tool", "server": "bank", "tool": tool, "args": {"for": what, **args}, **_PERSIST}
+def _call(server, tool, what, **args):
+    return {"kind": "mcp.tool", "server": server, "tool": tool, "args": {"for": what, **args}}
 
 
-def _order(what):
-    """`ensure` is safe to repeat, and marks that the order was seen. `pay` is not."""
-    return _bank("ensure", what), _bank("pay", what, takes=0.05)
+def _ensure(what, server="bank"):
+    """It is safe to repeat, and marks that something was seen. It has a `retry`, since a fault may cut it off."""
+    return _call(server, "ensure", what) | _PERSIST
+
+
+def _order(what, server="bank"):
+    """`pay` is not safe to repeat. It has no `retry`, so only parking gets it through an outage."""
+    return _ensure(what, server), _call(server, "pay", what, takes=0.05)
 
 
 def _webhook(path):
     return {"kind": "webhook", "path": path, "inputs": {"id": "{{payload.body.id}}"}}
 
 
-WORKFLOWS = [
+def _subscriber(name, server):
+    start = {"kind": "subscribe", "server": server, "uri": "a://b"}
+    return chain(name, _ensure("{{steps.s0.output.content}}"), start=start)
+
+
+LOOPS = [
     chain("ticks", *_order("tick-{{run.id}}"), start={"kind": "loop", "interval": "500ms"}),
-    chain("orders", *_order("{{inputs.id}}"), start=_webhook("/orders")),
-    chain("asks", {"kind": "human", "question": "{{inputs.id}}"}, *_order("{{inputs.id}}"), start=_webhook("/asks")),
     chain(
-        "news",
-        _bank("ensure", "{{steps.s0.output.content}}"),
-        start={"kind": "subscribe", "server": "feed", "uri": "a://b"},
+        "polls", {"kind": "mcp.tool", "server": "feed", "tool": "state.list"}, start={"kind": "loop", "interval": "1s"}
     ),
-    chain("quick", _bank("ensure", "{{inputs.id}}"), start=_webhook("/quick")),
+]
+QUICK = chain("quick", _ensure("{{inputs.id}}"), start=_webhook("/quick"))
+_WORKFLOWS = [
+    *LOOPS,
+    chain("orders", *_order("{{inputs.id}}", "till"), start=_webhook("/orders")),
+    chain("asks", {"kind": "human", "question": "{{inputs.id}}"}, *_order("{{inputs.id}}"), start=_webhook("/asks")),
+    _subscriber("news", "feed"),
+    _subscriber("wires", "wire"),
 ]
 
 
 class Subject(Listening):
+    """A daemon with a model and two servers: the `bank`, over HTTP, and the `feed`, which is its child."""
+
     def __init__(self, folder):
         super().__init__(folder)
         self.hooks = f"http://127.0.0.1:{free_port()}"
-        self.feed = self.enter_context(Servers(folder)).feed()
-        self._spoilt = deque(maxlen=2)
-        bank = self.with_bank(required=False)
+        self.servers = self.enter_context(Servers(folder))
+        self.feed = self.servers.feed()
+        self.spoilt = deque(maxlen=2)
+        """What the model gives in place of its next answers."""
+        self.refusal = None
+        """What it gives in place of every answer."""
+        self.with_bank()
         self.with_model(self._turn).requests = deque(maxlen=1)
         self.configure(
-            *WORKFLOWS,
-            mcp={"servers": [bank.entry(required=False), self.feed.entry(required=False)]},
+            mcp={"servers": [self.bank.entry(), self.feed.entry(required=False)]},
             webhooks={"listen": self.hooks},
             agent={"approve": ["bank.pay"]},
             limits={"max_runs": 16},
@@ -71,6 +86,11 @@ class Subject(Listening):
         self.supervisor = psutil.Process(self.lives[-1].pid)
         eventually(self._is_up)
 
+    def is_waiting_for(self, dependency):
+        with suppress(httpx2.TransportError):
+            response = self._operator.post("status")
+            return response.is_success and any(it["dependency"] == dependency for it in response.json()["outages"])
+
     def _is_up(self):
         assert self.supervisor.status() != psutil.STATUS_ZOMBIE, self.lives[-1]
         with suppress(httpx2.TransportError):
@@ -78,8 +98,10 @@ class Subject(Listening):
 
     def _turn(self, request):
         """An agent that pays for what it is told to, and says what it knows of the outcome."""
+        if refusal := self.refusal:
+            return refusal
         with suppress(IndexError):
-            return self._spoilt.pop()
+            return self.spoilt.pop()
         asked = next(each["content"] for each in reversed(request.messages) if each["role"] == "user")
         verb, what, *_ = asked.split()  # The date follows.
         if not request.results:
@@ -92,59 +114,27 @@ class Subject(Listening):
             return result
         return "paid" if result.startswith("{") else "unknown" if re.search("unknown|ended as", result) else "unpaid"
 
-    def kill_supervisor(self, random):
-        survivors = self.supervisor.children(recursive=True)
-        self.lives[-1].kill()
-        eventually(lambda: not any(map(_is_alive, survivors)))
-        self.boot()
 
-    def kill_worker(self, random):
-        with suppress(psutil.Error, IndexError):
-            workers = [each for keeper in self.supervisor.children() for each in keeper.children()]
-            random.choice([each for each in workers if "feed.py" not in str(each.cmdline())]).kill()
-            return True
-        return False
+class Target(Subject):
+    """A subject with more to hit. The `till` is the bank behind a proxy, and the `wire` a feed behind one."""
 
-    def kill_remote_server(self, random):
-        self.bank.restart()
+    def __init__(self, folder, clock):
+        super().__init__(folder)
+        self.clock = clock
+        self.agentd.env |= clock.environment
+        self.chat = self.enter_context(Chat())
+        self.wire = self.servers.feed("http", "wire")
+        self.till_proxy = self.enter_context(Gateway(self.bank.port))
+        self.wire_proxy = self.enter_context(Gateway(self.wire.port))
+        proxied = (
+            self.bank.entry(name="till", endpoint=self.till_proxy.url),
+            self.wire.entry(endpoint=self.wire_proxy.url),
+        )
+        self.configure(
+            *_WORKFLOWS,
+            mcp={"servers": [*self.settings["mcp"]["servers"], *proxied], "default_timeout": "3s"},
+            notify=self.chat.url,
+        )
 
-    def kill_child_server(self, random):
-        with suppress(psutil.Error, StopIteration):
-            child = next(each for each in self.supervisor.children(recursive=True) if "feed.py" in str(each.cmdline()))
-            os.kill(child.pid, signal.SIGKILL)
-            return True
-        return False
-
-    def drop_stream(self, random):
-        self._spoil(Raw(_HALF, headers={"content-type": "text/event-stream"}, drop=True))
-
-    def limit_rate(self, random):
-        self._spoil(Raw({"error": {"message": "slow down"}}, status=429, headers={"retry-after": "0"}))
-
-    def fill_disk(self, random):
-        usual = self.supervisor.rlimit(resource.RLIMIT_FSIZE)
-        self.supervisor.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))
-        time.sleep(random.uniform(0.1, 0.6))
-        self.supervisor.rlimit(resource.RLIMIT_FSIZE, usual)
-
-    def _spoil(self, answer):
-        self._spoilt.append(answer)
-        eventually(lambda: not self._spoilt, 120)
-
-
-FAULTS = {
-    Subject.kill_supervisor: 1,
-    Subject.kill_worker: 2,
-    Subject.kill_remote_server: 1,
-    Subject.kill_child_server: 1,
-    Subject.drop_stream: 2,
-    Subject.limit_rate: 2,
-    Subject.fill_disk: 1,
-}
-"""By weight. One that returns `False` found nothing to hit, and does not count."""
-
-
-def _is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
+    def has_seen(self, what):
+        return any(call["arguments"]["for"] == what for call in self.bank.calls)

@@ -1,14 +1,15 @@
 import pytest
 
-from tests.chaos.subject import FAULTS
+from tests.chaos.faults import WEIGHTS
 from tests.chaos.trial import stay_flat, take_faults
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
-def test_faults_lose_nothing_and_repeat_no_unsafe_call(tmp_path):
-    done, endings = take_faults(tmp_path, 40, seed=1)
-    assert len(done) == len(FAULTS)
+def test_faults_lose_nothing_repeat_no_unsafe_call_and_leave_nothing_unannounced(tmp_path):
+    done, endings, told = take_faults(tmp_path, 20, seed=1)
+    assert len(done) == len(WEIGHTS)
+    assert told["failures announced"] and told["requests announced"] and told["messages that the channel refused"]
     assert endings["order: paid"] and endings["turn: paid"]
 
 

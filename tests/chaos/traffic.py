@@ -23,6 +23,8 @@ class Traffic:
     def __init__(self, subject):
         self.accepted = {}
         """The run of each thing that was acknowledged."""
+        self.requests, self.approved = set(), set()
+        """The id of each request that the person saw, and each thing that they approved."""
         self.news = "first"
         self._subject = subject
         self._stop_sending = threading.Event()
@@ -90,4 +92,7 @@ class Traffic:
                 self._has_room = sum(caller.command("status")["runs"].values()) < _MOST_UNFINISHED
                 for request in caller.command("request.list"):
                     what = request["arguments"]["for"] if request["tool"] else request["question"]
+                    self.requests.add(request["id"])
+                    if is_wanted(what):
+                        self.approved.add(what)
                     caller.post("request.decide", id=request["id"], approve=is_wanted(what))

@@ -1,84 +1,66 @@
-"""The two trials, and what must hold after each."""
+"""The two trials: one of faults, and one of a long life."""
 
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
-from tests.chaos.subject import FAULTS, Subject
-from tests.chaos.traffic import Traffic, is_wanted
+from tests.chaos.audit import audit_calls, audit_messages
+from tests.chaos.faults import WEIGHTS, Faults
+from tests.chaos.subject import LOOPS, QUICK, Subject, Target
+from tests.chaos.traffic import Traffic
 from tests.support.command import eventually
 from tests.support.durable import chain
+from tests.support.faketime import FakeTime
 from tests.support.listening import answer_of
 
 _SETTLING = 300
 _SAMPLES = 10
 
 
-def take_faults(folder, faults, seed):
-    """Returns what was done and how the runs ended, by count."""
+def take_faults(folder, count, seed):
+    """Returns what was done, how the runs ended and what a person was told, each by count."""
     random, done = Random(seed), Counter()
-    with Subject(folder) as subject:
-        subject.boot()
-        with Traffic(subject) as traffic:
-            each_once = list(FAULTS)
-            while done.total() < faults:
+    with Target(folder, FakeTime(folder)) as target:
+        target.boot()
+        with Traffic(target) as traffic:
+            faults, each_once = Faults(target, random), list(WEIGHTS)
+            while done.total() < count:
                 time.sleep(random.uniform(0, 0.4))
-                fault = each_once[-1] if each_once else random.choices(list(FAULTS), FAULTS.values())[0]
-                if fault(subject, random) is not False:
+                fault = each_once[0] if each_once else random.choices(list(WEIGHTS), WEIGHTS.values())[0]
+                if fault(faults) is not False:
                     done[fault.__name__] += 1
-                    each_once = each_once[:-1]
+                    each_once = each_once[1:]
+            faults.outlast()
             traffic.stop_sending()
-            me = subject.caller()
-            eventually(lambda: traffic.news in {call["arguments"]["for"] for call in subject.bank.calls}, _SETTLING)
-            eventually(
-                lambda: all(run["ended"] for run in me.command("run.list", limit=200) if run["workflow"] != "ticks"),
-                _SETTLING,
-            )
-        endings = _audit(subject, me, traffic.accepted)
-        assert subject.lives[-1].stop().code == 0, subject.lives[-1]
-        assert not [event for life in subject.lives for event in life.events("proc.error")]
-    return done, endings
+            me, loops = target.caller(), [each["name"] for each in LOOPS]
+            eventually(lambda: target.has_seen(traffic.news), _SETTLING)
+            eventually(lambda: all(run["workflow"] in loops for run in _unfinished(me)), _SETTLING)
+        endings = audit_calls(target, me, traffic)
+        _stop_with_all_sent(target)
+        told = audit_messages(target, traffic, done["kill_supervisor"])
+        assert not [event for life in target.lives for event in life.events("proc.error")]
+    return done, endings, told
 
 
-def _audit(subject, me, accepted):
-    calls = Counter((call["name"], call["arguments"]["for"]) for call in subject.bank.calls)
-    assert not [what for (tool, what), times in calls.items() if tool == "pay" and times > 1], (
-        "an unsafe call ran twice"
-    )
-    runs = {run["id"]: run for run in me.command("run.list", limit=0)}
-    asked_for = {id for id, run in runs.items() if run["workflow"] in ("orders", "asks", "conversation")}
-    assert sorted(accepted.values()) == sorted(asked_for), "what was accepted has no run, or has two"
-    endings = Counter()
-    for what, id in accepted.items():
-        run, is_paid = runs[id], bool(calls["pay", what])
-        assert not (is_paid and not what.startswith("orders") and not is_wanted(what)), f"{what} was never approved"
-        if run["workflow"] == "conversation":
-            word = me.command("task.get", id=id)["answer"] if run["status"] == "completed" else run["status"]
-            if word == "partial":  # Its own call was never sent, or its subagent did not complete.
-                assert "bank__pay, which was refused" in run["error"] or "subagent_run" in run["error"], run
-                word = "unknown" if "subagent_run" in run["error"] else "unpaid"
-            assert is_paid == {"paid": True, "unpaid": False}.get(word, is_paid), f"the agent said {word} of {what}"
-            assert word in ("paid", "unpaid", "unknown", "intelligence_unavailable", "stalled"), run
-            endings[f"turn: {word}"] += 1
-        elif run["workflow"] == "asks" and not is_wanted(what):
-            assert "rejected" in run["error"], run
-            endings["order: rejected"] += 1
-        else:
-            assert calls["ensure", what], f"{what} never reached the server"
-            assert (
-                is_paid
-                if run["status"] == "completed"
-                else "in doubt" in run["error"] or "may have run" in run["error"]
-            ), run
-            endings["order: paid" if run["status"] == "completed" else "order: in doubt"] += 1
-    return endings
+def _unfinished(me):
+    return [run for run in me.command("run.list", limit=0) if not run["ended"]]
+
+
+def _stop_with_all_sent(target):
+    """A daemon that stops sends what a storm has held back. What it has no time for, the next one sends."""
+    for _ in range(10):
+        assert target.lives[-1].stop().code == 0, target.lives[-1]
+        if not target.lives[-1].events("notify.unsent"):
+            return
+        target.boot()
+    raise AssertionError("the outbox never emptied")
 
 
 def stay_flat(folder, runs):
     """One in ten is an agent's turn. Returns the supervisor's MiB, descriptors and descendants as it goes."""
     with Subject(folder) as subject, ThreadPoolExecutor(4) as pool:
-        subject.configure(subject.settings["workflows"][-1], chain("idle"))
+        subject.configure(QUICK, chain("idle"))
         subject.boot()
         me, samples, step = subject.caller(), [], runs // _SAMPLES
 

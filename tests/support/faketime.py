@@ -26,3 +26,8 @@ class FakeTime:
         draft = self._file.with_suffix(".new")
         draft.write_text(f"{seconds:+d}\n")
         draft.replace(self._file)
+
+    def clean_up_after(self, pid):
+        """The library leaves these behind when its process is killed."""
+        for name in (f"faketime_shm_{pid}", f"sem.faketime_sem_{pid}"):
+            Path("/dev/shm", name).unlink(missing_ok=True)
