@@ -74,6 +74,13 @@ def test_with_no_daemon_no_other_start_fires_and_no_port_opens(site):
     assert [each for each in run.events() if "listen" in each["event"]] == []
 
 
+def test_a_reload_arms_nothing_either(site):
+    site.configure(chain("waits", {"kind": "sleep", "duration": "1h"}), chain("spin", start="loop"))
+    (run := site.agentd.start("run", "waits")).wait_for("run.sleep")
+    run.signal(signal.SIGHUP).wait_for("config.reloaded")
+    assert [each["workflow"] for each in run.stop().events("run.start")] == ["waits"]
+
+
 def test_two_at_once_take_turns_at_the_store(site):
     model = site.with_model([Hang(), "Second."])
     site.configure(chain("ask", agent("Go."), start=NIGHTLY))

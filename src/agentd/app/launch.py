@@ -20,6 +20,7 @@ from msgspec.structs import asdict
 import agentd.ui
 from agentd import __version__
 from agentd.app.instances import Registration
+from agentd.app.invoking import invoked
 from agentd.app.loading import Loaded, load
 from agentd.base.authorized import Authorized
 from agentd.base.effects import CallPeer, Outcome
@@ -71,8 +72,7 @@ def launch(
     context = {"run_id": run_id, "agent_id": "sup", "agent_path": "0", "comp": "supervisor"}
 
     def exit_code(ending: Ending) -> int:
-        code, instead = EXIT_CODES[ending.status], supervisor.settings.lifecycle.exit_code_map
-        return instead.get(ending.status, instead.get(str(code), code))
+        return supervisor.settings.lifecycle.exit_code(ending.status)
 
     def note_ready() -> None:
         _start_collecting()
@@ -214,7 +214,7 @@ class _Reader:
         for name in self._exported:  # Or they would pass for the real environment, and win.
             del os.environ[name]
         try:
-            self._loaded = load(self._loaded.sources)
+            self._loaded = invoked(load(self._loaded.sources), self._loaded.settings.invocation)
         finally:
             os.environ.update(self._exported)
             sys.stdin = stdin

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from agentd.journal.tables import DATA_TABLES
 from agentd.testing import Raw
 from tests.support.files import PNG, as_part, encoded, pdf
 from tests.support.listening import Listening, answer_of, state_of
@@ -34,7 +35,8 @@ def test_a_file_reaches_its_turn_and_the_later_ones_and_is_stored_once(agent):
     assert [answer_of(agent.caller().say(each, contextId="scan")) for each in turns] == ["1 PDF"] * 10
     [database] = agent.store.glob("*.db")
     with closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as store:
-        assert "".join(store.iterdump()).count(encoded(SCAN)) == 1
+        rows = [store.execute(f"SELECT * FROM {table}").fetchall() for table in DATA_TABLES]
+    assert str(rows).count(encoded(SCAN)) == 1
 
 
 def test_a_file_that_the_model_refuses_fails_its_turn_alone(agent):
