@@ -153,4 +153,4 @@ def _server(name: str, target: str | Sequence[FilePath]) -> dict[str, object]:
 
 
 def _attachments(given: Sequence[FilePath] | Mapping[str, bytes]) -> dict[str, bytes | None]:
-    return dict(given) if isinstance(given, Mapping) else dict.fromkeys(map(os.fspath, given))
+    return dict(given) if isinstance(given, Mapping) else dict.fromkeys(paths_of(given))

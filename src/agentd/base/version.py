@@ -1,3 +1,3 @@
-"""The version, for the modules that the root's own API leads to. They cannot import it from there."""
+"""agentd's version. The layers below `app` import it from here, since the root leads to the library."""
 
 __version__ = "0.1.0"

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
-from agentd import __version__
 from agentd.base.tracing import span_id, trace_id
+from agentd.base.version import __version__
 from agentd.telemetry.log import Line, Log
 
 _FLUSH_TIMEOUT = 3.0

@@ -137,7 +137,6 @@ def test_nothing_is_queued_with_no_daemon_up_and_a_follower_outlasts_a_restart(t
         events = client.follow(run := client.start("waits"))
         next(each for each in events if each.text == "wait for the signal go")
         daemon.kill()
-        daemon.wait()
         site.daemon()
         client.signal("go", run_id=run)
         assert [each.text for each in events][-1] == "run completed"

@@ -15,7 +15,7 @@ FilePath = str | os.PathLike[str]
 
 
 def paths_of(given: FilePath | Sequence[FilePath]) -> list[str]:
-    return list(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def plain(value: object) -> Json:

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from agentd import __version__
 from agentd.base.values import Json
+from agentd.base.version import __version__
 from agentd.dev.daemon.address import Address, peer, sweep_private
 from agentd.dev.protocol import MAX_REQUEST, PROTOCOL, Caller, Greeting, Refusal, Request, encode
 from agentd.process.family import outermost_keeper

@@ -15,10 +15,10 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from agentd import __version__
 from agentd.base.errors import explain
 from agentd.base.text import clip
 from agentd.base.values import Json
+from agentd.base.version import __version__
 from agentd.dev.clock import show_span
 from agentd.dev.daemon.address import Address, is_alive, peer
 from agentd.dev.daemon.state import DevState

@@ -2,9 +2,9 @@
 
 from a2a import types as a2a
 
-from agentd import __version__
 from agentd.base.attachments import MEDIA_TYPES
 from agentd.base.values import as_text
+from agentd.base.version import __version__
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.settings.root import Settings
 

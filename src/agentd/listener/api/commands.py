@@ -8,9 +8,9 @@ from typing import Any, ClassVar, assert_never, cast
 
 from msgspec.structs import asdict
 
-from agentd import __version__
 from agentd.base.text import clip
 from agentd.base.values import Json
+from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import composer, rendering, run_views
 from agentd.listener.api.feed import Feed

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from agentd import __version__
 from agentd.base.authorized import Authorized
 from agentd.base.effects import Sealed, SendHttp, ToolOutput
 from agentd.base.errors import explain
 from agentd.base.text import well_formed
 from agentd.base.urls import is_loopback, is_public
 from agentd.base.values import as_text
+from agentd.base.version import __version__
 from agentd.telemetry.log import Log
 
 if TYPE_CHECKING:

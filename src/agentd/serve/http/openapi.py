@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from agentd import __version__
 from agentd.base.values import Json
+from agentd.base.version import __version__
 from agentd.serve.service import Offer
 
 _TEXT = {"type": "string"}

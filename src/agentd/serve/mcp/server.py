@@ -10,8 +10,8 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agentd import __version__
 from agentd.base.serving import MAX_BODY
+from agentd.base.version import __version__
 from agentd.serve.http.guard import failure
 from agentd.serve.mcp.resources import Resources
 from agentd.serve.mcp.tools import Tools

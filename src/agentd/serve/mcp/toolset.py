@@ -9,11 +9,11 @@ import mcp_types as types
 from mcp import MCPError
 from mcp.server import Server
 
-from agentd import __version__
 from agentd.base.errors import suggest
 from agentd.base.text import clip
 from agentd.base.toolset import Tool
 from agentd.base.values import as_text
+from agentd.base.version import __version__
 from agentd.serve.mcp.stdio import Pipes, serve_stdio
 from agentd.serve.underway import Stop, run_loop
 
