@@ -170,7 +170,7 @@ class Listing:
                         try:
                             stream = await stack.enter_async_context(client.listen(tools_list_changed=True))
                         except Unauthorised as error:  # Its tools may work all the same.
-                            raise Rejected from error
+                            raise Rejected(str(error)) from error
                     if not stream.honored.tools_list_changed:
                         return
                     self._is_listening = True
