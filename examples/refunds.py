@@ -9,9 +9,11 @@ No process waits for the person. Each ticket has a journal under `tickets/`, and
 even after a restart. A real service would check who is calling, and would keep its orders in a database.
 """
 
+import asyncio
 import uuid
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from fastapi import FastAPI, HTTPException
 from pydantic import BaseModel
@@ -22,6 +24,7 @@ INSTRUCTION = "Resolve the customer's message. Look the order up, and refund no 
 TICKETS = Path("tickets")
 PAID = {17: 4200}
 REFUNDED: dict[int, int] = {}
+LOCKS: WeakValueDictionary[uuid.UUID, asyncio.Lock] = WeakValueDictionary()
 
 app = FastAPI()
 
@@ -74,7 +77,8 @@ async def open_ticket(complaint: Complaint) -> Ticket:
 async def decide(ticket: uuid.UUID, request: str, verdict: Verdict) -> Ticket:
     if not (TICKETS / ticket.hex).is_dir():
         raise HTTPException(404, "there is no such ticket")
-    return await work_on(ticket, inputs={}, verdicts={request: verdict})
+    async with LOCKS.setdefault(ticket, asyncio.Lock()):  # A journal has one writer at a time.
+        return await work_on(ticket, inputs={}, verdicts={request: verdict})
 
 
 async def work_on(ticket: uuid.UUID, inputs: dict[str, str], verdicts: dict[str, Verdict]) -> Ticket:

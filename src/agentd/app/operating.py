@@ -27,7 +27,7 @@ from agentd.app.stores import DialledStore, dial
 from agentd.base.redaction import Redactor
 from agentd.base.threads import on_a_thread
 from agentd.base.values import Json
-from agentd.journal.folder import Locked
+from agentd.journal.folder import Folder, Locked
 from agentd.journal.journal import Journal
 from agentd.journal.queries import LatestGeneration
 from agentd.journal.sqlite import SqliteStore
@@ -161,10 +161,14 @@ class Local(Operator):
         """With `needs_supervisor`, it never opens the store, and raises `Unreachable` instead."""
         self._needs_supervisor = needs_supervisor
         self._sources = sources
-        self._located, self._name = load_without_secrets(sources, whole=False)
-        self._folder = folder_of(self._located, self._name)
-        if found := placed_elsewhere(sources, self._folder):
-            self._folder, self._name = found.folder, found.record.name
+        self._located, self._own_name = load_without_secrets(sources, whole=False)
+        self._folder, self._name = self._place()
+
+    def _place(self) -> tuple[Folder, str]:
+        """The instance's folder and name, which a flag of the running one may have changed."""
+        usual = folder_of(self._located, self._own_name)
+        found = placed_elsewhere(self._sources, usual)
+        return (found.folder, found.record.name) if found else (usual, self._own_name)
 
     def settings(self) -> Settings:
         return load_without_secrets(self._sources, whole=True)[0]
@@ -202,6 +206,8 @@ class Local(Operator):
                     asked = command.op, command.arguments(), operator(), once
                     return await on_a_thread(partial(control_socket.request, connection, *asked))
                 if self._needs_supervisor:
+                    if self._has_moved():
+                        continue
                     raise Unreachable(f"no supervisor of {self._name} is running here")
                 if self._located.store.chosen_kind in ("postgres", "mcp") and isinstance(command, ops.Query):
                     break
@@ -210,6 +216,12 @@ class Local(Operator):
                     return await self._execute_alone(command, store, once)
             await asyncio.sleep(0.05)
         return await self._ask_dialled_store(command, await dialled())
+
+    def _has_moved(self) -> bool:
+        """A program keeps its client for long, and the daemon may since have started with its store elsewhere."""
+        before = self._folder
+        self._folder, self._name = self._place()
+        return self._folder.path != before.path
 
     @contextmanager
     def _failures(self, command: ops.Command[Any], give_up_at: float) -> Iterator[None]:

@@ -4,6 +4,7 @@ import json
 import socket
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -98,3 +99,8 @@ def test_one_workflow_of_a_daemons_config_runs_with_inputs_and_a_local_tool(tmp_
 def test_a_wrong_argument_is_named(options, error, words):
     with pytest.raises(error, match=words):
         run("Work.", intelligence="http://127.0.0.1:1", **options)
+
+
+def test_a_fleet_takes_no_callbacks():
+    with pytest.raises(ConfigError, match="cannot work on a fleet"):
+        run(config=Path(__file__).parents[3] / "examples/fleet.yaml", on_event=print)

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 import agentd
 from agentd import Answer, Approve, Denied, Unreachable
 from tests.support.durable import chain, wait
-from tests.support.listening import Listening
+from tests.support.listening import TOKENS, Listening
 
 SUM = {"type": "object", "properties": {"cents": {"type": "integer"}}, "required": ["cents"]}
 
@@ -141,3 +141,27 @@ def test_nothing_is_queued_with_no_daemon_up_and_a_follower_outlasts_a_restart(t
         client.signal("go", run_id=run)
         assert [each.text for each in events][-1] == "run completed"
         assert len(client.runs()) == 1
+
+
+@pytest.mark.slow
+def test_a_client_finds_a_daemon_that_starts_later_with_its_store_elsewhere(tmp_path, monkeypatch):
+    with Listening(tmp_path) as site:
+        site.configure(*WORKFLOWS, store={})
+        monkeypatch.setenv("HOME", site.agentd.env["HOME"])
+        monkeypatch.delenv("XDG_STATE_HOME", raising=False)
+        client = agentd.connect(site.config)
+        site.daemon("--store.file.path", tmp_path / "elsewhere")
+        assert client.wait(client.start("echo")).status == "completed"
+
+
+@pytest.mark.slow
+def test_a_user_waits_for_its_own_run_and_no_other(tmp_path):
+    with Listening(tmp_path) as site:
+        site.configure(*WORKFLOWS)
+        site.with_principals(grants=["asks"])
+        site.daemon()
+        user, other = (agentd.connect(site.url, token=TOKENS[name]) for name in ("user", "other"))
+        run = user.start("asks")
+        assert user.wait(run, on_request=lambda request: Answer({"cents": 1})).output == {"cents": 1}
+        with pytest.raises(Denied, match="no run has the id"):
+            other.wait(run)

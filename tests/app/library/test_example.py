@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,7 +53,8 @@ def test_a_refund_waits_across_a_restart_and_is_paid_as_it_was_corrected(agentd,
     assert "came broken" in str(endpoint.requests[0].messages) and '"paid":4200' in endpoint.requests[1].results[0]
     with serving(agentd, endpoint) as http:
         path, verdict = f"/tickets/{ticket['id']}/requests/{request}", {"approve": True, "cents": 1500}
-        first, again = (http.post(path, json=verdict).json() for _ in range(2))
+        with ThreadPoolExecutor() as clicks:
+            first, again = clicks.map(lambda _: http.post(path, json=verdict).json(), range(2))
     assert first == again
     assert (first["status"], first["resolution"]) == ("completed", {"reply": "Sorry.", "refunded_cents": 1500})
     assert len(endpoint.requests) == 3
