@@ -50,7 +50,7 @@ class _Account(msgspec.Struct):
     lifetime: int = 0
     windows: dict[Period, _Tally] = {}
     dearest: float = 0
-    """The most that one call cost, on the latest day with a call."""
+    """The most that one call cost, in the latest month with a call."""
 
     def tally(self, per: Period, now: float) -> _Tally:
         window, latest = _window_at(per, now), self.windows.get(per)
@@ -58,7 +58,7 @@ class _Account(msgspec.Struct):
 
     def add(self, tokens: int, cost: float, now: float) -> None:
         self.lifetime += tokens
-        self.dearest = max(cost, self.dearest if self.tally("day", now).cost else 0)
+        self.dearest = max(cost, self.dearest if self.tally("month", now).cost else 0)
         for per in _PERIODS:
             so_far = self.tally(per, now)
             self.windows[per] = _Tally(so_far.window, so_far.tokens + tokens, round(so_far.cost + cost, 12))

@@ -218,13 +218,13 @@ class Runs:
             if self.held.get(run_id) == self.now:
                 del self.held[run_id]
             execution = await self._load(run_id)
+            for effect in execution.orphans.values():  # Before any run advances, so that the budget knows of them all.
+                if isinstance(effect, AskModel):
+                    self.on_spend(self.live[run_id].workflow, None, self.now)
             await self._absorb(execution, self._idle(execution, admitted=True))
 
     async def advance(self, run_id: str) -> tuple[Run, Advance]:
         execution = self._loaded[run_id]
-        for effect in execution.orphans.values():
-            if isinstance(effect, AskModel):
-                self.on_spend(self.live[run_id].workflow, None, self.now)
         advance = execution.advance(None, self.now)
         await self._absorb(execution, advance.records)
         return execution.run, advance
