@@ -14,6 +14,9 @@ from pathlib import Path
 import pytest
 
 from agentd.base.errors import ConfigError
+from agentd.listener.auth.identity import Identity
+from agentd.listener.http import Link
+from agentd.listener.limits import Unauthenticated
 from agentd.process.sandbox import landlock, seccomp
 from agentd.testing import Call
 from tests.support.command import PATIENCE, free_port, job
@@ -186,9 +189,23 @@ def test_a_writable_folder_that_holds_the_settings_is_warned_of():
     assert "cannot add, remove or rename entries directly in" in warning
 
 
-@pytest.mark.parametrize(("network", "warnings"), [("any", 1), ("localhost", 1), ("localhost:1", 0), ("none", 0)])
-def test_a_way_to_a_listener_with_no_credential_is_warned_of(network, warnings):
-    assert len(load({"network": network}, a2a={"listen": "http://127.0.0.1:8420"}).warnings) == warnings
+@pytest.mark.parametrize("in_dev", [False, True])
+@pytest.mark.parametrize(
+    ("network", "reaches"),
+    [("any", True), ("localhost", True), ("127.0.0.1:8420", True), ("localhost:1", False), ("none", False)],
+)
+def test_nobody_is_an_operator_for_being_local_if_a_sandbox_can_reach_the_listener(network, reaches, in_dev):
+    dev = {"name": "s", "command": "agentd", "args": ["dev", "--sandbox", f"--network={network}"]}
+    server = dev if in_dev else {"name": "s", "command": "true", "sandbox": {"network": network}}
+    settings = {"mcp": {"servers": [server]}, "a2a": {"listen": "http://127.0.0.1:8420"}}
+    settings |= {"agent": {"instruction": "Work."}, "intelligence": {"endpoints": URL}}
+    found = loaded("-c", write("agentd.yaml", json.dumps(settings))).settings
+    identity, local = Identity(lambda: found, None, None), Link(uid=os.geteuid())
+    if reaches:
+        with pytest.raises(Unauthenticated, match="the sandbox of s can reach this port"):
+            identity.of(local, {})
+    else:
+        assert identity.of(local, {}).role == "operator"
 
 
 def test_a_private_key_is_hidden():

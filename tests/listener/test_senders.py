@@ -77,7 +77,6 @@ def configure(site):
         *(route(name, scheme) for name, (scheme, _) in SENDERS.items()),
         route("github-echo", "github", "KEY", respond="sync"),
         route("github-picky", "github", filter="headers['x-github-event'] == 'push'"),
-        route("github-by-id", "github", dedupe="{{headers.x-github-delivery}}"),
         route("slack-echo", "slack", respond="sync"),
         chain("plain", start=hook("/plain")),
         chain("own", start=hook("/own", dedupe="{{body.order}}", rate="2/1h")),
@@ -182,15 +181,14 @@ def test_githubs_ping_starts_no_run(http, id):
     assert (response.status_code, response.json()) == (200, {"run": None})
 
 
-@pytest.mark.parametrize("changed", [{"x-github-delivery": "another"}, {"x-github-event": "push"}])
 @pytest.mark.parametrize("to", ["github", "github-picky"])
-def test_a_signed_body_cannot_be_replayed_under_other_headers(http, id, to, changed):
+def test_a_signed_body_cannot_be_replayed_as_another_event(http, id, to):
     assert send(http, "github", id, to=to).is_success
-    assert send(http, "github", id, to=to, headers=JSON | changed).status_code == 409
+    assert send(http, "github", id, to=to, headers=JSON | {"x-github-event": "push"}).status_code == 409
 
 
-def test_with_dedupe_equal_bodies_from_github_are_separate_deliveries(http):
-    runs = [send(http, "github", id, "{}", to="github-by-id").json()["run"] for id in "aba"]
+def test_equal_bodies_from_github_are_separate_deliveries(http):
+    runs = [send(http, "github", id, "{}").json()["run"] for id in "aba"]
     assert runs[0] == runs[2] != runs[1]
 
 
@@ -311,7 +309,8 @@ def test_a_person_is_told_of_a_verified_delivery_that_was_refused(site, chat):
     site.agentd.env["CHAT"] = chat.url
     site.configure(notify=[{"to": "{{secret:CHAT}}"}])
     http = client_of(site, site.daemon())
-    assert [send(http, "github", id, "{}").status_code for id in "ab"] == [202, 409]
+    answers = [send(http, "github", id, "{}", headers=JSON | {"x-github-event": id}) for id in ("push", "issues")]
+    assert [each.status_code for each in answers] == [202, 409]
     assert chat.wait_for("refused a delivery to /github")
 
 

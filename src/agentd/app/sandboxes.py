@@ -38,7 +38,7 @@ def with_protection(settings: Settings, raw: Json, secret: Iterable[Path], read:
     `read` is all that the settings came from. `secret` is what among that may hold secrets, whatever its name.
     """
     servers = settings.mcp.servers
-    if not any(server.sandbox or _is_sandboxing_dev(server) for server in servers):
+    if not any(server.sandbox or server.is_sandboxing_dev for server in servers):
         return list(servers)
     beside = (path.with_name(".env") for path in read if path.is_file())
     dotenvs = [path for path in (*read, *beside) if ".env" in (path.name, path.stem, path.suffix) and path.is_file()]
@@ -46,17 +46,13 @@ def with_protection(settings: Settings, raw: Json, secret: Iterable[Path], read:
     hidden = sorted({path.absolute() for path in (*private_paths(), *stores, *secret, *dotenvs, *_secret_files(raw))})
     protected = [_protected(server, hidden, sorted(set(read))) for server in servers]
     for server in protected:
-        for problem in _problems(server, settings):
+        for problem in _problems(server):
             warn(f"the sandbox of {server.name} {problem}")
     return protected
 
 
-def _is_sandboxing_dev(server: Server) -> bool:
-    return "dev" in server.args and "--sandbox" in server.args
-
-
 def _protected(server: Server, hidden: list[Path], read_only: list[Path]) -> Server:
-    if _is_sandboxing_dev(server):
+    if server.is_sandboxing_dev:
         paths = json.dumps([list(map(str, hidden)), list(map(str, read_only))])
         server = server.model_copy(update={"env": server.env | {PROTECTED: Secret(paths)}})
     if not (asked := server.sandbox):
@@ -79,17 +75,12 @@ def _protected(server: Server, hidden: list[Path], read_only: list[Path]) -> Ser
     return server.model_copy(update={"sandbox": loaded})
 
 
-def _problems(server: Server, settings: Settings) -> Iterator[str]:
+def _problems(server: Server) -> Iterator[str]:
     if not server.sandbox:
         return
     from agentd.process.sandbox.paths import write_limits
 
-    policy, place = server.sandbox.policy(), settings.a2a.listen
-    yield from write_limits(policy)
-    if not place or place.path or settings.a2a.has_credentials:
-        return
-    if ANY in policy.network or any(host.admits("localhost", place.port) for host in policy.hosts):
-        yield f"can reach {place.url}, where it could pass for an operator. Set a2a.bearer."
+    yield from write_limits(server.sandbox.policy())
 
 
 def _secret_files(value: Json, key: str = "") -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
@@ -10,6 +11,7 @@ from agentd.base.values import Json
 from agentd.config.fields import FilePath, Many, Section, Timeout, Word, required, resolve_path, setting
 from agentd.config.origin import Table, origin_of
 from agentd.config.secrets import Arguments, Headers, NoSecret, Url, Variables
+from agentd.process.sandbox.policy import Sandbox
 from agentd.tools.oauth_settings import OAuth
 from agentd.tools.sandbox_settings import SandboxSettings
 
@@ -58,6 +60,23 @@ class Server(Section):
     @property
     def has_key(self) -> bool:
         return "authorization" in map(str.lower, self.headers)
+
+    @property
+    def is_sandboxing_dev(self) -> bool:
+        """Whether it is `agentd dev --sandbox`, which confines the processes that it starts."""
+        return "dev" in self.args and "--sandbox" in self.args
+
+    def lets_sandboxed_code_reach(self, loopback_port: int) -> bool:
+        if self.sandbox:
+            return self.sandbox.policy().reaches_loopback(loopback_port)
+        if not self.is_sandboxing_dev:
+            return False
+        words = [word for argument in self.args for word in argument.split("=", 1)]
+        listed = ",".join(hosts for flag, hosts in pairwise(words) if flag == "--network")
+        try:
+            return Sandbox(network=listed.replace(",", " ").split()).reaches_loopback(loopback_port)
+        except ValueError:  # It will not start.
+            return False
 
     def offers(self, tool: str) -> bool:
         is_allowed = any(fnmatchcase(tool, pattern) for pattern in self.allow)

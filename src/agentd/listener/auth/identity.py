@@ -31,7 +31,7 @@ class Identity:
     @property
     def trusts_locals(self) -> bool:
         """Whether agentd's own user needs no credential."""
-        return not (self._has_credentials or self._is_published)
+        return not (self._has_credentials or self._is_published or self._sandbox_in_reach)
 
     @property
     def _has_credentials(self) -> bool:
@@ -42,6 +42,14 @@ class Identity:
         """A tunnel that adds no header brings strangers in as agentd's own user, so a public name is taken as one."""
         interface = self._settings().interface
         return any(url and not is_loopback(url) for url in (interface.public_url, *interface.origins))
+
+    @property
+    def _sandbox_in_reach(self) -> str | None:
+        """A server whose sandboxed code can connect to the listener. It runs as agentd's own user."""
+        settings = self._settings()
+        if (place := settings.a2a.listen) is None or place.path:
+            return None
+        return next((each.name for each in settings.mcp.servers if each.lets_sandboxed_code_reach(place.port)), None)
 
     def of(self, link: Link, headers: Mapping[str, str]) -> Principal:
         """Raises `Unauthenticated`."""
@@ -63,6 +71,10 @@ class Identity:
             raise Unauthenticated(_SIGN_IN)
         if self._is_published:
             raise Unauthenticated("sign in: with a public address under interface, every caller must. Set a2a.bearer")
+        if server := self._sandbox_in_reach:
+            raise Unauthenticated(
+                f"sign in: the sandbox of {server} can reach this port, so every caller must. Set a2a.bearer"
+            )
         if any(name.startswith(_PROXIED) for name in headers) or not link.is_own_user:
             raise Unauthenticated("sign in: only agentd's own user, with no proxy between, need not. Set a2a.bearer")
         return Principal(OPERATOR, via="local")

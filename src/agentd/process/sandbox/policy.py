@@ -32,6 +32,10 @@ class Sandbox(NamedTuple):
     def hosts(self) -> list["Host"]:
         return [Host.parse(each) for each in self.network if each not in (NONE, ANY)]
 
+    def reaches_loopback(self, port: int) -> bool:
+        """Port 0 stands for one that is yet to be chosen."""
+        return ANY in self.network or any(host.admits("localhost", port) for host in self.hosts)
+
 
 class Host(NamedTuple):
     """A name, `*.` and a domain, or an address. With no port: 80 and 443, or on loopback every port."""

@@ -26,7 +26,7 @@ class DeliveryId(Value, frozen=True):
     fingerprint: str = ""
     """A repeat of the key is refused unless this is the same too."""
     signed: str = ""
-    """A digest of the body, if the signature covers nothing else. It may come under only one `key` and `event`."""
+    """A digest of the body, if the signature covers nothing else. It may come under only one `event`."""
     event: str = ""
 
 
@@ -73,7 +73,7 @@ class Hooks:
 
     async def _fire_once(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
         payload = delivery.payload
-        if delivery.id.signed and trigger.step.dedupe is None:
+        if delivery.id.signed:
             await self._check_replay(delivery)
         if not trigger.wants(payload, **payload):  # It leaves no receipt, so it can be sent again to a mended filter.
             return {"run": None}
@@ -89,16 +89,16 @@ class Hooks:
         return receipt["result"]
 
     async def _check_replay(self, delivery: Delivery) -> None:
-        """Whoever has seen a signed body could send it again with other headers, so the first ones are kept."""
+        """Whoever has seen a signed body could send it again as another event, so the first event's name is kept.
+
+        A new id proves nothing: two real events of one kind can have equal bodies.
+        """
         journal, id = self._instance.journal, delivery.id
-        place, headers = f"receipt/{digest('signed', delivery.start, id.signed)}", digest(id.key, id.event)
+        place = f"receipt/{digest('signed', delivery.start, id.signed)}"
         if (first := await journal.get(place)) is None:
-            journal.put_dated(place, {"headers": headers, "at": self._instance.runs.now})
-        elif first["headers"] != headers:
-            raise Conflict(
-                "this signed body came before as another delivery, so it may be a replay. "
-                "If equal bodies are to be expected, set the start's dedupe to {{headers.x-github-delivery}}"
-            )
+            journal.put_dated(place, {"event": id.event, "at": self._instance.runs.now})
+        elif first["event"] != id.event:
+            raise Conflict("this signed body came before as another kind of event, so it is taken for a replay")
 
     async def _start(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
         self._check_rate(trigger)
