@@ -1,5 +1,6 @@
 """`agentd runs`: see and steer an instance's runs."""
 
+import copy
 import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -36,9 +37,16 @@ _CHANGE = re.compile(r'(?:(?P<call>[0-9]{1,4}):)?(?P<name>(?:[^="]|"(?:[^"\\]|\\
 """A name may have quoted parts, and those may hold `=`."""
 
 
+def _hidden(option: click.Option) -> click.Option:
+    """The group takes it too, but leaves it to each subcommand's help."""
+    option = copy.copy(option)
+    option.hidden = True
+    return option
+
+
 @click.group(
     invoke_without_command=True,
-    params=[flags.CONFIG, *attaching.OPTIONS],
+    params=[flags.CONFIG, *map(_hidden, attaching.OPTIONS)],
 )
 @click.option("--json", "as_json", is_flag=True, hidden=True)
 @click.pass_context
@@ -267,6 +275,9 @@ def cancel(operator: Operator, run: str) -> Iterator[ops.Cancelled]:
 @click.option("--yes", "repeat_calls", is_flag=True, help="Agree to repeat calls that finished, or may have run.")
 def retry(operator: Operator, **arguments: Json) -> Iterator[ops.Retries]:
     yield from retrying.retry(operator, ops.RetryRuns(**arguments))
+
+
+retry.short_help = "Have a run that ended badly go on from where it failed."
 
 
 @_subcommand(

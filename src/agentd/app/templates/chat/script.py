@@ -1,10 +1,13 @@
 """Stands in for the model until you name a real one in `.env`. Each task gets these replies, in order."""
 
+import re
+
 from agentd.testing import Call, Request, Turn
 
 
 def take_note(request: Request) -> Turn:
-    return Call("notes__add", {"text": request.messages[-1]["content"].partition("\n")[0]})
+    said = re.sub(r"\(It is [^()]*\)", "", request.messages[-1]["content"])  # agentd adds the time to a task.
+    return Call("notes__add", {"text": said.strip()})
 
 
 script: list[Turn] = [
