@@ -57,7 +57,9 @@ class LocalModel:
         """Waits for the model to load. Raises `ModelDown`."""
         if isinstance(serving := await asyncio.shield(self.serving), str):
             raise ModelDown(f"cannot start the model {self._order.source}: {serving}")
-        tool_calls = "both" if serving.takes_tools else "text"
+        tool_calls, parallel_calls = "both" if serving.takes_tools else "text", "reads"
+        if self._program == _SCRIPTED:  # It needs none of a small model's help.
+            tool_calls, parallel_calls = "native", "all"
         return endpoint.model_copy(
             update={
                 "url": Secret(f"http://127.0.0.1:{serving.port}/v1"),
@@ -67,7 +69,7 @@ class LocalModel:
                 "headers": {**endpoint.headers, "Authorization": Secret(f"Bearer {self._order.key}")},
                 "context_window": serving.window,
                 "tool_calls": endpoint.tool_calls or shared.tool_calls or tool_calls,
-                "parallel_calls": endpoint.parallel_calls or shared.parallel_calls or "reads",
+                "parallel_calls": endpoint.parallel_calls or shared.parallel_calls or parallel_calls,
             }
         )
 
