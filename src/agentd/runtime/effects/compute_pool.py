@@ -17,11 +17,11 @@ from agentd.base.pieces import Joiner, split
 from agentd.base.values import Json
 from agentd.process.child import Child, SpawnError
 from agentd.process.kernel import Kernel, Program, python_environment
-from agentd.workflow.compute_process import LENGTH, Order, Report
+from agentd.runtime.effects.compute_process import LENGTH, Order, Report
 
 LINGER = 10.0
 """How long an idle child is kept, since starting one takes some tenths of a second."""
-_PROGRAM = "from agentd.workflow.compute_process import main; main()"
+_PROGRAM = "from agentd.runtime.effects.compute_process import main; main()"
 _MOST_UNSENT, _RECHECK = 2**20, 0.005
 """A pipe's buffer is copied whole whenever it has to grow, so it is kept short."""
 _RARELY = 1000

@@ -17,9 +17,9 @@ from agentd.base.effects import Done, Failure, Outcome, ToolOutput
 from agentd.base.large import Vetted, is_large
 from agentd.base.values import Json
 from agentd.runtime.effects.compute_pool import ComputePool, NoAnswer
+from agentd.runtime.effects.compute_process import Order, Report, unchanged
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
-from agentd.workflow.compute_process import Order, Report, unchanged
 from agentd.workflow.state import Run
 
 _MOST_VETTED = 16
