@@ -27,6 +27,8 @@ _RECORDS_PER_SAVE = 1000
 _LONGEST_NAP = 10.0
 """Timers are checked against the wall clock this often, since the loop's own clock stops during suspend."""
 _STALL = 1.0
+_LOW_SHARE = 0.002
+"""Of a pass, in seconds. On a slow disk it is as long as a save, or low runs would hardly move."""
 
 
 class Loop:
@@ -57,6 +59,7 @@ class Loop:
         self._troubles = Troubles(instance, watches)
         self._run_logger = run_logger
         self._tasks = asyncio.TaskGroup()
+        self._last_save_took = 0.0
         self._announced = 0
         """How many of this pass's records the announcer has seen."""
         self._to_start: list[tuple[Run, str, Work]] = []
@@ -122,14 +125,23 @@ class Loop:
             await instance.prune()
         if self.fires_triggers:  # Before that, it is not yet known what is down.
             self._troubles.review(now)
-        enough = len(runs.outbox) + _RECORDS_PER_SAVE
+        await self._advance_those_ready()
+
+    async def _advance_those_ready(self) -> None:
+        """Runs of low priority get only a little of each pass, so that a long loop in one holds up no other."""
+        runs = self._runs
+        enough, left_for_low = len(runs.outbox) + _RECORDS_PER_SAVE, max(_LOW_SHARE, self._last_save_took)
         while True:
             await self._announce()
             if self._is_admitting:
                 await runs.admit()
-            if not runs.ready or len(runs.outbox) >= enough:
+            run_id = next((each for each in runs.ready if left_for_low > 0 or not runs.is_low(each)), None)
+            if run_id is None or len(runs.outbox) >= enough:
                 return
-            await self._advance(next(iter(runs.ready)))
+            is_low, began = runs.is_low(run_id), time.monotonic()
+            await self._advance(run_id)
+            if is_low:
+                left_for_low -= time.monotonic() - began
 
     async def _announce(self) -> None:
         """What a person is to be told is staged beside its cause, so that the two are saved together."""
@@ -152,7 +164,9 @@ class Loop:
     async def _save(self) -> None:
         runs, clock = self._runs, self._instance.clock
         clock.stage()
+        began = time.monotonic()
         await runs.journal.commit()
+        self._last_save_took = time.monotonic() - began
         if abs(time.time() - runs.now) > _STALL:  # The store has stalled, or the clock has been set.
             before, after = clock.last, read_clocks()
             await self._instance.tick(after)

@@ -49,6 +49,8 @@ from agentd.workflow.execution import Advance, Execution, Input
 from agentd.workflow.state import HELD_UP, SUBAGENT_KINDS, Run
 
 MOST_QUEUED = 20_000
+_LOW_STRIDE = 4
+"""A run of low priority advances by about this many records at a time."""
 _KEPT_IN_MEMORY = 32
 """How many runs without a slot stay loaded, in case they wake soon."""
 
@@ -223,9 +225,13 @@ class Runs:
                     self.on_spend(self.live[run_id].workflow, None, self.now)
             await self._absorb(execution, self._idle(execution, admitted=True))
 
+    def is_low(self, run_id: str) -> bool:
+        """Whether a run that is `ready` has low priority."""
+        return self._loaded[run_id].run.rules.priority == "low"
+
     async def advance(self, run_id: str) -> tuple[Run, Advance]:
         execution = self._loaded[run_id]
-        advance = execution.advance(None, self.now)
+        advance = execution.advance(None, self.now, _LOW_STRIDE if self.is_low(run_id) else None)
         await self._absorb(execution, advance.records)
         return execution.run, advance
 
