@@ -98,7 +98,7 @@ def _without_messages(value: object, stand_in: Callable[[Vetted], object]) -> ob
         if (inner := getattr(value, name, None)) is not None and isinstance(value, msgspec.Struct):
             lighter = _without_messages(inner, stand_in)
             return value if lighter is inner else msgspec.structs.replace(value, **{name: lighter})
-    messages = getattr(value, "messages", ())
+    messages: tuple[object, ...] = getattr(value, "messages", ())
     if len(messages) > 1 and (vetted := _MESSAGES.get(id(messages[1]))) and isinstance(value, msgspec.Struct):
         end = 1 + len(vetted.value)
         if messages[1:end] == vetted.value:

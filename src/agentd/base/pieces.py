@@ -35,10 +35,10 @@ def split(container: Container) -> Iterator[bytes]:
 
 def _split_item(item: Json, is_pair: bool) -> Iterator[bytes]:
     key, value = item if is_pair else (None, item)
-    is_divisible = isinstance(value, str | dict | list)
-    empty = value if not is_divisible else "" if isinstance(value, str) else {} if isinstance(value, dict) else []
-    yield _more({key: empty} if is_pair else [empty])
-    if is_divisible:
+    kind = next((each for each in (str, dict, list) if isinstance(value, each)), None)
+    first: Json = kind() if kind else value  # It is not divided if only its key is long.
+    yield _more({key: first} if is_pair else [first])
+    if kind:
         yield _OPEN
         if isinstance(value, str):
             yield from (_more([value[at : at + PIECE]]) for at in range(0, len(value), PIECE))
