@@ -21,6 +21,7 @@ SECTIONS = {
     "waits": "Waits",
     "instance": "Memory and other runs",
     "network": "Webhooks and other agents",
+    "notify": "Messages",
 }
 
 
