@@ -1,6 +1,7 @@
 """`python -m tests.chaos`. The seed fixes which faults come, but not where they land."""
 
 import argparse
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,9 +14,11 @@ parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
 
 if arguments.faults:
-    with tempfile.TemporaryDirectory() as folder:
-        for counts in take_faults(Path(folder), arguments.faults, arguments.seed):
-            print(*(f"{count:6,}  {name}" for name, count in sorted(counts.items())), "", sep="\n")
+    folder = tempfile.mkdtemp(prefix="chaos-")
+    print(f"If the trial fails, its settings, store and ledgers stay in {folder}.\n", flush=True)
+    for counts in take_faults(Path(folder), arguments.faults, arguments.seed):
+        print(*(f"{count:6,}  {name}" for name, count in sorted(counts.items())), "", sep="\n")
+    shutil.rmtree(folder)
     print("Nothing that was accepted was lost, and no unsafe call ran twice or unapproved.")
     print("Each failure, request and crash was announced.\n")
 if arguments.runs:

@@ -212,10 +212,10 @@ class Run:
         """Seconds spent executing. Waits and downtime do not count."""
         return node.executed(now - self._idled)
 
-    def time_left(self, node: Node, now: float) -> float:
-        """Seconds until the nearest deadline above the node."""
+    def time_left(self, node: Node) -> float:
+        """Seconds from the latest record to the nearest deadline above the node. The clock may have been set since."""
         bounded = ((each, each.limits.deadline) for each in node.lineage() if each.limits)
-        return min((limit - self.executed(each, now) for each, limit in bounded if limit), default=math.inf)
+        return min((limit - self.executed(each, self.updated_at) for each, limit in bounded if limit), default=math.inf)
 
     def apply(self, record: Record) -> None:
         self.length += 1

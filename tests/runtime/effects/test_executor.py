@@ -15,6 +15,17 @@ def listening(self, *arguments):
 EffectExecutor.perform = listening
 main()
 """
+SETTING_THE_CLOCK = """
+import time
+from agentd.cli import main
+from agentd.runtime.effects.executor import EffectExecutor
+perform, real = EffectExecutor.perform, time.time
+def after_a_step(self, *arguments):
+    time.time = lambda: real() + 86400
+    return perform(self, *arguments)
+EffectExecutor.perform = after_a_step
+main()
+"""
 
 
 def test_a_listener_hears_the_text_as_it_comes_and_hears_when_it_is_discarded(agentd, model):
@@ -27,3 +38,9 @@ def test_a_listener_hears_the_text_as_it_comes_and_hears_when_it_is_discarded(ag
     places, texts = zip(*((each[:2], each[2]) for each in map(literal_eval, heard)), strict=True)
     assert (set(places), texts[:2], "".join(texts[2:]), answer) == ({("r", "agent/1")}, ("Half", None), text, text)
     assert len(texts) > 3
+
+
+def test_a_clock_that_is_set_between_an_intent_and_its_call_takes_nothing_from_the_deadline(agentd, model):
+    command = [sys.executable, "-c", SETTING_THE_CLOCK, *job(model(["Done."]), "--deadline", "10m")]
+    run = subprocess.run(command, env=agentd.env, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert (run.returncode, run.stdout) == (0, "Done.\n"), run.stderr

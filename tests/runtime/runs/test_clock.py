@@ -81,7 +81,7 @@ async def test_a_step_is_not_charged_to_a_deadline(bench, step, has_slot):
     await bench.set_clock(step, settle=False)
     await runs.admit()
     run = await runs.loaded(run_id)
-    assert run.time_left(run.root, bench.now) == (50 if has_slot else 60)
+    assert run.executed(run.root, bench.now) == (10 if has_slot else 0)
 
 
 @STEPS

@@ -42,7 +42,7 @@ class Computer:
         if (node := run.find(key)) is None or node.computation is None:
             return Failure("cancelled", "its step no longer waits for it")
         try:
-            async with asyncio.timeout(run.time_left(node, time.time())):
+            async with asyncio.timeout(run.time_left(node)):
                 return await self._work_out(run, *node.computation, node.tightest_limits().memory)
         except TimeoutError:
             return Failure("deadline", "the deadline passed during a computation")

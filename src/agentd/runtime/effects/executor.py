@@ -87,7 +87,7 @@ class EffectExecutor:
         assert step is not None
         if isinstance(effect, AskModel) and effect.revision and await self._gate.renew_tools():
             return ToolsChanged()
-        seconds = run.time_left(step, time.time())
+        seconds = run.time_left(step)
         match effect:
             case AskModel():
                 return await self._if_authorized(
