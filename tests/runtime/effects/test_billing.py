@@ -14,7 +14,7 @@ from agentd.runtime.effects.price_lookup import look_up
 from agentd.runtime.effects.providers import _DOMAINS, provider_of
 from agentd.testing import Call, Raw, Reply
 from tests.support.durable import agent, chain
-from tests.support.models import Caller, choice, endpoint, stream
+from tests.support.models import Caller, choice, endpoint, error, stream
 
 pytest_plugins = "tests.support.durable"
 
@@ -166,3 +166,16 @@ def test_a_price_that_is_unknown_is_shown_so_beside_those_that_are_known(site):
     assert "0.1000 + unknown" in site.text("list")
     by_model = {each["name"]: (each["cost"], each["unpriced_calls"]) for each in site.runs("usage", "--by", "model")}
     assert by_model == {"scripted": (0.1, 0), "small": (None, 1)}
+
+
+@pytest.mark.slow
+def test_the_doctor_tries_each_named_model_and_looks_for_its_price(site):
+    def script(request):
+        return error(401) if request.body["model"] == "small" else "OK"
+
+    configure(site, script, provider="anthropic", model="claude-haiku-4-5", models={"cheap": "small"})
+    site.configure(chain("w", THINK), limits={"run": {"cost": 1}})
+    said = " ".join(site.agentd.run("doctor", "-c", site.config).stdout.split())
+    assert "Correct intelligence.models.cheap.token" in said
+    assert "no price is known for small at anthropic" in said
+    assert "no price is known for claude" not in said

@@ -244,6 +244,17 @@ def test_a_budget_is_told_once_when_near_and_once_when_spent(site, chat):
 
 
 @slow
+def test_a_budget_in_money_is_told_with_its_workflow(site, chat):
+    site.with_model(lambda _: "Done.")
+    site.configure(chain("w", *[agent("Work.")] * 3, start="once"), notify=[{"to": chat.url, "on": "budget"}])
+    budget = {"windows": {"per": "month", "cost": 1.2, "workflow": "w"}, "on_exhausted": "fail"}
+    pricing = {"input": 10_000, "output": 0}
+    site.configure(intelligence=site.settings["intelligence"] | {"budget": budget, "pricing": pricing})
+    assert site.job().status == "exhausted_cost"
+    assert chat.titles == [f"[agentd] the month's budget for w is {state}" for state in ("nearly spent", "spent")]
+
+
+@slow
 def test_a_budget_that_is_lowered_below_what_is_spent_is_told(site, chat):
     site.with_model(lambda _: "Done.")
     site.configure(chain("w", agent("Work."), start="once"), notify=[{"to": chat.url, "on": "budget"}])

@@ -60,7 +60,7 @@ def test_metrics_count_what_happened_whatever_the_log_level(agentd, servers, mod
         chain("bad", "once", {"kind": "fail", "message": "No."}),
         chain("ask", "once", {"kind": "human", "question": "Go on?"}),
         mcp={"servers": [server.entry()]},
-        intelligence={"endpoints": endpoint.url},
+        intelligence={"endpoints": endpoint.url, "model": "m", "pricing": {"input": 2500, "output": 0}},
     )
     daemon = agentd.start("-c", config)
     daemon.wait_for("request.open")
@@ -76,6 +76,7 @@ def test_metrics_count_what_happened_whatever_the_log_level(agentd, servers, mod
         ("agentd_run_seconds_count", "work"): 1,
         ("agentd_tokens_total", "input"): 200,
         ("agentd_tokens_total", "output"): 20,
+        ("agentd_cost_total", "m", "work"): 0.5,
         ("agentd_model_call_seconds_count",): 2,
         ("agentd_tool_calls_total", "ok", "feed", "hold"): 1,
         ("agentd_tool_call_seconds_count", "feed"): 1,

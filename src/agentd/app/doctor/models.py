@@ -16,8 +16,10 @@ from agentd.base.units import show_duration
 from agentd.base.urls import show_url
 from agentd.config.local import LOCAL, PREFIXES
 from agentd.runtime.effects.authorize import authorize
+from agentd.runtime.effects.billing import missing_prices
 from agentd.runtime.effects.endpoints import Breakers
 from agentd.runtime.effects.local_models import LocalModels, ModelDown
+from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Request
 from agentd.runtime.effects.workers import WorkerHandle
@@ -31,13 +33,14 @@ _TOOL = ToolSpec("unused", "Do not call this.", {"type": "object", "properties":
 
 
 async def check_models(inspection: Inspection, beside_supervisor: bool) -> list[Check]:
-    return await asyncio.gather(
-        *(
-            _check_named(inspection, name, model.model_copy(update={"endpoints": (each,)}), beside_supervisor)
-            for name, model in inspection.settings.intelligence.named().items()
-            for each in model.endpoints
-        )
+    calls = (
+        _check_named(inspection, name, model.model_copy(update={"endpoints": (each,)}), beside_supervisor)
+        for name, model in inspection.settings.intelligence.named().items()
+        for each in model.endpoints
     )
+    checks = await asyncio.gather(*calls)
+    missing = await missing_prices(inspection.settings, PriceList(inspection.kernel, inspection.owner, inspection.log))
+    return [*checks, *(Check("prices", "failed", problem) for problem in missing)]
 
 
 async def _check_named(inspection: Inspection, name: str, alone: ModelSettings, beside_supervisor: bool) -> Check:
