@@ -13,7 +13,6 @@ from agentd.app.operating import Local
 from agentd.app.settings import Settings
 from agentd.base.attachments import as_file
 from agentd.base.errors import ConfigError
-from agentd.base.messages import Usage
 from agentd.base.status import EXIT_CODES, Status
 from agentd.cli import flags, job_arguments, job_result, project
 from agentd.cli.invoke import complain
@@ -147,5 +146,4 @@ def _follow(daemon: Local, run_id: str) -> Progress:
 
 def _ending_of(run: Progress) -> Ending:
     status = "interrupted" if run.status == "cancelled" else cast(Status, run.status)
-    usage = Usage(run.input_tokens, run.output_tokens, run.cached_tokens, run.cost)
-    return Ending(status, run.error or "", [] if run.output is None else [run.output], usage)
+    return Ending(status, run.error or "", [] if run.output is None else [run.output], run.usage)

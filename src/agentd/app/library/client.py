@@ -12,7 +12,6 @@ from agentd.app.library.decisions import Decision, OnRequest, arguments_of
 from agentd.app.library.results import Event, Result
 from agentd.app.library.typed import FilePath, OutputType, paths_of, plain
 from agentd.base.events import Defined
-from agentd.base.messages import Usage
 from agentd.base.status import EXIT_CODES, Status
 from agentd.base.text import count
 from agentd.runtime.access import Denied
@@ -246,7 +245,7 @@ def _result_of(run: Progress) -> Result[Any]:
     return Result(
         status=status,
         output=run.output,
-        usage=Usage(run.input_tokens, run.output_tokens, run.cached_tokens, run.cost),
+        usage=run.usage,
         error=run.error if run.ended else f"it is waiting for a decision on {count(len(run.requests), 'request')}",
         exit_code=EXIT_CODES[status],
         run_id=run.id,

@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from agentd.base.messages import Usage
 from agentd.base.outages import in_words
 from agentd.base.status import WAITS
 from agentd.base.values import Json
@@ -51,6 +52,11 @@ class RunInfo(Struct):
     error: str | None
     owner: str | None
     conversation: str | None
+
+    @property
+    def usage(self) -> Usage:
+        unpriced = None if self.cost is None else self.unpriced_tokens or None
+        return Usage(self.input_tokens, self.output_tokens, self.cached_tokens, self.cost, unpriced)
 
     def waits_in_words(self) -> str:
         """It may hold a provider's own words, which are not yet safe to print."""
