@@ -7,7 +7,7 @@ from benchmarks.contestants import AGENTD, OPENAI_AGENTS, PEER_SCRIPTS, PYDANTIC
 from benchmarks.measure import Figure
 from benchmarks.process import start
 from benchmarks.stubs.model import ANSWER, ModelStub
-from benchmarks.stubs.tools import ToolStub
+from benchmarks.stubs.tools import McpStub, ToolStub
 
 INSTRUCTION = "Look up keys until you have them all, then say so."
 SCRIPTS = {OPENAI_AGENTS: "run_openai_agents.py", PYDANTIC_AI: "run_pydantic_ai.py"}
@@ -16,7 +16,7 @@ TURNS = 200
 SETTLE_S = 1.0
 
 
-def command(contestant: Contestant, model: ModelStub, tools: ToolStub, flags: Sequence[str] = ()) -> list[str]:
+def command(contestant: Contestant, model: ModelStub, tools: McpStub, flags: Sequence[str] = ()) -> list[str]:
     """`flags` are for agentd alone."""
     if contestant is AGENTD:
         endpoints = ["--intelligence", model.url, "--model", "m", "--mcp", f"stub={tools.url}"]

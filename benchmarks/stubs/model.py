@@ -46,8 +46,8 @@ class ModelStub(Stub):
         return render(request, {"role": "assistant", "content": ANSWER}, "stop")
 
 
-def render(request: Json, message: Json, finish_reason: str) -> Reply:
-    return (_streamed if request.get("stream") else _whole)(message, finish_reason)
+def render(request: Json, message: Json, finish_reason: str, usage: Json = USAGE) -> Reply:
+    return (_streamed if request.get("stream") else _whole)(message, finish_reason, usage)
 
 
 def _call(tool_name: str, key: int) -> Json:
@@ -57,18 +57,18 @@ def _call(tool_name: str, key: int) -> Json:
     return {"role": "assistant", "content": None, "tool_calls": [call]}
 
 
-def _whole(message: Json, finish_reason: str) -> Reply:
+def _whole(message: Json, finish_reason: str, usage: Json) -> Reply:
     choice = {"index": 0, "message": message, "finish_reason": finish_reason}
-    return Reply(json.dumps({**ENVELOPE, "object": "chat.completion", "choices": [choice], "usage": USAGE}))
+    return Reply(json.dumps({**ENVELOPE, "object": "chat.completion", "choices": [choice], "usage": usage}))
 
 
-def _streamed(message: Json, finish_reason: str) -> Reply:
+def _streamed(message: Json, finish_reason: str, usage: Json) -> Reply:
     if calls := message.get("tool_calls"):
         message = {**message, "tool_calls": [{"index": index, **call} for index, call in enumerate(calls)]}
     chunks: list[Json] = [
         {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
         {"choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]},
-        {"choices": [], "usage": USAGE},
+        {"choices": [], "usage": usage},
     ]
     events = [json.dumps({**ENVELOPE, "object": "chat.completion.chunk", **chunk}) for chunk in chunks]
     return Reply("".join(f"data: {event}\n\n" for event in [*events, "[DONE]"]), "text/event-stream")
