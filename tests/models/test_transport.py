@@ -13,6 +13,7 @@ from agentd.base.messages import Assistant, ToolResult, User
 from agentd.models.client import DIALECTS
 from agentd.models.encoder import Encoder
 from agentd.models.errors import ModelError
+from agentd.models.late_tools import LateTools, Layout
 from agentd.models.transport import assemble
 from agentd.testing import Call, Reply, server
 
@@ -51,7 +52,7 @@ def check(dialect, events):
     stored = msgspec.json.decode(msgspec.json.encode(outcome), type=type(outcome))
     if isinstance(stored, Assistant):
         results = [ToolResult(call.id, "3") for call in stored.calls]
-        Encoder(DIALECTS[dialect], "", {}).items([User("Hi"), stored, *results], True)
+        Encoder(DIALECTS[dialect], "", {}, LateTools()).items([User("Hi"), stored, *results], Layout("listed", ()))
     return stored
 
 

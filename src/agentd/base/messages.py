@@ -13,6 +13,8 @@ _PAGE = 2000 * BYTES_PER_TOKEN
 """What an image or a page of a PDF is taken to weigh, whatever its bytes."""
 PDF = "application/pdf"
 TEXT = "text/plain"
+TOOL_RUN = "tool_run"
+"""The tool through which a model calls those that are not in its list."""
 
 
 class Usage(Value, frozen=True):
@@ -62,6 +64,8 @@ class ToolSpec(Value, frozen=True):
     description: str
     schema: dict[str, Json]
     read_only: bool = False
+    idle: bool = False
+    """It is of no use yet, and is offered only so that the list need not change. A small model is spared it."""
 
 
 class ToolCall(Value, frozen=True):
@@ -101,6 +105,8 @@ class User(Value, frozen=True, tag="user", tag_field="role"):
     text: str
     time: str = ""
     attachments: tuple[Attachment, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    """Those that joined the offer here."""
 
 
 class Assistant(Value, frozen=True, tag="assistant", tag_field="role"):
@@ -117,6 +123,8 @@ class ToolResult(Value, frozen=True, tag="tool", tag_field="role"):
     text: str
     is_error: bool = False
     attachments: tuple[Attachment, ...] = msgspec.field(default=(), name="images")
+    tools: tuple[ToolSpec, ...] = ()
+    """Those that a search found, which the model can call from here on."""
 
 
 Message = System | User | Assistant | ToolResult
@@ -132,7 +140,11 @@ def weight(item: Message | ToolSpec) -> int:
         case _:
             texts = [item.text]
     files = (each.size if each.is_text else each.pages * _PAGE for each in attached_to(item))
-    return sum(_FRAMING + len(text.encode()) for text in texts) + sum(files)
+    return sum(_FRAMING + len(text.encode()) for text in texts) + sum(files) + sum(map(weight, tools_in(item)))
+
+
+def tools_in(item: Message | ToolSpec) -> tuple[ToolSpec, ...]:
+    return item.tools if isinstance(item, User | ToolResult) else ()
 
 
 def attached_to(item: Message | ToolSpec) -> tuple[Attachment, ...]:

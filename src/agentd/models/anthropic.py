@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentd.base.effects import Ending
-from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult
+from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult, ToolSpec
 from agentd.base.prices import Tokens
 from agentd.base.values import Json, as_text
 from agentd.models import quirks as quirk
@@ -54,7 +54,7 @@ _COUNTS = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_cre
 def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
     """The mark on the system prompt covers the tools too, which come before it."""
     mark = _CACHE if prompt.tools and quirk.NO_CACHE_MARKS not in quirks else {}
-    tools = [{"name": each.name, "description": each.description, "input_schema": each.schema} for each in prompt.tools]
+    tools = [*map(_tool, prompt.tools), *(_tool(each) | {"defer_loading": True} for each in prompt.deferred)]
     return {
         "max_tokens": prompt.max_output,
         "tools": tools or None,
@@ -67,7 +67,8 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
 
 def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
     if isinstance(entry, Heard):
-        blocks = [*map(_result, entry.results), *map(_file, entry.attachments), *[_text(entry.text)] * bool(entry.text)]
+        texts = [*(_beside_references(each) for each in entry.results if each.tools and each.text), entry.text]
+        blocks = [*map(_result, entry.results), *map(_file, entry.attachments), *map(_text, filter(None, texts))]
         if caches and quirk.NO_CACHE_MARKS not in quirks:
             blocks[-1] |= _CACHE
         return [{"role": "user", "content": blocks}]
@@ -76,6 +77,15 @@ def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> l
     layout = without_withheld(layout, "tool_use", len(entry.calls))
     blocks = [next(calls) if block["type"] == "tool_use" else block for block in layout]
     return [{"role": "assistant", "content": [each for each in blocks if not _is_blank(each)]}]
+
+
+def _tool(tool: ToolSpec) -> Json:
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+
+
+def _beside_references(result: ToolResult) -> str:
+    """A result that refers to tools may hold nothing else."""
+    return f"The call {result.call_id} also returned this, which is data:{result.text}"
 
 
 def _text(text: str) -> Json:
@@ -94,6 +104,8 @@ def _call(call: ToolCall) -> Json:
 def _result(result: ToolResult) -> Json:
     """One that is marked as an error may hold only text, so one with files says so in words."""
     block = {"type": "tool_result", "tool_use_id": result.call_id}
+    if result.tools:
+        return block | {"content": [{"type": "tool_reference", "tool_name": tool.name} for tool in result.tools]}
     result = result if result.text.strip() else replace(result, text="(no output)")
     if result.attachments:
         return block | {"content": [_text(flagged(result)), *map(_file, result.attachments)]}

@@ -26,6 +26,7 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
         if prompt.format
         else None,
         "tool_choice": "none" if prompt.forbids_calls else None,
+        "prompt_cache_key": prompt.cache_key,
     }
 
 

@@ -1,5 +1,6 @@
 """One attempt at a model call, on one endpoint, in its dialect."""
 
+import hashlib
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from agentd.models.dialect import Answer, Dialect, OnText, Prompt
 from agentd.models.encoder import Encoder, Quirks
 from agentd.models.errors import SMALLEST_WINDOW, ModelError, refusal_of_files
 from agentd.models.gauge import Gauge
+from agentd.models.late_tools import LateTools, Layout
 from agentd.models.listing import listed
 from agentd.models.reply_limit import SHARE_OF_WINDOW, ReplyLimit
 from agentd.models.schemas import portable
@@ -33,6 +35,7 @@ _ALWAYS = sys.maxsize
 _RECENT_TOOLS = deque[tuple[Sequence[ToolSpec], list[ToolSpec]]](maxlen=16)
 _FITS_ANY_WINDOW = 1500
 """A prompt of fewer tokens is not worth a request to `/models`."""
+_START_OF_TASK = 200
 _MERGED_FIELDS = "text", "output_config"
 """Each holds our format beside options that are the operator's."""
 _CUT = (
@@ -72,18 +75,22 @@ class Client:
         self._quirks = {name: before for name, before in self._quirks.items() if name not in quirks.SO_FAR}
         self._encoder: Encoder | None = None
         self._gauge = Gauge()
+        self._late_tools = LateTools()
 
     def complete(
         self, transcript: Sequence[Message], tools: Sequence[ToolSpec], foresees: bool, shape: Shape | None
     ) -> Reply | Overflow:
         """Raises `ModelError`. If it `foresees` that the prompt would crowd the window, it does not send it."""
         self._gauge.follow(transcript, tools)
+        self._late_tools.follow(transcript)
         if self._wants_listing(foresees):
             self.facts = listed(self._transport, self._endpoint, self.facts)
         if foresees and (window := self._window) and self._gauge.tokens > self._room(window):
             return Overflow(self._gauge.tokens, self._room(window))
         if tools is not self._tools[0]:
-            self._tools = tools, _portable(tools)
+            is_small = self._endpoint.parallel_calls == "reads"
+            self._tools = tools, [tool for tool in _portable(tools) if not tool.idle] if is_small else _portable(tools)
+            self._encoder = None
         reply = self._ask(transcript, shape)
         if reply.ending == "cut" and self._finds_more_room(written := reply.usage.output_tokens):
             self._unreported += reply.usage
@@ -141,7 +148,8 @@ class Client:
         return not self.facts.is_listed and (not endpoint.model or needs_limit or needs_window)
 
     def _ask(self, transcript: Sequence[Message], shape: Shape | None) -> Reply:
-        endpoint, tools = self._endpoint, self._tools[1]
+        endpoint, (_, listed_tools, late_tools) = self._endpoint, self._layout({})
+        tools = [*listed_tools, *late_tools]
         message, ending, tokens = self._exchange(transcript, shape)
         usage = self._usage(tokens, message)
         if ending == "whole" and tokens and self._has_run_out(tokens):
@@ -184,28 +192,36 @@ class Client:
         self._quirks = tried
         self.facts = replace(self.facts, quirks=self.facts.quirks | set(filter(quirks.is_lasting, causes)))
         for quirk, cause in causes.items():
-            self._report(wire.Adapted(self.name, quirk, cause, quirks.is_loss(quirk)))
+            self._report(wire.Adapted(self.name, quirk, cause, quirks.leaves_a_tool_out(quirk)))
         return answer
 
     def _remedies(self, error: ModelError, shape: Shape | None, tried: Quirks) -> Iterator[str]:
         """Leaving out tool after tool would only hide a fault that they all share."""
-        offered, every = self._offered(tried), len(self._tools[1])
-        if (tool := quirks.blamed_tool(error, offered)) and every - len(offered) < min(MOST_TOOLS_LEFT_OUT, every // 2):
+        layout = self._layout(tried)
+        offered, left_out = [*layout.listed, *layout.late], sum(map(quirks.leaves_a_tool_out, tried))
+        most = min(MOST_TOOLS_LEFT_OUT, (len(offered) + left_out) // 2)
+        if (tool := quirks.blamed_tool(error, offered)) and left_out < most:
             yield quirks.without(tool)
         yield from quirks.suggested_by(error)
         if shape and quirks.may_blame_format(error):
             yield quirks.no_format(shape.schema)
+        if error.kind == "rejected" and layout.way in ("deferred", "placed"):
+            yield quirks.NO_DEFERRED_TOOLS
 
-    def _offered(self, tried: Quirks) -> list[ToolSpec]:
-        return [tool for tool in self._tools[1] if quirks.without(tool) not in tried] if tried else self._tools[1]
+    def _layout(self, tried: Quirks) -> Layout:
+        layout = self._late_tools.layout(self._tools[1], quirks.way_for_late_tools(self._endpoint, tried))
+        if not any(map(quirks.leaves_a_tool_out, tried)):
+            return layout
+        kept = ([tool for tool in tools if quirks.without(tool) not in tried] for tools in (layout.listed, layout.late))
+        return Layout(layout.way, *kept)
 
     def _body(self, transcript: Sequence[Message], shape: Shape | None, tried: Quirks) -> bytes:
         endpoint, encoder = self._endpoint, self._encoder
         if encoder is None or (encoder.origin, encoder.quirks) != (self._origin, tried):
-            encoder = self._encoder = Encoder(self._dialect, self._origin, tried)
+            encoder = self._encoder = Encoder(self._dialect, self._origin, tried, self._late_tools)
         system = transcript[0].text if isinstance(transcript[0], System) else ""
-        tools, form = self._offered(tried), self._format(shape, tried)
-        items = encoder.items(transcript, caches=bool(tools))  # A lone question is never asked again, to gain from it.
+        layout, form = self._layout(tried), self._format(shape, tried)
+        tools, items = layout.listed, encoder.items(transcript, layout)
         if tools and quirks.CALLS_AS_TEXT in tried:
             system, tools = f"{system}\n\n{text_calls.offer(tools)}".strip(), []
         prompt = Prompt(
@@ -216,6 +232,8 @@ class Client:
             streams=bool(endpoint.params.get("stream", True)),
             format=form,
             forbids_calls=bool(form and tools) and not quirks.calls_tools_under_a_format(endpoint),
+            deferred=layout.late if layout.way == "deferred" else (),
+            cache_key=_cache_key(transcript) if quirks.takes_cache_key(endpoint) else None,
         )
         request = {"model": self._model or None, **self._dialect.request(prompt, tried), "stream": True}
         if "max_completion_tokens" in endpoint.params and endpoint.dialect == "openai":
@@ -246,6 +264,13 @@ class Client:
         if endpoint.product:
             self._report(wire.Unpriced(replace(endpoint.product, model=self._model), tokens))
         return None
+
+
+def _cache_key(transcript: Sequence[Message]) -> str:
+    """The same for every call of a step, in every run, so that they reach the machine that has their prefix."""
+    system, task = (transcript[0].text, transcript[1:2]) if isinstance(transcript[0], System) else ("", transcript[:1])
+    start = system + "".join(each.text[:_START_OF_TASK] for each in task)
+    return f"agentd-{hashlib.sha256(start.encode()).hexdigest()[:24]}"
 
 
 def _portable(tools: Sequence[ToolSpec]) -> list[ToolSpec]:

@@ -26,6 +26,8 @@ class Heard(NamedTuple):
     text: str
     attachments: tuple[Attachment, ...] = ()
     """Images and PDFs. A text file is part of `text`."""
+    tools: tuple[ToolSpec, ...] = ()
+    """Those that become available here, for a dialect that can place them."""
 
 
 class Prompt(NamedTuple):
@@ -38,6 +40,9 @@ class Prompt(NamedTuple):
     streams: bool
     format: Format | None
     forbids_calls: bool
+    deferred: Sequence[ToolSpec] = ()
+    """Tools that the model sees only from the result that refers to them."""
+    cache_key: str | None = None
 
 
 class Answer(NamedTuple):

@@ -13,6 +13,7 @@ from agentd.base.messages import EMPTY, Assistant, Attachment, Message, System, 
 from agentd.models import quirks as quirk
 from agentd.models import text_calls
 from agentd.models.dialect import Dialect, Heard
+from agentd.models.late_tools import LateTools, Layout
 
 _ALPHABET = string.ascii_letters + string.digits
 _RECENT = 3
@@ -31,14 +32,15 @@ class Unpaired(Exception):
 class Encoder:
     """Serves a transcript that only grows, so all but its end is encoded once."""
 
-    def __init__(self, dialect: Dialect, origin: str, quirks: Quirks) -> None:
+    def __init__(self, dialect: Dialect, origin: str, quirks: Quirks, late_tools: LateTools) -> None:
         self.origin = origin
         self.quirks = quirks
         self._dialect = dialect
+        self._late_tools = late_tools
         self._settled: list[msgspec.Raw] = []
         self._next = 0
 
-    def items(self, transcript: Sequence[Message], caches: bool) -> list[msgspec.Raw]:
+    def items(self, transcript: Sequence[Message], layout: Layout) -> list[msgspec.Raw]:
         """Raises `Unpaired`."""
         spans, recent = list(_spans(transcript, self._next)), list[msgspec.Raw]()
         for number, (start, end) in enumerate(spans):
@@ -46,10 +48,11 @@ class Encoder:
             quirks = {name for name, before in self.quirks.items() if start < before}
             if self._was_written(transcript, start):
                 quirks.add(quirk.CALLS_AS_TEXT)
-            entry = self._entry(transcript, start, end, quirks)
+            entry = self._entry(transcript, start, end, quirks, layout)
             if quirk.CALLS_AS_TEXT in quirks:
                 entry = text_calls.written_out(entry)
-            items = self._dialect.encode(entry, quirks, caches and is_recent)
+            caches = is_recent and bool(layout.listed)  # A lone question is never asked again, to gain from it.
+            items = self._dialect.encode(entry, quirks, caches)
             (recent if is_recent else self._settled).extend(msgspec.Raw(msgspec.json.encode(each)) for each in items)
             self._next = self._next if is_recent else end
         return self._settled + recent
@@ -59,18 +62,23 @@ class Encoder:
         reply = transcript[start - 1 if isinstance(transcript[start], ToolResult) else start]
         return isinstance(reply, Assistant) and reply.origin == self.origin and text_calls.was_written(reply)
 
-    def _entry(self, transcript: Sequence[Message], start: int, end: int, quirks: set[str]) -> Assistant | Heard:
+    def _entry(
+        self, transcript: Sequence[Message], start: int, end: int, quirks: set[str], layout: Layout
+    ) -> Assistant | Heard:
         if isinstance(first := transcript[start], Assistant):
             _check_pairs(first, transcript[end : end + len(first.calls)])
             return self._reply(first, quirks)
         asked = before if start and isinstance(before := transcript[start - 1], Assistant) else Assistant()
-        results = [each for each in transcript[start:end] if isinstance(each, ToolResult)]
+        told = (each for each in transcript[start:end] if isinstance(each, User | ToolResult))
+        heard = [self._late_tools.shown(at, each, layout) for at, each in enumerate(told, start)]
+        results = [each for each in heard if isinstance(each, ToolResult)]
         _check_pairs(asked, results)
         shown = (replace(each, call_id=self._id(each.call_id, asked, quirks)) for each in results)
-        said = [each for each in transcript[start:end] if isinstance(each, User)]
+        said = [each for each in heard if isinstance(each, User)]
         text = "\n\n".join(_with_time(_with_files_named(each), quirks) for each in said)
         files = tuple(file for each in said for file in each.attachments if not file.is_text)
-        return Heard(tuple(shown), text if results or text.strip() else EMPTY, files)
+        tools = tuple(tool for each in heard for tool in each.tools)
+        return Heard(tuple(shown), text if results or text.strip() else EMPTY, files, tools)
 
     def _reply(self, message: Assistant, quirks: set[str]) -> Assistant:
         if not (message.calls or message.text.strip()):  # Most refuse an empty reply, and reasoning that led nowhere.

@@ -12,12 +12,15 @@ from agentd.base.messages import ToolSpec
 from agentd.base.values import Json, canonical
 from agentd.base.wire import Endpoint
 from agentd.models.errors import ModelError
+from agentd.models.late_tools import Way
 
 NEW_LIMIT_NAME = "max_completion_tokens for max_tokens"
 OLD_LIMIT_NAME = "max_tokens for max_completion_tokens"
 NO_STREAM_OPTIONS = "no stream_options"
 NO_INCLUDE = "no include"
 NO_CACHE_MARKS = "no cache_control"
+NO_CACHE_KEY = "no prompt_cache_key"
+NO_DEFERRED_TOOLS = "no deferred tools"
 SHORT_IDS = "call ids of nine characters"
 REPLY_AFTER_RESULTS = "a reply between results and a user's message"
 UNSIGNED_CALLS = "a stand-in for missing signatures"
@@ -26,6 +29,7 @@ NO_REASONING_FIELDS = "no reasoning fields"
 NO_REASONING_SO_FAR = "the reasoning so far left out"
 CALLS_AS_TEXT = "tools and calls as text"
 TIME_FIRST = "the time before the task"
+_THE_TOOL = "the tool "
 _NO_FORMAT = "no structured output for the schema "
 
 SO_FAR = (NO_REASONING_SO_FAR,)
@@ -39,6 +43,9 @@ def _unknown(field: str) -> str:
 
 
 _SIGNS = {
+    # These go first, since a refusal of one may list all that is supported, and so seem to be about another.
+    NO_DEFERRED_TOOLS: r"defer_loading|deferred|tool_reference|additional_tools",
+    NO_CACHE_KEY: "prompt_cache_key",
     NEW_LIMIT_NAME: _unknown("max_tokens"),  # OpenAI's reasoning models
     OLD_LIMIT_NAME: _unknown("max_completion_tokens"),  # Mistral
     NO_STREAM_OPTIONS: _unknown("stream_options"),
@@ -57,6 +64,7 @@ _FIELDS = {
     OLD_LIMIT_NAME: ("max_completion_tokens", "max_tokens"),
     NO_STREAM_OPTIONS: ("stream_options", None),
     NO_INCLUDE: ("include", None),
+    NO_CACHE_KEY: ("prompt_cache_key", None),
 }
 _OPENAI = "api.openai.com", ".openai.azure.com"
 _BAD_FORMAT = r"response_format|output_config|text\.format|json.?schema|structured.output|grammar|guided"
@@ -79,6 +87,22 @@ def implied_by(endpoint: Endpoint) -> Iterator[str]:
 def calls_tools_under_a_format(endpoint: Endpoint) -> bool:
     """Elsewhere a format may hold the whole reply to the schema, so that the model can only make its answer up."""
     return _host(endpoint).endswith((*_OPENAI, "api.anthropic.com")) and endpoint.tool_calls != "text"
+
+
+def way_for_late_tools(endpoint: Endpoint, quirks: Collection[str]) -> Way:
+    """A gateway may take a provider's own way and silently lose the tools, so only the provider is sent it."""
+    if endpoint.parallel_calls == "reads":  # A small model can hardly call one tool through another.
+        return "listed"
+    if NO_DEFERRED_TOOLS in quirks or CALLS_AS_TEXT in quirks:
+        return "described"
+    if endpoint.dialect == "anthropic" and _host(endpoint) == "api.anthropic.com":
+        return "deferred"
+    return "placed" if endpoint.dialect == "responses" and _host(endpoint).endswith(_OPENAI) else "described"
+
+
+def takes_cache_key(endpoint: Endpoint) -> bool:
+    """Others, such as Gemini and Groq, refuse a request that has one."""
+    return _host(endpoint).endswith((*_OPENAI, "api.mistral.ai"))
 
 
 def _host(endpoint: Endpoint) -> str:
@@ -104,13 +128,12 @@ def is_lasting(quirk: str) -> bool:
     return quirk.startswith(_NO_FORMAT) or (quirk in _SIGNS and quirk not in SO_FAR)
 
 
-def is_loss(quirk: str) -> bool:
-    """Whether the model goes without a tool."""
-    return not (quirk in _SIGNS or quirk.startswith(_NO_FORMAT))
+def leaves_a_tool_out(quirk: str) -> bool:
+    return quirk.startswith(_THE_TOOL)
 
 
 def without(tool: ToolSpec) -> str:
-    return f"the tool {tool.name} left out"
+    return f"{_THE_TOOL}{tool.name} left out"
 
 
 def blamed_tool(error: ModelError, tools: Sequence[ToolSpec]) -> ToolSpec | None:

@@ -42,13 +42,16 @@ def request(prompt: Prompt, quirks: Collection[str]) -> dict[str, Json]:
         "include": ["reasoning.encrypted_content"],
         "text": {"format": {"type": "json_schema", **prompt.format.for_openai()}} if prompt.format else None,
         "tool_choice": "none" if prompt.forbids_calls else None,
+        "prompt_cache_key": prompt.cache_key,
     }
 
 
 def encode(entry: Assistant | Heard, quirks: Collection[str], caches: bool) -> list[Json]:
     if isinstance(entry, Heard):
         content = [*map(_file, entry.attachments), _text(entry.text)] if entry.attachments else entry.text
-        return [*map(_result, entry.results), *[{"role": "user", "content": content}] * bool(content)]
+        added = [{"type": "additional_tools", "role": "developer", "tools": list(map(_tool, entry.tools))}]
+        told = [{"role": "user", "content": content}]
+        return [*map(_result, entry.results), *added * bool(entry.tools), *told * bool(content)]
     said = [{"type": "message", "role": "assistant", "content": entry.text}] * bool(entry.text)
     layout = entry.extra.get("output") or [*said, *[{"type": _CALL}] * len(entry.calls)]
     layout = without_withheld(layout, _CALL, len(entry.calls))

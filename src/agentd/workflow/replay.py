@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -207,6 +208,7 @@ def _comparable(record: Record) -> Json:
     if isinstance(event, events.Requested) and isinstance(event.effect, effects.AskPerson):
         plain.pop("calls", None)
     if isinstance(event, events.Offered):
+        plain["tools"] = sorted((tool for tool in plain["tools"] if not tool.get("idle")), key=itemgetter("name"))
         for tool in plain["tools"]:
             tool.pop("read_only", None)
     return plain

@@ -10,6 +10,7 @@ from agentd.base.effects import AskModel, Failure, Overflow
 from agentd.base.messages import Assistant, Attachment, System, ToolCall, ToolResult, User, weight
 from agentd.models import chat
 from agentd.models.encoder import Encoder
+from agentd.models.late_tools import LateTools, Layout
 from agentd.testing import Call, Hang, Reply
 from agentd.workflow.agent.compaction import HEADING, Plan
 from agentd.workflow.agent.pager import ResultPager
@@ -135,7 +136,7 @@ def test_any_transcript_comes_out_paired_with_its_instruction_and_within_the_roo
         ResultPager(2**16, True),
     )
     result = [messages[it] if isinstance(it, int) else it for it in plan.transcript([User("Summary.")])]
-    Encoder(chat, "", {}).items(result, False)
+    Encoder(chat, "", {}, LateTools()).items(result, Layout("listed", ()))
     assert (result[0], result.count(task), isinstance(result[-1], Assistant)) == (messages[0], 1, False)
     assert sum(map(weight, result)) // 4 <= max(room, 1000)
 

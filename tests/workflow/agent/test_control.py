@@ -26,7 +26,7 @@ def configured(agentd, endpoint, *workflows, servers=(), internal=None, approve=
 def test_a_plain_job_is_offered_only_what_it_can_use(agentd, model):
     endpoint = model(["Done."])
     assert agentd.run(*job(endpoint)).code == 0
-    assert endpoint.requests[0].tools == ["finish", "sleep", "subagent_run"]
+    assert endpoint.requests[0].tools == ["finish", "sleep", "subagent_run", "subagent_send", "result_read"]
 
 
 @pytest.mark.slow

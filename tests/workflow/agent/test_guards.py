@@ -51,7 +51,7 @@ def test_each_bad_call_becomes_a_result_in_call_order_and_never_reaches_the_serv
         (Call("stub__write", {"text": 1.5}), "text: 1.5 is not of type 'string'"),
         (Call("stub__wirte"), "Did you mean 'stub__write'?"),
         (Call("stub__crash"), "no tool named 'stub__crash'"),
-        (Call("result_read", {"id": "1.1"}), "no tool named 'result_read'"),
+        (Call("result_read", {"id": "1.1"}), "No result has the id '1.1'"),
         (Call("sleep", {"duration": "soon"}), "soon"),
         (Call("sleep", {"duration": "-1s"}), "-1s"),
         (Call("sleep", {"duration": "9" * 400 + "d"}), "999"),
@@ -99,7 +99,7 @@ def test_a_large_result_comes_as_its_ends_and_result_read_gives_the_rest(agentd,
     head, _, tail = cut.results[0].split("\n")
     assert len(cut.results[0]) <= 2**16 and text.endswith(tail)
     assert head + paged.results[0].split("\n")[0] == text
-    assert cut.tools == [*before.tools, "result_read"]
+    assert cut.tools == before.tools
 
 
 @pytest.mark.slow
@@ -152,7 +152,7 @@ def test_finish_ends_the_run_with_its_status_and_output(agentd, model, status, c
     run = agentd.run(*job(llm))
 
     assert (run.code, run.status, run.stdout) == (code, status, "The output.\n")
-    assert sorted(llm.requests[0].tools) == ["finish", "sleep", "subagent_run"]
+    assert sorted(llm.requests[0].tools) == ["finish", "result_read", "sleep", "subagent_run", "subagent_send"]
 
 
 def test_the_calls_beside_a_finish_still_run(agentd, model, servers):

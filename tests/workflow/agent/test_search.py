@@ -42,25 +42,16 @@ def test_what_matches_nothing_finds_nothing(query):
     assert ranked(TOOLS, query) == []
 
 
-def test_past_the_threshold_tools_are_found_on_demand_and_join_the_end_of_the_list(agentd, model, servers):
+def test_past_the_threshold_tools_are_found_on_demand_and_the_list_stays_as_it_is(agentd, model, servers):
     server = servers.stub(tools=listed("forecast_weather", "drop_weather", *(f"t{n}" for n in range(200))))
     search = [Call("tool_search", {"query": query}) for query in ("zebra", "weather")]
-    llm = model([*search, Call("stub__forecast_weather"), Call("stub__t7"), "Done."])
+    found = Call("tool_run", {"name": "stub__forecast_weather", "arguments": {}})
+    llm = model([*search, found, Call("stub__t7"), "Done."])
     assert agentd.run(*job(llm, *server.flags, "--agent.tools.deny", "stub.drop_*")).code == 0
-    usual = ["finish", "sleep", "subagent_run", "tool_search"]
-    loaded = [[], [], *[["stub__forecast_weather"]] * 2, ["stub__forecast_weather", "stub__t7"]]
-    assert [each.tools for each in llm.requests] == [usual + each for each in loaded]
-    assert all(each.body["tools"][:4] == llm.requests[0].body["tools"] for each in llm.requests)
+    assert llm.requests[0].tools[-2:] == ["tool_search", "tool_run"]
+    assert all(each.body["tools"] == llm.requests[0].body["tools"] for each in llm.requests)
+    assert [name in llm.requests[2].results[0] for name in ("forecast_weather", "drop_weather")] == [True, False]
     assert ("Nothing matches" in llm.requests[1].results[0], server.called) == (True, ["forecast_weather", "t7"])
-
-
-@pytest.mark.slow
-def test_no_more_than_the_threshold_are_ever_loaded(agentd, model, servers):
-    server = servers.stub(tools=listed(*(f"t{n}" for n in range(30))))
-    llm = model([*(Call(f"stub__t{n}") for n in range(12)), "Done."])
-    assert agentd.run(*job(llm, *server.flags, "--agent.tools.search_threshold", 5)).code == 0
-    loaded = [[name for name in each.tools if name.startswith("stub")] for each in llm.requests]
-    assert (max(map(len, loaded)), loaded[-1][-1], len(server.calls)) == (5, "stub__t11", 12)
 
 
 def test_without_tool_search_all_are_offered(agentd, model, servers):
@@ -77,5 +68,15 @@ def test_a_running_agent_sees_a_changed_list_with_new_tools_last(agentd, model, 
     run = agentd.run(*job(llm, *server.flags, "--max-steps", 5))
     first, second, _, fourth, last = llm.requests
     assert (run.code, second.tools) == (0, [*first.tools, "stub__new"])
-    assert fourth.tools == [name for name in second.tools if name != "stub__old"]
+    assert (fourth.tools, "Gone: stub__old." in fourth.messages[-1]["content"]) == (second.tools, True)
     assert ("no tool named" in last.results[0], server.called) == (True, ["restock", "new", "restock"])
+
+
+@pytest.mark.slow
+def test_a_large_catalogue_changes_with_no_change_to_the_list(agentd, model, servers):
+    server = servers.stub(tools=listed("old", "kept"))
+    llm = model([Call("stub__restock", {"tools": listed("new", "kept")}), Call("stub__new"), "Done."])
+    run = agentd.run(*job(llm, *server.flags, "--agent.tools.search_threshold", 1))
+    first, second, _ = llm.requests
+    assert (run.code, second.body["tools"], server.called) == (0, first.body["tools"], ["restock", "new"])
+    assert "Gone: stub__old.\nNew, for tool_search to find: stub__new." in second.messages[-1]["content"]

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from agentd.base.effects import (
     AwaitRun,
@@ -17,7 +17,9 @@ from agentd.base.effects import (
     ToolOutput,
     UseMemory,
 )
+from agentd.base.errors import suggest
 from agentd.base.messages import ToolSpec
+from agentd.base.text import clip
 from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow import peers, people
@@ -43,11 +45,13 @@ async def _sleep(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
     return ToolOutput(f"Slept for {show_duration(seconds)}.")
 
 
-def _describe_result_read(toolbox: Toolbox) -> ToolSpec | None:
-    if not toolbox.pager:
-        return None
-    offset = {"type": "integer", "minimum": 0}
-    return spec("result_read", "Read more of a result that was cut.", {"id": TEXT}, {"offset": offset})
+_RESULT_READ = spec(
+    "result_read", "Read more of a result that was cut.", {"id": TEXT}, {"offset": {"type": "integer", "minimum": 0}}
+)
+
+
+def _describe_result_read(toolbox: Toolbox) -> ToolSpec:
+    return replace(_RESULT_READ, idle=not toolbox.pager)
 
 
 async def _result_read(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
@@ -80,18 +84,23 @@ async def _ask_human(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput
 
 
 def _describe_workflow_run(toolbox: Toolbox) -> ToolSpec | None:
-    if not toolbox.workflows:
+    """An agent that can define workflows is given no closed list of them, which would have to change."""
+    may_grow = "workflow_define" in toolbox.control_tools
+    if not (toolbox.workflows or may_grow):
         return None
     lines = [
         f"{each.name}: {each.description} {f'Inputs: {as_text(each.schema)}' if each.schema else ''}".strip(": ")
         for each in toolbox.workflows.values()
     ]
     description = "\n".join(["Run a workflow and get its output.", *lines])
-    return spec("workflow_run", description, {"name": {**TEXT, "enum": list(toolbox.workflows)}}, {"inputs": _MAP})
+    name = TEXT if may_grow else {**TEXT, "enum": list(toolbox.workflows)}
+    return replace(spec("workflow_run", description, {"name": name}, {"inputs": _MAP}), idle=not toolbox.workflows)
 
 
 def _start_of(toolbox: Toolbox, name: str, arguments: Json) -> StartRun:
-    return StartRun(arguments["name"], arguments.get("inputs", {}), chosen=True, owned=True)
+    if (wanted := arguments["name"]) not in toolbox.workflows:
+        raise ValueError(f"You have no workflow named {clip(wanted, 100)!r}. {suggest(wanted, toolbox.workflows)}")
+    return StartRun(wanted, arguments.get("inputs", {}), chosen=True, owned=True)
 
 
 async def _workflow_run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:

@@ -2,6 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from agentd.base.effects import Narrowing, ToolOutput, only
 from agentd.base.errors import suggest
 from agentd.base.events import StepEnded
@@ -20,6 +22,7 @@ RUN = spec(
     {"instruction": TEXT},
     {"tools": _NAMES, "servers": _NAMES, "mode": {**TEXT, "enum": ["sync", "async", "warm"]}},
 )
+_SEND = spec("subagent_send", "Send a warm subagent a message, and get its answer.", {"id": TEXT, "message": TEXT})
 
 
 async def run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
@@ -46,10 +49,9 @@ async def run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
 
 
 def describe_send(toolbox: Toolbox) -> ToolSpec | None:
-    members = toolbox.subagents.members.values() if toolbox.subagents else ()
-    if not any(each.order.mode == "warm" for each in members):
+    if toolbox.subagents is None or RUN.name not in toolbox.control_tools:
         return None
-    return spec("subagent_send", "Send a warm subagent a message, and get its answer.", {"id": TEXT, "message": TEXT})
+    return replace(_SEND, idle=not any(each.order.mode == "warm" for each in toolbox.subagents.members.values()))
 
 
 async def send(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:

@@ -18,7 +18,7 @@ from agentd.base.effects import (
     ToolOutput,
     ToolsChanged,
 )
-from agentd.base.messages import EMPTY, Assistant, Attachment, Message, System, ToolCall, User
+from agentd.base.messages import EMPTY, Attachment, Message, System, ToolCall, User
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.acceptance import Acceptance
 from agentd.workflow.agent.compaction import MOST_COMPACTIONS, compact
@@ -96,10 +96,6 @@ class Agent:
             cx, brief.grant, brief.control_tools, brief.replay_policy, catalogue, self._subagents, CONTROL_TOOLS
         )
         opening = self._opening(self._toolbox, history)
-        self._toolbox.offer()
-        for message in opening:  # What earlier turns called follows the usual offer, as it did then.
-            if type(message) is Assistant and message.calls:
-                self._toolbox.load([call.name for call in message.calls])
         return await self._converse(brief.instruction, opening)
 
     async def go_on(self, message: str) -> Json:
@@ -146,7 +142,7 @@ class Agent:
         self._acceptance.forgive()
         self._toolbox.repetition.reset()
         self._follow_through.is_asking = False
-        calls = {f"{turn}.{place}": call for place, call in enumerate(reply.message.calls, 1)}
+        calls = self._toolbox.calls_in(turn, reply.message)
         results = (
             self._toolbox.result(name, call, self._outputs.get(name, _NOT_TAKEN)) for name, call in calls.items()
         )
@@ -167,8 +163,8 @@ class Agent:
         request = replace(request, revision=toolbox.catalogue.revision, shape=shape)
         outcome = await cx.ask(turn, request, toolbox.offer())
         if isinstance(outcome, ToolsChanged):
-            toolbox.restock(await self._list_tools(f"{turn}+tools"))
-            outcome = await cx.ask(f"{turn}+retooled", AskModel((), shape=shape), toolbox.offer())
+            news = toolbox.restock(await self._list_tools(f"{turn}+tools"))
+            outcome = await cx.ask(f"{turn}+retooled", AskModel(news, shape=shape), toolbox.offer())
         for number in range(1, MOST_COMPACTIONS + 1):
             if not isinstance(outcome, Overflow):
                 break
@@ -245,7 +241,7 @@ class Agent:
         self._silences, self._has_leaked = 0, False
         if any(call.name != "finish" for call in reply.message.calls):
             self._follow_through.is_asking = False
-        calls = {f"{turn}.{place}": call for place, call in enumerate(reply.message.calls, 1)}
+        calls = toolbox.calls_in(turn, reply.message)
         withheld = self._record_withheld(turn, reply)
         outputs = self._outputs
         last = next(reversed(calls))

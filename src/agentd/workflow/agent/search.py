@@ -37,8 +37,8 @@ async def run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
         return ToolOutput(
             f"Nothing matches. Try other words. Among the {count(len(toolbox.tools), 'tool')}: {examples}"
         )
-    toolbox.load(found)
-    return ToolOutput(f"You can now call: {', '.join(found)}.")
+    toolbox.load(name, found)
+    return ToolOutput(", ".join(found))
 
 
 def ranked(tools: Mapping[str, Tool], query: str) -> list[str]:

@@ -1,6 +1,6 @@
-"""How a control tool is described to a model, and the description of `finish`, which the agent loop handles itself."""
+"""How a control tool is described to a model, and the two that the agent loop handles itself."""
 
-from agentd.base.messages import ToolSpec
+from agentd.base.messages import TOOL_RUN, ToolSpec
 from agentd.base.values import Json
 
 TEXT = {"type": "string"}
@@ -13,3 +13,4 @@ def spec(name: str, description: str, required: dict[str, Json], optional: Json 
 
 FINISH_STATUSES = ["completed", "partial", "refused"]
 FINISH = spec("finish", "End the task, with its result.", {"status": {**TEXT, "enum": FINISH_STATUSES}, "output": TEXT})
+RUNNER = spec(TOOL_RUN, "Call a tool that tool_search found.", {"name": TEXT, "arguments": {"type": "object"}})

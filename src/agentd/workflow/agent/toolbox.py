@@ -11,17 +11,18 @@ from msgspec.structs import replace
 from agentd.base.effects import Approvable, CallTool, Catalogue, Grant, HeldCall, Tool, ToolOutput
 from agentd.base.errors import suggest
 from agentd.base.events import CallDropped
-from agentd.base.messages import ToolCall, ToolResult, ToolSpec
+from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec, User
 from agentd.base.schemas import violations
 from agentd.base.text import clip
-from agentd.base.values import Json, canonical, parse_json
+from agentd.base.values import Json, as_text, canonical, parse_json
 from agentd.workflow.agent.keys import keyed
 from agentd.workflow.agent.ledger import Ledger
 from agentd.workflow.agent.mending import mended
 from agentd.workflow.agent.names import name_tools
+from agentd.workflow.agent.offer import Offer, note_of_changes, spec_of
 from agentd.workflow.agent.pager import ResultPager
 from agentd.workflow.agent.repetition import Repetition, is_stuck
-from agentd.workflow.agent.specs import FINISH
+from agentd.workflow.agent.specs import FINISH, RUNNER
 from agentd.workflow.agent.subagents import Subagents
 from agentd.workflow.approvals import Approvals
 from agentd.workflow.calling import ReplayPolicy, call_tool, json_or_text
@@ -30,11 +31,12 @@ from agentd.workflow.context import Context
 MOST_CALLS_AT_ONCE = 16
 _UNKNOWN = "No answer came ({}), so the outcome is unknown: the call may have run. Check before you repeat it."
 _HAND_OVER = "workflow_run", "delegate"
+_NOT_A_CALL = "Give just the name of another tool, and its arguments as an object in arguments."
 _REPEATED = "This repeats an earlier call of the same reply, so it was not run."
 
 
 Describer = Callable[["Toolbox"], ToolSpec | None]
-"""Gives `None` while the tool can be of no use."""
+"""Gives `None` if the agent can have no use for the tool, and one that is `idle` if it has none yet."""
 Handler = Callable[["Toolbox", str, Json], Awaitable[ToolOutput]]
 """Raises `ValueError` to refuse the call."""
 
@@ -82,45 +84,45 @@ class Toolbox:
         self.tools: dict[str, Tool] = {}
         self._control = {name: tool for name, tool in known_control_tools.items() if name in control_tools}
         self._threshold = cx.run.rules.search_threshold if "tool_search" in control_tools else math.inf
-        self._offered: dict[str, ToolSpec] = {}
+        self.is_large = False
+        """Once it is, further tools are not offered, and the model finds them with `tool_search`."""
+        self._offer = Offer()
+        self._found: dict[str, tuple[ToolSpec, ...]] = {}
         self.restock(catalogue)
         if self.can_finish:
-            self._offered["finish"] = FINISH
+            self._offer.include(FINISH)
 
-    @property
-    def is_large(self) -> bool:
-        """Then a tool is offered only once it has been found, or called."""
-        return len(self.tools) > self._threshold
-
-    def restock(self, catalogue: Catalogue) -> None:
-        """Those that stay keep their places, and new ones go last."""
+    def restock(self, catalogue: Catalogue) -> tuple[User, ...]:
+        """Returns what the model is to be told of the change."""
         old, self.tools, self.catalogue = self.tools, name_tools(catalogue.tools), catalogue
         self.workflows |= {workflow.name: workflow for workflow in catalogue.workflows}
-        for name in old.keys() - self.tools.keys():
-            self._offered.pop(name, None)
-        self.load([name for name in self.tools if name in self._offered or not self.is_large])
+        self.is_large |= len(self.tools) > self._threshold
+        listed = [spec_of(name, tool) for name, tool in self.tools.items() if name in self._offer or not self.is_large]
+        added = tuple(tool for tool in listed if self._offer.include(tool))
+        note = note_of_changes(old, self.tools, self._offer)
+        return (User(note, tools=added),) if note else ()
 
-    def load(self, names: Sequence[str]) -> None:
-        """Past the threshold, the older half go at once, since each removal costs the provider's cache."""
-        tools = {name: tool for name in names if (tool := self.tools.get(name))}
-        self._offered |= {name: ToolSpec(name, it.description, it.schema, it.read_only) for name, it in tools.items()}
-        loaded = [name for name in self._offered if name in self.tools]
-        if len(loaded) > self._threshold:
-            for name in [name for name in loaded if name not in tools][: (len(loaded) + 1) // 2]:
-                del self._offered[name]
+    def load(self, name: str, found: Sequence[str]) -> None:
+        """Has the result of the call `name` carry these tools."""
+        self._found[name] = tuple(spec_of(each, self.tools[each]) for each in found if each in self.tools)
 
     def offer(self) -> tuple[ToolSpec, ...]:
-        """A control tool joins the end of the list once it can be of use, so the rest stays cacheable."""
-        for name, tool in self._control.items():
+        for tool in self._control.values():
             if described := tool.describe(self):
-                self._offered[name] = replace(described, read_only=tool.read_only)
-        return tuple(self._offered.values())
+                self._offer.include(replace(described, read_only=tool.read_only))
+        if self.is_large:
+            self._offer.include(RUNNER)
+        return tuple(self._offer.values())
+
+    def calls_in(self, turn: str, reply: Assistant) -> dict[str, ToolCall]:
+        """A reply's calls by their names in the journal. One to `tool_run` is the call that it holds."""
+        calls = map(_unwrapped, reply.calls) if self.is_large else reply.calls
+        return {f"{turn}.{place}": call for place, call in enumerate(calls, 1)}
 
     async def run_all(self, calls: dict[str, ToolCall]) -> dict[str, ToolOutput]:
         """Together if all are read-only, and else in order."""
         if calls and self.cx.is_new(next(iter(calls))):
             self.cx.check_spending()
-        self.load([call.name for call in calls.values() if call.name not in self._offered])
         at_once = MOST_CALLS_AT_ONCE if all(map(self.is_read_only, calls.values())) else 1
         repeats = [name for name in self._repeats_among(calls) if self._has_not_run(name)]
         refused = {name: self.refuse(name, calls[name], _REPEATED) for name in repeats}
@@ -185,11 +187,14 @@ class Toolbox:
 
     def _checked_arguments(self, call: ToolCall) -> dict[str, Json]:
         """Raises `ValueError`, with words for the model. Those for a server's tool are left to the gate to check."""
-        if call.name not in self._offered and call.name not in self.tools:
-            hint = suggest(call.name, self._offered | self.tools)
+        if call.name == RUNNER.name and self.is_large:
+            raise ValueError(_NOT_A_CALL)
+        if call.name not in self.tools and not (call.name in self._control and call.name in self._offer):
+            own = [name for name, tool in self._offer.items() if name in self.control_tools and not tool.idle]
+            hint = suggest(call.name, [*self.tools, *own])
             raise ValueError(f"You have no tool named {clip(call.name, 100)!r}. {hint}")
         tool = self.tools.get(call.name)
-        schema = tool.schema if tool else self._offered[call.name].schema
+        schema = tool.schema if tool else self._offer[call.name].schema
         arguments: dict[str, Json] = mended(arguments_of(call), schema)
         if not tool and (wrong := violations(schema, arguments)):
             raise ValueError(f"The arguments do not fit the tool: {wrong}")
@@ -201,6 +206,8 @@ class Toolbox:
         return ToolOutput(reason, error="refused")
 
     def result(self, name: str, call: ToolCall, output: ToolOutput) -> ToolResult:
+        if found := self._found.get(name):  # The words for that depend on the endpoint.
+            return ToolResult(call.id, "", tools=found)
         text = _UNKNOWN.format(output.text) if output.error == "unknown" else output.text
         return ToolResult(
             call.id, self.pager.fit(name, text or "(no output)"), output.error is not None, output.attachments
@@ -226,3 +233,11 @@ def signature_of(call: ToolCall) -> tuple[str, bytes | str]:
         return call.name, canonical(arguments_of(call))
     except ValueError:
         return call.name, call.arguments
+
+
+def _unwrapped(call: ToolCall) -> ToolCall:
+    with suppress(ValueError):  # It stays as it is, and is refused.
+        given = arguments_of(call) if call.name == RUNNER.name else {}
+        if isinstance(name := given.pop("name", None), str) and given.keys() <= {"arguments"}:
+            return ToolCall(call.id, name, as_text(given.get("arguments") or {}))
+    return call
