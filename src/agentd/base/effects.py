@@ -255,6 +255,30 @@ class UseMemory(_Inline, frozen=True, tag="use_memory"):
         return self.op in ("set", "delete")
 
 
+class ReadCache(_Inline, frozen=True, tag="read_cache"):
+    """Looks for a step's output in the cache. On a hit, its value is `{output, run, age}`."""
+
+    entry: str
+
+    def is_a_change(self, outcome: "Outcome") -> bool:
+        return False
+
+
+LARGEST_CACHED = 2**20
+
+
+class WriteCache(_Inline, frozen=True, tag="write_cache"):
+    """Keeps a step's output in the cache, for `ttl` seconds."""
+
+    entry: str
+    output: Json
+    ttl: float
+    provenance: Provenance | None = None
+
+    def is_a_change(self, outcome: "Outcome") -> bool:
+        return False
+
+
 class StartRun(_Inline, frozen=True, tag="start_run"):
     """Starts a run of a workflow.
 
@@ -370,6 +394,8 @@ Inline = (
     ScreenCalls
     | ListTools
     | UseMemory
+    | ReadCache
+    | WriteCache
     | StartRun
     | SendSignal
     | CancelRun

@@ -156,6 +156,8 @@ class StepEnded(Value, frozen=True, tag="step.ended"):
     output: Json = None
     error: str = ""
     final: bool = False
+    cached: bool = False
+    """The step did not run: its output came from its `cache`."""
 
 
 class Signalled(Value, frozen=True, tag="run.signalled"):

@@ -23,6 +23,7 @@ from agentd.runtime.runs.conversations import Conversations, digest
 from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import NewRuns, Runs
 from agentd.runtime.runs.pressure import Pressure
+from agentd.runtime.runs.step_cache import StepCache
 from agentd.runtime.settings.root import Settings
 from agentd.runtime.triggers.registry import Triggers
 from agentd.telemetry.log import Log
@@ -56,6 +57,7 @@ class Instance:
         self.budget = Budget(journal, settings.intelligence.budget)
         self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
         self.clock = Clock(journal)
+        self.step_cache = StepCache(journal)
         self.conversations = Conversations(self.runs)
         self.links = Links(self.runs, settings.interface.public_url)
         self.triggers = Triggers(self.runs, log)
@@ -78,6 +80,7 @@ class Instance:
         await self.clock.load(max((each.updated_at for each in self.runs.live.values()), default=0))
         await self.budget.load()
         await self.links.load()
+        await self.step_cache.load()
         await self._arm()
 
     async def tick(self, reading: Reading) -> None:
@@ -95,6 +98,7 @@ class Instance:
         for key, item in (await self.journal.items("memory/")).items():
             if item["expires"] is not None:
                 self.journal.put(f"memory/{key}", item | {"expires": item["expires"] + step.seconds - step.downtime})
+        self.step_cache.follow_clock(step.seconds - step.downtime)
         self.prune_at = min(self.prune_at, self.runs.now + _LONGEST_BETWEEN_PRUNES)
         if self.drain_by is not None:
             self.drain_by += step.seconds
@@ -188,7 +192,7 @@ class Instance:
         return Done({"found": True, "value": item["value"]}, _label_of(item))
 
     async def prune(self) -> None:
-        """Forgets old runs, a few at a time, and expired memory."""
+        """Forgets old runs, a few at a time, and what has expired in memory and in the steps' cache."""
         now, retention = self.runs.now, self._settings.store.retention
         trusted = self.clock.trusted(now)
         before = trusted - retention
@@ -198,6 +202,7 @@ class Instance:
             for key, item in (await self.journal.items("memory/")).items():
                 if _has_expired(item, trusted):
                     self.journal.put(f"memory/{key}", None)
+            self.step_cache.prune(trusted)
             self.prune_at = now + min(max(retention, 1), _LONGEST_BETWEEN_PRUNES)
 
 

@@ -7,15 +7,18 @@ from agentd.base.effects import AwaitRun
 from agentd.base.events import StepEnded
 from agentd.base.text import abridge
 from agentd.base.values import Json
+from agentd.workflow import caching
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.cel import DataError
 from agentd.workflow.computing import WHEN, checked, holds
-from agentd.workflow.context import WORTH_RETRYING, Context, StepFailed, StepSkipped
+from agentd.workflow.context import WORTH_RETRYING, Context, StepCached, StepFailed, StepSkipped
 from agentd.workflow.filling import filled_in
 from agentd.workflow.reopening import Reopening, attempts_of
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
 from agentd.workflow.templates import Scope
+
+_BEFORE_ATTEMPTS = WHEN, caching.KEY, caching.LOOKUP
 
 
 async def run_step(cx: Context, step: Step, scope: Scope) -> StepEnded:
@@ -46,6 +49,8 @@ async def ending_of(cx: Context, body: Awaitable[Json]) -> StepEnded:
         return StepEnded(key, "completed", await body)
     except StepSkipped:
         return StepEnded(key, "skipped")
+    except StepCached as hit:
+        return StepEnded(key, "completed", hit.output, cached=True)
     except DataError as error:
         return StepEnded(key, "failed", error=str(error))
     except StepFailed as failure:
@@ -57,6 +62,15 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
         cx.check_deadline()
         if step.when and not await holds(cx, WHEN, step.when, {**scope, "vars": cx.run.vars}):
             raise StepSkipped
+    if step.cache is None or (cx.node.last is not None and cx.is_new(caching.KEY) and cx.is_new(caching.LOOKUP)):
+        return await _attempts(cx, step, scope)  # One that began without a cache goes on without it.
+    entry = await caching.look_up(cx, step, step.cache, scope)
+    output = await _attempts(cx, step, scope)
+    await caching.keep(cx, entry, step.cache, output)
+    return output
+
+
+async def _attempts(cx: Context, step: Step, scope: Scope) -> Json:
     if not _has_attempts(cx, step):
         return await _attempt(cx, step, scope)
     cx.begin(step.kind)
@@ -72,7 +86,8 @@ async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
 
 def _has_attempts(cx: Context, step: Step) -> bool:
     """A step that is under way goes on as it began, even if its run was retried under another definition."""
-    if cx.node.children and any(child.has_begun and name != WHEN for name, child in cx.node.children.items()):
+    children = cx.node.children
+    if children and any(child.has_begun and name not in _BEFORE_ATTEMPTS for name, child in children.items()):
         return bool(attempts_of(cx.node))
     return step.retry is not None
 

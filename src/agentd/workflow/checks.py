@@ -15,6 +15,7 @@ from agentd.workflow.filling import data_templates, unfilled_templates
 from agentd.workflow.step import Graph, Step
 from agentd.workflow.steps.calls import Http
 from agentd.workflow.steps.flow import Finish
+from agentd.workflow.steps.models import ModelStep, SubagentStep
 from agentd.workflow.steps.starts import Start
 from agentd.workflow.templates import MISSING, Lookup, Template
 
@@ -24,7 +25,8 @@ Sees = Callable[[str], bool]
 """Whether a step of that id is sure to have ended."""
 
 NAMES = frozenset({"inputs", "steps", "vars", "run", "config"})
-_STEP_FIELDS = "output", "status", "error"
+_STEP_FIELDS = "output", "status", "error", "cached"
+_CACHEABLE_CALLS = "mcp.tool", "mcp.resource", "http", "a2a.delegate"
 
 
 def check(
@@ -46,12 +48,24 @@ def check(
     yield from _check_graph(workflow, (), NAMES, lambda _: False, config)
     for place, step in workflow.walk():
         yield from (((*place, field), message) for field, message in step.problems())
+        if step.cache and (why := _why_uncacheable(step)):
+            yield (*place, "cache"), why
         if isinstance(step, Http):
             yield from (((*place, *field), message) for field, message in request_problems(step, config))
         for field, noun, name in step.mentions():
             known = {"server": servers, "workflow": workflows, "peer": peers}[noun]
             if known is not None and name not in known:
                 yield (*place, *field), f"no {noun} is named {name!r}. {suggest(name, known)}"
+
+
+def _why_uncacheable(step: Step) -> str | None:
+    """An output cannot stand in for a wait, for a person's decision, or for what a step does to its own run."""
+    if isinstance(step, SubagentStep) and (step.mode != "sync" or step.to):
+        return "is only for a sync subagent, since any other outlives its step."
+    if isinstance(step, ModelStep) or step.kind in _CACHEABLE_CALLS:
+        return None
+    advice = " Put it on a step within." if step.keeps_progress else ""
+    return f"is only for a step that calls a model, and for {', '.join(_CACHEABLE_CALLS)}.{advice}"
 
 
 def _check_graph(graph: Graph, at: Place, names: frozenset[str], outer: Sees, config: Json) -> Iterator[Problem]:

@@ -79,6 +79,14 @@ class StepSkipped(Exception):
     """The step turned out not to be wanted."""
 
 
+class StepCached(Exception):
+    """The step need not run, since its cache has this output."""
+
+    def __init__(self, output: Json) -> None:
+        super().__init__()
+        self.output = output
+
+
 @dataclass
 class Frame:
     """What the tasks of one run share."""

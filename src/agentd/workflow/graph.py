@@ -118,6 +118,8 @@ class Walk:
         self._views[name] = view = {"status": end.status, "error": end.error or None}
         if end.status == "completed" or end.output is not None:
             view["output"] = end.output
+        if step.cache:
+            view["cached"] = end.cached
 
     def _is_wanted(self, name: str) -> bool:
         """Pruning goes on after a `finish`, since a side branch may join one that was not taken."""

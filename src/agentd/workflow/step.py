@@ -16,7 +16,7 @@ from agentd.base.values import Json, check_depth
 from agentd.config.fields import Duration, Many, Section, Timeout, Word, required, setting
 from agentd.config.synonyms import suggest_word
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import Condition, Id, Schema, Whole
+from agentd.workflow.fields import AnyTemplate, Condition, Id, Schema, Whole
 from agentd.workflow.templates import Scope, Template
 
 OnReplay = Literal["fail", "retry", "skip", "ask"]
@@ -52,6 +52,13 @@ class Retry(Section):
     backoff: BackoffField = setting({}, "The delay between attempts: a duration, or a map.")
 
 
+class Cache(Section):
+    """When a step's earlier output stands in for running it."""
+
+    key: AnyTemplate = required("All that the output depends on, such as what a poll found.")
+    ttl: Timeout = setting("1d", "How long an output is reused, from when it was made.")
+
+
 def check_output(output: Json, so_far: int = 0) -> int:
     """Raises `StepFailed` unless it can be kept. For one that is made in parts, returns the size with this part."""
     vetted: list[Vetted] = []
@@ -83,6 +90,9 @@ class Step(Section):
     idempotent: bool = setting(False, "Its calls are safe to repeat, whatever their tools say.")
     on_replay: OnReplay | None = setting(
         None, "What to do about a call that a crash left in doubt. By default, `fail`; an agent is told instead."
+    )
+    cache: Cache | None = setting(
+        None, "[Reuses the output](caching.md#a-steps-cache) of an earlier run that had the same key, and does nothing."
     )
     output_schema: Schema | None = setting(None, "The step fails unless its output fits.")
 

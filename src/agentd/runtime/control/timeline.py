@@ -28,10 +28,12 @@ def tell(event: Json) -> Iterator[tuple[str | None, str]]:
         case {"type": "step.started"}:
             yield None, f"{event['kind']} began"
         case {"type": "step.ended" | "run.ended", "status": status} if status != "pruned" or event.get("error"):
-            what = "run " * (event["type"] == "run.ended") + status
+            what = "run " * (event["type"] == "run.ended") + status + " from the cache" * event.get("cached", False)
             yield status, what + _shown(event.get("error") or event.get("output"))
         case {"type": "effect.requested"}:
             yield from ((None, text) for text in _intent(event["effect"], event))
+        case {"type": "effect.resolved", "outcome": {"value": {"run": run, "age": age}}} if _is_lookup(event):
+            yield None, f"not run: the run {run} cached its output {show_duration(round(age))} earlier"
         case {"type": "effect.resolved"}:
             yield from _outcome(event["outcome"])
         case {"type": "effect.abandoned"}:
@@ -84,6 +86,8 @@ def _intent(effect: Json, event: Json) -> Iterator[str]:
             yield f"wait for {in_words(outage['dependency'])}, down since {since:%Y-%m-%d %H:%M:%S}"
         case "use_memory":
             yield f"memory {effect['op']} {effect['key']}"
+        case "write_cache":
+            yield f"cache the output for {show_duration(effect['ttl'])}"
         case "define_workflow":
             yield f"define the workflow {effect['definition'].get('name')}"
 
@@ -118,6 +122,10 @@ def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
                 yield from ((None, f"{sign} {text}") for sign, text in block.lines if sign in "-+")
         case "failure":
             yield "failed", outcome["message"]
+
+
+def _is_lookup(event: Json) -> bool:
+    return bool(event["key"].endswith("/#lookup"))
 
 
 def _shown(value: Json) -> str:

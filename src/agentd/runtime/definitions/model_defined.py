@@ -56,3 +56,5 @@ def _privileges(step: Step, workflow: Workflow) -> Iterator[str]:
         yield "idempotent"
     if step.on_replay == "retry":
         yield "on_replay"
+    if step.cache:  # Its entries could crowd out the operator's.
+        yield "cache"

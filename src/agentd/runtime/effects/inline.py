@@ -123,6 +123,11 @@ class InlineEffects:
                 return Done([each.reason if isinstance(each, effects.NeedsApproval) else None for each in verdicts])
             case effects.UseMemory():
                 return await self._instance.use_memory(effect)
+            case effects.ReadCache(entry):
+                return await self._instance.step_cache.read(entry, self._runs.now)
+            case effects.WriteCache():
+                self._instance.step_cache.write(effect, run.id, self._runs.now)
+                return Done()
             case effects.StartRun(workflow, inputs):
                 ours = self._lineage(run)
                 lineage = replace(ours, trigger="", depth=ours.depth + 1, named=False, may_fail=effect.may_fail)

@@ -11,6 +11,7 @@ from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
 from agentd.workflow.approvals import proposal_of
+from agentd.workflow.caching import LOOKUP, TOO_LARGE
 from agentd.workflow.people import request_id
 from agentd.workflow.state import REDACTED, Run
 
@@ -80,6 +81,11 @@ class RunLogger:
                 log.warn("budget.wait", duration_ms=round((until - record.at) * 1000))
             case events.Resolved(key, effects.InDoubt()):
                 log.warn("call.in_doubt", key=key)
+            case events.Resolved(key, effects.Done(hit)) if hit and key.endswith(LOOKUP):
+                log.info("cache.hit", workflow=workflow, step=key.rpartition("/")[0], from_run=hit["run"])
+            case events.Noted(key, size) if key.endswith(TOO_LARGE):
+                error = "the output is over 1 MiB, so it was not cached"
+                log.warn("cache.skipped", workflow=workflow, step=key.rpartition("/")[0], bytes=size, error=error)
             case events.Compacted(key):
                 log = self._executor.log_for(run, key)
                 log.info("context.compacted", shrunk=event.shrunk, summarised=event.summarised)

@@ -133,6 +133,8 @@ class Tracker:
                 return replace(event, provenance=label)
             case events.Requested(key, effects.UseMemory(op="set") as effect):
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.value)))
+            case events.Requested(key, effects.WriteCache() as effect):
+                return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.output)))
             case events.Requested(key, effects.SendSignal() as effect):
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.payload)))
             case events.Requested(key, effects.StartRun() as effect):
