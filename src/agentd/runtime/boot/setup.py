@@ -18,7 +18,6 @@ from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.runtime.effects.http import HttpSender
 from agentd.runtime.effects.local_models import LocalModels
 from agentd.runtime.effects.price_list import PriceList
-from agentd.runtime.settings.model_checks import cost_limits
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.connect import ConnectionDeps, OpenLocal
@@ -80,8 +79,6 @@ class Servers:
         """
         settings, log = configuration.settings, self._log
         self._models.start(settings)
-        if any(cost_limits(settings)):  # Otherwise the start does not need the list, and gets the processor first.
-            self._price_list.prepare(endpoints_of(settings))
         kept = _unchanged(current, settings) if current else {}
         grace = settings.limits.kill_grace
         deps = ConnectionDeps(
@@ -95,7 +92,10 @@ class Servers:
             read = startup.read_instruction if current else startup.await_instruction
             registry = WorkflowRegistry(settings, await read(settings, gate, log))
             validator = Validator(gate, registry, log)
-            if problems := [*validator.settings_problems(settings), *await missing_prices(settings, self._price_list)]:
+            problems = list(validator.settings_problems(settings))
+            if settings.is_daemon:  # Its first call may be days away. A job does not wait, and finds out at its first.
+                problems += await missing_prices(settings, self._price_list)
+            if problems:
                 raise ConfigError(*problems)
             configuration = replace(configuration, settings=await self._models.resolve(settings))
         except BaseException:

@@ -109,6 +109,9 @@ def _outcome(outcome: Json) -> Iterator[tuple[str | None, str]]:
             yield None, "the servers' tools have changed"
         case "unavailable":
             yield "waiting", f"{in_words(outcome['outage']['dependency'])} is down: {outcome['outage']['cause']}"
+        case "deferred":
+            instead = f", so the model {outcome['instead']} is called" if "instead" in outcome else ""
+            yield "waiting", f"the budget is spent{instead}"
         case "needs_approval":
             yield "waiting", "held for approval"
         case "in_doubt":

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from agentd.base import wire
 from agentd.base.effects import Failure, Reply
+from agentd.base.prices import Product
+from agentd.base.text import clip
 from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.providers import REPORTING_COSTS
@@ -44,23 +46,29 @@ class Billing:
                 usage = replace(usage, cost=round((usage.cost or 0) + cost, 12), unpriced_tokens=max(left, 0) or None)
         return replace(reply, usage=usage) if unpriced else reply
 
-    def note(self, model: str, reply: Reply, has_own_limit: bool) -> None:
-        if reply.usage.cost is not None:
+    def review(
+        self, model: str, reply: Reply, unpriced: Sequence[wire.Unpriced], has_own_limit: bool
+    ) -> Failure | None:
+        """Notes a reply that a limit on cost cannot count. It fails its step if no later one could be, either."""
+        if reply.usage.cost is not None or not (self._has_cost_limit or has_own_limit):
             del self._unpriced[model]
-        elif self._has_cost_limit or has_own_limit:
-            self._unpriced[model] += 1
-            self._log.warn("model.unpriced", model=reply.model or None, tokens=reply.usage.total_tokens)
+            return None
+        self._unpriced[model] += 1
+        self._log.warn("model.unpriced", model=reply.model or None, tokens=reply.usage.total_tokens)
+        unlisted = next((each.product for each in unpriced if each.product.provider not in REPORTING_COSTS), None)
+        return Failure("exhausted_cost", _no_price_for(unlisted)) if unlisted else None
 
 
 async def missing_prices(settings: Settings, price_list: PriceList) -> list[str]:
-    """What keeps the limits on cost from being kept, if there are any. Only then does a start wait for the list."""
+    """What keeps the limits on cost from being kept, if there are any. It may wait for the list."""
     if not any(cost_limits(settings)):
         return []
-    endpoints = (each for each in endpoints_of(settings) if not (each.prices or each.provider in REPORTING_COSTS))
+    endpoints = [each for each in endpoints_of(settings) if not (each.prices or each.provider in REPORTING_COSTS)]
+    price_list.prepare(endpoints)
     products = dict.fromkeys(each.product for each in endpoints if each.product and each.product.model)
-    return [
-        f"a limit on cost cannot be kept: no price is known for {each.model} at {each.provider or each.url}. "
-        + HOW_TO_PRICE
-        for each in products
-        if not (await price_list.listing(each)).periods
-    ]
+    return [_no_price_for(each) for each in products if not (await price_list.listing(each)).periods]
+
+
+def _no_price_for(product: Product) -> str:
+    sold = f"{clip(product.model, 100) or 'the model'} at {product.provider or product.url}"
+    return f"a limit on cost cannot be kept: no price is known for {sold}. {HOW_TO_PRICE}"

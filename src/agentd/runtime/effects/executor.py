@@ -175,7 +175,6 @@ class EffectExecutor:
             handle.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:
             reply = await self._billing.priced(reply, unpriced)
-            self._billing.note(model, reply, has_cost_limit)
             handle.dialect = reply.dialect
             handle.log.info(
                 "model.result",
@@ -188,6 +187,7 @@ class EffectExecutor:
                 duration_ms=_since(began),
                 **handle.log.content(text=reply.message.text),
             )
+            return self._billing.review(model, reply, unpriced, has_cost_limit) or reply
         return reply
 
     def _windows_of(self, model: str) -> dict[str, int]:
