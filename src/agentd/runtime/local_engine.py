@@ -23,6 +23,7 @@ from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.loop import Loop
+from agentd.runtime.notices.own_words import words_of_instance
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.job_starts import job_starts
@@ -93,6 +94,7 @@ class LocalEngine:
             self.run_logger,
         )
         self.observe(self.lifecycle.count_usage)
+        self.instance.announcer.own_words = lambda: words_of_instance(self.setup.gate.call_policy)
 
     @property
     def runs(self) -> Runs:

@@ -1,6 +1,6 @@
 """Deciding what a person is told. It turns what happens into notices, for the outbox and for `event` starts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from agentd.runtime.notices.defusing import defused
 from agentd.runtime.notices.lasting import LastingTroubles
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.outbox import PREFIX, Entry, Outbox, Queue
+from agentd.runtime.notices.own_words import words_of_questions
 from agentd.runtime.notices.rendering import OpenRequest
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import DEEPEST
@@ -49,6 +50,8 @@ class Announcer:
         self.lasting = LastingTroubles(runs.journal, runs.redactor, self.post)
         self.endings: set[Status] = set()
         """How the runs ended of whose ends this process has told."""
+        self.own_words: Callable[[], set[str]] = set
+        """Gives the words that no message defuses. The engine sets it, since it knows the tools."""
         self._runs = runs
         self._journal = runs.journal
         self._triggers = triggers
@@ -93,12 +96,14 @@ class Announcer:
         if self._is_marked:
             self._journal.put(_STATE + "running", None)
 
-    def post(self, notice: Notice, lineage: Lineage = _NO_RUN, but_for: Queue | None = None) -> None:
+    def post(
+        self, notice: Notice, lineage: Lineage = _NO_RUN, but_for: Queue | None = None, about: Run | None = None
+    ) -> None:
         """Raises a notice, in a pass of the loop or in a change that was submitted to the inbox.
 
-        `lineage` is that of the run which it is about.
+        `lineage` is that of the run which it is `about`.
         """
-        self._enqueue(notice, but_for)
+        self._enqueue(notice, but_for, about)
         self._offer(notice, lineage)
 
     async def catch_up(self, records: Iterable[tuple[Run, Record]], is_repeatable: Callable[[Call], bool]) -> None:
@@ -139,11 +144,12 @@ class Announcer:
     async def _post_about(self, run: Run, notice: Notice) -> None:
         summary = self._runs.live.get(run.id) or await self._journal.head(run.id)  # It may have ended in this pass.
         assert summary is not None
-        self.post(notice, summary.lineage)
+        self.post(notice, summary.lineage, about=run)
 
-    def _enqueue(self, notice: Notice, but_for: Queue | None = None) -> int:
+    def _enqueue(self, notice: Notice, but_for: Queue | None = None, about: Run | None = None) -> int:
         if queues := [queue for queue in self.outbox.takers(notice.event, notice.workflow) if queue is not but_for]:
-            notice = made_safe(notice, self._log)
+            spared = self.own_words() | (words_of_questions(about) if about else set())
+            notice = made_safe(notice, self._log, spared)
         for queue in queues:
             queue.add(notice, self._runs.now)
         return len(queues)
@@ -202,11 +208,11 @@ class Announcer:
         self._offer(notice, summary.lineage, status=ended.status, output=ended.output, error=ended.error or None)
 
 
-def made_safe(notice: Notice, log: Log) -> Notice:
+def made_safe(notice: Notice, log: Log, spared: Container[str] = ()) -> Notice:
     """Secrets go first, since one that was cut or defused would not be found."""
     longest = LONGEST_TEXT if notice.event == "run.completed" else _LONGEST_DETAIL
     title, detail, text = log.redactor.with_markers((notice.title, notice.detail, notice.text))
-    return replace(notice, title=title, detail=defused(abridge(detail, longest)), text=text)
+    return replace(notice, title=title, detail=defused(abridge(detail, longest), spared), text=text)
 
 
 def _workflow_of(run: Run) -> str:

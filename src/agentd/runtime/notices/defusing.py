@@ -5,6 +5,7 @@ rules. So what could mention or link is broken here, visibly, as security report
 """
 
 import re
+from collections.abc import Container
 
 from agentd.base.exact import visible
 from agentd.base.text import well_formed
@@ -23,12 +24,23 @@ _BRACKETED = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+_WORD = re.compile(r"\S+")
+_PUNCTUATION = "\"'`(),.:;?!"
 _LINK_TARGET = re.compile(r"\](?=[(:])")
 _NOT_A_TAG = "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"
 """Stands for `<`, which opens a mention or a link in Slack, Discord, Teams, Google Chat and HTML."""
 
 
-def defused(text: str) -> str:
+def defused(text: str, spared: Container[str] = ()) -> str:
+    """The `spared` words stay whole, with any punctuation around them."""
+
+    def bracketed(word: re.Match[str]) -> str:
+        return word[0] if word[0].strip(_PUNCTUATION) in spared else _BRACKETED.sub(r"[\g<0>]", word[0])
+
     text = visible(_STYLING.sub("", well_formed(text).replace("\xa0", " ")))
-    text = _BRACKETED.sub(r"[\g<0>]", text)
-    return _LINK_TARGET.sub("] ", text).replace("<", _NOT_A_TAG)
+    return _LINK_TARGET.sub("] ", _WORD.sub(bracketed, text)).replace("<", _NOT_A_TAG)
+
+
+def words_of(text: str) -> set[str]:
+    """In the form in which `defused` spares them."""
+    return {word.strip(_PUNCTUATION) for word in text.split()}

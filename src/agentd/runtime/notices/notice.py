@@ -2,11 +2,12 @@
 
 from agentd.base.effects import AskPerson, Call
 from agentd.base.events import RunEnded
+from agentd.base.fields import fields_of
 from agentd.base.notices import NoticeEvent
 from agentd.base.status import Status
 from agentd.base.text import count
 from agentd.base.units import show_duration
-from agentd.base.values import Value, as_text
+from agentd.base.values import Json, Value, as_text
 from agentd.runtime.runs.answers import draft_of, kind_of
 from agentd.runtime.runs.budget import Allowance
 from agentd.runtime.runs.summaries import timestamp
@@ -58,7 +59,7 @@ def request_opened(workflow: str, run: str, request: str, ask: AskPerson) -> Not
     return Notice(
         "request.open",
         f"{workflow} needs {'an answer' if kind == 'open' else 'an approval'}",
-        detail="\n".join(filter(None, [ask.question, ask.reason, others, as_text(proposed) if proposed else ""])),
+        detail="\n".join(filter(None, [ask.question, ask.reason, others, _as_lines(proposed)])),
         text=f"Request {request} expires at {show_time(ask.until)}.",
         commands={"Read it whole": "pending", **granting, "Reject": f"reject {request}"},
         workflow=workflow,
@@ -154,6 +155,13 @@ def channel_failing(channel: str, seconds: float, error: str) -> Notice:
 
 def show_time(at: float) -> str:
     return timestamp(at)[: len("2030-01-31T09:00")].replace("T", " ") + " UTC"
+
+
+def _as_lines(proposed: Json) -> str:
+    """A field to a line. The further lines of a text have a margin, so that none can pass for another field."""
+    if not isinstance(proposed, dict):
+        return as_text(proposed) if proposed else ""
+    return "\n".join(f"{each.name}: {each.text}".replace("\n", "\n│ ") for each in fields_of(proposed) if each.path)
 
 
 def _ended_as(status: Status) -> str:
