@@ -21,7 +21,7 @@ CONFIG = "workflows: [{name: w, steps: {a: {kind: manual}, b: {kind: finish, dep
 def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setattr(instances, "SYSTEM_STATE", tmp_path / "var")
-    write("agentd.yaml", CONFIG)
+    write(tmp_path / "agentd.yaml", CONFIG)
 
 
 def has_run(*flags):

@@ -107,7 +107,7 @@ def test_a_jobs_result_is_in_its_log_as_text(agentd):
 def test_runs_finds_a_running_instance_however_its_store_was_set(agentd, flags):
     daemon = agentd.start("-c", agentd.config({"workflows": [RECALL]}), *flags)
     daemon.wait_for("proc.ready")
-    daemon.wait_for("run.done", run_id=reported(agentd, "runs", "start", "recall")["id"])
+    daemon.wait_for("run.end", run_id=reported(agentd, "runs", "start", "recall")["id"])
     assert len(list(agentd.folder.rglob("journal.db"))) == 1
     assert "was not started by agentd start" in agentd.run("restart").stderr
     assert "journalctl" in agentd.run("logs").stderr
