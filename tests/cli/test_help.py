@@ -32,7 +32,7 @@ def test_rare_flags_are_one_step_away(agentd):
         ("s", ["serve", "service", "stack", "start", "status", "stop", "store"]),
         ("memory g", ["get"]),
         ("new x --template n", ["nightly"]),
-        ("runs re", ["reject", "reload", "replay", "resume"]),
+        ("runs re", ["reject", "reload", "replay", "resume", "retry"]),
         ("--max-s", ["--max-steps"]),
         ("--limits.run.d", ["--limits.run.deadline"]),
         ("serve mcp --transport h", ["http"]),
