@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import nullcontext
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from agentd.base.effects import AskModel, Failure, Reply
 from agentd.base.messages import ToolSpec, User
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
-from agentd.config.local import LOCAL, PREFIXES
+from agentd.config.local import LOCAL, PREFIXES, SCRIPTED
 from agentd.runtime.effects.authorize import authorize
 from agentd.runtime.effects.billing import missing_prices
 from agentd.runtime.effects.endpoints import Breakers
@@ -23,7 +24,7 @@ from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Request
 from agentd.runtime.effects.workers import WorkerHandle
-from agentd.runtime.settings.intelligence import DEFAULT, ModelSettings
+from agentd.runtime.settings.intelligence import DEFAULT, EndpointSettings, ModelSettings
 from agentd.runtime.settings.root import Settings
 
 PATIENCE = 60.0
@@ -33,12 +34,16 @@ _TOOL = ToolSpec("unused", "Do not call this.", {"type": "object", "properties":
 
 
 async def check_models(inspection: Inspection, beside_supervisor: bool) -> list[Check]:
-    calls = (
-        _check_named(inspection, name, model.model_copy(update={"endpoints": (each,)}), beside_supervisor)
-        for name, model in inspection.settings.intelligence.named().items()
-        for each in model.endpoints
-    )
-    checks = await asyncio.gather(*calls)
+    """All at once, but for `local:` ones, of which memory may hold only one."""
+    memory = asyncio.Lock()
+
+    async def check(name: str, model: ModelSettings, endpoint: EndpointSettings) -> Check:
+        alone = model.model_copy(update={"endpoints": (endpoint,)})
+        async with memory if endpoint.url.value.startswith(LOCAL) else nullcontext():
+            return await _check_named(inspection, name, alone, beside_supervisor)
+
+    models = inspection.settings.intelligence.named().items()
+    checks = await asyncio.gather(*(check(name, model, each) for name, model in models for each in model.endpoints))
     missing = await missing_prices(inspection.settings, PriceList(inspection.kernel, inspection.owner, inspection.log))
     return [*checks, *(Check("prices", "failed", problem) for problem in missing)]
 
@@ -64,7 +69,7 @@ async def _check(inspection: Inspection, alone: ModelSettings, beside_supervisor
     try:
         embedded.start(settings)
         settings = await embedded.resolve(settings)
-        if url.startswith(PREFIXES) and not url.startswith(LOCAL):  # A script knows only its own task.
+        if url.startswith(SCRIPTED):  # A script knows only its own task.
             return Check("model", "ok", f"{shown} loads")
         began, answer = time.monotonic(), await _ask(inspection, settings)
     except ModelDown as error:
