@@ -85,7 +85,7 @@ def test_a_new_project_runs_from_the_wheel_with_no_key(installed, tmp_path, temp
     agentd("start")
     try:
         if template in ("job", "coding"):  # It runs to its end.
-            assert eventually(lambda: (row := listed())["state"] != "running" and row)["state"] == "stopped"
+            assert eventually(lambda: not (row := listed())["pid"] and row)["state"] == "stopped"
         else:
             assert listed()["state"] == "running"
         assert RESULTS[template] in agentd(*run)

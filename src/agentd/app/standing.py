@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from agentd.app.instances import Exit, Found
+from agentd.app.instances import Exit, Found, is_answering
 from agentd.app.loading import Sources
 from agentd.app.operating import Local
 from agentd.base.errors import ConfigError
@@ -17,7 +17,7 @@ from agentd.runtime.control.commands import operator
 from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import OutageInfo
 
-State = Literal["starting", "running", "paused", "unwell", "stopped", "failed", "died"]
+State = Literal["starting", "running", "paused", "unwell", "stopping", "stopped", "failed", "died"]
 _PATIENCE = 5.0
 
 
@@ -57,7 +57,7 @@ def standing_of(found: Found) -> Standing:
 def _ask_supervisor(found: Found, standing: Standing) -> None:
     def ask(query: ops.Query[ops.R]) -> ops.R:
         if not (connection := found.folder.connect()):
-            raise Denied("it does not take commands")
+            raise control_socket.NoAnswer("it has closed its socket")
         return query.read_result(
             control_socket.request(connection, query.op, query.arguments(), operator(), timeout=_PATIENCE)
         )
@@ -68,7 +68,8 @@ def _ask_supervisor(found: Found, standing: Standing) -> None:
     try:
         status, standing.overview = ask(ops.GetStatus()), ask(_overview_of_today())
     except control_socket.NoAnswer:
-        standing.state, standing.reason = "unwell", "it does not answer"
+        is_stuck = is_answering(found.folder)
+        standing.state, standing.reason = ("unwell", "it does not answer") if is_stuck else ("stopping", None)
     except (Denied, OSError, msgspec.ValidationError) as error:
         standing.state, standing.reason = "unwell", str(error)
     else:
