@@ -63,6 +63,7 @@ def test_files_reach_the_agent_and_their_cost_is_reported(site, ready):
     image, document, text = model.requests[0].messages[1]["content"]
     assert (image["image_url"]["url"].partition(",")[2], document["file"]["filename"]) == (encoded(PNG), "b.pdf")
     assert (encoded(pdf()) in text["text"], json.loads(run.stdout)["usage"]["input_tokens"]) == (False, 100)
+    assert "to the model: [with a.png, b.pdf] Look." in site.text("show", json.loads(run.stdout)["run_id"])
 
 
 def test_with_no_daemon_no_other_start_fires_and_no_port_opens(site):
@@ -126,6 +127,14 @@ def test_an_argument_that_is_wrong_or_would_do_nothing_is_refused(site, typed, s
     site.configure(ECHO, chain("other"))
     run = site.agentd.run(*typed.split())
     assert (run.code, said in run.stderr) == (2, True), run
+
+
+@pytest.mark.limit("A job's inputs and files")
+def test_inputs_that_are_too_large_together_are_refused(site):
+    site.configure(ECHO)
+    (site.agentd.folder / "big").write_bytes(b"x" * 16 * 2**20)
+    run = site.agentd.run("run", "--input", "zip=@big", "--input", "region=@big")
+    assert (run.code, "over the limit of 30 MiB" in run.stderr) == (2, True)
 
 
 def test_a_plain_job_is_shown_its_inputs_and_held_to_its_schema(agentd, model):

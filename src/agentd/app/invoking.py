@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import msgspec
+
 from agentd.app.loading import Loaded
 from agentd.app.settings import Settings
 from agentd.base.attachments import within_limits
 from agentd.base.errors import ConfigError, suggest
 from agentd.base.text import clip
+from agentd.base.units import show_size
 from agentd.runtime.access import Denied
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.runs.job_starts import first_event, job_starts
@@ -15,6 +18,9 @@ from agentd.runtime.settings.invocation import Invocation
 from agentd.workflow.definition import Workflow
 from agentd.workflow.fields import checked_schema
 from agentd.workflow.steps.models import AgentStep
+
+LARGEST_ARGUMENTS = 30 * 2**20
+"""Of a job's inputs and files, as they are sent to a daemon. A job alone takes no more than that."""
 
 
 def invoked(loaded: Loaded, invocation: Invocation) -> Loaded:
@@ -46,6 +52,9 @@ def check(settings: Settings, invocation: Invocation) -> None:
         within_limits(invocation.attachments)
     except ValueError as error:
         raise ConfigError(f"{error}.") from None
+    encoded_files = sum(each.size for each in invocation.attachments) * 4 // 3
+    if len(msgspec.json.encode(invocation.inputs)) + encoded_files > LARGEST_ARGUMENTS:
+        raise ConfigError(f"the inputs and files are over the limit of {show_size(LARGEST_ARGUMENTS)} in all, as JSON.")
     if invocation.output_schema is None:
         return
     if settings.workflows:

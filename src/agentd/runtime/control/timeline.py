@@ -54,11 +54,16 @@ def tell(event: Json) -> Iterator[tuple[str | None, str]]:
             yield None, f"was not running for {show_duration(seconds)}"
 
 
+def _with_files(message: Json) -> str:
+    names = [each.get("name") or each["media_type"] for each in message.get("attachments", ())]
+    return f"[with {', '.join(names)}] {message['text']}" if names else str(message["text"])
+
+
 def _intent(effect: Json, event: Json) -> Iterator[str]:
     match effect["type"]:
         case "ask_model":
             news = takewhile(lambda each: each["role"] != "assistant", reversed(effect["messages"]))  # Not the history.
-            yield from reversed([f"to the model: {each['text']}" for each in news if each["role"] == "user"])
+            yield from reversed([f"to the model: {_with_files(each)}" for each in news if each["role"] == "user"])
         case "call_tool":
             yield f"call {effect['server']}.{effect['tool']} {as_text(effect['arguments'])}"
         case "read_resource":
