@@ -87,6 +87,12 @@ def test_a_restart_that_would_fail_leaves_it_running_and_broken_settings_can_be_
     assert reported(agentd, "stop")["state"] == "stopped"
 
 
+def test_it_can_be_started_by_name_after_one_workflow_has_run_alone(agentd):
+    agentd.config({"agent": {"name": "clerk"}, "store": {"file": {"path": "state"}}, "workflows": [HELLO]})
+    assert agentd.run("run", "hello").stdout == "Hello.\n"
+    assert reported(agentd, "start", "clerk")["overview"]["last"]["status"] == "completed"
+
+
 def test_one_that_is_stuck_shows_as_unwell_and_stop_kills_it(agentd):
     agentd.config({"workflows": [HELLO]})
     os.kill(reported(agentd, "start")["pid"], signal.SIGSTOP)

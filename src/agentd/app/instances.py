@@ -50,6 +50,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     env_files: list[str]
     variables: list[str]
     """The names of the `AGENTD_` variables that it was started with."""
+    has_flags: bool
+    """Whether flags gave it settings. They may hold a secret, so they are not kept."""
     cwd: str
     store: str
     pid: int
@@ -95,7 +97,7 @@ class Registration:
     def __init__(self, loaded: Loaded, is_detached: bool) -> None:
         settings, sources = loaded.settings, loaded.sources
         self._found: Found | None = None
-        self._link: Path | None = None
+        self._passing_link: Path | None = None
         if not (settings.is_daemon or is_detached or settings.store_kind != "memory"):
             return
         with suppress(OSError, RuntimeError, UnicodeError):
@@ -107,6 +109,9 @@ class Registration:
                 files=spelt(sources.files),
                 env_files=spelt(sources.env_files),
                 variables=sorted(own_variables().keys() - loaded.dotenv.keys()),
+                has_flags=any(
+                    (sources.overrides, sources.defaults, sources.mcp_servers, sources.mcp_files, sources.mcp_tags)
+                ),
                 cwd=str(Path.cwd()),
                 store=settings.store_kind,
                 pid=os.getpid(),
@@ -117,17 +122,18 @@ class Registration:
                 is_detached=is_detached,
             )
             _save(found := Found(folder, record))
-            self._found, self._link = found, _link_to(folder.path)
+            self._found, link = found, _new_link_to(folder.path)
+            if record.has_flags and not record.is_daemon:  # A script may give each of its jobs a scratch store.
+                self._passing_link = link
 
     def note_ready(self) -> None:
         self._amend(is_ready=True)
 
     def note_exit(self, status: str, code: int, error: str) -> None:
-        """A job's link goes with it, or a script that gives each job a scratch store would pile them up."""
         self._amend(exit=Exit(status, code, error, time.time()))
-        if self._found and self._link and not (self._found.record.is_daemon or self._found.record.is_detached):
+        if self._passing_link:
             with suppress(OSError):
-                self._link.unlink()
+                self._passing_link.unlink()
 
     def _amend(self, **fields: object) -> None:
         if self._found:
@@ -227,8 +233,11 @@ def _own_folders() -> Iterator[Path]:
     with suppress(OSError, RuntimeError):
         yield from state_folder().iterdir()
         for link in (state_folder() / _LINKS).iterdir():
-            if os.path.exists(link):  # noqa: PTH110 - unlike Path's, it raises nothing
-                yield link
+            with suppress(OSError):
+                if link.exists():
+                    yield link
+                else:  # Its project has been deleted.
+                    link.unlink()
 
 
 def _system_folders() -> list[Path]:
@@ -254,14 +263,13 @@ def _save(found: Found) -> None:
     draft.replace(found.folder.path / _RECORD)
 
 
-def _link_to(path: Path) -> Path | None:
-    """`None` if it can be found without a link, or if the user has no state folder to put one in."""
+def _new_link_to(path: Path) -> Path | None:
+    """`None` if it has one or needs none, or if the user has no state folder to put one in."""
     with suppress(OSError, RuntimeError):
         if path.parent != state_folder():
             (links := state_folder() / _LINKS).mkdir(0o700, parents=True, exist_ok=True)
             link = links / hashlib.sha256(bytes(path)).hexdigest()[:16]
-            with suppress(FileExistsError):
-                link.symlink_to(path)
+            link.symlink_to(path)
             return link
     return None
 

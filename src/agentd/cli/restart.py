@@ -7,6 +7,7 @@ import click
 from agentd.app.loading import load
 from agentd.cli import choosing, start, stop
 from agentd.cli.reporting import JSON, refusals
+from agentd.runtime.access import Denied
 
 
 @click.command(params=[*choosing.PARAMETERS, start.TIMEOUT, JSON])
@@ -21,6 +22,8 @@ def command(timeout: float, as_json: bool, **values: Any) -> int:
       agentd restart NAME      One that agentd ps lists.
     """
     found = choosing.find(values)
+    if found and found.is_running and not found.record.is_detached:
+        raise Denied(f"{found.record.name} was not started by agentd start. Restart it as it was started")
     if found and (found.is_running or values["name"]):
         env_files = [] if values["name"] else choosing.sources_from(values).env_files
         loaded = start.load_as_before(found, env_files)

@@ -45,8 +45,8 @@ def load_as_before(found: Found, env_files: Sequence[Path] = ()) -> Loaded:
     Raises `Denied` or `ConfigError`.
     """
     record, env = found.record, instances.spelt(env_files) or found.record.env_files
-    if not record.is_detached:
-        raise Denied(f"{record.name} was not started by agentd start, so its flags are not known. Start it as before")
+    if record.has_flags or not record.files:
+        raise Denied(f"{record.name} was last started with flags, which are not kept. Start it as before, or with -c")
     if missing := sorted(set(record.variables) - instances.own_variables().keys()):
         raise ConfigError(f"{record.name} was started with {', '.join(missing)}, which this shell has not set.")
     try:
