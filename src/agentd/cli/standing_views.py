@@ -28,7 +28,7 @@ def table(standings: list[Standing]) -> str:
 def _row(standing: Standing) -> list[str | None]:
     cells: list[str | None] = [None] * 4
     if seen := standing.overview:
-        last = seen.last and _result(seen.last)
+        last = _result(seen.last) if seen.last else None
         cells = [_relative(seen.due[0].at) if seen.due else None, last, str(seen.requests), _spent(seen)]
     return [standing.name, standing.state, *cells, _short(standing.files[0]) if standing.files else None]
 

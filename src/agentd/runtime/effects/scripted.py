@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from agentd.runtime.effects.llama import Order, Reporter, Serving, attend
-from agentd.testing import Raw, Request, ScriptedModel, Turn
+from agentd.testing.script import Raw, Request, Turn
+from agentd.testing.server import ScriptedModel
 
 _WRONG_KEY = Raw({"error": {"message": "the key is wrong"}}, status=401)
 
