@@ -50,10 +50,10 @@ def command(workflow: str | None, as_json: bool, **values: Any) -> int:
         else:
             _refuse_settings(project.sources_from(values))
             settings = daemon.settings()
-            run_id = _start_in(daemon, settings, workflow or _only_workflow(settings), values)
+            order = _order(settings, workflow or _only_workflow(settings), values)
+            ending, run_id = _run_in(daemon, order), order.id
     if daemon is None:
         return start(loaded, as_json)
-    ending = _wait_for(daemon, run_id)
     code = settings.lifecycle.exit_code(ending.status)
     (job_result.print_json if as_json else job_result.print_outputs)(ending, run_id, code)
     if EXIT_CODES[ending.status]:
@@ -92,28 +92,34 @@ def _paths_in(table: Table) -> Iterator[str]:
         yield from (f"{key}.{rest}" for rest in _paths_in(value)) if isinstance(value, Table) else [key]
 
 
-def _start_in(daemon: Local, settings: Settings, name: str, values: Mapping[str, Any]) -> str:
+def _order(settings: Settings, name: str, values: Mapping[str, Any]) -> ops.StartRunOnce:
     read_already = [*values["config"], *values["env"]]
     warnings: list[str] = []
     invocation = job_arguments.invocation_from(values, settings, name, read_already, warnings.append)
     complain(*(f"warning: {each}" for each in warnings))
     invoking.check(settings, invocation)
-    order = ops.StartRunOnce(
+    return ops.StartRunOnce(
         name,
         invocation.inputs,
         settings.lifecycle.run_id or new_run_id(),
         attachments=list(map(as_file, invocation.attachments)),
         untrusted=invocation.has_foreign_inputs,
     )
+
+
+def _start_in(daemon: Local, order: ops.StartRunOnce) -> None:
     try:
-        return daemon.execute(order).id
+        daemon.execute(order)
     except Denied as denial:
         raise ConfigError(f"{denial}.") from None
 
 
-def _wait_for(daemon: Local, run_id: str) -> Ending:
+def _run_in(daemon: Local, order: ops.StartRunOnce) -> Ending:
+    """An interrupt cancels the run, even if it comes before the daemon has said that it began."""
+    run_id = order.id
     try:
         try:
+            _start_in(daemon, order)
             return _ending_of(_follow(daemon, run_id))
         except KeyboardInterrupt:
             with suppress(Denied):  # It may have just ended.
