@@ -69,7 +69,8 @@ RESULTS = {
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_a_new_project_runs_from_the_wheel_with_no_key(installed, tmp_path, template):
     def agentd(*arguments, cwd=tmp_path / "mine"):
-        env = {"HOME": str(tmp_path), "PATH": os.defpath}
+        # A sandbox may read the installations on `PATH`, and so the dependencies that we lend.
+        env = {"HOME": str(tmp_path), "PATH": f"{os.defpath}:{Path(sys.executable).parent}"}
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": PATIENCE}
         ran = subprocess.run([installed, *arguments], cwd=cwd, env=env, **options)
         assert ran.returncode == 0, ran.stdout + ran.stderr
