@@ -40,3 +40,15 @@ def asked(flow):
 def refusals(flow):
     outcomes = (record.event.outcome for record in flow.records if isinstance(record.event, Resolved))
     return [each.text for each in outcomes if getattr(each, "error", None) == "refused"]
+
+
+def without_threads(monkeypatch):
+    """A flow cannot wait, so a long search is made at once. Gives the list of those that were meant for a thread."""
+    searches = []
+
+    async def at_once(search):
+        searches.append(search)
+        search()
+
+    monkeypatch.setattr("agentd.runtime.effects.inline.on_a_thread", at_once)
+    return searches

@@ -453,8 +453,8 @@ class AskPerson(_Wait, frozen=True, tag="ask_person"):
     arguments: Json = None
     reason: str = ""
     calls: tuple[HeldCall, ...] = ()
-    position: int = 0
-    """Where in its run's journal it was asked, once it is open. A retry may ask again under the same key."""
+    reopenings: int = 0
+    """How many retries its run had had. One may ask again under the same key, and that is another request."""
 
     @property
     def due_at(self) -> float:

@@ -49,6 +49,10 @@ class Caller(Protocol):
     def taint(self) -> str:
         """The first untrusted text that can have reached it, or nothing."""
 
+    @property
+    def has_model_text(self) -> bool:
+        """Whether a tainted model may have written any of its run's data."""
+
     def sighting(self, address: Address) -> Sighting: ...
 
     def is_from_model(self, address: Address) -> bool:
@@ -59,6 +63,7 @@ class Stranger:
     """A `Caller` of which nothing is known, so that the worst is assumed."""
 
     taint = "text from outside"
+    has_model_text = True
 
     def sighting(self, address: Address) -> Sighting:
         return Sighting()

@@ -154,6 +154,7 @@ Size = Annotated[int, *parsed(lambda value, _: parse_size(value), "size", "strin
 FilePath = Annotated[Path, *parsed(lambda value, _: resolve_path(value), "path", "string")]
 RateField = Annotated[Rate, *parsed(_rate, "rate", "string")]
 Count = Annotated[int, Field(gt=0, lt=2**53), BeforeValidator(_whole)]
+CountFromZero = Annotated[int, Field(ge=0, lt=2**53), BeforeValidator(_whole)]
 Amount = Annotated[float, Field(ge=0, le=10**12), BeforeValidator(_not_a_flag)]
 Cost = Annotated[Amount, AfterValidator(_positive)]
 Word = Annotated[

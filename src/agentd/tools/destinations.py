@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 
 from agentd.base.addresses import Address, addresses_in, texts_in, undisguised, url, whole_address
 from agentd.base.destinations import destinations_of
-from agentd.base.effects import Tool
+from agentd.base.effects import SendHttp, Tool
 from agentd.base.provenance import Caller
 from agentd.base.text import clip, count
 from agentd.base.values import Json, as_text
@@ -57,7 +57,8 @@ class DestinationSettings(Section):
         self, tool: Tool, server: Server, arguments: dict[str, Json], is_chosen: bool, caller: Caller
     ) -> list[Address]:
         """Those that need a person's word. Unless the call `is_chosen` by a model, it is the operator's own step."""
-        if self.unknown == "allow" or not caller.taint or not (destinations := destinations_of(arguments)):
+        is_by_model = caller.taint and (is_chosen or caller.has_model_text)
+        if self.unknown == "allow" or not is_by_model or not (destinations := destinations_of(arguments)):
             return []
         tags = tags_of(tool.name, server)
         if not tags & {"egress", "untrusted_input"}:
@@ -68,10 +69,35 @@ class DestinationSettings(Section):
             destinations = [each for each in destinations if not _is_loopback(each)]
         unknown = [each for each in destinations if not self.is_known(each, caller)]
         if not is_chosen:
-            unknown = [each for each in unknown if caller.is_from_model(each) and not caller.sighting(each).is_given]
+            unknown = [each for each in unknown if _is_models_choice(each, caller)]
         if unknown and _only_follows(tool, arguments):
             return [each for each in unknown if not caller.sighting(each).is_link]
         return unknown
+
+    def unknown_in_request(self, request: SendHttp, arguments: dict[str, Json], caller: Caller) -> list[Address]:
+        """Those that a tainted model gave an `http` step. `arguments` has its URL, query and body as text."""
+        if self.unknown == "allow":
+            return []
+        carried = {name: arguments[name] for name in ("query", "body") if name in arguments}
+        is_read = request.method in ("GET", "HEAD") and "body" not in carried
+        found = [each for each in destinations_of(carried) if _is_models_choice(each, caller)]
+        if is_read:  # To look an address up is not to write to it.
+            found = [each for each in found if each.kind == "url" and not caller.sighting(each).is_link]
+        for target in destinations_of({"url": arguments["url"]}) if _has_open_host(request) else ():
+            sighting = caller.sighting(target)
+            only_follows = is_read and not carried and sighting.is_link
+            if self._is_aimed_by_model(target, caller) and not (sighting.is_given or only_follows):
+                found.append(target)
+        return [each for each in found if not self.is_known(each, caller)]
+
+    def _is_aimed_by_model(self, target: Address, caller: Caller) -> bool:
+        """Whether a tainted model wrote the whole URL, or the domain of an unknown host in it."""
+        host = _host_and_path(target)[0]
+        domain = ".".join(_PORT.sub("", host).split(".")[-2:])
+        if caller.is_from_model(target):
+            return True
+        is_accounted_for = self.is_known(url(host), caller) or caller.sighting(url(host)).is_given
+        return caller.is_from_model(url(domain)) and not is_accounted_for
 
 
 def default_destinations() -> DestinationSettings:
@@ -133,6 +159,19 @@ def _host_and_path(address: Address) -> tuple[str, str]:
     parts = _HOST_AND_PATH.fullmatch(address.key)
     assert parts is not None
     return parts["host"], parts["path"]
+
+
+def _is_models_choice(address: Address, caller: Caller) -> bool:
+    return caller.is_from_model(address) and not caller.sighting(address).is_given
+
+
+def _has_open_host(request: SendHttp) -> bool:
+    """Whether a value may have chosen the URL's host. Of several parts, the first is the operator's own."""
+    first, *rest = request.url
+    if not isinstance(first, str):
+        return False
+    whole = "".join(part for part in request.url if isinstance(part, str))
+    return not rest or _host_and_path(url(first))[0] != _host_and_path(url(whole))[0]
 
 
 def _is_loopback(address: Address) -> bool:

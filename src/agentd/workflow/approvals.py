@@ -17,6 +17,8 @@ from agentd.base.effects import (
     NeedsApproval,
     Outcome,
     ScreenCalls,
+    Sealed,
+    SendHttp,
     StartRun,
     ToolOutput,
 )
@@ -53,6 +55,26 @@ def proposal_of(call: Approvable) -> Proposal:
             return Proposal(f"Run the workflow {workflow}?", "workflow_run", arguments)
         case _:
             assert_never(call)
+
+
+def proposal_of_request(request: SendHttp) -> Proposal:
+    """Of an `http` step. Each secret shows as its reference."""
+
+    def text(sealed: Sealed) -> str:
+        return "".join(part if isinstance(part, str) else part.reference for part in sealed)
+
+    query = {name: text(value) for name, value in request.query.items()}
+    carried = {name: value for name, value in {"query": query, "body": request.body}.items() if value}
+    return Proposal(f"Allow this {request.method} request?", "http", {"url": text(request.url), **carried})
+
+
+def refusal_of(decision: Decision, reason: str) -> ToolOutput:
+    """The outcome of a call that was held for this reason, and not approved."""
+    why = people.why_not_granted(decision).removesuffix(".")
+    text = f"The call needs approval and was not made: {why}."
+    if reason and decision.verdict == "unanswerable":
+        text += f" {reason}"
+    return ToolOutput(text, error="unapproved")
 
 
 def schema_of(held: HeldCall) -> Json:
@@ -116,11 +138,7 @@ class Approvals:
             schema = next((each.schema for each in self._turn() if each.name == name), None)
             decision = await self._decide(next(names), HeldCall(name, call, schema, reason))
             if decision.verdict != "approved":
-                why = people.why_not_granted(decision).removesuffix(".")
-                text = f"The call needs approval and was not made: {why}."
-                if reason and decision.verdict == "unanswerable":
-                    text += f" {reason}"
-                return call, ToolOutput(text, error="unapproved")
+                return call, refusal_of(decision, reason)
             made = approved(call, decision.arguments)
             match outcome := await self._cx.attempt(next(names), made):
                 case NeedsApproval():

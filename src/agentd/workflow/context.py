@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import (
     AskModel,
+    AskPerson,
     AwaitRecovery,
     AwaitRun,
     AwaitSignal,
@@ -110,6 +111,8 @@ class Frame:
     def record(self, event: Event) -> None:
         if isinstance(event, Resolved | Abandoned | StepEnded):
             self._abandon_below(self.run.node(event.key))
+        if isinstance(event, Requested) and isinstance(event.effect, AskPerson):
+            event = Requested(event.key, replace(event.effect, reopenings=self.run.reopenings))
         event = self.run.provenance.labelled(event)
         if isinstance(event, Computed) and (redacted := self.redact(event)) is not event and redacted != event:
             self._append(Noted(REDACTED, first_marker(redacted, self.run.markers)))

@@ -10,16 +10,19 @@ ANY_ANSWER: Json = {"$comment": "Any answer will do."}
 """The schema of an open question that takes whatever the person says. With no schema, it would be a confirmation."""
 
 
-def request_id(run_id: str, key: str) -> str:
-    return hashlib.sha256(f"{run_id}/{key}".encode()).hexdigest()[:12]
+def request_id(run_id: str, key: str, request: AskPerson) -> str:
+    """A retry asks under a new id, so that an answer to what was shown before decides nothing."""
+    retried = f"#{request.reopenings}" if request.reopenings else ""
+    return hashlib.sha256(f"{run_id}/{key}{retried}".encode()).hexdigest()[:12]
 
 
 async def ask(cx: Context, name: str, question: str, schema: Json = ANY_ANSWER) -> Decision:
     return await cx.perform(name, AskPerson(question, expiry(cx), schema), Decision)
 
 
-async def approve(cx: Context, name: str, question: str, tool: str, arguments: Json) -> Decision:
-    return await cx.perform(name, AskPerson(question, expiry(cx), tool=tool, arguments=arguments), Decision)
+async def approve(cx: Context, name: str, question: str, tool: str, arguments: Json, reason: str = "") -> Decision:
+    request = AskPerson(question, expiry(cx), tool=tool, arguments=arguments, reason=reason)
+    return await cx.perform(name, request, Decision)
 
 
 def why_not_granted(decision: Decision) -> str:

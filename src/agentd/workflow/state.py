@@ -172,7 +172,7 @@ class Run:
         """The `AWAITED` notes, by the key of their subagent."""
         self._held_up: dict[str, Node] = {}
         """Those notes, and the waits for other runs, that count as parked."""
-        self._reopenings = 0
+        self.reopenings = 0
 
     @classmethod
     def fold(cls, run_id: str, records: list[Record]) -> "Run":
@@ -306,15 +306,15 @@ class Run:
 
     def _reopen(self, event: events.Reopened) -> None:
         """What was spent stays spent, but each deadline is counted from now."""
-        self._reopenings += 1
+        self.reopenings += 1
         clock = self.updated_at - self._idled
         for node in map(self.node, event.resumed):
             node.last, node.retries, node.killed, node.elapsed, node.since = node.began, 0, "", 0, clock
         for key in event.forgotten:
             self._take_back(old := self.node(key))
-            self._replace(old, reopening=self._reopenings if event.key else 0, edition=old.edition)
+            self._replace(old, reopening=self.reopenings if event.key else 0, edition=old.edition)
         for key in event.afresh:
-            self._replace(self.node(key), reopening=0, edition=self._reopenings)
+            self._replace(self.node(key), reopening=0, edition=self.reopenings)
             self.unanswered = {name: it for name, it in self.unanswered.items() if not it[0].startswith(f"{key}/")}
         for key in event.further_turns:
             self.node(key).last = events.Noted(key, True)
@@ -351,9 +351,7 @@ class Run:
     def _request(self, node: Node, event: events.Requested) -> None:
         node.last = node.began = event
         node.requested_at = self.length
-        if isinstance(effect := event.effect, effects.AskPerson):
-            self.waits[node.key] = replace(effect, position=self.length)
-        elif isinstance(effect, Wait):
+        if isinstance(effect := event.effect, Wait):
             self.waits[node.key] = effect
         else:
             self.work[node.key] = effect

@@ -68,13 +68,14 @@ def test_a_used_link_does_not_decide_the_runs_next_request(clerk):
     assert (clerk.is_open(following), clerk.posted(1)) == (True, ["one"])
 
 
-def test_a_used_link_does_not_decide_the_same_question_after_a_retry(clerk):
+def test_a_used_link_or_id_does_not_decide_the_same_question_after_a_retry(clerk):
     request = clerk.ask("confirms")
     clerk.submit(request["link"], "reject")
     clerk.until("failed", request["run"])
     clerk.runs("retry", request["run"])
     again = clerk.request(request["run"])
     assert_dead(clerk, request["link"])
+    assert again["id"] != request["id"]
     assert clerk.submit(clerk.runs("link", again["id"])["url"]).status_code == 200
 
 

@@ -8,7 +8,7 @@ from agentd.base.provenance import TRUSTED, Provenance
 from agentd.workflow.provenance import address_book
 from agentd.workflow.provenance.tracker import LONGEST_LABELLED
 from tests.support.flows import HANG, Flow, chain, graph, run, sleep, tool, value, wait
-from tests.support.hijacked import EVE, PAGE, agent, asked, call, reading, refusals, sent
+from tests.support.hijacked import EVE, PAGE, agent, asked, call, reading, refusals, sent, without_threads
 from tests.support.temporal import local_only
 
 FIRST = "{{steps.s1.output}}"
@@ -227,7 +227,8 @@ def test_a_result_is_searched_once_however_many_calls_are_checked(searched):
 
 @local_only
 @pytest.mark.limit("Results that wait to be searched for addresses")
-def test_a_long_run_forgets_its_oldest_results_unsearched_but_never_the_operators_words():
+def test_a_long_run_forgets_its_oldest_results_unsearched_but_never_the_operators_words(monkeypatch):
+    without_threads(monkeypatch)
     flood = [each for page in range(2) for each in reading("x" * (address_book.LARGEST_BACKLOG // 2), page=page)]
     replies = [*reading({"mail": EVE}), *flood, call("send", to="ada@a.example"), "Sent.", *SEND]
     flow = run(agent("Write to ada@a.example."), replies=replies)
@@ -236,6 +237,6 @@ def test_a_long_run_forgets_its_oldest_results_unsearched_but_never_the_operator
 
 @local_only
 def test_a_run_that_has_read_much_does_not_search_it_for_the_sake_of_a_label(searched):
-    page = PAGE + " " * address_book.LARGEST_SEARCH_FOR_LABEL
+    page = PAGE + " " * address_book.LARGEST_QUICK_SEARCH
     flow = run(tool("read"), value(EVE), replies=[page])
     assert (flow.ended.provenance, page in searched) == (Provenance("the result of box.read"), False)

@@ -65,15 +65,16 @@ async def task_of(head: RunSummary, instance: Instance, *, with_records: bool = 
 
 def _exchanges(head: RunSummary, records: list[Record]) -> Iterator[Message]:
     """Each of its own requests that was decided, and the answer."""
-    questions: dict[str, str] = {}
+    requests: dict[str, AskPerson] = {}
     for record in records:
         match record.event:
-            case Requested(key, AskPerson(question)):
-                questions[key] = question
+            case Requested(key, AskPerson() as request):
+                requests[key] = request
             case Resolved(key, Decision("approved" | "rejected" as verdict, value, reason)):
-                name, is_bare = f"{head.id}-{request_id(head.id, key)}", value is None or value is True
+                name = f"{head.id}-{request_id(head.id, key, requests[key])}"
+                is_bare = value is None or value is True
                 said = f"no {reason}".strip() if verdict == "rejected" else "yes" if is_bare else as_text(value)
-                yield _message(head, name, Role.ROLE_AGENT, [Part(text=questions[key])])
+                yield _message(head, name, Role.ROLE_AGENT, [Part(text=requests[key].question)])
                 yield _message(head, f"{name}-answer", Role.ROLE_USER, [Part(text=said)])
 
 

@@ -10,6 +10,7 @@ from typing import Protocol, TypeVar
 
 from agentd.base.addresses import Address
 from agentd.base.authorized import Authorized
+from agentd.base.destinations import destinations_of
 from agentd.base.effects import (
     Approvable,
     AskModel,
@@ -20,6 +21,7 @@ from agentd.base.effects import (
     Inline,
     NeedsApproval,
     ReadResource,
+    SendHttp,
     ServerRequest,
     ToolOutput,
     Work,
@@ -29,7 +31,7 @@ from agentd.tools.call_policy import CallPolicy
 from agentd.tools.destinations import line_to_allow, origins
 from agentd.tools.policy import approves, needs_approval, resource_reader
 from agentd.tools.rules import Ruling, names_tool, ruling_on
-from agentd.workflow.approvals import proposal_of
+from agentd.workflow.approvals import proposal_of, proposal_of_request
 
 E = TypeVar("E", bound=Work | Inline)
 
@@ -92,6 +94,18 @@ def counters_of(effect: Work | Inline, policy: CallPolicy) -> list[str]:
     return [rule.counter for rule in policy.rules if rule.max_calls is not None and names_tool(rule, name)]
 
 
+def names_an_address(effect: Work | Inline, policy: CallPolicy, caller: Caller) -> bool:
+    """Whether judging the effect is likely to ask the caller where an address came from."""
+    match effect:
+        case CallTool(chosen=True) if policy.rules:
+            return True
+        case CallTool() if caller.taint and (effect.chosen or caller.has_model_text):
+            return bool(destinations_of(effect.arguments))
+        case SendHttp() | ReadResource():
+            return bool(caller.taint) and caller.has_model_text
+    return False
+
+
 def _problem_with(request: ServerRequest, policy: CallPolicy) -> str | None:
     if problem := policy.grant_problem(request) or policy.secret_problem(request):
         return problem
@@ -127,6 +141,8 @@ def _unknown_destinations(effect: Work | Inline, policy: CallPolicy, caller: Cal
             tool, arguments, is_chosen = policy.tool(effect), effect.arguments, effect.chosen
         case ReadResource(name, str(uri)) if caller.taint and uri.lstrip().lower().startswith("http"):
             tool, arguments, is_chosen = resource_reader(name), {"uri": uri}, False
+        case SendHttp() if caller.taint and caller.has_model_text:
+            return policy.destinations.unknown_in_request(effect, proposal_of_request(effect).arguments, caller)
         case _:
             return []
     server = policy.servers[tool.server].server

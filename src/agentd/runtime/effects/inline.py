@@ -10,11 +10,12 @@ from agentd.base.authorized import Authorized
 from agentd.base.effects import Done, Effect, Failure, Inline, Outcome, Wait, Work
 from agentd.base.events import Signalled
 from agentd.base.provenance import Caller, Provenance
+from agentd.base.threads import on_a_thread
 from agentd.base.values import canonical
 from agentd.journal.summary import Lineage
 from agentd.runtime.access import Denied
 from agentd.runtime.definitions.validation import Validator
-from agentd.runtime.effects.authorize import HeldBack, authorize, counters_of
+from agentd.runtime.effects.authorize import HeldBack, authorize, counters_of, names_an_address
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import retries
 from agentd.runtime.runs.call_counts import CallCounts
@@ -67,6 +68,8 @@ class InlineEffects:
     async def _authorize(self, run: Run, effect: E) -> Authorized[E] | HeldBack:
         """Judges an effect that is about to be carried out, and counts it towards any `max_calls`."""
         caller = _caller_of(run, effect)
+        if run.provenance.has_long_search and names_an_address(effect, self._gate.call_policy, caller):
+            await on_a_thread(run.provenance.take_search())
         if not (counters := counters_of(effect, self._gate.call_policy)):
             return self._judge(run, effect, caller)
         call = effect.idempotency_key if isinstance(effect, effects.Call) else f"{run.id}/{_key_of(run, effect)}"

@@ -112,7 +112,7 @@ class Announcer:
             match record.event:
                 case Requested(key, AskPerson() as ask) if key in run.waits:
                     await self._post_about(
-                        run, notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key), ask)
+                        run, notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key, ask), ask)
                     )
                 case Resolved(_, Reply() | Deferred() | Failure("exhausted_tokens" | "exhausted_cost")):
                     self._check_budget()  # Even with no reply, since a limit may have been lowered.

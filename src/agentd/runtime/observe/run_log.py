@@ -70,11 +70,11 @@ class RunLogger:
                 log.info("run.wait", on="outage", name=outage.dependency, since=timestamp(outage.since))
             case events.Requested(key, effects.AskPerson() as ask) if key in run.waits:
                 content = log.content(question=ask.question, arguments=ask.arguments)
-                log.info("request.open", id=request_id(run.id, key), tool=ask.tool, **content)
+                log.info("request.open", id=request_id(run.id, key, ask), tool=ask.tool, **content)
             case events.Resolved(key, effects.Decision(verdict)) if verdict in _UNDECIDED:
-                log.warn("request.close", id=request_id(run.id, key), verdict=verdict, error=_UNDECIDED[verdict])
+                log.warn("request.close", id=_request_at(run, key), verdict=verdict, error=_UNDECIDED[verdict])
             case events.Resolved(key, effects.Decision() as decision):
-                log.info("request.close", id=request_id(run.id, key), verdict=decision.verdict, by=decision.by or None)
+                log.info("request.close", id=_request_at(run, key), verdict=decision.verdict, by=decision.by or None)
             case events.Resolved(_, effects.Deferred(_, instead)) if instead:
                 log.warn("budget.degrade", workflow=workflow, model=instead)
             case events.Resolved(_, effects.Deferred(until)):
@@ -115,3 +115,9 @@ def _redacted_in(run: Run, event: events.Event, ours: frozenset[str]) -> str | N
         case events.Noted(key, marker) if key == REDACTED:
             return str(marker)
     return None
+
+
+def _request_at(run: Run, key: str) -> str | None:
+    """The id of the request at this key, unless a retry has already taken it back."""
+    node = run.find(key)
+    return request_id(run.id, key, node.effect) if node and isinstance(node.effect, effects.AskPerson) else None

@@ -62,8 +62,8 @@ class Links:
         summary = self._runs.live[run]
         request = summary.waits[key]
         assert isinstance(request, AskPerson)
-        signature = self._signed([run, int(summary.started_at * 1000), key, request.position], length=26)
-        return f"{self._prefix()}-{request_id(run, key)}-{signature}"
+        signature = self._signed([run, int(summary.started_at * 1000), key, request.reopenings], length=26)
+        return f"{self._prefix()}-{request_id(run, key, request)}-{signature}"
 
     def _prefix(self) -> str:
         return self._signed("prefix", length=16)

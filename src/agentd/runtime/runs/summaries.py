@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from agentd.base.effects import AskPerson, AwaitRecovery, AwaitRun
-from agentd.base.events import Record
+from agentd.base.events import Record, Requested
 from agentd.base.outages import Outage
 from agentd.base.values import Json
 from agentd.journal.reports import UsageTotal
@@ -63,14 +63,15 @@ def usage_info(total: UsageTotal) -> UsageInfo:
 def flattened(run: str, record: Record) -> dict[str, Json]:
     """A record as one JSON object: its event's fields and its time. A request also has its id."""
     event = {"ts": timestamp(record.at), **msgspec.to_builtins(record.event)}
-    if event.get("effect", {}).get("type") == "ask_person":
-        event["request"] = request_id(run, event["key"])
+    match record.event:
+        case Requested(key, AskPerson() as request):
+            event["request"] = request_id(run, key, request)
     return event
 
 
 def request_view(head: RunSummary, key: str, request: AskPerson) -> Request:
     return Request(
-        id=request_id(head.id, key),
+        id=request_id(head.id, key, request),
         run=head.id,
         workflow=head.workflow,
         kind=kind_of(request),

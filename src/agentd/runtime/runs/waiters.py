@@ -70,7 +70,7 @@ class Waiters:
 def topic_of(run_id: str, key: str, wait: Wait) -> Topic:
     match wait:
         case AskPerson():
-            return "person", request_id(run_id, key)
+            return "person", request_id(run_id, key, wait)
         case AwaitSignal():
             return "signal", wait.name
         case AwaitResource():

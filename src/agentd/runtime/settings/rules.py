@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from agentd.base.values import Json, canonical
-from agentd.config.fields import Many, Section, required, setting
+from agentd.config.fields import CountFromZero, Many, Section, required, setting
 from agentd.tools.rules import Action
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.fields import expression
@@ -30,7 +30,7 @@ class Rule(Section):
     )
     then: Action | None = setting(None, "What to do. `allow` skips `agent.approve` and the destination check.")
     reason: str = setting("", "Shown to the person who is asked, or to the model that is refused.")
-    max_calls: Annotated[int, Field(ge=0, strict=True)] | None = setting(
+    max_calls: CountFromZero | None = setting(
         None, "Denies the calls after this many in a run. With no `then`, the others go on to the next rule."
     )
 

@@ -18,8 +18,8 @@ from agentd.workflow.provenance.echoes import is_made_of, words_in
 
 LARGEST_BACKLOG = 16 * 2**20
 """Past this many characters, the oldest entries are let go without waiting for a question."""
-LARGEST_SEARCH_FOR_LABEL = 2**20
-"""Most labels are never read, so one is not worth a longer search than this."""
+LARGEST_QUICK_SEARCH = 2**20
+"""A longer search is not made on the loop, and not at all for a label, since most labels are never read."""
 _OVERHEAD = 500
 """What an entry weighs, besides the text that it holds."""
 _UNSEEN = Sighting()
@@ -60,17 +60,34 @@ class AddressBook:
 
     def sightings_in(self, texts: Iterable[str]) -> dict[str, Sighting]:
         """For a label."""
-        if self._backlog_size > LARGEST_SEARCH_FOR_LABEL:
+        if self.has_long_search:
             return {}
         found = {address.key: self.sighting(address) for address in _all_in(texts)}
         return {key: sighting for key, sighting in found.items() if sighting != _UNSEEN}
 
     def sightings_of(self, keys: Iterable[str]) -> dict[str, Sighting]:
         """For a label that is carried on."""
-        if self._backlog_size > LARGEST_SEARCH_FOR_LABEL:
+        if self.has_long_search:
             return {}
         self._catch_up()
         return {key: self._sightings[key] for key in keys if key in self._sightings}
+
+    @property
+    def has_long_search(self) -> bool:
+        return self._backlog_size > LARGEST_QUICK_SEARCH
+
+    def take_search(self) -> Callable[[], None]:
+        """The search that the next question would wait for, so that it can be run on a thread.
+
+        Tell the book nothing until it has ended.
+        """
+        entries, self._backlog, self._backlog_size = self._backlog, deque(), 0
+
+        def search() -> None:
+            while entries:
+                entries.popleft().add()
+
+        return search
 
     def add_trusted(self, data: Json) -> None:
         """The words of the operator, or of a person."""

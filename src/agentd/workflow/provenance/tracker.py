@@ -1,6 +1,6 @@
 """A run's provenance: which of its steps untrusted text can have reached, and the labels on what it passes on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -32,6 +32,7 @@ class StepCaller:
     """A step of a run, as the `Caller` of its effects."""
 
     taint: str
+    has_model_text: bool
     book: AddressBook
 
     def sighting(self, address: Address) -> Sighting:
@@ -72,7 +73,14 @@ class Tracker:
         return self.caller_with(self._step_taints.get(step) or self.taint)
 
     def caller_with(self, taint: str) -> StepCaller:
-        return StepCaller(taint, self._book)
+        return StepCaller(taint, self._is_by_model, self._book)
+
+    @property
+    def has_long_search(self) -> bool:
+        return self._book.has_long_search
+
+    def take_search(self) -> Callable[[], None]:
+        return self._book.take_search()
 
     def note(self, event: Event) -> None:
         if not isinstance(event, _NOTED):

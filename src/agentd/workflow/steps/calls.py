@@ -7,10 +7,12 @@ import msgspec
 from pydantic import BeforeValidator
 
 from agentd.base.attachments import as_file
-from agentd.base.effects import CallTool, InDoubt, ReadResource, SendHttp, ToolOutput
+from agentd.base.effects import CallTool, InDoubt, NeedsApproval, ReadResource, SendHttp, ToolOutput
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.config.fields import Word, required, setting
+from agentd.workflow import people
+from agentd.workflow.approvals import proposal_of_request, refusal_of
 from agentd.workflow.calling import (
     ReplayPolicy,
     arguments_from,
@@ -137,8 +139,12 @@ class Http(Calling):
     async def run(self, cx: Context, scope: Scope) -> Json:
         request, names = self._request(cx, scope), names_from("send")
         what = f"{request.method} {clip(self.url.source.partition('?')[0], 100)}"
-        while isinstance(outcome := await cx.attempt(next(names), request), InDoubt):
-            if not request.repeatable:
+        while isinstance(outcome := await cx.attempt(next(names), request), InDoubt | NeedsApproval):
+            if isinstance(outcome, NeedsApproval):  # An approval makes its addresses known, so the next try passes.
+                decision = await people.approve(cx, next(names), *proposal_of_request(request), outcome.reason)
+                if decision.verdict != "approved":
+                    raise StepFailed(f"{what}: {refusal_of(decision, outcome.reason).text}")
+            elif not request.repeatable:
                 await self.replay_policy.allows_repeat(cx, next(names), what, request.body)
         output = self.succeeded(what, expect(outcome, ToolOutput))
         data = await parsed(cx, output.text)
