@@ -4,6 +4,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -91,7 +92,7 @@ def test_a_run_is_one_trace_in_the_genai_conventions_with_no_content(agentd, ser
     endpoint = model([Call("feed__hold", {"text": "private-argument"}), "private-answer"])
     workflow = chain("w", "once", tool("feed.state.list"), agent(instruction="private-task"))
     settings = {"workflows": [workflow], "mcp": {"servers": [server.entry()]}, "agent": {"name": "clerk"}}
-    settings["intelligence"] = {"endpoints": endpoint.url, "token": "{{secret:KEY}}"}
+    settings["intelligence"] = {"endpoints": endpoint.url, "token": "{{secret:KEY}}", "params": {"temperature": 0}}
     settings["observability"] = {"log_content": True, "log_level": "error"}
     done = agentd.run(
         "-c", agentd.config(settings), "--run-id", "r", env={ENDPOINT: collector.url, "KEY": "private-key"}
@@ -104,14 +105,27 @@ def test_a_run_is_one_trace_in_the_genai_conventions_with_no_content(agentd, ser
     assert len({span.trace_id for span in collector.spans}) == 1
     assert {span.status.code for span in collector.spans} == {Status.STATUS_CODE_UNSET}
     assert collector.named(*chat).kind == Span.SPAN_KIND_CLIENT
-    assert attributes(collector.named(*chat)) == {
+    told = attributes(collector.named(*chat))
+    assert told.pop("gen_ai.response.id") and told.pop("gen_ai.response.time_to_first_chunk") > 0
+    assert [each.string_value for each in told.pop("gen_ai.response.finish_reasons").values] in (
+        ["tool_call"],
+        ["stop"],
+    )
+    assert told == {
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": "openai",
+        "gen_ai.provider.name": "127.0.0.1",
+        "server.address": "127.0.0.1",
+        "server.port": urlsplit(endpoint.url).port,
         "gen_ai.request.model": "scripted",
+        "gen_ai.request.stream": True,
+        "gen_ai.request.temperature": 0.0,
+        "gen_ai.response.model": "scripted",
         "gen_ai.usage.input_tokens": 100,
         "gen_ai.usage.output_tokens": 10,
         "agentd.run.id": "r",
     }
+    [made] = endpoint.requests[1].messages[-2]["tool_calls"]
+    assert attributes(collector.named(*call))["gen_ai.tool.call.id"] == made["id"]
     assert attributes(collector.named("invoke_agent clerk"))["gen_ai.usage.input_tokens"] == 200
     assert attributes(span := collector.named(*call))["gen_ai.tool.name"] == "hold"
     assert server.calls[1]["_meta"]["traceparent"] == f"00-{span.trace_id.hex()}-{span.span_id.hex()}-01"
@@ -128,7 +142,7 @@ def test_a_subagent_is_under_the_agent_that_started_it(agentd, model, collector)
 
 def test_a_failure_is_marked_by_its_kind_and_not_its_words(agentd, model, collector):
     done = agentd.run(*job(model([Raw("private-complaint", status=400)])), env={ENDPOINT: collector.url})
-    assert collector.tree() == [("invoke_workflow job", ("invoke_agent default", ("chat",)))]
+    assert collector.tree() == [("invoke_workflow job", ("invoke_agent default", ("chat scripted",)))]
     assert {span.status.code for span in collector.spans} == {Status.STATUS_CODE_ERROR}
     assert attributes(collector.named("invoke_workflow job"))["error.type"] == done.status
     assert not any(b"private" in post.body for post in collector.posts)

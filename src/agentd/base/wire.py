@@ -70,6 +70,8 @@ class Briefing(Value, frozen=True, tag=True):
     tls_ca: str | None
     memory: int | None = None
     cpu: float | None = None
+    is_traced: bool = False
+    """Whether each request is to be told of, in an `Exchange`."""
 
 
 class Ask(Value, frozen=True, tag=True):
@@ -148,6 +150,23 @@ class Unpriced(Value, frozen=True, tag=True):
     tokens: Tokens
 
 
+class Exchange(Value, frozen=True, tag=True):
+    """One request and its reply, for a trace. It holds nothing that was said."""
+
+    endpoint: str
+    provider: str
+    model: str
+    options: dict[str, int | float]
+    stop: tuple[str, ...]
+    streams: bool
+    wants_json: bool
+    response_id: str | None
+    response_model: str | None
+    seconds_to_first_chunk: float | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+
+
 class Notice(Value, frozen=True, tag=True):
     endpoint: str
     problem: str
@@ -155,7 +174,7 @@ class Notice(Value, frozen=True, tag=True):
 
 Down = Ask | Leave
 Answer = Reply | Overflow | Failure
-Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Unpriced | Notice | Answer
+Up = Heartbeat | Text | Setback | Finding | Outage | Adapted | Unpriced | Exchange | Notice | Answer
 
 BRIEFING = msgspec.json.Decoder(Briefing)
 DOWN: msgspec.json.Decoder[Down] = msgspec.json.Decoder(Down)

@@ -27,6 +27,7 @@ from agentd.models.schemas import portable
 from agentd.models.structured import Format, can_be_asked_for
 from agentd.models.think_tags import Preview
 from agentd.models.transport import Transport
+from agentd.models.witness import Witness
 
 DIALECTS: dict[wire.Dialect, Dialect] = {"openai": chat, "responses": responses, "anthropic": anthropic}
 MOST_TOOLS_LEFT_OUT = 8
@@ -54,6 +55,7 @@ class Client:
         on_text: OnText,
         report: Callable[[wire.Up], None],
         connections: Connections | None = None,
+        is_traced: bool = False,
     ) -> None:
         self.name = show_url(endpoint.url)
         self.facts = wire.Facts()
@@ -64,6 +66,7 @@ class Client:
         self._transport = Transport(endpoint, tls_ca, connections or Connections())
         self._on_text = on_text
         self._report = report
+        self._is_traced = is_traced
         self._tools: tuple[Sequence[ToolSpec], list[ToolSpec]] = (), []
         self._guessed_window: int | None = None
         self._limit = ReplyLimit(endpoint)
@@ -179,7 +182,7 @@ class Client:
         body, causes = self._body(transcript, shape, tried), {}
         while True:
             try:
-                answer = self._transport.post(self._dialect, body, Preview(self._on_text))
+                answer = self._post(body, wants_json=shape is not None)
                 break
             except ModelError as error:
                 for quirk in self._remedies(error, shape, tried):
@@ -194,6 +197,16 @@ class Client:
         for quirk, cause in causes.items():
             self._report(wire.Adapted(self.name, quirk, cause, quirks.leaves_a_tool_out(quirk)))
         return answer
+
+    def _post(self, request: dict[str, Json], wants_json: bool) -> Answer:
+        body, preview = msgspec.json.encode(request), Preview(self._on_text)
+        if not self._is_traced:
+            return self._transport.post(self._dialect, body, preview)
+        witness, answer = Witness(self._endpoint, request, wants_json), None
+        try:
+            return (answer := self._transport.post(self._dialect, body, preview, witness.hear))
+        finally:
+            self._report(witness.account(answer.tokens if answer else None))
 
     def _remedies(self, error: ModelError, shape: Shape | None, tried: Quirks) -> Iterator[str]:
         """Leaving out tool after tool would only hide a fault that they all share."""
@@ -215,7 +228,7 @@ class Client:
         kept = ([tool for tool in tools if quirks.without(tool) not in tried] for tools in (layout.listed, layout.late))
         return Layout(layout.way, *kept)
 
-    def _body(self, transcript: Sequence[Message], shape: Shape | None, tried: Quirks) -> bytes:
+    def _body(self, transcript: Sequence[Message], shape: Shape | None, tried: Quirks) -> dict[str, Json]:
         endpoint, encoder = self._endpoint, self._encoder
         if encoder is None or (encoder.origin, encoder.quirks) != (self._origin, tried):
             encoder = self._encoder = Encoder(self._dialect, self._origin, tried, self._late_tools)
@@ -239,7 +252,7 @@ class Client:
         if "max_completion_tokens" in endpoint.params and endpoint.dialect == "openai":
             del request["max_tokens"]
         request = quirks.renamed(_with_params(request, endpoint.params), tried)
-        return msgspec.json.encode({key: value for key, value in request.items() if value is not None})
+        return {key: value for key, value in request.items() if value is not None}
 
     def _usage(self, tokens: Tokens | None, message: Assistant) -> Usage:
         if tokens is None:

@@ -42,7 +42,10 @@ class Transport:
                 raise _error(response)
             return _decode(response)
 
-    def post(self, dialect: Dialect, body: bytes, on_text: OnText) -> Answer:
+    def post(
+        self, dialect: Dialect, body: bytes, on_text: OnText, watch: Callable[[Json], None] | None = None
+    ) -> Answer:
+        """`watch` is shown each event of the reply."""
         with (
             _failures(self._endpoint.timeout),
             self._connections.client(self._key, self._new_client) as http,
@@ -50,7 +53,7 @@ class Transport:
         ):
             assert isinstance(got.stream, httpx2.SyncByteStream)
             got.stream = watched = _Watched(got.stream, self._endpoint.timeout)
-            return read(got, dialect, on_text, watched.note_progress)
+            return read(got, dialect, on_text, watched.note_progress, watch)
 
     def _new_client(self) -> httpx2.Client:
         endpoint = self._endpoint
@@ -72,23 +75,33 @@ def _url(base: str, route: str) -> httpx2.URL:
     return httpx2.URL(parts._replace(path=parts.path + route).geturl())
 
 
-def read(response: httpx2.Response, dialect: Dialect, on_text: OnText, on_event: Callable[[], None]) -> Answer:
+def read(
+    response: httpx2.Response,
+    dialect: Dialect,
+    on_text: OnText,
+    on_event: Callable[[], None],
+    watch: Callable[[Json], None] | None = None,
+) -> Answer:
     if not response.is_success:
         raise _error(response)
     if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-        return assemble(dialect, [_decode(response)], on_text)
+        return assemble(dialect, [_decode(response)], on_text, watch)
     events = iter(httpx2.EventSource(response, max_event_size=MAX_REPLY))
-    answer = assemble(dialect, _payloads(events, on_event), on_text)
+    answer = assemble(dialect, _payloads(events, on_event), on_text, watch)
     if _is_reusable(response.headers):  # Only reading on to the end keeps the connection for the next call.
         with suppress(httpx2.HTTPError, ModelError):
             deque(events, maxlen=0)
     return answer
 
 
-def assemble(dialect: Dialect, events: Iterable[Json], on_text: OnText) -> Answer:
+def assemble(
+    dialect: Dialect, events: Iterable[Json], on_text: OnText, watch: Callable[[Json], None] | None = None
+) -> Answer:
     assembly = dialect.assembly(on_text)
     try:
         for event in events:
+            if watch:
+                watch(event)
             assembly.add(event)
             if assembly.is_over:
                 break

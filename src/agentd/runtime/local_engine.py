@@ -81,7 +81,7 @@ class LocalEngine:
         self.inline_effects = InlineEffects(self.instance, setup.gate, setup.validator, can_ask)
         self.outages = Outages(self.instance, settings, setup.gate, setup.validator, log)
         self.watches = Watches(self.instance.runs, self.instance.triggers, setup.gate.connections, inbox, log)
-        self.run_logger = RunLogger(self.executor, log)
+        self.run_logger = RunLogger(self.executor, self.instance.runs, log)
         computer = Computer(ComputePool(kernel), self.instance.runs, inbox)
         self.loop = Loop(
             self.instance,

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from agentd.base.tracing import span_id, trace_id
 from agentd.base.version import __version__
+from agentd.telemetry.gen_ai import chat_attributes, provider_name
 from agentd.telemetry.log import Line, Log
 
 _FLUSH_TIMEOUT = 3.0
@@ -87,6 +88,10 @@ class Spans:
         self._ids = "", ""
         self._working: dict[str, tuple[Line, float]] = {}
         """For each agent that has not ended, its first event and when that was."""
+        self._exchanges: dict[str, Line] = {}
+        """For each of those, its latest request to a model."""
+        self._conversations: dict[str, str] = {}
+        """For each run that has not ended, its conversation if it has one."""
         self._ended: list[Line] = []
         """Subagents that have ended before their parents. Only an agent's last event tells which step it is."""
 
@@ -94,17 +99,25 @@ class Spans:
         match line["event"]:
             case "model.call":
                 self._working.setdefault(line["agent_id"], (line, time.monotonic()))
+            case "model.exchange":
+                self._exchanges[line["agent_id"]] = line
             case "agent.end":
-                self._on_agent_end(line | {"end": time.time_ns()})
+                exchange = self._exchanges.pop(line["agent_id"], {})
+                self._on_agent_end(line | {"end": time.time_ns(), "exchange": exchange})
+            case "run.start" if "conversation" in line:
+                self._conversations[line["run_id"]] = line["conversation"]
             case "run.end":
                 attributes = {"gen_ai.workflow.name": line["workflow"]}
                 self._emit(line, "invoke_workflow", line["workflow"], self._doer(line), None, attributes)
+                self._conversations.pop(line["run_id"], None)
             case "model.result" | "model.error":
-                attributes = {"gen_ai.provider.name": _provider(line), "gen_ai.request.model": line.get("model")}
-                self._emit(line, "chat", line.get("model", ""), span_id(), self._doer(line), attributes)
+                attributes = chat_attributes(self._exchanges.get(line["agent_id"], {}), line)
+                self._emit(
+                    line, "chat", attributes["gen_ai.request.model"] or "", span_id(), self._doer(line), attributes
+                )
             case "tool.result":
                 attributes = {"gen_ai.tool.name": line["tool"], "gen_ai.tool.type": "extension"}
-                attributes |= {"agentd.server": line["server"]}
+                attributes |= {"gen_ai.tool.call.id": line.get("call_id"), "agentd.server": line["server"]}
                 self._emit(line, "execute_tool", line["tool"], line["span_id"], self._doer(line), attributes)
 
     def close(self) -> None:
@@ -145,7 +158,8 @@ class Spans:
 
     def _emit_agent(self, line: Line, parent: str) -> None:
         attributes = {"gen_ai.agent.name": self._name, "gen_ai.agent.id": line["agent_id"]}
-        attributes |= {"gen_ai.provider.name": _provider(line), "agentd.step": line["step"]}
+        attributes |= {"gen_ai.provider.name": provider_name(line["exchange"]), "agentd.step": line["step"]}
+        attributes["gen_ai.request.model"] = line["exchange"].get("model") or None
         self._emit(line, "invoke_agent", self._name, self._doer(line), parent, attributes)
 
     def _emit(self, line: Line, operation: str, subject: str, own: str, parent: str | None, attributes: Line) -> None:
@@ -162,6 +176,10 @@ class Spans:
         attributes = {"gen_ai.operation.name": operation, "agentd.run.id": line["run_id"], **attributes}
         attributes |= {f"gen_ai.usage.{key}": line.get(key) for key in ("input_tokens", "output_tokens")}
         attributes["gen_ai.usage.cache_read.input_tokens"] = line.get("cached_tokens") or None
+        attributes |= {
+            "gen_ai.conversation.id": self._conversations.get(line["run_id"]),
+            "agentd.cost": line.get("cost"),
+        }
         span = self._tracer.start_span(
             f"{operation} {subject}".strip(),
             context,
@@ -173,8 +191,3 @@ class Spans:
             span.set_attribute("error.type", str(outcome))
             span.set_status(trace.StatusCode.ERROR)
         span.end(end)
-
-
-def _provider(line: Line) -> str:
-    """All that is known of it is whose wire format it speaks."""
-    return "anthropic" if line.get("dialect") == "anthropic" else "openai"

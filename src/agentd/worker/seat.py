@@ -29,7 +29,10 @@ class Seat:
         self._transcript: list[Message] = []
         self._tools: tuple[ToolSpec, ...] = ()
         report = partial(uplink.send, number)
-        self._clients = [Client(each, briefing.tls_ca, self._hear, report, connections) for each in briefing.endpoints]
+        self._clients = [
+            Client(each, briefing.tls_ca, self._hear, report, connections, briefing.is_traced)
+            for each in briefing.endpoints
+        ]
         self._model = Failover(self._clients, report, hub.sleep)
 
     def answer(self, ask: wire.Ask) -> wire.Answer:

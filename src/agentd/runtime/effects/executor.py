@@ -1,6 +1,7 @@
 """The executor of work: calls to models, tools, URLs and peers, each within its run's deadline."""
 
 import asyncio
+import re
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -29,6 +30,7 @@ from agentd.base.effects import (
     ToolsChanged,
     Work,
 )
+from agentd.base.messages import Assistant
 from agentd.base.tracing import span_id
 from agentd.base.values import Json
 from agentd.runtime.effects.authorize import HeldBack, authorize
@@ -52,6 +54,8 @@ W = TypeVar("W", bound=Work)
 
 Asker = Callable[[Question], Awaitable[Decision]]
 PeerCaller = Callable[[Authorized[CallPeer], float], Awaitable[Outcome]]
+_MODELS_CALL = re.compile(r"\d+\.(\d+)(?:\+.*)?")
+"""The name of a call in the journal: its turn, and its place in that turn."""
 
 
 class EffectExecutor:
@@ -129,7 +133,6 @@ class EffectExecutor:
                 "agent.end",
                 step=key,
                 status=status,
-                dialect=handle.dialect,
                 duration_ms=_since(handle.since),
                 **asdict(usage),
             )
@@ -175,7 +178,6 @@ class EffectExecutor:
             handle.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:
             reply = await self._billing.priced(reply, unpriced)
-            handle.dialect = reply.dialect
             handle.log.info(
                 "model.result",
                 workflow=run.defined.workflow["name"],
@@ -184,6 +186,7 @@ class EffectExecutor:
                 dialect=reply.dialect,
                 **asdict(reply.usage),
                 calls=len(reply.message.calls),
+                ending=reply.ending,
                 duration_ms=_since(began),
                 **handle.log.content(text=reply.message.text),
             )
@@ -208,6 +211,8 @@ class EffectExecutor:
     async def _ask_server(self, run: Run, key: str, request: ServerRequest, ask: Asker, seconds: float) -> Outcome:
         tool = tool_name(request)
         name, log = f"{request.server}.{tool}", self.log_for(run, key).bind(server=request.server, tool=tool)
+        if call_id := _call_id(run, key):
+            log = log.bind(call_id=call_id)
         try:
             async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, request.server):
                 await self._gate.renew_tools(request.server)
@@ -266,6 +271,14 @@ def _log_held_back(log: Log, outcome: HeldBack) -> HeldBack:
     if isinstance(outcome, ToolOutput):
         log.warn("tool.refused", **log.content(error=outcome.text))
     return outcome
+
+
+def _call_id(run: Run, key: str) -> str | None:
+    """The id that a model gave the call at this key, if one made it. Its latest reply holds the calls under way."""
+    agent, name = run.node(key).parent, _MODELS_CALL.fullmatch(key.rpartition("/")[2])
+    if name and agent and agent.transcript and isinstance(reply := agent.transcript[-1], Assistant):
+        return next((call.id for place, call in enumerate(reply.calls, 1) if place == int(name[1])), None)
+    return None
 
 
 async def _logged(send: Callable[[str, Listener], Awaitable[Outcome]], arguments: Json, log: Log) -> Outcome:

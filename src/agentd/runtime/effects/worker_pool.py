@@ -5,6 +5,7 @@ fill. Whatever finds no room, within our own limits or the machine's, queues her
 """
 
 import asyncio
+import os
 from collections import OrderedDict
 
 from agentd.base import wire
@@ -16,6 +17,7 @@ from agentd.runtime.effects.endpoints import resolved
 from agentd.runtime.effects.worker_process import Call, Lost, Result, Seat, Terms, Worker
 from agentd.runtime.settings.intelligence import DEFAULT
 from agentd.runtime.settings.root import Settings
+from agentd.telemetry import otel
 from agentd.telemetry.log import Log
 
 FIRST_FEW = 4
@@ -191,4 +193,5 @@ def briefings(settings: Settings) -> dict[str, wire.Briefing]:
 
 def briefing(settings: Settings, name: str = DEFAULT) -> wire.Briefing:
     model = settings.intelligence.named()[name]
-    return wire.Briefing(tuple(resolved(each, model) for each in model.endpoints), settings.tls_ca)
+    endpoints = tuple(resolved(each, model) for each in model.endpoints)
+    return wire.Briefing(endpoints, settings.tls_ca, is_traced=otel.is_wanted(os.environ))

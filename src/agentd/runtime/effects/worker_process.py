@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal, NamedTuple
 
+from msgspec.structs import asdict
+
 from agentd.base import wire
 from agentd.base.authorized import Authorized
 from agentd.base.effects import AskModel, Priority
@@ -259,5 +261,7 @@ def _log_frame(log: Log, frame: wire.Up) -> None:
             log.warn("model.retry", endpoint=endpoint, error=error, delay_ms=round(delay * 1000))
         case wire.Adapted(endpoint, change, error, is_loss):
             log.emit("warn" if is_loss else "info", "model.adapted", endpoint=endpoint, change=change, error=error)
+        case wire.Exchange():
+            log.debug("model.exchange", **asdict(frame))
         case wire.Notice(endpoint, problem):
             log.warn("model.warning", endpoint=endpoint, problem=problem)

@@ -32,7 +32,6 @@ class WorkerHandle:
         self.priority: Priority = "normal"
         self.limits = Limits()
         self.since = time.monotonic()
-        self.dialect: str | None = None
         self._pool = pool
         self._seat: Seat | None = None
 

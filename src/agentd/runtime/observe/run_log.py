@@ -7,6 +7,7 @@ from agentd.base.effects import Effect, Outcome
 from agentd.base.events import Record
 from agentd.base.redaction import first_marker
 from agentd.runtime.effects.executor import EffectExecutor
+from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
@@ -24,8 +25,9 @@ _UNDECIDED = {
 class RunLogger:
     """Turns each saved record of a run into the log lines that tell of it."""
 
-    def __init__(self, executor: EffectExecutor, log: Log) -> None:
+    def __init__(self, executor: EffectExecutor, runs: Runs, log: Log) -> None:
         self._executor = executor
+        self._runs = runs
         self._log = log
 
     def settled(self, run: Run, key: str, effect: Effect, outcome: Outcome) -> None:
@@ -50,7 +52,9 @@ class RunLogger:
             log.warn("secret.redacted", workflow=workflow, marker=marker, key=key)
         match event:
             case events.RunStarted():
-                log.info("run.start", workflow=workflow, start=event.start, by=event.by)
+                summary = self._runs.live.get(run.id)
+                conversation = (summary and summary.lineage.conversation) or None
+                log.info("run.start", workflow=workflow, start=event.start, by=event.by, conversation=conversation)
             case events.Retried():
                 log.info("run.retry", workflow=workflow, by=event.by)
             case events.StepEnded() if not run.rules.is_bare or "/" in event.key:

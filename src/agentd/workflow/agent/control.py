@@ -136,6 +136,7 @@ async def _workflow_define(toolbox: Toolbox, name: str, definition: Json) -> Too
 def _inherited(cx: Context) -> dict[str, Json]:
     """An agent's workflow has its tightest limits, and no higher a priority."""
     limits = asdict(cx.node.tightest_limits())
+    del limits["uncached_tokens"]  # It is no setting: any run without `tokens` has it.
     return {"limits": limits} | ({"priority": "low"} if cx.priority == "low" else {})
 
 
