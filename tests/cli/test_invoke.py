@@ -52,7 +52,7 @@ def test_help_lists_every_short_flag(agentd):
     run = agentd.run("--help-all")
     others = "--mcp", "--mcp-command", "--mcp-config", "--mcp-tags", "--env", "--config", "--instruction.file"
     assert run.code == 0
-    assert {*SHORT_FLAGS, *others, "demo"} <= set(run.stdout.split())
+    assert {*SHORT_FLAGS, *others, "demo"} <= set(run.stdout.replace(",", " ").split())
 
 
 @pytest.mark.parametrize("flags", [["--version"], ["--read-only", "--version"]])

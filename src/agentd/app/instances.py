@@ -203,19 +203,24 @@ def placed_elsewhere(sources: Sources, usual: Folder) -> Found | None:
     That is one which is running, or else a system service's, which will be started in the same way again.
     Raises `Denied` if there is no telling which.
     """
-    if not sources.files or is_answering(usual) or _is_placed_by_caller(sources):
+    if not sources.files or _is_placed_by_caller(sources):
         return None
     same, services = _made_from(sources), [path.resolve() for path in _system_folders()]
-    matching = [each for each in same if each.is_running] or [each for each in same if each.folder.path in services]
-    if any(each.folder.path == usual.path.resolve() for each in matching):
+    others = [each for each in same if each.folder.path != usual.path.resolve()]
+    running = [each for each in others if each.is_running]
+    is_usual_a_service = usual.path.resolve() in services
+    matching = running or [each for each in others if each.folder.path in services and not is_usual_a_service]
+    if not matching:
+        closed = [path for path in services if not os.access(path, os.R_OK | os.X_OK)]
+        if closed and not (same or os.access(usual.database, os.F_OK) or os.access(sources.files[0], os.W_OK)):
+            raise Denied(f"these may be the settings of the service in {closed[0]}, which is closed to you. Use sudo")
+        return None
+    if is_answering(usual):
         return None
     if len(matching) > 1:
         places = " or ".join(str(each.folder.path) for each in matching)
         raise Denied(f"{len(matching)} instances have these settings. Give --store.file.path with {places}")
-    closed = [path for path in services if not os.access(path, os.R_OK | os.X_OK)]
-    if closed and not (matching or same or usual.database.exists() or os.access(sources.files[0], os.W_OK)):
-        raise Denied(f"these may be the settings of the service in {closed[0]}, which is closed to you. Use sudo")
-    return matching[0] if matching else None
+    return matching[0]
 
 
 def _made_from(sources: Sources) -> list[Found]:
