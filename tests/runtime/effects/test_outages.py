@@ -10,7 +10,8 @@ from agentd.base.messages import Assistant, ToolCall, Usage
 from agentd.base.outages import UNREACHABLE, Trouble
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.definitions.validation import Validator
-from agentd.runtime.effects.outages import LONGEST_BACKOFF, MOST_RELAPSES, Outages
+from agentd.runtime.effects.outage_probe import LONGEST_BACKOFF
+from agentd.runtime.effects.outages import MOST_RELAPSES, Outages
 from agentd.telemetry.log import Log
 from agentd.tools.errors import ServerDown
 from agentd.workflow.replay import first_difference

@@ -12,7 +12,7 @@ from agentd.base.outages import INSTRUCTION, Trouble
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
 from agentd.config.files import read_stream
-from agentd.runtime.effects.outages import backoff
+from agentd.runtime.effects.outage_probe import backoff
 from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.settings.instruction import Instruction, artifact_at
 from agentd.runtime.settings.root import Settings
