@@ -28,6 +28,8 @@ class Lineage(Value, frozen=True):
     conversation: str = ""
     may_fail: bool = False
     """The step that started it has `on_error: continue`, so its failure is not its job's."""
+    handlers: tuple[str, ...] = ()
+    """The workflows that its failure does not start, since they have had their turn at the failure that led to it."""
 
     @property
     def is_task(self) -> bool:

@@ -1,6 +1,7 @@
 import signal
 import time
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import pytest
 
@@ -257,6 +258,22 @@ async def test_workflows_that_set_each_other_off_are_stopped(bench):
     await bench.boot(chain("first", "once"), chain("a", event), chain("b", event))
     assert len(bench.ended) == 201
     assert "in a row" in bench.events("trigger.dropped")[0]["error"]
+
+
+def failing_handler(name, **start):
+    return chain(name, {"kind": "event", "on": "workflow.failed", **start}, {"kind": "fail", "message": "boom"})
+
+
+async def test_handlers_that_fail_hear_of_each_other_once(bench):
+    await bench.boot(chain("bad", "once", {"kind": "fail", "message": "boom"}), *map(failing_handler, "abc"))
+    assert sorted(each["workflow"] for each in bench.payloads if each) == [*"aabb", "bad", "bad", "bad", *"cc"]
+    assert not bench.events("trigger.dropped")
+
+
+async def test_a_failure_is_passed_along_any_number_of_handlers(bench):
+    row = [failing_handler(name, filter=f"payload.workflow == '{of}'") for of, name in pairwise("abcde")]
+    await bench.boot(chain("a", "once", {"kind": "fail", "message": "boom"}), *row)
+    assert [each["workflow"] for each in bench.payloads if each] == [*"abcd"]
 
 
 async def test_the_newest_in_a_burst_wins_and_the_window_has_them_all(bench):

@@ -113,7 +113,8 @@ class Trigger(Generic[S]):
     ) -> str:
         """Starts a run and returns its id. Without a `provenance`, the payload is a stranger's. Raises `Denied`."""
         started = replace(self._started(payload, by), provenance=provenance)
-        return await self._runs.start(self.entry, started, Lineage(lineage.job, self.key, lineage.depth or self._depth))
+        own = Lineage(lineage.job, self.key, lineage.depth or self._depth, handlers=lineage.handlers)
+        return await self._runs.start(self.entry, started, own)
 
     def _started(self, payload: Json, by: str = "") -> RunStarted:
         with wary_of(self._runs.redactor.markers):

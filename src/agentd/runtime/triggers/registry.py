@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from agentd.base.events import Signalled
+from agentd.base.events import RunEnded, Signalled
 from agentd.base.provenance import Provenance
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
@@ -19,6 +19,7 @@ from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
 
 MOST_LETTERS = 1000
+_FAILED = "workflow.failed"
 _KINDS: dict[str, type[Trigger[Any]]] = {
     "once": OnceTrigger,
     "loop": LoopTrigger,
@@ -123,11 +124,19 @@ class Triggers:
         assert run.ended is not None
         if isinstance(trigger := self.armed.get(summary.lineage.trigger), LoopTrigger):
             trigger.on_end(run)
-        if (status := run.ended.status) != "cancelled":
-            on = "workflow.finished" if status == "completed" else "workflow.failed"
-            payload: dict[str, Json] = {"run": run.id, "workflow": summary.workflow, "status": status}
-            payload |= {"output": run.ended.output, "error": run.ended.error or None}
-            lineage = Lineage(summary.lineage.job, depth=summary.lineage.depth + 1)
-            others = [each for each in self.listening("event", on) if each.entry.workflow.name != summary.workflow]
-            wanted = [each for each in others if each.wants(payload)]
-            await self._fire(wanted, payload, f"run {run.id}", lineage, run.ended.provenance or Provenance())
+        if run.ended.status != "cancelled":
+            await self._fire_event(summary, run.ended)
+
+    async def _fire_event(self, summary: RunSummary, ended: RunEnded) -> None:
+        """A handler's failure starts other handlers, but failing handlers do not set each other off again."""
+        on = "workflow.finished" if ended.status == "completed" else _FAILED
+        payload: dict[str, Json] = {"run": summary.id, "workflow": summary.workflow, "status": ended.status}
+        payload |= {"output": ended.output, "error": ended.error or None}
+        left_out = (summary.workflow, *summary.lineage.handlers) if on == _FAILED else (summary.workflow,)
+        others = [each for each in self.listening("event", on) if each.entry.workflow.name not in left_out]
+        wanted = [each for each in others if each.wants(payload)]
+        handlers: tuple[str, ...] = ()
+        if on == _FAILED and any(each.key == summary.lineage.trigger for each in self.listening("event", _FAILED)):
+            handlers = (*left_out, *(each.entry.workflow.name for each in wanted))
+        lineage = Lineage(summary.lineage.job, depth=summary.lineage.depth + 1, handlers=handlers)
+        await self._fire(wanted, payload, f"run {summary.id}", lineage, ended.provenance or Provenance())
