@@ -123,12 +123,21 @@ class Workflow(Graph, Recordable):
         return RunStarted(next(self.starts())[0], by, inputs, self._fitted(inputs), stands_in=True)
 
     def restarted(self, started: RunStarted, config: Json) -> RunStarted:
-        """The same firing, with the inputs that this definition would make of it."""
-        step = dict(self.starts()).get(started.start)
-        if step is None or started.stands_in:
+        """The same firing, with the inputs that this definition would make of it, or the error."""
+        if started.start not in dict(self.starts()):
             return started
-        again = self.started(started.start, started.payload, started.by, config)
-        return msgspec.structs.replace(started, inputs=again.inputs, error=again.error)
+        again = msgspec.structs.replace(started, error="")
+        if not started.stands_in:
+            fired = self.started(started.start, started.payload, started.by, config)
+            again = msgspec.structs.replace(started, inputs=fired.inputs, error=fired.error)
+        return self.keyed(again, config)[0]
+
+    def keyed(self, started: RunStarted, config: Json) -> tuple[RunStarted, str]:
+        """A start, with its `concurrency.key`. If the key cannot be worked out, the start has that error."""
+        try:
+            return started, self.concurrency.key_of(started, config)
+        except DataError as error:
+            return msgspec.structs.replace(started, error=str(error)), ""
 
     def _inputs(self, start: str, payload: Json, config: Json) -> Json:
         step = dict(self.starts())[start]

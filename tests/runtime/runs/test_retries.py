@@ -333,3 +333,39 @@ def test_the_graph_shows_each_step_as_it_now_stands():
         ("running", 0, None),
         ("pending", 0, None),
     ]
+
+
+MANUAL, SIGNAL = {"kind": "manual"}, {"kind": "signal", "name": "go"}
+
+
+def keyed_by(key, start=MANUAL):
+    workflow = chain(tool(), sleep("10s"), concurrency={"key": key})
+    workflow["steps"]["start"] = start
+    return workflow
+
+
+@pytest.mark.parametrize(
+    ("then", "start", "replies"),
+    [(None, MANUAL, [BROKEN, BROKEN]), ("inputs.typo", MANUAL, []), ("inputs.typo", SIGNAL, [])],
+    ids=["there was no key", "the key was wrong", "the key was wrong, and another start stood in"],
+)
+def test_retried_runs_take_turns_by_todays_key(then, start, replies):
+    flow = Flow(keyed_by(then, start), inputs={"ticket": 7}, replies=[*replies, "sent", "sent"])
+    flow.supervisor.start("main", {"ticket": 7})
+    flow.go()
+    edit(flow, keyed_by("inputs.ticket", start))
+    assert [each.outcome for each in send(flow, workflow="main").runs] == ["retried", "retried"]
+    assert flow.go().supervisor.runs.census() == {"queued": 1, "running": 0, "waiting": 1}
+    assert len(found(flow.after(20), status="completed")) == 2
+
+
+def test_a_run_that_todays_key_does_not_fit_is_not_retried():
+    flow = Flow(keyed_by(None), replies=[BROKEN])
+    edit(flow, keyed_by("inputs.ticket"))
+    with pytest.raises(Denied, match=r"cannot be retried: concurrency\.key"):
+        retry(flow)
+
+
+def test_a_run_that_failed_on_its_key_replays():
+    flow = Flow(keyed_by("inputs.typo"))
+    assert "concurrency.key" in flow.error and difference(flow) is None

@@ -18,7 +18,7 @@ from agentd.workflow.state import Run
 
 @dataclass(frozen=True)
 class Retry:
-    """A run that has ended, and how it would go on."""
+    """A run that has ended, and how it would go on. Its summary has the `concurrency.key` that it would get today."""
 
     summary: RunSummary
     run: Run
@@ -89,7 +89,11 @@ async def _plan_one(runs: Runs, summary: RunSummary, by: str, from_step: str | N
     _check_steps(entry.workflow, run.started.start, from_step)
     rules = replace(entry.rules, utc_offset=run.rules.utc_offset)
     today = runs.redactor.with_markers(Defined(entry.workflow.source, rules))
-    return Retry(summary, run, plan_retry(run, records, entry.workflow, today, by, from_step))
+    planned = plan_retry(run, records, entry.workflow, today, by, from_step)
+    started, key = runs.keyed(entry, planned.event.started or run.started)
+    if started.error:
+        raise Denied(started.error)
+    return Retry(replace(summary, key=key), run, planned)
 
 
 def _check_steps(workflow: Workflow, start: str, from_step: str | None) -> None:
