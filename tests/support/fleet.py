@@ -3,6 +3,7 @@
 import asyncio
 import math
 import secrets
+import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -74,9 +75,10 @@ class FleetSupervisor:
         return self.runs.waiters.next_alarm
 
     def result(self, coroutine):
+        clock = SimpleNamespace(time=lambda: self.clock, monotonic=time.monotonic)
         with ExitStack() as stack:
             for module in _CLOCKED:
-                stack.enter_context(patch(f"{module}.time", SimpleNamespace(time=lambda: self.clock)))
+                stack.enter_context(patch(f"{module}.time", clock))
             stack.enter_context(patch("agentd.runtime.triggers.watches.Watches.reconcile"))  # `box` is no real server.
             return self._loop.run_until_complete(asyncio.wait_for(coroutine, PATIENCE))
 

@@ -115,7 +115,8 @@ class Walk:
             where = "" if end.error.startswith("step ") or self._cx.run.rules.is_bare else f"step {end.key}: "
             raise StepFailed(where + end.error, end.status, end.output, end.final)
         self._ended[name] = end
-        self._views[name] = view = {"status": end.status, "error": end.error or None}
+        view: dict[str, Json] = {"status": end.status, "error": end.error or None}
+        self._views[name] = view
         if end.status == "completed" or end.output is not None:
             view["output"] = end.output
         if step.cache:
