@@ -7,12 +7,13 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from agentd.base.effects import AskPerson, AwaitResource, Compute, Decision, Outcome, Question, Work
-from agentd.base.events import Abandoned, Idled, Record, Requested, Resolved, RunEnded, StepEnded
+from agentd.base.events import Abandoned, Idled, Noted, Record, Requested, Resolved, RunEnded, StepEnded
 from agentd.runtime.control.ports import ABANDONED, Observer
 from agentd.runtime.effects.computer import Computer
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
+from agentd.runtime.effects.outbound import QueueNote
 from agentd.runtime.instance import Instance
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.observe.troubles import Troubles
@@ -21,7 +22,7 @@ from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.pressure import RECHECK
 from agentd.runtime.triggers.watches import Watches
 from agentd.workflow.execution import Input
-from agentd.workflow.state import Run
+from agentd.workflow.state import QUEUED, Run
 
 _RECORDS_PER_SAVE = 1000
 _LONGEST_NAP = 10.0
@@ -226,10 +227,18 @@ class Loop:
             outcome = await self._computer.compute(run, key)
         else:
             persistence = self._outages.persistence(run, key)
-            outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence)
+            note = QueueNote(key in run.queued, partial(self._note_queued, run, key, effect))
+            outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence, note)
             outcome = await self._computer.vet(run, outcome)
         del self._effects[run.id, key]
         self._inbox.submit(partial(self._resolve, run, key, effect, outcome))
+
+    def _note_queued(self, run: Run, key: str, effect: Work, is_queued: bool) -> asyncio.Future[None]:
+        async def record() -> None:
+            if run.work.get(key) is effect:
+                await self._post(run, Noted(key + QUEUED, is_queued))
+
+        return self._inbox.submit(record)
 
     async def _resolve(self, run: Run, key: str, effect: Work, outcome: Outcome) -> None:
         await self._post(run, Resolved(key, await self._outages.hear(run, key, effect, outcome)))

@@ -151,7 +151,7 @@ class Execution:
         A computation can start only once its step has come to it.
         """
         for key in self._orphans:
-            if key in self.run.work and self.run.work[key].leaves_doubt:
+            if key in self.run.work and self.run.work[key].leaves_doubt and key not in self.run.queued:
                 self._frame.record(Resolved(key, effects.InDoubt()))
         return [key for key in self._orphans if not isinstance(self.run.work.get(key), effects.Compute)]
 

@@ -20,7 +20,7 @@ from agentd.workflow.computing import outcome_of
 from agentd.workflow.context import Redact
 from agentd.workflow.definition import Workflow
 from agentd.workflow.execution import Execution, Input
-from agentd.workflow.state import HELD_UP, MARKERS, REDACTED, Run
+from agentd.workflow.state import HELD_UP, MARKERS, QUEUED, REDACTED, Run
 
 Milestone = tuple[type[Event], str]
 
@@ -165,7 +165,7 @@ def _is_input(event: Event, run: Run) -> bool:
         case events.Signalled():
             return not event.returned
         case events.Noted():
-            return event.key == MARKERS or event.key.endswith(HELD_UP)
+            return event.key == MARKERS or event.key.endswith((HELD_UP, QUEUED))
     return isinstance(
         event, events.RunStarted | events.Steered | events.Idled | events.ClockSet | events.Cancelled | events.Retried
     )

@@ -28,6 +28,8 @@ AWAITED = "+awaited"
 """Ends the key that notes the key of a subagent, elsewhere in the run, which a step waits for."""
 HELD_UP = "+held"
 """Follows the key of a wait for another run, to note whether an outage holds that run up."""
+QUEUED = "+queued"
+"""Follows the key of a call, to note whether it waits for its turn to be sent."""
 TIMEOUT = "#timeout"
 """The name of the timer that bounds a step."""
 ANOTHER_TURN = "+retried"
@@ -160,6 +162,8 @@ class Run:
         self._vars_are_held = False
         self.unanswered: dict[str, tuple[str, Call]] = {}
         """Calls that may have run but have no result, each with its key, by idempotency key."""
+        self.queued: set[str] = set()
+        """The keys of the calls that wait for their turn, and so are known not to have been sent."""
         self.mailbox: dict[str, deque[Json]] = {}
         self.markers = frozenset[str]()
         self.did_work = False
@@ -253,6 +257,10 @@ class Run:
             case events.Noted(key, is_held_up) if key.endswith(HELD_UP):
                 if (wait := key.removesuffix(HELD_UP)) in self.waits:
                     self._hold_up(self.node(wait), is_held_up)
+            case events.Noted(key, True) if key.endswith(QUEUED):
+                self.queued.add(key.removesuffix(QUEUED))
+            case events.Noted(key, False) if key.endswith(QUEUED):
+                self.queued.discard(key.removesuffix(QUEUED))
             case events.Noted(key, markers) if key == MARKERS:
                 self.markers |= set(markers)
             case events.Noted() | events.CallDropped():
@@ -377,7 +385,9 @@ class Run:
         if not is_woken:  # A woken run may queue for a slot, so its timeouts go on with its next request.
             self._pause_timeouts(node, got_further=not isinstance(outcome, effects.Unavailable))
         self.provenance.note_outcome(node.key, effect, outcome)
-        if isinstance(effect, Call):
+        if node.key in self.queued:
+            self.queued.remove(node.key)
+        elif isinstance(effect, Call):
             self._note_answer(node.key, effect, outcome)
         if outcome is None:
             return

@@ -10,6 +10,7 @@ import pytest
 
 from agentd.runtime.effects.worker_pool import FIRST_FEW
 from agentd.testing import Call, Hang
+from agentd.workflow.state import QUEUED
 from tests.support.command import PATIENCE, eventually
 from tests.support.durable import agent, chain, tool
 from tests.support.shim import shim
@@ -214,6 +215,25 @@ def test_more_calls_to_a_server_than_descriptors_allow_queue(site, monkeypatch, 
     assert len(bank.calls) == 40
     bank.release("all")
     assert (run.finish().code, len(bank.calls)) == (0, 256)
+
+
+def queued_in(site):
+    notes = {each["key"]: each.get("value") for each in site.runs("show", "r") if each["type"] == "value.noted"}
+    return sum(bool(value) for key, value in notes.items() if key.endswith(QUEUED))
+
+
+def test_only_the_calls_that_had_left_the_queue_at_a_crash_are_in_doubt(site, monkeypatch, tmp_path):
+    with_descriptors(monkeypatch, tmp_path, 256)
+    bank = site.with_bank()
+    site.configure(crowd(100, tool("pay", "item {{item}}", hold="all") | {"on_replay": "skip"}))
+    for sent in (40, 80):  # The second time, calls that were found queued are in flight.
+        run = site.launch("--run-id", "r")
+        eventually(lambda: len(bank.calls) == sent and queued_in(site) == 100 - sent)  # noqa: B023
+        run.kill()
+    bank.release("all")
+    assert site.job("--run-id", "r").code == 0
+    assert sorted(call["arguments"]["for"] for call in bank.calls) == sorted(f"item {n}" for n in range(100))
+    assert site.text("replay", "r") == "It would do the same.\n"
 
 
 @pytest.mark.parametrize("kind", ["runs", "subagents"])

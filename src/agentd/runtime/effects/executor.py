@@ -37,7 +37,7 @@ from agentd.runtime.effects.authorize import HeldBack, authorize
 from agentd.runtime.effects.billing import Billing
 from agentd.runtime.effects.endpoints import Breakers
 from agentd.runtime.effects.http import HttpSender
-from agentd.runtime.effects.outbound import Outbound
+from agentd.runtime.effects.outbound import Outbound, QueueNote
 from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Persistence, Request
@@ -85,7 +85,13 @@ class EffectExecutor:
         self._billing = Billing(price_list, workers.settings, log)
 
     async def perform(
-        self, run: Run, key: str, effect: Work, ask: Asker, persistence: Persistence = "patient"
+        self,
+        run: Run,
+        key: str,
+        effect: Work,
+        ask: Asker,
+        persistence: Persistence = "patient",
+        note: QueueNote | None = None,
     ) -> Outcome:
         step = run.node(key).parent
         assert step is not None
@@ -98,16 +104,16 @@ class EffectExecutor:
                     run, key, effect, lambda it: self._ask_model(run, key, step, seconds, persistence, it)
                 )
             case CallPeer():
-                return await self._ask_peer(run, key, effect, seconds)
+                return await self._ask_peer(run, key, effect, seconds, note)
             case SendHttp():
                 log = self.log_for(run, key)
                 try:
-                    async with asyncio.timeout(seconds), self._outbound.turn(run.rules.priority):
+                    async with asyncio.timeout(seconds), self._outbound.turn(run.rules.priority, None, note):
                         return await self._if_authorized(run, key, effect, lambda it: self._http.send(it, log))
                 except TimeoutError:
                     return _too_late("a URL")
             case CallTool() | ReadResource():
-                return await self._ask_server(run, key, effect, ask, seconds)
+                return await self._ask_server(run, key, effect, ask, seconds, note)
             case Compute():
                 raise AssertionError("a computation is for the engine's own `Computer`")
             case _:
@@ -197,24 +203,26 @@ class EffectExecutor:
         briefing = self._workers.briefings.get(model)
         return self._price_list.windows(briefing.endpoints) if briefing else {}
 
-    async def _ask_peer(self, run: Run, key: str, call: CallPeer, seconds: float) -> Outcome:
+    async def _ask_peer(self, run: Run, key: str, call: CallPeer, seconds: float, note: QueueNote | None) -> Outcome:
         """Once it has its turn, the caller of peers keeps the deadline itself."""
         deadline = time.monotonic() + seconds
         try:
-            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority):
+            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, None, note):
                 limit.reschedule(None)
                 left = deadline - time.monotonic()
                 return await self._if_authorized(run, key, call, lambda it: self._call_peer(it, left))
         except TimeoutError:
             return _too_late("a peer")
 
-    async def _ask_server(self, run: Run, key: str, request: ServerRequest, ask: Asker, seconds: float) -> Outcome:
+    async def _ask_server(
+        self, run: Run, key: str, request: ServerRequest, ask: Asker, seconds: float, note: QueueNote | None
+    ) -> Outcome:
         tool = tool_name(request)
         name, log = f"{request.server}.{tool}", self.log_for(run, key).bind(server=request.server, tool=tool)
         if call_id := _call_id(run, key):
             log = log.bind(call_id=call_id)
         try:
-            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, request.server):
+            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, request.server, note):
                 await self._gate.renew_tools(request.server)
                 if isinstance(request, ReadResource):
                     return await self._read_resource(run, key, request, log)

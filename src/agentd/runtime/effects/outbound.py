@@ -2,13 +2,23 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 from agentd.base.effects import Priority
 from agentd.process import descriptors
 
 CALLS_TO_A_SERVER = 256
+
+
+class QueueNote(NamedTuple):
+    """How a call's run is told whether the call is queued, so that one which was never sent is not in doubt."""
+
+    is_set: bool
+    """Whether an earlier supervisor left the call queued."""
+    save: Callable[[bool], Awaitable[None]]
+    """Has the note saved, whether or not it is awaited."""
 
 
 class Outbound:
@@ -22,10 +32,16 @@ class Outbound:
         self._turns = {"low": ordinary, "normal": ordinary, "high": _Turns(descriptors.limit() // 16)}
 
     @asynccontextmanager
-    async def turn(self, priority: Priority, server: str | None = None) -> AsyncIterator[None]:
-        """`server` is `None` for a URL or a peer."""
+    async def turn(self, priority: Priority, server: str | None, note: QueueNote | None) -> AsyncIterator[None]:
+        """`server` is `None` for a URL or a peer. A call that need not wait adds nothing to its run's journal."""
         turns = self._turns[priority]
-        async with turns.to_server[server] if server else turns.elsewhere, turns.in_all:
+        own = turns.to_server[server] if server else turns.elsewhere
+        must_wait = own.locked() or turns.in_all.locked()
+        if note and must_wait:
+            note.save(True)
+        async with own, turns.in_all:
+            if note and (must_wait or note.is_set):
+                await note.save(False)
             yield
 
 

@@ -134,11 +134,8 @@ class Runs:
         """A run's `concurrency.key`, with its start. If the key cannot be worked out, that start fails the run."""
         if entry.workflow.concurrency.key is None:
             return started, ""
-        try:
-            with wary_of(self.redactor.markers):
-                key = entry.workflow.concurrency.key_of(started, entry.rules.vars)
-        except DataError as error:
-            return replace(started, error=str(error)), ""
+        with wary_of(self.redactor.markers):
+            started, key = entry.workflow.keyed(started, entry.rules.vars)
         return started, stored_key(self.redactor.with_markers(key))
 
     async def start_by_hand(
