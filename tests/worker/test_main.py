@@ -31,11 +31,11 @@ class Worker:
         self.process.stdin.write(wire.encode(frame))
         self.process.stdin.flush()
 
-    def ask(self, seat, text="Hello"):
-        self.send(wire.Ask(seat, (User(text),), None))
+    def ask(self, placement, text="Hello"):
+        self.send(wire.Ask(placement, (User(text),), None))
 
     def next(self, kind=wire.Answer):
-        """The seat and the frame that next come, of that kind."""
+        """The placement and the frame that next come, of that kind."""
         while True:
             self.heard.append(line := wire.decode_up(self.process.stdout.readline()))
             if isinstance(line[1], kind):
@@ -59,13 +59,13 @@ def test_a_worker_beats_while_it_waits_for_the_model(model):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_leaving_closes_that_seats_connection_and_no_other(scheme, tmp_path):
+def test_leaving_closes_that_placements_connection_and_no_other(scheme, tmp_path):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
 
-    def request_from(seat):
-        worker.ask(seat)
+    def request_from(placement):
+        worker.ask(placement)
         peer, request = listener.accept()[0], b""
         peer.settimeout(PATIENCE)
         peer = context.wrap_socket(peer, server_side=True) if scheme == "https" else peer
@@ -83,12 +83,12 @@ def test_leaving_closes_that_seats_connection_and_no_other(scheme, tmp_path):
         assert leaves.recv(1) == b""
         body = b'{"choices": [{"message": {"content": "still here"}, "finish_reason": "stop"}]}'
         stays.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body))
-        seat, reply = worker.next()
-    assert (seat, reply.message.text) == (2, "still here")
+        placement, reply = worker.next()
+    assert (placement, reply.message.text) == (2, "still here")
     assert 1 not in dict(worker.heard)
 
 
-def test_a_seat_that_leaves_between_attempts_makes_no_more(model):
+def test_a_placement_that_leaves_between_attempts_makes_no_more(model):
     busy = Raw(status=429, headers={"retry-after": "1"})
     server = model([busy, busy, "for the second"])
     with worker_for(server.url) as worker:
@@ -105,14 +105,16 @@ TEXTS = st.text('a\n\r\u2028\x00"\\é😀').map("<{}>".format)
 
 @settings(max_examples=4)
 @given(st.lists(st.tuples(st.integers(1, 3), TEXTS, TEXTS, st.booleans()), min_size=15, max_size=20))
-def test_the_model_is_sent_what_a_seats_frames_add_up_to_and_its_text_comes_back_whole(turns):
+def test_the_model_is_sent_what_a_placements_frames_add_up_to_and_its_text_comes_back_whole(turns):
     with ScriptedModel([answer for _, _, answer, _ in turns]) as model, worker_for(model.url) as worker:
         transcripts = {}
-        for seat, question, answer, anew in turns:
-            before = [] if anew else transcripts.get(seat, [])
-            worker.send(wire.Ask(seat, (*before[-1:], User(question)), None, wants_text=True, anew=anew))
+        for placement, question, answer, anew in turns:
+            before = [] if anew else transcripts.get(placement, [])
+            worker.send(wire.Ask(placement, (*before[-1:], User(question)), None, wants_text=True, anew=anew))
             worker.heard.clear()
             assert worker.next()[1].message.text == answer
-            assert "".join(each.text for to, each in worker.heard if to == seat and type(each) is wire.Text) == answer
+            assert (
+                "".join(each.text for to, each in worker.heard if to == placement and type(each) is wire.Text) == answer
+            )
             assert [each["content"] for each in model.requests[-1].messages] == [*(m.text for m in before), question]
-            transcripts[seat] = [*before, User(question), Assistant(answer)]
+            transcripts[placement] = [*before, User(question), Assistant(answer)]

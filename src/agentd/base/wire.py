@@ -1,6 +1,6 @@
 """What the supervisor and a worker say to each other: one JSON object a line, on the worker's stdio.
 
-Each agent in a worker has a seat, with a number that is never used again. A line that goes up starts with that number.
+Each placement of an agent in a worker has a number that is never used again. A line that goes up starts with it.
 """
 
 from typing import Literal
@@ -80,7 +80,7 @@ class Ask(Value, frozen=True, tag=True):
     `tools` is `None` when they have not changed.
     """
 
-    seat: int
+    placement: int
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] | None
     wants_text: bool = False
@@ -95,9 +95,9 @@ class Ask(Value, frozen=True, tag=True):
 
 
 class Leave(Value, frozen=True, tag=True):
-    """Stop the seat's call, if it has one, and forget its transcript."""
+    """Stop the placement's call, if it has one, and forget its transcript."""
 
-    seat: int
+    placement: int
 
 
 class Text(Value, frozen=True, tag=True):
@@ -185,14 +185,14 @@ def encode(frame: Briefing | Down | Up) -> bytes:
     return msgspec.json.encode(frame) + b"\n"
 
 
-def encode_up(seat: int, frame: Up) -> bytes:
-    return b"%d %b" % (seat, encode(frame))
+def encode_up(placement: int, frame: Up) -> bytes:
+    return b"%d %b" % (placement, encode(frame))
 
 
 def decode_up(line: bytes) -> tuple[int, Up]:
     """Raises `ValueError` or `RecursionError`."""
-    seat, _, frame = line.partition(b" ")
+    placement, _, frame = line.partition(b" ")
     try:
-        return int(seat), UP.decode(frame)
+        return int(placement), UP.decode(frame)
     except msgspec.DecodeError as error:
         raise ValueError(error) from None

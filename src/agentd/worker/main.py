@@ -16,7 +16,7 @@ from agentd.models.connections import Connections
 from agentd.process import descriptors, libc
 from agentd.worker.hub import Hub
 from agentd.worker.network import Network
-from agentd.worker.seat import Seat, with_shared_tools
+from agentd.worker.placement import Placement, with_shared_tools
 from agentd.worker.uplink import Uplink
 
 _STDIN = 0
@@ -47,14 +47,14 @@ def main() -> None:
 
 
 class _Worker:
-    """The seats of one worker, and their calls."""
+    """The agents that are placed in one worker, and their calls."""
 
     def __init__(self, briefing: wire.Briefing) -> None:
         self._briefing = briefing
         self._hub = Hub()
         self._uplink = Uplink()
         self._connections = Connections(Network(self._hub), most_idle=descriptors.raise_limit() // 4)
-        self._seats: dict[int, Seat] = {}
+        self._placements: dict[int, Placement] = {}
         self._calls: dict[int, greenlet] = {}
         self._unread = bytearray()
 
@@ -75,21 +75,21 @@ class _Worker:
                 self._obey(wire.DOWN.decode(line))
 
     def _obey(self, frame: wire.Down) -> None:
-        number = frame.seat
+        number = frame.placement
         if isinstance(frame, wire.Leave):
-            del self._seats[number]
+            del self._placements[number]
             if call := self._calls.pop(number, None):
                 call.throw()  # As it unwinds, it closes its connection.
             return
-        if number not in self._seats:
-            self._seats[number] = Seat(number, self._briefing, self._connections, self._uplink, self._hub)
+        if number not in self._placements:
+            self._placements[number] = Placement(number, self._briefing, self._connections, self._uplink, self._hub)
         self._hub.start(partial(self._call, with_shared_tools(frame)))
 
     def _call(self, ask: wire.Ask) -> None:
-        self._calls[ask.seat] = getcurrent()
-        answer = self._seats[ask.seat].answer(ask)
-        del self._calls[ask.seat]
-        self._uplink.send(ask.seat, answer)
+        self._calls[ask.placement] = getcurrent()
+        answer = self._placements[ask.placement].answer(ask)
+        del self._calls[ask.placement]
+        self._uplink.send(ask.placement, answer)
 
 
 def _limit(briefing: wire.Briefing) -> None:

@@ -19,13 +19,13 @@ class Uplink:
         self._flush_at = math.inf
         self._beat_at = math.inf
 
-    def say(self, seat: int, text: str) -> None:
-        self._unsent.setdefault(seat, []).append(text)
+    def say(self, placement: int, text: str) -> None:
+        self._unsent.setdefault(placement, []).append(text)
         self._flush_at = min(self._flush_at, time.monotonic() + TEXT_INTERVAL)
 
-    def send(self, seat: int, frame: wire.Up) -> None:
-        """Any of the seat's text that has gathered goes first."""
-        _write(_text_line(seat, "".join(self._unsent.pop(seat, ()))) + wire.encode_up(seat, frame))
+    def send(self, placement: int, frame: wire.Up) -> None:
+        """Any of the placement's text that has gathered goes first."""
+        _write(_text_line(placement, "".join(self._unsent.pop(placement, ()))) + wire.encode_up(placement, frame))
 
     def tend(self, is_busy: bool) -> float:
         """Sends what is due, and returns when more will be. An idle worker does not beat."""
@@ -41,16 +41,16 @@ class Uplink:
     def _flush(self) -> None:
         gathered, self._unsent, self._flush_at = self._unsent, {}, math.inf
         lines = []
-        for seat, pieces in gathered.items():
+        for placement, pieces in gathered.items():
             text = "".join(pieces)
             if "\ud800" <= text[-1:] < "\udc00":  # Its other half is to come.
-                text, self._unsent[seat] = text[:-1], [text[-1]]
-            lines.append(_text_line(seat, text))
+                text, self._unsent[placement] = text[:-1], [text[-1]]
+            lines.append(_text_line(placement, text))
         _write(b"".join(lines))
 
 
-def _text_line(seat: int, text: str) -> bytes:
-    return wire.encode_up(seat, wire.Text(well_formed(text))) if text else b""
+def _text_line(placement: int, text: str) -> bytes:
+    return wire.encode_up(placement, wire.Text(well_formed(text))) if text else b""
 
 
 def _write(lines: bytes) -> None:

@@ -97,14 +97,14 @@ def test_a_call_that_kills_every_worker_that_makes_it_fails_alone(site, held, tm
         site,
         tmp_path,
         f"""
-from agentd.worker.seat import Seat
-answer = Seat.answer
+from agentd.worker.placement import Placement
+answer = Placement.answer
 def noting(self, ask):
     if ask.messages[1].text.split()[0] == "0":
         with open({str(tmp_path / "victim")!r}, "w") as file:
             file.write(str(os.getpid()))
     return answer(self, ask)
-Seat.answer = noting
+Placement.answer = noting
 """,
     )
     site.with_model(script)

@@ -14,7 +14,7 @@ from agentd.process import descriptors
 from agentd.process.child import SpawnError
 from agentd.process.kernel import Kernel
 from agentd.runtime.effects.endpoints import resolved
-from agentd.runtime.effects.worker_process import Call, Lost, Result, Seat, Terms, Worker
+from agentd.runtime.effects.worker_process import Call, Lost, Placement, Result, Terms, Worker
 from agentd.runtime.settings.intelligence import DEFAULT
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry import otel
@@ -59,12 +59,12 @@ class WorkerPool:
         self.settings, self.briefings = settings, briefings(settings)
 
     async def make(self, call: Call) -> Result:
-        """Makes a call, in its old seat if that will do. If this is cancelled, the caller must `leave` its seat."""
-        if (seat := call.seat) and self._may_stay(seat.worker, call.terms):
-            seat.worker.begin(call)
+        """Makes a call, in its last worker if that will do. If this is cancelled, `leave` the call's placement."""
+        if (placement := call.placement) and self._may_stay(placement.worker, call.terms):
+            placement.worker.begin(call)
             return await call.result
-        self.leave(seat)
-        call.seat = None
+        self.leave(placement)
+        call.placement = None
         queue = self._queues.setdefault((call.terms.priority, call.terms.size), OrderedDict())
         queue[call] = None
         try:
@@ -73,9 +73,9 @@ class WorkerPool:
         finally:
             queue.pop(call, None)
 
-    def leave(self, seat: Seat | None) -> None:
-        if seat:
-            seat.worker.leave(seat)
+    def leave(self, placement: Placement | None) -> None:
+        if placement:
+            placement.worker.leave(placement)
 
     def note_shortage(self, reason: str) -> None:
         """The machine has refused a process, so calls make do with as many workers as there are."""
@@ -87,7 +87,7 @@ class WorkerPool:
         """From now on, no empty worker lingers."""
         self._is_closed = True
         for worker in self._workers:
-            if not worker.seats:
+            if not worker.placements:
                 worker.dismiss()
 
     def _may_stay(self, worker: Worker, terms: Terms) -> bool:
@@ -113,10 +113,10 @@ class WorkerPool:
             return True
         terms = call.terms
         alike = [each for each in self._workers if each.has_room and each.terms == terms] if terms.size > 1 else []
-        worker = min(alike, key=lambda each: len(each.seats), default=None)
+        worker = min(alike, key=lambda each: len(each.placements), default=None)
         is_among_first_few = terms.size == self.shared_size and self._count(terms) < FIRST_FEW and not self._shortage
         try:
-            if worker is None or (worker.seats and is_among_first_few and len(self._workers) < self._most_workers):
+            if worker is None or (worker.placements and is_among_first_few and len(self._workers) < self._most_workers):
                 worker = self._start(call) or worker
         except SpawnError as error:
             if not error.is_shortage:
@@ -150,7 +150,7 @@ class WorkerPool:
         return sum(each.is_open and each.terms == terms for each in self._workers)
 
     def _dismiss_an_idle_one(self) -> None:
-        """Its agents may be waiting for the very call that needs its place. They lose only their seats."""
+        """Its agents may be waiting for the very call that needs its place. They are simply placed again."""
         idle = next((each for each in self._workers if not each.calls), None)
         if idle and all(each.is_open for each in self._workers):
             idle.dismiss()
@@ -165,9 +165,9 @@ class WorkerPool:
             self._dispatch_soon()
 
     def _on_change(self, worker: Worker) -> None:
-        if not (worker.seats or (worker.has_been_shared and not self._is_closed)):
+        if not (worker.placements or (worker.has_been_shared and not self._is_closed)):
             worker.dismiss()
-        elif not worker.seats and worker not in self._lingering:
+        elif not worker.placements and worker not in self._lingering:
             self._lingering[worker] = asyncio.get_running_loop().call_later(_LINGER, worker.dismiss)
         self._dispatch_soon()
 

@@ -77,7 +77,7 @@ Result = wire.Answer | Lost | OverLimit | NoRoom
 
 
 @dataclass(eq=False, slots=True)
-class Seat:
+class Placement:
     """An agent's place in a worker, and what that worker has been told of it."""
 
     worker: "Worker"
@@ -89,12 +89,12 @@ class Seat:
 
 @dataclass(eq=False, slots=True)
 class Call:
-    """One attempt at a request. It has a `seat` once a worker has taken it."""
+    """One attempt at a request. It has a `placement` once a worker has taken it."""
 
     request: Request
     terms: Terms
     log: Log
-    seat: Seat | None = None
+    placement: Placement | None = None
     result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
 
 
@@ -107,7 +107,7 @@ class Worker:
     def __init__(self, child: Child, terms: Terms, log: Log, on_change: Callable[["Worker"], None]) -> None:
         self.terms = terms
         self.calls: dict[int, Call] = {}
-        self.seats: set[int] = set()
+        self.placements: set[int] = set()
         self.has_been_shared = False
         self.exited = child.exited
         self._child = child
@@ -154,32 +154,32 @@ class Worker:
             self._child.kill()
 
     def begin(self, call: Call) -> None:
-        """Sends a call, with whatever its seat has yet to be told. One that has no seat is given one."""
-        seat = call.seat = call.seat or Seat(self, next(self._numbers))
+        """Sends a call, with whatever the worker has yet to be told. A call with no placement is given one."""
+        placement = call.placement = call.placement or Placement(self, next(self._numbers))
         transcript, tools, authorized, breakers, listener, persistence, windows, _ = call.request
         effect, endpoints = authorized.effect, self.terms.briefing.endpoints
-        anew = transcript is not seat.transcript
-        news, changed = tuple(transcript[0 if anew else seat.sent :]), None if tools == seat.tools else tools
-        seat.transcript, seat.sent, seat.tools = transcript, len(transcript), tools
+        anew = transcript is not placement.transcript
+        news, changed = tuple(transcript[0 if anew else placement.sent :]), None if tools == placement.tools else tools
+        placement.transcript, placement.sent, placement.tools = transcript, len(transcript), tools
         routes = breakers.probes(endpoints) if persistence == "once" else breakers.routes(endpoints)
         wants_text, can_park = bool(listener), persistence != "patient"
         on_overflow, shape = effect.on_overflow, effect.shape
         self._send(
-            wire.Ask(seat.number, news, changed, wants_text, routes, on_overflow, anew, shape, can_park, windows)
+            wire.Ask(placement.number, news, changed, wants_text, routes, on_overflow, anew, shape, can_park, windows)
         )
         if not self.calls:
             self._silent_checks = 0
-        self.seats.add(seat.number)
-        self.has_been_shared |= len(self.seats) > 1
-        self.calls[seat.number] = call
+        self.placements.add(placement.number)
+        self.has_been_shared |= len(self.placements) > 1
+        self.calls[placement.number] = call
         self._watchdog = self._watchdog or self._check_later()
 
-    def leave(self, seat: Seat) -> None:
-        """Stops the seat's call, if it has one. The other seats notice nothing."""
-        if self.is_open and seat.number in self.seats:
-            self.seats.remove(seat.number)
-            self.calls.pop(seat.number, None)
-            self._send(wire.Leave(seat.number))
+    def leave(self, placement: Placement) -> None:
+        """Stops the agent's call, if it has one. The other agents notice nothing."""
+        if self.is_open and placement.number in self.placements:
+            self.placements.remove(placement.number)
+            self.calls.pop(placement.number, None)
+            self._send(wire.Leave(placement.number))
             self._on_change(self)
 
     def _send(self, frame: wire.Down) -> None:

@@ -14,7 +14,7 @@ from agentd.base.events import Limits
 from agentd.base.units import show_duration
 from agentd.process.restart_policy import RestartPolicy
 from agentd.runtime.effects.worker_pool import WorkerPool
-from agentd.runtime.effects.worker_process import Call, Lost, NoRoom, OverLimit, Request, Seat, Terms
+from agentd.runtime.effects.worker_process import Call, Lost, NoRoom, OverLimit, Placement, Request, Terms
 from agentd.telemetry.log import Log
 
 WARM_MODULE = "agentd.worker.main"
@@ -25,7 +25,7 @@ _TOO_LATE = Failure("deadline", "the deadline passed while waiting for the model
 
 
 class WorkerHandle:
-    """An agent's handle on its seat in a worker, which it takes and changes as needed. Its id outlasts each process."""
+    """An agent's handle on a worker, which it takes and changes as needed. Its id outlasts each process."""
 
     def __init__(self, number: int, pool: WorkerPool, log: Log) -> None:
         self.log = log.bind(agent_id=f"a{number}", agent_path=f"0.{number}", comp="agent")
@@ -33,7 +33,7 @@ class WorkerHandle:
         self.limits = Limits()
         self.since = time.monotonic()
         self._pool = pool
-        self._seat: Seat | None = None
+        self._placement: Placement | None = None
 
     async def ask(self, request: Request, seconds: float) -> wire.Answer:
         if seconds <= 0:
@@ -48,8 +48,8 @@ class WorkerHandle:
             raise
 
     def vacate(self) -> None:
-        self._pool.leave(self._seat)
-        self._seat = None
+        self._pool.leave(self._placement)
+        self._placement = None
 
     async def _persist(self, request: Request) -> wire.Answer:
         """Only deaths in a worker of its own count against a call."""
@@ -59,11 +59,11 @@ class WorkerHandle:
         while True:
             if (briefing := self._pool.briefings.get(model)) is None:  # A run keeps its definition over a reload.
                 return Failure("failed", f"intelligence.models has no {model!r}" if model else _NO_DEFAULT)
-            call = Call(request, Terms(self._limited(briefing), self.priority, size), self.log, self._seat)
+            call = Call(request, Terms(self._limited(briefing), self.priority, size), self.log, self._placement)
             try:
                 result = await self._pool.make(call)
             finally:
-                self._seat = call.seat
+                self._placement = call.placement
             if isinstance(result, wire.Answer):
                 return result
             self.vacate()
@@ -86,7 +86,7 @@ class WorkerHandle:
 
     async def _give_up(self) -> Failure:
         """Stops the call at its deadline. A worker of its own must then exit, or it is killed."""
-        worker, grace = self._seat.worker if self._seat else None, self._pool.settings.limits.kill_grace
+        worker, grace = self._placement.worker if self._placement else None, self._pool.settings.limits.kill_grace
         self.vacate()
         if worker and not worker.has_been_shared:
             try:

@@ -1,4 +1,4 @@
-"""One agent's place in a worker: its copy of the transcript, and the call that it has in flight."""
+"""One agent's placement in a worker: its copy of the transcript, and the call that it has in flight."""
 
 import traceback
 from functools import lru_cache, partial
@@ -17,7 +17,7 @@ from agentd.worker.hub import Hub
 from agentd.worker.uplink import Uplink
 
 
-class Seat:
+class Placement:
     """Makes an agent's calls, one at a time."""
 
     def __init__(
