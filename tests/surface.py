@@ -105,7 +105,7 @@ def setting_lines():
 
 def tool_lines():
     toolbox = MagicMock()  # It holds something for every tool to describe.
-    toolbox.subagents.members = {"warm": MagicMock(**{"order.mode": "warm"})}
+    toolbox.control_tools = CONTROL_TOOLS
     control = [FINISH, *(tool.describe(toolbox) for tool in CONTROL_TOOLS.values())]
     for spec in control:
         yield from keys(f"control tool {spec.name}", spec.schema, {})
