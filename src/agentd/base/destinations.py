@@ -1,7 +1,8 @@
 """A call's destinations: those of its arguments that are addresses.
 
 An argument's name says how closely it is read. One such as `to` is searched for anything that a lenient tool might take
-for an address. One such as `content` is prose, which goes nowhere by itself. Any other counts if it is an address.
+for an address. One such as `content` is prose, which goes nowhere by itself. One such as `path` is a name, which
+may look like a host, as `Dockerfile.dev` does. Any other counts if it is an address.
 """
 
 import re
@@ -12,7 +13,7 @@ from typing import Literal
 from agentd.base.addresses import Address, addresses_in, email, number, undisguised, url, whole_address
 from agentd.base.values import Json, parse_json
 
-Role = Literal["place", "recipient", "prose", "other"]
+Role = Literal["place", "recipient", "prose", "name", "other"]
 
 # By the last word of a name, in the singular.
 _PLACES = {"url", "uri", "link", "href", "endpoint", "webhook", "host", "hostname", "domain", "site", "website"}
@@ -24,12 +25,19 @@ _PROSE = {
     *("content", "text", "body", "data", "message", "subject", "title", "description", "summary", "note", "comment"),
     *("string", "str", "line", "patch", "diff", "markdown", "html"),
 }
+_NAMES = {
+    *("path", "file", "filename", "filepath", "dir", "directory", "folder", "cwd"),
+    *("branch", "module", "package", "table", "column", "pattern"),
+}
 _MAY_HOLD_A_REQUEST = {"body", "data", "message"}
 """Prose, unless it is JSON, which the tool may take apart."""
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _STARTS_AS_URL = re.compile(r"(?:https?:[/\\]*+(?=\S)|[a-z][a-z0-9+]{1,15}://[^\s/]*?[.\[]|www\.\w)", re.IGNORECASE)
+_HAS_SCHEME = re.compile(r"[\w+]++://|git@")
 _STARTS_AS_HOST = re.compile(r"[/\\]{2}\S|\[[0-9a-fA-F:]|(?:[\w-]++\.)++[\w-]++\.?(?:[:/?#\\]|$)")
+_FILE_PATH = re.compile(r"(?:[\w~-]*+|\.\.?)(?:/[\w.-]++)++/?")
+"""Its first part is no host, so no later one is."""
 _BEFORE_NEXT_URL = re.compile(r"[\s,;](?=https?://|www\.)")
 _BETWEEN_RECIPIENTS = re.compile(r"[\s,;<>]+")
 _BETWEEN_ITEMS = re.compile(r"[,;\n]")
@@ -70,6 +78,8 @@ def _role(noun: str) -> Role:
         return "place"
     if noun in _RECIPIENTS:
         return "recipient"
+    if noun in _NAMES:
+        return "name"
     return "prose" if noun in _PROSE else "other"
 
 
@@ -84,7 +94,9 @@ def _in_text(text: str, noun: str) -> list[Address]:
     if _STARTS_AS_URL.match(plain) or (role == "place" and _STARTS_AS_HOST.match(plain)):
         # As it is written, and to its end: whatever is added to a link is carried to its host.
         return [url(each) for part in _BEFORE_NEXT_URL.split(text) if (each := part.strip().rstrip(",;"))]
-    found = list(_listed(plain) if role == "other" else _recipients(plain))
+    found = list(_listed(plain) if role in ("name", "other") else _recipients(plain))
+    if role == "name" or (role == "recipient" and _FILE_PATH.fullmatch(plain)):
+        found = [each for each in found if each.kind != "url" or _HAS_SCHEME.match(each.text)]
     return [url(text) if address.kind == "url" and plain != text else address for address in found]
 
 

@@ -103,6 +103,10 @@ def test_max_calls_denies_the_calls_past_it():
     assert len(sent(flow)) == 2
 
 
+def test_it_may_be_written_as_text_as_a_variable_gives_it():
+    assert len(sent(ruled([{"tool": "box.send", "max_calls": "2"}], *sends(3)))) == 2
+
+
 def test_it_counts_only_the_calls_that_its_rule_matches():
     small, large = [call("send", amount=1), "Sent."], [call("send", amount=500), "Sent."]
     flow = ruled([LARGE | {"max_calls": 1}], *small, *large, *small, call("send", amount=600))
