@@ -58,10 +58,10 @@ class Faults:
         return self._is_free("feed") and bool(self._signal_feed(signal.SIGKILL))
 
     def drop_stream(self):
-        self._spoil(Raw(_HALF, headers={"content-type": "text/event-stream"}, drop=True))
+        return self._spoil(Raw(_HALF, headers={"content-type": "text/event-stream"}, drop=True))
 
     def limit_rate(self):
-        self._spoil(error(429, **{"retry-after": "0"}))
+        return self._spoil(error(429, **{"retry-after": "0"}))
 
     def fill_disk(self):
         supervisor = self._target.supervisor
@@ -151,8 +151,11 @@ class Faults:
             return child
 
     def _spoil(self, answer):
+        """In an outage it would only hit a probe, and double the wait for the next."""
+        if self._target.is_waiting_for("model"):
+            return False
         self._target.spoilt.append(answer)
-        eventually(lambda: not self._target.spoilt, _PATIENCE)
+        return eventually(lambda: not self._target.spoilt, _PATIENCE)
 
 
 WEIGHTS = {
