@@ -31,6 +31,7 @@ def told(events=(), url="https://api.openai.com/v1", tokens=None):
         ("api.groq.com", "groq"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*Moved to the:DeprecationWarning")
 def test_a_provider_has_the_name_that_the_conventions_give_it(host, name):
     assert told(url=f"https://{host}/v1")["gen_ai.provider.name"] == conventions.GenAiProviderNameValues(name).value
 

@@ -1,6 +1,5 @@
 """The attributes that OpenTelemetry's GenAI conventions give a model call, from the events that tell of it."""
 
-from typing import cast
 from urllib.parse import urlsplit
 
 from agentd.telemetry.log import Line
@@ -16,7 +15,7 @@ def provider_name(exchange: Line) -> str | None:
     provider, host = exchange.get("provider"), urlsplit(exchange.get("endpoint", "")).hostname
     if provider == "google":
         return "gcp.vertex_ai" if "aiplatform" in str(host) else "gcp.gemini"
-    return cast(str | None, _PROVIDERS.get(provider or "", provider) or host)
+    return _PROVIDERS.get(provider or "", provider) or host
 
 
 def chat_attributes(exchange: Line, result: Line) -> Line:

@@ -6,7 +6,10 @@ from itertools import count, pairwise
 import pytest
 
 from agentd.base import effects
-from agentd.base.messages import Assistant, ToolCall
+from agentd.base.messages import Assistant, System, ToolCall, ToolResult, ToolSpec, User, weight
+from agentd.workflow.agent.compaction import Plan
+from agentd.workflow.agent.offer import Offer, note_of_changes, spec_of
+from agentd.workflow.agent.pager import ResultPager
 from tests.support import flows, world
 from tests.support.models import DIALECTS, Caller, endpoint
 
@@ -100,3 +103,29 @@ def test_a_call_through_tool_run_still_needs_its_approval():
 def test_a_call_that_names_nothing_usable_is_refused(prompts, agent, made, refusal):
     play(agent, [made, "Done."])
     assert refusal in prompts[-1][0][-1].text
+
+
+@pytest.mark.parametrize(("schema", "is_replaced"), [({}, False), ({"required": ["n"]}, True)])
+def test_a_listed_tool_is_replaced_for_other_arguments_and_not_for_other_words(schema, is_replaced):
+    old, new = effects.Tool("box", "t", "Old words.", {}), effects.Tool("box", "t", "New words.", schema)
+    offer = Offer(t=spec_of("t", old))
+    assert offer.include(spec_of("t", new)) == is_replaced
+    note = note_of_changes({"t": old}, {"t": new}, offer)
+    assert ("New words." in offer["t"].description, "New words." in note) == (is_replaced, not is_replaced)
+
+
+def test_compaction_drops_old_found_tools_and_says_how_to_get_them_back():
+    found = ToolResult("c1", "", tools=(ToolSpec("wordy", "words " * 2000, {}),))
+    messages = [
+        System("Be good."),
+        User("The task."),
+        call("tool_search"),
+        found,
+        call("sleep"),
+        ToolResult("c2", "ok"),
+    ]
+    tokens = sum(map(weight, messages)) // 4
+    [shrunk] = Plan(
+        messages, [1], 0, effects.Overflow(tokens, tokens // 2), 1, ResultPager(2**16, True)
+    ).shrunk.values()
+    assert (shrunk.tools, "search again" in shrunk.text) == ((), True)
