@@ -2,6 +2,8 @@ import pytest
 
 from agentd.base import effects, events
 from agentd.base.messages import Assistant, ToolCall
+from agentd.journal.journal import Journal
+from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.runs import step_cache
 from agentd.runtime.runs.clock import ClockStep
 from agentd.workflow.checks import check
@@ -130,10 +132,17 @@ def test_expired_entries_are_pruned():
 
 
 @pytest.mark.limit("The steps' cache")
+@pytest.mark.parametrize(("size", "fit"), [(1, 10_000), (2**20 - 100, 64)])
+def test_the_cache_holds_no_more_than_its_limits(size, fit):
+    cache = step_cache.StepCache(now(Journal.open(SqliteStore())))
+    for number in range(fit + 1):
+        cache.write(effects.WriteCache(str(number), "x" * size, 60), "run", 0)
+    assert [bool(now(cache.read(entry, 0)).value) for entry in "01"] == [False, True]
+
+
 @pytest.mark.parametrize(("limit", "most"), [("MOST_ENTRIES", 2), ("MOST_BYTES", 2900)])
 @local_only
-def test_the_oldest_entry_makes_room(monkeypatch, limit, most):
-    assert (step_cache.MOST_ENTRIES, step_cache.MOST_BYTES) == (10_000, 64 * 2**20)
+def test_the_oldest_entry_makes_room_even_after_a_restart(monkeypatch, limit, most):
     monkeypatch.setattr(step_cache, limit, most)
     flow = poll(THINK, replies=[letter * 1000 for letter in "ABCD"])
     assert [again(flow.after(1).crash(), seen).output[0] for seen in "bcba"] == list("BCBD")
