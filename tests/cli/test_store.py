@@ -83,6 +83,15 @@ def test_a_copy_that_could_lose_or_overwrite_anything_is_refused(site):
     assert again.exit_code == 1 and "already holds an instance" in again.stderr
 
 
+@pytest.mark.slow
+def test_the_store_that_a_run_id_made_is_copied(agentd):
+    job = {"workflows": [chain("w", wait("go"), start="once")]}
+    old, new = agentd.config(job, "old.yaml"), agentd.config(job | {"store": {"file": {"path": "new"}}}, "new.yaml")
+    assert agentd.run("-c", old, "--run-id", "r").status == "waiting"
+    assert "with 1 run" in agentd.run("store", "copy", "-c", old, "--to", new).stdout
+    assert agentd.run("-c", new, "--run-id", "r").events("run.resume")
+
+
 def test_the_store_of_a_fleet_is_not_copied(site):
     async def leave_to_a_fleet():
         with closing(SqliteStore(Folder(site.store).database)) as store:

@@ -22,7 +22,7 @@ class _End:
         self._sources = sources
         self._label = f"the store of {sources.files[0]}"
         self._folder = folder_of(settings, self._name)
-        self._kind = settings.store.chosen_kind or load_without_secrets(sources, whole=True)[0].store_kind
+        self._kind = settings.store.chosen_kind or "file"  # As a daemon has, and a job with `--run-id`.
         if self._kind == "memory":
             raise Denied(f"{self._label} is memory, which keeps nothing. Set store.kind")
 
