@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from agentd.runtime.effects import llama
-from agentd.runtime.effects.local_models import LocalModel
+from agentd.runtime.effects.local_models import LocalModel, limits_for
 from agentd.runtime.settings.intelligence import EndpointSettings, IntelligenceSettings
 from agentd.telemetry.log import Log
 from tests.support.chains import chain, operate
@@ -55,6 +55,18 @@ def test_a_path_is_beside_its_config_and_anything_else_of_three_parts_is_on_the_
 def test_a_model_that_cannot_be_meant_is_bad_config(url, message):
     write("models/pointer.gguf", "version https://git-lfs.example")
     assert message in problem(*TASK, "--intelligence", url)
+
+
+@pytest.mark.parametrize(
+    ("endpoints", "flags", "max_runs"),
+    [
+        ("local:a/b/c.gguf", (), 8),
+        ("local:a/b/c.gguf", ("--limits.max_runs", "50"), 50),
+        (f"{URL},local:a/b/c.gguf", (), 10_000),
+    ],
+)
+def test_few_runs_execute_at_once_unless_it_is_only_a_fallback_or_the_operator_chose(endpoints, flags, max_runs):
+    assert limits_for(settings(*TASK, "--intelligence", endpoints, *flags)).max_runs == max_runs
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -16,18 +16,19 @@ import msgspec
 
 from agentd.base.errors import ConfigError
 from agentd.base.redaction import Redactor
-from agentd.config.local import PREFIXES
+from agentd.config.local import LOCAL, PREFIXES
 from agentd.config.secrets import Secret
 from agentd.process.child import Child, SpawnError, lines
 from agentd.process.kernel import Kernel, Program
 from agentd.process.restart_policy import RestartPolicy
 from agentd.runtime.effects import llama
 from agentd.runtime.settings.intelligence import DEFAULT, EndpointSettings, ModelSettings
-from agentd.runtime.settings.root import Settings
+from agentd.runtime.settings.root import LimitsSettings, Settings
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
 
 DEFAULT_WINDOW = 16384
+_DEFAULT_MAX_RUNS = 8
 _SCRIPTED = "agentd.runtime.effects.scripted"
 _INHERITED = re.compile(
     r"PATH|HOME|LANG|LC_\w+|XDG_CACHE_HOME|(?i:\w+_PROXY)|SSL_CERT_\w+|LD_LIBRARY_PATH|PYTHONHOME"
@@ -148,7 +149,7 @@ class LocalModels:
             return settings
         named = {name: await self._served(model) for name, model in settings.intelligence.named().items()}
         intelligence = named.pop(DEFAULT).model_copy(update={"models": named})
-        return settings.model_copy(update={"intelligence": intelligence})
+        return settings.model_copy(update={"intelligence": intelligence, "limits": limits_for(settings)})
 
     async def _served(self, model: ModelSettings) -> ModelSettings:
         assert self._models is not None
@@ -161,6 +162,14 @@ class LocalModels:
     def close(self) -> None:
         for keeper in self._keepers:
             keeper.cancel()
+
+
+def limits_for(settings: Settings) -> LimitsSettings:
+    """llama.cpp answers one call at a time. So a crowd of runs waits for slots, where no deadline is counted."""
+    firsts = (model.endpoints[0] for model in settings.intelligence.named().values() if model.endpoints)
+    if "max_runs" in settings.limits.model_fields_set or not any(each.url.value.startswith(LOCAL) for each in firsts):
+        return settings.limits
+    return settings.limits.model_copy(update={"max_runs": _DEFAULT_MAX_RUNS})
 
 
 def _key(endpoint: EndpointSettings, model: ModelSettings) -> tuple[str, int] | None:
