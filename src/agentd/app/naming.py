@@ -18,7 +18,7 @@ _STORE_NAMERS = ("agent", "name"), ("store", "file", "path"), ("store", "postgre
 def name_of(settings: Settings, files: Sequence[Path]) -> str:
     if settings.agent.name or not files:
         return settings.agent.name or "default"
-    if settings.store.chosen_kind in ("mcp", "postgres"):  # The same on every machine that may take the store over.
+    if settings.store.is_on_a_server:  # The same on every machine that may take the store over.
         return _stem(files[0])
     first, own = _name_from(files[:1]), _name_from(files)
     if settings.store.file.path:

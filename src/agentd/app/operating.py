@@ -209,7 +209,7 @@ class Local(Operator):
                     if self._has_moved():
                         continue
                     raise Unreachable(f"no supervisor of {self._name} is running here")
-                if self._located.store.chosen_kind in ("postgres", "mcp") and isinstance(command, ops.Query):
+                if self._located.store.is_on_a_server and isinstance(command, ops.Query):
                     break
                 self._check_store(command)
                 with self._folder.lock("agentd runs"), closing(SqliteStore(self._folder.database)) as store:

@@ -18,6 +18,8 @@ from agentd.base.status import Status
 from agentd.base.values import Json, Value
 
 Priority = Literal["low", "normal", "high"]
+RANKS: dict[Priority, int] = {"high": 0, "normal": 1, "low": 2}
+"""The order in which the priorities are served."""
 
 
 class Narrowing(Value, frozen=True):

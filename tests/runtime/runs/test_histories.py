@@ -8,6 +8,8 @@ from agentd.base.messages import Assistant, Usage
 from agentd.base.redaction import Redactor
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.access import Principal
+from agentd.workflow.provenance.tracker import MOST_CARRIED
+from agentd.workflow.state import TURN
 from tests.support.stores import Select
 from tests.support.world import EPOCH, Supervisor, checked_settings, now
 
@@ -24,6 +26,7 @@ class Talk:
         text = text or f"Message {len(self.said)}. " + "word " * 100 + "end"
         self.run = now(self.supervisor.instance.conversations.say(Principal("me"), "c", "m", text))
         [(run, key, ask)] = self.supervisor.settle()
+        self.history = run.node(f"{TURN}/turn").outcome
         self.supervisor.post(run.id, Resolved(key, Reply(Assistant("Noted."), Usage(1, 1))))
         list(self.supervisor.settle())
         self.said += text, "Noted."
@@ -80,3 +83,14 @@ def test_a_view_of_a_turn_leaves_the_earlier_ones_out(talk):
         talk.turn()
     shown = str(now(talk.supervisor.journal.read_abridged(talk.run, longest=None)))
     assert "Message 38." in shown and "Message 2." not in shown
+
+
+@pytest.mark.limit("Addresses whose origin a conversation keeps")
+def test_only_the_addresses_that_were_mentioned_last_keep_their_origin(talk):
+    talk.turn("Write to first@example.com")
+    talk.turn(" ".join(f"user{number}@example.com" for number in range(MOST_CARRIED - 1)))
+    talk.turn("Write to last@example.com")
+    assert "first@example.com" in talk.history.provenance.addresses
+    talk.turn()
+    kept = talk.history.provenance.addresses
+    assert len(kept) == MOST_CARRIED and "last@example.com" in kept and "first@example.com" not in kept

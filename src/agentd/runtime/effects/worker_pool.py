@@ -9,7 +9,7 @@ import os
 from collections import OrderedDict
 
 from agentd.base import wire
-from agentd.base.effects import Priority
+from agentd.base.effects import RANKS, Priority
 from agentd.process import descriptors
 from agentd.process.child import SpawnError
 from agentd.process.kernel import Kernel
@@ -29,7 +29,6 @@ _LINGER = 1.0
 """An empty shared worker stays this long, since under load the next agents are a moment away."""
 _SHORTAGE = 2.0
 """After the machine has refused a process, it is asked for no more for this long."""
-_RANKS = {"high": 0, "normal": 1, "low": 2}
 
 
 class WorkerPool:
@@ -100,7 +99,7 @@ class WorkerPool:
     def _dispatch(self) -> None:
         """Higher priorities go first, and then calls that share, since one process serves many of them."""
         self._is_dispatch_due = False
-        for key in sorted(self._queues, key=lambda key: (_RANKS[key[0]], -key[1])):
+        for key in sorted(self._queues, key=lambda key: (RANKS[key[0]], -key[1])):
             queue = self._queues[key]
             while queue and self._place(call := next(iter(queue))):
                 del queue[call]

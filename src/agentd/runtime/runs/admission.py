@@ -3,13 +3,11 @@
 from collections import Counter
 from itertools import count
 
-from agentd.base.effects import Priority
+from agentd.base.effects import RANKS, Priority
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.runs.lines import Lines
 from agentd.runtime.runs.pressure import Pressure
 from agentd.workflow.definition import Concurrency
-
-_RANKS = {"high": 0, "normal": 1, "low": 2}
 
 
 class Admission:
@@ -62,7 +60,7 @@ class Admission:
             has_room = (held_by_high if priority == "high" else len(self.executing)) < self.max_runs
             if has_room and held[name] < concurrency.max_runs and not self.pressure.sheds(name, priority, now):
                 run_id, ticket = next(iter(queue.items()))
-                candidates.append((_RANKS[priority], ticket, run_id, name))
+                candidates.append((RANKS[priority], ticket, run_id, name))
         if not candidates:
             return None
         *_, run_id, name = min(candidates)

@@ -175,7 +175,9 @@ class LimitsSettings(Section):
     run: RunLimits = section()
     subagents: SubagentLimits = section()
     max_runs: Count = setting(
-        10_000, "Runs executing at once. A waiting run does not count, and `high` runs count only each other."
+        10_000,
+        "Runs executing at once. A waiting run does not count, and `high` runs count only each other. "
+        "If a model's first endpoint is `local:`, the default is 8.",
     )
     outage: Duration | None = setting(
         None,
@@ -239,6 +241,10 @@ class StoreSettings(Section):
         if self.postgres.url:
             return "postgres"
         return "file" if self.file.path else None
+
+    @property
+    def is_on_a_server(self) -> bool:
+        return self.chosen_kind in ("mcp", "postgres")
 
 
 class WorkflowSecurity(Section):
