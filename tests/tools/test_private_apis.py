@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx2
@@ -24,7 +26,7 @@ pytestmark = pytest.mark.anyio
         (r"\b(mcp|mcp_types|pydantic|pydantic_core)(\.\w+)*\._[a-z]", "tools/sdk_private.py"),
         (r"\._dispatcher\b", "tools/sdk_private.py"),
         (r"session\._connection\b", "serve/mcp/resources.py"),
-        (r"\b_defer_build\b", "tools/connect.py"),
+        (r"\b_defer_build\b", "tools/sdk_import.py"),
     ],
 )
 def test_each_private_api_is_used_in_one_file(private, file):
@@ -79,3 +81,44 @@ def test_defer_build_puts_off_building_a_type_adapter_until_its_first_use(monkey
     assert not adapter.pydantic_complete
     monkeypatch.undo()
     assert adapter.validate_python(["1"]) == [1]
+
+
+AFTER_IMPORTING_THE_CLIENT = """
+import asyncio, sys
+import pydantic
+before = vars(pydantic.BaseModel)["model_rebuild"]
+from agentd.tools import sdk_import
+{setup}
+sdk_import.import_client()
+import mcp, mcp_types as types
+
+assert vars(pydantic.BaseModel)["model_rebuild"] is before and "defer_build" not in pydantic.BaseModel.model_config
+assert not types.CallToolRequestParams.__pydantic_complete__
+print("mcp.server" in sys.modules)
+
+from mcp.server import MCPServer
+
+server = MCPServer("here")
+server.tool("double")(lambda n: n * 2)
+server.resource("note://one", name="one")(lambda: "text")
+
+async def use(mode):
+    async with mcp.Client(server, mode=mode) as client:
+        print((await client.call_tool("double", {{"n": "ab"}})).content[0].text)
+        print((await client.read_resource("note://one")).contents[0].text)
+
+asyncio.run(use("auto"))
+asyncio.run(use("legacy"))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("setup", "has_server"),
+    [("", False), ("sdk_import._SERVER_MODULES = ('mcp.server',)", True)],
+    ids=["as it is", "if the client needs more of the server"],
+)
+def test_the_client_is_imported_without_the_server_and_can_still_be_given_one(setup, has_server):
+    program = AFTER_IMPORTING_THE_CLIENT.format(setup=setup)
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=300, check=False)
+    assert done.stdout.split() == [str(has_server), *["abab", "text"] * 2], done.stderr

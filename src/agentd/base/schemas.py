@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import msgspec
 
 from agentd.base.cpu import cpu_limit
+from agentd.base.plain_schemas import plainly_fits
 from agentd.base.text import clip
 from agentd.base.values import Json
 
@@ -25,6 +26,9 @@ def violations(schema: Json, value: Json, cpu_seconds: float = 10) -> str | None
     A `pattern` or nested `$ref`s can take for ever, so the check gets only `cpu_seconds`.
     """
     try:
+        with cpu_limit(cpu_seconds):
+            if plainly_fits(schema, value):
+                return None
         validator = _validator(msgspec.json.encode(schema))
         with cpu_limit(cpu_seconds):
             errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))

@@ -6,12 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import urlsplit
-
-from pydantic import BaseModel, TypeAdapter
 
 from agentd.base.errors import explain, innermost
 from agentd.base.outages import Trouble
@@ -28,6 +24,7 @@ from agentd.tools import environment
 from agentd.tools.errors import Disconnected, HungUp, Rejected, Unresponsive
 from agentd.tools.large_results import Beside, right_here
 from agentd.tools.push import Push
+from agentd.tools.sdk_import import import_client
 from agentd.tools.settings import IN_THE_HOST, McpSettings, Server
 
 if TYPE_CHECKING:
@@ -112,7 +109,7 @@ class _Attempt:
             program = _program(server.command, server, self._log.redactor)
             self._child = deps.kernel.spawn(program, patience=patience, grace=deps.kill_grace)
         await asyncio.sleep(0)  # Every other program is spawned too, and they all boot during this import.
-        _import_sdk()
+        import_client()
         if self._child is not None:
             await stack.enter_async_context(relay_stderr(self._child, self._log, "mcp.stderr", self._stderr))
 
@@ -212,22 +209,6 @@ class _Attempt:
         if self._busy and not self.has_connected:
             return Disconnected(reason, self._busy)
         return HungUp(reason) if is_hang_up(error) else Disconnected(reason)
-
-
-@cache
-def _import_sdk() -> None:
-    """Imports the MCP SDK, with each of its hundreds of models and adapters built only at its first use.
-
-    We use only a few of them. Pydantic has no public way to defer every adapter, so this patches the private
-    `TypeAdapter._defer_build`. Should pydantic drop that, start-up is only slower.
-    """
-    as_configured = getattr(TypeAdapter, "_defer_build", False)
-    BaseModel.model_config["defer_build"] = TypeAdapter._defer_build = True  # type: ignore[assignment, method-assign]
-    try:
-        import_module("agentd.tools.session")
-    finally:
-        del BaseModel.model_config["defer_build"]
-        TypeAdapter._defer_build = as_configured  # type: ignore[assignment, method-assign]
 
 
 async def _is_listening(url: str) -> bool:

@@ -21,7 +21,6 @@ from agentd.runtime.settings.invocation import Invocation
 from agentd.telemetry.log import Log
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.retrying import definition_in
-from agentd.workflow.steps.bodies import Iterate
 
 _NOT_THE_TASK = "description", "limits", "concurrency", "priority", "timeout", "retry", "batch"
 """Fields of a workflow or a step that bound or describe the work, and do not say what it is."""
@@ -148,7 +147,7 @@ def _without_limits(workflow: Workflow) -> Json:
         for name in place:
             written = written[name]
         _drop(written, *_NOT_THE_TASK)
-        if isinstance(step, Iterate) and (step.until or step.while_):
+        if step.kind == "iterate" and any(written.get(condition) is not None for condition in ("until", "while")):
             _drop(written, "max_iterations")
     return source
 
