@@ -4,6 +4,7 @@ from graphlib import TopologicalSorter
 import grimp
 import pytest
 
+from agentd.testing import Call
 from tests.support.command import job
 
 
@@ -16,7 +17,7 @@ def test_no_module_imports_itself_by_way_of_others():
 
 
 def imported_by(agentd, *arguments):
-    """The modules that a command imports, with the command's ending. Its children get no such variable."""
+    """The modules that a command imports in its own process, and the command once it has ended."""
     done = agentd.run(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
     return set(re.findall(r"^import time:.*\| +(\S+)$", done.stderr, re.MULTILINE)), done
 
@@ -24,7 +25,7 @@ def imported_by(agentd, *arguments):
 @pytest.mark.slow
 def test_a_job_with_one_tool_imports_no_feature_that_it_does_not_use(agentd, model, servers):
     server = servers.stub("http")
-    scripted = model([{"tool_calls": [{"name": "stub__echo", "arguments": {"text": "hi"}}]}, "Done."])
+    scripted = model([Call("stub__echo", {"text": "hi"}), "Done."])
     modules, done = imported_by(agentd, *job(scripted, *server.flags))
     assert (done.code, server.called) == (0, ["echo"]), done
     assert "mcp.client.session" in modules

@@ -6,8 +6,7 @@ from agentd.base.urls import is_loopback
 from agentd.base.values import Json
 from agentd.config.validation import Problem
 from agentd.runtime.access import OPERATOR
-from agentd.runtime.runs.links import PATH
-from agentd.runtime.settings.network import Certificate, Place
+from agentd.runtime.settings.network import LINKS_PATH, Certificate, Place
 from agentd.runtime.settings.root import Settings
 from agentd.workflow.definition import Workflow
 
@@ -92,8 +91,9 @@ def _check_public_url(settings: Settings) -> Iterator[Problem]:
             at = "workflows", number, "steps", name
             if not (start.auth or is_loopback(public_url)):
                 yield at, "needs auth, since interface.public_url says that strangers can reach the listener."
-            if PATH in start.path:
-                yield (*at, "path"), f"has {PATH} in it, which is where the links of requests are. Choose another."
+            if LINKS_PATH in start.path:
+                problem = f"has {LINKS_PATH} in it, which is where the links of requests are. Choose another."
+                yield (*at, "path"), problem
 
 
 def _webhooks_of(workflow: Workflow) -> list[tuple[str, Json]]:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentd.base.effects import Done, StartRun
-from agentd.base.events import Cancelled, Idled, Record, Resolved, RunStarted
+from agentd.base.events import Cancelled, Record, Resolved, RunStarted
 from agentd.base.messages import Usage
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
@@ -74,8 +74,6 @@ class Roster(Runs):
                 self._wake(head.id)
 
     async def post(self, run_id: str, event: Input | None) -> None:
-        if isinstance(event, Idled):  # The leader's delays are not the run's.
-            return
         self._wake(run_id)
         if event is not None:
             docket = self._docket(run_id)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from agentd.base.effects import AskPerson, AwaitResource, Compute, Decision, Outcome, Question, Work
-from agentd.base.events import Abandoned, Idled, Noted, Record, Requested, Resolved, RunEnded, StepEnded
+from agentd.base.events import Abandoned, Noted, Record, Requested, Resolved, RunEnded, StepEnded
 from agentd.runtime.control.ports import ABANDONED, Observer
 from agentd.runtime.effects.computer import Computer
 from agentd.runtime.effects.executor import EffectExecutor
@@ -172,8 +172,7 @@ class Loop:
             before, after = clock.last, read_clocks()
             await self._instance.tick(after)
             assert before is not None
-            for run_id in list(runs.admission.executing):
-                await runs.post(run_id, Idled(after.uptime - before.uptime))  # It is not charged to any deadline.
+            runs.excuse(after.uptime - before.uptime)
             await runs.journal.commit()
 
     def _act(self) -> None:
@@ -231,7 +230,8 @@ class Loop:
             outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence, note)
             outcome = await self._computer.vet(run, outcome)
         del self._effects[run.id, key]
-        self._inbox.submit(partial(self._resolve, run, key, effect, outcome))
+        is_patient = run.rules.priority != "high" and not run.waits  # A timeout must not overtake the outcome.
+        self._inbox.submit(partial(self._resolve, run, key, effect, outcome), is_patient=is_patient)
 
     def _note_queued(self, run: Run, key: str, effect: Work, is_queued: bool) -> asyncio.Future[None]:
         async def record() -> None:
@@ -242,6 +242,7 @@ class Loop:
 
     async def _resolve(self, run: Run, key: str, effect: Work, outcome: Outcome) -> None:
         await self._post(run, Resolved(key, await self._outages.hear(run, key, effect, outcome)))
+        self._runs.hurry_if_high(run.id)
 
     async def _ask(self, run: Run, call: str, question: Question) -> Decision:
         """Records a question that a server asks in the middle of a call, and waits for its answer."""

@@ -15,9 +15,9 @@ from agentd.listener.page import form, markup
 from agentd.runtime.access import Denied, NotFound, Principal
 from agentd.runtime.control.commands import Controls
 from agentd.runtime.control.ports import Engine
-from agentd.runtime.runs.links import PATH
 from agentd.runtime.runs.summaries import request_view
 from agentd.runtime.runs.views import Request
+from agentd.runtime.settings.network import LINKS_PATH
 from agentd.workflow.approvals import MOST_CALLS_TOGETHER
 
 _HOLDER = Principal("link", "approver")
@@ -59,7 +59,7 @@ class RequestPage:
 
     def _is_link(self, path: str) -> bool:
         """A proxy may leave a prefix on. A webhook keeps its own path, however like a link's it is."""
-        return PATH in path and not self._instance.triggers.listening("webhook", path.rstrip("/"))
+        return LINKS_PATH in path and not self._instance.triggers.listening("webhook", path.rstrip("/"))
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

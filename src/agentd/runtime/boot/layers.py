@@ -1,11 +1,14 @@
 """Keeping a store to one layering of config files, so that staging's runs never go on under production's settings."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from agentd.base.errors import ConfigError
 from agentd.journal.folder import Folder
-from agentd.journal.journal import Journal
-from agentd.telemetry.log import Log
+
+if TYPE_CHECKING:  # The settings are checked, and may be refused, before these are loaded.
+    from agentd.journal.journal import Journal
+    from agentd.telemetry.log import Log
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Layers:
     above: tuple[str, ...] = ()
     """If a setting names it, the names of the files that are laid over that one."""
 
-    def mark(self, folder: Folder, name: str, log: Log) -> None:
+    def mark(self, folder: Folder, name: str, log: "Log") -> None:
         """Makes a default folder theirs. Hold its lock."""
         if not self.owner or folder.owner.exists():
             return
@@ -27,7 +30,7 @@ class Layers:
         folder.owner.touch(0o600)
         folder.owner.write_text(self.owner)
 
-    async def check(self, journal: Journal) -> None:
+    async def check(self, journal: "Journal") -> None:
         """Raises `ConfigError` if one file has taken the place of another. One may be added, or left out."""
         ours, theirs = set(self.above), set(await journal.get("layers") or ())
         if ours - theirs and theirs - ours:

@@ -4,23 +4,33 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from agentd.runtime.access import Denied
 
 T = TypeVar("T")
+
+MOST_PATIENT_AT_ONCE = 250
+
+
+class _Change(NamedTuple):
+    make: Callable[[], Awaitable[Any]]
+    answer: asyncio.Future[Any]
+    is_patient: bool
 
 
 class Inbox:
     """A queue of changes for the loop to make, and of the answers that it owes for them."""
 
     def __init__(self) -> None:
-        self._changes: deque[tuple[Callable[[], Awaitable[Any]], asyncio.Future[Any]]] = deque()
+        self._changes: deque[_Change] = deque()
         self._answers: list[tuple[asyncio.Future[Any], Any]] = []
         self._woken = asyncio.Event()
 
-    def submit(self, change: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
-        self._changes.append((change, answer := asyncio.Future[T]()))
+    def submit(self, change: Callable[[], Awaitable[T]], *, is_patient: bool = False) -> asyncio.Future[T]:
+        """A pass makes only so many changes that are patient. The rest wait for the next, and others overtake them."""
+        answer: asyncio.Future[T] = asyncio.Future()
+        self._changes.append(_Change(change, answer, is_patient))
         self.wake()
         return answer
 
@@ -35,12 +45,21 @@ class Inbox:
     async def work(self) -> None:
         """Makes the changes that are queued, in order, and holds their results back."""
         self._woken.clear()
+        room, put_off = MOST_PATIENT_AT_ONCE, []
         for _ in range(len(self._changes)):
-            change, answer = self._changes.popleft()
+            change = self._changes.popleft()
+            if change.is_patient:
+                if not room:
+                    put_off.append(change)
+                    continue
+                room -= 1
             try:
-                self._answers.append((answer, await change()))
+                self._answers.append((change.answer, await change.make()))
             except Denied as denial:
-                self._answers.append((answer, denial))
+                self._answers.append((change.answer, denial))
+        if put_off:
+            self._changes.extendleft(reversed(put_off))
+            self.wake()
 
     def answer(self) -> None:
         """Hands over the results that were held back. Call it after the save."""

@@ -12,9 +12,9 @@ from agentd.base.effects import AskPerson
 from agentd.base.redaction import Redactor
 from agentd.base.values import canonical
 from agentd.runtime.runs.manager import Runs
+from agentd.runtime.settings.network import LINKS_PATH
 from agentd.workflow.people import request_id
 
-PATH = "/decide/"
 _KEY = "links/key"
 
 
@@ -46,7 +46,7 @@ class Links:
         summary = self._runs.live.get(run)
         if self._public_url is None or summary is None or key not in summary.waits or request.until <= self._runs.now:
             return None
-        return f"{self._public_url}{PATH}{self._token(run, key)}"
+        return f"{self._public_url}{LINKS_PATH}{self._token(run, key)}"
 
     def find(self, token: str) -> tuple[str, str, AskPerson] | None:
         """The run, the key and the request that a token was made for, if that request is still open."""

@@ -6,7 +6,7 @@ Nothing here starts an effect, so it also serves `agentd runs` when no superviso
 import math
 import secrets
 import time
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
@@ -86,7 +86,7 @@ class Runs:
         self.job = job
         """The id of the job that this process is, if it is one. Every run that starts here is part of it."""
         self.now = time.time()
-        self.ready: dict[str, None] = {}
+        self.ready: OrderedDict[str, None] = OrderedDict()
         """Runs that hold a slot and can advance."""
         self.held: dict[str, float] = {}
         """Runs that may not begin before `release`, unless they get their slot at the time given here."""
@@ -98,6 +98,8 @@ class Runs:
         self.on_spend = on_spend
         self.redactor = redactor
         self._loaded: dict[str, Execution] = {}
+        self._excused: dict[str, float] = {}
+        """Seconds for which the supervisor has stalled, that each executing run has yet to record."""
         self._unfinished: dict[str, dict[str, None]] = defaultdict(dict)
         """The runs of each workflow, oldest first."""
 
@@ -221,6 +223,16 @@ class Runs:
                 if isinstance(effect, AskModel):
                     self.on_spend(self.live[run_id].workflow, None, self.now)
             await self._absorb(execution, self._idle(execution, admitted=True))
+            self.hurry_if_high(run_id)
+
+    def hurry_if_high(self, run_id: str) -> None:
+        """Has a `high` run that is `ready` advance before all others, once."""
+        if run_id in self.ready and self._loaded[run_id].run.rules.priority == "high":
+            self.ready.move_to_end(run_id, last=False)
+
+    def excuse(self, seconds: float) -> None:
+        """Charges a stall to no deadline. Each run records it with its next event, so a stall costs no write."""
+        self._excused = {run_id: self._excused.get(run_id, 0) + seconds for run_id in self.admission.executing}
 
     def is_low(self, run_id: str) -> bool:
         """Whether a run that is `ready` has low priority."""
@@ -228,8 +240,9 @@ class Runs:
 
     async def advance(self, run_id: str) -> tuple[Run, Advance]:
         execution = self._loaded[run_id]
+        idled = self._idle(execution)
         advance = execution.advance(None, self.now, _LOW_STRIDE if self.is_low(run_id) else None)
-        await self._absorb(execution, advance.records)
+        await self._absorb(execution, idled + advance.records)
         return execution.run, advance
 
     async def cancel(self, run_id: str, reason: str) -> bool:
@@ -315,9 +328,11 @@ class Runs:
         return execution
 
     def _idle(self, execution: Execution, admitted: bool = False, now: float | None = None) -> list[Record]:
-        """Time without a slot does not count towards a run's deadline."""
+        """A stall, or time without a slot, does not count towards a run's deadline."""
         run, now = execution.run, self.now if now is None else now
         had_slot = run.id in self.admission.executing and not admitted
+        if (stall := self._excused.pop(run.id, 0)) and had_slot:
+            return execution.accept(Idled(stall), now)
         if had_slot or self.live[run.id].status == "waiting" or now <= run.updated_at:
             return []
         return execution.accept(Idled(now - run.updated_at), now)

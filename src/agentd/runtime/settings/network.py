@@ -25,6 +25,8 @@ from agentd.config.secrets import Secret, Token, vault_of
 from agentd.runtime.access import Role
 from agentd.workflow.fields import Id
 
+LINKS_PATH = "/decide/"
+"""Where both listeners serve the links of requests."""
 _LONGEST_SOCKET_PATH = 103
 
 
