@@ -30,6 +30,13 @@ def test_a_question_keeps_what_the_operator_wrote_and_not_what_was_filled_in(sit
 
 
 @pytest.mark.slow
+def test_so_does_a_failure(site, chat):
+    site.configure(chain("w", {"kind": "fail", "message": "report.md is missing"}, start="once"), notify=chat.url)
+    site.job()
+    assert chat.posts[0]["message"].startswith("step s1: report.md is missing")
+
+
+@pytest.mark.slow
 def test_a_call_is_shown_by_its_tools_name_and_with_its_lines(site, model, chat):
     site.with_bank()
     rules = [{"tool": "bank.pay", "then": "ask", "reason": "See policy.md."}]

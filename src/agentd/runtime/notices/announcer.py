@@ -18,7 +18,7 @@ from agentd.runtime.notices.defusing import defused
 from agentd.runtime.notices.lasting import LastingTroubles
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.outbox import PREFIX, Entry, Outbox, Queue
-from agentd.runtime.notices.own_words import words_of_questions
+from agentd.runtime.notices.own_words import words_of_workflow
 from agentd.runtime.notices.rendering import OpenRequest
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import DEEPEST
@@ -148,7 +148,7 @@ class Announcer:
 
     def _enqueue(self, notice: Notice, but_for: Queue | None = None, about: Run | None = None) -> int:
         if queues := [queue for queue in self.outbox.takers(notice.event, notice.workflow) if queue is not but_for]:
-            spared = self.own_words() | (words_of_questions(about) if about else set())
+            spared = self.own_words() | (words_of_workflow(about) if about else set())
             notice = made_safe(notice, self._log, spared)
         for queue in queues:
             queue.add(notice, self._runs.now)
@@ -203,7 +203,7 @@ class Announcer:
             return
         in_words = notices.run_completed if ended.status == "completed" else notices.run_failed
         notice = in_words(summary.workflow, run.id, ended)
-        if self._enqueue(notice):
+        if self._enqueue(notice, about=run):
             self.endings.add(ended.status)
         self._offer(notice, summary.lineage, status=ended.status, output=ended.output, error=ended.error or None)
 

@@ -20,11 +20,11 @@ def words_of_instance(policy: CallPolicy) -> set[str]:
     return tools.union(_setting_names(), *(words_of(rule.reason) for rule in policy.rules))
 
 
-def words_of_questions(run: Run) -> set[str]:
-    """Those of the run's `human` steps, unless a model defined them."""
+def words_of_workflow(run: Run) -> set[str]:
+    """Those that the run's questions and errors quote from its definition, unless a model wrote that."""
     if run.rules.by_model:
         return set()
-    return {word for question in _questions_in(run.defined.workflow) for word in words_of(question)}
+    return {word for text in _shown_texts(run.defined.workflow) for word in words_of(text)}
 
 
 @cache
@@ -32,13 +32,15 @@ def _setting_names() -> frozenset[str]:
     return frozenset(each.dotted for each in settings_of(Settings))
 
 
-def _questions_in(definition: Json) -> Iterator[str]:
+def _shown_texts(definition: Json) -> Iterator[str]:
     match definition:
-        case {"kind": "human", "question": str(question)}:
-            yield question
+        case {"kind": "human", "question": str(text)} | {"kind": "fail", "message": str(text)}:
+            yield text
+        case {"kind": "http", "url": str(url)}:
+            yield url.partition("?")[0]
         case dict():
             for part in definition.values():
-                yield from _questions_in(part)
+                yield from _shown_texts(part)
         case list():
             for part in definition:
-                yield from _questions_in(part)
+                yield from _shown_texts(part)
