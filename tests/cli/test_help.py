@@ -1,5 +1,6 @@
 """Help fits a screen, and a shell completes what it offers."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -62,3 +63,24 @@ def test_bash_completes(agentd, typed, offered):
 def test_a_wrong_word_is_answered_with_the_right_one(agentd, typed, said):
     run = agentd.run(*typed.split())
     assert (run.code, said in run.stderr) == (2, True), run
+
+
+def test_the_help_of_runs_names_all_its_commands_within_24_lines():
+    runs = COMMANDS["agentd runs"]
+    shown = CliRunner().invoke(runs, ["--help"]).stdout
+    assert set(runs.commands) <= set(shown.partition("Commands")[2].replace(",", " ").split())
+    assert len(shown.splitlines()) <= 24
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("typed", ["--json --no-such-flag", "--json stray", "run one two --json", "--json --model"])
+def test_flags_that_cannot_be_parsed_still_give_a_json_object(agentd, typed):
+    run = agentd.run(*typed.split())
+    printed = json.loads(run.stdout)
+    assert (run.code, printed["status"], printed["error"][:20] in run.stderr) == (2, "invalid_config", True)
+
+
+@pytest.mark.slow
+def test_the_status_of_a_project_that_never_started_is_not_running(agentd):
+    (agentd.folder / "agentd.yaml").write_text("store: { file: { path: state } }")
+    assert agentd.run("status").code == 3

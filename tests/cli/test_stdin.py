@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from agentd.cli.shells import reads_in_a_loop
 from agentd.testing import Call
 from tests.support.command import COMMAND, PATIENCE, job
 
@@ -46,6 +47,46 @@ def shell(script, folder, name="bash", **options):
 )
 def test_a_job_reads_what_is_meant_for_it_and_leaves_a_loops_lines(tmp_path, name, script, printed):
     assert shell(script, tmp_path, name).stdout.decode() == printed
+
+
+LEFT = "stdin was not read, since \nb''\n"
+
+
+@pytest.mark.parametrize("name", ["bash", "sh"])
+@pytest.mark.parametrize(
+    ("wrapper", "printed"),
+    [
+        ("cd /; JOB 60; true", "b'a\\nb\\n'\n"),
+        ('said=$(cd /; JOB 60; true); printf "%s\\n" "$said"', "b'a\\nb\\n'\n"),
+        ("read first; JOB 60; true", "b'b\\n'\n"),
+        ("while IFS= read -r x; do echo $x; JOB 60; done", f"a\n{LEFT}b\nb''\n"),
+    ],
+    ids=["plain", "in a subshell", "after a read", "a loop"],
+)
+def test_data_piped_to_a_wrapper_reaches_the_job_unless_the_wrapper_loops_over_it(tmp_path, name, wrapper, printed):
+    (tmp_path / "wrapper").write_text(wrapper.replace("JOB", '"$PY" -c "$READER"'))
+    assert shell(f"printf 'a\\nb\\n' | {name} wrapper", tmp_path).stdout.decode() == printed
+
+
+def test_a_script_that_is_piped_to_a_shell_keeps_its_later_lines(tmp_path):
+    (tmp_path / "wrapper").write_text('"$PY" -c "$READER" 60; true')
+    assert shell("bash; true", tmp_path, input=b"sh wrapper\necho later\n").stdout.decode() == LEFT + "later\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "loops"),
+    [
+        ("while IFS=', ' read -r a b; do job; done", True),
+        ("while true; do\n  read line || break\n  job\ndone", True),
+        ("until ! read line; do job; done", True),
+        ("while read line; job; end", True),
+        ('while [ $# -gt 0 ]; do shift; done; job "read this, and say when done"', False),
+        ('for try in 1 2; do job "Please read this"; done', False),
+        ("# while read line; do job; done\njob", False),
+    ],
+)
+def test_a_loop_that_reads_is_told_from_other_scripts(script, loops):
+    assert reads_in_a_loop(script) == loops
 
 
 def test_an_open_pipe_that_sends_nothing_is_left_with_a_warning():

@@ -14,6 +14,7 @@ from agentd.runtime.access import Denied
 from agentd.runtime.boot.storage import folder_of
 
 PARAMETERS = [click.Argument(["name"], required=False), flags.CONFIG, flags.ENV, HELP_ALL]
+NEVER_STARTED = "it has not been started yet. Start it with agentd start"
 
 
 def sources_from(values: Mapping[str, Any]) -> Sources:
@@ -40,5 +41,5 @@ def find(values: Mapping[str, Any]) -> Found | None:
 def require(values: Mapping[str, Any]) -> Found:
     """Raises `Denied`."""
     if (found := find(values)) is None:
-        raise Denied("it has not been started yet. Start it with agentd start")
+        raise Denied(NEVER_STARTED)
     return found

@@ -27,7 +27,10 @@ _COMMANDS = "\b\nCommands, each with its own --help:\n" + "\n".join(
 
 
 @click.command(
-    params=[*all_options(), *job_arguments.RARE_OPTIONS], epilog=_COMMANDS, options_metavar="[OPTIONS | COMMAND]"
+    cls=job_result.JobCommand,
+    params=[*all_options(), *job_arguments.RARE_OPTIONS],
+    epilog=_COMMANDS,
+    options_metavar="[OPTIONS | COMMAND]",
 )
 @click.option("--fresh", cls=Rare, is_flag=True, help="Start a new generation of the store.")
 @click.option("--init", cls=Rare, is_flag=True, help="Be the machine's init. Only as PID 1.")
@@ -52,16 +55,16 @@ def command(
       agentd --instruction "Summarise /data/report.md" \\
         --intelligence https://gw.example/v1 --mcp fs=https://fs.example/mcp
     """
-    if stray:
-        raise click.UsageError(_misplaced(stray[0]))
-    if config_schema:
-        from agentd.app.schema import settings_schema
-
-        click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
-        return 0
-    if (init or under_init) and not (init and under_init and os.getppid() == 1):
-        raise ConfigError("--init: agentd is not PID 1. Start it as the kernel's init, or leave the flag out.")
     with job_result.failures_printed(as_json):
+        if stray:
+            raise click.UsageError(_misplaced(stray[0]))
+        if config_schema:
+            from agentd.app.schema import settings_schema
+
+            click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
+            return 0
+        if (init or under_init) and not (init and under_init and os.getppid() == 1):
+            raise ConfigError("--init: agentd is not PID 1. Start it as the kernel's init, or leave the flag out.")
         loaded = load(sources_from(values))
         if fresh and loaded.settings.store_kind == "memory":
             raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")

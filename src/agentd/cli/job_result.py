@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import click
 import msgspec
 
 from agentd.base.errors import ConfigError
@@ -33,11 +34,20 @@ def failures_printed(as_json: bool) -> Iterator[None]:
     """Around all that comes before the job, so that `--json` has its object even if there is no run."""
     try:
         yield
-    except (ConfigError, KeyboardInterrupt) as error:
-        status: Status = "invalid_config" if isinstance(error, ConfigError) else "interrupted"
+    except (ConfigError, click.UsageError, KeyboardInterrupt) as error:
+        status: Status = "interrupted" if isinstance(error, KeyboardInterrupt) else "invalid_config"
+        problem = error.format_message() if isinstance(error, click.UsageError) else str(error)
         if as_json:
-            _print_object(status, None, str(error) or "stopped during start-up", Usage(), None, EXIT_CODES[status])
+            _print_object(status, None, problem or "stopped during start-up", Usage(), None, EXIT_CODES[status])
         raise
+
+
+class JobCommand(click.Command):
+    """A command whose `--json` has its object even if the flags cannot be parsed."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with failures_printed("--json" in args):
+            return super().parse_args(ctx, args)
 
 
 def _print_object(status: Status, output: Json, error: str, usage: Usage, run_id: str | None, code: int) -> None:

@@ -30,7 +30,7 @@ _NOT_FOR_THE_DAEMON = "agent.name", "store.", "lifecycle.run_id", "lifecycle.exi
 """Settings that say where the daemon is, or that concern this command alone."""
 
 
-@click.command(params=[*job_arguments.OPTIONS, *flags.all_options()])
+@click.command(cls=job_result.JobCommand, params=[*job_arguments.OPTIONS, *flags.all_options()])
 @click.argument("workflow", required=False)
 def command(workflow: str | None, as_json: bool, **values: Any) -> int:
     """Run one workflow now, whatever its start, and wait for its result.

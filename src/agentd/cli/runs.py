@@ -44,7 +44,24 @@ def _hidden(option: click.Option) -> click.Option:
     return option
 
 
+_GROUPS = {
+    "Look": ("list", "show", "usage", "graph", "replay"),
+    "Decide": ("pending", "approve", "reject", "answer", "link"),
+    "Steer a run": ("start", "signal", "cancel", "retry"),
+    "Supervisor": ("pause", "resume", "reload", "drain"),
+}
+
+
+class _Grouped(click.Group):
+    """Lists its commands a group to a line, so that its help fits a screen."""
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands, each with its own --help"):
+            formatter.write_dl([(purpose, ", ".join(names)) for purpose, names in _GROUPS.items()])
+
+
 @click.group(
+    cls=_Grouped,
     invoke_without_command=True,
     params=[flags.CONFIG, *map(_hidden, attaching.OPTIONS)],
 )

@@ -6,6 +6,7 @@ import click
 
 from agentd.app.standing import standing_of
 from agentd.cli import choosing, standing_views
+from agentd.cli.invoke import complain
 from agentd.cli.reporting import JSON, refusals, report
 
 _NOT_RUNNING = 3
@@ -21,6 +22,9 @@ def command(as_json: bool, **values: Any) -> int:
       agentd status            The one of ./agentd.yaml.
       agentd status NAME       One that agentd ps lists.
     """
-    standing = standing_of(choosing.require(values))
+    if (found := choosing.find(values)) is None:
+        complain(choosing.NEVER_STARTED)
+        return _NOT_RUNNING
+    standing = standing_of(found)
     report(standing, as_json, standing_views.details(standing))
     return 0 if standing.is_up else _NOT_RUNNING

@@ -16,12 +16,12 @@ from pathlib import Path
 
 from agentd.base.errors import ConfigError
 from agentd.base.units import show_duration
+from agentd.cli import shells
 
 GRACE = 1.0
 """Seconds for which a pipe is given to say something, if no program has it as its output."""
 PATIENCE = 30.0
 """Seconds for which a program that feeds the pipe may be silent."""
-_SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh", "fish", "busybox"}
 _ADVICE = "Give --attach - to wait for it and read it all, or </dev/null to leave it out"
 
 Warn = Callable[[str], None]
@@ -30,14 +30,14 @@ Warn = Callable[[str], None]
 def read_piped(limit: int, warn: Warn, read_already: Iterable[Path] = ()) -> bytes:
     """What was piped or redirected to this job, up to one byte past the limit. Raises `ConfigError`."""
     mode = os.fstat(0).st_mode
-    if any(map(_is_stdin, read_already)):
+    if any(map(shells.is_stdin, read_already)):
         return b""
     if stat.S_ISREG(mode):
         is_begun = os.lseek(0, 0, os.SEEK_CUR) > 0  # By a loop, whose other lines these are.
         return b"" if is_begun else read_all(limit)
     if not _is_pipe(mode) or (_is_ready(0) and not _bytes_waiting()):
         return b""
-    if _is_a_shells():
+    if shells.may_be_reading_stdin():
         warn(f"stdin was not read, since the calling shell may be reading it, as a loop does. {_ADVICE}.")
         return b""
     if not _is_ready(GRACE) and not _has_producer():
@@ -62,7 +62,8 @@ def read_all(limit: int, patience: float | None = None) -> bytes:
 
 
 def has_unread_data() -> bool:
-    return _is_pipe(os.fstat(0).st_mode) and (_bytes_waiting() > 0 or _has_producer()) and not _is_a_shells()
+    has_data = _is_pipe(os.fstat(0).st_mode) and (_bytes_waiting() > 0 or _has_producer())
+    return has_data and not shells.may_be_reading_stdin()
 
 
 def return_to_terminal() -> None:
@@ -89,23 +90,7 @@ def _bytes_waiting() -> int:
     return 0
 
 
-def _is_stdin(path: Path) -> bool:
-    with suppress(OSError):
-        return os.path.samestat(path.stat(), os.fstat(0))
-    return False
-
-
-def _is_a_shells() -> bool:
-    """Whether it is the stdin of a shell above us too, perhaps by way of `timeout` and its kin."""
-    process = Path(f"/proc/{os.getppid()}")
-    with suppress(OSError):
-        while _is_stdin(process / "fd/0"):
-            if (process / "exe").readlink().name in _SHELLS:
-                return True
-            process = Path("/proc", (process / "stat").read_bytes().rpartition(b")")[2].split()[1].decode())
-    return False
-
-
 def _has_producer() -> bool:
     """Whether some program has the pipe as its stdout, as `curl` has in `curl URL | agentd`."""
-    return any(_is_stdin(each / "fd/1") for each in Path("/proc").glob("[0-9]*") if each.name != str(os.getpid()))
+    others = (each for each in Path("/proc").glob("[0-9]*") if each.name != str(os.getpid()))
+    return any(shells.is_stdin(each / "fd/1") for each in others)
