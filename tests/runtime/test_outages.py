@@ -13,7 +13,7 @@ import pytest
 
 from agentd.testing import Call
 from tests.support.command import DIRECT, eventually, free_port, job
-from tests.support.durable import chain
+from tests.support.durable import chain, tool
 from tests.support.models import error
 from tests.support.servers import declare
 
@@ -160,6 +160,27 @@ def test_a_daemon_starts_without_its_server_and_an_agent_waits_for_its_tools(sit
     stub.start()
     assert site.ending(run)["status"] == "completed"
     assert "stub__write" in endpoint.requests[0].tools
+
+
+@pytest.mark.parametrize(("name", "status", "calls"), [("look", "completed", 2), ("pay", "failed", 1)])
+def test_only_a_safe_call_that_a_dying_server_cut_off_waits_and_is_made_again(site, name, status, calls):
+    bank = site.with_bank()
+    site.configure(chain("main", tool(name, "it", hold="it")))
+    daemon, run = site.daemon(), site.start("main")
+    bank.wait_for_calls()
+    bank.kill()
+    eventually(lambda: daemon.events("run.wait", on="outage") or daemon.events("run.end"))
+    bank.release("it")
+    bank.start()
+    assert site.ending(run)["status"] == status
+    assert bank.keys_of("it") == bank.keys_of("it")[:1] * calls
+
+
+def test_a_safe_call_that_kills_its_program_is_made_only_once_more(site, servers):
+    stub = servers.stub()
+    crash = {"kind": "mcp.tool", "server": "stub", "tool": "crash", "idempotent": True}
+    site.configure(chain("main", crash, start="once"), mcp={"servers": [stub.entry()]})
+    assert (site.job().code, stub.called) == (1, ["crash", "crash"])
 
 
 def test_settings_are_checked_against_a_late_server_before_any_run_uses_it(site, servers):

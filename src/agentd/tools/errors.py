@@ -49,6 +49,10 @@ class Unanswered(RequestFailed):
     """The request was sent and no usable answer came: it may or may not have run."""
 
 
+class CutOff(Unanswered):
+    """The connection ended before the answer came, as it does when a server dies."""
+
+
 class Rejected(RequestFailed):
     """The server answered with an error."""
 

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from agentd.base.errors import explain, innermost
 from agentd.base.values import as_text
 from agentd.tools.busy import unwrap
-from agentd.tools.errors import NO_ANSWER, Rejected, RequestFailed, Unanswered, UnknownMethod
+from agentd.tools.errors import NO_ANSWER, CutOff, Rejected, RequestFailed, Unanswered, UnknownMethod
 
 _STAND_INS = {
     types.CONNECTION_CLOSED: (
@@ -32,7 +32,8 @@ def failure_of(error: MCPError) -> RequestFailed:
     """A server's own error is given with its `data`, which often holds the reason."""
     busy, data = unwrap(error.data)
     if not is_answer(error):
-        return Unanswered(describe(error), busy)
+        is_cut_off = error.code == types.CONNECTION_CLOSED and not busy
+        return CutOff(describe(error)) if is_cut_off else Unanswered(describe(error), busy)
     detail = as_text(data) if data else ""
     text = describe(error) if detail in error.message else f"{describe(error)}: {detail}"
     return (UnknownMethod if error.code == types.METHOD_NOT_FOUND else Rejected)(text, busy)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -22,14 +23,14 @@ from agentd.base.effects import (
     ToolOutput,
 )
 from agentd.base.errors import suggest
-from agentd.base.outages import UNREACHABLE
+from agentd.base.outages import UNREACHABLE, Trouble
 from agentd.base.redaction import Redactor
 from agentd.base.tracing import span_id, trace_id
 from agentd.tools import policy
 from agentd.tools.call_policy import CallPolicy, tool_name
 from agentd.tools.connection import Connection
 from agentd.tools.destinations import DestinationSettings, default_destinations
-from agentd.tools.errors import RequestFailed, ServerDown, Unanswered
+from agentd.tools.errors import CutOff, RequestFailed, ServerDown, Unanswered
 from agentd.tools.progress import Listener
 from agentd.tools.rules import Rule
 from agentd.tools.settings import Tag, ToolPolicy
@@ -158,8 +159,13 @@ class Gate:
     async def _send(
         self, server: str, send: Callable[["Session"], Awaitable[T]], is_repeatable: bool = True
     ) -> T | ToolOutput | Failure:
-        connection = self.connections[server]
+        """If a required server cuts off a request that is safe to repeat, it is sent once more, or finds it down."""
+        connection, if_down = self.connections[server], UNREACHABLE
         try:
+            if is_repeatable and connection.server.required:
+                with suppress(CutOff):
+                    return await connection.request(send)
+                if_down = Trouble("erratic")  # It may be this request that brought it down.
             return await connection.request(send)
         except RequestFailed as error:
             busy = error.busy if connection.server.required else None
@@ -169,5 +175,5 @@ class Gate:
             )
         except ServerDown as error:
             if connection.server.required:
-                return Failure("mcp_unavailable", str(error), UNREACHABLE)
+                return Failure("mcp_unavailable", str(error), if_down)
             return ToolOutput(f"The call was not made: {error}", error="refused")
