@@ -36,7 +36,9 @@ def layers_of(settings: Settings, raw: Table, files: Sequence[Path]) -> Layers:
         return Layers()
     sources = [_source_of(raw, path) for path in _STORE_NAMERS if raw.get_path(path)]
     if not sources:
-        return Layers(owner=_name_from(files))
+        first, own = _name_from(files[:1]), _name_from(files)
+        is_taken = _owner_of(first) not in ("", first, own)
+        return Layers(owner=own, taken=default_folder(first) if is_taken else None)
     places = {str(path): place for place, path in enumerate(files, 1)}
     named_by = max(places.get(source, len(files)) for source in sources)  # A flag or a variable is above them all.
     return Layers(above=tuple(path.name for path in files[named_by:]))

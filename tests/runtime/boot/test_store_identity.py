@@ -85,7 +85,10 @@ def test_a_store_named_for_the_first_file_alone_goes_to_the_next_to_open_it_and_
     (old / "owner").unlink()  # As an earlier version left it.
     adopter = agentd.run(*staging)
     assert place_of(adopter) == old and adopter.events("run.resume") and adopter.events("config.warning")
-    assert len({old, place_of(agentd.run(*prod)), place_of(agentd.run(*alone))}) == 3
+    others = agentd.run(*prod), agentd.run(*alone)
+    assert len({old, *map(place_of, others)}) == 3
+    assert all(str(old) in each.events("config.warning")[0]["problem"] for each in others)
+    assert not agentd.run(*prod).events("config.warning")
     assert place_of(agentd.run(*staging)) == old
 
 

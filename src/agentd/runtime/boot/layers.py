@@ -1,6 +1,7 @@
 """Keeping a store to one layering of config files, so that staging's runs never go on under production's settings."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentd.base.errors import ConfigError
@@ -19,6 +20,8 @@ class Layers:
     """Stands for all of the files, if no setting names the store."""
     above: tuple[str, ...] = ()
     """If a setting names it, the names of the files that are laid over that one."""
+    taken: Path | None = None
+    """The store that an earlier version would have used for these files, if other files have opened it since."""
 
     def mark(self, folder: Folder, name: str, log: "Log") -> None:
         """Makes a default folder theirs. Hold its lock."""
@@ -26,6 +29,12 @@ class Layers:
             return
         if not name.startswith(self.owner):
             problem = f"{folder.path} was named for the first -c file alone. From now on it is for these files only."
+            log.warn("config.warning", problem=problem)
+        elif self.taken:
+            problem = (
+                f"these files start a new store, since {self.taken}, which they shared before the upgrade, went to "
+                "another list of -c files. If its runs are theirs, stop both, and set store.file.path for each."
+            )
             log.warn("config.warning", problem=problem)
         folder.owner.touch(0o600)
         folder.owner.write_text(self.owner)
