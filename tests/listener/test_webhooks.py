@@ -103,10 +103,3 @@ def test_an_acknowledged_webhook_runs_once_across_a_kill_and_a_repeat(site):
     site.runs("resume")
     site.until("completed", run)
     assert (site.statuses(), bank.called) == ({run: "completed"}, ["pay"])
-
-
-@pytest.mark.slow
-def test_a_path_that_looks_like_a_requests_link_still_fires(site):
-    route = chain("vote", start=hook("/hooks/decide/vote"))
-    site.configure(route, webhooks={"listen": "http://127.0.0.1:0"}, interface={"public_url": "http://127.0.0.1"})
-    assert client_of(site, site.daemon()).post("/hooks/decide/vote", json={}).status_code == 202

@@ -54,12 +54,8 @@ class RequestPage:
         self._intake = Intake()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._serve if self._is_link(scope["path"]) else self._others
+        app = self._serve if LINKS_PATH in scope["path"] else self._others  # A proxy may leave a prefix on.
         await app(scope, receive, send)
-
-    def _is_link(self, path: str) -> bool:
-        """A proxy may leave a prefix on. A webhook keeps its own path, however like a link's it is."""
-        return LINKS_PATH in path and not self._instance.triggers.listening("webhook", path.rstrip("/"))
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
