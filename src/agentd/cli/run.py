@@ -142,6 +142,8 @@ def _follow(daemon: Local, run_id: str) -> Progress:
             raise
         news = [f"the request {each.id} waits for a person. See agentd runs pending." for each in progress.requests]
         news += [f"waiting for {each.in_words()}" for each in progress.outages]
+        if "budget" in progress.waiting_for:
+            news.append("the budget is spent. The run waits for the next window, or for a reload with a higher one.")
         if status.paused:
             news.append("the daemon is paused. The run waits for agentd runs resume.")
         complain(*(each for each in news if each not in told))

@@ -293,10 +293,9 @@ class Context:
             if node.limits and (limit := node.limits.tokens) and node.usage.total_tokens >= limit:
                 spent = node.usage.total_tokens
                 raise StepFailed(f"{spent:,} tokens were spent, and the limit is {limit:,}", "exhausted_tokens")
-            if node.limits and (limit := node.limits.uncached_tokens) and node.usage.uncached_tokens >= limit:
-                problem = (
-                    f"{node.usage.uncached_tokens:,} uncached tokens were spent, and the default limit is {limit:,}"
-                )
+            uncached = node.usage.uncached_tokens - node.resent_tokens
+            if node.limits and (limit := node.limits.uncached_tokens) and uncached >= limit:
+                problem = f"{uncached:,} uncached tokens were spent, and the default limit is {limit:,}"
                 raise StepFailed(f"{problem}. If the work was sound, set limits.run.tokens", "exhausted_tokens")
             if node.limits and (most := node.limits.cost) and (cost := node.usage.cost or 0) >= most:
                 raise StepFailed(f"{show_cost(cost)} was spent, and the limit is {show_cost(most)}", "exhausted_cost")

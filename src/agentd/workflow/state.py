@@ -62,6 +62,10 @@ class Node:
     limits: Limits | None = None
     steps: int = 0
     usage: Usage = Usage()  # noqa: RUF009 - it is frozen
+    resent_tokens: int = 0
+    """Of its uncached tokens, those that only repeated the prompt before, in calls that have no known cost."""
+    prompt_tokens: int = 0
+    """For a step, the size of its latest prompt."""
     elapsed: float = 0
     working: int = 0
     waiting: int = 0
@@ -131,6 +135,13 @@ class Node:
         while node is not None:
             yield node
             node = node.parent
+
+    def note_prompt(self, usage: Usage) -> None:
+        """Many endpoints report no cache reads. Unless the call is known to cost money, they are worked out."""
+        if not (usage.cached_tokens or usage.cost):
+            for each in self.lineage():
+                each.resent_tokens += min(self.prompt_tokens, usage.input_tokens)
+        self.prompt_tokens = usage.input_tokens
 
     def tightest_limits(self) -> Limits:
         above = [node.limits for node in self.lineage() if node.limits]
@@ -403,6 +414,7 @@ class Run:
                 each.unapproved = each.unapproved - {effect.tool} if is_decided else each.unapproved | {effect.tool}
         if isinstance(outcome, effects.Reply) and node.parent:
             node.parent.transcript.append(outcome.message)
+            node.parent.note_prompt(outcome.usage)
         if isinstance(effect, effects.AskModel) and isinstance(outcome, _NO_MODEL_RAN):
             for each in node.lineage():
                 each.steps -= 1

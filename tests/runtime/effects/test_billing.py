@@ -140,12 +140,12 @@ def test_a_known_model_is_priced_and_compacted_by_the_list_with_no_settings(site
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("start", "code", "calls"), [("manual", 2, 0), ("once", 7, 1)], ids=["a daemon", "a job"])
-def test_a_limit_on_cost_stops_a_model_that_is_not_listed(site, start, code, calls):
+@pytest.mark.parametrize("start", ["manual", "once"], ids=["a daemon", "a job"])
+def test_a_limit_on_cost_stops_a_model_that_is_not_listed(site, start):
     llm = configure(site, lambda _: "ok", provider="anthropic", budget={"windows": {"per": "day", "cost": 5}})
     site.configure(chain("w", THINK, start=start))
     ended = site.job()
-    assert (ended.code, len(llm.requests)) == (code, calls)
+    assert (ended.code, len(llm.requests)) == (2, 0)
     assert "no price is known for scripted at anthropic" in ended.stderr
 
 

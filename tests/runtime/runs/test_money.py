@@ -8,7 +8,7 @@ from itertools import count, repeat
 
 import pytest
 
-from agentd.base.effects import Deferred, Reply
+from agentd.base.effects import Deferred, Failure, Reply
 from agentd.base.events import Resolved
 from agentd.base.messages import Assistant, ToolCall, Usage
 from agentd.journal.journal import Journal
@@ -120,6 +120,28 @@ def test_a_call_that_crashes_keep_losing_is_not_made_for_ever():
     for _ in range(20):
         flow.crash().go()
     assert len(flow.work) == 4
+
+
+@pytest.mark.parametrize(
+    ("step", "reply"),
+    [(THINK | {"timeout": "1m"}, HANG), (THINK, Failure("deadline", "it passed"))],
+    ids=["cancelled", "past its deadline"],
+)
+def test_a_call_that_is_cut_off_counts_as_the_dearest(step, reply):
+    flow = Flow(chain(THINK, step), replies=[costing(1), reply], intelligence=budgeted({"per": "month", "cost": 4}))
+    (allowance,) = flow.after(61).supervisor.instance.budget.allowances(EPOCH)
+    assert (bool(flow.ended), allowance.used) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("others", "calls"),
+    [([], 4), ([{"per": "month", "cost": 6}], 6), ([{"per": "day", "cost": 9, "workflow": "other"}], 4)],
+    ids=["alone", "under another window", "beside another workflow's"],
+)
+def test_the_cheaper_model_stops_at_twice_the_window_unless_another_stops_it(others, calls):
+    intelligence = budgeted({"per": "day", "cost": 2, "on_exhausted": "degrade"}, *others, degrade_to="cheap")
+    flow = Flow(chain(*[THINK] * 9), chain(THINK, name="other"), replies=repeat(costing(1)), intelligence=intelligence)
+    assert (len(flow.work), flow.ended) == (calls, None)
 
 
 class Month:

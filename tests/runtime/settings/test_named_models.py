@@ -130,9 +130,9 @@ def test_a_summary_goes_to_the_model_for_compaction_and_to_the_agents_if_it_does
     assert [each.model for each in flow.work[25:]] == ["cheap", *[""] * (not fits), ""]
 
 
-def growing(by, is_cached):
+def growing(by, is_cached, cost=None):
     for turn in range(1, 500):
-        yield effects.Reply(reading(turn), Usage(turn * by, 200, (turn - 1) * by * is_cached))
+        yield effects.Reply(reading(turn), Usage(turn * by, 200, (turn - 1) * by * is_cached, cost))
         yield turn
     yield "done"
 
@@ -143,16 +143,29 @@ def growing(by, is_cached):
     ("by", "is_cached", "limits", "status", "calls"),
     [
         (3000, True, {}, "completed", 500),
-        (3000, False, {}, "exhausted_tokens", 58),
+        (3000, False, {}, "completed", 500),
+        (50_000, False, {}, "exhausted_tokens", 100),
         (50_000, True, {}, "exhausted_tokens", 100),
         (3000, True, {"tokens": 2_000_000}, "exhausted_tokens", 36),
         (50_000, True, {"tokens": 10**10}, "completed", 500),
     ],
-    ids=["healthy", "no cache", "runaway", "a chosen limit counts all", "a chosen limit replaces the default"],
+    ids=[
+        "healthy",
+        "no reads reported",
+        "a runaway with none",
+        "runaway",
+        "a chosen limit counts all",
+        "a chosen limit replaces the default",
+    ],
 )
 def test_the_default_limit_on_tokens_leaves_out_cache_reads(by, is_cached, limits, status, calls):
     flow = Flow(chain(AGENT, limits=limits), replies=growing(by, is_cached))
     assert (flow.ended.status, flow.ended.steps) == (status, calls)
+
+
+def test_a_prompt_that_is_billed_in_full_at_each_call_counts_in_full():
+    flow = Flow(chain(AGENT), replies=growing(3000, is_cached=False, cost=0.1))
+    assert (flow.ended.status, flow.ended.steps) == ("exhausted_tokens", 58)
 
 
 @pytest.mark.slow

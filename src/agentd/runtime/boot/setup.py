@@ -92,10 +92,7 @@ class Servers:
             read = startup.read_instruction if current else startup.await_instruction
             registry = WorkflowRegistry(settings, await read(settings, gate, log))
             validator = Validator(gate, registry, log)
-            problems = list(validator.settings_problems(settings))
-            if settings.is_daemon:  # Its first call may be days away. A job does not wait, and finds out at its first.
-                problems += await missing_prices(settings, self._price_list)
-            if problems:
+            if problems := [*validator.settings_problems(settings), *await missing_prices(settings, self._price_list)]:
                 raise ConfigError(*problems)
             configuration = replace(configuration, settings=await self._models.resolve(settings))
         except BaseException:

@@ -116,7 +116,7 @@ class Budget:
         self._accounts = {key.removeprefix("/"): msgspec.convert(each, _Account) for key, each in saved.items()}
 
     def charge(self, workflow: str, usage: Usage | None, now: float) -> None:
-        """`None` stands for a call whose reply a crash or a stop lost. It was billed, so it counts as the dearest."""
+        """`None` stands for a call that was cut off or lost. It was billed, so it counts as the dearest."""
         account = self._accounts.setdefault(workflow, _Account())
         if usage is None:
             account.add(0, account.dearest, now)
@@ -148,7 +148,7 @@ class Budget:
         if limit := self.limits.lifetime_tokens:
             used = sum(each.lifetime for each in self._accounts.values())
             yield Allowance(None, None, False, used, limit, None, "fail")
-        for window in self.limits.windows:
+        for window in (*self.limits.windows, *self.limits.implied_caps):
             yield from self._allowances_in(window, now)
 
     def _allowances_in(self, window: BudgetWindow, now: float) -> Iterator[Allowance]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from agentd.base.effects import AskModel, AwaitRun, Failure, Joined, Reply
 from agentd.base.errors import suggest
 from agentd.base.events import (
+    Abandoned,
     Cancelled,
     ClockSet,
     Defined,
@@ -55,7 +56,7 @@ _KEPT_IN_MEMORY = 32
 """How many runs without a slot stay loaded, in case they wake soon."""
 
 OnSpend = Callable[[str, Usage | None, float], None]
-"""Is told of a model call's workflow, what it used, and when. What it used is `None` if its reply was lost."""
+"""Is told of a model call's workflow, what it used, and when. What it used is `None` if no reply came."""
 
 
 def new_run_id() -> str:
@@ -98,6 +99,8 @@ class Runs:
         self.on_spend = on_spend
         self.redactor = redactor
         self._loaded: dict[str, Execution] = {}
+        self._model_calls: set[tuple[str, str]] = set()
+        """Those in flight, by run and key."""
         self._excused: dict[str, float] = {}
         """Seconds for which the supervisor has stalled, that each executing run has yet to record."""
         self._unfinished: dict[str, dict[str, None]] = defaultdict(dict)
@@ -219,9 +222,10 @@ class Runs:
             if self.held.get(run_id) == self.now:
                 del self.held[run_id]
             execution = await self._load(run_id)
-            for effect in execution.orphans.values():  # Before any run advances, so that the budget knows of them all.
+            for key, effect in execution.orphans.items():  # Before any run advances, so the budget knows of them all.
                 if isinstance(effect, AskModel):
                     self.on_spend(self.live[run_id].workflow, None, self.now)
+                    self._model_calls.add((run_id, key))
             await self._absorb(execution, self._idle(execution, admitted=True))
             self.hurry_if_high(run_id)
 
@@ -343,9 +347,7 @@ class Runs:
         if records:
             self.journal.append(run.id, run.length - len(records), records, self.live[run.id].workflow)
             self.outbox += ((run, record) for record in records)
-        for record in records:
-            if isinstance(record.event, Resolved) and isinstance(reply := record.event.outcome, Reply):
-                self.on_spend(self.live[run.id].workflow, reply.usage, record.at)
+            self._charge(run, records)
         old, status = self.live[run.id], self._place(run.id, bool(run.work or execution.is_ready), run.ended)
         self.ready.pop(run.id, None)
         if status == "running" and execution.is_ready and run.id not in self.held:
@@ -382,6 +384,23 @@ class Runs:
             for awaited in {run.id, *self.admission.lines.runs_with(old.workflow, old.key)}:
                 for waiter, key in self.waiters.on("run", awaited):
                     await self._tell_held_up(waiter, key, awaited)
+
+    def _charge(self, run: Run, records: list[Record]) -> None:
+        """Tells of each model call that has ended. The provider also bills one that a cancel or a deadline cuts off."""
+        workflow = self.live[run.id].workflow
+        for record in records:
+            match record.event:
+                case Requested(key, AskModel()) if key in run.work:
+                    self._model_calls.add((run.id, key))
+                case Resolved(_, Reply() as reply):
+                    self.on_spend(workflow, reply.usage, record.at)
+                case Abandoned(key) | Resolved(key, Failure("deadline" | "killed")) if (
+                    run.id,
+                    key,
+                ) in self._model_calls:
+                    self.on_spend(workflow, None, record.at)
+            if isinstance(record.event, Resolved | Abandoned):
+                self._model_calls.discard((run.id, record.event.key))
 
     def _is_held_up(self, run_id: str) -> bool:
         """One that waits its turn is held up if the run whose turn it is, is."""

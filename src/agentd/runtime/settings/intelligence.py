@@ -116,6 +116,11 @@ class BudgetWindow(Section):
             raise ValueError("needs tokens or cost.")
         return self
 
+    def doubled(self) -> Self:
+        """Twice the size, and calls wait once it is spent."""
+        sizes = {"tokens": self.tokens and self.tokens * 2, "cost": self.cost and self.cost * 2}
+        return self.model_copy(update=sizes | {"on_exhausted": "wait"})
+
 
 class BudgetSettings(Section):
     """Limits on what runs spend together."""
@@ -131,7 +136,16 @@ class BudgetSettings(Section):
 
     @property
     def degrades(self) -> bool:
-        return any((each.on_exhausted or self.on_exhausted) == "degrade" for each in self.windows)
+        return any(map(self._degrades, self.windows))
+
+    @property
+    def implied_caps(self) -> list[BudgetWindow]:
+        """A window of twice the size above each that degrades, unless another window stops the same runs."""
+        capped = {each.workflow for each in self.windows if not self._degrades(each)}
+        return [each.doubled() for each in self.windows if self._degrades(each) and not capped & {None, each.workflow}]
+
+    def _degrades(self, window: BudgetWindow) -> bool:
+        return (window.on_exhausted or self.on_exhausted) == "degrade"
 
 
 class ModelSettings(Section):
