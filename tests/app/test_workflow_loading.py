@@ -31,7 +31,7 @@ def with_step(fields):
         ("kind: xyzzy", "workflow.signal."),
         ("kind: schedule, every: 1d, timezone: UTC", "Did you mean 'tz'?"),
         ("kind: noop, needs: start", "Did you mean 'depends_on'?"),
-        ("kind: noop, prompt: Hi", "Choose from: depends_on"),
+        ("kind: noop, prompt: Hi", "Choose from: cache, depends_on"),
         ("kind: sleep", "duration is required"),
         ("kind: sleep, duration: soon", "is not a duration"),
         ("kind: mcp.tool, server: box, tool: t", "no server is named 'box'"),

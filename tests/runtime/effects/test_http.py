@@ -4,6 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
@@ -77,7 +78,8 @@ def names(monkeypatch):
 
 
 def authorized(effect):
-    return authorize(effect, CallPolicy({}, ToolPolicy(), (), Redactor()), None, 0)
+    untainted = SimpleNamespace(taint="", has_model_text=False)
+    return authorize(effect, CallPolicy({}, ToolPolicy(), (), Redactor()), None, 0, untainted)
 
 
 async def send(url, method="GET", allow_private=True, **fields):
