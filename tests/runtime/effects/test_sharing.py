@@ -205,6 +205,27 @@ os.fork = only_one
     assert "cannot fork" in run.wait_for("worker.queued")["reason"]
 
 
+def test_a_heavy_step_waits_while_the_machine_refuses_a_process(site, tmp_path):
+    refusals = tmp_path / "refusals"
+    with_keeper(
+        site,
+        tmp_path,
+        f"""
+fork = os.fork
+def refused_twice():
+    with open({str(refusals)!r}, "a") as file:
+        if file.tell() < 2:
+            file.write("x")
+            raise OSError(11, os.strerror(11))
+    return fork()
+os.fork = refused_twice
+""",
+    )
+    parse = {"kind": "parse", "format": "yaml", "text": "{{config.text}}"}
+    site.configure(chain("w", parse, start="once"), vars={"text": "- 1\n" * 1000})
+    assert (site.job(env=site.env).code, refusals.read_text()) == (0, "xx")
+
+
 @pytest.mark.limit("Calls to servers, URLs and peers")
 def test_more_calls_to_a_server_than_descriptors_allow_queue(site, monkeypatch, tmp_path):
     with_descriptors(monkeypatch, tmp_path, 256)

@@ -31,6 +31,10 @@ class NoAnswer(Exception):
     """No child could be started, or it ended before it had answered."""
 
 
+class Shortage(NoAnswer):
+    """The machine is out of processes, descriptors or memory, so a child may start later."""
+
+
 class Answer(NamedTuple):
     """What a child made of an order. Each blob that the report names must be read."""
 
@@ -108,6 +112,8 @@ class ComputePool:
         try:
             return await owner.enter_async_context(self._kernel.spawn(program, patience=0, grace=0)), owner
         except SpawnError as error:
+            if error.is_shortage:
+                raise Shortage(str(error)) from None
             raise NoAnswer(f"cannot start a process to compute it: {error}") from None
 
     def _retire(self, child: Child) -> None:

@@ -16,7 +16,7 @@ from agentd.base import large
 from agentd.base.effects import Done, Failure, Outcome, ToolOutput
 from agentd.base.large import Vetted, is_large
 from agentd.base.values import Json
-from agentd.runtime.effects.compute_pool import ComputePool, NoAnswer
+from agentd.runtime.effects.compute_pool import ComputePool, NoAnswer, Shortage
 from agentd.runtime.effects.compute_process import Order, Report, unchanged
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
@@ -24,6 +24,7 @@ from agentd.workflow.state import Run
 
 _MOST_VETTED = 16
 """For each run. A long loop would otherwise keep every result that it has had."""
+_SHORTAGE_PAUSE = 0.5
 _QUICK_SAVE = 0.1
 """While a save takes longer than this, it is the disk that is slow, so each next one holds twice as many blobs."""
 
@@ -38,12 +39,15 @@ class Computer:
         self._vetted: dict[str, list[Vetted]] = {}
 
     async def compute(self, run: Run, key: str) -> Done | Failure:
-        """The outcome of the `Compute` at this key."""
-        if (node := run.find(key)) is None or node.computation is None:
+        """The outcome of the `Compute` at this key. While the machine refuses a process, it waits."""
+        if (node := run.find(key)) is None or (computation := node.computation) is None:
             return Failure("cancelled", "its step no longer waits for it")
         try:
             async with asyncio.timeout(run.time_left(node)):
-                return await self._work_out(run, *node.computation, node.tightest_limits().memory)
+                while True:
+                    with suppress(Shortage):
+                        return await self._work_out(run, *computation, node.tightest_limits().memory)
+                    await asyncio.sleep(_SHORTAGE_PAUSE)
         except TimeoutError:
             return Failure("deadline", "the deadline passed during a computation")
         except NoAnswer as error:
