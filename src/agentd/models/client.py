@@ -78,6 +78,7 @@ class Client:
         self._quirks = {name: before for name, before in self._quirks.items() if name not in quirks.SO_FAR}
         self._encoder: Encoder | None = None
         self._gauge = Gauge()
+        self._call_ids = replies.CallIds()
         self._late_tools = LateTools()
 
     def complete(
@@ -160,7 +161,7 @@ class Client:
         message = replies.understood(message, endpoint, tools, may_be_json=shape is not None)
         if form := self._format(shape, self._quirks):
             message = replace(message, text=form.answer_in(message.text))
-        calls = tuple(replies.with_unique_ids(message.calls, transcript))
+        calls = tuple(self._call_ids.made_unique(message.calls, transcript))
         reads_first = endpoint.parallel_calls == "reads"
         kept = replies.first_blind_call(calls, tools) if reads_first else len(calls)
         message = replace(message, calls=calls[:kept], origin=self._origin if calls or message.extra else "")

@@ -3,14 +3,15 @@
 import json
 
 from agentd.base.text import well_formed
-from agentd.base.values import Json, check_depth
+from agentd.base.values import MAX_DEPTH, Json, check_depth
 
 
 def loads(text: str) -> Json:
     """JSON, or else the text. Unlike `parse_json`, this takes half of a surrogate pair."""
     try:
         value = json.loads(text)
-        check_depth(value)
+        if text.count("{") + text.count("[") > MAX_DEPTH:  # Few events of a stream have so many.
+            check_depth(value)
     except (ValueError, RecursionError):
         return text
     return value

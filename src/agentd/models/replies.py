@@ -22,13 +22,23 @@ def understood(message: Assistant, endpoint: Endpoint, tools: Sequence[ToolSpec]
     return message
 
 
-def with_unique_ids(calls: Sequence[ToolCall], transcript: Sequence[Message]) -> Iterator[ToolCall]:
-    taken = {call.id for message in transcript if isinstance(message, Assistant) for call in message.calls}
-    for call in calls:
-        if not 0 < len(call.id) <= _LONGEST_ID or call.id in taken:
-            call = replace(call, id=short_id(secrets.token_hex()))
-        taken.add(call.id)
-        yield call
+class CallIds:
+    """The ids of the calls in a transcript that only grows."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._seen = 0
+
+    def made_unique(self, calls: Sequence[ToolCall], transcript: Sequence[Message]) -> Iterator[ToolCall]:
+        """The calls of a reply to that transcript."""
+        replies = (message for message in transcript[self._seen :] if isinstance(message, Assistant))
+        self._taken.update(call.id for reply in replies for call in reply.calls)
+        self._seen, in_reply = len(transcript), set()
+        for call in calls:
+            if not 0 < len(call.id) <= _LONGEST_ID or call.id in self._taken or call.id in in_reply:
+                call = replace(call, id=short_id(secrets.token_hex()))
+            in_reply.add(call.id)
+            yield call
 
 
 def first_blind_call(calls: Sequence[ToolCall], tools: Sequence[ToolSpec]) -> int:

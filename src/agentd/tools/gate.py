@@ -66,14 +66,14 @@ class Gate:
 
     def catalogue(self, grant: Grant, beyond: Mapping[str, set[Tag]] | None = None) -> Catalogue | Failure:
         """The tools that a grant holds, unless they make a trifecta. `beyond` has the tags of its control tools."""
-        tagged = self.tags(grant) | dict(beyond or {})
+        held = self._held(grant)
+        tagged = self._tags_of(held) | dict(beyond or {})
         if not self.allow_trifecta and (holders := policy.trifecta(tagged.items())):
             return Failure(
                 "invalid_config",
                 f"one agent would hold {holders}, so text that it reads could make it leak what it knows. "
                 "Narrow its tools, or pass --allow-trifecta.",
             )
-        held = self._held(grant)
         readers = [tool for tool in held if tool == policy.resource_reader(tool.server)]
         tools = [tool for tool in held if tool not in readers]
         instructions = {tool.server: text for tool in held if (text := self.connections[tool.server].instructions)}
@@ -88,9 +88,12 @@ class Gate:
         return any(await asyncio.gather(*(each.renew_tools() for each in due)))
 
     def tags(self, grant: Grant) -> dict[str, set[Tag]]:
+        return self._tags_of(self._held(grant))
+
+    def _tags_of(self, tools: Sequence[Tool]) -> dict[str, set[Tag]]:
         return {
             f"{tool.server}.{tool.name}": policy.tags_of(tool.name, self.connections[tool.server].server)
-            for tool in self._held(grant)
+            for tool in tools
         }
 
     async def call(

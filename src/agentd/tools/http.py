@@ -2,7 +2,7 @@
 
 import math
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -82,18 +82,23 @@ class _Body(httpx2.AsyncByteStream):
     """A response's body, mended, and counted after decompression: a server may compress it though asked not to."""
 
     def __init__(self, response: httpx2.Response) -> None:
-        self._body = httpx2.Response(response.status_code, headers=response.headers, stream=response.stream)
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream = response.stream
+        self._chunks: AsyncIterable[bytes] = response.stream
+        if "content-encoding" in response.headers:
+            encoded = httpx2.Response(response.status_code, headers=response.headers, stream=response.stream)
+            self._chunks = encoded.aiter_bytes()
         self._limit = math.inf if is_event_stream(response) else MAX_MESSAGE  # The SDK bounds each event of a stream.
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return well_formed_body(self._bounded(), MAX_MESSAGE)
 
     async def aclose(self) -> None:
-        await self._body.aclose()
+        await self._stream.aclose()
 
     async def _bounded(self) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in self._body.aiter_bytes():
+        async for chunk in self._chunks:
             size += len(chunk)
             if size > self._limit:
                 raise httpx2.StreamError(TOO_LARGE)

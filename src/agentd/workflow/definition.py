@@ -1,7 +1,7 @@
 """A workflow's definition."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
 import msgspec
@@ -161,7 +161,7 @@ class Workflow(Graph, Recordable):
     def starts(self) -> Iterator[tuple[str, Start]]:
         return ((name, step) for name, step in self.steps.items() if isinstance(step, Start))
 
-    @property
+    @cached_property
     def manual_start(self) -> str | None:
         return next((name for name, step in self.starts() if isinstance(step, Manual)), None)
 

@@ -16,6 +16,7 @@ from agentd.workflow.caching import LOOKUP, TOO_LARGE
 from agentd.workflow.people import request_id
 from agentd.workflow.state import REDACTED, Run
 
+_NEVER_TOLD = events.Assigned, events.StepStarted, events.Offered
 _UNDECIDED = {
     "expired": "nobody answered in time",
     "unanswerable": "a job can ask a person only on a terminal, or with store.kind: file",
@@ -44,7 +45,7 @@ class RunLogger:
 
     def tell(self, run: Run, record: Record) -> None:
         event = record.event
-        if isinstance(event, events.StepEnded) and not event.error and self._log.level != "debug":
+        if self._is_routine(event):
             return
         log, workflow = self._log.bind(run_id=run.id), run.defined.workflow["name"]
         if marker := _redacted_in(run, event, self._log.redactor.markers):
@@ -107,6 +108,14 @@ class RunLogger:
                     **asdict(event.usage),
                     duration_ms=round(max(0, record.at - run.started_at) * 1000),
                 )
+
+    def _is_routine(self, event: events.Event) -> bool:
+        """Most records tell of nothing, and are passed over quickly."""
+        if isinstance(event, events.StepEnded):
+            return not event.error and self._log.level != "debug"
+        if isinstance(event, events.Noted):
+            return not event.key.endswith((REDACTED, TOO_LARGE))
+        return isinstance(event, _NEVER_TOLD)
 
 
 def _redacted_in(run: Run, event: events.Event, ours: frozenset[str]) -> str | None:

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from agentd.runtime.access import Denied
@@ -38,9 +37,12 @@ class Inbox:
         self._woken.set()
 
     async def wait(self, timeout: float | None) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                await self._woken.wait()
+        alarm = None if timeout is None else asyncio.get_running_loop().call_later(timeout, self.wake)
+        try:
+            await self._woken.wait()
+        finally:
+            if alarm:
+                alarm.cancel()
 
     async def work(self) -> None:
         """Makes the changes that are queued, in order, and holds their results back."""
