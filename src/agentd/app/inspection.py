@@ -54,7 +54,7 @@ async def inspecting(loaded: Loaded, beside_supervisor: bool) -> AsyncIterator[I
     capture_libraries(log)
     async with Kernel(WARM_MODULE) as kernel, asyncio.TaskGroup() as owner:
         deps = ConnectionDeps(settings.mcp, kernel, log, settings.limits.kill_grace, settings.tls_ca)
-        servers = map(_as_dialled, settings.mcp.servers) if beside_supervisor else settings.mcp.servers
+        servers = map(as_dialled, settings.mcp.servers) if beside_supervisor else settings.mcp.servers
         connections = {server.name: Connection(server, deps) for server in servers}
         down: dict[str, str] = {}
 
@@ -74,6 +74,6 @@ async def inspecting(loaded: Loaded, beside_supervisor: bool) -> AsyncIterator[I
                 connection.close()
 
 
-def _as_dialled(server: Server) -> Server:
+def as_dialled(server: Server) -> Server:
     """A driver that the supervisor has started holds its port, so no second one could."""
     return server.model_copy(update={"command": None, "args": (), "sandbox": None}) if server.endpoint else server

@@ -29,7 +29,9 @@ def invoked(loaded: Loaded, invocation: Invocation) -> Loaded:
         return loaded
     settings = loaded.settings
     check(settings, invocation)
-    if invocation.workflow and settings.is_daemon:
+    if invocation.dry_run:
+        settings = _as_a_dry_run(settings)
+    elif invocation.workflow and settings.is_daemon:
         settings = _as_a_job(settings)
     settings = settings.with_invocation(invocation)
     may_resume = settings.lifecycle.run_id and not invocation.inputs  # Then it has the inputs that it began with.
@@ -44,6 +46,8 @@ def invoked(loaded: Loaded, invocation: Invocation) -> Loaded:
 def check(settings: Settings, invocation: Invocation) -> None:
     """Raises `ConfigError` for an argument that is wrong, or that would do nothing."""
     workflows = workflows_to_run(settings, invocation.workflow)
+    if not workflows and invocation.dry_run:
+        raise ConfigError("--dry-run is for a job, and this is a daemon. Use agentd run WORKFLOW --dry-run.")
     if not workflows:
         raise ConfigError("inputs, attachments and an output schema are for a job. Use agentd run WORKFLOW.")
     if invocation.attachments and not shows_attachments(workflows):
@@ -78,6 +82,12 @@ def workflows_to_run(settings: Settings, name: str | None) -> list[Workflow]:
 def shows_attachments(workflows: Iterable[Workflow]) -> bool:
     steps = (step for workflow in workflows for _, step in workflow.walk())
     return any(isinstance(step, AgentStep) and step.context == "payload" for step in steps)
+
+
+def _as_a_dry_run(settings: Settings) -> Settings:
+    """A job on a store of its own, so that no supervisor can ever take its runs up."""
+    store = settings.store.model_copy(update={"kind": "memory"})
+    return _as_a_job(settings.model_copy(update={"store": store, "engine": type(settings.engine)()}))
 
 
 def _as_a_job(settings: Settings) -> Settings:

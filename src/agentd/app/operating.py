@@ -66,6 +66,7 @@ class Poll(Protocol):
 class Operator(ABC):
     """The client of one instance. What cannot be done raises `Denied`."""
 
+    sources: Sources
     changed_alone = False
     """Whether it has changed the store with no supervisor up to act on that."""
 
@@ -139,12 +140,12 @@ class Remote(Operator):
 
     def __init__(self, address: "Address", sources: Sources) -> None:
         self._address = address
-        self._sources = sources
+        self.sources = sources
 
     def settings(self) -> Settings:
-        if not self._sources.files:
+        if not self.sources.files:
             raise Denied("this needs the definitions, so give -c FILE too")
-        return load_without_secrets(self._sources, whole=True)[0]
+        return load_without_secrets(self.sources, whole=True)[0]
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Send]:
@@ -160,18 +161,18 @@ class Local(Operator):
     def __init__(self, sources: Sources, *, needs_supervisor: bool = False) -> None:
         """With `needs_supervisor`, it never opens the store, and raises `Unreachable` instead."""
         self._needs_supervisor = needs_supervisor
-        self._sources = sources
+        self.sources = sources
         self._located, self._own_name = load_without_secrets(sources, whole=False)
         self._folder, self._name = self._place()
 
     def _place(self) -> tuple[Folder, str]:
         """The instance's folder and name, which a flag of the running one may have changed."""
         usual = folder_of(self._located, self._own_name)
-        found = placed_elsewhere(self._sources, usual)
+        found = placed_elsewhere(self.sources, usual)
         return (found.folder, found.record.name) if found else (usual, self._own_name)
 
     def settings(self) -> Settings:
-        return load_without_secrets(self._sources, whole=True)[0]
+        return load_without_secrets(self.sources, whole=True)[0]
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Send]:
@@ -179,7 +180,7 @@ class Local(Operator):
 
         async def dial_once() -> DialledStore:
             if not dialled:
-                dialled.append(await stack.enter_async_context(dial(self._sources, self._name)))
+                dialled.append(await stack.enter_async_context(dial(self.sources, self._name)))
             return dialled[0]
 
         async def send(command: ops.Command[ops.R], once: str | None = None) -> ops.R:
@@ -250,7 +251,7 @@ class Local(Operator):
         elif isinstance(command, ops.SetMemory) and self.settings().store_kind == "file":
             self._folder.create()
         elif not self._folder.database.exists():
-            is_named = self._sources.files or self._located.agent.name or self._located.store.file.path
+            is_named = self.sources.files or self._located.agent.name or self._located.store.file.path
             advice = (
                 "It has not run yet, or is a job without store.kind: file"
                 if is_named
@@ -266,7 +267,7 @@ class Local(Operator):
         return await self._execute_alone(query, store, "")
 
     async def _execute_alone(self, command: ops.Command[Any], store: Store, once: str) -> Json:
-        settings = self._located if isinstance(command, ops.Query) else self.settings()
+        settings = self._located if isinstance(command, ops.Query | ops.ChargeBudget) else self.settings()
         journal = await Journal.open(store)
 
         async def write(change: Callable[[], Awaitable[Json]]) -> Json:

@@ -18,7 +18,7 @@ from agentd.base.text import clip, printable
 from agentd.cli import job_arguments, job_result
 from agentd.cli.flags import all_options, sources_from
 from agentd.cli.helping import Rare
-from agentd.cli.invoke import stops_held
+from agentd.cli.invoke import complain, stops_held
 from agentd.cli.subcommands import GROUPS, SUBCOMMANDS
 
 _COMMANDS = "\b\nCommands, each with its own --help:\n" + "\n".join(
@@ -68,9 +68,13 @@ def command(
         loaded = load(sources_from(values))
         if fresh and loaded.settings.store_kind == "memory":
             raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
+        if fresh and values["dry_run"]:
+            raise ConfigError("--fresh would change the store, and --dry-run does not. Leave one out.")
         if validate_config:
             if as_json or job_arguments.are_given(values):
-                raise ConfigError("--validate-config runs no job, so it takes no inputs, files, schema or --json.")
+                raise ConfigError(
+                    "--validate-config runs no job, so it takes no inputs, files, schema, --dry-run or --json."
+                )
             return _report_valid(loaded)
         if job_arguments.are_given(values) or not (loaded.settings.is_daemon or under_init):
             loaded = prepared(loaded, values)
@@ -88,6 +92,11 @@ def prepared(loaded: Loaded, values: Mapping[str, Any], workflow: str | None = N
 
     warnings, read_already = list(loaded.warnings), [*loaded.files, *loaded.sources.env_files]
     invocation = job_arguments.invocation_from(values, loaded.settings, workflow, read_already, warnings.append)
+    if values["dry_run"]:
+        from agentd.app.dry_run import borrowing
+
+        loaded, dry_run = borrowing(loaded)
+        invocation = replace(invocation, dry_run=dry_run)
     return invoked(replace(loaded, warnings=tuple(warnings)), invocation)
 
 
@@ -95,7 +104,12 @@ def start(loaded: Loaded, as_json: bool, **options: Any) -> int:
     with stops_held():
         from agentd.app.launch import launch
 
-    return launch(loaded, job_result.print_json if as_json else job_result.print_outputs, **options)
+    deliver = job_result.print_json if as_json else job_result.print_outputs
+    if loaded.settings.invocation.dry_run:
+        from agentd.app.dry_run import launch_and_charge
+
+        return launch_and_charge(loaded, deliver, complain, **options)
+    return launch(loaded, deliver, **options)
 
 
 def _report_valid(loaded: Loaded) -> int:

@@ -26,6 +26,7 @@ def _options(kind: type[click.Option]) -> list[click.Option]:
         kind(["--input", "inputs"], multiple=True, metavar="NAME=VALUE", help="An input. @FILE and @- are read."),
         kind(["--attach"], multiple=True, metavar="FILE", help="Show the model an image, a PDF or text."),
         Rare(["--output-schema"], type=click.Path(path_type=Path), metavar="FILE", help="The answer's JSON Schema."),
+        kind(["--dry-run"], is_flag=True, help="Make reads, and show each change instead."),
         kind(["--json", "as_json"], is_flag=True, help="Print status, output, usage and run id."),
     ]
 
@@ -34,7 +35,7 @@ OPTIONS, RARE_OPTIONS = _options(click.Option), _options(Rare)
 
 
 def are_given(values: Mapping[str, Any]) -> bool:
-    return bool(values["inputs"] or values["attach"] or values["output_schema"])
+    return bool(values["inputs"] or values["attach"] or values["output_schema"] or values["dry_run"])
 
 
 def invocation_from(

@@ -43,7 +43,7 @@ def command(workflow: str | None, as_json: bool, **values: Any) -> int:
     with job_result.failures_printed(as_json):
         if workflow and workflow.endswith((".yaml", ".yml", ".json")):
             raise ConfigError("a file goes after -c: agentd run WORKFLOW -c FILE, or agentd -c FILE for all of it.")
-        daemon = _daemon_of(project.sources_from(values))
+        daemon = None if values["dry_run"] else _daemon_of(project.sources_from(values))
         if daemon is None:
             loaded = load(project.sources_from(values))
             loaded = prepared(loaded, values, workflow or _only_workflow(loaded.settings))

@@ -78,7 +78,12 @@ class LocalEngine:
         )
         self.lifecycle = Lifecycle(self.instance, settings, has_person, log)
         self.executor = new_executor(setup, self.configuration)
-        self.inline_effects = InlineEffects(self.instance, setup.gate, setup.validator, can_ask)
+        inline_kind = InlineEffects
+        if settings.invocation.dry_run:
+            from agentd.runtime.effects.dry_run import DryInlineEffects
+
+            inline_kind = DryInlineEffects
+        self.inline_effects = inline_kind(self.instance, setup.gate, setup.validator, can_ask)
         self.outages = Outages(self.instance, settings, setup.gate, setup.validator, log)
         self.watches = Watches(self.instance.runs, self.instance.triggers, setup.gate.connections, inbox, log)
         self.run_logger = RunLogger(self.executor, self.instance.runs, log)
@@ -104,11 +109,18 @@ class LocalEngine:
         """Takes on what the store holds. Raises `ConfigError` or `Denied` if that is not ours to take."""
         journal, settings = self.instance.journal, self.setup.settings
         await check_store(journal, settings)
+        borrowed = settings.invocation.dry_run and settings.invocation.dry_run.state
+        for key, value in (borrowed or {}).items():
+            journal.put(key, value)
         await self.lifecycle.load()
         await self.outages.load()
         await self.instance.announcer.load(settings.notify)
         budget = settings.intelligence.budget
-        if settings.store_kind == "memory" and (budget.lifetime_tokens or budget.windows):
+        if (
+            settings.store_kind == "memory"
+            and not settings.invocation.dry_run
+            and (budget.lifetime_tokens or budget.windows)
+        ):
             self._log.warn("config.warning", problem="intelligence.budget starts afresh each time, on a memory store.")
         if settings.store_kind == "memory" and not settings.is_daemon:
             return

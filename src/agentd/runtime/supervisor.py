@@ -71,7 +71,12 @@ class Supervisor:
         self._log = launch.log
         self._kernel = Kernel(WARM_MODULE)
         self._inbox = Inbox()
-        self._sender = Sender(launch.identity, self._inbox.wake, launch.log)
+        self._executor_kind, sender_kind = EffectExecutor, Sender
+        if launch.configuration.settings.invocation.dry_run:
+            from agentd.runtime.effects.dry_run import DryExecutor, DrySender
+
+            self._executor_kind, sender_kind = DryExecutor, DrySender
+        self._sender = sender_kind(launch.identity, self._inbox.wake, launch.log)
         self._has_signed_off = False
         self._main: asyncio.Task[Ending] | None = None
         self._claiming: asyncio.Task[None] | None = None
@@ -259,7 +264,7 @@ class Supervisor:
             return self._launch.peers.call(effect, configuration(), seconds)
 
         workers = WorkerPool(self._kernel, owner, setup.settings, self._log)
-        return EffectExecutor(setup.gate, setup.http, call_peer, workers, setup.price_list, self._log)
+        return self._executor_kind(setup.gate, setup.http, call_peer, workers, setup.price_list, self._log)
 
     async def _attend_person(self, engine: Engine, commands: Commands) -> None:
         """Puts a job's requests to the person at its terminal, until the input ends."""

@@ -151,6 +151,7 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "tool.progress": _tool_progress,
     "tool.result": _tool_result,
     "tool.refused": lambda e: f"refused a call to {_tool_name(e)}{_because(e)}",
+    "dry_run.change": lambda e: f"dry run: would {e['action']}" + f"  {e.get('details')}" * ("details" in e),
     "run.start": lambda e: f"{e['workflow']} started by {e['by']}, run {e['run_id']}",
     "run.sleep": lambda e: f"sleeping for {_took(e)}",
     "run.wait": _run_wait,

@@ -168,6 +168,13 @@ class Commands:
                 return command.returns(await memory.remember(self._instance, command, who))
             case ops.DeleteMemory(key):
                 return command.returns(await memory.forget(self._instance, key))
+            case ops.LendState():
+                found = {prefix: await self._runs.journal.items(prefix) for prefix in ("memory/", "budget")}
+                return command.returns({prefix + key: it for prefix in found for key, it in found[prefix].items()})
+            case ops.ChargeBudget(spent):
+                for workflow, usage in spent.items():
+                    self._instance.budget.charge(workflow, usage, self._runs.now)
+                return command.returns(spent)
             case ops.TellSubagent(run, key, message):
                 return command.returns(await self._tell_subagent(who, run, key, message))
             case ops.KillSubagent(run, key):

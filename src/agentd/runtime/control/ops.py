@@ -12,6 +12,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from agentd.base.effects import Correction
 from agentd.base.events import Record
+from agentd.base.messages import Usage
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import Grouping
@@ -467,6 +468,22 @@ class GetMemory(Query[Remembered]):
     key: str
 
 
+class LendState(Query[dict[str, Json]]):
+    """Give a dry run the memory and the budget to start from."""
+
+    op = "dry_run.state"
+    roles = OPERATORS
+
+
+class ChargeBudget(Change[dict[str, Usage]]):
+    """Count what a dry run spent, by workflow."""
+
+    op = "dry_run.charge"
+    is_audited = False
+    roles = OPERATORS
+    spent: dict[str, Usage]
+
+
 class SetMemory(Change[Remembered]):
     """Set a key's value."""
 
@@ -699,7 +716,18 @@ SharedCommand = (
 )
 """The commands that both the control socket and the listener take."""
 
-SocketCommand = StartRun | StartRunOnce | ListRequests | GetOverview | ListMemory | GetMemory | SetMemory | DeleteMemory
+SocketCommand = (
+    StartRun
+    | StartRunOnce
+    | ListRequests
+    | GetOverview
+    | ListMemory
+    | GetMemory
+    | SetMemory
+    | DeleteMemory
+    | LendState
+    | ChargeBudget
+)
 """The commands that only the control socket takes."""
 
 ListenerCommand = (

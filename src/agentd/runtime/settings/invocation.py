@@ -7,6 +7,14 @@ from agentd.base.values import Json
 
 
 @dataclass(frozen=True, kw_only=True)
+class DryRun:
+    """Marks a job whose changes are shown and not made."""
+
+    state: dict[str, Json] | None
+    """The real store's memory and budget, by key, if there is such a store."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Invocation:
     """The arguments of a job. With none, it fires its `once` starts as they are written."""
 
@@ -19,3 +27,4 @@ class Invocation:
     """They are always a stranger's."""
     output_schema: Json = None
     """What the answer must fit, for a job that is an instruction alone."""
+    dry_run: DryRun | None = None

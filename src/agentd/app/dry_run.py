@@ -1,0 +1,53 @@
+"""A dry run's dealings with the real instance: it borrows its memory and its budget, and is charged for its calls."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from agentd.app.inspection import as_dialled, is_running
+from agentd.app.launch import Deliver, launch
+from agentd.app.loading import Loaded
+from agentd.app.operating import Local
+from agentd.base.errors import ConfigError
+from agentd.base.messages import Usage
+from agentd.runtime.access import Denied
+from agentd.runtime.boot.storage import folder_of
+from agentd.runtime.control import ops
+from agentd.runtime.settings.invocation import DryRun
+from agentd.telemetry.log import Line
+
+
+def borrowing(loaded: Loaded) -> tuple[Loaded, DryRun]:
+    """What a dry run starts from, with settings that leave a running daemon its drivers. Raises `ConfigError`."""
+    settings = loaded.settings
+    if is_running(loaded):
+        mcp = settings.mcp.model_copy(update={"servers": tuple(map(as_dialled, settings.mcp.servers))})
+        loaded = replace(loaded, settings=settings.model_copy(update={"mcp": mcp}))
+    elif settings.store_kind == "memory" or not (
+        settings.store.is_on_a_server or folder_of(settings, loaded.name).database.exists()
+    ):
+        return loaded, DryRun(state=None)
+    try:
+        return loaded, DryRun(state=Local(loaded.sources).execute(ops.LendState()))
+    except Denied as denial:
+        advice = "To go without them, add --store.kind memory"
+        raise ConfigError(f"--dry-run cannot read the instance's memory and budget: {denial}. {advice}.") from None
+
+
+def launch_and_charge(loaded: Loaded, deliver: Deliver, warn: Callable[[str], None], **options: Any) -> int:
+    """The model's calls are real, so they count against the real budget once the dry run has ended."""
+    spent: dict[str, Usage] = {}
+
+    def count(line: Line) -> None:
+        if line["event"] == "model.result":
+            usage = Usage(**{name: line[name] for name in Usage.__struct_fields__ if name in line})
+            spent[line["workflow"]] = spent.get(line["workflow"], Usage()) + usage
+
+    code = launch(loaded, deliver, observer=count, **options)
+    dry_run = loaded.settings.invocation.dry_run
+    if spent and dry_run and dry_run.state is not None:
+        try:
+            Local(loaded.sources).execute(ops.ChargeBudget(spent))
+        except Denied as denial:
+            warn(f"warning: what the dry run spent is not in the instance's budget: {denial}.")
+    return code
