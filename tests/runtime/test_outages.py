@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from agentd.testing import Call
+from agentd.workflow.state import QUEUED
 from tests.support.command import DIRECT, eventually, free_port, job
 from tests.support.durable import chain, tool
 from tests.support.models import error
@@ -181,6 +182,21 @@ def test_a_safe_call_that_kills_its_program_is_made_only_once_more(site, servers
     crash = {"kind": "mcp.tool", "server": "stub", "tool": "crash", "idempotent": True}
     site.configure(chain("main", crash, start="once"), mcp={"servers": [stub.entry()]})
     assert (site.job().code, stub.called) == (1, ["crash", "crash"])
+
+
+def test_a_call_that_waited_for_its_server_to_connect_at_a_crash_is_not_in_doubt(site, servers):
+    stub = servers.stub()
+    site.configure(chain("main", write("once")), mcp={"servers": [stub.entry()]})
+    daemon = site.daemon()
+    stub.behave(slow=1000)
+    stub.kill()
+    daemon.wait_for("mcp.disconnect")
+    run = site.start("main")
+    eventually(lambda: any(each.get("key", "").endswith(QUEUED) for each in site.runs("show", run)))
+    daemon.kill()
+    stub.behave()
+    site.daemon()
+    assert (site.ending(run)["status"], stub.called) == ("completed", ["write"])
 
 
 def test_settings_are_checked_against_a_late_server_before_any_run_uses_it(site, servers):

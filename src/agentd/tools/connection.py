@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
+NoteQueued = Callable[[bool], Awaitable[None]]
+"""Saves whether a request waits to be sent, so that a crash meanwhile leaves it in no doubt. It need not be awaited."""
 
 _LONGEST_WAIT = 1.0
 """How much of a backoff a request sits out, before it brings the next attempt forward."""
@@ -101,18 +103,26 @@ class Connection:
         """Returns once an attempt to connect has succeeded or failed, and hurries nothing."""
         await asyncio.shield(self._attempt)
 
-    async def request(self, send: Callable[["Session"], Awaitable[T]]) -> T:
+    async def request(self, send: Callable[["Session"], Awaitable[T]], note_queued: NoteQueued | None = None) -> T:
         """Sends a request, and once more on a new session if it is sure not to have run."""
         self._requests.add(ended := asyncio.Event())
         try:
             with suppress(NeverRan):
-                return await send(await self.session())
-            return await send(await self.session())
+                return await send(await self._session_noting_wait(note_queued))
+            return await send(await self._session_noting_wait(note_queued))
         except NeverRan as error:
             raise self._down(str(error)) from error
         finally:
             self._requests.remove(ended)
             ended.set()
+
+    async def _session_noting_wait(self, note_queued: NoteQueued | None) -> "Session":
+        if note_queued is None or self.is_up:
+            return await self.session()
+        note_queued(True)
+        session = await self.session()
+        await note_queued(False)
+        return session
 
     async def keep(self) -> None:
         """Until `close` cancels it."""

@@ -28,7 +28,7 @@ from agentd.base.redaction import Redactor
 from agentd.base.tracing import span_id, trace_id
 from agentd.tools import policy
 from agentd.tools.call_policy import CallPolicy, tool_name
-from agentd.tools.connection import Connection
+from agentd.tools.connection import Connection, NoteQueued
 from agentd.tools.destinations import DestinationSettings, default_destinations
 from agentd.tools.errors import CutOff, RequestFailed, ServerDown, Unanswered
 from agentd.tools.progress import Listener
@@ -103,6 +103,7 @@ class Gate:
         ask: "Asker" = nobody,
         span: str = "",
         listener: Listener | None = None,
+        note_queued: NoteQueued | None = None,
     ) -> ToolOutput | NeedsInput | Failure:
         """Sends a call. With a `listener` for its progress, it lasts as long as that goes on."""
         call = authorized.effect
@@ -112,7 +113,9 @@ class Gate:
             "traceparent": f"00-{trace_id(run_id)}-{span or span_id()}-01",
         }
         is_safe = self.is_repeatable(call)
-        return await self._send(call.server, lambda session: session.call(call, meta, ask, listener), is_safe)
+        return await self._send(
+            call.server, lambda session: session.call(call, meta, ask, listener), is_safe, note_queued
+        )
 
     def is_repeatable(self, call: Call) -> bool:
         """Whether its step or its tool says that it can safely be made again."""
@@ -160,16 +163,20 @@ class Gate:
                 yield policy.resource_reader(name)
 
     async def _send(
-        self, server: str, send: Callable[["Session"], Awaitable[T]], is_repeatable: bool = True
+        self,
+        server: str,
+        send: Callable[["Session"], Awaitable[T]],
+        is_repeatable: bool = True,
+        note_queued: NoteQueued | None = None,
     ) -> T | ToolOutput | Failure:
         """If a required server cuts off a request that is safe to repeat, it is sent once more, or finds it down."""
         connection, if_down = self.connections[server], UNREACHABLE
         try:
             if is_repeatable and connection.server.required:
                 with suppress(CutOff):
-                    return await connection.request(send)
+                    return await connection.request(send, note_queued)
                 if_down = Trouble("erratic")  # It may be this request that brought it down.
-            return await connection.request(send)
+            return await connection.request(send, note_queued)
         except RequestFailed as error:
             busy = error.busy if connection.server.required else None
             trouble = busy.trouble if busy and (is_repeatable or not busy.may_have_run) else None

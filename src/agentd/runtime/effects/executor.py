@@ -227,17 +227,19 @@ class EffectExecutor:
                 if isinstance(request, ReadResource):
                     return await self._read_resource(run, key, request, log)
                 ask = partial(_ask_off_the_clock, ask, name, Pausable(limit))
-                return await self._call_tool(run, key, request, ask, log)
+                return await self._call_tool(run, key, request, ask, log, note)
         except TimeoutError:
             return _too_late(name)
 
-    async def _call_tool(self, run: Run, key: str, call: CallTool, ask: Asker, log: Log) -> Outcome:
+    async def _call_tool(
+        self, run: Run, key: str, call: CallTool, ask: Asker, log: Log, note: QueueNote | None
+    ) -> Outcome:
         gate, verdict = self._gate, self._authorize(run, key, call)
         if not isinstance(verdict, Authorized):
             return _log_held_back(log, verdict)
 
         async def send(span: str, listener: Listener) -> Outcome:
-            output = await gate.call(verdict, run.id, ask, span, listener)
+            output = await gate.call(verdict, run.id, ask, span, listener, note.save if note else None)
             if isinstance(output, ToolOutput):
                 return replace(output, read_only=gate.is_read_only(call), trusted=gate.is_trusted(call))
             return output

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from agentd.base.effects import Priority
 from agentd.process import descriptors
+from agentd.tools.connection import NoteQueued
 
 CALLS_TO_A_SERVER = 256
 
@@ -17,8 +18,7 @@ class QueueNote(NamedTuple):
 
     is_set: bool
     """Whether an earlier supervisor left the call queued."""
-    save: Callable[[bool], Awaitable[None]]
-    """Has the note saved, whether or not it is awaited."""
+    save: NoteQueued
 
 
 class Outbound:
