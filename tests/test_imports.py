@@ -39,4 +39,5 @@ def test_a_bad_config_is_refused_before_the_supervisor_is_imported(agentd):
     modules, done = imported_by(agentd, "-c", agentd.config("agent: {instruction: Hi.}\nlimits: {run: {stpes: 5}}"))
     assert done.code == 2, done
     assert "agentd.app.settings" in modules
-    assert modules & {"asyncio", "sqlite3", "mcp", "agentd.runtime.runs.manager", "agentd.workflow.execution"} == set()
+    ours = "agentd.journal.journal", "agentd.runtime.runs.manager", "agentd.workflow.agent.loop"
+    assert modules & {"asyncio", "sqlite3", "mcp", *ours} == set()

@@ -63,7 +63,7 @@ def waiting_mib(contestant: Contestant) -> float:
 
 
 FIGURES = [
-    Figure("job", "New process, two tool calls", "ms", job_ms, PEERS, target=0.4, rounds=7),
-    Figure("turn", f"One turn, over {TURNS} turns", "ms", turn_ms, PEERS, target=0.33),
+    Figure("job", "New process, two tool calls", "ms", job_ms, PEERS, target=0.35, rounds=7),
+    Figure("turn", f"One turn, over {TURNS} turns", "ms", turn_ms, PEERS, target=0.18),
     Figure("memory", "Process tree waiting on a model", "PSS, MiB", waiting_mib, PEERS, target=1, rounds=3),
 ]

@@ -16,7 +16,6 @@ from agentd.config.origin import Table, Text, plain
 from agentd.config.secrets import Vault
 from agentd.config.validation import Location, problem_at
 from agentd.workflow.definition import Workflow
-from agentd.workflow.steps.network import Webhook
 from agentd.workflow.templates import Template
 
 _SUFFIXES = ".yaml", ".yml", ".json"
@@ -75,6 +74,8 @@ def resolve_secrets(workflows: Sequence[Workflow], raw: Json, vault: Vault, prob
     for number, workflow in enumerate(workflows):
         for place, step in workflow.walk():
             for field, template in step.sealed():
+                from agentd.workflow.steps.network import Webhook  # Few workflows come here.
+
                 try:
                     _resolve(field[-1], template, vault, values)
                     if isinstance(step, Webhook) and step.auth:

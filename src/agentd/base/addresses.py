@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
+from agentd.base.patterns import lazy_pattern
 from agentd.base.values import Json
 
 Kind = Literal["email", "url", "number"]
@@ -22,20 +23,20 @@ _URL = (
     # With nothing before it, a name such as report.md is more likely a file than a host.
     rf"|(?:[\w-]++\.){{1,10}}(?:(?:{_COMMON_DOMAINS})(?!\.?[\w@-])|[a-z]{{2,24}}(?=/))(?:[:/?#]{_URL_TAIL}*+)?"
 )
-_IN_WORD = re.compile(rf"(?<![\w.%+'@-])(?:'?(?P<url>{_URL})|(?P<email>{_EMAIL}))", re.IGNORECASE)
+_IN_WORD = lazy_pattern(rf"(?<![\w.%+'@-])(?:'?(?P<url>{_URL})|(?P<email>{_EMAIL}))", re.IGNORECASE)
 _ACCOUNT = (
     r"[A-Z]{2}[0-9]{2}(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){3,7}(?: [A-Z0-9]{1,3})?)"  # An IBAN.
     r"|0x[0-9a-fA-F]{40}|bc1[a-z0-9]{25,60}"
 )
 _PHONE = r"\+[1-9](?:[ ().-]{0,2}[0-9]){7,14}"
 _DIGITS = r"[0-9](?:[ ().-]{0,2}[0-9]){6,33}"
-_NUMBER = re.compile(rf"(?<!\w)(?:{_ACCOUNT}|{_PHONE})(?!\w)")
-_PLAIN_NUMBER = re.compile(rf"(?<![\w+])(?:{_DIGITS})(?!\w)")
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
-_THREE_DIGITS = re.compile("[0-9]{3}")
-_JSON_ESCAPE = re.compile(r'\\[nrt"\\]')
-_URL_PARTS = re.compile(r"(?:https?://)?(?P<host>(?:[a-z0-9+]++://)?[^/?#]*+)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
-_ESCAPED_CHARACTER = re.compile(r"\\u([0-9a-fA-F]{4})")
+_NUMBER = lazy_pattern(rf"(?<!\w)(?:{_ACCOUNT}|{_PHONE})(?!\w)")
+_PLAIN_NUMBER = lazy_pattern(rf"(?<![\w+])(?:{_DIGITS})(?!\w)")
+_DATE = lazy_pattern(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9])")
+_THREE_DIGITS = lazy_pattern("[0-9]{3}")
+_JSON_ESCAPE = lazy_pattern(r'\\[nrt"\\]')
+_URL_PARTS = lazy_pattern(r"(?:https?://)?(?P<host>(?:[a-z0-9+]++://)?[^/?#]*+)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
+_ESCAPED_CHARACTER = lazy_pattern(r"\\u([0-9a-fA-F]{4})")
 _LONGEST_FIELD = 4096
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Literal
 
 from agentd.base.addresses import Address, addresses_in, email, number, undisguised, url, whole_address
+from agentd.base.patterns import lazy_pattern
 from agentd.base.values import Json, parse_json
 
 Role = Literal["place", "recipient", "prose", "name", "other"]
@@ -32,17 +33,17 @@ _NAMES = {
 _MAY_HOLD_A_REQUEST = {"body", "data", "message"}
 """Prose, unless it is JSON, which the tool may take apart."""
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_STARTS_AS_URL = re.compile(r"(?:https?:[/\\]*+(?=\S)|[a-z][a-z0-9+]{1,15}://[^\s/]*?[.\[]|www\.\w)", re.IGNORECASE)
-_HAS_SCHEME = re.compile(r"[\w+]++://|git@")
-_STARTS_AS_HOST = re.compile(r"[/\\]{2}\S|\[[0-9a-fA-F:]|(?:[\w-]++\.)++[\w-]++\.?(?:[:/?#\\]|$)")
-_FILE_PATH = re.compile(r"(?:[\w~-]*+|\.\.?)(?:/[\w.-]++)++/?")
+_WORD = lazy_pattern(r"[A-Z]?[a-z]+|[A-Z]+")
+_STARTS_AS_URL = lazy_pattern(r"(?:https?:[/\\]*+(?=\S)|[a-z][a-z0-9+]{1,15}://[^\s/]*?[.\[]|www\.\w)", re.IGNORECASE)
+_HAS_SCHEME = lazy_pattern(r"[\w+]++://|git@")
+_STARTS_AS_HOST = lazy_pattern(r"[/\\]{2}\S|\[[0-9a-fA-F:]|(?:[\w-]++\.)++[\w-]++\.?(?:[:/?#\\]|$)")
+_FILE_PATH = lazy_pattern(r"(?:[\w~-]*+|\.\.?)(?:/[\w.-]++)++/?")
 """Its first part is no host, so no later one is."""
-_BEFORE_NEXT_URL = re.compile(r"[\s,;](?=https?://|www\.)")
-_BETWEEN_RECIPIENTS = re.compile(r"[\s,;<>]+")
-_BETWEEN_ITEMS = re.compile(r"[,;\n]")
-_SPACED_AT = re.compile(r" ?@ (?=[\w-]++\.\w)")
-_LOOSE_ACCOUNT = re.compile(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
+_BEFORE_NEXT_URL = lazy_pattern(r"[\s,;](?=https?://|www\.)")
+_BETWEEN_RECIPIENTS = lazy_pattern(r"[\s,;<>]+")
+_BETWEEN_ITEMS = lazy_pattern(r"[,;\n]")
+_SPACED_AT = lazy_pattern(r" ?@ (?=[\w-]++\.\w)")
+_LOOSE_ACCOUNT = lazy_pattern(r"[A-Z]{2}[0-9]{2}[A-Z0-9]{11,30}")
 
 
 def destinations_of(arguments: Json) -> list[Address]:

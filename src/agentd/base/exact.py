@@ -3,7 +3,6 @@
 The terminal and the page both draw these blocks. Text keeps its lines, an edit is a diff, and nothing is cut.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -11,13 +10,16 @@ from typing import Literal, NamedTuple
 
 from agentd.base.effects import Correction
 from agentd.base.fields import Field, Path, fields_of
+from agentd.base.patterns import lazy_pattern
 from agentd.base.values import Json
 
 MOST_LINES_MATCHED = 500
 """Matching lines up takes more than linear time. A longer change shows as all of the old, then all of the new."""
 _CONTEXT = 2
-_SUSPECT = re.compile(r"[^\t\n -~]")
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_SUSPECT = lazy_pattern(r"[^\t\n -~]")
+_BLANK = lazy_pattern(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 """Characters that draw nothing, though Python calls them printable."""
 _EDIT_WORDS = {"old": "new", "Old": "New", "search": "replace", "find": "replace"}
 """How tools name the two sides of an edit, as in `old_string` and `new_string`."""

@@ -11,14 +11,15 @@ from contextlib import suppress
 from itertools import pairwise
 from urllib.parse import unquote
 
+from agentd.base.patterns import lazy_pattern
 from agentd.base.redaction import SHORTEST
 from agentd.base.values import Json, parse_json
 
-_CREDENTIAL_NAME = re.compile(
+_CREDENTIAL_NAME = lazy_pattern(
     r"(token|secret|password|passwd|key|auth|authorization|cookie|[-_]pwd|(^|[-_])(pat|pass|dsn))$", re.IGNORECASE
 )
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_SECRET_WORD = re.compile(
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_SECRET_WORD = lazy_pattern(
     r"\b(keys?|pass|pwd?|pat|dsn|creds?|o?auth|authorization|bearer|cookies?|jwt|sig|signature|salt|mnemonic|psk"
     r"|conn(ection)? ?str(ing)?|seed phrase|session ?(id|string))\b"
     r"|secret|passw|passphrase|credential|(token|apikey)s?\b"
@@ -33,22 +34,22 @@ _DESCRIBING_WORDS = {
 }
 """A name that ends in one of these says something about a credential, or names something that is public."""
 
-_KNOWN_TOKEN = re.compile(
+_KNOWN_TOKEN = lazy_pattern(
     r"(?<![\w-])(?:(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|whsec_|hf_|ntn_|AIza)(?=[\w-]{0,60}\d)[\w-]{20,}"
     r"|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]+)"
 )
 _PRIVATE_KEY = "PRIVATE KEY-----"
-_AUTHORIZATION = re.compile(r"(bearer|basic|token) +(\S+)", re.IGNORECASE)
-_URL_USER = re.compile(r"://([^\s/:@]++)[:@]")
-_URL_LOGIN = re.compile(r"://([^\s/:\[]*+):(?!\d+[/?#])((?:(?!://)\S)+)@")
-_LOGIN = re.compile(r"[\w.@+-]++:(?!//)(\S+)")
-_GO_ADDRESS = re.compile(r"@(?:\w+\(|/)")
-_ASSIGNMENT = re.compile(r"(?<![\w.-])([\w.-]++)(?:[ \t]*+=|:[ \t])[ \t]*+")
-_ASSIGNED = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|\{([^{}\n]*)\}|((?i:bearer +|basic +|token +)?[^\s;&]+)""")
-_URL = re.compile(r"[a-z][a-z0-9+.:-]{0,30}://", re.IGNORECASE)
-_PATH = re.compile(r"(~|\.\.?)?(/[\w.@ -]+)+/?|[\w./-]+\.(json|pem|key|p12|txt|ya?ml)")
-_FLAG = re.compile(r"--?(?!no-)(\w[\w-]*)")
-_PAIR = re.compile(r"-*(\w[\w.-]*)(?:=|:(?!//) ?)(.*)", re.DOTALL)
+_AUTHORIZATION = lazy_pattern(r"(bearer|basic|token) +(\S+)", re.IGNORECASE)
+_URL_USER = lazy_pattern(r"://([^\s/:@]++)[:@]")
+_URL_LOGIN = lazy_pattern(r"://([^\s/:\[]*+):(?!\d+[/?#])((?:(?!://)\S)+)@")
+_LOGIN = lazy_pattern(r"[\w.@+-]++:(?!//)(\S+)")
+_GO_ADDRESS = lazy_pattern(r"@(?:\w+\(|/)")
+_ASSIGNMENT = lazy_pattern(r"(?<![\w.-])([\w.-]++)(?:[ \t]*+=|:[ \t])[ \t]*+")
+_ASSIGNED = lazy_pattern(r"""'([^'\n]*)'|"([^"\n]*)"|\{([^{}\n]*)\}|((?i:bearer +|basic +|token +)?[^\s;&]+)""")
+_URL = lazy_pattern(r"[a-z][a-z0-9+.:-]{0,30}://", re.IGNORECASE)
+_PATH = lazy_pattern(r"(~|\.\.?)?(/[\w.@ -]+)+/?|[\w./-]+\.(json|pem|key|p12|txt|ya?ml)")
+_FLAG = lazy_pattern(r"--?(?!no-)(\w[\w-]*)")
+_PAIR = lazy_pattern(r"-*(\w[\w.-]*)(?:=|:(?!//) ?)(.*)", re.DOTALL)
 _DEEPEST = 3
 _LONGEST_SCHEME = 31
 

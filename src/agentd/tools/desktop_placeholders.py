@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from agentd.base.patterns import lazy_pattern
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.config.credentials import is_credential, looks_secret
@@ -18,9 +19,9 @@ _CLIENT_FOLDERS = (
     *(".junie/mcp", ".kilocode", ".kiro/settings", ".roo", ".trae", ".vs", ".vscode", ".windsurf", ".zed"),
 )
 _CLAUDE_FILES = ".mcp.json", ".claude.json"
-_PLACEHOLDER = re.compile(r"\$\{(?P<inside>(?:\$\{[^{}]*+\}|[^{}])++)\}|\$(?P<bare>[A-Za-z_]\w*)")
-_WHOLE_VALUE = re.compile(r"(?:\w+ )?\$[A-Z][A-Z0-9_]+")
-_ENVIRONMENT_VARIABLE = re.compile(r"(?:env[:.])?([\w.-]+)")
+_PLACEHOLDER = lazy_pattern(r"\$\{(?P<inside>(?:\$\{[^{}]*+\}|[^{}])++)\}|\$(?P<bare>[A-Za-z_]\w*)")
+_WHOLE_VALUE = lazy_pattern(r"(?:\w+ )?\$[A-Z][A-Z0-9_]+")
+_ENVIRONMENT_VARIABLE = lazy_pattern(r"(?:env[:.])?([\w.-]+)")
 
 
 class Unusable(Exception):

@@ -12,6 +12,7 @@ from pydantic import AfterValidator
 from agentd.base.addresses import Address, addresses_in, texts_in, undisguised, url, whole_address
 from agentd.base.destinations import destinations_of
 from agentd.base.effects import SendHttp, Tool
+from agentd.base.patterns import lazy_pattern
 from agentd.base.provenance import Caller
 from agentd.base.text import clip, count
 from agentd.base.values import Json, as_text
@@ -20,10 +21,10 @@ from agentd.tools.policy import tags_of
 from agentd.tools.settings import Server
 
 _MOST_NAMED = 10
-_HOST_AND_PATH = re.compile(r"(?P<host>(?:[a-z0-9+*]+://)?[^/?#]*)(?P<path>.*)", re.DOTALL)
-_SOUND_HOST = re.compile(r"(?:[a-z0-9+]+://)?(?:[\w.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?")
-_PORT = re.compile(r":[0-9]+$")
-_LOOPBACK = re.compile(r"(?:localhost|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]+)?")
+_HOST_AND_PATH = lazy_pattern(r"(?P<host>(?:[a-z0-9+*]+://)?[^/?#]*)(?P<path>.*)", re.DOTALL)
+_SOUND_HOST = lazy_pattern(r"(?:[a-z0-9+]+://)?(?:[\w.-]+|\[[0-9a-f:.]+\])(?::[0-9]+)?")
+_PORT = lazy_pattern(r":[0-9]+$")
+_LOOPBACK = lazy_pattern(r"(?:localhost|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]+)?")
 _CARRIERS = {"body", "data", "query", "params", "headers", "cookies", "json", "payload"}
 """Arguments that a tool sends along with a request for a URL."""
 

@@ -10,25 +10,26 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
+from agentd.base.patterns import lazy_pattern
 from agentd.base.redaction import first_marker
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.workflow.narrowing import Path, narrowed, selection_of
 
 _STRING = r"""(?s:'{3}.*?'{3}|"{3}.*?"{3})|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
-_USE = re.compile(
+_USE = lazy_pattern(
     rf"""{_STRING}|//.*|\.\s*\w+"""  # Passed over: no variable is named there.
     rf"""|(?P<name>[A-Za-z_]\w*)(?:\s*\.\s*(?P<field>\w++)(?!\s*\()|\[["'](?P<key>[^"'\\]*)["']\])?"""
 )
 _SELECTOR = r"""\s*\.\s*(\w++)(?!\s*\()|\[(?:["']([^"'\\]*)["']|([0-9]{1,9}))\]"""
-_READ = re.compile(rf"{_STRING}|//.*|\.\s*\w+|(?P<has>has\s*\(\s*)?(?P<name>[A-Za-z_]\w*)(?P<path>(?:{_SELECTOR})*)")
-_LIST_BUILDER = re.compile(rf"{_STRING}|//.*|(?P<opening>\.\s*(?:map|filter)\s*\(\s*\w+\s*,)")
-_APPENDING = re.compile(
+_READ = lazy_pattern(rf"{_STRING}|//.*|\.\s*\w+|(?P<has>has\s*\(\s*)?(?P<name>[A-Za-z_]\w*)(?P<path>(?:{_SELECTOR})*)")
+_LIST_BUILDER = lazy_pattern(rf"{_STRING}|//.*|(?P<opening>\.\s*(?:map|filter)\s*\(\s*\w+\s*,)")
+_APPENDING = lazy_pattern(
     r"(?:(?P<bare>vars\.\w+)|\(\s*has\((?P<guarded>vars\.\w+)\)\s*\?\s*(?P=guarded)\s*:\s*\[\]\s*\))"
     r"\s*\+\s*(?P<items>\[.*\])",
     re.DOTALL,
 )
-_BRACKET = re.compile(rf"{_STRING}|//.*|[][]")
+_BRACKET = lazy_pattern(rf"{_STRING}|//.*|[][]")
 _TOLL = " ![0, 0, 0].all(_, true) ? dyn(null) :"
 """The library stops at 10,000 iterations, but `map` and `filter` copy their result for each item, which by then
 has taken seconds and a gigabyte. It has no setting for that, so each of their items spends three iterations more.

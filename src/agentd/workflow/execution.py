@@ -156,6 +156,8 @@ class Execution:
         return [key for key in self._orphans if not isinstance(self.run.work.get(key), effects.Compute)]
 
     def _end_waits(self) -> None:
+        if not self.run.waits:
+            return
         for key, wait in sorted(self.run.waits.items(), key=lambda item: item[1].due_at or 0):
             if outcome := self._outcome_of(wait):
                 self._frame.record(Resolved(key, outcome))

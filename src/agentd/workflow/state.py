@@ -205,7 +205,7 @@ class Run:
     def node(self, key: str) -> Node:
         node = self.root
         for name in key.split("/"):
-            node = self.child(node, name)
+            node = node.children.get(name) or self.child(node, name)
         return node
 
     def find(self, key: str) -> Node | None:

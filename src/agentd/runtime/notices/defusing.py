@@ -8,11 +8,12 @@ import re
 from collections.abc import Container
 
 from agentd.base.exact import visible
+from agentd.base.patterns import lazy_pattern
 from agentd.base.text import well_formed
 
-_STYLING = re.compile("[\u200c\u200d\ufe0e\ufe0f\r]")
+_STYLING = lazy_pattern("[\u200c\u200d\ufe0e\ufe0f\r]")
 """These only shape emoji and letters, or end a line. Any other invisible character is spelt out."""
-_BRACKETED = re.compile(
+_BRACKETED = lazy_pattern(
     r"""
       [@\uff20]                                         # @everyone, <@U123>, @**name**, a mail address
     | \.(?=[^\W\d_]{2})                                 # the dots of a host name
@@ -24,9 +25,9 @@ _BRACKETED = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_WORD = re.compile(r"\S+")
+_WORD = lazy_pattern(r"\S+")
 _PUNCTUATION = "\"'`(),.:;?!"
-_LINK_TARGET = re.compile(r"\](?=[(:])")
+_LINK_TARGET = lazy_pattern(r"\](?=[(:])")
 _NOT_A_TAG = "\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}"
 """Stands for `<`, which opens a mention or a link in Slack, Discord, Teams, Google Chat and HTML."""
 

@@ -3,12 +3,15 @@
 import re
 from contextlib import suppress
 
+from agentd.base.patterns import lazy_pattern
 from agentd.base.schemas import violations
 from agentd.base.values import Json, parse_json
 
 _BOOLEANS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
-_NO_WITH_REASON = re.compile(r"(?:no|n|nope)(?:[\s,.!:;]+(.*))?", re.IGNORECASE | re.DOTALL)
-_OTHER_REFUSAL = re.compile(r"(?:don['\u2019]?t|do not|stop|cancel|reject|decline|deny)(?:[\s,.!:;]|$)", re.IGNORECASE)
+_NO_WITH_REASON = lazy_pattern(r"(?:no|n|nope)(?:[\s,.!:;]+(.*))?", re.IGNORECASE | re.DOTALL)
+_OTHER_REFUSAL = lazy_pattern(
+    r"(?:don['\u2019]?t|do not|stop|cancel|reject|decline|deny)(?:[\s,.!:;]|$)", re.IGNORECASE
+)
 _SHARED_WITH_FIELDS = "$schema", "$defs", "definitions"
 
 

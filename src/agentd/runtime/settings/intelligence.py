@@ -66,7 +66,7 @@ def _model_name(name: str) -> str:
 
 
 ModelName = Annotated[Word, AfterValidator(_model_name)]
-Provider = Annotated[str, NoSecret, AfterValidator(str.lower)]
+Provider = Annotated[str, NoSecret, AfterValidator(lambda name: name.lower())]
 Params = Annotated[dict[str, Data], NoSecret, AfterValidator(_own_params)]
 
 

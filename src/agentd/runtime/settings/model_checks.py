@@ -1,12 +1,15 @@
 """Checks of the named models and the budget against the rest of the settings."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from agentd.base.errors import suggest
 from agentd.config.validation import Location, Problem
 from agentd.runtime.settings.intelligence import DEFAULT, IntelligenceSettings, origin_of_url
 from agentd.runtime.settings.root import Settings
-from agentd.workflow.steps.models import ModelStep
+
+if TYPE_CHECKING:
+    from agentd.workflow.steps.models import ModelStep
 
 HOW_TO_PRICE = "Give it `pricing`, which is {input: 0, output: 0} for a model that is free."
 _BUDGET = "intelligence", "budget"
@@ -49,8 +52,10 @@ def _place_of(name: str) -> Location:
     return ("intelligence", "models", name) if name else ("intelligence",)
 
 
-def _model_steps(settings: Settings) -> Iterator[tuple[Location, ModelStep]]:
+def _model_steps(settings: Settings) -> Iterator[tuple[Location, "ModelStep"]]:
     for number, workflow in enumerate(settings.workflows):
+        from agentd.workflow.steps.models import ModelStep  # With no workflow, the checks need none of the agent.
+
         for place, step in workflow.walk():
             if isinstance(step, ModelStep):
                 yield ("workflows", number, *place), step

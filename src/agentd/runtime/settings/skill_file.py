@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentd.base.errors import ConfigError
+from agentd.base.patterns import lazy_pattern
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.config.files import read_file, track
@@ -16,9 +17,9 @@ LARGEST_FILE = 2**20
 NAME = r"\w[\w-]{0,63}"
 _LONGEST_DESCRIPTION = 4096
 _KEYS_READ = {"name", "description", "when_to_use", "disable-model-invocation"}
-_OPENING = re.compile(r"\s*+---[ \t]*\n")
-_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
-_KEY = re.compile(r"""^["']?([\w-]++)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
+_OPENING = lazy_pattern(r"\s*+---[ \t]*\n")
+_CLOSING = lazy_pattern(r"^---[ \t]*$", re.MULTILINE)
+_KEY = lazy_pattern(r"""^["']?([\w-]++)["']?[^\S\n]*:(?!//)""", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Collection
 
+from agentd.base.patterns import lazy_pattern
 from agentd.base.reply_text import BARE_CALL, unfenced
 from agentd.workflow.calling import json_or_text
 
-_MARKUP = re.compile(
+_MARKUP = lazy_pattern(
     r"<[|\uff5c]?(?:tool[_\u2581]calls?|function_calls?|python_tag)"
     r"|<function[= ]|<invoke |\[TOOL_CALLS\]|to=functions\."
 )
-_BARE = re.compile(BARE_CALL, re.MULTILINE)
+_BARE = lazy_pattern(BARE_CALL, re.MULTILINE)
 _NAME_WITHIN = 200
 
 

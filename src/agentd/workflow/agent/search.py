@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from agentd.base.effects import Tool, ToolOutput
 from agentd.base.messages import ToolSpec
+from agentd.base.patterns import lazy_pattern
 from agentd.base.text import clip, count
 from agentd.base.values import Json
 from agentd.workflow.agent.specs import TEXT, spec
@@ -16,9 +17,9 @@ from agentd.workflow.agent.toolbox import Toolbox
 MOST_FOUND = 5
 _LONGEST_READ = 2000
 _NAME_WEIGHT = 3
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[\u3040-\u9fff]|[^\W\x00-\x7f\u3040-\u9fff]+")
+_WORD = lazy_pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[\u3040-\u9fff]|[^\W\x00-\x7f\u3040-\u9fff]+")
 """It splits `camelCase`, and takes each character of the scripts that have no spaces."""
-_SUFFIX = re.compile(r"(?<=...)(?:ies|ing|ed|es|e|s|y)$")
+_SUFFIX = lazy_pattern(r"(?<=...)(?:ies|ing|ed|es|e|s|y)$")
 
 
 def describe(toolbox: Toolbox) -> ToolSpec | None:
