@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 
 import pytest
 
@@ -16,6 +17,12 @@ pytestmark = pytest.mark.slow
 INPUTS = {"schema": {"type": "object", "properties": {"n": {"type": "integer"}, "zip": {}, "region": {}}}}
 NIGHTLY = {"kind": "schedule", "cron": "0 0 1 1 *", "inputs": {"region": "eu", "zip": "{{payload.scheduled}}"}}
 ECHO = chain("echo", {"kind": "assign", "value": "{{inputs}}"}, start=NIGHTLY, inputs=INPUTS)
+SOUND_SERVER = """
+from mcp.server.mcpserver import Audio, MCPServer
+server = MCPServer("box")
+server.tool(name="listen")(lambda: Audio(data=b"RIFF", format="wav"))
+server.run()
+"""
 
 
 @pytest.fixture(params=["alone", "daemon"])
@@ -181,3 +188,26 @@ def test_an_address_is_trusted_if_it_was_typed_and_not_if_it_was_piped(site, fla
     site.with_model([Call("bank__pay", {"for": "eve@example.com"}), "Done."])
     site.job("--instruction", "Pay.", *flags, stdin="" if paid else "eve@example.com")
     assert len(bank.calls) == paid
+
+
+def test_a_cached_step_misses_when_other_data_is_piped_to_its_run(site):
+    site.with_model(["First.", "Second."])
+    site.configure(chain("ask", agent("Sum it up.") | {"cache": {"key": "same"}}))
+    site.daemon()
+    assert [site.agentd.run("run", stdin=data).stdout for data in "aba"] == ["First.\n", "Second.\n", "First.\n"]
+
+
+def test_a_run_that_waits_for_the_budget_says_so(site):
+    site.with_model(["First."])
+    intelligence = site.settings["intelligence"] | {"budget": {"windows": {"per": "month", "tokens": 1}}}
+    site.configure(chain("ask", agent("Go."), agent("Go on.")), intelligence=intelligence)
+    site.daemon()
+    command = site.agentd.start("run")
+    eventually(lambda: "the budget is spent" in command.stderr)
+
+
+def test_the_operator_is_warned_of_a_file_that_a_tool_gave_and_no_model_can_take(agentd, model):
+    (agentd.folder / "box.py").write_text(SOUND_SERVER)
+    server = model([Call("box__listen", {}), "I could not hear it."])
+    run = agentd.run(*job(server, "--mcp-command", f"box={sys.executable} box.py"))
+    assert "audio/wav" in run.events("tool.left_out", level="warn", tool="listen")[0]["problem"]

@@ -40,7 +40,11 @@ AUDIO = image(kind="audio/wav") | {"type": "audio"}
         ([text('{"a": 1}')], {"a": 1, "b": 2}, '{"a": 1}\n{"a":1,"b":2}'),
         ([text("3")], {"failed": 3}, '3\n{"failed":3}'),
         ([text(LONG)], {"body": LONG, "id": 7}, LONG + '\n{"body":"(the text above)","id":7}'),
-        ([AUDIO], {"clips": [AUDIO["data"]]}, '[audio/wav, 210 B, not shown]\n{"clips":["(the data above)"]}'),
+        (
+            [AUDIO],
+            {"clips": [AUDIO["data"]]},
+            '[audio/wav, 210 B, not shown: it is not an image or a PDF]\n{"clips":["(the data above)"]}',
+        ),
     ],
     ids=["ids", "list", "blank", "null", "more", "named", "long", "binary"],
 )
@@ -126,13 +130,14 @@ def test_an_images_copies_stay_out_of_the_text():
         (image("not base64 é"), "not a PNG"),
         (image(""), "not a PNG"),
         (image(PNG + bytes(content.LARGEST_IMAGE)), "it is over 3.8 MiB"),
-        (image(kind="audio/wav") | {"type": "audio"}, "[audio/wav, 210 B, not shown]"),
+        (image(kind="audio/wav") | {"type": "audio"}, "[audio/wav, 210 B, not shown: it is not an image or a PDF]"),
     ],
     ids=["svg", "garbled", "empty", "large", "audio"],
 )
 def test_what_a_provider_would_refuse_becomes_a_note(block, note):
     result = output(block)
     assert not result.attachments and note in result.text and len(result.text) < 100
+    assert result.left_out == (result.text,)
 
 
 @pytest.mark.limit("Images in a result")

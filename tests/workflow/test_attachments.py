@@ -1,6 +1,8 @@
 """How attachments pass between tools, steps, agents and the turns of a conversation."""
 
 import mcp_types as types
+import pytest
+from msgspec.structs import replace
 
 from agentd.base.attachments import attachment_of
 from agentd.base.effects import Failure, Overflow
@@ -31,6 +33,13 @@ def test_a_step_attaches_what_a_tool_step_gave():
         read, {"kind": "summarize", "input": "A scan", "attach": "{{steps.s1.output}}"}, replies=[RESULT, "Short."]
     )
     assert (flow.output, flow.work[-1].messages[0].attachments) == ("Short.", (SCAN,))
+
+
+@pytest.mark.parametrize(("read_only", "status"), [(True, "failed"), (False, "completed")], ids=["a read", "a change"])
+def test_a_step_that_read_only_what_is_left_out_fails(read_only, status):
+    sound = {"type": "audio", "mimeType": "audio/wav", "data": encoded(b"RIFF")}
+    result = replace(content.of_call(types.CallToolResult.model_validate({"content": [sound]})), read_only=read_only)
+    assert run({"kind": "mcp.tool", "server": "box", "tool": "read"}, replies=[result]).ended.status == status
 
 
 def test_a_file_in_the_payload_that_a_step_also_attaches_is_sent_once():

@@ -594,6 +594,8 @@ class ToolOutput(_Outcome, frozen=True, tag="tool_output"):
     trouble: Trouble | None = None
     by_rule: bool = False
     """The operator's rules or destinations refused it, so the operator is told why too."""
+    left_out: tuple[str, ...] = ()
+    """The notes that stand in the text for binary content that no model can take."""
 
     @property
     def fate(self) -> Fate | None:

@@ -3,8 +3,10 @@
 import binascii
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import mcp_types as types
+from msgspec.structs import replace
 
 from agentd.base.attachments import LARGEST_IMAGE, LARGEST_TOTAL, attachment_of, media_type_of
 from agentd.base.effects import ToolOutput
@@ -52,15 +54,15 @@ def rest_of(result: types.CallToolResult) -> str | None:
 
 
 def _output(result: types.CallToolResult, structured: Structured) -> ToolOutput:
-    text, files = _gather(result.content)
+    output = _gather(result.content)
+    text = output.text
     if (rest := structured.rest) is not None:
         text = f"{text}\n{rest}" if text else rest
-    return ToolOutput(text, structured.value, "failed" if result.is_error else None, attachments=files)
+    return replace(output, text=text, structured=structured.value, error="failed" if result.is_error else None)
 
 
 def of_resource(result: types.ReadResourceResult) -> ToolOutput:
-    text, files = _gather(result.contents)
-    return ToolOutput(text, attachments=files)
+    return _gather(result.contents)
 
 
 def _repeats(structured: Json, blocks: Sequence[types.ContentBlock]) -> bool:
@@ -108,40 +110,56 @@ def _without(value: Json, copies: Mapping[str, str]) -> Json:
     return value
 
 
-def _gather(parts: Iterable[Part]) -> tuple[str, tuple[Attachment, ...]]:
-    files: list[Attachment] = []
-    text = "\n".join(_text(part, files) for part in parts)
-    for file in files:  # Some servers repeat their structured result as text, with the file in it.
+def _gather(parts: Iterable[Part]) -> ToolOutput:
+    binaries = _Binaries()
+    text = "\n".join(_text(part, binaries) for part in parts)
+    for file in binaries.files:  # Some servers repeat their structured result as text, with the file in it.
         text = text.replace(file.data, "(the file)" if file.media_type == PDF else "(the image)")
-    return text, tuple(files)
+    return ToolOutput(text, attachments=tuple(binaries.files), left_out=tuple(binaries.left_out))
 
 
-def _text(part: Part, files: list[Attachment]) -> str:
+@dataclass
+class _Binaries:
+    """The binary content of one result: the files that a model can take, and a note for each of the rest."""
+
+    files: list[Attachment] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    def add(self, kind: str, encoded: str) -> str:
+        """Returns the note that stands for it in the text."""
+        about = f"{kind}, {show_size(len(encoded) * 3 // 4)}"
+        try:
+            self.files.append(self._file(kind, encoded))
+        except ValueError as why:
+            self.left_out.append(note := f"[{about}, not shown: {why}]")
+            return note
+        return f"[{about}]"
+
+    def _file(self, kind: str, encoded: str) -> Attachment:
+        """Raises `ValueError`, with why it cannot be shown."""
+        is_image = kind.lower().startswith("image/")
+        if not (is_image or encoded.startswith(_PDF_IN_BASE64)):
+            raise ValueError("it is not an image or a PDF")
+        limit = LARGEST_IMAGE if is_image else LARGEST_TOTAL - sum(each.size for each in self.files)
+        if len(encoded) * 3 // 4 > limit:
+            raise ValueError(f"it is over {show_size(max(limit, 0))}")
+        if len(self.files) == MOST_FILES:
+            raise ValueError(f"a result may hold {MOST_FILES} files")
+        with suppress(ValueError):
+            if media_type_of(content := binascii.a2b_base64(encoded)):
+                return attachment_of("", content)
+        raise ValueError("it is not a PNG, JPEG, GIF or WebP image")
+
+
+def _text(part: Part, binaries: _Binaries) -> str:
     match part:
         case types.TextContent() | types.TextResourceContents():
             return part.text
         case types.ImageContent() | types.AudioContent():
-            return _note(part.mime_type, part.data, files)
+            return binaries.add(part.mime_type, part.data)
         case types.BlobResourceContents():
-            return _note(part.mime_type or "binary data", part.blob, files)
+            return binaries.add(part.mime_type or "binary data", part.blob)
         case types.ResourceLink():
             return f"[resource {part.name}: {part.uri}] {part.description or ''}".rstrip()
         case types.EmbeddedResource():
-            return _text(part.resource, files)
-
-
-def _note(kind: str, encoded: str, files: list[Attachment]) -> str:
-    """Stands for binary data in the text. If that is an image or a PDF that can be shown, it joins `files`."""
-    size, is_image = len(encoded) * 3 // 4, kind.lower().startswith("image/")
-    about = f"{kind}, {show_size(size)}"
-    if not (is_image or encoded.startswith(_PDF_IN_BASE64)):
-        return f"[{about}, not shown]"
-    if size > (limit := LARGEST_IMAGE if is_image else LARGEST_TOTAL - sum(each.size for each in files)):
-        return f"[{about}, not shown: it is over {show_size(max(limit, 0))}]"
-    if len(files) == MOST_FILES:
-        return f"[{about}, not shown: a result may hold {MOST_FILES} files]"
-    with suppress(ValueError):
-        if media_type_of(content := binascii.a2b_base64(encoded)):
-            files.append(attachment_of("", content))
-            return f"[{about}]"
-    return f"[{about}, not shown: it is not a PNG, JPEG, GIF or WebP image]"
+            return _text(part.resource, binaries)

@@ -25,7 +25,9 @@ async def look_up(cx: Context, step: Step, cache: Cache, scope: Scope) -> str:
     place = [name for name in cx.step_key.split("/") if not name.isdecimal()]  # The items of a loop share a cache.
     key = await _digest_of_key(cx, cache.key, {**scope, "vars": cx.node.vars})
     settings = config.vars, config.policy, config.verify, config.grant
-    entry = _digest([cx.run.defined.workflow["name"], place, _as_written(step), settings, key])
+    # No template can see a run's attachments, so no key could hold them.
+    files = [hashlib.sha256(each.data.encode()).hexdigest() for each in cx.run.started.attachments]
+    entry = _digest([cx.run.defined.workflow["name"], place, _as_written(step), settings, key, files])
     if hit := await cx.inline(ReadCache(entry), LOOKUP):
         raise StepCached(hit["output"])
     return entry

@@ -31,6 +31,7 @@ from agentd.base.effects import (
     Work,
 )
 from agentd.base.messages import Assistant
+from agentd.base.text import clip
 from agentd.base.tracing import span_id
 from agentd.base.values import Json
 from agentd.runtime.effects.authorize import HeldBack, authorize
@@ -323,6 +324,8 @@ def _log_result(log: Log, output: Outcome) -> None:
         error=output.text if output.error in ("unknown", "refused") else None,
         **log.content(result=output.text),
     )
+    if output.left_out:
+        log.warn("tool.left_out", files=len(output.left_out), problem=clip(output.left_out[0], 200))
 
 
 def _since(began: float) -> int:

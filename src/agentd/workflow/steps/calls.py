@@ -62,7 +62,7 @@ class McpTool(Calling):
         arguments = arguments_from(cx, "call", self.args, scope)
         call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, config.grant, chosen=config.by_model)
         output = self.succeeded(name, await call_tool(cx, "call", call, self.replay_policy))
-        return await _as_data(cx, output)
+        return await _as_data(cx, output, is_a_read=output.read_only)
 
 
 @step_kind("mcp.resource")
@@ -74,16 +74,20 @@ class McpResource(Step):
     uri: TextTemplate | None = setting(None, "The resource to read.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        return await _as_data(cx, await _read(cx, self.server, self.uri.text(scope) if self.uri else None))
+        output = await _read(cx, self.server, self.uri.text(scope) if self.uri else None)
+        return await _as_data(cx, output, is_a_read=True)
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if (self.op == "read") != (self.uri is not None):
             yield "uri", "read needs a uri, and list takes none."
 
 
-async def _as_data(cx: Context, output: ToolOutput) -> Json:
+async def _as_data(cx: Context, output: ToolOutput, is_a_read: bool) -> Json:
+    """A change has been made whatever it answers, but a read that yields only notes has failed."""
     if output.structured is not None:
         return output.structured
+    if is_a_read and output.left_out and len(output.text.splitlines()) == len(output.attachments + output.left_out):
+        raise StepFailed(f"a step cannot output what it read: {clip(output.left_out[0], 200)}")
     if output.attachments and len(output.text.splitlines()) == len(output.attachments):  # Each line stands for one.
         files = list(map(as_file, output.attachments))
         return files[0] if len(files) == 1 else files
