@@ -11,6 +11,7 @@ from agentd.base.effects import CallPeer, CallTool, Done, Inline, Outcome, SendH
 from agentd.base.values import Json, as_text
 from agentd.runtime.effects.executor import Asker, EffectExecutor, W
 from agentd.runtime.effects.inline import InlineEffects
+from agentd.runtime.effects.outbound import QueueNote
 from agentd.runtime.notices.sender import Sender
 from agentd.telemetry.log import Log
 from agentd.workflow.approvals import proposal_of_request
@@ -28,9 +29,11 @@ def _show(log: Log, action: str, details: Json = None) -> None:
 class DryExecutor(EffectExecutor):
     """Sends reads and model calls. Any other call passes the gate as usual, and is then answered here."""
 
-    async def _call_tool(self, run: Run, key: str, call: CallTool, ask: Asker, log: Log) -> Outcome:
+    async def _call_tool(
+        self, run: Run, key: str, call: CallTool, ask: Asker, log: Log, note: QueueNote | None
+    ) -> Outcome:
         if not isinstance(self._authorize(run, key, call), Authorized) or self._gate.is_read_only(call):
-            return await super()._call_tool(run, key, call, ask, log)
+            return await super()._call_tool(run, key, call, ask, log, note)
         _show(log, f"call {call.server}.{call.tool}", call.arguments)
         return ToolOutput(NOT_MADE, trusted=self._gate.is_trusted(call))
 
