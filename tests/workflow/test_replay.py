@@ -26,6 +26,12 @@ def test_a_change_that_does_nothing_is_no_difference(flow):
     assert difference(flow, *(step | {"description": "New."} for step in STEPS)) is None
 
 
+def test_adding_retry_is_a_difference_only_for_a_step_that_failed(flow):
+    assert difference(flow, *(step | {"retry": {"max": 2}} for step in STEPS[:3]), STEPS[3]) is None
+    failing = tool(args={"n": "{{inputs.missing}}"})
+    assert "would now be tried again" in difference(run(failing), failing | {"retry": {"max": 2}})
+
+
 @pytest.mark.parametrize(
     ("place", "step", "told"),
     [

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from functools import partial
+from copy import deepcopy
+from functools import partial, reduce
 from itertools import pairwise
-from operator import itemgetter
+from operator import getitem, itemgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -17,9 +18,11 @@ from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.workflow.cel import wary_of
 from agentd.workflow.computing import outcome_of
-from agentd.workflow.context import Redact
+from agentd.workflow.context import WORTH_RETRYING, Redact
 from agentd.workflow.definition import Workflow
+from agentd.workflow.definition import recorded as workflow_from
 from agentd.workflow.execution import Execution, Input
+from agentd.workflow.retrying import definition_in
 from agentd.workflow.state import HELD_UP, MARKERS, QUEUED, REDACTED, Run
 
 Milestone = tuple[type[Event], str]
@@ -35,14 +38,40 @@ def first_difference(run_id: str, records: list[Record], workflow: Workflow, con
 
     A run that was retried under another definition is replayed from there: what came before is taken as recorded.
     """
-    today, first = Defined(workflow.source, config), _last_redefinition(records)
+    first = _last_redefinition(records)
+    added = _new_retries(workflow_from(definition_in(records).workflow), workflow)
+    workflow = _without_retry(workflow, added) if added else workflow
+    today = Defined(workflow.source, config)
 
     def difference(resumes: bool) -> str | None:
         run = Run.fold(run_id, records[:first]) if first else Run(run_id, Record(records[0].at, today))
         with closing(_replayed(run, workflow, today, records, resumes)) as replayed:
             return _compare(records[first:], replayed)
 
-    return difference(resumes=False) and difference(resumes=True)
+    return (difference(resumes=False) and difference(resumes=True)) or _tried_again(records[first:], added)
+
+
+def _new_retries(then: Workflow, today: Workflow) -> list[tuple[str, ...]]:
+    """The places of the steps that have gained a `retry`. It changes their keys, but nothing else until they fail."""
+    without = {place for place, step in then.walk() if step.retry is None}
+    return [place for place, step in today.walk() if step.retry and place in without]
+
+
+def _without_retry(workflow: Workflow, places: list[tuple[str, ...]]) -> Workflow:
+    source = deepcopy(workflow.source)
+    for place in places:
+        del reduce(getitem, place, source)["retry"]
+    return workflow_from(source)
+
+
+def _tried_again(records: list[Record], places: list[tuple[str, ...]]) -> str | None:
+    retried = {(place[1], place[-1]) for place in places}
+    for event in (record.event for record in records):
+        if isinstance(event, events.StepEnded) and event.status in WORTH_RETRYING and not event.final:
+            names = event.key.split("/")
+            if (names[0], names[-1]) in retried:
+                return f"the step {event.key} ended as {event.status}, and would now be tried again"
+    return None
 
 
 def _last_redefinition(records: list[Record]) -> int:
