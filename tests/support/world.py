@@ -1,24 +1,13 @@
 """The real runtime's runs, inline effects and journal, with a fake clock, model and tools around them."""
 
-from types import SimpleNamespace
-
+from agentd.app.cases.servers import RecordedServer, gate_to
+from agentd.app.cases.simulated import SimulatedInstance
 from agentd.app.settings import Settings, check_workflows
-from agentd.base import effects
 from agentd.base.effects import Tool
-from agentd.base.events import Requested, Resolved
-from agentd.base.redaction import Redactor
 from agentd.config.origin import Origin, sourced
 from agentd.config.secrets import Vault
 from agentd.journal.journal import Journal
 from agentd.journal.summary import Lineage
-from agentd.runtime.definitions.registry import WorkflowRegistry
-from agentd.runtime.definitions.validation import Validator
-from agentd.runtime.effects.inline import InlineEffects
-from agentd.runtime.instance import Instance
-from agentd.telemetry.log import Log
-from agentd.tools.gate import Gate
-from agentd.workflow.cel import wary_of
-from agentd.workflow.computing import outcome_of
 
 EPOCH = 1_800_000_000.0
 TOOLS = {
@@ -46,19 +35,7 @@ def checked_settings(**raw):
 
 
 def gate_to_box(settings):
-    box = SimpleNamespace(
-        server=settings.mcp.servers[0],
-        tools=TOOLS,
-        has_connected=True,
-        has_resources=True,
-        instructions="",
-        have_tools_expired=False,
-        down=None,
-    )
-    agent = settings.agent
-    return Gate(
-        {"box": box}, agent.tools, False, Redactor(), agent.approve, agent.rules, settings.security.destinations
-    )
+    return gate_to([RecordedServer(settings.mcp.servers[0], TOOLS, has_resources=True)], settings)
 
 
 class Supervisor:
@@ -69,17 +46,13 @@ class Supervisor:
     """Otherwise a heavy computation is given out like any other work."""
 
     def __init__(self, settings, store, at):
-        log, registry, gate = (
-            Log(lambda line: None, level="error"),
-            WorkflowRegistry(settings, ""),
-            gate_to_box(settings),
-        )
         self._settings, self._store = settings, store
         self.journal = now(Journal.open(store))
-        self.instance = Instance(self.journal, registry, settings, Redactor(), log)
+        self._simulated = SimulatedInstance(
+            settings, gate_to_box(settings), self.journal, at, computes_at_once=self.computes_at_once
+        )
+        self.instance, self._inline_effects = self._simulated.instance, self._simulated.inline_effects
         self.runs, self.triggers = self.instance.runs, self.instance.triggers
-        self.runs.now = at
-        self._inline_effects = InlineEffects(self.instance, gate, Validator(gate, registry, log), can_ask=True)
         now(self.instance.load())
 
     @property
@@ -106,32 +79,11 @@ class Supervisor:
         now(self.runs.post(run_id, event))
 
     def save(self):
-        now(self.journal.commit())
-        self.runs.outbox.clear()
+        now(self._simulated.save())
 
     def settle(self):
         """Does all that can be done at this moment. Yields each piece of work once its intent is saved."""
-        runs = self.runs
-        for run_id in runs.waiters.due(runs.now):
-            self.post(run_id, None)
-        now(self.triggers.fire_due(runs.now))
-        while now(runs.admit()) or runs.ready:
-            work = now(self._advance(next(iter(runs.ready))))
-            self.save()
-            yield from ((run, key, effect) for run, key, effect in work if run.is_pending(key))
-        self.save()
-
-    async def _advance(self, run_id):
-        run, (records, work) = await self.runs.advance(run_id)
-        asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
-        outside = []
-        for key, effect in (work | asked).items():
-            if isinstance(effect, effects.Compute) and self.computes_at_once and run.is_pending(key):
-                with wary_of(run.markers):
-                    await self.runs.post(run.id, Resolved(key, outcome_of(run.node(key).computation)))
-            elif run.is_pending(key) and (outcome := await self._inline_effects.settle(run, effect)):
-                if run.id in self.runs.live:
-                    await self.runs.post(run.id, Resolved(key, outcome))
-            elif isinstance(effect, effects.Work):
-                outside.append((run, key, effect))
-        return outside
+        now(self._simulated.end_due_waits())
+        now(self.triggers.fire_due(self.runs.now))
+        while (work := now(self._simulated.advance())) is not None:
+            yield from (each for each in work if each.run.is_pending(each.key))

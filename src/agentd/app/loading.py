@@ -238,6 +238,14 @@ def merged(sources: Sources) -> Table:
     return _merge(sources, _environment(sources)[0])
 
 
+def with_servers(sources: Sources) -> Table:
+    """As `merged`, with the servers that flags and other programs' files add."""
+    dotenv, environ = _environment(sources)
+    raw = _merge(sources, dotenv)
+    _add_servers(raw, sources, environ)
+    return raw
+
+
 def _environment(sources: Sources) -> tuple[dict[str, Text], dict[str, Text]]:
     """What the `--env` files add, and the whole environment with that."""
     dotenv: dict[str, Text] = {}

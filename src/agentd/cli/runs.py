@@ -12,6 +12,7 @@ import msgspec
 
 from agentd.app.operating import Local, Operator, Remote
 from agentd.base.errors import suggest
+from agentd.base.events import Record
 from agentd.base.status import EXIT_CODES, Status
 from agentd.base.text import clip
 from agentd.base.units import parse_duration
@@ -45,7 +46,7 @@ def _hidden(option: click.Option) -> click.Option:
 
 
 _GROUPS = {
-    "Look": ("list", "show", "usage", "graph", "replay"),
+    "Look": ("list", "show", "usage", "graph", "replay", "export"),
     "Decide": ("pending", "approve", "reject", "answer", "link"),
     "Steer a run": ("start", "signal", "cancel", "retry"),
     "Supervisor": ("pause", "resume", "reload", "drain"),
@@ -333,6 +334,27 @@ def replay(operator: Operator, run: str, generation: int | None) -> Iterator[run
     yield run_views.Replayed(run, difference is None, difference)
     if difference is not None:
         raise click.exceptions.Exit(1)
+
+
+def _print_case(exported: dict[str, Json]) -> None:
+    from agentd.app.cases.export import Exported, as_yaml
+
+    click.echo(as_yaml(Exported(**exported)), nl=False)
+
+
+@_subcommand(_print_case)
+@click.argument("run")
+@_generation
+def export(operator: Operator, run: str, generation: int | None) -> Iterator[dict[str, Json]]:
+    """Print a run that has ended as a case for `agentd test`, with no secret."""
+    from agentd.app.cases.export import export
+
+    found = operator.execute(ops.GetRun(run, generation=generation))
+
+    def read(each: str) -> list[Record]:
+        return (found if each == found.run.id else operator.execute(ops.GetRun(each, generation=generation))).records
+
+    yield export(found.run.id, read)._asdict()
 
 
 @_subcommand(run_views.flowchart)

@@ -8,6 +8,7 @@ GROUPS = {
         "tools": "List what each agent may call, and what needs approval.",
     },
     "Run": {
+        "test": "Run workflows against recorded answers, with nothing outside.",
         "run": "Run one workflow now, and wait for its result.",
         "start": "Start an instance in the background.",
         "stop": "Stop an instance.",

@@ -4,10 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NoReturn, TypeVar
-
-import msgspec
 
 from agentd.base.effects import Tool
 from agentd.base.outages import UNREACHABLE, Trouble
@@ -210,17 +207,11 @@ class Connection:
 
     def _take_tools(self, session: "Session") -> None:
         offered = [tool for tool in session.tools if self.server.offers(tool.name)]
-        old, self.tools = self.tools, {tool.name: self._annotated(tool) for tool in offered}
+        old, self.tools = self.tools, {tool.name: self.server.annotated(tool) for tool in offered}
         if self.has_connected and old != self.tools:
             added, removed = sorted(self.tools.keys() - old.keys()), sorted(old.keys() - self.tools.keys())
             named = {"added": added[:_MOST_NAMED], "removed": removed[:_MOST_NAMED]}
             self._log.info("mcp.tools_changed", tools=len(self.tools), **named)
-
-    def _annotated(self, tool: Tool) -> Tool:
-        for pattern, annotations in self.server.annotations.items():
-            if fnmatchcase(tool.name, pattern):
-                tool = msgspec.structs.replace(tool, **annotations.model_dump(exclude_none=True))
-        return tool
 
     def _conclude(self, outcome: "Session | ServerDown") -> None:
         self.down = outcome if isinstance(outcome, ServerDown) else None

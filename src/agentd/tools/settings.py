@@ -5,8 +5,10 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, model_validator
 
+from agentd.base.effects import Tool
 from agentd.base.values import Json
 from agentd.config.fields import FilePath, Many, Section, Timeout, Word, required, resolve_path, setting
 from agentd.config.origin import Table, origin_of
@@ -81,6 +83,13 @@ class Server(Section):
     def offers(self, tool: str) -> bool:
         is_allowed = any(fnmatchcase(tool, pattern) for pattern in self.allow)
         return is_allowed and not any(fnmatchcase(tool, pattern) for pattern in self.deny)
+
+    def annotated(self, tool: Tool) -> Tool:
+        """The tool, with the operator's corrections to its hints."""
+        for pattern, annotations in self.annotations.items():
+            if fnmatchcase(tool.name, pattern):
+                tool = replace(tool, **annotations.model_dump(exclude_none=True))
+        return tool
 
     @model_validator(mode="before")
     @classmethod

@@ -205,9 +205,9 @@ class Case(Section):
         Many[Annotated[Person, _under("does")]] | None,
         BeforeValidator(lambda value: None if value == "nobody" else value or []),
     ] = setting([], "What people do about its requests, or `nobody` if none can be reached.")
-    expect: Annotated[
-        Many[Annotated[Check | Rubric, PlainValidator(_expectation)]], BeforeValidator(_one_by_one)
-    ] = setting([], "What must be true at the end. Unless one speaks of `status`, the run must complete.")
+    expect: Annotated[Many[Annotated[Check | Rubric, PlainValidator(_expectation)]], BeforeValidator(_one_by_one)] = (
+        setting([], "What must be true at the end. Unless one speaks of `status`, the run must complete.")
+    )
     tools: dict[Annotated[str, AfterValidator(_tool_name)], KnownTool] = setting({}, "Schemas and hints, by tool.")
 
     @model_validator(mode="after")

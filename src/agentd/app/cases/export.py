@@ -194,9 +194,9 @@ def _settled(exchanges: list[_Exchange]) -> Iterator[_Exchange]:
             is_held = isinstance(each.outcome, effects.NeedsApproval | effects.InDoubt)
             if call.op == "send" and not call.task and not is_held:
                 yield each._replace(outcome=last[call.idempotency_key].outcome)
-        elif not isinstance(each.outcome, effects.InDoubt):
-            yield each
-        elif isinstance(call, effects.Call) and last[call.idempotency_key] is each:
+        elif not isinstance(each.outcome, effects.InDoubt) or (
+            isinstance(call, effects.Call) and last[call.idempotency_key] is each
+        ):
             yield each
 
 
@@ -241,9 +241,9 @@ def _signals(family: dict[str, list[Record]]) -> Iterator[dict[str, Json]]:
         signals = (each.event for each in records if isinstance(each.event, events.Signalled))
         own = [(each.name, each.payload) for each in signals if each.by.removeprefix("run ") in family]
         for each in _exchanges(records):
-            if isinstance(wait := each.effect, effects.AwaitSignal) and isinstance(each.outcome, effects.Done):
-                if (wait.name, each.outcome.value) not in own:
-                    yield {"call": f"signal {wait.name}", "result": each.outcome.value}
+            match each.effect, each.outcome:
+                case effects.AwaitSignal(name), effects.Done(payload) if (name, payload) not in own:
+                    yield {"call": f"signal {name}", "result": payload}
 
 
 def _people(exchanges: list[_Exchange]) -> list[Json] | str:

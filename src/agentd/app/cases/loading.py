@@ -17,7 +17,7 @@ _STAND_IN = "stand-in.invalid"
 
 
 class _NoSecrets(Vault):
-    """Gives a stand-in for each secret, which will do as a token, a URL or a part of either. Nothing is sent with it."""
+    """Gives a stand-in for each secret, which will do as a token, a URL or a part of either. It is never sent."""
 
     def expand(self, text: str) -> str:
         return REFERENCE.sub(lambda found: _STAND_IN if found.start() else f"https://{_STAND_IN}", text)
@@ -38,7 +38,9 @@ def load_for_cases(sources: Sources) -> Settings:
     found = check_workflows(settings, broken)
     problems += (problem_at(raw, place, text) for place, text in found if place[0] not in _UNUSED)
     if not (problems or settings.workflows or settings.agent.instruction or settings.converses):
-        problems.append("there is no workflow or instruction to test. Give -c FILE, or go to a folder with agentd.yaml.")
+        problems.append(
+            "there is no workflow or instruction to test. Give -c FILE, or go to a folder with agentd.yaml."
+        )
     if problems:
         raise ConfigError(*problems)
     return settings

@@ -25,14 +25,18 @@ def request_of(effect: Outgoing) -> Request:
         case SendHttp():
             args = dict(proposal_of_request(effect).arguments)
             url = args.pop("url")
-            return Request(f"{effect.method} {url}", args | ({"body": json_or_text(effect.body)} if effect.body else {}))
+            return Request(
+                f"{effect.method} {url}", args | ({"body": json_or_text(effect.body)} if effect.body else {})
+            )
         case ReadResource(server, uri):
             return Request(f"read {server} {uri}" if uri else f"list {server}", {})
         case CallPeer(peer):
             return Request(f"peer {peer}", {"parts": list(effect.parts)})
         case Notify(title, text):
             said = ("".join(each if isinstance(each, str) else each.text for each in parts) for parts in (title, text))
-            return Request("notify", {name: value for name, value in zip(("title", "text"), said, strict=True) if value})
+            return Request(
+                "notify", {name: value for name, value in zip(("title", "text"), said, strict=True) if value}
+            )
         case _:
             assert_never(effect)
 

@@ -194,7 +194,9 @@ class Trial:
             return
         given = ops.DecideRequest(key, approve=person.does == "approve", value=person.answer, reason=person.reason)
         try:
-            decision = decision_for(request, given, _BY, lambda call: self.simulated.inline_effects.objection(run, call))
+            decision = decision_for(
+                request, given, _BY, lambda call: self.simulated.inline_effects.objection(run, call)
+            )
         except Denied as denial:
             why = str(denial).partition(". Use `agentd")[0]
             raise Unscripted(f"The case's answer to {request.question!r} is not taken: {why}") from None

@@ -15,7 +15,7 @@ from agentd.tools.policy import RESOURCES
 from agentd.tools.settings import Server
 
 
-@dataclass(frozen=True)
+@dataclass
 class RecordedServer:
     """All that the gate reads of a connection in order to judge a call. Nothing can be sent to it."""
 
@@ -46,6 +46,7 @@ def _recorded(server: Server, known: dict[str, KnownTool]) -> RecordedServer:
     tools = (
         Tool(server.name, name, each.description, each.schema_, each.read_only, each.idempotent, each.destructive)
         for name, each in own.items()
+        if server.offers(name)
     )
     return RecordedServer(server, {tool.name: server.annotated(tool) for tool in tools}, has_resources)
 

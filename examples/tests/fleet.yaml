@@ -1,0 +1,4 @@
+# agentd test -c examples/fleet.yaml examples/tests/fleet.yaml
+memory: { ticks: 41 }
+expect:
+  - output: 42
