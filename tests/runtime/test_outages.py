@@ -177,6 +177,14 @@ def test_only_a_safe_call_that_a_dying_server_cut_off_waits_and_is_made_again(si
     assert bank.keys_of("it") == bank.keys_of("it")[:1] * calls
 
 
+def test_after_a_call_is_cut_off_a_ping_goes_ahead_of_the_next(site, servers):
+    stub = servers.stub("http", sse=True)
+    drop = {"kind": "mcp.tool", "server": "stub", "tool": "drop", "on_error": "continue"}
+    site.configure(chain("main", drop, write("next"), start="once"), mcp={"servers": [stub.entry()]})
+    assert site.job().code == 0
+    assert [each["method"] for each in stub.ledger][-3:] == ["tools/call", "ping", "tools/call"]
+
+
 def test_a_safe_call_that_kills_its_program_is_made_only_once_more(site, servers):
     stub = servers.stub()
     crash = {"kind": "mcp.tool", "server": "stub", "tool": "crash", "idempotent": True}

@@ -20,7 +20,16 @@ from agentd.telemetry.log import Log
 from agentd.tools import content
 from agentd.tools.busy import Busy
 from agentd.tools.elicitation import Asker, OpenCalls, needs_input, responses
-from agentd.tools.errors import Disconnected, NeverRan, Rejected, RequestFailed, Unanswered, UnknownMethod, Unresponsive
+from agentd.tools.errors import (
+    CutOff,
+    Disconnected,
+    NeverRan,
+    Rejected,
+    RequestFailed,
+    Unanswered,
+    UnknownMethod,
+    Unresponsive,
+)
 from agentd.tools.failures import describe, failure_of, never_connected
 from agentd.tools.large_results import Beside
 from agentd.tools.listing import Listing
@@ -76,7 +85,7 @@ class Session:
         self._is_doubted = asyncio.Event()
         self._is_unresponsive = False
         self._may_be_cut_off = False
-        """A gateway has said that it cannot reach the server, and no ping has got through since."""
+        """A request was cut off, or a gateway could not reach the server, and no ping has got through since."""
 
     @property
     def is_open(self) -> bool:
@@ -146,7 +155,7 @@ class Session:
             await self._client.session.send_ping()
 
     async def _check_reachable(self) -> None:
-        """A gateway's 5xx would leave a call in doubt, so after one a ping goes first. Raises `Rejected`."""
+        """A dying server or a gateway's 5xx would leave a call in doubt, so a ping goes first. Raises `Rejected`."""
         try:
             async with self._request():
                 await self._ping()
@@ -191,6 +200,8 @@ class Session:
             raise Unanswered(describe(error)) from error
 
     async def read(self, uri: str, listener: Listener | None = None) -> ToolOutput:
+        if self._may_be_cut_off:
+            await self._check_reachable()
         async with self._request() as limit:
             with self._progress(limit, listener) as token:
                 result = await self._client.read_resource(uri, meta=token or None)
@@ -286,7 +297,7 @@ class Session:
             done.set_result(None)
 
     def _noted(self, failure: RequestFailed) -> RequestFailed:
-        if failure.busy and failure.busy.may_have_run:
+        if isinstance(failure, CutOff) or (failure.busy and failure.busy.may_have_run):
             self._may_be_cut_off = True
         return failure
 
