@@ -55,3 +55,7 @@ def test_nothing_is_written_over_or_beside_a_file_that_is_there():
     with pytest.raises(ConfigError, match=r"mine already has \.env"):
         write_project(Path("mine"), "job")
     assert [(path.name, path.read_text()) for path in Path("mine").iterdir()] == [(".env", "KEY=mine")]
+
+
+def test_projects_that_are_not_running_do_not_all_get_one_port():
+    assert len({scaffold._free_port() for _ in range(10)}) > 1

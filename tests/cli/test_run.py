@@ -211,3 +211,9 @@ def test_the_operator_is_warned_of_a_file_that_a_tool_gave_and_no_model_can_take
     server = model([Call("box__listen", {}), "I could not hear it."])
     run = agentd.run(*job(server, "--mcp-command", f"box={sys.executable} box.py"))
     assert "audio/wav" in run.events("tool.left_out", level="warn", tool="listen")[0]["problem"]
+
+
+def test_an_empty_schema_file_is_refused(agentd, model):
+    (agentd.folder / "schema.json").touch()
+    run = agentd.run(*job(model([]), "--output-schema", "schema.json"))
+    assert (run.code, "the output schema is empty" in run.stderr) == (2, True)

@@ -63,6 +63,8 @@ def check(settings: Settings, invocation: Invocation) -> None:
         return
     if settings.workflows:
         raise ConfigError("an output schema is for an instruction alone. In a workflow, give a step output_schema.")
+    if invocation.output_schema == {}:
+        raise ConfigError("the output schema is empty, so any answer would fit it.")
     try:
         checked_schema(invocation.output_schema)
     except ValueError as error:

@@ -3,6 +3,7 @@
 A file there whose name ends in `.in` has blanks such as `@NAME@`, or is not agentd's own code.
 """
 
+import random
 import re
 import secrets
 from collections.abc import Iterator
@@ -59,7 +60,7 @@ TEMPLATES = {
 }
 
 _SCHEMA_FILE = "agentd.schema.json"
-_PORTS = range(8421, 8521)
+_PORTS = range(8421, 9000)
 _MODEL = """\
 intelligence:
   # A script stands in for the model, so that this runs with no key. The variables in .env replace it.
@@ -153,7 +154,8 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 
 
 def _free_port() -> int:
-    for port in _PORTS:
+    """Not the first one, which a project that has not been started yet may have been given."""
+    for port in random.sample(_PORTS, len(_PORTS)):
         with suppress(OSError), bind("127.0.0.1", port):
             return port
     return _PORTS[0]

@@ -10,13 +10,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from agentd.base.patterns import lazy_pattern
+
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh", "fish", "busybox"}
 _LONGEST_SCRIPT = 2**20
-_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_COMMAND_FLAG = re.compile(r"-[A-Za-z]*c[A-Za-z]*")
-_WHILE_READ = re.compile(r"\bwhile\s+read\b")
-_LOOP_START, _LOOP_END = re.compile(r"\b(?:while|until|for)\s"), re.compile(r"\bdone\b")
-_READ_COMMAND = re.compile(r"(?:^|[;&|({!]|\b(?:while|until|do|if|then)|IFS=.{0,8})[ \t]{0,80}\bread\s", re.MULTILINE)
+_COMMENT = lazy_pattern(r"^[ \t]*#.*", re.MULTILINE)
+_COMMAND_FLAG = lazy_pattern(r"-[A-Za-z]*c[A-Za-z]*")
+_WHILE_READ = lazy_pattern(r"\bwhile\s+read\b")
+_LOOP_START, _LOOP_END = lazy_pattern(r"\b(?:while|until|for)\s"), lazy_pattern(r"\bdone\b")
+_READ_COMMAND = lazy_pattern(r"(?:^|[;&|({!]|\b(?:while|until|do|if|then)|IFS=.{0,8})[ \t]{0,80}\bread\s", re.MULTILINE)
 
 
 def is_stdin(path: Path) -> bool:

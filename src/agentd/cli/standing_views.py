@@ -54,7 +54,7 @@ def _facts(standing: Standing) -> Iterator[tuple[str, str]]:
             yield "Unfinished", f"{count(seen.unfinished, 'run')}. See agentd runs list."
         if seen.requests:
             yield "Requests", f"{seen.requests:,} open. See agentd runs pending."
-        yield "Today", count(seen.tokens, "token") + ("" if seen.cost is None else f", cost {show_cost(seen.cost)}")
+        yield "Today", count(seen.tokens, "token") + ("" if seen.cost is None else f", cost {_spent(seen)}")
     if standing.files:
         yield "Config", shlex.join(standing.files)
     yield "Folder", standing.folder
@@ -66,7 +66,9 @@ def _result(run: RunInfo) -> str:
 
 def _spent(overview: Overview) -> str:
     """Without prices, tokens are all that is known of the cost."""
-    return count(overview.tokens, "token") if overview.cost is None else show_cost(overview.cost)
+    if overview.cost is None:
+        return count(overview.tokens, "token")
+    return show_cost(overview.cost) + (" + unknown" if overview.unpriced_calls else "")
 
 
 def _relative(timestamp: str) -> str:

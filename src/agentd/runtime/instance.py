@@ -54,7 +54,7 @@ class Instance:
         admission = Admission(registry, settings.limits.max_runs, pressure)
         self.journal = journal
         self.registry = registry
-        self.budget = Budget(journal, settings.intelligence.budget)
+        self.budget = Budget(journal, settings.intelligence.budget, settings.intelligence.free_models())
         self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
         self.clock = Clock(journal)
         self.step_cache = StepCache(journal)
@@ -108,6 +108,7 @@ class Instance:
         self.registry.become(registry)
         self.runs.admission.max_runs = settings.limits.max_runs
         self.budget.limits = settings.intelligence.budget
+        self.budget.free_models = settings.intelligence.free_models()
         await self.review_budget_waits()
         self.announcer.configure(settings.notify)
         self.triggers.armed = {}

@@ -165,6 +165,7 @@ def test_a_price_that_is_unknown_is_shown_so_beside_those_that_are_known(site):
     site.configure(chain("w", THINK, THINK | {"model": "other"}, start="once"))
     assert site.job().events("proc.exit", cost=0.1, unpriced_tokens=110)
     assert "0.1000 + unknown" in site.text("list")
+    assert "cost 0.1000 + unknown" in site.agentd.run("status", "-c", site.config).stdout
     by_model = {each["name"]: (each["cost"], each["unpriced_calls"]) for each in site.runs("usage", "--by", "model")}
     assert by_model == {"scripted": (0.1, 0), "small": (None, 1)}
 

@@ -144,6 +144,14 @@ def test_the_cheaper_model_stops_at_twice_the_window_unless_another_stops_it(oth
     assert (len(flow.work), flow.ended) == (calls, None)
 
 
+@pytest.mark.parametrize("fate", [{"on_exhausted": "degrade", "degrade_to": "cheap"}, {}], ids=["degrade", "wait"])
+def test_a_free_model_keeps_its_calls_when_the_money_is_spent(fate):
+    intelligence = budgeted({"per": "day", "cost": 1}, **fate)
+    intelligence["models"]["own"] = {"endpoints": "http://127.0.0.1:1/v1", "pricing": {"input": 0, "output": 0}}
+    flow = Flow(chain(THINK, THINK | {"model": "own"}), replies=[costing(1), costing(0)], intelligence=intelligence)
+    assert [each.model for each in flow.work] == ["", "own"]
+
+
 class Month:
     """Thirty days of more work than the budget allows. The provider bills each call as it is sent, answered or not."""
 

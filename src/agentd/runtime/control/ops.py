@@ -144,6 +144,8 @@ class Overview(Struct):
     requests: int
     tokens: int
     cost: float | None
+    unpriced_calls: int = 0
+    """Those that `cost` leaves out."""
 
 
 class GetOverview(Query[Overview]):

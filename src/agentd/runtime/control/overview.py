@@ -19,4 +19,5 @@ async def overview(instance: Instance, since: float) -> ops.Overview:
         requests=len(requests(live)),
         tokens=sum(each.usage.input_tokens + each.usage.output_tokens for each in totals),
         cost=sum(costs) if costs else None,
+        unpriced_calls=sum(each.unpriced_calls for each in totals),
     )

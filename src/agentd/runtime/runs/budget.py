@@ -106,8 +106,10 @@ class Budget:
     It counts with or without limits, so one that is added later starts from the truth.
     """
 
-    def __init__(self, journal: Journal, limits: BudgetSettings) -> None:
+    def __init__(self, journal: Journal, limits: BudgetSettings, free_models: frozenset[str] = frozenset()) -> None:
         self.limits = limits
+        self.free_models = free_models
+        """No limit on money holds these back, nor sends their calls to another model."""
         self._journal = journal
         self._accounts: dict[str, _Account] = {}
 
@@ -136,6 +138,8 @@ class Budget:
     def refusal(self, now: float, workflow: str, model: str = "") -> Deferred | Failure | None:
         """Why that workflow may not call that named model now. Of several spent limits, the strictest decides."""
         spent = [each for each in self.allowances(now) if each.is_spent and each.workflow in (None, workflow)]
+        if model in self.free_models:
+            spent = [each for each in spent if not each.is_money]
         if failing := next((each for each in spent if each.on_exhausted == "fail"), None):
             return failing.failure
         if ends := [each.renews_at for each in spent if each.on_exhausted == "wait" and each.renews_at]:

@@ -180,6 +180,12 @@ class ModelSettings(Section):
         "By default `all`, and for `local:`, `reads`.",
     )
 
+    @property
+    def is_free(self) -> bool:
+        """Whether `pricing` says so, for every endpoint."""
+        given = [each.pricing or self.pricing for each in self.endpoints]
+        return bool(given) and all(pricing and not any(dict(pricing).values()) for pricing in given)
+
     def may_be_listed(self, endpoint: EndpointSettings) -> bool:
         """A model on this machine is not the one that a provider sells under the same name."""
         url = endpoint.url.value
@@ -197,6 +203,9 @@ class IntelligenceSettings(ModelSettings):
     def named(self) -> dict[str, ModelSettings]:
         """Every model, with all that it inherits. The first is the default."""
         return {DEFAULT: self, **{name: self._inherited_by(model) for name, model in self.models.items()}}
+
+    def free_models(self) -> frozenset[str]:
+        return frozenset(name for name, model in self.named().items() if model.is_free)
 
     def _inherited_by(self, model: ModelSettings) -> ModelSettings:
         """What belongs to a host or to a model is handed down on each endpoint, and the rest on the whole."""
