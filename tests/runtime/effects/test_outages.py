@@ -368,18 +368,18 @@ def test_time_with_no_supervisor_does_not_run_the_limit_out():
     assert world.statuses(runs) == {"completed"}
 
 
-@pytest.mark.parametrize(("life", "lives"), [(1.5, 600), (45, 20), (400, 2)])
-def test_the_limit_counts_on_through_a_loop_of_restarts(life, lives):
+@pytest.mark.parametrize(("limit", "life", "lives"), [(30, 1.5, 30), (600, 45, 20), (600, 400, 2)])
+def test_the_limit_counts_on_through_a_loop_of_restarts(limit, life, lives):
     """Each life loses what came after its last save: less than half of it, and at most a minute."""
-    world, runs = parked(chain(THINK), 3, limits={"outage": "10m"})
+    world, runs = parked(chain(THINK), 3, limits={"outage": limit})
     lived = 0
     while world.statuses(runs) != {"intelligence_unavailable"}:
         assert lived <= lives
         world.live(life)
         world.time += HOUR
-        world.boot(limits={"outage": "10m"})
+        world.boot(limits={"outage": limit})
         lived += 1
-    assert lived * life >= 600
+    assert lived * life >= limit
     assert now(world.runs.journal.names("waited/")) == ["waited/model/"]
 
 
