@@ -7,9 +7,9 @@ from functools import partial
 from itertools import count
 from unittest.mock import patch
 
+from agentd.app.cases.crashes import WatchedStore
 from agentd.base import effects, events
 from agentd.journal.reports import RunFilter
-from agentd.journal.sqlite import SqliteStore
 from agentd.journal.summary import Lineage
 from agentd.workflow.replay import first_difference
 from agentd.workflow.state import Run
@@ -52,14 +52,12 @@ def simulate(seed):
     return len(crashes)
 
 
-class Life(SqliteStore):
+class Life(WatchedStore):
     """A supervisor and its store, from a given state until nothing is left to do."""
 
     def __init__(self, settings, written, outside, downtime=0):
-        super().__init__()
-        self.written = written
-        for changes in written:
-            now(super().write(changes))
+        super().__init__(self._at_moment)
+        now(self.restore(written))
         outside.now += downtime
         self.crashes = []
         """For each moment at which it could have crashed, what would have been left."""
@@ -70,14 +68,10 @@ class Life(SqliteStore):
         self._supervisor = Supervisor(settings, self, outside.now)
         self._runs = self._supervisor.runs
 
-    async def write(self, changes):
-        number = len(self.crashes) // 2 + 1
-        self.crashes.append((f"before write {number}", self.written, self._outside.snapshot()))
-        await super().write(changes)
-        self.written += (changes,)
-        while self._on_save:
+    def _at_moment(self, moment, is_saved):
+        while is_saved and self._on_save:
             self._on_save.pop()()
-        self.crashes.append((f"after write {number}", self.written, self._outside.snapshot()))
+        self.crashes.append((moment, self.written, self._outside.snapshot()))
 
     def live(self):
         outside = self._outside

@@ -203,6 +203,22 @@ def load_store(sources: Sources) -> tuple[Settings, Redactor]:
     return _ready_to_start(settings, raw, sources, [path.absolute() for path in sources.files]), redactor
 
 
+def load_sections(sources: Sources, paths: Sequence[str], kind: type[Vault] = Vault) -> tuple[Settings, Redactor]:
+    """Only the settings at these dotted paths, so that no other secret need be set."""
+    sources = copy.deepcopy(sources)
+    with gathering_warnings():
+        raw, needed, (dotenv, environ) = with_servers(sources), Table(), _environment(sources)
+        for path in (each.split(".") for each in paths):
+            if (value := raw.get_path(path)) is not None:
+                needed.put_path(path, value, origin_of(value))
+        settings, _ = validate(Settings, needed, vault := kind(environ), sources.problems)
+    redactor = Redactor(vault.found)
+    if sources.problems:
+        raise ConfigError(*redactor.with_stars(sources.problems))
+    os.environ.update(dotenv)  # For the proxy and CA variables, as the agent would have them.
+    return settings, redactor
+
+
 def load_server(sources: Sources, wanted: str) -> tuple[Server, Settings, Redactor]:
     """The server of that name or URL, and what it takes to dial it. No other secret need be set."""
     dotenv, environ = _environment(sources)

@@ -29,14 +29,6 @@ _MOST_LINES = 3
 _WIDEST_NAME = 80
 
 
-class Replayed(msgspec.Struct):
-    """The result of `agentd runs replay`."""
-
-    run: str
-    same: bool
-    difference: str | None
-
-
 class Flowchart(msgspec.Struct):
     """The result of `agentd runs graph`."""
 
@@ -150,10 +142,6 @@ def _fold_width() -> int | None:
 def reached(result: ops.Reached) -> None:
     ids = f": {', '.join(result.runs)}" if result.runs else ""
     click.echo(f"Reached {count(len(result.runs), 'run')}{ids}.")
-
-
-def replayed(result: Replayed) -> None:
-    click.echo("It would do the same." if result.same else printable(f"It would not do the same: {result.difference}"))
 
 
 def flowchart(result: Flowchart) -> None:

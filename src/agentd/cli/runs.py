@@ -15,11 +15,9 @@ from agentd.base.errors import suggest
 from agentd.base.events import Record
 from agentd.base.status import EXIT_CODES, Status
 from agentd.base.text import clip
-from agentd.base.units import parse_duration
 from agentd.base.values import Json, parse_json
-from agentd.cli import attaching, flags, project, retrying, run_views
+from agentd.cli import attaching, flags, project, replaying, retrying, run_filters, run_views
 from agentd.cli.helping import HELP_ALL
-from agentd.journal.reports import STATUS_FILTERS
 from agentd.journal.summary import Grouping
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
@@ -27,13 +25,9 @@ from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.runs.summaries import flattened
 from agentd.runtime.runs.views import Request, RunInfo, UsageInfo
 from agentd.workflow.mermaid import flowchart
-from agentd.workflow.replay import first_difference
-from agentd.workflow.retrying import definition_in
 
 R = TypeVar("R")
-F = TypeVar("F", bound=Callable[..., Any])
 
-_SHOWN = 50
 _CHANGE = re.compile(r'(?:(?P<call>[0-9]{1,4}):)?(?P<name>(?:[^="]|"(?:[^"\\]|\\.)*+")++)=(?P<text>.*)', re.DOTALL)
 """A name may have quoted parts, and those may hold `=`."""
 
@@ -133,15 +127,6 @@ def _json_value(context: click.Context, parameter: click.Parameter, text: str) -
         raise click.BadParameter(f"it is not JSON: {error}.") from None
 
 
-def _duration(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-    if text is not None:
-        try:
-            parse_duration(text)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-    return text
-
-
 def _changes(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[int, dict[str, str]]:
     """The text for each field, by the number of its call."""
     changes: dict[int, dict[str, str]] = {}
@@ -156,39 +141,23 @@ def _changes(context: click.Context, parameter: click.Parameter, given: tuple[st
 
 
 _all = click.option("--all", is_flag=True, help="The later calls of its turn too, as pending shows them.")
-_since = click.option("--since", callback=_duration, metavar="DURATION", help="Only the last 12h, 7d or so.")
+_limit = click.option(
+    "--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many, or 0 for all ({run_filters.LATEST})."
+)
 _generation = click.option("--generation", type=int, metavar="N", help="One from before a --fresh.")
 
 
-def _filters(function: F) -> F:
-    """Adds the options that select runs."""
-    options = (
-        click.option("--workflow", metavar="NAME", help="Only that workflow's."),
-        click.option(
-            "--status",
-            type=click.Choice(STATUS_FILTERS),
-            metavar="STATUS",
-            help="Only those with this status, or all unsuccessful ones.",
-        ),
-        _since,
-        click.option("--search", default="", metavar="TEXT", help="Only those that have all of these words."),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
-
-
 @_subcommand(run_views.table, "list", sends=ops.ListRuns)
-@_filters
-@click.option("--limit", type=click.IntRange(min=0), metavar="N", help=f"At most this many, or 0 for all ({_SHOWN}).")
+@run_filters.options
+@_limit
 @_generation
 def list_runs(operator: Operator, limit: int | None, **filters: Json) -> Iterator[list[RunInfo]]:
-    yield operator.execute(ops.ListRuns(limit=_SHOWN if limit is None else limit, **filters))
+    yield operator.execute(ops.ListRuns(limit=run_filters.LATEST if limit is None else limit, **filters))
 
 
 @_subcommand(run_views.usage, sends=ops.SumUsage)
 @click.option("--by", type=click.Choice(get_args(Grouping)), default="workflow", help="What a row is (workflow).")
-@_since
+@run_filters.since()
 @_generation
 def usage(operator: Operator, by: Grouping, since: str | None, generation: int | None) -> Iterator[list[UsageInfo]]:
     yield operator.execute(ops.SumUsage(by, since, generation))
@@ -287,7 +256,7 @@ def cancel(operator: Operator, run: str) -> Iterator[ops.Cancelled]:
 @_subcommand(retrying.show, sends=ops.RetryRuns)
 @click.argument("run", required=False)
 @click.option("--from", "from_step", metavar="STEP", help="Do that step again, and all that depend on it.")
-@_filters
+@run_filters.options
 @click.option("--limit", type=click.IntRange(1, 1000), default=1000, metavar="N", help="At most this many (1,000).")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
 @click.option("--yes", "repeat_calls", is_flag=True, help="Agree to repeat calls that finished, or may have run.")
@@ -320,19 +289,21 @@ def reload(operator: Operator) -> Iterator[ops.Reloaded]:
     yield operator.execute(ops.Reload())
 
 
-@_subcommand(run_views.replayed)
-@click.argument("run")
+@_subcommand(replaying.show)
+@click.argument("run", required=False)
+@run_filters.options
+@_limit
 @_generation
-def replay(operator: Operator, run: str, generation: int | None) -> Iterator[run_views.Replayed]:
-    """Run today's definition on a run's recorded replies. Exit 1 if it differs."""
-    found = operator.execute(ops.GetRun(run, generation=generation))
-    if not (records := found.records):
-        raise Denied(f"the run {run} was pruned")
-    defined = definition_in(records)
-    entry = WorkflowRegistry.for_replay(operator.settings(), defined) or _entry(operator, found.run.workflow)
-    difference = first_difference(run, records, entry.workflow, entry.rules)
-    yield run_views.Replayed(run, difference is None, difference)
-    if difference is not None:
+def replay(
+    operator: Operator, run: str | None, limit: int | None, generation: int | None, **filters: Json
+) -> Iterator[Any]:
+    """Try today's settings on a past run, or on many. Exit 1 if any differs."""
+    if run and (limit is not None or any(filters.values())):
+        raise click.UsageError("give a run or filters, not both.")
+    query = ops.ListRuns(run_filters.LATEST if limit is None else limit, generation=generation, **filters)
+    results = [replaying.one(operator, run, generation)] if run else replaying.many(operator, query)
+    yield results[0] if run else results
+    if not all(each.same for each in results):
         raise click.exceptions.Exit(1)
 
 

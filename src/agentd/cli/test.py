@@ -3,55 +3,106 @@
 import asyncio
 import gc
 import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from agentd.app.cases import report
-from agentd.app.cases.case import case_files, read_case
+from agentd.app.cases.case import Case, case_files, read_case
 from agentd.app.cases.loading import load_for_cases
 from agentd.app.cases.result import Result
 from agentd.app.cases.runner import run_case
 from agentd.app.settings import Settings
 from agentd.base.errors import ConfigError
-from agentd.cli import flags, project
+from agentd.cli import flags, project, run_filters
+from agentd.cli.helping import Rare
 
 _FOLDER = Path("tests")
+_FILTERS = "workflow", "status", "since", "search"
 
 
 @click.command(params=flags.all_options())
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="[PATH]...")
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report for CI there.")
+@click.option("--crashes", is_flag=True, help="Also crash at every write, and fail every call.")
+@click.option("--live", is_flag=True, help="Ask the real model. Tools stay recorded.")
+@click.option("--repeat", type=click.IntRange(1, 1000), cls=Rare, metavar="N", help="With --live, trials of each case.")
+@click.option("--against", type=click.Path(path_type=Path), cls=Rare, help="With --live, a config to compare with.")
+@click.option("--runs", is_flag=True, cls=Rare, help="Test past runs, by the filters below, in place of files.")
+@partial(run_filters.options, kind=Rare)
+@click.option("--limit", type=click.IntRange(min=0), cls=Rare, metavar="N", help="At most this many runs (50).")
 def command(paths: tuple[Path, ...], junit: Path | None, **values: Any) -> int:
     """Run cases: workflows against recorded answers. Exit 1 if one fails.
-
-    It starts no server, needs no secret, and reaches nothing outside.
 
     \b
       agentd test                                 Those in tests/.
       agentd runs export RUN > tests/refund.yaml  Make one of a past run.
+      agentd test --live --repeat 10 --against old.yaml
     """
-    settings, files = load_for_cases(project.sources_from(values)), case_files(paths or [_FOLDER])
+    _check_flags(paths, values)
+    sources = project.sources_from(values)
+    settings = load_for_cases(sources)
+    readers = (
+        _past_runs(values)
+        if values["runs"]
+        else {str(path): partial(read_case, path) for path in case_files(paths or [_FOLDER])}
+    )
     gc.freeze()
     gc.enable()
-    cases = asyncio.run(_run_all(files, settings))
-    click.echo(f"\n{report.summary(cases)}")
+    if values["live"]:
+        from agentd.cli.trials import live
+
+        against = values["against"] and replace(sources, files=[values["against"]])
+        cases, has_failed = live(
+            {name: read() for name, read in readers.items()}, sources, against, values["repeat"] or 1
+        )
+    else:
+        cases = asyncio.run(_run_all(readers, settings, values["crashes"]))
+        has_failed = not all(each.result.passed for each in cases)
+        click.echo(f"\n{report.summary(cases)}")
     if junit:
         _write(junit, report.junit(cases))
-    return 0 if all(each.result.passed for each in cases) else 1
+    return 1 if has_failed else 0
 
 
-async def _run_all(files: list[Path], settings: Settings) -> list[report.Tested]:
+def _check_flags(paths: tuple[Path, ...], values: dict[str, Any]) -> None:
+    for needed, names in {"live": ("repeat", "against"), "runs": (*_FILTERS, "limit")}.items():
+        if not values[needed] and (given := [name for name in names if values[name] not in (None, "")]):
+            raise click.UsageError(f"--{given[0]} needs --{needed}.")
+    if values["live"] and values["crashes"]:
+        raise click.UsageError("--crashes goes by the recorded turns, so it cannot be used with --live.")
+    if values["runs"] and paths:
+        raise click.UsageError("--runs stands in place of files, so give no path.")
+
+
+def _past_runs(values: dict[str, Any]) -> dict[str, Callable[[], Case]]:
+    from agentd.cli.trials import past_runs
+    from agentd.runtime.control.ops import ListRuns
+
+    limit = run_filters.LATEST if values["limit"] is None else values["limit"]
+    query = ListRuns(limit, **{name: values[name] for name in _FILTERS})
+    found = past_runs(project.sources_from(values), query, values["live"])
+    return {name: case.model_copy for name, case in found.items()}
+
+
+async def _run_all(readers: dict[str, Callable[[], Case]], settings: Settings, crashes: bool) -> list[report.Tested]:
     cases = []
-    for path in files:
-        began = time.monotonic()
+    for name, read in readers.items():
+        began, tried = time.monotonic(), ""
         try:
-            result = await run_case(read_case(path), settings)
+            result = await run_case(case := read(), settings)
         except ConfigError as error:
             result = Result(problems=list(error.problems))
-        cases.append(report.Tested(str(path), result, time.monotonic() - began))
-        click.echo(report.in_words(cases[-1]))
+        if crashes and result.passed:
+            from agentd.cli.trials import try_faults
+
+            tried = f"\n      {await try_faults(case, settings, result)}"
+        cases.append(report.Tested(name, result, time.monotonic() - began))
+        click.echo(report.in_words(cases[-1]) + tried)
         await asyncio.sleep(0)  # A case never waits, and Ctrl-C is only heard at a wait.
     return cases
 

@@ -16,7 +16,7 @@ _UNUSED = "store", "engine", "notify", "observability", "webhooks", "lifecycle",
 _STAND_IN = "stand-in.invalid"
 
 
-class _NoSecrets(Vault):
+class NoSecrets(Vault):
     """Gives a stand-in for each secret, which will do as a token, a URL or a part of either. It is never sent."""
 
     def expand(self, text: str) -> str:
@@ -34,7 +34,7 @@ def load_for_cases(sources: Sources) -> Settings:
         include_workflows(raw, problems)
         for key in _UNUSED:
             raw.pop(key, None)
-        settings, broken = validate(Settings, raw, _NoSecrets({}), problems)
+        settings, broken = validate(Settings, raw, NoSecrets({}), problems)
     found = check_workflows(settings, broken)
     problems += (problem_at(raw, place, text) for place, text in found if place[0] not in _UNUSED)
     if not (problems or settings.workflows or settings.agent.instruction or settings.converses):
