@@ -28,6 +28,7 @@ chaos: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.agentdojo
+	$(BIN)/python -m benchmarks.bfcl
 	$(BIN)/python -m benchmarks --chart docs/images/benchmarks.svg
 
 # Other people's servers and clients, for the tests that otherwise skip. Needs Node 20 or later.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from agentd.app.cases.case import read_case
 from tests.support.command import COMMAND, PATIENCE
 from tests.support.settings import URL, loaded, scratch_folder, write  # noqa: F401
 
@@ -51,7 +52,16 @@ def test_python_examples_run(agentd, page, block):
     assert run.returncode == 0, run.stderr
 
 
-@pytest.mark.parametrize(("page", "block"), each("yaml"))
+def is_a_case(example):
+    return example.values[1].startswith("# tests/")
+
+
+@pytest.mark.parametrize(("page", "block"), [example for example in each("yaml") if is_a_case(example)])
+def test_cases_can_be_read(page, block):
+    assert read_case(Path(write("case.yaml", block))).model_fields_set
+
+
+@pytest.mark.parametrize(("page", "block"), [example for example in each("yaml") if not is_a_case(example)])
 def test_yaml_examples_are_valid_settings(page, block):
     servers = [{"name": name, "endpoint": URL} for name in set(re.findall(r"server: (\w+)", block))]
     rest = {"intelligence": {"endpoints": URL}, "mcp": {"servers": servers}}

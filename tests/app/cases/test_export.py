@@ -64,6 +64,12 @@ def test_a_call_that_was_repeated_after_a_crash_is_listed_once(rerun):
     assert len(rerun(flow).calls) == 1
 
 
+def test_a_run_that_was_compacted_passes_without_its_summary(rerun):
+    long = Assistant("Working. " * 400, CALLING.calls[:1])
+    flow = Flow(chain(AGENT), replies=[long, "a", long, "b", effects.Overflow(1000, 100, True), "So far.", "Done."])
+    assert (rerun(flow).output, flow.ended.steps) == ("Done.", 4)
+
+
 def test_no_secret_and_no_credential_is_exported(rerun):
     headers = {"set-cookie": "session=abcdef123456"}
     response = effects.ToolOutput('{"access_token": "tok-987654321"}', {"status": 200, "headers": headers})

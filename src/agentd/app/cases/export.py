@@ -24,6 +24,7 @@ from agentd.runtime.access import Denied
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.agent.names import name_tools
 from agentd.workflow.calling import json_or_text
+from agentd.workflow.state import SUMMARY
 
 Reader = Callable[[str], list[Record]]
 """Gives the records of the run with this id."""
@@ -73,7 +74,7 @@ def export(run: str, read: Reader) -> Exported:
         "model": _turns(exchanges, tools),
         "calls": [*filter(None, map(_answer, _settled(exchanges))), *_signals(family)],
         "people": _people(exchanges),
-        "expect": [{"status": "completed"}, *([{"output": ended.output}] if ended.status == "completed" else [])],
+        "expect": [{"output": ended.output}] if ended.status == "completed" else [],
         "tools": _described(tools, exchanges),
     }
     case |= {"run": run} if run in as_text(parts) else {}
@@ -99,10 +100,14 @@ def _family(run: str, records: list[Record], read: Reader) -> Iterator[tuple[str
 
 
 def _exchanges(records: list[Record]) -> list[_Exchange]:
+    """Those of a compaction are left out, since a case's model has no window to overflow."""
     exchanges: list[_Exchange] = []
+    summaries: set[str] = set()
     places: dict[str, int] = {}
     for record in records:
-        if isinstance(event := record.event, events.Requested):
+        if isinstance(event := record.event, events.StepStarted) and event.kind == SUMMARY:
+            summaries.add(event.key)
+        elif isinstance(event, events.Requested) and event.key.rpartition("/")[0] not in summaries:
             places[event.key] = len(exchanges)
             exchanges.append(_Exchange(record.at, 0, event.key, event.effect, None))
         elif isinstance(event, events.Resolved | events.Abandoned) and event.key in places:
