@@ -40,7 +40,7 @@ def _models_deferred() -> Iterator[None]:
     """
     as_configured, rebuild = getattr(TypeAdapter, "_defer_build", False), vars(BaseModel)["model_rebuild"]
 
-    def rebuild_on_use(model: type[BaseModel], **options: object) -> object:
+    def rebuild_on_use(model: type[BaseModel], /, **options: object) -> object:
         """The SDK asks for some of its largest models ahead of time. Only a first use passes options."""
         return rebuild.__func__(model, **options) if options else None
 
