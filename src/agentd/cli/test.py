@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ _FILTERS = "workflow", "status", "since", "search"
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report for CI there.")
 @click.option("--crashes", is_flag=True, help="Also crash at every write, and fail every call.")
 @click.option("--live", is_flag=True, help="Ask the real model. Tools stay recorded.")
-@click.option("--repeat", type=click.IntRange(1, 1000), cls=Rare, metavar="N", help="With --live, trials of each case.")
+@click.option("--repeat", type=click.IntRange(min=1), cls=Rare, metavar="N", help="With --live, trials of each case.")
 @click.option("--against", type=click.Path(path_type=Path), cls=Rare, help="With --live, a config to compare with.")
 @click.option("--runs", is_flag=True, cls=Rare, help="Test past runs, by the filters below, in place of files.")
 @partial(run_filters.options, kind=Rare)
@@ -89,7 +89,7 @@ def _past_runs(values: dict[str, Any]) -> dict[str, Callable[[], Case]]:
     return {name: case.model_copy for name, case in found.items()}
 
 
-async def _run_all(readers: dict[str, Callable[[], Case]], settings: Settings, crashes: bool) -> list[report.Tested]:
+async def _run_all(readers: Mapping[str, Callable[[], Case]], settings: Settings, crashes: bool) -> list[report.Tested]:
     cases = []
     for name, read in readers.items():
         began, tried = time.monotonic(), ""

@@ -34,7 +34,7 @@ async def try_faults(case: Case, settings: Settings, result: Result) -> str:
         await asyncio.sleep(0)  # For Ctrl-C.
     tally.clear()
     for (kind, what, mend), fault in found.findings.items():
-        result.problems.append(f"{kind.capitalize()}: {what}, after {fault}.\nTo mend it, {mend}.")
+        result.problems.append(f"{kind.capitalize()}: with {fault}, {what}.\nTo mend it, {mend}.")
     rest = (
         f" {found.unscripted:,} led beyond the case's answers, and were followed that far." if found.unscripted else ""
     )
@@ -64,9 +64,11 @@ def live(
 
     try:
         asyncio.run(run_live(cases, sides, repeat, on_trial))
-    except* ModelDown as errors:
+    except ExceptionGroup as errors:
         tally.clear()
-        complain(f"the model is unavailable, so the trials were stopped: {innermost(errors)}")
+        if not isinstance(error := innermost(errors), ModelDown):
+            raise error from None
+        complain(f"the model is unavailable, so the trials were stopped: {error}")
         raise click.exceptions.Exit(EXIT_CODES["intelligence_unavailable"]) from None
     click.echo("\n".join(["", *live_report.lines_of_summary(sides)]))
     return tested, live_report.has_failed(sides)

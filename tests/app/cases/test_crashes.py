@@ -54,3 +54,10 @@ def test_what_a_person_or_a_signal_said_outlives_a_crash():
 def test_a_wait_that_only_a_failure_leads_to_needs_a_timeout(fields, kinds):
     wait = {"kind": "wait", "on": "signal", "signal": "mended", "when": "steps.s1.status == 'failed'"}
     assert findings([READ | {"on_error": "continue"}, wait | fields], calls=["box.read"]) == kinds
+
+
+def test_a_loop_that_a_failure_sends_round_again_repeats_its_changes():
+    check = READ | {"depends_on": ["send"], "on_error": "continue"}
+    body = {"steps": {"send": SEND | {"on_replay": "ask"}, "check": check}}
+    loop = {"kind": "iterate", "body": body, "until": "steps.check.status == 'completed'", "max_iterations": 2}
+    assert findings([loop], calls=["box.send", "box.read"]) == ["repeated"]

@@ -23,7 +23,7 @@ from agentd.workflow.state import Run
 from agentd.workflow.step import Step
 
 _ANOTHER_TRY = re.compile(r"\+\d+$")
-_IF_SAFE = "or `idempotent: true` if making it twice does no harm"
+_IF_SAFE = "or set `idempotent: true` if making it twice does no harm"
 
 
 class Crash(Exception):
@@ -150,7 +150,7 @@ class _FaultyTrial(Trial):
                 self.is_unscripted = True
                 raise
             if isinstance(effect, Call):
-                self._note_repeat(run, key, effect, "move `retry` to the step that fails, so that {step} is not in it")
+                self._note_repeat(run, key, effect, f"take {{step}} out of the loop or `retry` around it, {_IF_SAFE}")
             return self._made[request]
         if request is not None:
             self._made[request] = outcome
