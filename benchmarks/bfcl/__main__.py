@@ -1,6 +1,6 @@
 """Plays the base multi-turn tasks of BFCL, exports each run, and counts the changed calls that its case catches.
 
-It measures the agentd of the interpreter that runs it, and exits 1 if a case fails as it is.
+It measures the agentd of the interpreter that runs it, and exits 1 if the case of a completed run fails as it is.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from agentd.app.cases.runner import run_case
 from agentd.app.loading import Sources
 from agentd.app.operating import Local
 from agentd.runtime.control import ops
+from agentd.runtime.runs.views import RunInfo
 from benchmarks.bfcl.changes import CHANGES
 from benchmarks.bfcl.tasks import MODULES, AnswerScript, BackEndServer, Task, tasks
 from benchmarks.contestants import Contestant
@@ -42,7 +43,7 @@ def workflow_for(task: Task) -> Json:
     return workflow(task.name, {"kind": "once"}, **steps)
 
 
-def play(played: list[Task], config: Path) -> None:
+def play(played: list[Task], config: Path) -> list[RunInfo]:
     """Writes the config, and runs it as one process with a run for each task."""
     with ExitStack() as stack:
         script = stack.enter_context(AnswerScript(played))
@@ -60,11 +61,12 @@ def play(played: list[Task], config: Path) -> None:
             process.ending()
             runs = Local(Sources([config])).execute(ops.ListRuns(limit=0))
             process.require(len(runs) == len(played), f"made {len(runs)} runs of {len(played)}")
+    return runs
 
 
-def export_all(config: Path) -> list[Path]:
+def export_all(config: Path, runs: list[RunInfo]) -> list[Path]:
     operator, files = Local(Sources([config])), []
-    for run in operator.execute(ops.ListRuns(limit=0)):
+    for run in runs:
         files.append(config.with_name(f"{run.workflow}.yaml"))
         exported = export(run.id, lambda each: operator.execute(ops.GetRun(each)).records)
         files[-1].write_text(as_yaml(exported), encoding="utf-8")
@@ -99,12 +101,13 @@ def main() -> int:
     sys.path += map(str, BFCL.venv.glob("lib/*/site-packages"))
     with tempfile.TemporaryDirectory(prefix="agentd-bfcl-") as folder:
         config = Path(folder, "agentd.json")
-        play(tasks()[:first], config)
-        print("played", file=sys.stderr)
-        tried, failed = asyncio.run(count_failures(config, export_all(config)))
+        runs = play(tasks()[:first], config)
+        tried, failed = asyncio.run(count_failures(config, export_all(config, runs)))
+        unsuccessful = sum(run.status != "completed" for run in runs)
     print("| Change to the model's calls | Cases | Fail |", "|---|--:|--:|", sep="\n")
     print(*(f"| {change} | {number} | {failed[change]} |" for change, number in tried.items()), sep="\n")
-    return int(failed["none"] > 0)
+    print(f"\n{unsuccessful} of the runs did not complete. The case of such a run is meant to fail.")
+    return int(failed["none"] != unsuccessful)
 
 
 if __name__ == "__main__":

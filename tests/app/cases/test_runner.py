@@ -54,6 +54,7 @@ def sent(n, name="send"):
         ([wait()], {}, "- { call: signal go, result: ... }"),
         ([value("a\nb")], {"expect": {"output": "a\nc"}}, "`output` is not as expected:\n    a\n  - c\n  + b"),
         ([value("x" * 900 + "a")], {"expect": {"output": "x" * 900 + "b"}}, "xb\n"),
+        ([value("a b")], {"expect": {"output": "a\xa0b"}}, "- a\\xa0b\n  + a b"),
         ([value(3)], {"expect": ["output > 5"]}, "`output > 5` is false.\n  output is 3"),
         ([value(3)], {"expect": ["output"]}, "`output` is not as expected"),
         ([value(3)], {"expect": ["steps.nope.output == 1"]}, "nope"),

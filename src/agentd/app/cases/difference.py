@@ -50,5 +50,6 @@ def _shared(one: list[str] | str, other: list[str] | str) -> int:
 
 
 def _window(line: str, column: int) -> str:
-    """A long line is shown from near the column at which the first change is."""
-    return clip(f"…{line[column:]}" if column and len(line) > max(column, _WIDTH) else line, _WIDTH)
+    """A long line is shown from near the column of the first change. What cannot be seen is shown as an escape."""
+    part = clip(f"…{line[column:]}" if column and len(line) > max(column, _WIDTH) else line, _WIDTH)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in part)
