@@ -51,7 +51,7 @@ async def test_unfinished_runs_come_oldest_first_and_ended_ones_latest_first(reo
     journal = await Journal.open(await reopen())
     assert [head.id for head in await journal.live()] == ["b", "a"]
     assert [head.id async for head in journal.ended()] == ["c", "d"]
-    assert await journal.head("e") is None
+    assert await journal.summary("e") is None
 
 
 async def test_a_value_larger_than_a_request_is_stored_once_however_often_it_recurs(reopen):
@@ -72,13 +72,13 @@ async def test_pruning_takes_old_runs_and_the_values_that_only_they_used(reopen)
     await journal.commit()
     assert [await journal.prune(before=5, most=1) for _ in range(3)] == [1, 1, 0]
     await journal.commit()
-    assert (await journal.head("old"), await journal.read("named")) == (None, [])
+    assert (await journal.summary("old"), await journal.read("named")) == (None, [])
     assert (await journal.read("recent"), await count(store, "blobs")) == ([note(LARGE)], 1)
     await journal.prune(before=11, most=9)
     await journal.commit()
     journal = await Journal.open(store := await reopen())
     assert [await count(store, table) for table in ("runs", "events", "blobs", "blob_uses")] == [1, 0, 0, 0]
-    assert (await journal.head("named")).status == "completed"
+    assert (await journal.summary("named")).status == "completed"
     assert [run async for run in journal.ended()] == []
 
 
@@ -98,7 +98,7 @@ async def test_a_fresh_generation_is_empty_and_keeps_the_old(reopen):
     await first.commit()
     await (await Journal.open(await reopen(), fresh=True)).commit()
     second = await Journal.open(await reopen())
-    assert (first.is_new, second.is_new, second.generation, await second.head("a")) == (True, False, 2, None)
+    assert (first.is_new, second.is_new, second.generation, await second.summary("a")) == (True, False, 2, None)
     assert await second.at_generation(1).read("a") == [note("first")]
 
 
@@ -171,4 +171,4 @@ async def test_a_commit_whose_answer_was_lost_is_made_again_with_nothing_doubled
 
 async def test_an_id_that_no_store_could_hold_finds_nothing(reopen):
     journal = await Journal.open(await reopen())
-    assert (await journal.head("a\0"), await journal.read("a\0"), await journal.get("a\0")) == (None, [], None)
+    assert (await journal.summary("a\0"), await journal.read("a\0"), await journal.get("a\0")) == (None, [], None)

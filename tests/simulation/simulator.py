@@ -144,7 +144,7 @@ class Life(WatchedStore):
             run = Run.fold(run_id, records := now(journal.read(run_id)))
             self._audit_run(run, [record.event for record in records])
             entry = self._supervisor.instance.registry.entries[run.defined.workflow["name"]]
-            difference = first_difference(run_id, records, entry.workflow, entry.rules)
+            difference = first_difference(run_id, records, entry.workflow, entry.config)
             assert difference is None, f"the replay of {run.started.inputs} differs: {difference}"
             label = run.started.inputs["label"]
             ends[_anonymous(repr((label, self._outcome_of(run))))] += 1

@@ -26,4 +26,4 @@ def numbers(flow):
 def difference(flow):
     """What `agentd runs replay` would find."""
     entry = flow.supervisor.instance.registry.entries["main"]
-    return first_difference(flow.id, flow.records, entry.workflow, entry.rules)
+    return first_difference(flow.id, flow.records, entry.workflow, entry.config)

@@ -59,7 +59,7 @@ def told(flow):
 
 def replayed(flow, records):
     entry = WorkflowRegistry(flow.settings, "").entries["main"]
-    return first_difference(flow.id, records, entry.workflow, records[0].event.rules)
+    return first_difference(flow.id, records, entry.workflow, records[0].event.config)
 
 
 @pytest.mark.parametrize(("tool", "approve"), [("box__send", "destructive"), ("box__read", "all")])

@@ -113,7 +113,7 @@ def test_parallel_writes_to_a_large_variable_lose_nothing(slowly):
 def test_a_replay_computes_again(order, is_same):
     flow = run(SORT, inputs=INPUTS)
     entry = WorkflowRegistry(checked_settings(workflows=[chain(SORT | {"order": order})]), "").entries["main"]
-    assert (first_difference(flow.id, flow.records, entry.workflow, entry.rules) is None) == is_same
+    assert (first_difference(flow.id, flow.records, entry.workflow, entry.config) is None) == is_same
 
 
 @pytest.mark.parametrize(

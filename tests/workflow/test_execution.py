@@ -56,7 +56,7 @@ def test_a_crash_that_changes_the_order_of_data_steps_is_no_difference_in_a_repl
     outputs = set()
     for flow in resumed_from_each_record(*steps, value(["{{vars.log}}", "{{steps.s2.output}}"])):
         entry = flow.supervisor.instance.registry.entries["main"]
-        assert first_difference(flow.id, flow.records, entry.workflow, entry.rules) is None
+        assert first_difference(flow.id, flow.records, entry.workflow, entry.config) is None
         outputs.add(str(flow.output))
     assert len(outputs) > 1
 

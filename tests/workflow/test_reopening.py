@@ -167,7 +167,7 @@ def test_a_retry_that_an_earlier_version_began_goes_on_and_repeats_no_finished_c
 def test_only_a_fleet_starts_each_attempt_anew_and_retries_no_run(engine):
     flow = run(EACH | {"retry": {"max": 1, "backoff": 1}}, replies=["a", BROKEN, BROKEN]).after(1)
     supervisor = flow.supervisor
-    planning = retries.plan(supervisor.runs, supervisor.result(supervisor.journal.head(flow.id)), "test")
+    planning = retries.plan(supervisor.runs, supervisor.result(supervisor.journal.summary(flow.id)), "test")
     if engine == "local":
         assert numbers(flow) == [1, 2, 2] and supervisor.result(planning)
     else:

@@ -14,7 +14,7 @@ STEPS = [tool(args={"n": 1}), sleep(5), {"kind": "think", "prompt": "About {{ste
 
 def difference(flow, *steps):
     entry = WorkflowRegistry(checked_settings(workflows=[chain(*steps)]), "").entries["main"]
-    return first_difference(flow.id, flow.records, entry.workflow, entry.rules)
+    return first_difference(flow.id, flow.records, entry.workflow, entry.config)
 
 
 @pytest.fixture
@@ -61,4 +61,4 @@ def test_each_offer_of_tools_is_compared_with_its_own():
         *workflows, replies=[define, "Done."], agent={"tools": {"internal": ["workflow_define", "workflow_run"]}}
     )
     entry = WorkflowRegistry(flow.settings, "").entries["main"]
-    assert first_difference(flow.id, flow.records, entry.workflow, entry.rules) is None
+    assert first_difference(flow.id, flow.records, entry.workflow, entry.config) is None

@@ -65,7 +65,7 @@ class Replayer:
     def replay(self, run_id: str, records: list[Record]) -> Replayed:
         defined = definition_in(records)
         if entry := WorkflowRegistry.for_replay(self._settings, defined):
-            difference = first_difference(run_id, records, entry.workflow, entry.rules) or self._new_model(records)
+            difference = first_difference(run_id, records, entry.workflow, entry.config) or self._new_model(records)
         else:
             difference = f"the settings have no workflow named {defined.workflow['name']!r}"
         calls = list(self._held_calls(run_id, records))

@@ -54,7 +54,7 @@ def agents_of(inspection: Inspection) -> list[AgentInfo]:
 
 def _agent(inspection: Inspection, validator: Validator, entry: Entry, name: str, step: AgentStep) -> AgentInfo:
     settings, workflow = inspection.settings, entry.workflow.name
-    grant, control = entry.rules.grant + step.narrowing, step.control_tools(entry.rules.control_tools)
+    grant, control = entry.config.grant + step.narrowing, step.control_tools(entry.config.control_tools)
     found = validator.catalogue(ListTools(grant, "workflow_run" in control, "delegate" in control), workflow)
     if isinstance(found, Failure):
         return AgentInfo(workflow, name, [], [], found.message)

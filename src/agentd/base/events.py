@@ -6,6 +6,8 @@ every time that a run is executed. Tags and field names are stored in journals: 
 
 from typing import Literal
 
+import msgspec
+
 from agentd.base.effects import Effect, Grant, Outcome, Priority
 from agentd.base.messages import Attachment, Message, ToolSpec, Usage
 from agentd.base.provenance import Provenance
@@ -65,7 +67,7 @@ class Defined(Value, frozen=True, tag="run.defined"):
     """A run's first event: the definition that it follows."""
 
     workflow: dict[str, Json]
-    rules: RunConfig
+    config: RunConfig = msgspec.field(name="rules")
 
 
 class RunStarted(Value, frozen=True, tag="run.started"):

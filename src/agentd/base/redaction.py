@@ -182,8 +182,8 @@ def _rewritten(value: object, rewrite: Callable[[str], str]) -> object:
                 return {walk(key): walk(each) for key, each in item.items()}
             case list() | tuple():
                 return type(item)(map(walk, item))
-            case Defined(workflow, rules):
-                return Defined(_rewritten_definition(workflow, walk), cast(RunConfig, walk(rules)))
+            case Defined(workflow, config):
+                return Defined(_rewritten_definition(workflow, walk), cast(RunConfig, walk(config)))
             case msgspec.Struct():
                 return msgspec.structs.replace(item, **{name: field(item, name) for name in _data_fields(type(item))})
         return item

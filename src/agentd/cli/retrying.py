@@ -59,10 +59,10 @@ def _is_confirmed(held: list[ops.RetryResult]) -> bool:
 
 
 def _told(run: ops.RetryResult, headline: str) -> str:
-    head = f"{headline} {run.id} ({run.workflow}, {run.status})"
+    summary = f"{headline} {run.id} ({run.workflow}, {run.status})"
     if run.reason:
-        return _line(f"{head}: {run.reason}.")
-    lines = [f"{head}, from {', '.join(run.steps)}." if run.steps else f"{head}."]
+        return _line(f"{summary}: {run.reason}.")
+    lines = [f"{summary}, from {', '.join(run.steps)}." if run.steps else f"{summary}."]
     if run.runs:
         lines.append(f"  With the runs that it waits for: {', '.join(run.runs)}")
     if run.outdated:

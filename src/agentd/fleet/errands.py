@@ -101,7 +101,7 @@ class Errands:
 
     async def _ask(self, copy: Copy, call: str, question: Question) -> Decision:
         """A server's question in the middle of a call. Its answer may be recorded by any replica."""
-        key, until = f"{call}/ask{len(copy.run.node(call).children)}", time.time() + copy.run.rules.approval_timeout
+        key, until = f"{call}/ask{len(copy.run.node(call).children)}", time.time() + copy.run.config.approval_timeout
         copy.run.node(key)  # Another question may come before this one is saved.
         await self._post(copy, Requested(key, AskPerson(question.text, until, question.schema)))
         await self._wake(copy.id)

@@ -60,18 +60,18 @@ class Roster(Runs):
     async def load(self) -> None:
         """After `adopt`. A run keeps its slot from one leader to the next, and the last may have owed it a signal."""
         self.dockets = msgspec.convert(await self.journal.items("docket/"), dict[str, Docket], str_keys=True)
-        for head in self.live.values():
-            if head.status == "running":
-                self.admission.give_slot(head.id, head.workflow)
-            if any(isinstance(letter, Cancelled) for letter in self._docket(head.id).letters.values()):
-                del self._unfinished[head.workflow][head.id]
+        for summary in self.live.values():
+            if summary.status == "running":
+                self.admission.give_slot(summary.id, summary.workflow)
+            if any(isinstance(letter, Cancelled) for letter in self._docket(summary.id).letters.values()):
+                del self._unfinished[summary.workflow][summary.id]
         self.wake_busy(silent_since=math.inf)
 
     def wake_busy(self, silent_since: float) -> None:
         """A run's workflow may have been ended by hand, or lost with Temporal's data. Then this starts another."""
-        for head in self.live.values():
-            if head.updated_at < silent_since and (head.status == "running" or self._docket(head.id).letters):
-                self._wake(head.id)
+        for summary in self.live.values():
+            if summary.updated_at < silent_since and (summary.status == "running" or self._docket(summary.id).letters):
+                self._wake(summary.id)
 
     async def post(self, run_id: str, event: Input | None) -> None:
         self._wake(run_id)
@@ -96,10 +96,10 @@ class Roster(Runs):
 
     async def cancel(self, run_id: str, reason: str) -> bool:
         """At once, it no longer counts against its workflow's `max_runs`."""
-        head = self.live.get(run_id)
-        if head is None or run_id not in self._unfinished[head.workflow]:
+        summary = self.live.get(run_id)
+        if summary is None or run_id not in self._unfinished[summary.workflow]:
             return False
-        del self._unfinished[head.workflow][run_id]
+        del self._unfinished[summary.workflow][run_id]
         return await super().cancel(run_id, reason)
 
     async def loaded(self, run_id: str) -> Run:
@@ -108,7 +108,7 @@ class Roster(Runs):
             return copy.run
 
     async def opening(self, run_id: str) -> Run:
-        """The run as it began. Its id and its rules are all that an inline effect reads."""
+        """The run as it began. Its id and its config are all that an inline effect reads."""
         return Run.fold(run_id, await self._copies.shared.chunk(run_id, 0))
 
     def is_news(self, report: Report) -> bool:
@@ -133,19 +133,19 @@ class Roster(Runs):
             awaited = {getattr(wait, "run", None) for wait in standing.waits.values()}
             unwanted = [each for each in docket.owned if each not in awaited]
             docket.owned = [each for each in docket.owned if each in awaited]
-        head = replace(self.live[report.run], waits=standing.waits, steps=report.steps, usage=report.usage)
+        summary = replace(self.live[report.run], waits=standing.waits, steps=report.steps, usage=report.usage)
         if ended is None:
-            self._file(head, standing.is_busy or bool(docket.letters))
+            self._file(summary, standing.is_busy or bool(docket.letters))
         else:
-            status, error = self._place(head.id, False, ended), clip(ended.error, 500)
-            self._keep(replace(head, status=status, updated_at=self.now, error=error))
-            self.journal.put(f"docket/{head.id}", None)
-            del self.dockets[head.id]
-            run = await self.opening(head.id)
+            status, error = self._place(summary.id, False, ended), clip(ended.error, 500)
+            self._keep(replace(summary, status=status, updated_at=self.now, error=error))
+            self.journal.put(f"docket/{summary.id}", None)
+            del self.dockets[summary.id]
+            run = await self.opening(summary.id)
             run.ended, run.did_work = ended, report.did_work
             await self._end(run, ended)
         for each in unwanted:
-            await self._disown(each, head.id)
+            await self._disown(each, summary.id)
 
     def orders(self, run_id: str, cleared: tuple[str, ...]) -> Orders:
         letters = self.dockets[run_id].letters if run_id in self.dockets else {}
@@ -165,9 +165,9 @@ class Roster(Runs):
     def _wake(self, run_id: str) -> None:
         self.to_wake[run_id] = Memo(run_id, is_woken=True)
 
-    def _file(self, head: RunSummary, is_busy: bool) -> None:
+    def _file(self, summary: RunSummary, is_busy: bool) -> None:
         """A wait that has been answered is over at once, so that nobody answers it again."""
-        answered = self.answered(head.id)
-        waits = {key: wait for key, wait in head.waits.items() if key not in answered}
-        self._keep(replace(head, status=self._place(head.id, is_busy), updated_at=self.now, waits=waits))
-        self.journal.put(f"docket/{head.id}", self._docket(head.id))
+        answered = self.answered(summary.id)
+        waits = {key: wait for key, wait in summary.waits.items() if key not in answered}
+        self._keep(replace(summary, status=self._place(summary.id, is_busy), updated_at=self.now, waits=waits))
+        self.journal.put(f"docket/{summary.id}", self._docket(summary.id))

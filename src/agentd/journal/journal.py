@@ -118,7 +118,7 @@ class Journal:
         blobs = ChainMap(*(changes.blobs for changes in unsaved)) if chunks else {}
         return await self._store.read(query(self.generation, run_id, chunks, dict(blobs)))
 
-    async def head(self, run_id: str) -> RunSummary | None:
+    async def summary(self, run_id: str) -> RunSummary | None:
         """The summary of a run, if there is such a run."""
         if run_id in self._with_live_totals:
             return self._with_live_totals[run_id]

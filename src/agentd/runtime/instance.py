@@ -160,7 +160,7 @@ class Instance:
         if self.drain_by is not None:
             raise Stopping("this agent is stopping")
         entry = self.registry.entries.get(workflow)
-        if entry and self.runs.admission.pressure.sheds(workflow, entry.rules.priority, self.runs.now):
+        if entry and self.runs.admission.pressure.sheds(workflow, entry.config.priority, self.runs.now):
             raise Overloaded("this agent is short of disk or memory")
 
     def pause(self, paused: bool) -> None:

@@ -63,7 +63,7 @@ class Lifecycle:
         """Begins a job's runs, unless it has done so before under this id."""
         for number, (entry, start) in enumerate(self._once, 1):
             run_id = self._run_id if number == 1 else f"{self._run_id}.{number}"
-            summary = await self._runs.journal.head(run_id)
+            summary = await self._runs.journal.summary(run_id)
             if summary is not None and not self._is_ours(summary):
                 raise Denied(f"the run {run_id} belongs to a daemon or to another job")
             await self._go_on_after_an_outage(run_id)
@@ -191,7 +191,7 @@ class Lifecycle:
         return summary.lineage.depth > 0 and (trigger is None or trigger.step.kind == "event")
 
     async def _go_on_after_an_outage(self, run_id: str) -> None:
-        summary = await self._runs.journal.head(run_id)
+        summary = await self._runs.journal.summary(run_id)
         if summary is not None and summary.status in _OUTAGES:
             await retries.go_on(self._runs, run_id, f"the job {self._run_id}")
 

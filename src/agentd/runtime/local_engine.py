@@ -59,7 +59,7 @@ class LocalEngine:
     ) -> None:
         """`run_id` and `has_person` matter only to a job: its id, and whether someone is at its terminal."""
         settings = setup.settings
-        is_reachable = storage.listener or settings.a2a.listen or settings.interface.public_url
+        is_reachable = storage.control_socket or settings.a2a.listen or settings.interface.public_url
         can_ask = bool(has_person or is_reachable or settings.engine.is_fleet)
         self.setup = setup
         self.kernel = kernel
@@ -223,6 +223,6 @@ def _fingerprint(setup: Setup) -> str:
     settings = setup.settings
     sections = settings.mcp, settings.intelligence, settings.agent.tools, settings.agent.approve
     entries = [
-        [each.workflow.source, each.rules] for each in setup.registry.entries.values() if not each.rules.by_model
+        [each.workflow.source, each.config] for each in setup.registry.entries.values() if not each.config.by_model
     ]
     return hashlib.sha256(canonical([repr(sections), entries])).hexdigest()

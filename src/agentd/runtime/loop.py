@@ -230,7 +230,7 @@ class Loop:
             outcome = await self._executor.perform(run, key, effect, partial(self._ask, run, key), persistence, note)
             outcome = await self._computer.vet(run, outcome)
         del self._effects[run.id, key]
-        is_patient = run.rules.priority != "high" and not run.waits  # A timeout must not overtake the outcome.
+        is_patient = run.config.priority != "high" and not run.waits  # A timeout must not overtake the outcome.
         self._inbox.submit(partial(self._resolve, run, key, effect, outcome), is_patient=is_patient)
 
     def _note_queued(self, run: Run, key: str, effect: Work, is_queued: bool) -> asyncio.Future[None]:
@@ -249,7 +249,7 @@ class Loop:
         answer = asyncio.Future[Decision]()
 
         async def record() -> None:
-            request = AskPerson(question.text, self._runs.now + run.rules.approval_timeout, question.schema)
+            request = AskPerson(question.text, self._runs.now + run.config.approval_timeout, question.schema)
             key = f"{call}/ask{len(run.node(call).children) + 1}"
             outcome = await self._inline_effects.settle(run, request) if run.is_pending(call) else Decision("expired")
             if isinstance(outcome, Decision):

@@ -217,8 +217,8 @@ class Supervisor:
         async with AsyncExitStack() as stack:  # What it holds outlasts the engine's work.
             stack.callback(engine.lifecycle.report_losses)
             stack.push_async_callback(launch.peers.aclose)
-            if storage.listener is not None:
-                await stack.enter_async_context(control_socket.serving(storage.listener, commands))
+            if storage.control_socket is not None:
+                await stack.enter_async_context(control_socket.serving(storage.control_socket, commands))
             if launch.host:
                 await stack.enter_async_context(launch.host.attending(engine, commands))
             elif has_person:

@@ -106,7 +106,7 @@ async def _until_done(cx: Context, step: Step, scope: Scope) -> tuple[StepEnded,
         if end.status not in WORTH_RETRYING or end.final or step.retry is None or number > step.retry.max:
             return end, number
         await cx.sleep(f"backoff{number}", step.retry.backoff.delay(number))
-        if step.keeps_progress and not cx.run.rules.restarts_steps:
+        if step.keeps_progress and not cx.run.config.restarts_steps:
             reopening = Reopening()
             reopening.attempt(attempt.node, step)
             cx.record(reopening.event(attempt.node.key))

@@ -21,7 +21,7 @@ KEY, LOOKUP, KEEP, TOO_LARGE = "#key", "#lookup", "#keep", "#too_large"
 async def look_up(cx: Context, step: Step, cache: Cache, scope: Scope) -> str:
     """Raises `StepCached` on a hit. Otherwise returns the entry under which to keep the output."""
     cx.begin(step.kind)
-    config = cx.run.rules
+    config = cx.run.config
     place = [name for name in cx.step_key.split("/") if not name.isdecimal()]  # The items of a loop share a cache.
     key = await _digest_of_key(cx, cache.key, {**scope, "vars": cx.node.vars})
     settings = config.vars, config.policy, config.verify, config.grant

@@ -141,7 +141,7 @@ class Context:
         self.frame = frame
         self.run = frame.run
         self.node = node
-        self.priority: Priority = self.run.rules.priority
+        self.priority: Priority = self.run.config.priority
         self.model = ""
         """The named model that its calls go to, or empty for the default."""
 

@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 async def run_workflow(cx: Context, workflow: "Workflow") -> Json:
     started = cx.run.started
-    scope = {"inputs": started.inputs, "config": cx.run.rules.vars, "run": {"id": cx.run.id, "workflow": workflow.name}}
+    scope = {
+        "inputs": started.inputs,
+        "config": cx.run.config.vars,
+        "run": {"id": cx.run.id, "workflow": workflow.name},
+    }
     return await minding_doubt(cx, _to_its_finish(cx, Walk(cx, workflow, scope | {"steps": {}})))
 
 
@@ -112,7 +116,7 @@ class Walk:
         step, failed = self._graph.steps[name], end.status not in ("completed", "skipped", "pruned")
         if failed and step.on_error == "fail":
             assert end.status not in ("skipped", "pruned")
-            where = "" if end.error.startswith("step ") or self._cx.run.rules.is_bare else f"step {end.key}: "
+            where = "" if end.error.startswith("step ") or self._cx.run.config.is_bare else f"step {end.key}: "
             raise StepFailed(where + end.error, end.status, end.output, end.final)
         self._ended[name] = end
         view: dict[str, Json] = {"status": end.status, "error": end.error or None}

@@ -33,4 +33,4 @@ def why_not_granted(decision: Decision) -> str:
 
 
 def expiry(cx: Context) -> float:
-    return cx.now + cx.run.rules.approval_timeout
+    return cx.now + cx.run.config.approval_timeout

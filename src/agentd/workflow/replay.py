@@ -118,7 +118,7 @@ def _replayed(
                 event = event.started
             if isinstance(event, events.RunStarted):
                 with wary_of(Run.fold(run.id, records).markers):
-                    event = workflow.restarted(event, run.rules.vars)
+                    event = workflow.restarted(event, run.config.vars)
             if isinstance(event, events.Idled) and resumes and execution.is_ready:
                 execution.close()
                 execution = new_execution(recovers=False)

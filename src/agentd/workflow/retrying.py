@@ -39,7 +39,7 @@ def plan_retry(
     run: Run, records: Sequence[Record], workflow: Workflow, today: Defined, by: str, start: str | None
 ) -> RetryPlan:
     """`today` defines `workflow`. The step `start`, if there is one, is done again, with all that depends on it."""
-    reopening = Reopening(lambda place: _differs_at(run.defined, today, place) or run.rules.vars != today.rules.vars)
+    reopening = Reopening(lambda place: _differs_at(run.defined, today, place) or run.config.vars != today.config.vars)
     if start is not None:
         _start_afresh(reopening, run, records, workflow, start)
     finishes = (run.root.children.get(name) for name, step in workflow.steps.items() if step.kind == "finish")
@@ -49,7 +49,7 @@ def plan_retry(
     reopening.graph(run.root, workflow)
     _reopen_subagents(reopening, run)
     afresh = tuple(f"{key}/" for key in reopening.afresh)
-    started = workflow.restarted(run.started, today.rules.vars) if run.started.error else None
+    started = workflow.restarted(run.started, today.config.vars) if run.started.error else None
     event = Retried(by, today, reopening.event(""), started, _vars_without(afresh, records) if afresh else None)
     anew = reopening.forgotten | reopening.afresh
     begun = {name: node for name in workflow.order if (node := run.root.children.get(name)) and node.has_begun}

@@ -159,8 +159,8 @@ class Run:
         assert isinstance(first.event, events.Defined)
         self.id = run_id
         self.defined = first.event
-        self.rules = first.event.rules
-        self.root = Node("", None, first.at, limits=self.rules.limits)
+        self.config = first.event.config
+        self.root = Node("", None, first.at, limits=self.config.limits)
         self.length = 1
         self.started_at = self.updated_at = first.at
         self.started = events.RunStarted("", "")
@@ -179,7 +179,7 @@ class Run:
         self.markers = frozenset[str]()
         self.did_work = False
         """Whether it has changed anything outside itself."""
-        self.subagent_starts: deque[float] = deque(maxlen=self.rules.subagent_burst)
+        self.subagent_starts: deque[float] = deque(maxlen=self.config.subagent_burst)
         self.provenance = Tracker(run_id, first.event)
         self._idled = 0.0
         self._has_parked = False
@@ -242,7 +242,7 @@ class Run:
                 if node.parked:
                     self._release_below(f"{node.key}/")
                 node.last = event
-                is_kept = node.is_warm or (self.rules.converses and node.key == TURN)
+                is_kept = node.is_warm or (self.config.converses and node.key == TURN)
                 if event.status in ("completed", "skipped") and not is_kept:  # Any other may be reopened.
                     node.children, node.transcript, node.vars = {}, [], {}
             case events.StepStarted():
@@ -314,13 +314,13 @@ class Run:
                 self._retry(event)
 
     def _retry(self, event: events.Retried) -> None:
-        self.defined, self.rules = event.defined, event.defined.rules
+        self.defined, self.config = event.defined, event.defined.config
         self.ended = self.cancelled = None
         self.started = event.started or self.started
         if event.vars is not None:
             self.vars, self._vars_are_held = event.vars, True
-        self.subagent_starts = deque(self.subagent_starts, self.rules.subagent_burst)
-        self.root.limits, self.root.elapsed, self.root.since = self.rules.limits, 0, self.updated_at - self._idled
+        self.subagent_starts = deque(self.subagent_starts, self.config.subagent_burst)
+        self.root.limits, self.root.elapsed, self.root.since = self.config.limits, 0, self.updated_at - self._idled
         self._reopen(event.reopened)
 
     def _reopen(self, event: events.Reopened) -> None:

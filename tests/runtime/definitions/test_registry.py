@@ -139,9 +139,9 @@ async def test_one_agent_can_neither_see_nor_replace_nor_be_tainted_by_another_s
 async def test_its_limits_follow_the_operator_s_down(bench):
     await boot(bench)
     await define(bench, chain("mine", "manual", limits={"steps": 50, "tokens": 10**9}))
-    assert bench.registry.entries["mine"].rules.limits == Limits(50, 10**9, 3600, uncached_tokens=5_000_000)
+    assert bench.registry.entries["mine"].config.limits == Limits(50, 10**9, 3600, uncached_tokens=5_000_000)
     await boot(bench, limits={"run": {"steps": 5}})
-    assert bench.registry.entries["mine"].rules.limits.steps == 5
+    assert bench.registry.entries["mine"].config.limits.steps == 5
 
 
 async def test_workflows_that_name_each_other_come_back_after_a_restart(bench):

@@ -148,7 +148,7 @@ def test_an_agent_goes_on_from_its_last_turn_with_the_same_transcript():
     assert (world.ended(run).output, world.ended(run).steps, len(world.called)) == ("paid", 2, 1)
     assert all(transcript == world.asked[1][1] for _, transcript in world.asked[2:])
     entry, records = world.runs.registry.entries["main"], now(world.runs.journal.read(run))
-    assert first_difference(run, records, entry.workflow, records[0].event.rules) is None
+    assert first_difference(run, records, entry.workflow, records[0].event.config) is None
 
 
 def delegating(transcript):
@@ -252,7 +252,7 @@ def test_a_timeout_stands_still_while_what_its_step_waits_for_is_parked(steps, r
     recover(world, 120)
     assert world.statuses([run]) == {"completed"}
     entry, records = world.runs.registry.entries["main"], now(world.runs.journal.read(run))
-    assert first_difference(run, records, entry.workflow, records[0].event.rules) is None
+    assert first_difference(run, records, entry.workflow, records[0].event.config) is None
 
 
 @pytest.mark.parametrize("step", [calls("thinks-twice"), HELPER], ids=["a run", "a subagent"])

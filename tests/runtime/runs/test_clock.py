@@ -59,7 +59,7 @@ async def test_a_run_whose_clock_was_set_replays_the_same(bench, step):
     await bench.set_clock(step)
     await bench.live(HOUR)
     entry, records = bench.registry.entries["w"], await bench.runs.journal.read(run_id)
-    assert first_difference(run_id, records, entry.workflow, entry.rules) is None
+    assert first_difference(run_id, records, entry.workflow, entry.config) is None
 
 
 async def test_time_in_suspend_is_no_step(bench):

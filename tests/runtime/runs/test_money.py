@@ -92,7 +92,7 @@ def test_calls_degrade_until_a_further_window_stops_them_and_go_back_the_next_da
     flow.crash().go().after(DAY)
     assert (flow.work[-1].model, flow.ended.status, flow.ended.steps) == ("", "completed", 5)
     workflow, records = flow.settings.workflows[0], flow.records
-    assert first_difference(flow.id, records, workflow, records[0].event.rules) is None
+    assert first_difference(flow.id, records, workflow, records[0].event.config) is None
 
 
 @pytest.mark.parametrize(

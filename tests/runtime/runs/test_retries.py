@@ -314,7 +314,7 @@ def test_its_summary_search_entry_usage_and_retention_follow_it():
     assert found(flow, search="broken") == [] and found(flow, status="waiting") == [flow.id]
     now(journal.prune(flow.after(86400).supervisor.clock, 10))
     assert flow.signal(1).go().output == "splendid" and found(flow, search="splendid") == [flow.id]
-    summary = now(journal.head(flow.id))
+    summary = now(journal.summary(flow.id))
     assert (summary.error, summary.steps, summary.usage.total_tokens) == ("", 2, 30)
     now(journal.prune(flow.supervisor.clock - 1, 10))
     assert flow.records
@@ -322,7 +322,7 @@ def test_its_summary_search_entry_usage_and_retention_follow_it():
 
 def test_the_graph_shows_each_step_as_it_now_stands():
     def states():
-        summary = now(flow.supervisor.journal.head(flow.id))
+        summary = now(flow.supervisor.journal.summary(flow.id))
         return {each.id: (each.state, each.passes, each.error) for each in run_views.graph(summary, flow.records, 0)}
 
     flow = run(FIRST, SECOND, replies=["a", BROKEN, HANG])

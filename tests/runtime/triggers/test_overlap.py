@@ -81,7 +81,7 @@ async def test_a_queued_run_takes_in_later_updates_and_its_inputs_follow(bench, 
     await give_slots(bench)
     assert bench.outputs == [["b", "c"]]
     entry, records = bench.registry.entries["w"], await bench.runs.journal.read(run_id)
-    assert first_difference(run_id, records, entry.workflow, entry.rules) is None
+    assert first_difference(run_id, records, entry.workflow, entry.config) is None
 
 
 async def test_updates_with_different_keys_each_keep_their_run(bench):

@@ -61,7 +61,7 @@ def export(run: str, read: Reader) -> Exported:
     assert isinstance(defined, events.Defined)
     if not isinstance(ended, events.RunEnded):
         raise Denied(f"the run {run} has not ended. Export it once it has")
-    if defined.rules.by_model:
+    if defined.config.by_model:
         raise Denied("a model defined this workflow, so the settings do not have it. Export the run that defined it")
     family = dict(_family(run, records, read))
     exchanges = sorted((each for story in family.values() for each in _exchanges(story)), key=lambda each: each.began)

@@ -86,7 +86,7 @@ class Trial:
         """Takes the run to its end, and judges it."""
         result = self.result
         try:
-            if await self.simulated.journal.head(self.case.run) is None:
+            if await self.simulated.journal.summary(self.case.run) is None:
                 await self._start()
             await self._live()
         except (Unscripted, Denied, DataError) as error:
@@ -255,8 +255,8 @@ def _first_event(case: Case, entry: Entry) -> events.RunStarted:
         raise Denied(f"{workflow.name} has no start named {start!r}. {suggest(start, starts)}")
     if case.inputs is None:
         payload = {} if case.payload is None and start == workflow.manual_start else case.payload
-        started = workflow.started(start, payload, _BY, entry.rules.vars)
-    elif (started := workflow.started_by_hand(case.inputs, _BY, entry.rules.vars)).start != start:
+        started = workflow.started(start, payload, _BY, entry.config.vars)
+    elif (started := workflow.started_by_hand(case.inputs, _BY, entry.config.vars)).start != start:
         started = replace(started, start=start, stands_in=True)
     is_trusted = case.inputs is not None if case.trusted is None else case.trusted
     return replace(started, provenance=TRUSTED if is_trusted else None)

@@ -71,25 +71,25 @@ class Handler(RequestHandler):
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> a2a.Task | a2a.Message:
         with _answering(params, context) as who:
-            if isinstance(head := await self._accept(params, who), a2a.Message):
-                return head
+            if isinstance(summary := await self._accept(params, who), a2a.Message):
+                return summary
             if not params.configuration.return_immediately:
-                async with aclosing(self._notifier.changes(head.lineage.conversation)) as changes:
+                async with aclosing(self._notifier.changes(summary.lineage.conversation)) as changes:
                     async for _ in changes:
-                        head = await self._commands.task(context.state["visit"].who_now(), head.id)
-                        if status_of(head, self._instance.runs).state not in UNDER_WAY:
+                        summary = await self._commands.task(context.state["visit"].who_now(), summary.id)
+                        if status_of(summary, self._instance.runs).state not in UNDER_WAY:
                             break
-            return await self._task(head, params.configuration)
+            return await self._task(summary, params.configuration)
 
     async def on_message_send_stream(
         self, params: a2a.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         with _answering(params, context) as who:
-            head = await self._accept(params, who)
-        if isinstance(head, a2a.Message):
-            yield head
+            summary = await self._accept(params, who)
+        if isinstance(summary, a2a.Message):
+            yield summary
             return
-        async with aclosing(self._updates(head, context.state["visit"], params.configuration)) as updates:
+        async with aclosing(self._updates(summary, context.state["visit"], params.configuration)) as updates:
             async for update in updates:
                 yield update
                 if not isinstance(update, a2a.TaskArtifactUpdateEvent) and update.status.state not in UNDER_WAY:
@@ -99,9 +99,9 @@ class Handler(RequestHandler):
         self, params: a2a.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         with _answering(params, context) as who:
-            if not (head := await self._commands.task(who, params.id)).is_live:
-                raise Ended(f"the task {head.id} has ended. Get it instead")
-        async with aclosing(self._updates(head, context.state["visit"], None)) as updates:
+            if not (summary := await self._commands.task(who, params.id)).is_live:
+                raise Ended(f"the task {summary.id} has ended. Get it instead")
+        async with aclosing(self._updates(summary, context.state["visit"], None)) as updates:
             async for update in updates:
                 yield update
 
@@ -131,9 +131,9 @@ class Handler(RequestHandler):
                 if (cursor := paging.decode_list_tasks_cursor(params.page_token)) is None:
                     raise Denied("the page token is not one of ours")
                 rest = [each for each in found if each < (cursor.timestamp_ns or 0, cursor.task_id)]
-            heads = [head for _, id in rest[:size] if (head := await self._instance.journal.head(id))]
+            summaries = [summary for _, id in rest[:size] if (summary := await self._instance.journal.summary(id))]
             is_bare = params.HasField("history_length") and not (params.history_length or params.include_artifacts)
-            tasks = [await task_of(head, self._instance, with_records=not is_bare) for head in heads]
+            tasks = [await task_of(summary, self._instance, with_records=not is_bare) for summary in summaries]
             await self._notifier.saved()
             return a2a.ListTasksResponse(
                 tasks=[paging.apply_history_length(task, params) for task in tasks],
@@ -173,29 +173,29 @@ class Handler(RequestHandler):
         role, parts = a2a.Role.ROLE_AGENT, parts_of(result)
         return a2a.Message(message_id=secrets.token_hex(8), context_id=context_id, role=role, parts=parts)
 
-    async def _task(self, head: RunSummary, wanted: paging.HistoryLengthConfig | None) -> a2a.Task:
-        task = await task_of(head, self._instance)
+    async def _task(self, summary: RunSummary, wanted: paging.HistoryLengthConfig | None) -> a2a.Task:
+        task = await task_of(summary, self._instance)
         await self._notifier.saved()
         return paging.apply_history_length(task, wanted)
 
     async def _updates(
-        self, head: RunSummary, visit: Visit, wanted: paging.HistoryLengthConfig | None
+        self, summary: RunSummary, visit: Visit, wanted: paging.HistoryLengthConfig | None
     ) -> AsyncGenerator[a2a.Task | a2a.TaskStatusUpdateEvent | a2a.TaskArtifactUpdateEvent]:
         """The task, each change of its state, and its artifact just before the last."""
-        yield (task := await self._task(head, wanted))
+        yield (task := await self._task(summary, wanted))
         told, about = task.status, dict[str, Any](task_id=task.id, context_id=task.context_id)
         async with aclosing(self._notifier.changes(task.context_id)) as changes:
             async for _ in changes:
-                if not head.is_live:
+                if not summary.is_live:
                     return
-                head = await self._commands.task(visit.who_now(), head.id)
-                now = await task_of(head, self._instance, with_records=not head.is_live)
+                summary = await self._commands.task(visit.who_now(), summary.id)
+                now = await task_of(summary, self._instance, with_records=not summary.is_live)
                 await self._notifier.saved()
                 for artifact in now.artifacts:
                     yield a2a.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **about)
                 if (now.status.state, now.status.message) != (told.state, told.message):
                     yield a2a.TaskStatusUpdateEvent(status=(told := now.status), **about)
-                if not head.is_live:
+                if not summary.is_live:
                     return
 
     async def _matching(self, params: a2a.ListTasksRequest, who: Principal) -> list[tuple[int, str]]:
@@ -206,8 +206,8 @@ class Handler(RequestHandler):
         except NotFound:
             return []
         for id, entry in entries.items():
-            if head := runs.live.get(id):
-                state, at = status_of(head, runs).state, head.updated_at
+            if summary := runs.live.get(id):
+                state, at = status_of(summary, runs).state, summary.updated_at
             else:
                 state, at = ending_of(entry.get("status", "")), entry.get("at", 0)
             nanoseconds = round(at * 1000) * 10**6

@@ -31,39 +31,43 @@ def ending_of(status: str) -> TaskState:
     return _ENDINGS.get(status, TaskState.TASK_STATE_FAILED)
 
 
-def status_of(head: RunSummary, runs: Runs) -> TaskStatus:
+def status_of(summary: RunSummary, runs: Runs) -> TaskStatus:
     state, name, parts = TaskState.TASK_STATE_WORKING, "", list[Part]()
-    if not head.is_live:
-        state, name = ending_of(head.status), "end"
-        parts = [] if head.status == "completed" else [Part(text=f"{head.status}: {head.error}".removesuffix(": "))]
-    elif requests := holding_up(head, runs):
+    if not summary.is_live:
+        state, name = ending_of(summary.status), "end"
+        parts = (
+            []
+            if summary.status == "completed"
+            else [Part(text=f"{summary.status}: {summary.error}".removesuffix(": "))]
+        )
+    elif requests := holding_up(summary, runs):
         state, name = TaskState.TASK_STATE_INPUT_REQUIRED, requests[0].id
         parts = [
             Part(text=_question(requests[0])),
             *parts_of({"agentd": {"request": msgspec.to_builtins(requests[0])}}),
         ]
-    elif not head.steps and (
-        head.status == "queued" or any(isinstance(each, AwaitTurn) for each in head.waits.values())
+    elif not summary.steps and (
+        summary.status == "queued" or any(isinstance(each, AwaitTurn) for each in summary.waits.values())
     ):
         state = TaskState.TASK_STATE_SUBMITTED
-    said = _message(head, f"{head.id}-{name}", Role.ROLE_AGENT, parts) if parts else None
-    return TaskStatus(state=state, message=said, timestamp=datetime.fromtimestamp(round(head.updated_at, 3), UTC))
+    said = _message(summary, f"{summary.id}-{name}", Role.ROLE_AGENT, parts) if parts else None
+    return TaskStatus(state=state, message=said, timestamp=datetime.fromtimestamp(round(summary.updated_at, 3), UTC))
 
 
-async def task_of(head: RunSummary, instance: Instance, *, with_records: bool = True) -> Task:
+async def task_of(summary: RunSummary, instance: Instance, *, with_records: bool = True) -> Task:
     """Its history and its artifact come from its records."""
-    task = Task(id=head.id, context_id=head.lineage.conversation, status=status_of(head, instance.runs))
-    if not (records := await instance.journal.read_abridged(head.id, longest=None) if with_records else []):
+    task = Task(id=summary.id, context_id=summary.lineage.conversation, status=status_of(summary, instance.runs))
+    if not (records := await instance.journal.read_abridged(summary.id, longest=None) if with_records else []):
         return task
-    message_id = await instance.conversations.message_of(head) or f"{head.id}-start"
-    task.history.append(_message(head, message_id, Role.ROLE_USER, [Part(text=asked(head, records))]))
-    task.history.extend(_exchanges(head, records))
-    if not head.is_live and isinstance(ended := records[-1].event, RunEnded) and (parts := parts_of(ended.output)):
-        task.artifacts.append(Artifact(artifact_id=f"{head.id}-answer", name="answer", parts=parts))
+    message_id = await instance.conversations.message_of(summary) or f"{summary.id}-start"
+    task.history.append(_message(summary, message_id, Role.ROLE_USER, [Part(text=asked(summary, records))]))
+    task.history.extend(_exchanges(summary, records))
+    if not summary.is_live and isinstance(ended := records[-1].event, RunEnded) and (parts := parts_of(ended.output)):
+        task.artifacts.append(Artifact(artifact_id=f"{summary.id}-answer", name="answer", parts=parts))
     return task
 
 
-def _exchanges(head: RunSummary, records: list[Record]) -> Iterator[Message]:
+def _exchanges(summary: RunSummary, records: list[Record]) -> Iterator[Message]:
     """Each of its own requests that was decided, and the answer."""
     requests: dict[str, AskPerson] = {}
     for record in records:
@@ -71,15 +75,15 @@ def _exchanges(head: RunSummary, records: list[Record]) -> Iterator[Message]:
             case Requested(key, AskPerson() as request):
                 requests[key] = request
             case Resolved(key, Decision("approved" | "rejected" as verdict, value, reason)):
-                name = f"{head.id}-{request_id(head.id, key, requests[key])}"
+                name = f"{summary.id}-{request_id(summary.id, key, requests[key])}"
                 is_bare = value is None or value is True
                 said = f"no {reason}".strip() if verdict == "rejected" else "yes" if is_bare else as_text(value)
-                yield _message(head, name, Role.ROLE_AGENT, [Part(text=requests[key].question)])
-                yield _message(head, f"{name}-answer", Role.ROLE_USER, [Part(text=said)])
+                yield _message(summary, name, Role.ROLE_AGENT, [Part(text=requests[key].question)])
+                yield _message(summary, f"{name}-answer", Role.ROLE_USER, [Part(text=said)])
 
 
-def _message(head: RunSummary, id: str, role: Role, parts: list[Part]) -> Message:
-    return Message(message_id=id, task_id=head.id, context_id=head.lineage.conversation, role=role, parts=parts)
+def _message(summary: RunSummary, id: str, role: Role, parts: list[Part]) -> Message:
+    return Message(message_id=id, task_id=summary.id, context_id=summary.lineage.conversation, role=role, parts=parts)
 
 
 def _question(request: Request) -> str:

@@ -54,10 +54,10 @@ class RemoteCommands(Commands):
 
     async def task(self, who: Principal, id: str) -> RunSummary:
         ops.GetTask.check(who)
-        head = await self._runs.journal.head(id)
-        if head is None or not head.lineage.is_task or not who.sees(head.lineage.owner):
+        summary = await self._runs.journal.summary(id)
+        if summary is None or not summary.lineage.is_task or not who.sees(summary.lineage.owner):
             raise NotFound(f"no task has the id {clip(id, 100)!r}")
-        return head
+        return summary
 
     async def _dispatch(self, offered: ops.Command[Any], who: Principal) -> object:
         if isinstance(offered, ops.SharedCommand):
@@ -102,15 +102,15 @@ class RemoteCommands(Commands):
         turn = await self._conversations.say(who, message.conversation, message.id, message.text, attachments)
         return self._new_task(turn)
 
-    async def _reply(self, who: Principal, head: RunSummary, conversation: str, text: str) -> ops.NewTask:
-        if conversation not in ("", head.lineage.conversation):
-            raise Denied(f"the task {head.id} is not in that conversation")
-        if not head.is_live:
-            raise Ended(f"the task {head.id} has ended. Leave its id out, to go on in the conversation")
-        if not (requests := holding_up(head, self._runs)):
-            raise Ended(f"the task {head.id} has asked nothing. Leave its id out, to add a turn after it")
+    async def _reply(self, who: Principal, summary: RunSummary, conversation: str, text: str) -> ops.NewTask:
+        if conversation not in ("", summary.lineage.conversation):
+            raise Denied(f"the task {summary.id} is not in that conversation")
+        if not summary.is_live:
+            raise Ended(f"the task {summary.id} has ended. Leave its id out, to go on in the conversation")
+        if not (requests := holding_up(summary, self._runs)):
+            raise Ended(f"the task {summary.id} has asked nothing. Leave its id out, to add a turn after it")
         await self._decide(who, ops.DecideRequest(requests[0].id, text=text))
-        return ops.NewTask(head.id, head.lineage.conversation)
+        return ops.NewTask(summary.id, summary.lineage.conversation)
 
     async def _start_task(self, who: Principal, task: ops.StartTask) -> ops.NewTask:
         self._instance.check_room(task.name)
@@ -146,7 +146,7 @@ class RemoteCommands(Commands):
 
     async def _address(self, who: Principal, target: str, text: str) -> ops.Destination:
         """Text for a task answers its question. It never decides an approval, which has to be seen first."""
-        if not text and who.role in ops.ViewRun.roles and await self._runs.journal.head(target):
+        if not text and who.role in ops.ViewRun.roles and await self._runs.journal.summary(target):
             return ops.Destination("run", target)
         conversation, requests = await self._addressee(who, target)
         if text and requests and not requests[0].tool:
@@ -159,8 +159,8 @@ class RemoteCommands(Commands):
     async def _addressee(self, who: Principal, id: str) -> tuple[str, list[views.Request]]:
         """The conversation that an id leads to, and the open requests if the id is a task's."""
         with suppress(NotFound):
-            head = await self.task(who, id)
-            return head.lineage.conversation, holding_up(head, self._runs)
+            summary = await self.task(who, id)
+            return summary.lineage.conversation, holding_up(summary, self._runs)
         with suppress(NotFound):
             await self._conversations.get(who, id)
             return id, []
@@ -204,33 +204,33 @@ class RemoteCommands(Commands):
         entries = await self._conversations.tasks(who, query.id)
         ids = [each for each in entries if query.before is None or each < query.before]
         earlier, shown = ids[: -query.limit], ids[-query.limit :]
-        heads = [head for each in shown if (head := await self._runs.journal.head(each))]
+        summaries = [summary for each in shown if (summary := await self._runs.journal.summary(each))]
         return views.ConversationPage(
             **asdict(info),
-            tasks=[await self._task_view(who, head, query.rendered) for head in heads],
+            tasks=[await self._task_view(who, summary, query.rendered) for summary in summaries],
             earlier=len(earlier),
             earlier_tokens=sum(entries[each].get("tokens", 0) for each in earlier),
         )
 
-    async def _task_view(self, who: Principal, head: RunSummary, rendered: bool) -> views.TaskView:
-        records = await self._runs.journal.read_abridged(head.id, longest=None)
-        items, answer = transcript(head, records, self._feed.drafts(head.id), in_full=who.sees_all)
+    async def _task_view(self, who: Principal, summary: RunSummary, rendered: bool) -> views.TaskView:
+        records = await self._runs.journal.read_abridged(summary.id, longest=None)
+        items, answer = transcript(summary, records, self._feed.drafts(summary.id), in_full=who.sees_all)
         view = views.TaskView(
-            **asdict(run_info(head, self._runs)),
-            text=asked(head, records),
+            **asdict(run_info(summary, self._runs)),
+            text=asked(summary, records),
             items=items,
             answer=answer,
-            requests=holding_up(head, self._runs),
+            requests=holding_up(summary, self._runs),
         )
         return await asyncio.to_thread(rendering.task, view) if rendered else view
 
     async def _run_detail(self, who: Principal, query: ops.ViewRun) -> views.RunDetail:
-        head, records = await self.head(who, query.run), await self._runs.journal.read_abridged(query.run)
+        summary, records = await self.summary(who, query.run), await self._runs.journal.read_abridged(query.run)
         first = max(0, len(records[: query.before]) - query.limit)
         return views.RunDetail(
-            **asdict(run_info(head, self._runs)),
-            requests=holding_up(head, self._runs),
-            graph=run_views.graph(head, records, time.time() if head.is_live else head.updated_at),
+            **asdict(run_info(summary, self._runs)),
+            requests=holding_up(summary, self._runs),
+            graph=run_views.graph(summary, records, time.time() if summary.is_live else summary.updated_at),
             timeline=run_views.timeline(query.run, records[first : query.before], first),
             earlier=first,
         )
@@ -238,13 +238,13 @@ class RemoteCommands(Commands):
     async def _subagents(self) -> list[views.SubagentView]:
         found: list[views.SubagentView] = []
         ended = 0
-        async for head in latest_first(self._runs.journal):
-            if not head.is_live:
+        async for summary in latest_first(self._runs.journal):
+            if not summary.is_live:
                 ended += 1
             if ended > _RUNS_SEARCHED or len(found) >= _SUBAGENTS_SHOWN:
                 break
-            if head.has_subagents:
-                found += reversed(run_views.subagents(head, await self._runs.journal.read_abridged(head.id)))
+            if summary.has_subagents:
+                found += reversed(run_views.subagents(summary, await self._runs.journal.read_abridged(summary.id)))
         return found[:_SUBAGENTS_SHOWN]
 
 

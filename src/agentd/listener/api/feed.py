@@ -59,7 +59,7 @@ class Feed:
         self._drafts: dict[str, dict[str, list[str]]] = {}
         self._lengths: dict[tuple[str, str], int] = {}
         self._held_back: dict[tuple[str, str], str] = {}
-        self._asking = {head.id for head in self._runs.live.values() if _is_asking(head)}
+        self._asking = {summary.id for summary in self._runs.live.values() if _is_asking(summary)}
         """The runs that have an open request."""
         self._is_closed = False
         engine.observe(self._on_saved)
@@ -101,26 +101,26 @@ class Feed:
                 return await self._news.wait()
         return False
 
-    def _on_saved(self, heads: list[RunSummary], records: list[tuple[RunSummary, Record]]) -> None:
-        for head, record in records:
+    def _on_saved(self, summaries: list[RunSummary], records: list[tuple[RunSummary, Record]]) -> None:
+        for summary, record in records:
             if isinstance(record.event, Resolved | Abandoned):
-                self._forget_draft(head.id, record.event.key)
-            event = flattened(head.id, record)
+                self._forget_draft(summary.id, record.event.key)
+            event = flattened(summary.id, record)
             outline: dict[str, Json] = {name: event[name] for name in ("ts", "type", "key") if name in event}
-            about = self._next_about(head)
-            self._add(head, Recorded(*about, _clipped(event)), Recorded(*about, outline))
-        for head in heads:
-            changed = RunChanged(*self._next_about(head), run_info(head, self._runs))
-            was_asking = head.id in self._asking
-            if _is_asking(head):
-                self._asking.add(head.id)
+            about = self._next_about(summary)
+            self._add(summary, Recorded(*about, _clipped(event)), Recorded(*about, outline))
+        for summary in summaries:
+            changed = RunChanged(*self._next_about(summary), run_info(summary, self._runs))
+            was_asking = summary.id in self._asking
+            if _is_asking(summary):
+                self._asking.add(summary.id)
             else:
-                self._asking.discard(head.id)
-            self._add(head, changed, changed, changes_requests=was_asking or head.id in self._asking)
+                self._asking.discard(summary.id)
+            self._add(summary, changed, changed, changes_requests=was_asking or summary.id in self._asking)
 
     def _on_text(self, run: str, key: str, text: str | None) -> None:
         """A secret may arrive in pieces, so what could be the start of one is held back."""
-        if (head := self._runs.live.get(run)) is None:
+        if (summary := self._runs.live.get(run)) is None:
             return
         if text is None:
             self._forget_draft(run, key)
@@ -128,8 +128,8 @@ class Feed:
         cut, at = len(text) - self._redactor.unfinished(text), self._lengths.get((run, key), 0)
         self._held_back[run, key], self._lengths[run, key] = text[cut:], at + cut
         self._drafts.setdefault(run, {}).setdefault(key, []).append(text[:cut])
-        delta = Delta(*self._next_about(head), key, at, text[:cut])
-        self._add(head, delta, delta if is_said_to_caller(head, key) else None)
+        delta = Delta(*self._next_about(summary), key, at, text[:cut])
+        self._add(summary, delta, delta if is_said_to_caller(summary, key) else None)
 
     def _forget_draft(self, run: str, key: str) -> None:
         if self._drafts.get(run, {}).pop(key, None) is not None:
@@ -137,15 +137,15 @@ class Feed:
             if not self._drafts[run]:
                 del self._drafts[run]
 
-    def _next_about(self, head: RunSummary) -> tuple[int, str, str | None]:
+    def _next_about(self, summary: RunSummary) -> tuple[int, str, str | None]:
         """The fields with which the next event begins, if it is about this run."""
-        return self.seq + 1, head.id, head.lineage.conversation or None
+        return self.seq + 1, summary.id, summary.lineage.conversation or None
 
     def _add(
-        self, head: RunSummary, whole: FeedEvent, for_owner: FeedEvent | None, *, changes_requests: bool = False
+        self, summary: RunSummary, whole: FeedEvent, for_owner: FeedEvent | None, *, changes_requests: bool = False
     ) -> None:
         self.seq = whole.seq
-        entry = _Entry(head.lineage.owner, _framed(whole), b"", changes_requests)
+        entry = _Entry(summary.lineage.owner, _framed(whole), b"", changes_requests)
         if entry.owner and for_owner:
             entry = entry._replace(for_owner=entry.whole if for_owner is whole else _framed(for_owner))
         self._ring.append(entry)
@@ -155,8 +155,8 @@ class Feed:
         self.wake()
 
 
-def _is_asking(head: RunSummary) -> bool:
-    return any(isinstance(wait, AskPerson) for wait in head.waits.values())
+def _is_asking(summary: RunSummary) -> bool:
+    return any(isinstance(wait, AskPerson) for wait in summary.waits.values())
 
 
 def _told_to(who: Principal, batch: list[_Entry], last_seq: int) -> bytes:

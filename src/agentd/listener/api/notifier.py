@@ -47,9 +47,9 @@ class Notifier:
     def wake_all(self) -> None:
         self._wake(*self._waiting)
 
-    def _on_saved(self, heads: list[RunSummary], _: list[tuple[RunSummary, Record]]) -> None:
-        for head in heads:
-            self._wake(head.id, head.lineage.conversation)
+    def _on_saved(self, summaries: list[RunSummary], _: list[tuple[RunSummary, Record]]) -> None:
+        for summary in summaries:
+            self._wake(summary.id, summary.lineage.conversation)
 
     def _wake(self, *topics: str) -> None:
         for topic in topics:

@@ -38,7 +38,7 @@ class _Tally:
     tokens: int = 0
 
 
-def graph(head: RunSummary, records: Sequence[Record], now: float) -> list[StepView]:
+def graph(summary: RunSummary, records: Sequence[Record], now: float) -> list[StepView]:
     """The steps, parents first. Those in a body sum up all its passes."""
     if not records or not isinstance(records[0].event, Defined):
         return []
@@ -58,7 +58,7 @@ def graph(head: RunSummary, records: Sequence[Record], now: float) -> list[StepV
             case Resolved(key, Reply(usage=usage)):
                 for _, path in _steps_over(workflow, key):
                     tallies[path].tokens += usage.total_tokens
-    for key, wait in head.waits.items():
+    for key, wait in summary.waits.items():
         if isinstance(wait, Sleep) and wait.is_timeout:
             continue
         for _, path in _steps_over(workflow, key):
@@ -134,7 +134,7 @@ def timeline(run: str, records: Sequence[Record], first: int) -> list[TimelineLi
     ]
 
 
-def subagents(head: RunSummary, records: Sequence[Record]) -> list[SubagentView]:
+def subagents(summary: RunSummary, records: Sequence[Record]) -> list[SubagentView]:
     found: dict[str, SubagentView] = {}
     busy: set[str] = set()
     for record in records:
@@ -142,7 +142,9 @@ def subagents(head: RunSummary, records: Sequence[Record]) -> list[SubagentView]
         owner = found.get(getattr(event, "key", "").rpartition("/")[0])
         match event:
             case StepStarted(key, kind) if kind in SUBAGENT_KINDS:
-                found[key] = SubagentView(head.id, head.workflow, key, warm=kind == WARM, started=timestamp(record.at))
+                found[key] = SubagentView(
+                    summary.id, summary.workflow, key, warm=kind == WARM, started=timestamp(record.at)
+                )
             case Requested(key, AskModel(messages)) if owner:
                 told = (each.text for each in messages if isinstance(each, User))
                 owner.messages += [SubagentMessage("to", clip(text, _LONGEST_TEXT)) for text in told]

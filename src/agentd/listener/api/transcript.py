@@ -19,18 +19,18 @@ _ASK = re.compile(r"\d+((?:\+\w+)*)")
 """The name of an agent's model call. One that was made again, as after a compaction, has a suffix."""
 
 
-def is_said_to_caller(head: RunSummary, key: str) -> bool:
+def is_said_to_caller(summary: RunSummary, key: str) -> bool:
     """Whether the model call at this key is the conversation's own, and not a subagent's or a workflow's."""
     step, _, name = key.partition("/")
-    return head.workflow == CONVERSATION and step == "agent" and bool(_ASK.fullmatch(name))
+    return summary.workflow == CONVERSATION and step == "agent" and bool(_ASK.fullmatch(name))
 
 
-def asked(head: RunSummary, records: Sequence[Record]) -> str:
+def asked(summary: RunSummary, records: Sequence[Record]) -> str:
     """What the caller wrote, or would have written to run that workflow."""
     inputs: Json = next((each.event.inputs for each in records if isinstance(each.event, RunStarted)), {})
-    if head.workflow == CONVERSATION:
+    if summary.workflow == CONVERSATION:
         return str(inputs.get("text", ""))
-    return f"/{head.workflow} {as_text(inputs) if inputs else ''}".strip()
+    return f"/{summary.workflow} {as_text(inputs) if inputs else ''}".strip()
 
 
 class Transcript(NamedTuple):
@@ -40,7 +40,7 @@ class Transcript(NamedTuple):
     answer: Json
 
 
-def transcript(head: RunSummary, records: Sequence[Record], drafts: dict[str, str], *, in_full: bool) -> Transcript:
+def transcript(summary: RunSummary, records: Sequence[Record], drafts: dict[str, str], *, in_full: bool) -> Transcript:
     """Unless `in_full`, it tells which tools were called, but not what passed."""
     reader = _Reader()
     for record in records:
@@ -48,7 +48,7 @@ def transcript(head: RunSummary, records: Sequence[Record], drafts: dict[str, st
     unfinished = [DraftItem(key, text) for key, text in drafts.items() if key not in reader.items]
     items = [item for item in (*reader.items.values(), *unfinished) if "/@sub-" not in f"/{item.key}"]
     if not in_full:
-        items = [item for item in items if not isinstance(item, ReplyItem) or is_said_to_caller(head, item.key)]
+        items = [item for item in items if not isinstance(item, ReplyItem) or is_said_to_caller(summary, item.key)]
         for item in items:
             if isinstance(item, CallItem):
                 item.arguments = item.result = None

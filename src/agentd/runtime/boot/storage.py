@@ -43,7 +43,7 @@ class Storage(ExitStack):
 
     def __init__(self, settings: Settings, name: str, log: Log) -> None:
         super().__init__()
-        self.listener: socket.socket | None = None
+        self.control_socket: socket.socket | None = None
         self.place = "memory"
         self.disk: Path | None = None
         self.remote: tuple[Call, str]
@@ -66,7 +66,7 @@ class Storage(ExitStack):
         if settings.store_kind == "mcp":
             assert settings.store.mcp.server is not None
             self._store = await self._open_remote(connections[settings.store.mcp.server])
-        if settings.is_daemon and self.listener is None:
+        if settings.is_daemon and self.control_socket is None:
             self._listen_anyway()
         patience = math.inf if settings.is_daemon else settings.limits.run.deadline
         self._retrying = RetryingStore(self._store or self.enter_context(closing(SqliteStore())), patience, self._log)
@@ -94,7 +94,7 @@ class Storage(ExitStack):
             await self._lock()
             layers.mark(self._folder, self._name, self._log)
             self._store = self.enter_context(closing(SqliteStore(self._folder.database)))
-            self.listener = self.enter_context(self._folder.listen())
+            self.control_socket = self.enter_context(self._folder.listen())
         except OSError as error:
             advice = "Set store.file.path" + (", or store.kind: memory" if self._is_for_run_id else "")
             raise ConfigError(f"the store {self.place} cannot be used: {error.strerror}. {advice}.") from None
@@ -147,7 +147,7 @@ class Storage(ExitStack):
             if self._settings.store_kind == "memory" and (other := self._folder.connect()):
                 other.close()  # Only on an mcp store does the newer replace the older.
                 raise OSError(errno.EADDRINUSE, "another supervisor listens there. Set agent.name")
-            self.listener = self.enter_context(self._folder.listen(alone=not self._settings.engine.is_fleet))
+            self.control_socket = self.enter_context(self._folder.listen(alone=not self._settings.engine.is_fleet))
         except OSError as error:
             problem = f"`agentd runs` cannot reach this daemon: {self._folder.path}: {error.strerror}"
             self._log.warn("config.warning", problem=problem)

@@ -186,10 +186,10 @@ class Commands:
         """The requests that can be decided here. `request.list` also has those of other jobs on the store."""
         return requests(self._runs.live.values())
 
-    async def head(self, who: Principal, run: str, journal: Journal | None = None) -> RunSummary:
+    async def summary(self, who: Principal, run: str, journal: Journal | None = None) -> RunSummary:
         journal = journal or self._runs.journal
-        if (head := await journal.head(run)) and who.sees(head.lineage.owner):
-            return head
+        if (summary := await journal.summary(run)) and who.sees(summary.lineage.owner):
+            return summary
         hint = _completions(run, await _latest_ids(journal)) if who.sees_all else ""
         raise NotFound(f"no run has the id {clip(run, 200)!r}" + (f". {hint}" if hint else ""))
 
@@ -219,21 +219,23 @@ class Commands:
 
     async def _get(self, who: Principal, query: ops.GetRun) -> ops.RunRecords:
         journal = self._journal(query.generation)
-        info = run_info(await self.head(who, query.run, journal), self._runs)
+        info = run_info(await self.summary(who, query.run, journal), self._runs)
         records = await (journal.read_abridged if query.abridged else journal.read)(query.run)
         return ops.RunRecords(info, records[query.after :])
 
     async def _progress(self, who: Principal, run: str) -> Progress:
-        head, ended = await self.head(who, run), await self._runs.outcome_of(run)
+        summary, ended = await self.summary(who, run), await self._runs.outcome_of(run)
         return Progress(
-            **asdict(run_info(head, self._runs)),
-            trigger=head.lineage.trigger,
-            requests=holding_up(head, self._runs),
+            **asdict(run_info(summary, self._runs)),
+            trigger=summary.lineage.trigger,
+            requests=holding_up(summary, self._runs),
             output=ended.output if ended else None,
         )
 
     async def _pending(self, who: Principal) -> list[Request]:
-        return requests(head for head in await self._runs.journal.live() if who.sees_requests_of(head.lineage.owner))
+        return requests(
+            summary for summary in await self._runs.journal.live() if who.sees_requests_of(summary.lineage.owner)
+        )
 
     async def _decide(self, who: Principal, given: ops.DecideRequest) -> ops.Verdict:
         run, key, request = await self._request(who, given.id)
@@ -249,7 +251,7 @@ class Commands:
         """Why a corrected call would be refused. With no supervisor there is no gate to ask, until the run resumes."""
         if isinstance(call, StartRun) and (entry := self._runs.registry.workflows.get(call.workflow)):
             try:
-                entry.workflow.started_by_hand(call.inputs, "", entry.rules.vars)
+                entry.workflow.started_by_hand(call.inputs, "", entry.config.vars)
             except DataError as error:
                 return str(error)
         return self._controls.objection(run, self._runs.redactor.with_markers(call)) if self._controls else None
@@ -290,9 +292,9 @@ class Commands:
         return ops.Reached(reached)
 
     async def _cancel(self, who: Principal, run: str) -> ops.Cancelled:
-        head = await self.head(who, run)
+        summary = await self.summary(who, run)
         if not await self._runs.cancel(run, f"cancelled by {who}"):
-            raise Denied(f"the run {run} is {head.status}, and not under way here")
+            raise Denied(f"the run {run} is {summary.status}, and not under way here")
         return ops.Cancelled(run)
 
     async def _retry(self, who: Principal, command: ops.RetryRuns) -> ops.Retries:
@@ -301,7 +303,7 @@ class Commands:
             raise Denied("give either a run, or filters such as --since 12h")
         if command.run is None:
             return await retry_matching(self._runs, wanted, command, str(who))
-        return await retry_one(self._runs, await self.head(who, command.run), command, str(who))
+        return await retry_one(self._runs, await self.summary(who, command.run), command, str(who))
 
     async def _tell_subagent(self, who: Principal, run: str, key: str, message: str) -> ops.SubagentKey:
         if not (await self._subagent(run, key)).is_warm:
@@ -361,8 +363,8 @@ def _completions(typed: str, ids: Iterable[str]) -> str:
 
 async def _latest_ids(journal: Journal) -> list[str]:
     ids: list[str] = []
-    async for head in latest_first(journal):
-        ids.append(head.id)
+    async for summary in latest_first(journal):
+        ids.append(summary.id)
         if len(ids) == _SEARCHED_FOR_A_HINT:
             break
     return ids
@@ -370,7 +372,7 @@ async def _latest_ids(journal: Journal) -> list[str]:
 
 async def latest_first(journal: Journal, skip: int = 0) -> AsyncIterator[RunSummary]:
     live = await journal.live()
-    for head in live[::-1][skip:]:
-        yield head
-    async for head in journal.ended(max(0, skip - len(live))):
-        yield head
+    for summary in live[::-1][skip:]:
+        yield summary
+    async for summary in journal.ended(max(0, skip - len(live))):
+        yield summary

@@ -151,7 +151,7 @@ def _own_id(trigger: Trigger[Webhook], payload: Json) -> DeliveryId | None:
     if (template := trigger.step.dedupe) is None:
         return None
     try:
-        value = template.render({"config": trigger.entry.rules.vars, "payload": payload, **payload})
+        value = template.render({"config": trigger.entry.config.vars, "payload": payload, **payload})
     except DataError as error:
         raise Denied(f"dedupe: {error}") from None
     return None if value in (None, "") else DeliveryId(as_text(value))

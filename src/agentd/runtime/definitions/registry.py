@@ -37,7 +37,7 @@ class Entry:
     """A workflow, with the configuration that its runs start with."""
 
     workflow: Workflow
-    rules: RunConfig
+    config: RunConfig
 
 
 class WorkflowRegistry:
@@ -82,7 +82,7 @@ class WorkflowRegistry:
     @property
     def manual(self) -> dict[str, Entry]:
         """The operator's own that have a `manual` start."""
-        return {entry.workflow.name: entry for entry in self.runnable(()) if not entry.rules.by_model}
+        return {entry.workflow.name: entry for entry in self.runnable(()) if not entry.config.by_model}
 
     def become(self, other: "WorkflowRegistry") -> None:
         """Takes on a reloaded registry's workflows and checks, in place, since many hold this one."""
@@ -93,19 +93,19 @@ class WorkflowRegistry:
         """Today's version of a run's definition. What the settings cannot supply is taken from the run."""
         instruction = settings.agent.instruction
         if (
-            defined.rules.by_model
-            or defined.rules.converses
-            or (defined.rules.is_bare and not (instruction and instruction.text))
+            defined.config.by_model
+            or defined.config.converses
+            or (defined.config.is_bare and not (instruction and instruction.text))
         ):
-            return Entry(recorded(defined.workflow), defined.rules)
-        text = (instruction.text or defined.rules.policy) if instruction else ""
+            return Entry(recorded(defined.workflow), defined.config)
+        text = (instruction.text or defined.config.policy) if instruction else ""
         return cls(settings, text).entries.get(defined.workflow["name"])
 
     def for_retry(self, defined: Defined) -> Entry | None:
         """Today's version of a run's definition. A job whose instruction is not in the settings takes only limits."""
         entry = self.entries.get(defined.workflow["name"])
-        if entry and entry.rules.is_bare and not entry.workflow.source["steps"]["agent"]["instruction"]:
-            return Entry(recorded(defined.workflow), replace(defined.rules, limits=entry.rules.limits))
+        if entry and entry.config.is_bare and not entry.workflow.source["steps"]["agent"]["instruction"]:
+            return Entry(recorded(defined.workflow), replace(defined.config, limits=entry.config.limits))
         return entry
 
     def define(self, effect: DefineWorkflow) -> Entry:
@@ -137,7 +137,7 @@ class WorkflowRegistry:
     def runnable(self, grant: Grant) -> list[Entry]:
         """What a model may start: the operator's manual workflows, and those defined under this same grant."""
         manual = (entry for entry in self.workflows.values() if entry.workflow.manual_start)
-        return [entry for entry in manual if not entry.rules.by_model or entry.rules.grant == grant]
+        return [entry for entry in manual if not entry.config.by_model or entry.config.grant == grant]
 
     def reach(self, entries: Iterable[Entry]) -> Iterator[tuple[Step, RunConfig]]:
         """Each step that starting these workflows could lead to."""
@@ -145,8 +145,8 @@ class WorkflowRegistry:
         seen = {entry.workflow.name for entry in queue}
         for entry in queue:
             for _, step in entry.workflow.walk():
-                yield step, entry.rules
-                onward = {each.workflow.name: each for each in self._started_by(step, entry.rules)}
+                yield step, entry.config
+                onward = {each.workflow.name: each for each in self._started_by(step, entry.config)}
                 queue += [each for name, each in onward.items() if name not in seen]
                 seen.update(onward)
 
@@ -163,9 +163,9 @@ class WorkflowRegistry:
         if not may_define(workflow, tools):
             raise ValueError("The settings no longer let an agent with these tools define it.")
         existing = self.entries.get(workflow.name)
-        if existing and not (existing.rules.by_model and existing.rules.grant == effect.grant):
+        if existing and not (existing.config.by_model and existing.config.grant == effect.grant):
             raise ValueError("Its name is taken by a workflow that is not yours.")
-        if not existing and sum(entry.rules.by_model for entry in self.entries.values()) >= MOST_DEFINED:
+        if not existing and sum(entry.config.by_model for entry in self.entries.values()) >= MOST_DEFINED:
             raise ValueError(f"There are already {MOST_DEFINED} defined workflows, which is the limit.")
         bounds = ((field, (own, getattr(self._config.limits, field))) for field, own in workflow.limits)
         config = replace(
@@ -186,13 +186,13 @@ class WorkflowRegistry:
         """Its control tools that one of the operator's agents holds today, with all of its grant."""
         held: set[str] = set()
         for entry in self.entries.values():
-            for _, step in () if entry.rules.by_model else entry.workflow.walk():
+            for _, step in () if entry.config.by_model else entry.workflow.walk():
                 if isinstance(step, AgentStep) and effect.grant[: len(step.narrowing)] == step.narrowing:
-                    held.update(step.control_tools(entry.rules.control_tools))
+                    held.update(step.control_tools(entry.config.control_tools))
         return tuple(name for name in effect.control_tools if name in held)
 
     def _problems(self, entry: Entry) -> str:
-        workflow, config, settings = entry.workflow, entry.rules, self._settings
+        workflow, config, settings = entry.workflow, entry.config, self._settings
         servers = [server.name for server in settings.mcp.servers] or None  # `agentd runs` loads none.
         found = [
             *check(workflow, servers, [each.workflow.name for each in self.runnable(config.grant)], {}),

@@ -55,13 +55,13 @@ class Validator:
             named = f"workflow {entry.workflow.name}, " if settings.workflows else None
             yield from (f"{named}{at}: {text}" if named else text for at, text in self._problems(entry))
         if agent.verify:
-            config = next(iter(self._registry.entries.values())).rules
+            config = next(iter(self._registry.entries.values())).config
             yield from (f"agent.verify: {text}" for text in self._call_problems(agent.verify, config))
 
     def _model_problems(self, entry: Entry) -> Iterator[str]:
         """One model wrote all of its steps, so they count as one agent."""
         yield from (f"{place}: {text}" for place, text in self._problems(entry))
-        found = self._gate.catalogue(entry.rules.grant, {entry.workflow.name: self._tags_within([entry])})
+        found = self._gate.catalogue(entry.config.grant, {entry.workflow.name: self._tags_within([entry])})
         if isinstance(found, Failure):
             yield found.message
 
@@ -82,15 +82,15 @@ class Validator:
             yield from ((f"step {place[-1]}", text) for text in self._step_problems(step, entry))
 
     def _step_problems(self, step: Step, entry: Entry) -> Iterator[str]:
-        if (grant := grant_of(step, entry.rules)) is None:
+        if (grant := grant_of(step, entry.config)) is None:
             return
         held: tuple[str, ...] = ()
         if isinstance(step, AgentStep):
-            held = step.control_tools(entry.rules.control_tools)
+            held = step.control_tools(entry.config.control_tools)
             yield from self._unmatched("tools", [each for each in step.tools or () if each not in REACHING])
-            yield from self._call_problems(step.verify, entry.rules) if step.verify else ()
+            yield from self._call_problems(step.verify, entry.config) if step.verify else ()
         else:
-            yield from self._call_problems(step, entry.rules)
+            yield from self._call_problems(step, entry.config)
         effect = ListTools(grant, "workflow_run" in held, "delegate" in held)
         if isinstance(found := self.catalogue(effect, entry.workflow.name), Failure):
             yield found.message

@@ -89,7 +89,7 @@ class DryInlineEffects(InlineEffects):
         return await super()._carry_out(run, authorized)
 
     async def _is_elsewhere(self, run_id: str) -> bool:
-        return await self._runs.journal.head(run_id) is None
+        return await self._runs.journal.summary(run_id) is None
 
     def _log_of(self, run: Run) -> Log:
         return self._instance.log.bind(run_id=run.id)

@@ -109,7 +109,7 @@ class EffectExecutor:
             case SendHttp():
                 log = self.log_for(run, key)
                 try:
-                    async with asyncio.timeout(seconds), self._outbound.turn(run.rules.priority, None, note):
+                    async with asyncio.timeout(seconds), self._outbound.turn(run.config.priority, None, note):
                         return await self._if_authorized(run, key, effect, lambda it: self._http.send(it, log))
                 except TimeoutError:
                     return _too_late("a URL")
@@ -208,7 +208,7 @@ class EffectExecutor:
         """Once it has its turn, the caller of peers keeps the deadline itself."""
         deadline = time.monotonic() + seconds
         try:
-            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, None, note):
+            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.config.priority, None, note):
                 limit.reschedule(None)
                 left = deadline - time.monotonic()
                 return await self._if_authorized(run, key, call, lambda it: self._call_peer(it, left))
@@ -223,7 +223,10 @@ class EffectExecutor:
         if call_id := _call_id(run, key):
             log = log.bind(call_id=call_id)
         try:
-            async with asyncio.timeout(seconds) as limit, self._outbound.turn(run.rules.priority, request.server, note):
+            async with (
+                asyncio.timeout(seconds) as limit,
+                self._outbound.turn(run.config.priority, request.server, note),
+            ):
                 await self._gate.renew_tools(request.server)
                 if isinstance(request, ReadResource):
                     return await self._read_resource(run, key, request, log)

@@ -144,7 +144,7 @@ class InlineEffects:
                 lineage = Lineage(ours.job, depth=ours.depth + 1)
                 return Done({"runs": await self._instance.triggers.signal(signal, target, lineage)})
             case effects.CancelRun(target):
-                if await self._runs.journal.head(target) is None:
+                if await self._runs.journal.summary(target) is None:
                     raise Denied(f"no run has the id {target!r}")
                 return Done({"cancelled": await self._runs.cancel(target, f"cancelled by {by}")})
             case effects.Notify():
@@ -158,10 +158,10 @@ class InlineEffects:
                 assert_never(effect)
 
     def _list_tools(self, run: Run, effect: effects.ListTools) -> effects.Catalogue | Failure:
-        found = self._validator.catalogue(effect, run.defined.workflow["name"], run.rules.workflows)
+        found = self._validator.catalogue(effect, run.defined.workflow["name"], run.config.workflows)
         if isinstance(found, Failure):
             return found
-        labels = (self._instance.registry.entries[each.name].rules.provenance for each in found.workflows)
+        labels = (self._instance.registry.entries[each.name].config.provenance for each in found.workflows)
         provenance = next((Provenance(label.taint) for label in labels if label and label.taint), None)
         return replace(found, can_ask=self._can_ask, revision=self.revision(), provenance=provenance)
 

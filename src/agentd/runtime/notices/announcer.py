@@ -142,7 +142,7 @@ class Announcer:
         return None
 
     async def _post_about(self, run: Run, notice: Notice) -> None:
-        summary = self._runs.live.get(run.id) or await self._journal.head(run.id)  # It may have ended in this pass.
+        summary = self._runs.live.get(run.id) or await self._journal.summary(run.id)  # It may have ended in this pass.
         assert summary is not None
         self.post(notice, summary.lineage, about=run)
 

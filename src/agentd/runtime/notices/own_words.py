@@ -22,7 +22,7 @@ def words_of_instance(policy: CallPolicy) -> set[str]:
 
 def words_of_workflow(run: Run) -> set[str]:
     """Those that the run's questions and errors quote from its definition, unless a model wrote that."""
-    if run.rules.by_model:
+    if run.config.by_model:
         return set()
     return {word for text in _shown_texts(run.defined.workflow) for word in words_of(text)}
 

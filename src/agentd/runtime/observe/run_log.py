@@ -58,7 +58,7 @@ class RunLogger:
                 log.info("run.start", workflow=workflow, start=event.start, by=event.by, conversation=conversation)
             case events.Retried():
                 log.info("run.retry", workflow=workflow, by=event.by)
-            case events.StepEnded() if not run.rules.is_bare or "/" in event.key:
+            case events.StepEnded() if not run.config.is_bare or "/" in event.key:
                 level = "warn" if event.error else "debug"
                 log.emit(
                     level, "step.end", workflow=workflow, step=event.key, status=event.status, error=event.error or None

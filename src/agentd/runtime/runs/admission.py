@@ -75,5 +75,5 @@ class Admission:
 
     def _rules_of(self, workflow: str) -> tuple[Concurrency, Priority]:
         if entry := self._registry.entries.get(workflow):
-            return entry.workflow.concurrency, entry.rules.priority
+            return entry.workflow.concurrency, entry.config.priority
         return Concurrency(), "normal"  # A run can outlast its workflow.

@@ -59,9 +59,9 @@ class Conversations:
         if (entry := registry.conversation) is None:
             raise Denied("this agent has no model to converse with. Send it a command")
         tools = tuple(
-            name for name in entry.rules.control_tools if who.role == "operator" or name not in _FOR_OPERATORS
+            name for name in entry.config.control_tools if who.role == "operator" or name not in _FOR_OPERATORS
         )
-        entry = Entry(entry.workflow, replace(entry.rules, control_tools=tools, workflows=who.workflows))
+        entry = Entry(entry.workflow, replace(entry.config, control_tools=tools, workflows=who.workflows))
         started = entry.workflow.started_by_hand({"text": text, "skills": registry.skills.named_in(text)}, str(who), {})
         started = replace(started, provenance=who.provenance, attachments=attachments)
         title = text or ", ".join(each.name for each in attachments)

@@ -58,7 +58,7 @@ class Histories:
         """The history for `turn`, which follows the turn `last`."""
         journal, redactor = self._runs.journal, self._runs.redactor
         old = self._drop(conversation)
-        if old and old.turn == last and old.markers is redactor.markers and await journal.head(last):
+        if old and old.turn == last and old.markers is redactor.markers and await journal.summary(last):
             history = old.history
         elif records := await journal.read(last):
             old, history = None, redactor.with_markers(_history_after(Run.fold(last, records)))

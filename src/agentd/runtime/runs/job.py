@@ -81,7 +81,7 @@ class Faults:
 
 async def check_same_task(runs: Runs, job: str, invocation: Invocation, log: Log) -> None:
     """Raises `Denied` if a job has been run under this id, and was asked for something else."""
-    if (summary := await runs.journal.head(job)) is None:
+    if (summary := await runs.journal.summary(job)) is None:
         return
     today = _todays_task(runs, invocation)
     then = await runs.journal.get(job_state(job) + "task")
@@ -91,7 +91,7 @@ async def check_same_task(runs: Runs, job: str, invocation: Invocation, log: Log
             return
         defined = definition_in(records)
         try:
-            then = _digests(runs, recorded(defined.workflow), defined.rules)
+            then = _digests(runs, recorded(defined.workflow), defined.config)
         except ValidationError:  # Whatever loads today differs from it.
             then = {f"the workflow {summary.workflow}": ""}
         today = {part: digest for part, digest in today.items() if part in then}
@@ -118,18 +118,18 @@ def _todays_task(runs: Runs, invocation: Invocation) -> dict[str, str]:
     given = invocation.workflow, invocation.inputs, invocation.attachments, invocation.output_schema
     task = {part: _digest(runs, value) for part, value in zip(_GIVEN_ONCE, given, strict=True) if value}
     for entry in runs.registry.workflows.values():
-        if not entry.rules.by_model:
-            task |= _digests(runs, entry.workflow, entry.rules)
+        if not entry.config.by_model:
+            task |= _digests(runs, entry.workflow, entry.config)
     return task
 
 
-def _digests(runs: Runs, workflow: Workflow, rules: RunConfig) -> dict[str, str]:
+def _digests(runs: Runs, workflow: Workflow, config: RunConfig) -> dict[str, str]:
     """A digest of each part of a task, under the words for that part. They are stored, so never reword them."""
-    parts: dict[str, Json] = {"vars": rules.vars, "agent.verify": rules.verify}
-    if rules.is_bare:
+    parts: dict[str, Json] = {"vars": config.vars, "agent.verify": config.verify}
+    if config.is_bare:
         parts["the instruction"] = workflow.source["steps"]["agent"]["instruction"]
     else:
-        parts["the instruction"] = rules.policy
+        parts["the instruction"] = config.policy
         parts[f"the workflow {workflow.name}"] = _without_limits(workflow)
     return {part: _digest(runs, value) for part, value in parts.items()}
 

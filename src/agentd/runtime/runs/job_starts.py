@@ -35,7 +35,7 @@ def _start_for_hand(workflow: Workflow) -> str:
 
 def first_event(entry: Entry, start: str, invocation: Invocation, by: str = "job") -> RunStarted:
     """Raises `Denied` if the inputs that were given do not fit."""
-    workflow, config = entry.workflow, entry.rules.vars
+    workflow, config = entry.workflow, entry.config.vars
     if not (invocation.workflow or invocation.inputs):
         return replace(workflow.started(start, None, "once", config), attachments=invocation.attachments)
     try:
@@ -53,7 +53,7 @@ async def start_once(runs: Runs, run_id: str, invocation: Invocation, by: str, l
     name = invocation.workflow or ""
     if (entry := runs.registry.workflows.get(name)) is None:
         raise NotFound(f"no workflow is named {clip(name, 100)!r}. {suggest(name, runs.registry.workflows)}")
-    earlier = await runs.journal.head(run_id)
+    earlier = await runs.journal.summary(run_id)
     if earlier and earlier.workflow == name and not (invocation.inputs or invocation.attachments):
         return
     with wary_of(runs.redactor.markers):

@@ -124,8 +124,8 @@ class Runs:
         self.check_queue()
         started, key = self.keyed(entry, started)
         await self._make_room(workflow, key)
-        rules = replace(entry.rules, utc_offset=time.localtime(self.now).tm_gmtoff)
-        defined = self.redactor.with_markers(Defined(entry.workflow.source, rules))
+        config = replace(entry.config, utc_offset=time.localtime(self.now).tm_gmtoff)
+        defined = self.redactor.with_markers(Defined(entry.workflow.source, config))
         first = Record(self.now, defined)
         run = Run(run_id or new_run_id(), first)
         lineage = replace(lineage, job=lineage.job or self.job)
@@ -140,7 +140,7 @@ class Runs:
         if entry.workflow.concurrency.key is None:
             return started, ""
         with wary_of(self.redactor.markers):
-            started, key = entry.workflow.keyed(started, entry.rules.vars)
+            started, key = entry.workflow.keyed(started, entry.config.vars)
         return started, stored_key(self.redactor.with_markers(key))
 
     async def start_by_hand(
@@ -160,7 +160,7 @@ class Runs:
             )
         try:
             with wary_of(self.redactor.markers):
-                started = entry.workflow.started_by_hand(inputs, by, entry.rules.vars)
+                started = entry.workflow.started_by_hand(inputs, by, entry.config.vars)
         except DataError as error:
             raise Denied(str(error)) from None
         return await self.start(entry, replace(started, provenance=provenance), lineage, run_id)
@@ -231,7 +231,7 @@ class Runs:
 
     def hurry_if_high(self, run_id: str) -> None:
         """Has a `high` run that is `ready` advance before all others, once."""
-        if run_id in self.ready and self._loaded[run_id].run.rules.priority == "high":
+        if run_id in self.ready and self._loaded[run_id].run.config.priority == "high":
             self.ready.move_to_end(run_id, last=False)
 
     def excuse(self, seconds: float) -> None:
@@ -240,7 +240,7 @@ class Runs:
 
     def is_low(self, run_id: str) -> bool:
         """Whether a run that is `ready` has low priority."""
-        return self._loaded[run_id].run.rules.priority == "low"
+        return self._loaded[run_id].run.config.priority == "low"
 
     async def advance(self, run_id: str) -> tuple[Run, Advance]:
         execution = self._loaded[run_id]
@@ -256,7 +256,11 @@ class Runs:
 
     async def outcome_of(self, run_id: str) -> RunEnded | None:
         """How a run ended, if it has. Of a pruned run with a chosen id, only the status is left."""
-        if (summary := await self.journal.head(run_id)) is None or summary.status in ("queued", "running", "waiting"):
+        if (summary := await self.journal.summary(run_id)) is None or summary.status in (
+            "queued",
+            "running",
+            "waiting",
+        ):
             return None
         records = await self.journal.read(run_id)
         ended = records[-1].event if records else RunEnded(summary.status, None, summary.error, summary.usage)

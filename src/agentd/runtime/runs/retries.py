@@ -31,7 +31,7 @@ async def plan(runs: Runs, summary: RunSummary, by: str, from_step: str | None =
     seen = {summary.id}
     for retry in retries:  # The list grows as it is walked.
         for run_id in retry.plan.runs:
-            other = None if run_id in seen else await runs.journal.head(run_id)
+            other = None if run_id in seen else await runs.journal.summary(run_id)
             seen.add(run_id)
             if other is not None and not other.is_live and other.status != "completed":
                 try:
@@ -57,7 +57,7 @@ async def carry_out(runs: Runs, retries: list[Retry]) -> None:
 
 async def go_on(runs: Runs, run_id: str, by: str, *, may_repeat: bool = False) -> bool:
     """Takes a run up if it ended badly, and can go on with nobody to ask. Returns whether it did."""
-    summary = await runs.journal.head(run_id)
+    summary = await runs.journal.summary(run_id)
     if summary is None:
         return False
     try:
@@ -77,18 +77,18 @@ async def _plan_one(runs: Runs, summary: RunSummary, by: str, from_step: str | N
         raise Denied("it completed. To do a part of it again, name the step with --from")
     if runs.job and summary.lineage.job != runs.job:
         raise Denied("it is not part of the job that holds the store. Retry it once that job has ended")
-    if any(each.rules.restarts_steps for each in runs.registry.entries.values()):
+    if any(each.config.restarts_steps for each in runs.registry.entries.values()):
         raise Denied("a fleet's runs cannot be retried. Start a new one")
     if not (records := await runs.journal.read(summary.id)):
         raise Denied("it was pruned")
     run = Run.fold(summary.id, records)
-    if run.rules.converses:
+    if run.config.converses:
         raise Denied("it is a turn, and its conversation has gone on from it. Send another message")
     if (entry := runs.registry.for_retry(run.defined)) is None:
         raise Denied(f"the settings no longer have the workflow {summary.workflow}")
     _check_steps(entry.workflow, run.started.start, from_step)
-    rules = replace(entry.rules, utc_offset=run.rules.utc_offset)
-    today = runs.redactor.with_markers(Defined(entry.workflow.source, rules))
+    config = replace(entry.config, utc_offset=run.config.utc_offset)
+    today = runs.redactor.with_markers(Defined(entry.workflow.source, config))
     planned = plan_retry(run, records, entry.workflow, today, by, from_step)
     started, key = runs.keyed(entry, planned.event.started or run.started)
     if started.error:
@@ -109,5 +109,5 @@ def _check_steps(workflow: Workflow, start: str, from_step: str | None) -> None:
 
 
 def _is_another_task(then: Defined, today: Defined) -> bool:
-    old, new = ((each.workflow, each.rules.vars, each.rules.policy, each.rules.verify) for each in (then, today))
+    old, new = ((each.workflow, each.config.vars, each.config.policy, each.config.verify) for each in (then, today))
     return old != new

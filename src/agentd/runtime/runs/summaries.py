@@ -29,28 +29,30 @@ def outage_info(outage: Outage) -> OutageInfo:
     return OutageInfo(outage.dependency, outage.cause, timestamp(outage.since), retry_at)
 
 
-def run_info(head: RunSummary, runs: Runs) -> RunInfo:
-    kinds = {topic_of(head.id, key, wait)[0] for key, wait in head.waits.items()}
-    if runs.admission.lines.held_by(head.id):
+def run_info(summary: RunSummary, runs: Runs) -> RunInfo:
+    kinds = {topic_of(summary.id, key, wait)[0] for key, wait in summary.waits.items()}
+    if runs.admission.lines.held_by(summary.id):
         kinds.add("turn")
-    outages = {wait.outage.dependency: wait.outage for wait in head.waits.values() if isinstance(wait, AwaitRecovery)}
+    outages = {
+        wait.outage.dependency: wait.outage for wait in summary.waits.values() if isinstance(wait, AwaitRecovery)
+    }
     return RunInfo(
-        id=head.id,
-        workflow=head.workflow,
-        status=runs.status_of(head),
-        started=timestamp(head.started_at),
-        ended=None if head.is_live else timestamp(head.updated_at),
+        id=summary.id,
+        workflow=summary.workflow,
+        status=runs.status_of(summary),
+        started=timestamp(summary.started_at),
+        ended=None if summary.is_live else timestamp(summary.updated_at),
         waiting_for=sorted(kinds - {"timeout"}),
         outages=list(map(outage_info, outages.values())),
-        steps=head.steps,
-        input_tokens=head.usage.input_tokens,
-        output_tokens=head.usage.output_tokens,
-        cached_tokens=head.usage.cached_tokens,
-        cost=head.usage.cost,
-        unpriced_tokens=head.usage.unpriced,
-        error=head.error or None,
-        owner=head.lineage.owner or None,
-        conversation=head.lineage.conversation or None,
+        steps=summary.steps,
+        input_tokens=summary.usage.input_tokens,
+        output_tokens=summary.usage.output_tokens,
+        cached_tokens=summary.usage.cached_tokens,
+        cost=summary.usage.cost,
+        unpriced_tokens=summary.usage.unpriced,
+        error=summary.error or None,
+        owner=summary.lineage.owner or None,
+        conversation=summary.lineage.conversation or None,
     )
 
 
@@ -69,11 +71,11 @@ def flattened(run: str, record: Record) -> dict[str, Json]:
     return event
 
 
-def request_view(head: RunSummary, key: str, request: AskPerson) -> Request:
+def request_view(summary: RunSummary, key: str, request: AskPerson) -> Request:
     return Request(
-        id=request_id(head.id, key, request),
-        run=head.id,
-        workflow=head.workflow,
+        id=request_id(summary.id, key, request),
+        run=summary.id,
+        workflow=summary.workflow,
         kind=kind_of(request),
         question=request.question,
         hint=hint_for(request),
@@ -88,19 +90,21 @@ def request_view(head: RunSummary, key: str, request: AskPerson) -> Request:
     )
 
 
-def requests(heads: Iterable[RunSummary]) -> list[Request]:
+def requests(summaries: Iterable[RunSummary]) -> list[Request]:
     return [
-        request_view(head, key, wait)
-        for head in heads
-        for key, wait in head.waits.items()
+        request_view(summary, key, wait)
+        for summary in summaries
+        for key, wait in summary.waits.items()
         if isinstance(wait, AskPerson) and wait.until > time.time()
     ]
 
 
-def holding_up(head: RunSummary, runs: Runs) -> list[Request]:
+def holding_up(summary: RunSummary, runs: Runs) -> list[Request]:
     """The requests of a run, and of the runs that it waits for."""
-    heads = [head]
-    for each in heads:  # The list grows as it is walked.
+    summaries = [summary]
+    for each in summaries:  # The list grows as it is walked.
         awaited = (runs.live.get(wait.run) for wait in each.waits.values() if isinstance(wait, AwaitRun))
-        heads += [other for other in awaited if other and other not in heads]
-    return requests(each for each in heads if not head.lineage.owner or each.lineage.owner == head.lineage.owner)
+        summaries += [other for other in awaited if other and other not in summaries]
+    return requests(
+        each for each in summaries if not summary.lineage.owner or each.lineage.owner == summary.lineage.owner
+    )

@@ -118,7 +118,7 @@ class Trigger(Generic[S]):
 
     def _started(self, payload: Json, by: str = "") -> RunStarted:
         with wary_of(self._runs.redactor.markers):
-            return self.entry.workflow.started(self._name, payload, by or self.step.kind, self.entry.rules.vars)
+            return self.entry.workflow.started(self._name, payload, by or self.step.kind, self.entry.config.vars)
 
     def wants(self, payload: Json, /, **scope: Json) -> bool:
         """Whether the payload passes the start's filter."""
@@ -133,7 +133,7 @@ class Trigger(Generic[S]):
         """Whether the condition is true. If it cannot be judged, logs that and returns `None`."""
         try:
             with wary_of(self._runs.redactor.markers):
-                return condition.holds({"config": self.entry.rules.vars, **scope})
+                return condition.holds({"config": self.entry.config.vars, **scope})
         except DataError as error:
             self._log.error("trigger.error", error=str(error))
             return None

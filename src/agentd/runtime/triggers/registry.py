@@ -76,7 +76,7 @@ class Triggers:
     def _is_shed(self, trigger: Trigger[Any], now: float) -> bool:
         if isinstance(trigger, SubscribeTrigger):  # Its run queues instead, or the next update would replace this one.
             return False
-        return self._runs.admission.pressure.sheds(trigger.entry.workflow.name, trigger.entry.rules.priority, now)
+        return self._runs.admission.pressure.sheds(trigger.entry.workflow.name, trigger.entry.config.priority, now)
 
     async def refresh(self, run_id: str) -> None:
         """Lets a run that is held for its resource begin, with the latest content."""

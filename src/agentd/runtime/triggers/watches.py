@@ -98,7 +98,7 @@ class Watches:
         for trigger, topic in self._triggers.items():
             if topic not in self._refusals:
                 return False
-            if (refusal := self._refusals[topic]) and not trigger.entry.rules.by_model:
+            if (refusal := self._refusals[topic]) and not trigger.entry.config.by_model:
                 raise ConfigError(f"workflow {trigger.entry.workflow.name}: {refusal}.")
         return True
 

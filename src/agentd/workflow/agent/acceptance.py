@@ -63,7 +63,7 @@ class Acceptance:
         return output
 
     async def _miss(self, verify: Verify, scope: Scope) -> tuple[str, str] | None:
-        cx, name, config = self._cx, f"verify{self._failed_checks + 1}", self._cx.run.rules
+        cx, name, config = self._cx, f"verify{self._failed_checks + 1}", self._cx.run.config
         key = cx.key_for(f"{cx.node.key}/{name}")
         arguments = arguments_from(cx, name, verify.args, scope)
         call = CallTool(verify.server, verify.tool, arguments, key, config.grant, chosen=config.by_model)

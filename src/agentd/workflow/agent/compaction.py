@@ -145,8 +145,8 @@ async def _summarise(own: Context, agent: Context, plan: Plan) -> str:
     """
     longest = min(max(plan.aim // 2, SMALLEST), _LONGEST_SUMMARY)
     tries = [(agent.model, halvings) for halvings in range(SUMMARY_TRIES)]
-    if own.run.rules.compaction_model not in ("", agent.model):
-        tries.insert(0, (own.run.rules.compaction_model, 0))
+    if own.run.config.compaction_model not in ("", agent.model):
+        tries.insert(0, (own.run.config.compaction_model, 0))
     for number, (model, halvings) in enumerate(tries, 1):
         cx = own.child(str(number))
         cx.priority, cx.model = agent.priority, model

@@ -37,7 +37,7 @@ async def run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
         toolbox.cx.priority,
         idempotent=toolbox.replay_policy.idempotent,
         on_replay=toolbox.replay_policy.on_replay,
-        model=toolbox.cx.run.rules.subagent_model or toolbox.cx.model,
+        model=toolbox.cx.run.config.subagent_model or toolbox.cx.model,
     )
     try:
         subagent = await toolbox.subagents.spawn(toolbox.cx, name, order)

@@ -86,7 +86,7 @@ class Agent:
         self._owed: tuple[Message, ...] = ()
         self._outputs: dict[str, ToolOutput] = {}
         """Of the latest turn's calls."""
-        self._is_turn = cx.run.rules.converses and subagents is not None
+        self._is_turn = cx.run.config.converses and subagents is not None
 
     async def work(self) -> Json:
         cx, brief = self._cx, self._brief
@@ -206,7 +206,7 @@ class Agent:
         )
         system, earlier = (SYSTEM, ()) if history is None else (CONVERSING, history.messages[1:])
         notes = (_SERVER_NOTE.format(*each) for each in toolbox.catalogue.instructions.items())
-        parts = system, *notes, self._cx.run.rules.policy
+        parts = system, *notes, self._cx.run.config.policy
         return [System("\n\n".join(parts).strip()), *earlier, User(task, start_time(self._cx.run), files)]
 
     async def _hear(self, reply: Reply) -> Answer | list[Message]:

@@ -79,7 +79,7 @@ def output_of(end: StepEnded) -> Json:
 
 async def make_room(cx: Context, name: str) -> None:
     """Waits out the run's rate of new subagents. Raises `StepFailed` if it has its breadth of them."""
-    config, earlier = cx.run.rules, cx.run.subagent_starts
+    config, earlier = cx.run.config, cx.run.subagent_starts
 
     def delay_until_room() -> float | None:
         if len(cx.frame.counted_subagents) >= config.subagent_breadth:

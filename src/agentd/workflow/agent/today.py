@@ -18,4 +18,4 @@ def _zone(run: Run) -> tzinfo:
     start = run.defined.workflow["steps"].get(run.started.start, {})
     if start.get("kind") == "schedule" and (start.get("tz") or start.get("cron")):
         return ZoneInfo(start.get("tz") or "UTC")
-    return timezone(timedelta(seconds=run.rules.utc_offset))
+    return timezone(timedelta(seconds=run.config.utc_offset))

@@ -74,7 +74,7 @@ class Toolbox:
         self.grant = grant
         self.control_tools = control_tools
         self.workflows: dict[str, ToolSpec] = {}
-        self.pager = ResultPager(cx.run.rules.tool_result_bytes, can_page="result_read" in control_tools)
+        self.pager = ResultPager(cx.run.config.tool_result_bytes, can_page="result_read" in control_tools)
         self.repetition = Repetition()
         self.ledger = Ledger()
         self.approvals = Approvals(cx)
@@ -83,7 +83,7 @@ class Toolbox:
         self.replay_policy = replay_policy
         self.tools: dict[str, Tool] = {}
         self._control = {name: tool for name, tool in known_control_tools.items() if name in control_tools}
-        self._threshold = cx.run.rules.search_threshold if "tool_search" in control_tools else math.inf
+        self._threshold = cx.run.config.search_threshold if "tool_search" in control_tools else math.inf
         self.is_large = False
         """Once it is, further tools are not offered, and the model finds them with `tool_search`."""
         self._offer = Offer()

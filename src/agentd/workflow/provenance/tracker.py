@@ -172,7 +172,7 @@ class Tracker:
         return replace(label or Provenance(), taint=self.caller(key).taint, root=root) if label or root else None
 
     def _define(self, defined: events.Defined) -> None:
-        self._defined, config = defined, defined.rules
+        self._defined, config = defined, defined.config
         self._book.add_trusted([config.policy, config.vars, config.verify])
         if config.by_model:
             self._receive("", defined.workflow, config.provenance, "a workflow that a model defined")
@@ -234,7 +234,7 @@ class Tracker:
             self._book.add_approved(decision.arguments or request.arguments, request.reason)
             self._book.add_corrected(request.arguments, decision.arguments)
         elif decision.verdict == "approved":
-            is_confirmation = request.schema is None and not self._defined.rules.by_model
+            is_confirmation = request.schema is None and not self._defined.config.by_model
             self._book.add_trusted([decision.value, request.question if is_confirmation else None])
         else:
             self._book.add_corrected([request.question, request.arguments], decision.reason)

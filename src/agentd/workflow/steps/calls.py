@@ -58,7 +58,7 @@ class McpTool(Calling):
     args: AnyTemplate = setting({}, "Its arguments.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        config, name = cx.run.rules, f"{self.server}.{self.tool}"
+        config, name = cx.run.config, f"{self.server}.{self.tool}"
         arguments = arguments_from(cx, "call", self.args, scope)
         call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, config.grant, chosen=config.by_model)
         output = self.succeeded(name, await call_tool(cx, "call", call, self.replay_policy))
@@ -101,7 +101,7 @@ async def read_resource(cx: Context, server: str, uri: str | None) -> str:
 async def _read(cx: Context, server: str, uri: str | None) -> ToolOutput:
     if uri == "":
         raise StepFailed("uri is empty")
-    output = await cx.perform("read", ReadResource(server, uri, cx.run.rules.grant), ToolOutput)
+    output = await cx.perform("read", ReadResource(server, uri, cx.run.config.grant), ToolOutput)
     if output.error:
         raise StepFailed(f"{server}: {output.text}")
     return output

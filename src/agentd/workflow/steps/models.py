@@ -76,7 +76,7 @@ class AgentStep(ModelStep):
         return tuple(name for name in allowed if name in kept or name not in REACHING)
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        verify = cx.run.rules.verify
+        verify = cx.run.config.verify
         return await self._work(cx, scope, self.verify or (verify and Verify.model_validate(verify)))
 
     async def _work(self, cx: Context, scope: Scope, verify: Verify | None) -> Json:
@@ -90,13 +90,13 @@ class AgentStep(ModelStep):
 
     def _brief(self, cx: Context, scope: Scope) -> Brief:
         payload, files = without_files(cx.run.started.payload if self.context == "payload" else None)
-        is_shown = self.context == "payload" or cx.run.rules.converses
+        is_shown = self.context == "payload" or cx.run.config.converses
         given = cx.run.started.attachments if is_shown else ()
         return Brief(
             instruction=self.instruction.text(scope),
             payload=payload,
-            grant=cx.run.rules.grant + self.narrowing,
-            control_tools=self.control_tools(cx.run.rules.control_tools),
+            grant=cx.run.config.grant + self.narrowing,
+            control_tools=self.control_tools(cx.run.config.control_tools),
             replay_policy=ReplayPolicy(self.idempotent, self.on_replay),
             attachments=self.attachments(scope, *given, *files),
         )

@@ -89,7 +89,7 @@ class Human(Step):
     draft: AnyTemplate | None = setting(None, "The answer to start from: text, a number, a list or a map.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        until = cx.now + (self.timeout or cx.run.rules.approval_timeout)
+        until = cx.now + (self.timeout or cx.run.config.approval_timeout)
         schema = self.schema_ or self.output_schema
         if self.draft is not None:
             schema = _with_draft(schema, self.draft.render(scope))
