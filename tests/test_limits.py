@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import httpx2
 import pytest
 
-from agentd.base.effects import NeedsInput
+from agentd.base.outcomes import NeedsInput
 from agentd.dev.protocol import Refusal
 from agentd.runtime.access import Denied
 from agentd.testing import Call, Raw

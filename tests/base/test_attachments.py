@@ -4,9 +4,10 @@ import msgspec
 import pytest
 
 from agentd.base.attachments import as_file, attachment_of, attachments_in, within_limits, without_files
-from agentd.base.effects import AskModel, ToolOutput
+from agentd.base.effects import AskModel
 from agentd.base.events import Record, Requested, RunStarted
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Attachment, User, weight
+from agentd.base.outcomes import ToolOutput
 from agentd.base.redaction import Redactor
 from agentd.journal.packing import pack, unpack
 from tests.support.files import PNG, as_part, encoded, pdf

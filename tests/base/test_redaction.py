@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.effects import Catalogue, Decision, Sleep, Tool, ToolOutput
+from agentd.base.effects import Sleep
 from agentd.base.events import Resolved
 from agentd.base.messages import Attachment
+from agentd.base.outcomes import Catalogue, Decision, Tool, ToolOutput
 from agentd.base.redaction import Redactor
 
 SECRET = "pa\"ss/wörd <1&2> 😀's"

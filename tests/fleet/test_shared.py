@@ -1,8 +1,8 @@
 import pytest
 
-from agentd.base.effects import Reply
 from agentd.base.events import Noted, Record, Resolved
 from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Reply
 from agentd.fleet.messages import Result
 from agentd.fleet.shared import LARGEST_INLINE, Shared
 from agentd.journal.copying import copy_instance

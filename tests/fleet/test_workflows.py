@@ -15,7 +15,7 @@ import pytest
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.fleet import workflows
 from agentd.fleet.temporal import CONVERTER
 from tests.support import durable

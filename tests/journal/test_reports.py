@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from agentd.base.effects import Reply
 from agentd.base.events import Record, Resolved, RunEnded, RunStarted
 from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Reply
 from agentd.journal.journal import Journal
 from agentd.journal.reports import BadQuery, RunFilter, UsageTotal
 from agentd.journal.sqlite import SqliteStore

@@ -8,8 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from agentd.base import wire
-from agentd.base.effects import Overflow
 from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage, User
+from agentd.base.outcomes import Overflow
 from agentd.base.prices import Prices
 from agentd.models.encoder import Unpaired
 from agentd.testing import Call, Raw, Reply, ScriptedModel

@@ -5,8 +5,8 @@ from email.utils import formatdate
 
 import pytest
 
-from agentd.base.effects import Failure
 from agentd.base.messages import Assistant
+from agentd.base.outcomes import Failure
 from agentd.models import transport
 from agentd.models.errors import ModelError
 from agentd.testing import Hang, Raw

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from agentd.base import wire
-from agentd.base.effects import Failure
 from agentd.base.messages import ToolResult, ToolSpec, User
+from agentd.base.outcomes import Failure
 from agentd.models import quirks
 from agentd.testing import Call, Raw, Reply
 from tests.support.models import HELLO, PICTURE, Caller, endpoint, error, round_of

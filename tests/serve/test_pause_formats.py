@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agentd.base.effects import Decision
+from agentd.base.outcomes import Decision
 from agentd.journal.store import FORMAT
 from tests.support import dumps
 from tests.support.modules import Shop, approving

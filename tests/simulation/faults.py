@@ -7,7 +7,7 @@ finished is done again, that a repeat has its first key, and that a call in doub
 import re
 from functools import partial
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.outages import Outage
 from agentd.journal.reports import RunFilter
 from agentd.runtime.runs import retries
@@ -85,7 +85,7 @@ class TroubledLife(Life):
 
 class WaitingLife(TroubledLife):
     def _fault(self, effect):
-        return effects.Unavailable(
+        return outcomes.Unavailable(
             Outage("model" if isinstance(effect, effects.AskModel) else "mcp:box", "down", self._outside.now)
         )
 
@@ -93,12 +93,12 @@ class WaitingLife(TroubledLife):
         self._is_down = False
         for name in self._runs.waiters.topics("outage"):
             for run_id, key in self._runs.waiters.on("outage", *name):
-                self._supervisor.post(run_id, events.Resolved(key, effects.Done()))
+                self._supervisor.post(run_id, events.Resolved(key, outcomes.Done()))
 
 
 class RetryingLife(TroubledLife):
     def _fault(self, effect):
-        return effects.Failure(
+        return outcomes.Failure(
             "intelligence_unavailable" if isinstance(effect, effects.AskModel) else "mcp_unavailable", "down"
         )
 

@@ -7,7 +7,7 @@ import re
 import zlib
 from copy import copy
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage
 from tests.support.world import EPOCH
 
@@ -54,11 +54,11 @@ class Outside:
         if effect.tool == "send":
             self._send(what, effect)
         luck = self.chance("luck", what)
-        return effects.ToolOutput(f"{luck}", error="unknown" if luck < 0.07 else "failed" if luck < 0.2 else None)
+        return outcomes.ToolOutput(f"{luck}", error="unknown" if luck < 0.07 else "failed" if luck < 0.2 else None)
 
     def answered(self, what, effect, outcome):
-        is_refusal = isinstance(outcome, effects.Overflow | effects.Failure | effects.Unavailable)
-        has_failed_its_step = isinstance(outcome, effects.ToolOutput) and outcome.error and not effect.chosen
+        is_refusal = isinstance(outcome, outcomes.Overflow | outcomes.Failure | outcomes.Unavailable)
+        has_failed_its_step = isinstance(outcome, outcomes.ToolOutput) and outcome.error and not effect.chosen
         if not (is_refusal or has_failed_its_step):  # A retry makes those again.
             self.finished.add(what)
         if isinstance(effect, effects.CallTool) and outcome.fate == "known":
@@ -77,16 +77,16 @@ class Outside:
             and what[2].rpartition("/")[2].isdecimal()
             and self.chance("full", what) < 0.5
         ):
-            return effects.Overflow(1000, 100, refused=True)
+            return outcomes.Overflow(1000, 100, refused=True)
         if step.tools and len(step.transcript) == 2:
             tools = [tool for tool in ("read", "put", "send") if self.chance(tool, what) < 0.6]
             calls = tuple(ToolCall(tool, f"box__{tool}", "{}") for tool in tools)
             if any(tool.name == "subagent_run" for tool in step.tools) and self.chance("delegate", what) < 0.5:
                 mode = self.subagent_modes[int(len(self.subagent_modes) * self.chance("mode", what))]
                 calls = ToolCall("sub", "subagent_run", f'{{"instruction": "Help.", "mode": "{mode}"}}'), *calls
-            return effects.Reply(Assistant("Working." * (1, 400)[self.chance("long", what) < 0.5], calls), Usage(3, 1))
+            return outcomes.Reply(Assistant("Working." * (1, 400)[self.chance("long", what) < 0.5], calls), Usage(3, 1))
         results = [message.text for message in step.transcript if isinstance(message, ToolResult)]
-        return effects.Reply(Assistant(f"Saw {results} in {len(step.transcript)} messages."), Usage(5, 2))
+        return outcomes.Reply(Assistant(f"Saw {results} in {len(step.transcript)} messages."), Usage(5, 2))
 
 
 def says_repeat(call):

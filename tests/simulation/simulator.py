@@ -8,7 +8,7 @@ from itertools import count
 from unittest.mock import patch
 
 from agentd.app.cases.crashes import WatchedStore
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage
 from agentd.workflow.replay import first_difference
@@ -130,7 +130,7 @@ class Life(WatchedStore):
         self._on_save.append(partial(self._outside.letters.append, (run.id, number)))
 
     def _decide(self, run, key, verdict):
-        decision = events.Resolved(key, effects.Decision(verdict, True))
+        decision = events.Resolved(key, outcomes.Decision(verdict, True))
         self._supervisor.post(run.id, decision)
         self._on_save.append(partial(self._outside.decisions.append, (run.id, decision)))
         if verdict == "approved":
@@ -170,7 +170,7 @@ class Life(WatchedStore):
         letters = sorted([*read, *run.mailbox.get("letter", ())])
         assert run.cancelled or letters == self._letters_to(run), "a signal was lost or doubled"
         for event in story:
-            if isinstance(event, events.Resolved) and isinstance(event.outcome, effects.InDoubt):
+            if isinstance(event, events.Resolved) and isinstance(event.outcome, outcomes.InDoubt):
                 call = asked[event.key]
                 is_repeated = call.tool != "send" or says_repeat(call) or call.arguments.get("on_replay") == "ask"
                 self.has_lasting_doubt |= not is_repeated

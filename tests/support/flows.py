@@ -1,6 +1,6 @@
 """Running one workflow in this process, a moment at a time, with scripted replies."""
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.messages import Assistant, Usage
 from agentd.base.redaction import Redactor
 from agentd.base.values import as_text
@@ -115,16 +115,16 @@ class Flow:
 
     def decide(self, verdict="approved", answer=True):
         [((run_id, key), _)] = self.questions
-        self.supervisor.post(run_id, events.Resolved(key, effects.Decision(verdict, answer)))
+        self.supervisor.post(run_id, events.Resolved(key, outcomes.Decision(verdict, answer)))
         return self
 
 
 def _outcome(effect, reply):
-    if isinstance(reply, effects.Outcome):
+    if isinstance(reply, outcomes.Outcome):
         return reply
     if isinstance(effect, effects.AskModel):
-        return effects.Reply(reply if isinstance(reply, Assistant) else Assistant(as_text(reply)), Usage(10, 5))
-    return effects.ToolOutput(as_text(reply))
+        return outcomes.Reply(reply if isinstance(reply, Assistant) else Assistant(as_text(reply)), Usage(10, 5))
+    return outcomes.ToolOutput(as_text(reply))
 
 
 def run(*steps, **options):

@@ -12,7 +12,7 @@ from textwrap import dedent
 import httpx2
 import pytest
 
-from agentd.base.effects import Decision
+from agentd.base.outcomes import Decision
 from agentd.journal.folder import Folder
 from agentd.serve.functions import ModuleService
 from agentd.serve.loading import load_module

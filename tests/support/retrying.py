@@ -1,7 +1,8 @@
 """Steps, replies and checks that the tests of retrying share."""
 
-from agentd.base.effects import CallTool, Failure, ToolOutput
+from agentd.base.effects import CallTool
 from agentd.base.messages import Assistant, ToolCall
+from agentd.base.outcomes import Failure, ToolOutput
 from agentd.workflow.replay import first_difference
 from tests.support.flows import tool
 

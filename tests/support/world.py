@@ -3,7 +3,7 @@
 from agentd.app.cases.servers import RecordedServer, gate_to
 from agentd.app.cases.simulated import SimulatedInstance
 from agentd.app.settings import Settings, check_workflows
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 from agentd.config.origin import Origin, sourced
 from agentd.config.secrets import Vault
 from agentd.journal.journal import Journal

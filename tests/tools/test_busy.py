@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from tests.support.command import eventually
 from tests.support.durable import chain, tool
 from tests.support.gate import connected

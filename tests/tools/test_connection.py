@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import psutil
 import pytest
 
-from agentd.base.effects import Failure, ToolOutput
+from agentd.base.outcomes import Failure, ToolOutput
 from agentd.tools.connection import Connection
 from agentd.tools.errors import MAX_MESSAGE, Disconnected
 from tests.support.gate import connected, soon

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from pydantic import ValidationError
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.process.restart_policy import RestartPolicy
 from agentd.tools.settings import Server
 from tests.support.gate import connected, soon

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from agentd.base.effects import CallTool, Decision
+from agentd.base.effects import CallTool
+from agentd.base.outcomes import Decision
 from agentd.tools.pausing import Pausable
 from tests.support.chains import chain, operate, tool
 from tests.support.command import eventually

@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from tests.support.durable import chain
 from tests.support.gate import connected
 from tests.tools.test_surrogates import WIRES

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from agentd.base.effects import CallTool, Narrowing, ReadResource, ToolOutput
+from agentd.base.effects import CallTool, Narrowing, ReadResource
+from agentd.base.outcomes import ToolOutput
 from agentd.testing import Call
 from tests.support.command import job
 from tests.support.gate import connected

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.testing import Call
 from tests.support.command import job
 from tests.support.durable import chain

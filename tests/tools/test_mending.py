@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from tests.support.gate import connected
 
 pytestmark = pytest.mark.anyio

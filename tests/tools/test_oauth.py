@@ -12,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from agentd.base.effects import Failure, ToolOutput
+from agentd.base.outcomes import Failure, ToolOutput
 from agentd.base.redaction import Redactor
 from agentd.config.origin import Origin, Text
 from agentd.config.secrets import Vault

@@ -3,7 +3,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.base.redaction import Redactor
 from agentd.telemetry.log import Log
 from agentd.telemetry.progress import Progress

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from agentd.base.effects import Failure, ToolOutput
+from agentd.base.outcomes import Failure, ToolOutput
 from tests.support.gate import connected, soon
 
 pytestmark = pytest.mark.anyio

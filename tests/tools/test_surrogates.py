@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.base.text import well_formed
 from agentd.tools.surrogates import well_formed_body, well_formed_json
 from tests.support.gate import connected

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.events import Requested, Resolved
 from agentd.base.messages import Assistant, ToolCall, ToolResult
 from agentd.runtime.control import ops
@@ -68,8 +68,8 @@ def test_one_request_shows_a_turn_and_one_decision_settles_it(tool, approve):
     assert (shown(flow), sent(flow)) == (["a", "b", "c"], [])
     decide(flow, approve=True, all=True)
     assert (flow.ended.status, sent(flow)) == ("completed", ["a", "b", "c"])
-    outcomes = [each.event.outcome for each in flow.records if isinstance(each.event, Resolved)]
-    assert [each.by for each in outcomes if isinstance(each, effects.Decision)] == ["ann"] * 3
+    recorded = [each.event.outcome for each in flow.records if isinstance(each.event, Resolved)]
+    assert [each.by for each in recorded if isinstance(each, outcomes.Decision)] == ["ann"] * 3
     assert replayed(flow, flow.records) is None
 
 
@@ -106,7 +106,7 @@ def test_a_call_that_is_held_for_a_new_reason_is_asked_about_again():
 
     async def settle_with_a_reason(run, effect):
         outcome = await settle(run, effect)
-        return effects.Done([reason]) if isinstance(effect, effects.ScreenCalls) else outcome
+        return outcomes.Done([reason]) if isinstance(effect, effects.ScreenCalls) else outcome
 
     inline.settle = settle_with_a_reason
     [((run_id, key), request)] = flow.questions
@@ -136,7 +136,7 @@ def test_a_corrected_call_is_made_and_the_model_is_told_and_the_journal_has_both
 
 
 def test_a_correction_that_the_gate_refuses_later_opens_the_request_again():
-    flow = agent(sends("teh"), effects.ToolOutput("No such text.", error="refused"), "1", "Done.")
+    flow = agent(sends("teh"), outcomes.ToolOutput("No such text.", error="refused"), "1", "Done.")
     decide(flow, approve=True, fields={"text": "bad"})
     assert (shown(flow), "No such text." in asked(flow).reason) == (["teh"], True)
     decide(flow, approve=True)

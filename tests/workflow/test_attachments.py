@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 
 from agentd.base.attachments import attachment_of
-from agentd.base.effects import Failure, Overflow
 from agentd.base.messages import Assistant, System, ToolCall, User, attached_to, weight
+from agentd.base.outcomes import Failure, Overflow
 from agentd.runtime.runs.histories import _transcript
 from agentd.tools import content
 from agentd.workflow.agent.compaction import Plan

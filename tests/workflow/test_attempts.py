@@ -2,8 +2,8 @@
 
 import pytest
 
-from agentd.base.effects import ToolOutput
 from agentd.base.messages import Assistant, ToolCall
+from agentd.base.outcomes import ToolOutput
 from tests.support.flows import HANG, Flow, body, chain, graph, run, sleep, tool, value, wait
 
 BROKEN = ToolOutput("broken", error="failed")

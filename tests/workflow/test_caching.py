@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.messages import Assistant, ToolCall
 from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
@@ -14,7 +14,7 @@ from tests.support.world import Supervisor, checked_settings, now
 
 CACHE = {"key": "{{inputs.seen}}", "ttl": "1h"}
 THINK = {"kind": "think", "prompt": "What is new in {{inputs.seen}}?", "cache": CACHE}
-DOWN = effects.ToolOutput("down", error="failed")
+DOWN = outcomes.ToolOutput("down", error="failed")
 
 
 def poll(*steps, replies, **settings):

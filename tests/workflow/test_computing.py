@@ -4,8 +4,9 @@ import pickle
 
 import pytest
 
-from agentd.base.effects import Compute, ToolOutput
+from agentd.base.effects import Compute
 from agentd.base.events import Assigned, Requested, Resolved
+from agentd.base.outcomes import ToolOutput
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.workflow import cel
 from agentd.workflow.computing import outcome_of

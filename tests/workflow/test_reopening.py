@@ -5,9 +5,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from agentd.base.effects import AskModel, Catalogue, ListTools, Reply, ToolOutput
+from agentd.base.effects import AskModel, ListTools
 from agentd.base.events import Record, Resolved
 from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Catalogue, Reply, ToolOutput
 from agentd.runtime.access import Denied
 from agentd.runtime.runs import retries
 from agentd.workflow.execution import Execution

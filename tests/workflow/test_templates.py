@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.effects import SecretRef, ToolOutput
+from agentd.base.effects import SecretRef
+from agentd.base.outcomes import ToolOutput
 from agentd.workflow.cel import DataError
 from agentd.workflow.templates import Template, verbatim
 from tests.support.flows import run, tool, value

@@ -23,8 +23,9 @@ from agentd.app.instances import Registration
 from agentd.app.invoking import invoked
 from agentd.app.loading import Loaded, load
 from agentd.base.authorized import Authorized
-from agentd.base.effects import CallPeer, Outcome
+from agentd.base.effects import CallPeer
 from agentd.base.errors import ConfigError, explain
+from agentd.base.outcomes import Outcome
 from agentd.base.status import EXIT_CODES
 from agentd.process.privacy import keep_private
 from agentd.runtime.boot.setup import Configuration

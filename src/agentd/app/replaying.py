@@ -7,10 +7,11 @@ from typing import Literal
 
 import msgspec
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.authorized import Authorized
-from agentd.base.effects import Effect, Outcome, Tool, ToolOutput
+from agentd.base.effects import Effect
 from agentd.base.events import Record
+from agentd.base.outcomes import Outcome, Tool, ToolOutput
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json
 from agentd.runtime.definitions.registry import WorkflowRegistry
@@ -75,7 +76,7 @@ class Replayer:
         """An endpoint that names no model may serve any."""
         models = self._settings.intelligence.named()
         for _, key, effect, outcome in _answered(records):
-            if isinstance(effect, effects.AskModel) and isinstance(outcome, effects.Reply) and effect.model in models:
+            if isinstance(effect, effects.AskModel) and isinstance(outcome, outcomes.Reply) and effect.model in models:
                 shared = models[effect.model]
                 today = [each.model or shared.model for each in shared.endpoints] or [shared.model]
                 if outcome.model and all(today) and outcome.model not in today:
@@ -85,12 +86,12 @@ class Replayer:
     def _held_calls(self, run_id: str, records: list[Record]) -> Iterator[HeldCall]:
         """Each call is judged by what the run had read by then, and once, however often it was tried."""
         policy, run, judged = self._policy(records), Run(run_id, records[0]), set[str]()
-        outcomes = {place: outcome for place, _, _, outcome in _answered(records)}
+        recorded = {place: outcome for place, _, _, outcome in _answered(records)}
         for place, record in enumerate(records[1:], 1):
             run.apply(record)
             if not (isinstance(event := record.event, events.Requested) and isinstance(call := event.effect, Judged)):
                 continue
-            then = outcomes.get(place)
+            then = recorded.get(place)
             identity = call.idempotency_key if isinstance(call, effects.Call) else event.key.partition("+")[0]
             if identity in judged or (isinstance(then, ToolOutput) and then.error == "refused"):
                 continue
@@ -101,16 +102,16 @@ class Replayer:
                 yield HeldCall(event.key, *_named(call), "refuse", verdict.text)
             elif isinstance(verdict, Authorized):
                 counts.update(verdict.counters)
-            elif isinstance(then, effects.NeedsApproval):  # It is judged again as it was approved.
+            elif isinstance(then, outcomes.NeedsApproval):  # It is judged again as it was approved.
                 judged.remove(identity)
-            elif isinstance(verdict, effects.NeedsApproval):
+            elif isinstance(verdict, outcomes.NeedsApproval):
                 yield HeldCall(event.key, *_named(call), "ask", verdict.reason or "agent.approve lists it.")
 
     def _policy(self, records: list[Record]) -> CallPolicy:
         """A step's own call comes with no catalogue, so all that is known of its tool is whether it only read."""
         tools = defaultdict[str, dict[str, Tool]](dict)
         for _, _, effect, outcome in _answered(records):
-            if isinstance(outcome, effects.Catalogue):
+            if isinstance(outcome, outcomes.Catalogue):
                 for tool in outcome.tools:
                     tools[tool.server][tool.name] = tool
             elif isinstance(effect, effects.CallTool):

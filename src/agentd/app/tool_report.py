@@ -6,7 +6,8 @@ from typing import Literal
 import msgspec
 
 from agentd.app.inspection import Inspection
-from agentd.base.effects import Failure, ListTools, Tool
+from agentd.base.effects import ListTools
+from agentd.base.outcomes import Failure, Tool
 from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.settings.root import Settings

@@ -8,8 +8,9 @@ from typing import Literal
 
 import msgspec
 
-from agentd.base.effects import Effect, Grant, Outcome, Priority
+from agentd.base.effects import Effect, Grant, Priority
 from agentd.base.messages import Attachment, Message, ToolSpec, Usage
+from agentd.base.outcomes import Outcome
 from agentd.base.provenance import Provenance
 from agentd.base.status import Status
 from agentd.base.values import Json, Value

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from agentd.base.effects import Correction
 from agentd.base.fields import Field, Path, fields_of
+from agentd.base.outcomes import Correction
 from agentd.base.patterns import lazy_pattern
 from agentd.base.values import Json
 

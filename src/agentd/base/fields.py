@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentd.base.effects import Correction
+from agentd.base.outcomes import Correction
 from agentd.base.values import Json, as_text, canonical, parse_json
 
 Path = tuple[str | int, ...]

@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple, TypeVar, Union, cast, get_args, get_orig
 
 import msgspec
 
-from agentd.base.effects import Catalogue
 from agentd.base.escapes import BACKSLASH_LEVELS, Unescaper, unfinished_escapes
 from agentd.base.events import Defined, RunConfig
 from agentd.base.large import without_vetted
 from agentd.base.messages import Attachment
+from agentd.base.outcomes import Catalogue
 from agentd.base.values import Json, as_text
 
 T = TypeVar("T")

@@ -7,8 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from agentd.base.effects import Failure, OnOverflow, Overflow, Reply, Shape
+from agentd.base.effects import OnOverflow, Shape
 from agentd.base.messages import Message, ToolSpec
+from agentd.base.outcomes import Failure, Overflow, Reply
 from agentd.base.prices import Prices, Product, Tokens
 from agentd.base.values import Json, Value
 

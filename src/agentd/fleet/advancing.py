@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.effects import Inline, Work
 from agentd.base.events import Idled, Noted, Record, Resolved, Signalled, Steered
 from agentd.base.redaction import Redactor
@@ -26,7 +26,7 @@ _LONGEST_TIMER = 365 * 86400.0
 _TAKEN = "+letters"
 """The key of a note that remembers the last signal or steer handled, so that a redelivery is ignored."""
 
-Settled = list[tuple[str, Work | Inline, effects.Outcome]]
+Settled = list[tuple[str, Work | Inline, outcomes.Outcome]]
 
 
 class Advancing:
@@ -94,7 +94,7 @@ class Advancing:
         taken = note.last.value if note and isinstance(note.last, Noted) else 0
         unread: list[Input] = []
         for number, letter in orders.letters.items():
-            if isinstance(letter, Resolved) and isinstance(letter.outcome, effects.Catalogue):  # It is checked here.
+            if isinstance(letter, Resolved) and isinstance(letter.outcome, outcomes.Catalogue):  # It is checked here.
                 unread.append(
                     replace(letter, outcome=replace(letter.outcome, revision=self._inline_effects.revision()))
                 )

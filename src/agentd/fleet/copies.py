@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 
-from agentd.base.effects import Reply
 from agentd.base.events import Record, Resolved, RunEnded, StepEnded
+from agentd.base.outcomes import Reply
 from agentd.base.redaction import Redactor
 from agentd.fleet.shared import Shared
 from agentd.runtime.control.ports import ABANDONED

@@ -11,9 +11,10 @@ from functools import partial
 
 from temporalio import activity
 
-from agentd.base.effects import AskPerson, Decision, InDoubt, Question, Reply, Work
+from agentd.base.effects import AskPerson, Work
 from agentd.base.events import Idled, Noted, Record, Requested, Resolved
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Decision, InDoubt, Question, Reply
 from agentd.base.redaction import Redactor
 from agentd.fleet.copies import Copies, Copy
 from agentd.fleet.messages import Errand

@@ -9,9 +9,10 @@ import math
 import msgspec
 from msgspec.structs import replace
 
-from agentd.base.effects import Done, StartRun
+from agentd.base.effects import StartRun
 from agentd.base.events import Cancelled, Record, Resolved, RunStarted
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Done
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip
 from agentd.fleet.copies import Copies

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from agentd.base.effects import Reply
 from agentd.base.events import Record, Resolved
+from agentd.base.outcomes import Reply
 from agentd.journal.summary import RunSummary
 
 _LONGEST_MODEL_NAME = 200

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec.structs import replace
 
-from agentd.base.effects import Ending
 from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult, ToolSpec
+from agentd.base.outcomes import Ending
 from agentd.base.prices import Tokens
 from agentd.base.values import Json, as_text
 from agentd.models import quirks as quirk

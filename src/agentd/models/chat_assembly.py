@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from agentd.base.effects import Ending
 from agentd.base.messages import Assistant, ToolCall
+from agentd.base.outcomes import Ending
 from agentd.base.prices import Tokens
 from agentd.base.text import well_formed
 from agentd.base.values import Json, as_text

@@ -9,8 +9,9 @@ import msgspec
 from msgspec.structs import replace
 
 from agentd.base import wire
-from agentd.base.effects import Overflow, Reply, Shape
+from agentd.base.effects import Shape
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, ToolSpec, Usage, weight
+from agentd.base.outcomes import Overflow, Reply
 from agentd.base.prices import Tokens
 from agentd.base.urls import show_url
 from agentd.base.values import Json

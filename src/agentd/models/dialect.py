@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from agentd.base.effects import Ending
 from agentd.base.messages import Assistant, Attachment, ToolCall, ToolResult, ToolSpec
+from agentd.base.outcomes import Ending
 from agentd.base.prices import Tokens
 from agentd.base.text import well_formed
 from agentd.base.values import Json, parse_json

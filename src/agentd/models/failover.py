@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from agentd.base import wire
-from agentd.base.effects import Failure, OnOverflow, Overflow, Reply, Shape
+from agentd.base.effects import OnOverflow, Shape
 from agentd.base.messages import Assistant, Message, ToolSpec, Usage
 from agentd.base.outages import Trouble, TroubleKind
+from agentd.base.outcomes import Failure, Overflow, Reply
 from agentd.base.units import show_duration
 from agentd.models.client import Client
 from agentd.models.errors import Kind, ModelError

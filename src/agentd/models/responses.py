@@ -6,8 +6,8 @@ lacks what the next call holds.
 
 from collections.abc import Collection
 
-from agentd.base.effects import Ending
 from agentd.base.messages import PDF, Assistant, Attachment, ToolCall, ToolResult, ToolSpec
+from agentd.base.outcomes import Ending
 from agentd.base.values import Json
 from agentd.models.dialect import (
     Answer,

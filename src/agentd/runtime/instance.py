@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from agentd.base.effects import Deferred, DefineWorkflow, Done, UseMemory
+from agentd.base.effects import DefineWorkflow, UseMemory
 from agentd.base.events import Resolved
 from agentd.base.outages import Outage
+from agentd.base.outcomes import Deferred, Done
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json, canonical

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from agentd.base.effects import Reply
 from agentd.base.events import Record, Resolved, RunEnded
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Reply
 from agentd.base.status import Status
 from agentd.base.text import clip, count
 from agentd.base.values import Json

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from agentd.base.effects import AskPerson, AwaitResource, Compute, Decision, Outcome, Question, Work
+from agentd.base.effects import AskPerson, AwaitResource, Compute, Work
 from agentd.base.events import Abandoned, Noted, Record, Requested, Resolved, RunEnded, StepEnded
+from agentd.base.outcomes import Decision, Outcome, Question
 from agentd.runtime.control.ports import ABANDONED, Observer
 from agentd.runtime.effects.computer import Computer
 from agentd.runtime.effects.executor import EffectExecutor

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from agentd.base.authorized import Authorized
-from agentd.base.effects import CallPeer, Outcome
+from agentd.base.effects import CallPeer
 from agentd.base.errors import ConfigError, explain, innermost
+from agentd.base.outcomes import Outcome
 from agentd.journal.journal import Journal
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.process import descriptors

@@ -16,9 +16,9 @@ from weakref import WeakValueDictionary
 import anyio
 from cachetools import LRUCache
 
-from agentd.base.effects import Decision
 from agentd.base.errors import innermost
 from agentd.base.events import Record, RunEnded, RunStarted
+from agentd.base.outcomes import Decision
 from agentd.base.tasks import is_cancelling
 from agentd.base.text import printable, well_formed
 from agentd.base.values import Json, as_text, canonical

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentd.base.effects import Decision
+from agentd.base.outcomes import Decision
 from agentd.base.values import Json
 from agentd.serve.declare import Marks, Resource
 

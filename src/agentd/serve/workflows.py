@@ -13,8 +13,8 @@ from typing import Any
 
 import anyio
 
-from agentd.base.effects import Decision
 from agentd.base.errors import ConfigError
+from agentd.base.outcomes import Decision
 from agentd.base.values import Json
 from agentd.journal.folder import Folder
 from agentd.process.kernel import Kernel, Program

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from agentd.base.effects import CallTool, ServerRequest, Tool
+from agentd.base.effects import CallTool, ServerRequest
 from agentd.base.errors import suggest
+from agentd.base.outcomes import Tool
 from agentd.base.redaction import Redactor
 from agentd.base.schemas import violations
 from agentd.base.values import as_text

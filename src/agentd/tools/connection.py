@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-from agentd.base.effects import Tool
 from agentd.base.outages import UNREACHABLE, Trouble
+from agentd.base.outcomes import Tool
 from agentd.base.text import clip
 from agentd.base.units import show_duration
 from agentd.process.restart_policy import RestartPolicy

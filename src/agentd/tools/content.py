@@ -9,8 +9,8 @@ import mcp_types as types
 from msgspec.structs import replace
 
 from agentd.base.attachments import LARGEST_IMAGE, LARGEST_TOTAL, attachment_of, media_type_of
-from agentd.base.effects import ToolOutput
 from agentd.base.messages import PDF, Attachment
+from agentd.base.outcomes import ToolOutput
 from agentd.base.units import show_size
 from agentd.base.values import Json, as_text, check_depth, parse_json
 from agentd.tools.large_results import Beside, Structured, claim

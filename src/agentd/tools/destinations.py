@@ -11,7 +11,8 @@ from pydantic import AfterValidator
 
 from agentd.base.addresses import Address, addresses_in, texts_in, undisguised, url, whole_address
 from agentd.base.destinations import destinations_of
-from agentd.base.effects import SendHttp, Tool
+from agentd.base.effects import SendHttp
+from agentd.base.outcomes import Tool
 from agentd.base.patterns import lazy_pattern
 from agentd.base.provenance import Caller
 from agentd.base.text import clip, count

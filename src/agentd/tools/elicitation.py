@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import mcp_types as types
 
-from agentd.base.effects import Decision, NeedsInput, Question
+from agentd.base.outcomes import Decision, NeedsInput, Question
 from agentd.base.values import check_depth
 from agentd.tools.errors import Rejected
 from agentd.tools.pausing import Pausable

@@ -8,22 +8,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from agentd.base.authorized import Authorized
-from agentd.base.effects import (
-    Call,
-    CallTool,
-    Catalogue,
-    Decision,
-    Failure,
-    Grant,
-    NeedsInput,
-    Question,
-    ReadResource,
-    ServerRequest,
-    Tool,
-    ToolOutput,
-)
+from agentd.base.effects import Call, CallTool, Grant, ReadResource, ServerRequest
 from agentd.base.errors import suggest
 from agentd.base.outages import UNREACHABLE, Trouble
+from agentd.base.outcomes import Catalogue, Decision, Failure, NeedsInput, Question, Tool, ToolOutput
 from agentd.base.redaction import Redactor
 from agentd.base.tracing import span_id, trace_id
 from agentd.tools import policy

@@ -13,7 +13,7 @@ from mcp import Client, MCPError
 from mcp.client.subscriptions import SubscriptionLost
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 from agentd.base.values import Json
 from agentd.process.restart_policy import RestartPolicy
 from agentd.telemetry.log import Log

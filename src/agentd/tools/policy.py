@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from agentd.base.effects import Grant, Tool
+from agentd.base.effects import Grant
+from agentd.base.outcomes import Tool
 from agentd.tools.settings import Server, Tag, ToolPolicy
 
 RESOURCES = "resource_read"

@@ -10,9 +10,10 @@ import mcp_types as types
 from mcp import Client, MCPError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from agentd.base.effects import CallTool, NeedsInput, Tool, ToolOutput
+from agentd.base.effects import CallTool
 from agentd.base.large import is_large
 from agentd.base.outages import Trouble
+from agentd.base.outcomes import NeedsInput, Tool, ToolOutput
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text, check_depth
 from agentd.base.version import __version__

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from msgspec.structs import replace
 from pydantic import AfterValidator, model_validator
 
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 from agentd.base.values import Json
 from agentd.config.fields import FilePath, Many, Section, Timeout, Word, required, resolve_path, setting
 from agentd.config.origin import Table, origin_of

@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 import msgspec
 
 from agentd.base import wire
-from agentd.base.effects import Failure
 from agentd.base.errors import explain
 from agentd.base.messages import Message, ToolSpec
+from agentd.base.outcomes import Failure
 from agentd.models.client import Client
 from agentd.models.connections import Connections
 from agentd.models.encoder import Unpaired

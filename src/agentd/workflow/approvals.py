@@ -11,18 +11,14 @@ from agentd.base.effects import (
     AskPerson,
     CallPeer,
     CallTool,
-    Correction,
-    Decision,
     HeldCall,
-    NeedsApproval,
-    Outcome,
     ScreenCalls,
     Sealed,
     SendHttp,
     StartRun,
-    ToolOutput,
 )
 from agentd.base.events import Requested, Resolved
+from agentd.base.outcomes import Correction, Decision, NeedsApproval, Outcome, ToolOutput
 from agentd.base.values import Json, canonical
 from agentd.workflow import people
 from agentd.workflow.context import Context

@@ -10,17 +10,8 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from agentd.base.effects import (
-    CallOutcome,
-    CallTool,
-    Catalogue,
-    Failure,
-    InDoubt,
-    ListTools,
-    NeedsInput,
-    ToolOutput,
-    only,
-)
+from agentd.base.effects import CallTool, ListTools, only
+from agentd.base.outcomes import CallOutcome, Catalogue, Failure, InDoubt, NeedsInput, ToolOutput
 from agentd.base.values import Json, parse_json
 from agentd.workflow import people
 from agentd.workflow.approvals import Approvals

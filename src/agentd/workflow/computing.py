@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import ClassVar
 
 from agentd.base.cpu import Overrun, trial
-from agentd.base.effects import Compute, Done, Failure
+from agentd.base.effects import Compute
 from agentd.base.large import is_large, without_vetted
+from agentd.base.outcomes import Done, Failure
 from agentd.base.values import Json
 from agentd.workflow.calling import json_or_text
 from agentd.workflow.cel import DataError, Expression

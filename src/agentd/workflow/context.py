@@ -13,17 +13,11 @@ from agentd.base.effects import (
     AwaitRecovery,
     AwaitRun,
     AwaitSignal,
-    Deferred,
-    Done,
     Effect,
-    Failure,
     Inline,
-    Joined,
-    Outcome,
     Priority,
     RetryRun,
     Sleep,
-    Unavailable,
 )
 from agentd.base.events import (
     Abandoned,
@@ -39,6 +33,7 @@ from agentd.base.events import (
     StepStarted,
 )
 from agentd.base.messages import ToolSpec
+from agentd.base.outcomes import Deferred, Done, Failure, Joined, Outcome, Unavailable
 from agentd.base.redaction import first_marker
 from agentd.base.status import Status
 from agentd.base.units import show_cost, show_duration

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from agentd.base import effects, events
-from agentd.base.effects import Inline, Outcome, Wait, Work
+from agentd.base import effects, events, outcomes
+from agentd.base.effects import Inline, Wait, Work
 from agentd.base.events import Record, Requested, Resolved
+from agentd.base.outcomes import Outcome
 from agentd.base.status import Status
 from agentd.base.values import Json
 from agentd.workflow.agent.subagents import steer
@@ -152,7 +153,7 @@ class Execution:
         """
         for key in self._orphans:
             if key in self.run.work and self.run.work[key].leaves_doubt and key not in self.run.queued:
-                self._frame.record(Resolved(key, effects.InDoubt()))
+                self._frame.record(Resolved(key, outcomes.InDoubt()))
         return [key for key in self._orphans if not isinstance(self.run.work.get(key), effects.Compute)]
 
     def _end_waits(self) -> None:
@@ -164,9 +165,9 @@ class Execution:
 
     def _outcome_of(self, wait: Wait) -> Outcome | None:
         if isinstance(wait, effects.AwaitSignal) and (signals := self.run.mailbox.get(wait.name)):
-            return effects.Done(signals[0])
+            return outcomes.Done(signals[0])
         if wait.due_at is not None and wait.due_at <= self._frame.now:
-            return effects.Done() if isinstance(wait, effects.Sleep) else effects.Decision("expired")
+            return outcomes.Done() if isinstance(wait, effects.Sleep) else outcomes.Decision("expired")
         return None
 
     def _cancel(self, reason: str) -> None:

@@ -5,7 +5,8 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallOutcome, CallPeer, Done, Failure, InDoubt, PeerTask, ToolOutput
+from agentd.base.effects import CallPeer
+from agentd.base.outcomes import CallOutcome, Done, Failure, InDoubt, PeerTask, ToolOutput
 from agentd.base.values import as_text
 from agentd.workflow import people
 from agentd.workflow.approvals import Approvals

@@ -2,7 +2,8 @@
 
 import hashlib
 
-from agentd.base.effects import AskPerson, Decision
+from agentd.base.effects import AskPerson
+from agentd.base.outcomes import Decision
 from agentd.base.values import Json
 from agentd.workflow.context import Context
 

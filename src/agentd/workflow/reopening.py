@@ -8,21 +8,9 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import starmap
 
-from agentd.base.effects import (
-    AwaitSignal,
-    Done,
-    Failure,
-    InDoubt,
-    Inline,
-    Joined,
-    ListTools,
-    PeerTask,
-    Reply,
-    SendHttp,
-    ToolOutput,
-    Wait,
-)
+from agentd.base.effects import AwaitSignal, Inline, ListTools, SendHttp, Wait
 from agentd.base.events import Abandoned, Compacted, Reopened, StepEnded, StepStarted
+from agentd.base.outcomes import Done, Failure, InDoubt, Joined, PeerTask, Reply, ToolOutput
 from agentd.workflow.state import ANOTHER_TURN, AWAITED, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
 from agentd.workflow.step import Graph, Step
 

@@ -11,7 +11,7 @@ from operator import getitem, itemgetter
 import msgspec
 from msgspec.structs import replace
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.events import Defined, Event, Record
 from agentd.base.redaction import MARKER, first_marker
 from agentd.base.text import clip
@@ -140,14 +140,14 @@ def _replayed(
                     yield made
                 for key, work in list(run.work.items()):
                     if isinstance(work, effects.ScreenCalls) and key not in requested:  # Its calls were asked singly.
-                        execution.accept(events.Resolved(key, effects.Done([])), record.at)
+                        execution.accept(events.Resolved(key, outcomes.Done([])), record.at)
     finally:
         execution.close()
 
 
 def _computed_again(run: Run, recorded: events.Resolved) -> events.Resolved:
     """Today's definition may compute something else. A failure stands, since it may have been for lack of time."""
-    if (computation := run.node(recorded.key).computation) is None or isinstance(recorded.outcome, effects.Failure):
+    if (computation := run.node(recorded.key).computation) is None or isinstance(recorded.outcome, outcomes.Failure):
         return recorded
     with wary_of(run.markers):
         today = replace(recorded, outcome=outcome_of(computation))

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
 
-from agentd.base import effects
-from agentd.base.effects import AwaitRun, Call, CallTool, Catalogue, Inline, Work
+from agentd.base import effects, outcomes
+from agentd.base.effects import AwaitRun, Call, CallTool, Inline, Work
 from agentd.base.events import Assigned, Defined, Record, Requested, Resolved, Retried, StepEnded
+from agentd.base.outcomes import Catalogue
 from agentd.base.values import Json
 from agentd.workflow.agent.subagents import place_of
 from agentd.workflow.definition import Workflow
@@ -151,7 +152,7 @@ def _changes(records: Sequence[Record]) -> Iterator[Keyed]:
             case Requested(key, effect) if not isinstance(effect, effects.Wait):
                 asked[key] = effect
             case Resolved(key, outcome) if action := asked.pop(key, None):
-                was_made = isinstance(outcome, effects.Done | effects.PeerTask) or outcome.fate == "known"
+                was_made = isinstance(outcome, outcomes.Done | outcomes.PeerTask) or outcome.fate == "known"
                 if was_made and action.is_a_change(outcome):
                     made[key] = action
             case Retried():
@@ -167,8 +168,8 @@ def _is_worth_telling(effect: Work | Inline, start: str | None) -> bool:
 def _in_doubt(run: Run, records: Sequence[Record], again: Sequence[object], afresh: tuple[str, ...]) -> Iterator[Keyed]:
     if not run.unanswered:
         return
-    outcomes = (record.event.outcome for record in records if isinstance(record.event, Resolved))
-    tools = {(tool.server, tool.name): tool for each in outcomes if isinstance(each, Catalogue) for tool in each.tools}
+    recorded = (record.event.outcome for record in records if isinstance(record.event, Resolved))
+    tools = {(tool.server, tool.name): tool for each in recorded if isinstance(each, Catalogue) for tool in each.tools}
     repeated = {effect.idempotency_key for effect in again if isinstance(effect, Call)}
     for idempotency_key, (key, call) in run.unanswered.items():
         tool = tools.get((call.server, call.tool)) if isinstance(call, CallTool) else None

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from agentd.base import effects, events
-from agentd.base.effects import Call, Effect, Inline, Outcome, Wait, Work
+from agentd.base import effects, events, outcomes
+from agentd.base.effects import Call, Effect, Inline, Wait, Work
 from agentd.base.events import Event, Limits, Record
 from agentd.base.messages import Message, ToolSpec, Usage
+from agentd.base.outcomes import Outcome
 from agentd.base.values import Json
 from agentd.workflow.computation import Computation
 from agentd.workflow.provenance.tracker import Tracker
@@ -42,7 +43,7 @@ REDACTED = "+redacted"
 MARKERS = "+markers"
 """The key that notes markers as ours, so that a resume or a replay tells them from others' without the secrets."""
 
-_NO_MODEL_RAN = effects.Deferred | effects.Overflow | effects.ToolsChanged | effects.Unavailable
+_NO_MODEL_RAN = outcomes.Deferred | outcomes.Overflow | outcomes.ToolsChanged | outcomes.Unavailable
 
 
 @dataclass(slots=True, eq=False)
@@ -352,10 +353,10 @@ class Run:
         if isinstance(node.effect, effects.AskModel) and (step := node.parent):
             del step.transcript[node.messages_before :]
             step.tasks = tuple(at for at in step.tasks if at < node.messages_before)
-            if node.outcome is None or isinstance(node.outcome, effects.Failure):
+            if node.outcome is None or isinstance(node.outcome, outcomes.Failure):
                 for each in node.lineage():
                     each.steps -= 1
-        if isinstance(node.outcome, effects.Joined):  # It will tell all that it has spent, this included.
+        if isinstance(node.outcome, outcomes.Joined):  # It will tell all that it has spent, this included.
             for each in node.lineage():
                 each.usage -= node.outcome.usage
 
@@ -388,13 +389,13 @@ class Run:
         node.last = event
         effect = self.waits.pop(node.key, None) or self.work.pop(node.key)
         outcome = event.outcome if isinstance(event, events.Resolved) else None
-        if isinstance(outcome, effects.Unavailable):
+        if isinstance(outcome, outcomes.Unavailable):
             self._refund(node)
         self._count(node, effect, -1)
         self._hold_up(node, False)
-        is_woken = isinstance(effect, effects.AwaitRecovery) and isinstance(outcome, effects.Done)
+        is_woken = isinstance(effect, effects.AwaitRecovery) and isinstance(outcome, outcomes.Done)
         if not is_woken:  # A woken run may queue for a slot, so its timeouts go on with its next request.
-            self._pause_timeouts(node, got_further=not isinstance(outcome, effects.Unavailable))
+            self._pause_timeouts(node, got_further=not isinstance(outcome, outcomes.Unavailable))
         self.provenance.note_outcome(node.key, effect, outcome)
         if node.key in self.queued:
             self.queued.remove(node.key)
@@ -408,17 +409,17 @@ class Run:
             self.did_work = True
         if isinstance(effect, effects.AwaitSignal):
             self.mailbox[effect.name].popleft()
-        if isinstance(effect, effects.AskPerson) and effect.tool and isinstance(outcome, effects.Decision):
+        if isinstance(effect, effects.AskPerson) and effect.tool and isinstance(outcome, outcomes.Decision):
             is_decided = outcome.verdict in ("approved", "rejected")
             for each in node.lineage():
                 each.unapproved = each.unapproved - {effect.tool} if is_decided else each.unapproved | {effect.tool}
-        if isinstance(outcome, effects.Reply) and node.parent:
+        if isinstance(outcome, outcomes.Reply) and node.parent:
             node.parent.transcript.append(outcome.message)
             node.parent.note_prompt(outcome.usage)
         if isinstance(effect, effects.AskModel) and isinstance(outcome, _NO_MODEL_RAN):
             for each in node.lineage():
                 each.steps -= 1
-        if isinstance(outcome, effects.Reply | effects.Joined):
+        if isinstance(outcome, outcomes.Reply | outcomes.Joined):
             for each in node.lineage():
                 each.usage += outcome.usage
 

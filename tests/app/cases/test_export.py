@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentd.app.cases.export import Exported, as_yaml, export
-from agentd.base import effects
+from agentd.base import outcomes
 from agentd.base.messages import Assistant, ToolCall
 from agentd.config.origin import Origin, plain
 from agentd.config.parsing import parse_document
@@ -66,13 +66,13 @@ def test_a_call_that_was_repeated_after_a_crash_is_listed_once(rerun):
 
 def test_a_run_that_was_compacted_passes_without_its_summary(rerun):
     long = Assistant("Working. " * 400, CALLING.calls[:1])
-    flow = Flow(chain(AGENT), replies=[long, "a", long, "b", effects.Overflow(1000, 100, True), "So far.", "Done."])
+    flow = Flow(chain(AGENT), replies=[long, "a", long, "b", outcomes.Overflow(1000, 100, True), "So far.", "Done."])
     assert (rerun(flow).output, flow.ended.steps) == ("Done.", 4)
 
 
 def test_no_secret_and_no_credential_is_exported(rerun):
     headers = {"set-cookie": "session=abcdef123456"}
-    response = effects.ToolOutput('{"access_token": "tok-987654321"}', {"status": 200, "headers": headers})
+    response = outcomes.ToolOutput('{"access_token": "tok-987654321"}', {"status": 200, "headers": headers})
     steps = {"kind": "http", "url": "https://a.example/"}, tool(args={"text": "{{steps.s1.output.json.access_token}}"})
     flow = Flow(chain(*steps), replies=[response, "it is hunter2-hunter2"], secrets=[("KEY", "hunter2-hunter2")])
     text = as_yaml(exported(flow))

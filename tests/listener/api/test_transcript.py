@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
-from agentd.base.effects import Overflow
 from agentd.base.messages import Assistant, ToolCall
+from agentd.base.outcomes import Overflow
 from agentd.listener.api.transcript import is_said_to_caller, transcript
 from agentd.runtime.definitions.registry import CONVERSATION
 from tests.support.flows import run

@@ -1,6 +1,7 @@
 import pytest
 
-from agentd.base.effects import AskPerson, CallPeer, CallTool, Correction, HeldCall
+from agentd.base.effects import AskPerson, CallPeer, CallTool, HeldCall
+from agentd.base.outcomes import Correction
 from agentd.runtime.access import Denied
 from agentd.runtime.control.decisions import decision_for
 from agentd.runtime.control.ops import DecideLater, DecideRequest

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from agentd.base.effects import DefineWorkflow, Failure, ListTools, Narrowing, Tool
+from agentd.base.effects import DefineWorkflow, ListTools, Narrowing
 from agentd.base.events import Limits
+from agentd.base.outcomes import Failure, Tool
 from agentd.config.secrets import Vault
 from agentd.runtime.access import Denied
 from agentd.tools.settings import Server

@@ -3,21 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from agentd.base.authorized import Authorized
-from agentd.base.effects import (
-    AskModel,
-    CallPeer,
-    CallTool,
-    Deferred,
-    Failure,
-    NeedsApproval,
-    ReadResource,
-    Reply,
-    StartRun,
-    Tool,
-    only,
-)
+from agentd.base.effects import AskModel, CallPeer, CallTool, ReadResource, StartRun, only
 from agentd.base.events import Requested, Resolved
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Deferred, Failure, NeedsApproval, Reply, Tool
 from agentd.base.redaction import Redactor
 from agentd.runtime.effects.authorize import authorize
 from agentd.runtime.runs.budget import Budget

@@ -9,8 +9,9 @@ import pytest
 
 from agentd.base.addresses import whole_address
 from agentd.base.destinations import destinations_of
-from agentd.base.effects import Decision, SendHttp, Tool, ToolOutput
+from agentd.base.effects import SendHttp
 from agentd.base.events import Resolved
+from agentd.base.outcomes import Decision, Tool, ToolOutput
 from agentd.base.provenance import STRANGER
 from agentd.tools.destinations import DestinationSettings, line_to_allow
 from agentd.tools.settings import Server

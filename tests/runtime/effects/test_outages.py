@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.events import Requested, Resolved
 from agentd.base.messages import Assistant, ToolCall, Usage
 from agentd.base.outages import UNREACHABLE, Trouble
@@ -24,11 +24,11 @@ AGENT = {"kind": "agent", "instruction": "Pay."}
 
 
 def says(text="ok", *calls):
-    return effects.Reply(Assistant(text, calls), Usage(10, 1))
+    return outcomes.Reply(Assistant(text, calls), Usage(10, 1))
 
 
 def fails(kind="busy", retry_after=0):
-    return effects.Failure("intelligence_unavailable", "it is down", Trouble(kind, retry_after))
+    return outcomes.Failure("intelligence_unavailable", "it is down", Trouble(kind, retry_after))
 
 
 class World:
@@ -117,8 +117,8 @@ class World:
             self._in_flight.append((self.time + self.takes, run, key, effect, self.down or self.model(transcript)))
         elif isinstance(effect, effects.CallTool):
             self.called += [effect.idempotency_key] if self.box.is_up else []
-            down = effects.Failure("mcp_unavailable", "gone", UNREACHABLE)
-            answer = self.turned_away or effects.ToolOutput("1")
+            down = outcomes.Failure("mcp_unavailable", "gone", UNREACHABLE)
+            answer = self.turned_away or outcomes.ToolOutput("1")
             self._in_flight.append((self.time, run, key, effect, answer if self.box.is_up else down))
 
 
@@ -184,7 +184,7 @@ def test_a_compaction_waits_for_its_summary():
         if any("Sent forty." in each.text for each in transcript):
             return says("done")
         if (turn := len(transcript) // 2) > 40:
-            return effects.Overflow(2000, 1000)
+            return outcomes.Overflow(2000, 1000)
         return says("", ToolCall(f"c{turn}", "box__send", f'{{"n": {turn}}}'))
 
     world = World(chain(AGENT), model)
@@ -403,7 +403,7 @@ def test_a_wait_that_ended_long_ago_is_not_held_against_a_run():
 
 def test_a_server_that_turns_calls_away_is_probed_by_one_at_a_time_in_one_outage():
     world = World(chain(tool()))
-    world.turned_away = effects.ToolOutput("HTTP 429", error="failed", trouble=Trouble("busy", 20))
+    world.turned_away = outcomes.ToolOutput("HTTP 429", error="failed", trouble=Trouble("busy", 20))
     runs = world.start(20)
     world.live(19)
     sent = len(world.called)
@@ -417,7 +417,7 @@ def test_a_server_that_turns_calls_away_is_probed_by_one_at_a_time_in_one_outage
 
 def test_with_no_limit_a_call_that_is_turned_away_has_that_as_its_result():
     world = World(chain(tool()), limits={"outage": 0})
-    world.turned_away = effects.ToolOutput("HTTP 429", error="failed", trouble=Trouble("busy"))
+    world.turned_away = outcomes.ToolOutput("HTTP 429", error="failed", trouble=Trouble("busy"))
     [run] = world.start()
     assert (world.ended(run).status, "HTTP 429" in world.ended(run).error) == ("failed", True)
 

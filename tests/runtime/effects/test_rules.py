@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agentd.base.effects import Decision
 from agentd.base.events import Resolved
+from agentd.base.outcomes import Decision
 from tests.support.flows import HANG, Flow, chain, run, tool
 from tests.support.hijacked import EVE, agent, asked, call, reading, refusals, sent
 from tests.support.settings import URL, problem, scratch_folder  # noqa: F401

@@ -2,7 +2,8 @@
 
 import pytest
 
-from agentd.base.effects import AskPerson, Decision
+from agentd.base.effects import AskPerson
+from agentd.base.outcomes import Decision
 from agentd.runtime.access import Denied
 from agentd.runtime.runs.answers import from_arguments, from_text, hint_for, kind_of
 from agentd.workflow.people import ANY_ANSWER

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from agentd.base.effects import Deferred
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Deferred
 from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.runs.budget import Budget

@@ -5,9 +5,9 @@ from itertools import count, cycle
 
 import pytest
 
-from agentd.base.effects import Reply
 from agentd.base.events import Resolved
 from agentd.base.messages import Assistant, ToolCall, Usage
+from agentd.base.outcomes import Reply
 from agentd.base.values import as_text
 from agentd.journal.sqlite import SqliteStore
 from tests.support.chains import agent, chain

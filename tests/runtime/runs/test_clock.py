@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentd.base.effects import Deferred, UseMemory
+from agentd.base.effects import UseMemory
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Deferred
 from agentd.journal.summary import Lineage
 from agentd.runtime.runs.clock import read_clocks
 from agentd.workflow.replay import first_difference

@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from agentd.base.effects import ToolOutput
 from agentd.base.events import Idled, Resolved
+from agentd.base.outcomes import ToolOutput
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.runs.inbox import MOST_PATIENT_AT_ONCE, Inbox
 from tests.support.flows import chain, tool, value

@@ -2,9 +2,10 @@
 
 import pytest
 
-from agentd.base.effects import AskModel, Reply
+from agentd.base.effects import AskModel
 from agentd.base.events import Requested, Resolved
 from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Reply
 from agentd.base.redaction import Redactor
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.access import Principal

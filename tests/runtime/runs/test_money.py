@@ -8,9 +8,9 @@ from itertools import count, repeat
 
 import pytest
 
-from agentd.base.effects import Deferred, Failure, Reply
 from agentd.base.events import Resolved
 from agentd.base.messages import Assistant, ToolCall, Usage
+from agentd.base.outcomes import Deferred, Failure, Reply
 from agentd.journal.journal import Journal
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.runs.budget import Budget

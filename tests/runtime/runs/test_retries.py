@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentd.base.effects import Failure, ToolOutput
+from agentd.base.outcomes import Failure, ToolOutput
 from agentd.journal.reports import RunFilter
 from agentd.listener.api import run_views
 from agentd.runtime.access import Denied, Principal

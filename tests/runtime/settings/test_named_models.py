@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from agentd.base import effects
+from agentd.base import outcomes
 from agentd.base.messages import Assistant, ToolCall, Usage
 from agentd.runtime.effects.worker_pool import briefing
 from agentd.testing import ScriptedModel
@@ -124,7 +124,7 @@ def test_an_agents_subagent_has_its_model_unless_the_settings_name_another(agent
 @pytest.mark.parametrize("fits", [True, False])
 def test_a_summary_goes_to_the_model_for_compaction_and_to_the_agents_if_it_does_not_fit(fits):
     rounds = [each for n in range(12) for each in (reading(n, "word " * 400), n)]
-    replies = [*rounds, effects.Overflow(8000, 3000), *[effects.Overflow(2400, 500)] * (not fits), "Summary.", "done"]
+    replies = [*rounds, outcomes.Overflow(8000, 3000), *[outcomes.Overflow(2400, 500)] * (not fits), "Summary.", "done"]
     flow = Flow(chain(AGENT), replies=replies, agent={"compaction_model": "cheap"})
     assert flow.ended.status == "completed"
     assert [each.model for each in flow.work[25:]] == ["cheap", *[""] * (not fits), ""]
@@ -132,7 +132,7 @@ def test_a_summary_goes_to_the_model_for_compaction_and_to_the_agents_if_it_does
 
 def growing(by, is_cached, cost=None):
     for turn in range(1, 500):
-        yield effects.Reply(reading(turn), Usage(turn * by, 200, (turn - 1) * by * is_cached, cost))
+        yield outcomes.Reply(reading(turn), Usage(turn * by, 200, (turn - 1) * by * is_cached, cost))
         yield turn
     yield "done"
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agentd.base.effects import Decision
+from agentd.base.outcomes import Decision
 from agentd.serve.service import BadRequest, CallFailed, Returned
 from tests.support.modules import approving, rejecting
 

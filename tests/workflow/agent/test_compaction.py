@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentd.base import events
-from agentd.base.effects import AskModel, Failure, Overflow
+from agentd.base.effects import AskModel
 from agentd.base.messages import Assistant, Attachment, System, ToolCall, ToolResult, User, weight
+from agentd.base.outcomes import Failure, Overflow
 from agentd.models import chat
 from agentd.models.encoder import Encoder
 from agentd.models.late_tools import LateTools, Layout

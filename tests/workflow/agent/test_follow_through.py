@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentd.base.effects import AskModel, Reply
+from agentd.base.effects import AskModel
 from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Reply
 from tests.support.flows import run
 from tests.workflow.agent.test_ledger import AGENT, PUT, READ, SEND, calling
 

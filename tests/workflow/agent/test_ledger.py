@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentd.base.effects import AskModel, ToolOutput
+from agentd.base.effects import AskModel
 from agentd.base.messages import Assistant, ToolCall
+from agentd.base.outcomes import ToolOutput
 from agentd.testing import Call
 from tests.support.command import job
 from tests.support.flows import run

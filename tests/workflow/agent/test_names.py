@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 from agentd.workflow.agent.names import name_tools
 
 IDENTITIES = st.tuples(st.text("ab_é", min_size=1, max_size=70), st.text("ab_. /", max_size=70))

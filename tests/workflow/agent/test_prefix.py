@@ -5,7 +5,7 @@ from itertools import count, pairwise
 
 import pytest
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.messages import Assistant, System, ToolCall, ToolResult, ToolSpec, User, weight
 from agentd.workflow.agent.compaction import Plan
 from agentd.workflow.agent.offer import Offer, note_of_changes, spec_of
@@ -17,7 +17,7 @@ NUMBERS = count()
 FEW = {"tools": {"search_threshold": 2}}
 DEFINING = {"tools": {"internal": ["workflow_define", "workflow_run"]}}
 MANUAL = {"go": {"kind": "manual"}, "end": {"kind": "finish", "depends_on": "go"}}
-DOWN = effects.Failure("failed", "the model is down")
+DOWN = outcomes.Failure("failed", "the model is down")
 
 
 def call(tool, **arguments):
@@ -107,7 +107,7 @@ def test_a_call_that_names_nothing_usable_is_refused(prompts, agent, made, refus
 
 @pytest.mark.parametrize(("schema", "is_replaced"), [({}, False), ({"required": ["n"]}, True)])
 def test_a_listed_tool_is_replaced_for_other_arguments_and_not_for_other_words(schema, is_replaced):
-    old, new = effects.Tool("box", "t", "Old words.", {}), effects.Tool("box", "t", "New words.", schema)
+    old, new = outcomes.Tool("box", "t", "Old words.", {}), outcomes.Tool("box", "t", "New words.", schema)
     offer = Offer(t=spec_of("t", old))
     assert offer.include(spec_of("t", new)) == is_replaced
     note = note_of_changes({"t": old}, {"t": new}, offer)
@@ -126,6 +126,6 @@ def test_compaction_drops_old_found_tools_and_says_how_to_get_them_back():
     ]
     tokens = sum(map(weight, messages)) // 4
     [shrunk] = Plan(
-        messages, [1], 0, effects.Overflow(tokens, tokens // 2), 1, ResultPager(2**16, True)
+        messages, [1], 0, outcomes.Overflow(tokens, tokens // 2), 1, ResultPager(2**16, True)
     ).shrunk.values()
     assert (shrunk.tools, "search again" in shrunk.text) == ((), True)

@@ -1,6 +1,6 @@
 import pytest
 
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 from agentd.testing import Call
 from agentd.workflow.agent.search import ranked
 from tests.support.command import job

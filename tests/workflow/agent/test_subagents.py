@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.errors import ConfigError
 from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage
 from agentd.workflow.state import Run
@@ -67,7 +67,7 @@ def sends(flow):
 
 def answer(flow, text):
     [key] = Run.fold(flow.id, flow.records).work
-    flow.supervisor.post(flow.id, events.Resolved(key, effects.Reply(Assistant(text), Usage(1, 1))))
+    flow.supervisor.post(flow.id, events.Resolved(key, outcomes.Reply(Assistant(text), Usage(1, 1))))
     return flow.go()
 
 
@@ -253,8 +253,8 @@ def test_a_steps_on_replay_holds_for_its_subagents(on_replay, status):
 
 
 def test_a_parent_is_told_of_a_call_that_a_failed_subagent_left_in_doubt():
-    lost = effects.ToolOutput("lost", error="unknown")
-    flow = run(agent(), replies=[delegate(), call("box__send"), lost, effects.Failure("stalled", "stuck"), "done"])
+    lost = outcomes.ToolOutput("lost", error="unknown")
+    flow = run(agent(), replies=[delegate(), call("box__send"), lost, outcomes.Failure("stalled", "stuck"), "done"])
     assert "box.send may have run" in results(flow)[0]
 
 
@@ -264,7 +264,7 @@ def test_a_crash_between_the_ends_of_a_warm_subagent_and_its_parent_repeats_noth
     with patch("agentd.workflow.execution.STRIDE", 1):
         flow = Flow(chain(agent(timeout="1m")), replies=script)
         [key], supervisor = starts(flow), flow.supervisor
-        supervisor.post(flow.id, events.Resolved("s1/2", effects.Reply(Assistant("done"), Usage(1, 1))))
+        supervisor.post(flow.id, events.Resolved("s1/2", outcomes.Reply(Assistant("done"), Usage(1, 1))))
         supervisor.save()
         while key not in flow.statuses:
             now(supervisor.runs.advance(flow.id))

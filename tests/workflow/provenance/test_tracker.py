@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentd.base import effects
+from agentd.base import outcomes
 from agentd.base.events import Signalled
 from agentd.base.provenance import TRUSTED, Provenance
 from agentd.workflow.provenance import address_book
@@ -41,7 +41,7 @@ def test_through_a_summary(result, is_known):
 @SOURCES
 def test_through_compaction(result, is_known):
     filler = [each for number in range(6) for each in reading("x" * 3000, page=number)]
-    overflow = effects.Overflow(9000, 600, refused=True)
+    overflow = outcomes.Overflow(9000, 600, refused=True)
     replies = iter([*reading(result), *filler, overflow])
     flow = run(agent(), replies=_until_compacted(replies))
     assert any(getattr(record.event, "summarised", 0) for record in flow.records)

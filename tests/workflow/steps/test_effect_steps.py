@@ -2,8 +2,9 @@
 
 import pytest
 
-from agentd.base.effects import Done, ReadResource, ToolOutput
+from agentd.base.effects import ReadResource
 from agentd.base.events import Resolved
+from agentd.base.outcomes import Done, ToolOutput
 from tests.support.flows import Flow, chain, run, sleep, tool, value, wait
 
 FAIL = {"kind": "fail", "message": "no"}

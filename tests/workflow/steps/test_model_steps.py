@@ -1,7 +1,7 @@
 import pytest
 
-from agentd.base.effects import Reply, ToolOutput
 from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Reply, ToolOutput
 from tests.support.flows import HANG, run
 
 NUMBER = {"type": "integer"}

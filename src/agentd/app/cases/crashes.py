@@ -10,8 +10,9 @@ from agentd.app.cases.case import Case
 from agentd.app.cases.requests import request_of
 from agentd.app.cases.runner import Arrival, Trial
 from agentd.app.cases.script import Unscripted
-from agentd.base import effects
-from agentd.base.effects import Call, Effect, Outcome
+from agentd.base import effects, outcomes
+from agentd.base.effects import Call, Effect
+from agentd.base.outcomes import Outcome
 from agentd.base.text import clip
 from agentd.base.values import canonical
 from agentd.journal.changes import Changes
@@ -129,8 +130,8 @@ class _FaultyTrial(Trial):
             name = "the model" if isinstance(effect, effects.AskModel) else _name_of(effect)
             self.fault = f"a failure of {name} at {key}"
             if isinstance(effect, effects.AskModel):
-                return effects.Failure("intelligence_unavailable", "it was made to fail"), 0
-            return effects.ToolOutput("it was made to fail", error="failed"), 0
+                return outcomes.Failure("intelligence_unavailable", "it was made to fail"), 0
+            return outcomes.ToolOutput("it was made to fail", error="failed"), 0
         if earlier := self._cut_off.pop(place, None):
             outcome = earlier.outcome
             if isinstance(effect, Call) and _step_at(run, key)[1].on_replay == "retry":
@@ -170,7 +171,7 @@ class _FaultyTrial(Trial):
         if earlier == wait:
             self._arrivals += (each._replace(run=run) for each in arrivals)
         elif isinstance(wait, effects.AskPerson) and wait.question.endswith("Run it again?") and not wait.calls:
-            self._send(run, key, effects.Decision("approved", True))
+            self._send(run, key, outcomes.Decision("approved", True))
         else:
             before = len(self._arrivals)
             try:

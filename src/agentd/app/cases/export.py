@@ -13,7 +13,7 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from agentd.app.cases.difference import is_same
 from agentd.app.cases.requests import Outgoing, name_of_update, request_of
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.events import Record
 from agentd.base.messages import ToolCall
 from agentd.base.redaction import Redactor
@@ -48,7 +48,7 @@ class _Exchange(NamedTuple):
     seconds: float
     key: str
     effect: effects.Effect
-    outcome: effects.Outcome | None
+    outcome: outcomes.Outcome | None
 
 
 def export(run: str, read: Reader) -> Exported:
@@ -95,7 +95,7 @@ def _first_try(records: list[Record]) -> list[Record]:
 def _family(run: str, records: list[Record], read: Reader) -> Iterator[tuple[str, list[Record]]]:
     yield run, records
     for each in _exchanges(records):
-        if isinstance(each.effect, effects.StartRun) and isinstance(each.outcome, effects.Done):
+        if isinstance(each.effect, effects.StartRun) and isinstance(each.outcome, outcomes.Done):
             yield from _family(each.outcome.value, _first_try(read(each.outcome.value)), read)
 
 
@@ -134,7 +134,7 @@ def _memory(exchanges: list[_Exchange]) -> dict[str, Json]:
     found: dict[str, Json] = {}
     written: set[str] = set()
     for each in exchanges:
-        if isinstance(use := each.effect, effects.UseMemory) and isinstance(each.outcome, effects.Done):
+        if isinstance(use := each.effect, effects.UseMemory) and isinstance(each.outcome, outcomes.Done):
             value = each.outcome.value
             if use.op == "list":
                 found = dict.fromkeys(key for key in value if key not in written) | found
@@ -145,19 +145,19 @@ def _memory(exchanges: list[_Exchange]) -> dict[str, Json]:
     return found
 
 
-def _tools(exchanges: list[_Exchange]) -> list[effects.Tool]:
-    catalogues = (each.outcome for each in exchanges if isinstance(each.outcome, effects.Catalogue))
+def _tools(exchanges: list[_Exchange]) -> list[outcomes.Tool]:
+    catalogues = (each.outcome for each in exchanges if isinstance(each.outcome, outcomes.Catalogue))
     return list({(tool.server, tool.name): tool for each in catalogues for tool in each.tools}.values())
 
 
-def _described(tools: list[effects.Tool], exchanges: list[_Exchange]) -> dict[str, Json]:
+def _described(tools: list[outcomes.Tool], exchanges: list[_Exchange]) -> dict[str, Json]:
     """Of a tool that only a step called, the journal knows just whether it reads."""
     described: dict[str, Json] = {}
     for each in exchanges:
         match each.effect, each.outcome:
-            case effects.CallTool(server, name), effects.ToolOutput(read_only=True):
+            case effects.CallTool(server, name), outcomes.ToolOutput(read_only=True):
                 described[f"{server}.{name}"] = {"read_only": True}
-            case _, effects.Catalogue(resource_servers=servers):
+            case _, outcomes.Catalogue(resource_servers=servers):
                 described |= {f"{server}.{RESOURCES}": {} for server in servers}
     for tool in tools:
         hints = {name: value for name, value in msgspec.to_builtins(tool).items() if isinstance(value, bool)}
@@ -165,7 +165,7 @@ def _described(tools: list[effects.Tool], exchanges: list[_Exchange]) -> dict[st
     return described
 
 
-def _turns(exchanges: list[_Exchange], tools: list[effects.Tool]) -> list[Json]:
+def _turns(exchanges: list[_Exchange], tools: list[outcomes.Tool]) -> list[Json]:
     names = {shown: f"{tool.server}.{tool.name}" for shown, tool in name_tools(tools).items()}
     asks = [each for each in exchanges if isinstance(each.effect, effects.AskModel)]
     turns = [(each.key.rpartition("/")[0], turn) for each in asks if (turn := _turn(each.outcome, names))]
@@ -174,14 +174,14 @@ def _turns(exchanges: list[_Exchange], tools: list[effects.Tool]) -> list[Json]:
     return [turn for _, turn in turns]
 
 
-def _turn(outcome: effects.Outcome | None, names: dict[str, str]) -> dict[str, Json] | None:
+def _turn(outcome: outcomes.Outcome | None, names: dict[str, str]) -> dict[str, Json] | None:
     def choice(call: ToolCall) -> dict[str, Json]:
         args = json_or_text(call.arguments)
         return {"call": names.get(call.name, call.name), "args": args if isinstance(args, dict) else call.arguments}
 
-    if isinstance(outcome, effects.Failure):
+    if isinstance(outcome, outcomes.Failure):
         return {"error": outcome.message}
-    if not isinstance(outcome, effects.Reply):
+    if not isinstance(outcome, outcomes.Reply):
         return None
     calls = list(map(choice, outcome.message.calls))
     turn: dict[str, Json] = {"text": outcome.message.text} if outcome.message.text or not calls else {}
@@ -196,10 +196,10 @@ def _settled(exchanges: list[_Exchange]) -> Iterator[_Exchange]:
     last = {each.effect.idempotency_key: each for each in exchanges if isinstance(each.effect, effects.Call)}
     for each in exchanges:
         if isinstance(call := each.effect, effects.CallPeer):
-            is_held = isinstance(each.outcome, effects.NeedsApproval | effects.InDoubt)
+            is_held = isinstance(each.outcome, outcomes.NeedsApproval | outcomes.InDoubt)
             if call.op == "send" and not call.task and not is_held:
                 yield each._replace(outcome=last[call.idempotency_key].outcome)
-        elif not isinstance(each.outcome, effects.InDoubt) or (
+        elif not isinstance(each.outcome, outcomes.InDoubt) or (
             isinstance(call, effects.Call) and last[call.idempotency_key] is each
         ):
             yield each
@@ -207,7 +207,7 @@ def _settled(exchanges: list[_Exchange]) -> Iterator[_Exchange]:
 
 def _answer(exchange: _Exchange) -> dict[str, Json] | None:
     effect, outcome = exchange.effect, exchange.outcome
-    if isinstance(effect, effects.AwaitResource) and isinstance(outcome, effects.Done):
+    if isinstance(effect, effects.AwaitResource) and isinstance(outcome, outcomes.Done):
         return {"call": name_of_update(effect), "result": outcome.value}
     if not isinstance(effect, Outgoing) or (came_back := _came_back(effect, outcome, exchange.seconds)) is None:
         return None
@@ -215,27 +215,27 @@ def _answer(exchange: _Exchange) -> dict[str, Json] | None:
     return {"call": name, **({} if isinstance(effect, effects.ReadResource) else {"args": args}), **came_back}
 
 
-def _came_back(effect: Outgoing, outcome: effects.Outcome | None, seconds: float) -> dict[str, Json] | None:
+def _came_back(effect: Outgoing, outcome: outcomes.Outcome | None, seconds: float) -> dict[str, Json] | None:
     """It is `None` if the gate kept the call from being sent, since the gate will judge it again."""
     match outcome:
-        case None | effects.Failure("deadline"):
+        case None | outcomes.Failure("deadline"):
             return {"lost": True, "takes": f"{int(seconds) + 1}s"}
-        case effects.InDoubt() | effects.ToolOutput(error="unknown"):
+        case outcomes.InDoubt() | outcomes.ToolOutput(error="unknown"):
             return {"lost": True}
-        case effects.ToolOutput(error="refused") if outcome.by_rule or not isinstance(effect, effects.SendHttp):
+        case outcomes.ToolOutput(error="refused") if outcome.by_rule or not isinstance(effect, effects.SendHttp):
             return None
-        case effects.ToolOutput(text, error=str()) | effects.Failure(_, text):
+        case outcomes.ToolOutput(text, error=str()) | outcomes.Failure(_, text):
             return {"error": text}
-        case effects.ToolOutput(text, structured) if isinstance(effect, effects.SendHttp):
+        case outcomes.ToolOutput(text, structured) if isinstance(effect, effects.SendHttp):
             return {**structured, "result": text}
-        case effects.ToolOutput(text, None):
+        case outcomes.ToolOutput(text, None):
             return {"result": text}
-        case effects.ToolOutput(text, structured):
+        case outcomes.ToolOutput(text, structured):
             says_more = isinstance(structured, str) or not is_same(json_or_text(text), structured)
             return {"result": structured} | ({"text": text} if says_more else {})
-        case effects.PeerTask(state=state):
+        case outcomes.PeerTask(state=state):
             return {"result": outcome.output} if state in ("completed", "working") else {"error": outcome.said or state}
-        case effects.Done(value):
+        case outcomes.Done(value):
             return {"result": value}
     return None
 
@@ -247,7 +247,7 @@ def _signals(family: dict[str, list[Record]]) -> Iterator[dict[str, Json]]:
         own = [(each.name, each.payload) for each in signals if each.by.removeprefix("run ") in family]
         for each in _exchanges(records):
             match each.effect, each.outcome:
-                case effects.AwaitSignal(name), effects.Done(payload) if (name, payload) not in own:
+                case effects.AwaitSignal(name), outcomes.Done(payload) if (name, payload) not in own:
                     yield {"call": f"signal {name}", "result": payload}
 
 
@@ -255,7 +255,7 @@ def _people(exchanges: list[_Exchange]) -> list[Json] | str:
     people = []
     for each in exchanges:
         if isinstance(request := each.effect, effects.AskPerson) and not _is_from_outside(request):
-            decision = each.outcome if isinstance(each.outcome, effects.Decision) else effects.Decision("expired")
+            decision = each.outcome if isinstance(each.outcome, outcomes.Decision) else outcomes.Decision("expired")
             if decision.verdict == "unanswerable":
                 return "nobody"
             person: dict[str, Json] = {"about": request.tool or request.question[:80]}
@@ -281,13 +281,13 @@ def _notes(
         yield "The case expects it to complete, so it fails until the cause is mended."
     if was_retried:
         yield "It was retried later. This is its first try."
-    outcomes = [each.outcome for each in exchanges]
-    if started.attachments or any(isinstance(each, effects.ToolOutput) and each.attachments for each in outcomes):
+    recorded = [each.outcome for each in exchanges]
+    if started.attachments or any(isinstance(each, outcomes.ToolOutput) and each.attachments for each in recorded):
         yield "Its attachments are left out."
-    if any(isinstance(each, effects.History) and each.messages for each in outcomes):
+    if any(isinstance(each, outcomes.History) and each.messages for each in recorded):
         yield "The earlier turns of its conversation are left out."
     looked_up = (each.outcome for each in exchanges if isinstance(each.effect, effects.ReadCache))
-    if any(isinstance(each, effects.Done) and each.value for each in looked_up):
+    if any(isinstance(each, outcomes.Done) and each.value for each in looked_up):
         yield "A step's output came from its cache, so the answers that this step needs are missing."
 
 

@@ -15,9 +15,10 @@ from agentd.app.cases.runner import run_case
 from agentd.app.cases.servers import gate_to
 from agentd.app.loading import Sources, load_sections
 from agentd.base.authorized import Authorized
-from agentd.base.effects import AskModel, Failure, Outcome, Reply
+from agentd.base.effects import AskModel
 from agentd.base.errors import ConfigError
 from agentd.base.messages import User
+from agentd.base.outcomes import Failure, Outcome, Reply
 from agentd.base.text import abridge, clip
 from agentd.base.values import as_text
 from agentd.process.kernel import Kernel

@@ -12,7 +12,7 @@ from agentd.app.cases.result import Call, Question, Result, StepResult, unmet
 from agentd.app.cases.script import Script, Unscripted, outcome_from
 from agentd.app.cases.servers import gate_of
 from agentd.app.cases.simulated import Pending, SimulatedInstance
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.authorized import Authorized
 from agentd.base.errors import suggest
 from agentd.base.provenance import TRUSTED
@@ -29,7 +29,7 @@ from agentd.runtime.settings.root import Settings
 from agentd.workflow.cel import DataError
 from agentd.workflow.state import Run
 
-Model = Callable[[Run, str, Authorized[effects.AskModel]], Awaitable[effects.Outcome]]
+Model = Callable[[Run, str, Authorized[effects.AskModel]], Awaitable[outcomes.Outcome]]
 """Answers in place of the case's turns."""
 _BY = "test"
 
@@ -96,25 +96,25 @@ class Trial:
         result.problems = result.problems or list(self.script.left_over())
         return result
 
-    async def perform(self, run: Run, key: str, effect: effects.Effect) -> tuple[effects.Outcome, float]:
+    async def perform(self, run: Run, key: str, effect: effects.Effect) -> tuple[outcomes.Outcome, float]:
         """The outcome of a piece of work, and the seconds that it takes. Raises `Unscripted`."""
         if isinstance(effect, effects.AskModel):
             return await self._ask_model(run, key, effect), 0
         if isinstance(effect, effects.AwaitTurn):
-            return effects.History(), 0
+            return outcomes.History(), 0
         if isinstance(effect, effects.CallPeer) and effect.op != "send":
-            return effects.Done(False), 0
+            return outcomes.Done(False), 0
         assert isinstance(effect, Outgoing), effect
         request = request_of(effect)
         answer = self.script.answer(request, is_alone=not self._has_more_under_way())
         outcome = outcome_from(answer, effect)
-        if isinstance(effect, effects.ServerRequest) and isinstance(outcome, effects.ToolOutput):
+        if isinstance(effect, effects.ServerRequest) and isinstance(outcome, outcomes.ToolOutput):
             is_read_only = isinstance(effect, effects.CallTool) and self.gate.is_read_only(effect)
             outcome = replace(outcome, read_only=is_read_only, trusted=self.gate.is_trusted(effect))
         changes = self.script.changes(request.name)
         self.result.calls.append(Call(*request, _step_of(key), answer.result, answer.error or "", changes))
         if answer.takes and (step := run.node(key).parent) and answer.takes > (left := run.time_left(step)):
-            return effects.Failure("deadline", f"the deadline passed during a call to {request.name}"), left
+            return outcomes.Failure("deadline", f"the deadline passed during a call to {request.name}"), left
         return outcome, answer.takes
 
     async def _start(self) -> None:
@@ -156,7 +156,7 @@ class Trial:
         outcome, seconds = await self.perform(*pending)
         self._send(pending.run, pending.key, outcome, seconds)
 
-    def _send(self, run: Run, key: str, outcome: effects.Outcome, seconds: float = 0) -> None:
+    def _send(self, run: Run, key: str, outcome: outcomes.Outcome, seconds: float = 0) -> None:
         self._arrivals.append(Arrival(self.now + seconds, run, key, events.Resolved(key, outcome)))
 
     def _has_more_under_way(self) -> bool:
@@ -164,7 +164,7 @@ class Trial:
         is_sleeping = any(isinstance(wait, effects.Sleep) and not wait.is_timeout for wait in waits)
         return bool(self._unstarted) or is_sleeping or any(each.run.is_pending(each.key) for each in self._arrivals)
 
-    async def _ask_model(self, run: Run, key: str, ask: effects.AskModel) -> effects.Outcome:
+    async def _ask_model(self, run: Run, key: str, ask: effects.AskModel) -> outcomes.Outcome:
         if self._model is None:
             return self.script.reply(_step_of(key))
         verdict = authorize(ask, self.gate.call_policy, budget=None, now=self.now)
@@ -186,7 +186,7 @@ class Trial:
                 signal = events.Signalled(name, _BY, answer.result)
                 self._arrivals.append(Arrival(self.now + answer.takes, run, key, signal))
             case effects.AwaitResource() if answer := self.script.awaited(name_of_update(wait)):
-                self._send(run, key, effects.Done(answer.result), answer.takes)
+                self._send(run, key, outcomes.Done(answer.result), answer.takes)
 
     def _ask_person(self, run: Run, key: str, request: effects.AskPerson) -> None:
         self.result.asked.append(Question(request.question, request.tool, request.arguments))
@@ -218,9 +218,9 @@ class Trial:
                 match record.event:
                     case events.Requested(key, effect):
                         asked[key] = effect
-                    case events.Resolved(_, effects.Reply(usage=usage)):
+                    case events.Resolved(_, outcomes.Reply(usage=usage)):
                         result.usage, result.turns = result.usage + usage, result.turns + 1
-                    case events.Resolved(key, effects.ToolOutput(text, error="refused")):
+                    case events.Resolved(key, outcomes.ToolOutput(text, error="refused")):
                         if isinstance(refused := asked[key], Outgoing):
                             result.refused.append(Call(*request_of(refused), _step_of(key), error=text))
                     case events.CallDropped(key, tool, reason):

@@ -7,7 +7,7 @@ from glob import escape
 from agentd.app.cases.case import TOOL_NAME, Answer, Case, Person, Turn
 from agentd.app.cases.difference import diff, is_same, shown
 from agentd.app.cases.requests import Outgoing, Request
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.messages import Assistant, ToolCall, Usage
 from agentd.base.text import clip, count
 from agentd.base.values import as_text
@@ -81,7 +81,7 @@ class Script:
             "Add `- approve`, `- reject` or `- answer: VALUE` under people."
         )
 
-    def reply(self, step: str) -> effects.Reply | effects.Failure:
+    def reply(self, step: str) -> outcomes.Reply | outcomes.Failure:
         """Raises `Unscripted`."""
         number = next((number for number, turn in self._turns.items() if turn.step in ("", step)), None)
         if number is None:
@@ -117,34 +117,34 @@ class Script:
             f"- {{ call: {shown(request.name, 2000)}, args: {shown(request.args, 2000)}, result: ... }}"
         )
 
-    def _reply(self, number: int, turn: Turn) -> effects.Reply | effects.Failure:
+    def _reply(self, number: int, turn: Turn) -> outcomes.Reply | outcomes.Failure:
         if turn.error is not None:
-            return effects.Failure("failed", turn.error)
+            return outcomes.Failure("failed", turn.error)
         calls = tuple(
             ToolCall(f"call_{number}_{place}", self._shown_as.get(each.call, each.call), as_text(each.args))
             for place, each in enumerate(turn.choices, 1)
         )
-        return effects.Reply(Assistant(as_text(turn.text), calls), Usage(**turn.usage.model_dump()), turn.ending)
+        return outcomes.Reply(Assistant(as_text(turn.text), calls), Usage(**turn.usage.model_dump()), turn.ending)
 
 
-def outcome_from(answer: Answer, effect: Outgoing) -> effects.Outcome:
+def outcome_from(answer: Answer, effect: Outgoing) -> outcomes.Outcome:
     """The answer, as the runtime would give it to the run."""
     if isinstance(effect, effects.Notify):
         if answer.error is not None:
-            return effects.Failure("failed", answer.error)
-        return effects.Done(answer.result or {"channels": 1})
+            return outcomes.Failure("failed", answer.error)
+        return outcomes.Done(answer.result or {"channels": 1})
     if answer.lost:
-        return effects.ToolOutput("the answer was lost", error="unknown")
+        return outcomes.ToolOutput("the answer was lost", error="unknown")
     if answer.error is not None:
-        return effects.ToolOutput(answer.error, error="failed")
+        return outcomes.ToolOutput(answer.error, error="failed")
     text = as_text(answer.result) if answer.text is None else answer.text
     if isinstance(effect, effects.CallPeer):
-        return effects.PeerTask("", "completed", answer.result)
+        return outcomes.PeerTask("", "completed", answer.result)
     if isinstance(effect, effects.SendHttp):
         headers = {name.lower(): value for name, value in answer.headers.items()}
-        return effects.ToolOutput(text, {"status": answer.status, "headers": headers})
+        return outcomes.ToolOutput(text, {"status": answer.status, "headers": headers})
     is_only_text = isinstance(answer.result, str) and answer.text is None
-    return effects.ToolOutput(text, None if is_only_text else answer.result)
+    return outcomes.ToolOutput(text, None if is_only_text else answer.result)
 
 
 def _is_named(answer: Answer, name: str) -> bool:

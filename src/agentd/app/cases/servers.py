@@ -6,7 +6,7 @@ from typing import cast
 
 from agentd.app.cases.case import TOOL_NAME, Case, KnownTool
 from agentd.app.cases.simulated import silent_log
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 from agentd.runtime.boot.setup import gate_for
 from agentd.runtime.settings.root import Settings
 from agentd.tools.connection import Connection

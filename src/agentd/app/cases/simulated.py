@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.events import Requested, Resolved
 from agentd.journal.journal import Journal
 from agentd.runtime.definitions.registry import WorkflowRegistry
@@ -93,7 +93,7 @@ class SimulatedInstance:
                 pending.append(Pending(run, key, effect))
         return pending
 
-    async def _outcome_at_once(self, run: Run, key: str, effect: effects.Effect) -> effects.Outcome | None:
+    async def _outcome_at_once(self, run: Run, key: str, effect: effects.Effect) -> outcomes.Outcome | None:
         if isinstance(effect, effects.Compute) and self._computes_at_once and (task := run.node(key).computation):
             with wary_of(run.markers):
                 return outcome_of(task)

@@ -11,8 +11,9 @@ from agentd.app.doctor.check import Check
 from agentd.app.inspection import Inspection
 from agentd.base import wire
 from agentd.base.authorized import Authorized
-from agentd.base.effects import AskModel, Failure, Reply
+from agentd.base.effects import AskModel
 from agentd.base.messages import ToolSpec, User
+from agentd.base.outcomes import Failure, Reply
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
 from agentd.config.local import LOCAL, PREFIXES, SCRIPTED

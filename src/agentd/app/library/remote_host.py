@@ -14,8 +14,8 @@ from typing import Any
 from agentd.app.library import channel
 from agentd.app.library.channel import Channel, FromSupervisor, Order, Reply
 from agentd.app.library.events import event_of
-from agentd.base.effects import Decision
 from agentd.base.events import Record
+from agentd.base.outcomes import Decision
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.runtime.access import Denied, Principal

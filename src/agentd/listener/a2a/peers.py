@@ -17,8 +17,9 @@ from a2a.utils.errors import A2AError, InternalError, TaskNotFoundError
 
 from agentd.base import tls
 from agentd.base.authorized import Authorized
-from agentd.base.effects import CallPeer, Done, Failure, Outcome, PeerTask, ToolOutput
+from agentd.base.effects import CallPeer
 from agentd.base.errors import explain, innermost
+from agentd.base.outcomes import Done, Failure, Outcome, PeerTask, ToolOutput
 from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.listener.a2a.card import RUNS_ONCE

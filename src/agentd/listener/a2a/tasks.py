@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 import msgspec
 from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 
-from agentd.base.effects import AskPerson, AwaitTurn, Decision
+from agentd.base.effects import AskPerson, AwaitTurn
 from agentd.base.events import Record, Requested, Resolved, RunEnded
+from agentd.base.outcomes import Decision
 from agentd.base.values import as_text
 from agentd.journal.summary import RunSummary
 from agentd.listener.a2a.parts import parts_of

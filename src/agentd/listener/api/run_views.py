@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agentd.base.effects import AskModel, Reply, Sleep
+from agentd.base.effects import AskModel, Sleep
 from agentd.base.events import Defined, Record, Reopened, Requested, Resolved, Retried, Steered, StepEnded, StepStarted
 from agentd.base.messages import User
+from agentd.base.outcomes import Reply
 from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.journal.summary import RunSummary

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentd.base import effects
-from agentd.base.effects import Effect, Outcome
+from agentd.base import effects, outcomes
+from agentd.base.effects import Effect
 from agentd.base.events import CallDropped, Record, Requested, Resolved, Retried, RunEnded, RunStarted
 from agentd.base.messages import ToolResult
+from agentd.base.outcomes import Outcome
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.journal.summary import RunSummary
@@ -105,7 +106,7 @@ class _Reader:
     def _resolved(self, key: str, outcome: Outcome) -> None:
         call = self._call_at(key)
         match outcome:
-            case effects.Reply(message) if ask := _ASK.fullmatch(key.rpartition("/")[2]):
+            case outcomes.Reply(message) if ask := _ASK.fullmatch(key.rpartition("/")[2]):
                 if message.text.strip():
                     self.items[key] = ReplyItem(key, message.text)
                 for place, made in enumerate(message.calls, 1):
@@ -114,7 +115,7 @@ class _Reader:
                             f"{key.removesuffix(ask[1])}.{place}", made.name.replace("__", ".", 1), made.arguments
                         )
                         self.items[call.key] = self._unanswered[key.rpartition("/")[0], made.id] = call
-            case effects.Decision(verdict, value, reason, by):
+            case outcomes.Decision(verdict, value, reason, by):
                 said = reason or (None if value is None or value is True else as_text(value))
                 if isinstance(question := self.items.get(f"{key}?"), QuestionItem):
                     question.decision = Decided(verdict, by or None, said)
@@ -124,7 +125,7 @@ class _Reader:
                     call.decision = Decided(verdict, by or None, said)
                     if verdict != "approved":
                         _end(call, "refused", "")
-            case effects.ToolOutput() if call:
+            case outcomes.ToolOutput() if call:
                 _end(call, outcome.error or "completed", outcome.text)
 
     def _call_at(self, key: str) -> CallItem | None:

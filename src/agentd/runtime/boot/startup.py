@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from itertools import count
 
-from agentd.base.effects import Failure, ToolOutput
 from agentd.base.errors import ConfigError
 from agentd.base.outages import INSTRUCTION, Trouble
+from agentd.base.outcomes import Failure, ToolOutput
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
 from agentd.config.files import read_stream

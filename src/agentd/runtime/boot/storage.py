@@ -10,8 +10,9 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from agentd.base.effects import CallTool, ToolOutput
+from agentd.base.effects import CallTool
 from agentd.base.errors import ConfigError
+from agentd.base.outcomes import ToolOutput
 from agentd.base.values import Json
 from agentd.journal.folder import Folder, Locked, default_folder
 from agentd.journal.sqlite import SqliteStore

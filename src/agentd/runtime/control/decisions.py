@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from agentd.base.effects import Approvable, AskPerson, Decision, HeldCall
+from agentd.base.effects import Approvable, AskPerson, HeldCall
 from agentd.base.fields import corrections
+from agentd.base.outcomes import Decision
 from agentd.base.schemas import violations
 from agentd.base.text import count
 from agentd.base.values import Json

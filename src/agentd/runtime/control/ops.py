@@ -10,9 +10,9 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeV
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from agentd.base.effects import Correction
 from agentd.base.events import Record
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Correction
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import Grouping

@@ -5,8 +5,9 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Protocol
 
 from agentd.base.authorized import Authorized
-from agentd.base.effects import Approvable, CallPeer, Outcome
+from agentd.base.effects import Approvable, CallPeer
 from agentd.base.events import Record, RunEnded
+from agentd.base.outcomes import Outcome
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.runtime.boot.setup import Configuration, Setup

@@ -7,8 +7,8 @@ argument can pass for another argument, or for the prompt.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from agentd.base.effects import Correction
 from agentd.base.exact import Block, blocks_of, blocks_of_corrections, visible
+from agentd.base.outcomes import Correction
 from agentd.runtime.runs.views import Request
 
 _INDENT = "  "

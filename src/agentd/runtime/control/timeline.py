@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import takewhile
 
-from agentd.base.effects import Correction
 from agentd.base.exact import blocks_of_corrections
 from agentd.base.outages import in_words
+from agentd.base.outcomes import Correction
 from agentd.base.text import count
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text

@@ -5,9 +5,10 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallTool, Catalogue, Failure, ListTools, only
+from agentd.base.effects import CallTool, ListTools, only
 from agentd.base.events import RunConfig
 from agentd.base.messages import ToolSpec
+from agentd.base.outcomes import Catalogue, Failure
 from agentd.base.values import Json
 from agentd.runtime.definitions.registry import Entry, WorkflowRegistry, grant_of
 from agentd.runtime.settings.root import Settings

@@ -16,16 +16,13 @@ from agentd.base.effects import (
     AskModel,
     CallPeer,
     CallTool,
-    Deferred,
-    Failure,
     Inline,
-    NeedsApproval,
     ReadResource,
     SendHttp,
     ServerRequest,
-    ToolOutput,
     Work,
 )
+from agentd.base.outcomes import Deferred, Failure, NeedsApproval, ToolOutput
 from agentd.base.provenance import STRANGER, Caller
 from agentd.tools.call_policy import CallPolicy
 from agentd.tools.destinations import line_to_allow, origins

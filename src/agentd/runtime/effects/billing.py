@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from agentd.base import wire
-from agentd.base.effects import Failure, Reply
+from agentd.base.outcomes import Failure, Reply
 from agentd.base.prices import Product
 from agentd.base.text import clip
 from agentd.runtime.effects.endpoints import endpoints_of

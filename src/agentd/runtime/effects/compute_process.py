@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from agentd.base.effects import Failure
 from agentd.base.large import is_large
+from agentd.base.outcomes import Failure
 from agentd.base.pieces import Joiner, split
 from agentd.base.redaction import Redactor, first_marker
 from agentd.base.units import show_size

@@ -13,8 +13,8 @@ from functools import partial
 import msgspec
 
 from agentd.base import large
-from agentd.base.effects import Done, Failure, Outcome, ToolOutput
 from agentd.base.large import Vetted, is_large
+from agentd.base.outcomes import Done, Failure, Outcome, ToolOutput
 from agentd.base.values import Json
 from agentd.runtime.effects.compute_pool import ComputePool, NoAnswer, Shortage
 from agentd.runtime.effects.compute_process import Order, Report, unchanged

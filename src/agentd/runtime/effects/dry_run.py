@@ -5,9 +5,10 @@ A dry run's store is its own, in memory. So what acts only on the store is done 
 
 from collections.abc import Awaitable, Callable
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.authorized import Authorized
-from agentd.base.effects import CallPeer, CallTool, Done, Inline, Outcome, SendHttp, ToolOutput, Wait
+from agentd.base.effects import CallPeer, CallTool, Inline, SendHttp, Wait
+from agentd.base.outcomes import Done, Outcome, ToolOutput
 from agentd.base.values import Json, as_text
 from agentd.runtime.effects.executor import Asker, EffectExecutor, W
 from agentd.runtime.effects.inline import InlineEffects
@@ -47,7 +48,7 @@ class DryExecutor(EffectExecutor):
                     return ToolOutput(NOT_MADE, {"status": 200, "headers": {}})
                 case CallPeer(peer, parts=parts):
                     _show(self.log_for(run, key), f"send the peer {peer} a message", parts)
-                    return effects.PeerTask("", "completed", NOT_MADE)
+                    return outcomes.PeerTask("", "completed", NOT_MADE)
             return await send(authorized)
 
         return await super()._if_authorized(run, key, effect, send_if_it_reads)
@@ -83,7 +84,7 @@ class DryInlineEffects(InlineEffects):
                 try:
                     defined = self._instance.registry.define(effect).workflow
                 except ValueError as error:
-                    return effects.Failure("failed", str(error))
+                    return outcomes.Failure("failed", str(error))
                 _show(log, f"define the workflow {defined.name}", definition)
                 return Done({"manual": defined.manual_start is not None})
         return await super()._carry_out(run, authorized)

@@ -13,24 +13,9 @@ from msgspec.structs import asdict, replace
 
 from agentd.base import wire
 from agentd.base.authorized import Authorized
-from agentd.base.effects import (
-    AskModel,
-    CallPeer,
-    CallTool,
-    Compute,
-    Decision,
-    Failure,
-    Outcome,
-    Overflow,
-    Question,
-    ReadResource,
-    SendHttp,
-    ServerRequest,
-    ToolOutput,
-    ToolsChanged,
-    Work,
-)
+from agentd.base.effects import AskModel, CallPeer, CallTool, Compute, ReadResource, SendHttp, ServerRequest, Work
 from agentd.base.messages import Assistant
+from agentd.base.outcomes import Decision, Failure, Outcome, Overflow, Question, ToolOutput, ToolsChanged
 from agentd.base.text import clip
 from agentd.base.tracing import span_id
 from agentd.base.values import Json

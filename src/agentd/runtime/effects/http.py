@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from agentd.base.authorized import Authorized
-from agentd.base.effects import Sealed, SendHttp, ToolOutput
+from agentd.base.effects import Sealed, SendHttp
 from agentd.base.errors import explain
+from agentd.base.outcomes import ToolOutput
 from agentd.base.text import well_formed
 from agentd.base.urls import is_loopback, is_public
 from agentd.base.values import as_text

@@ -5,10 +5,11 @@ from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
-from agentd.base import effects
+from agentd.base import effects, outcomes
 from agentd.base.authorized import Authorized
-from agentd.base.effects import Done, Effect, Failure, Inline, Outcome, Wait, Work
+from agentd.base.effects import Effect, Inline, Wait, Work
 from agentd.base.events import Signalled
+from agentd.base.outcomes import Done, Failure, Outcome
 from agentd.base.provenance import Caller, Provenance
 from agentd.base.threads import on_a_thread
 from agentd.base.values import canonical
@@ -35,7 +36,7 @@ class InlineEffects:
         self._gate = gate
         self._validator = validator
         self._can_ask = can_ask
-        self._digested: tuple[list[dict[str, effects.Tool]], str] = [], ""
+        self._digested: tuple[list[dict[str, outcomes.Tool]], str] = [], ""
 
     def reconfigure(self, gate: Gate, validator: Validator) -> None:
         self._gate, self._validator = gate, validator
@@ -57,7 +58,7 @@ class InlineEffects:
     def objection(self, run: Run, call: effects.Approvable) -> str | None:
         """Why the gate would refuse this call of the run's, if it would."""
         verdict = self._judge(run, call, run.provenance.caller(""))
-        return verdict.text if isinstance(verdict, effects.ToolOutput) else None
+        return verdict.text if isinstance(verdict, outcomes.ToolOutput) else None
 
     def _judge(
         self, run: Run, effect: E, caller: Caller, calls: dict[str, int] | None = None
@@ -94,7 +95,7 @@ class InlineEffects:
         if isinstance(wait, effects.AwaitTurn):
             return await self._instance.conversations.history(run.id)
         if isinstance(wait, effects.AskPerson) and not self._can_ask:
-            return effects.Decision("unanswerable")
+            return outcomes.Decision("unanswerable")
         if isinstance(wait, effects.AwaitRun) and (wait.run not in self._runs.live or wait.run == run.id):
             return joined(wait.run, await self._runs.outcome_of(wait.run))
         if isinstance(wait, effects.AwaitRun) and self._runs.would_deadlock(run.id, wait.run):
@@ -106,11 +107,11 @@ class InlineEffects:
     async def _hold_back(self, run: Run, work: Work) -> Outcome | None:
         """The outcome of work that must not start. It is saved with the intent, so such a call is never in doubt."""
         if isinstance(work, effects.AskModel) and work.revision and work.revision != self.revision():
-            return effects.ToolsChanged()
+            return outcomes.ToolsChanged()
         verdict = await self._authorize(run, work)
         if isinstance(verdict, Authorized):
             return None
-        may_pass = isinstance(verdict, effects.ToolOutput) and not counters_of(work, self._gate.call_policy)
+        may_pass = isinstance(verdict, outcomes.ToolOutput) and not counters_of(work, self._gate.call_policy)
         if may_pass and isinstance(work, effects.ServerRequest) and self._gate.have_tools_expired(work.server):
             return None  # The executor checks it again, against a fresh list. It counts no calls.
         return verdict
@@ -123,7 +124,7 @@ class InlineEffects:
                 return self._list_tools(run, effect)
             case effects.ScreenCalls(calls):
                 verdicts = (self._judge(run, call, _caller_of(run, effect)) for call in calls)
-                return Done([each.reason if isinstance(each, effects.NeedsApproval) else None for each in verdicts])
+                return Done([each.reason if isinstance(each, outcomes.NeedsApproval) else None for each in verdicts])
             case effects.UseMemory():
                 return await self._instance.use_memory(effect)
             case effects.ReadCache(entry):
@@ -157,7 +158,7 @@ class InlineEffects:
             case _:
                 assert_never(effect)
 
-    def _list_tools(self, run: Run, effect: effects.ListTools) -> effects.Catalogue | Failure:
+    def _list_tools(self, run: Run, effect: effects.ListTools) -> outcomes.Catalogue | Failure:
         found = self._validator.catalogue(effect, run.defined.workflow["name"], run.config.workflows)
         if isinstance(found, Failure):
             return found

@@ -13,21 +13,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from agentd.base.effects import (
-    AskModel,
-    AwaitRecovery,
-    Done,
-    Effect,
-    Failure,
-    ListTools,
-    Outcome,
-    Overflow,
-    Reply,
-    ServerRequest,
-    ToolOutput,
-    Unavailable,
-    Work,
-)
+from agentd.base.effects import AskModel, AwaitRecovery, Effect, ListTools, ServerRequest, Work
 from agentd.base.errors import ConfigError
 from agentd.base.outages import (
     Outage,
@@ -39,6 +25,7 @@ from agentd.base.outages import (
     server_dependency,
     server_of,
 )
+from agentd.base.outcomes import Done, Failure, Outcome, Overflow, Reply, ToolOutput, Unavailable
 from agentd.base.retry_after import LONGEST_HEEDED
 from agentd.base.text import clip
 from agentd.base.units import show_duration

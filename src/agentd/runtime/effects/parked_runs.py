@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from agentd.base.effects import Done, Failure
 from agentd.base.events import Resolved
+from agentd.base.outcomes import Done, Failure
 from agentd.runtime.effects.outage_timer import OutageTimer
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.waiters import Waiter, topic_of

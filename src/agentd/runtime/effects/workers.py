@@ -9,8 +9,9 @@ import time
 from msgspec.structs import replace
 
 from agentd.base import wire
-from agentd.base.effects import Failure, Priority
+from agentd.base.effects import Priority
 from agentd.base.events import Limits
+from agentd.base.outcomes import Failure
 from agentd.base.units import show_duration
 from agentd.process.restart_policy import RestartPolicy
 from agentd.runtime.effects.worker_pool import WorkerPool

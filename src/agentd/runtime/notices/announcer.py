@@ -5,9 +5,10 @@ from collections.abc import Callable, Container, Iterable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from agentd.base.effects import AskPerson, Call, Deferred, Failure, InDoubt, Notify, Quoted, Reply, ToolOutput
+from agentd.base.effects import AskPerson, Call, Notify, Quoted
 from agentd.base.events import Record, Requested, Resolved
 from agentd.base.notices import NoticeEvent
+from agentd.base.outcomes import Deferred, Failure, InDoubt, Reply, ToolOutput
 from agentd.base.status import Status
 from agentd.base.text import abridge, clip
 from agentd.base.values import Json

@@ -2,9 +2,10 @@
 
 from msgspec.structs import asdict
 
-from agentd.base import effects, events
-from agentd.base.effects import Effect, Outcome
+from agentd.base import effects, events, outcomes
+from agentd.base.effects import Effect
 from agentd.base.events import Record
+from agentd.base.outcomes import Outcome
 from agentd.base.redaction import first_marker
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.runs.manager import Runs
@@ -32,15 +33,15 @@ class RunLogger:
         self._log = log
 
     def settled(self, run: Run, key: str, effect: Effect, outcome: Outcome) -> None:
-        if isinstance(effect, effects.CallTool | effects.ReadResource) and isinstance(outcome, effects.ToolOutput):
+        if isinstance(effect, effects.CallTool | effects.ReadResource) and isinstance(outcome, outcomes.ToolOutput):
             log = self._executor.log_for(run, key)
             why = {"error": outcome.text} if outcome.by_rule else log.content(error=outcome.text)
             log.warn("tool.refused", server=effect.server, tool=tool_name(effect), **why)
-        elif isinstance(effect, effects.StartRun | effects.CallPeer) and isinstance(outcome, effects.ToolOutput):
+        elif isinstance(effect, effects.StartRun | effects.CallPeer) and isinstance(outcome, outcomes.ToolOutput):
             self._executor.log_for(run, key).warn("tool.refused", tool=proposal_of(effect).tool, error=outcome.text)
-        elif isinstance(effect, effects.AskPerson) and effect.reason and outcome == effects.Decision("unanswerable"):
+        elif isinstance(effect, effects.AskPerson) and effect.reason and outcome == outcomes.Decision("unanswerable"):
             self._executor.log_for(run, key).warn("tool.refused", tool=effect.tool, error=effect.reason)
-        elif isinstance(effect, effects.DefineWorkflow) and isinstance(outcome, effects.Done):
+        elif isinstance(effect, effects.DefineWorkflow) and isinstance(outcome, outcomes.Done):
             self._executor.log_for(run, key).info("workflow.defined", workflow=effect.definition["name"])
 
     def tell(self, run: Run, record: Record) -> None:
@@ -76,17 +77,17 @@ class RunLogger:
             case events.Requested(key, effects.AskPerson() as ask) if key in run.waits:
                 content = log.content(question=ask.question, arguments=ask.arguments)
                 log.info("request.open", id=request_id(run.id, key, ask), tool=ask.tool, **content)
-            case events.Resolved(key, effects.Decision(verdict)) if verdict in _UNDECIDED:
+            case events.Resolved(key, outcomes.Decision(verdict)) if verdict in _UNDECIDED:
                 log.warn("request.close", id=_request_at(run, key), verdict=verdict, error=_UNDECIDED[verdict])
-            case events.Resolved(key, effects.Decision() as decision):
+            case events.Resolved(key, outcomes.Decision() as decision):
                 log.info("request.close", id=_request_at(run, key), verdict=decision.verdict, by=decision.by or None)
-            case events.Resolved(_, effects.Deferred(_, instead)) if instead:
+            case events.Resolved(_, outcomes.Deferred(_, instead)) if instead:
                 log.warn("budget.degrade", workflow=workflow, model=instead)
-            case events.Resolved(_, effects.Deferred(until)):
+            case events.Resolved(_, outcomes.Deferred(until)):
                 log.warn("budget.wait", duration_ms=round((until - record.at) * 1000))
-            case events.Resolved(key, effects.InDoubt()):
+            case events.Resolved(key, outcomes.InDoubt()):
                 log.warn("call.in_doubt", key=key)
-            case events.Resolved(key, effects.Done(hit)) if hit and key.endswith(LOOKUP):
+            case events.Resolved(key, outcomes.Done(hit)) if hit and key.endswith(LOOKUP):
                 log.info("cache.hit", workflow=workflow, step=key.rpartition("/")[0], from_run=hit["run"])
             case events.Noted(key, size) if key.endswith(TOO_LARGE):
                 error = "the output is over 1 MiB, so it was not cached"

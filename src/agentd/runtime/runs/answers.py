@@ -6,7 +6,8 @@ clear yes grants them. An open question asks for a value, and whatever fits its 
 
 import re
 
-from agentd.base.effects import AskPerson, Decision
+from agentd.base.effects import AskPerson
+from agentd.base.outcomes import Decision
 from agentd.base.schemas import violations
 from agentd.base.values import Json, as_text, parse_json
 from agentd.runtime.access import Denied

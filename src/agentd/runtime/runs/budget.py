@@ -7,8 +7,8 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
-from agentd.base.effects import Deferred, Failure
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Deferred, Failure
 from agentd.base.units import show_cost
 from agentd.journal.journal import Journal
 from agentd.runtime.runs.clock import ClockStep

@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AwaitTurn, History
+from agentd.base.effects import AwaitTurn
 from agentd.base.events import Resolved
 from agentd.base.messages import Attachment
+from agentd.base.outcomes import History
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary

@@ -13,9 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from agentd.base import large
-from agentd.base.effects import History
 from agentd.base.large import Vetted
 from agentd.base.messages import Assistant, Message, ToolResult, User, attached_to
+from agentd.base.outcomes import History
 from agentd.base.values import as_text
 from agentd.runtime.runs.manager import Runs
 from agentd.workflow.state import TURN, Run

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AskModel, AwaitRun, Failure, Joined, Reply
+from agentd.base.effects import AskModel, AwaitRun
 from agentd.base.errors import suggest
 from agentd.base.events import (
     Abandoned,
@@ -30,6 +30,7 @@ from agentd.base.events import (
     StepStarted,
 )
 from agentd.base.messages import Usage
+from agentd.base.outcomes import Failure, Joined, Reply
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip

@@ -2,7 +2,8 @@
 
 import msgspec
 
-from agentd.base.effects import Done, WriteCache
+from agentd.base.effects import WriteCache
+from agentd.base.outcomes import Done
 from agentd.base.provenance import Provenance
 from agentd.base.values import Json, Value
 from agentd.journal.journal import Journal

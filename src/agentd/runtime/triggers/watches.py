@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from agentd.base.effects import AwaitResource, Done, Failure
+from agentd.base.effects import AwaitResource
 from agentd.base.errors import ConfigError
 from agentd.base.events import Resolved
+from agentd.base.outcomes import Done, Failure
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.waiters import Topic

@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from agentd.base.effects import Decision
 from agentd.base.errors import suggest
+from agentd.base.outcomes import Decision
 from agentd.base.text import clip
 from agentd.base.values import Json, parse_json
 from agentd.serve.http.guard import failure

@@ -8,8 +8,8 @@ from mcp import MCPError
 from mcp.server import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from agentd.base.effects import Decision
 from agentd.base.errors import suggest
+from agentd.base.outcomes import Decision
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text, parse_json
 from agentd.runtime.runs.typed import refusal_in

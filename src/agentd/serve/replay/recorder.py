@@ -14,8 +14,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from agentd.base.effects import AskPerson, Decision
+from agentd.base.effects import AskPerson
 from agentd.base.events import Event, Record, Requested, Resolved, RunEnded, RunStarted, StepEnded, StepStarted
+from agentd.base.outcomes import Decision
 from agentd.base.text import well_formed
 from agentd.base.values import Json
 from agentd.journal.summary import RunStatus, RunSummary

@@ -8,9 +8,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agentd.base.effects import AskModel, Overflow, Reply
+from agentd.base.effects import AskModel
 from agentd.base.events import Compacted, Noted, StepStarted
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, ToolResult, User, attached_to, weight
+from agentd.base.outcomes import Overflow, Reply
 from agentd.workflow.agent.pager import SMALLEST, ResultPager
 from agentd.workflow.attempts import run_once
 from agentd.workflow.context import Context, StepFailed, expect

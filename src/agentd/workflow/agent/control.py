@@ -4,21 +4,10 @@ import hashlib
 
 from msgspec.structs import asdict, replace
 
-from agentd.base.effects import (
-    AwaitRun,
-    CallPeer,
-    DefineWorkflow,
-    Done,
-    Failure,
-    Outcome,
-    ReadResource,
-    ReadSkill,
-    StartRun,
-    ToolOutput,
-    UseMemory,
-)
+from agentd.base.effects import AwaitRun, CallPeer, DefineWorkflow, ReadResource, ReadSkill, StartRun, UseMemory
 from agentd.base.errors import suggest
 from agentd.base.messages import ToolSpec
+from agentd.base.outcomes import Done, Failure, Outcome, ToolOutput
 from agentd.base.text import clip
 from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical

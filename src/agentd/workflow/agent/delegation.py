@@ -4,10 +4,11 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from agentd.base.effects import Narrowing, ToolOutput, only
+from agentd.base.effects import Narrowing, only
 from agentd.base.errors import suggest
 from agentd.base.events import StepEnded
 from agentd.base.messages import ToolSpec
+from agentd.base.outcomes import ToolOutput
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.agent.subagents import Order, Subagent

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.base.text import clip
 
 Intent = Literal["read", "change"]

@@ -6,19 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentd.base.effects import (
-    AskModel,
-    AwaitTurn,
-    Catalogue,
-    Grant,
-    History,
-    ListTools,
-    Overflow,
-    Reply,
-    ToolOutput,
-    ToolsChanged,
-)
+from agentd.base.effects import AskModel, AwaitTurn, Grant, ListTools
 from agentd.base.messages import EMPTY, Attachment, Message, System, ToolCall, User
+from agentd.base.outcomes import Catalogue, History, Overflow, Reply, ToolOutput, ToolsChanged
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.acceptance import Acceptance
 from agentd.workflow.agent.compaction import MOST_COMPACTIONS, compact

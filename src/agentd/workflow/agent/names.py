@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from agentd.base.effects import Tool
+from agentd.base.outcomes import Tool
 
 _LONGEST = 64
 _UNSAFE = re.compile(r"[^a-zA-Z0-9_-]|^[0-9-]")  # Gemini takes no name that starts with a digit.

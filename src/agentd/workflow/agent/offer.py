@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from agentd.base.effects import Tool
 from agentd.base.messages import ToolSpec
+from agentd.base.outcomes import Tool
 from agentd.base.text import clip
 
 _LONGEST_NOTE = 2000

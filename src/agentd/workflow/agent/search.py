@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from agentd.base.effects import Tool, ToolOutput
 from agentd.base.messages import ToolSpec
+from agentd.base.outcomes import Tool, ToolOutput
 from agentd.base.patterns import lazy_pattern
 from agentd.base.text import clip, count
 from agentd.base.values import Json

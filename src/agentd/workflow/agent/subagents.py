@@ -13,9 +13,10 @@ from typing import Literal, Protocol, Self
 
 import msgspec
 
-from agentd.base.effects import Failure, Grant, Priority
+from agentd.base.effects import Grant, Priority
 from agentd.base.events import Limits, Noted, Resolved, Steered, StepEnded, StepStarted
 from agentd.base.messages import Attachment
+from agentd.base.outcomes import Failure
 from agentd.base.values import Json, Value
 from agentd.workflow.attempts import ending_of, run_once
 from agentd.workflow.calling import minding_doubt

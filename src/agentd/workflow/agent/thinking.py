@@ -2,8 +2,9 @@
 
 from itertools import count
 
-from agentd.base.effects import AskModel, Reply, Shape
+from agentd.base.effects import AskModel, Shape
 from agentd.base.messages import Attachment, Message, ToolResult, User
+from agentd.base.outcomes import Reply
 from agentd.base.reply_text import unfenced
 from agentd.base.schemas import violations
 from agentd.base.values import Json, as_text

@@ -8,10 +8,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agentd.base.effects import Approvable, CallTool, Catalogue, Grant, HeldCall, Tool, ToolOutput
+from agentd.base.effects import Approvable, CallTool, Grant, HeldCall
 from agentd.base.errors import suggest
 from agentd.base.events import CallDropped
 from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec, User
+from agentd.base.outcomes import Catalogue, Tool, ToolOutput
 from agentd.base.schemas import violations
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text, canonical, parse_json

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from agentd.base.addresses import Address, addresses_in, plain_numbers_in, texts_in, whole_address
 from agentd.base.destinations import destinations_of
-from agentd.base.effects import ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.base.provenance import Provenance, Sighting
 from agentd.base.values import Json, as_text, check_depth
 from agentd.workflow.provenance.echoes import is_made_of, words_in

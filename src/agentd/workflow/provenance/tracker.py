@@ -6,12 +6,13 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from agentd.base import effects, events
+from agentd.base import effects, events, outcomes
 from agentd.base.addresses import Address, texts_in
 from agentd.base.attachments import STDIN
-from agentd.base.effects import Effect, Outcome, ToolOutput
+from agentd.base.effects import Effect
 from agentd.base.events import Event
 from agentd.base.messages import Assistant, Message
+from agentd.base.outcomes import Outcome, ToolOutput
 from agentd.base.provenance import Provenance, Sighting
 from agentd.base.values import Json, as_text
 from agentd.workflow.provenance.address_book import AddressBook
@@ -102,7 +103,7 @@ class Tracker:
     def note_outcome(self, key: str, effect: Effect, outcome: Outcome | None) -> None:
         """`outcome` is `None` if the effect was given up."""
         match effect, outcome:
-            case effects.AskModel(), effects.Reply(message) if self.taint:
+            case effects.AskModel(), outcomes.Reply(message) if self.taint:
                 self._is_by_model = True
                 self._book.add_reply(list(_texts_of(message)))
             case effects.CallTool(server, tool, arguments), _:
@@ -112,22 +113,22 @@ class Tracker:
             case effects.SendHttp(), _:
                 sent = [effect.body, *("".join(texts_in(each)) for each in (effect.url, *effect.query.values()))]
                 self._note_call(key, {"body": sent}, outcome, "the answer to an http step")
-            case effects.CallPeer(peer), effects.PeerTask(output=output, said=said):
+            case effects.CallPeer(peer), outcomes.PeerTask(output=output, said=said):
                 self._read(key, where := f"the answer of the peer {peer}")
                 self._book.add_result(ToolOutput(said, output), effect.parts, where, vouches=False)
             case effects.CallPeer(peer), ToolOutput(error="failed"):
                 self._read(key, f"the answer of the peer {peer}")
-            case effects.AwaitResource(server), effects.Done(value):
+            case effects.AwaitResource(server), outcomes.Done(value):
                 self._read_update(key, value, f"a resource of {server}")
-            case effects.AskPerson(), effects.Decision():
+            case effects.AskPerson(), outcomes.Decision():
                 self._note_decision(key, effect, outcome)
-            case effects.ReadSkill(), effects.Done(value):
+            case effects.ReadSkill(), outcomes.Done(value):
                 self._book.add_trusted(value)
-            case _, effects.Done(value, Provenance() as label):
+            case _, outcomes.Done(value, Provenance() as label):
                 self._receive(key, value, label)
-            case _, effects.Joined(provenance=Provenance() as label):
+            case _, outcomes.Joined(provenance=Provenance() as label):
                 self._receive(key, [outcome.output, outcome.error], label)
-            case _, effects.History(provenance=Provenance() as label) | effects.Catalogue(
+            case _, outcomes.History(provenance=Provenance() as label) | outcomes.Catalogue(
                 provenance=Provenance() as label
             ):
                 self._receive(key, None, label)
@@ -209,7 +210,7 @@ class Tracker:
     def _note_call(self, key: str, arguments: Json, outcome: Outcome | None, where: str) -> None:
         output = outcome if isinstance(outcome, ToolOutput) else None
         self._in_flight.pop(key, None)
-        if isinstance(outcome, effects.NeedsApproval | effects.Unavailable) or (output and output.error in _NOT_MADE):
+        if isinstance(outcome, outcomes.NeedsApproval | outcomes.Unavailable) or (output and output.error in _NOT_MADE):
             return
         self._book.add_sent(arguments, may_be_kept=not (output and output.read_only), by_model=self._is_by_model)
         if output and output.error != "unknown":
@@ -227,7 +228,7 @@ class Tracker:
         self._read(key, where)
         self._book.add_result(ToolOutput(as_text(update)), None, where)
 
-    def _note_decision(self, key: str, request: effects.AskPerson, decision: effects.Decision) -> None:
+    def _note_decision(self, key: str, request: effects.AskPerson, decision: outcomes.Decision) -> None:
         if decision.by_agent:
             self._receive(key, [decision.value, decision.reason], None, f"the answer of {decision.by}")
         elif decision.verdict == "approved" and request.tool:

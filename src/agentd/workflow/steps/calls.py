@@ -7,7 +7,8 @@ import msgspec
 from pydantic import BeforeValidator
 
 from agentd.base.attachments import as_file
-from agentd.base.effects import CallTool, InDoubt, NeedsApproval, ReadResource, SendHttp, ToolOutput
+from agentd.base.effects import CallTool, ReadResource, SendHttp
+from agentd.base.outcomes import InDoubt, NeedsApproval, ToolOutput
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.config.fields import Word, required, setting

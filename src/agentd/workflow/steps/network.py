@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from agentd.base.effects import CallPeer, PeerTask, SecretRef, ToolOutput
+from agentd.base.effects import CallPeer, SecretRef
+from agentd.base.outcomes import PeerTask, ToolOutput
 from agentd.base.values import Json
 from agentd.config.fields import Many, RateField, Section, Word, required, setting
 from agentd.workflow import peers

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Iterator
 from typing import Literal
 
-from agentd.base.effects import AskPerson, AwaitResource, AwaitSignal, Decision, Done
+from agentd.base.effects import AskPerson, AwaitResource, AwaitSignal
+from agentd.base.outcomes import Decision, Done
 from agentd.base.units import parse_duration
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Word, required, setting
