@@ -91,3 +91,10 @@ def test_a_daemon_is_no_dry_run(site):
     site.configure(chain("w", wait("go")))
     result = site.agentd.run("-c", site.config, "--dry-run")
     assert (result.code, "agentd run WORKFLOW --dry-run" in result.stderr, site.store.exists()) == (2, True, False)
+
+
+def test_a_step_that_reads_a_made_up_answer_is_told_why_it_failed(site):
+    post = {"kind": "http", "url": f"http://127.0.0.1:{free_port()}/", "json": {"n": 1}, "allow_private": True}
+    site.configure(chain("w", post, {"kind": "memory.set", "key": "id", "value": "{{steps.s1.output.json.id}}"}))
+    result = site.agentd.run("run", "w", "-c", site.config, "--dry-run", "--json")
+    assert (result.code, "made up the answer to s1," in json.loads(result.stdout)["error"]) == (1, True)

@@ -74,3 +74,12 @@ def test_past_runs_are_tried_against_todays_rules_and_model(site):
 @pytest.mark.parametrize("flags", [["--repeat", "2"], ["--live", "--crashes"], ["--since", "1h"], ["--runs", "x.yaml"]])
 def test_a_flag_that_would_do_nothing_is_refused(site, flags):
     assert run_test(site, *flags).code == 2
+
+
+def test_a_failed_run_is_tried_live_once_the_trials_are_counted(site):
+    site.with_model(lambda _: "Fine.")
+    site.configure(chain("w", agent("Greet."), {"kind": "assign", "value": "{{steps.s1.output.nope}}"}))
+    assert site.agentd.run("run", "w", "-c", site.config).code == 1
+    site.configure(chain("w", agent("Greet.")))
+    done = run_test(site, "--live", "--runs", "--repeat", "2")
+    assert (done.code, "2 trials will ask the real model" in done.stderr) == (0, True), done.stdout + done.stderr

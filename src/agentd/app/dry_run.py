@@ -10,11 +10,18 @@ from agentd.app.loading import Loaded
 from agentd.app.operating import Local
 from agentd.base.errors import ConfigError
 from agentd.base.messages import Usage
+from agentd.base.text import clip
 from agentd.runtime.access import Denied
 from agentd.runtime.boot.storage import folder_of
 from agentd.runtime.control import ops
+from agentd.runtime.lifecycle import Ending
 from agentd.runtime.settings.invocation import DryRun
 from agentd.telemetry.log import Line
+
+_MADE_UP = (
+    "this dry run made up the answer to {steps}, so a step that reads a field of it, or expects another status, fails. "
+    "To script answers, use agentd test."
+)
 
 
 def borrowing(loaded: Loaded) -> tuple[Loaded, DryRun]:
@@ -37,13 +44,22 @@ def borrowing(loaded: Loaded) -> tuple[Loaded, DryRun]:
 def launch_and_charge(loaded: Loaded, deliver: Deliver, warn: Callable[[str], None], **options: Any) -> int:
     """The model's calls are real, so they count against the real budget once the dry run has ended."""
     spent: dict[str, Usage] = {}
+    made_up: list[str] = []
 
-    def count(line: Line) -> None:
+    def observe(line: Line) -> None:
+        if step := line.get("made_up_for"):
+            made_up.append(step)
         if line["event"] == "model.result":
             usage = Usage(**{name: line[name] for name in Usage.__struct_fields__ if name in line})
             spent[line["workflow"]] = spent.get(line["workflow"], Usage()) + usage
 
-    code = launch(loaded, deliver, observer=count, **options)
+    def explain_and_deliver(ending: Ending, run_id: str, code: int) -> None:
+        if made_up and ending.status == "failed":
+            warn(why := _MADE_UP.format(steps=clip(", ".join(dict.fromkeys(made_up)), 200)))
+            ending = replace(ending, error=f"{ending.error} ({why})")
+        deliver(ending, run_id, code)
+
+    code = launch(loaded, explain_and_deliver, observer=observe, **options)
     dry_run = loaded.settings.invocation.dry_run
     if spent and dry_run and dry_run.state is not None:
         try:

@@ -32,7 +32,7 @@ def invoke(module: str, name: str, arguments: list[str]) -> int:
         return EXIT_CODES["invalid_config"]
     except click.ClickException as error:
         complain(error.format_message())
-        return EXIT_CODES["failed"]
+        return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         complain("interrupted")
         return EXIT_CODES["interrupted"]

@@ -20,6 +20,8 @@ from agentd.runtime.runs.typed import field_schema, properties_of, read_fields, 
 from agentd.runtime.settings.invocation import Invocation
 from agentd.workflow.definition import Workflow
 
+_STDIN_TWICE = "stdin can be read only once. Give the others as files."
+
 
 def _options(kind: type[click.Option]) -> list[click.Option]:
     return [
@@ -47,7 +49,7 @@ def invocation_from(
     workflows, given = workflows_to_run(settings, workflow), _by_name(values["inputs"])
     from_stdin = [*values["attach"]].count("-") + [*given.values()].count("@-")
     if from_stdin > 1:
-        raise ConfigError("stdin can be read only once. Give the others as files.")
+        raise ConfigError(_STDIN_TWICE)
     inputs = {name: _input(name, text, workflows) for name, text in given.items()}
     attachments = [_attachment("--attach", path) for path in values["attach"]]
     if not from_stdin and shows_attachments(workflows):
@@ -62,6 +64,18 @@ def invocation_from(
         has_foreign_inputs=any(map(_names_a_file, given.values())),
         attachments=tuple(attachments),
         output_schema=values["output_schema"] and plain(read_document(values["output_schema"])),
+    )
+
+
+def inputs_from(pairs: Sequence[str], workflow: Workflow) -> Invocation:
+    """What `--input` alone gives. Raises `ConfigError`."""
+    given = _by_name(pairs)
+    if [*given.values()].count("@-") > 1:
+        raise ConfigError(_STDIN_TWICE)
+    return Invocation(
+        workflow=workflow.name,
+        inputs={name: _input(name, text, [workflow]) for name, text in given.items()},
+        has_foreign_inputs=any(map(_names_a_file, given.values())),
     )
 
 

@@ -10,14 +10,18 @@ from agentd.app.operating import Local
 from agentd.base.values import Json, as_text, parse_json
 from agentd.cli import flags, project
 from agentd.cli.helping import HELP_ALL
-from agentd.cli.reporting import JSON, refusals, report, seconds
+from agentd.cli.reporting import JSON, ReportingCommand, report, seconds
 from agentd.runtime.control import ops
 
 _PLACES = [flags.option(each) for each in ("--store.file.path", "--store.kind", "--agent.name")]
 _SHARED = [flags.CONFIG, flags.ENV, HELP_ALL, *_PLACES, JSON]
 
 
-@click.group(invoke_without_command=True)
+class _Group(click.Group):
+    command_class = ReportingCommand
+
+
+@click.group(cls=_Group, invoke_without_command=True)
 @click.pass_context
 def command(context: click.Context) -> None:
     """Read and change what an instance remembers, whether or not it is running.
@@ -66,5 +70,4 @@ def _parsed(text: str) -> Json:
 
 
 def _execute(sent: ops.Command[ops.R], values: Mapping[str, Any]) -> ops.R:
-    with refusals():
-        return Local(project.sources_from(values)).execute(sent)
+    return Local(project.sources_from(values)).execute(sent)

@@ -6,12 +6,11 @@ import click
 
 from agentd.app.loading import load
 from agentd.cli import choosing, start, stop
-from agentd.cli.reporting import JSON, refusals
+from agentd.cli.reporting import JSON, ReportingCommand
 from agentd.runtime.access import Denied
 
 
-@click.command(params=[*choosing.PARAMETERS, start.TIMEOUT, JSON])
-@refusals()
+@click.command(cls=ReportingCommand, params=[*choosing.PARAMETERS, start.TIMEOUT, JSON])
 def command(timeout: float, as_json: bool, **values: Any) -> int:
     """Stop an instance, and start it with today's settings.
 

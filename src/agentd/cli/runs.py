@@ -234,9 +234,19 @@ def answer(operator: Operator, id: str, value: str) -> Iterator[ops.Verdict]:
 
 @_subcommand(lambda result: click.echo(result.id), sends=ops.StartRun)
 @click.argument("workflow")
-@click.option("--inputs", default="{}", callback=_json_value, metavar="JSON", help="The run's inputs.")
-def start(operator: Operator, workflow: str, inputs: Json) -> Iterator[ops.Started]:
-    yield operator.execute(ops.StartRun(workflow, inputs))
+@click.option("--input", "pairs", multiple=True, metavar="NAME=VALUE", help="An input. @FILE and @- are read.")
+@click.option("--inputs", default="{}", callback=_json_value, metavar="JSON", help="Or all of the inputs.")
+def start(operator: Operator, workflow: str, pairs: tuple[str, ...], inputs: Json) -> Iterator[ops.Started]:
+    if not pairs:
+        yield operator.execute(ops.StartRun(workflow, inputs))
+        return
+    if inputs != {}:
+        raise click.UsageError("give --input or --inputs, not both.")
+    from agentd.cli.job_arguments import inputs_from
+    from agentd.runtime.runs.manager import new_run_id
+
+    given = inputs_from(pairs, _entry(operator, workflow).workflow)
+    yield operator.execute(ops.StartRunOnce(workflow, given.inputs, new_run_id(), untrusted=given.has_foreign_inputs))
 
 
 @_subcommand(run_views.reached, sends=ops.SendSignal)

@@ -14,14 +14,13 @@ from agentd.app.standing import standing_of
 from agentd.base.errors import ConfigError
 from agentd.cli import choosing, standing_views
 from agentd.cli.invoke import complain
-from agentd.cli.reporting import JSON, refusals, report, timeout_option
+from agentd.cli.reporting import JSON, CommandFailed, ReportingCommand, report, timeout_option
 from agentd.runtime.access import Denied
 
 TIMEOUT = timeout_option("2m", "How long to wait for it to be ready")
 
 
-@click.command(params=[*choosing.PARAMETERS, TIMEOUT, JSON])
-@refusals()
+@click.command(cls=ReportingCommand, params=[*choosing.PARAMETERS, TIMEOUT, JSON])
 def command(timeout: float, as_json: bool, **values: Any) -> int:
     """Start an instance in the background, and return once it is ready.
 
@@ -62,8 +61,7 @@ def start(loaded: Loaded, timeout: float, as_json: bool) -> int:
     try:
         return _show(detached.start(loaded, timeout), as_json)
     except detached.NotStarted as failure:
-        complain(str(failure))
-        return failure.code
+        raise CommandFailed(str(failure), failure.code) from None
 
 
 def _show(found: Found, as_json: bool) -> int:

@@ -6,15 +6,13 @@ import click
 
 from agentd.app.standing import standing_of
 from agentd.cli import choosing, standing_views
-from agentd.cli.invoke import complain
-from agentd.cli.reporting import JSON, refusals, report
+from agentd.cli.reporting import JSON, CommandFailed, ReportingCommand, report
 
 _NOT_RUNNING = 3
 """As for `systemctl status`."""
 
 
-@click.command(params=[*choosing.PARAMETERS, JSON])
-@refusals()
+@click.command(cls=ReportingCommand, params=[*choosing.PARAMETERS, JSON])
 def command(as_json: bool, **values: Any) -> int:
     """Show how an instance stands. Exit 3 if it is not running.
 
@@ -23,8 +21,7 @@ def command(as_json: bool, **values: Any) -> int:
       agentd status NAME       One that agentd ps lists.
     """
     if (found := choosing.find(values)) is None:
-        complain(choosing.NEVER_STARTED)
-        return _NOT_RUNNING
+        raise CommandFailed(choosing.NEVER_STARTED, _NOT_RUNNING)
     standing = standing_of(found)
     report(standing, as_json, standing_views.details(standing))
     return 0 if standing.is_up else _NOT_RUNNING

@@ -9,13 +9,12 @@ from agentd.app.instances import Found
 from agentd.app.standing import standing_of
 from agentd.cli import choosing
 from agentd.cli.invoke import complain
-from agentd.cli.reporting import JSON, refusals, report, timeout_option
+from agentd.cli.reporting import JSON, ReportingCommand, report, timeout_option
 
 TIMEOUT = timeout_option(None, "Kill it after this long. By default, once its own drain is overdue")
 
 
-@click.command(params=[*choosing.PARAMETERS, TIMEOUT, JSON])
-@refusals()
+@click.command(cls=ReportingCommand, params=[*choosing.PARAMETERS, TIMEOUT, JSON])
 def command(timeout: float | None, as_json: bool, **values: Any) -> None:
     """Stop an instance, and return once it has ended.
 

@@ -51,6 +51,10 @@ def live(
 
     sides = [Side(_name_of(each), each) for each in (sources, against) if each]
     tally, tested, total = Tally("trials"), list[report.Tested](), len(cases) * repeat
+    complain(
+        f"{count(total * len(sides), 'trial')} will ask the real model. "
+        "Each is within limits.run, and the instance's budget does not bound them."
+    )
 
     def on_trial(side: "Side", name: str, result: Result, seconds: float) -> None:
         number = len(side.results[name])
@@ -97,7 +101,9 @@ def past_runs(sources: Sources, query: ops.ListRuns, is_live: bool) -> dict[str,
     for run in Tally("runs read").over(runs):
         try:
             raw = export(run.id, lambda each: operator.execute(ops.GetRun(each)).records).case
-            cases[f"run {run.id}"] = case_from(raw | {"expect": [*map(_loosened, raw["expect"])]} if is_live else raw)
+            if is_live:
+                raw["expect"] = [_loosened(each) for each in raw.get("expect", [])]
+            cases[f"run {run.id}"] = case_from(raw)
         except (Denied, ConfigError) as error:
             complain(printable(f"the run {run.id} is left out: {error}"))
     if not cases:

@@ -68,6 +68,13 @@ def secrets_in(name: str, value: str, depth: int = 0) -> Iterator[str]:
         yield from _embedded(value, depth)
 
 
+def secrets_in_text(text: str) -> Iterator[str]:
+    """The credentials that free text seems to hold. A plain word, as after `password:` in prose, is not one."""
+    if _PRIVATE_KEY in text:
+        yield text
+    yield from (each for each in _embedded(text, 0) if re.search(r"\d", each))
+
+
 def secrets_in_arguments(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
     """The secrets on a command line, each with a name: `--api-key KEY`, `-e TOKEN=KEY`, or a URL with a password."""
     for before, word in pairwise(["", *arguments]):

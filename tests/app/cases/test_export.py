@@ -104,3 +104,19 @@ def test_every_value_reads_back_as_it_was():
     data = {"texts": list(texts), "numbers": [1, 1.0, 1e-7, 1e22, -0.5, True, None], "keys": dict.fromkeys(texts, [])}  # noqa: RUF024
     text = as_yaml(Exported("r", data, ["two\nlines"]))
     assert repr(plain(parse_document(text, Origin("case", 1)))) == repr(data)
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "access_token=abc123def456&scope=repo",
+        "Connect to postgres://app:abc123def456@db.example/shop",
+        "Your new key is ghp_abc123def456abc123def456abc123",
+        "-----BEGIN PRIVATE KEY-----\nabc123def456\n-----END PRIVATE KEY-----",
+        '\n{"api_key": ["abc123def456"]}',
+    ],
+)
+def test_a_credential_within_text_is_not_exported(rerun, said):
+    flow = Flow(chain(tool()), replies=[said])
+    assert "abc123def456" not in as_yaml(exported(flow))
+    assert rerun(flow).passed

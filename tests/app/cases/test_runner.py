@@ -59,6 +59,7 @@ def sent(n, name="send"):
         ([value(3)], {"expect": ["output"]}, "`output` is not as expected"),
         ([value(3)], {"expect": ["steps.nope.output == 1"]}, "nope"),
         ([send(1)], {"calls": [sent(1) | {"error": "no"}], "expect": ["steps.s1.status != ''"]}, "ended as failed"),
+        ([AGENT], {"model": [{"text": "Hi.", "usage": {"input_tokens": 9}}], "expect": ["cost < 1.0"]}, "had no price"),
         ([value(3)], {"start": "strat"}, "no start named 'strat'"),
     ],
 )
@@ -157,3 +158,13 @@ def test_it_runs_inside_an_event_loop(run):
         return run(value(3)).output
 
     assert asyncio.run(test()) == 3
+
+
+def test_a_notification_cannot_be_lost(run):
+    with pytest.raises(ConfigError, match="cannot be lost"):
+        run({"kind": "notify", "text": "Hi"}, calls=[{"call": "notify", "lost": True}])
+
+
+def test_an_empty_rubric_is_refused(run):
+    with pytest.raises(ConfigError, match="a rubric must say"):
+        run(value(1), expect=[{"judge": " "}])

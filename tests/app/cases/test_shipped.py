@@ -24,11 +24,11 @@ def passes(arguments, capsys):
 
 
 @pytest.mark.parametrize("template", TEMPLATES)
-def test_a_new_project_passes_its_case_with_no_secret(template, tmp_path, monkeypatch, capsys):
+def test_a_new_project_passes_its_case_under_crashes_with_no_secret(template, tmp_path, monkeypatch, capsys):
     write_project(tmp_path, template)
     (tmp_path / ".env").unlink()
     monkeypatch.chdir(tmp_path)
-    passes([], capsys)
+    passes(["--crashes"], capsys)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)

@@ -82,6 +82,8 @@ class Answer(Section):
             raise ValueError("give only one of result, error and lost.")
         if given & {"status", "headers"} and not re.match("[A-Z]+ ", self.call):
             raise ValueError("status and headers are for an HTTP request, such as `call: GET https://...`.")
+        if self.call == "notify" and self.lost:
+            raise ValueError("a notification is only queued, so its answer cannot be lost. Give it an error.")
         if self.call.startswith(("signal ", "update ")) and (extra := given - {"call", "result", "takes"}):
             raise ValueError(f"what a run waits for takes no {' or '.join(sorted(extra))}.")
         return self
@@ -171,6 +173,8 @@ def _expectation(value: Json) -> Check | Rubric:
         case str(source):
             return Check(_expression(source))
         case {"judge": str(text), **others} if not others:
+            if not text.strip():
+                raise ValueError("a rubric must say what the judge is to find true.")
             return Rubric(text)
         case dict(pair) if len(pair) == 1:
             [(source, wanted)] = pair.items()

@@ -16,10 +16,10 @@ from agentd.app.cases.requests import Outgoing, name_of_update, request_of
 from agentd.base import effects, events, outcomes
 from agentd.base.events import Record
 from agentd.base.messages import ToolCall
-from agentd.base.redaction import Redactor
+from agentd.base.redaction import MARKER, Redactor
 from agentd.base.text import clip, printable
 from agentd.base.values import Json, as_text
-from agentd.config.credentials import is_credential
+from agentd.config.credentials import is_credential, parts_of, secrets_in_text
 from agentd.runtime.access import Denied
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.agent.names import name_tools
@@ -65,8 +65,7 @@ def export(run: str, read: Reader) -> Exported:
         raise Denied("a model defined this workflow, so the settings do not have it. Export the run that defined it")
     family = dict(_family(run, records, read))
     exchanges = sorted((each for story in family.values() for each in _exchanges(story)), key=lambda each: each.began)
-    begun = (each.event for each in reversed(records))
-    started = next(e.started if isinstance(e, events.Refreshed) else e for e in begun if isinstance(e, _Begun))
+    started = _latest_start(records)
     tools = _tools(exchanges)
     case = {"workflow": defined.workflow["name"], **_beginning(started), "now": _instant(records[0].at)}
     parts = {
@@ -77,14 +76,23 @@ def export(run: str, read: Reader) -> Exported:
         "expect": [{"output": ended.output}] if ended.status == "completed" else [],
         "tools": _described(tools, exchanges),
     }
-    case |= {"run": run} if run in as_text(parts) else {}
+    if run in as_text(parts):
+        case["run"] = run
     case |= {name: part for name, part in parts.items() if part}
     notes = list(_notes(ended, started, exchanges, was_retried=len(records) < len(whole)))
-    redactor = Redactor(_credentials(case, as_text(defined)))
+    definition, found = as_text(defined), set(_credentials([case, ended.error]))
+    redactor = Redactor((name, text) for name, text in found if text not in definition and not MARKER.search(text))
     return Exported(run, _redacted(case, redactor), redactor.with_markers(notes))
 
 
-_Begun = events.RunStarted | events.Refreshed
+def _latest_start(records: list[Record]) -> events.RunStarted:
+    """A run that was queued may have been given a newer payload before it began."""
+    for record in reversed(records):
+        if isinstance(record.event, events.Refreshed):
+            return record.event.started
+        if isinstance(record.event, events.RunStarted):
+            return record.event
+    raise AssertionError("every run has a start")
 
 
 def _first_try(records: list[Record]) -> list[Record]:
@@ -185,8 +193,10 @@ def _turn(outcome: outcomes.Outcome | None, names: dict[str, str]) -> dict[str, 
         return None
     calls = list(map(choice, outcome.message.calls))
     turn: dict[str, Json] = {"text": outcome.message.text} if outcome.message.text or not calls else {}
-    turn |= calls[0] if len(calls) == 1 else {"calls": calls} if calls else {}
-    turn |= {} if outcome.ending == "whole" else {"ending": outcome.ending}
+    if calls:
+        turn |= calls[0] if len(calls) == 1 else {"calls": calls}
+    if outcome.ending != "whole":
+        turn["ending"] = outcome.ending
     usage = msgspec.to_builtins(msgspec.structs.replace(outcome.usage, unpriced_tokens=None))
     return turn | ({"usage": usage} if usage else {})
 
@@ -291,17 +301,19 @@ def _notes(
         yield "A step's output came from its cache, so the answers that this step needs are missing."
 
 
-def _credentials(value: Json, definition: str) -> Iterator[tuple[str, str]]:
+def _credentials(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
     """The journal has none of the settings' secrets. These are others, such as a cookie or a token in a response."""
-    if isinstance(value, str) and value.startswith(("{", "[")) and (parsed := json_or_text(value)) != value:
-        yield from _credentials(parsed, definition)
-    for item in value if isinstance(value, list) else ():
-        yield from _credentials(item, definition)
-    for name, item in value.items() if isinstance(value, dict) else ():
-        is_named_so = is_credential(name) or name.lower().endswith("cookie")
-        if is_named_so and isinstance(item, str) and item not in definition and "[redacted:" not in item:
-            yield name, item
-        yield from _credentials(item, definition)
+    match value:
+        case dict():
+            yield from (found for key, item in value.items() for found in _credentials(item, key))
+        case list() | tuple():
+            yield from (found for item in value for found in _credentials(item, name))
+        case str() if is_credential(name):
+            yield from ((name, each) for each in (value, *parts_of(value)))
+        case str() if isinstance(parsed := json_or_text(value), dict | list):
+            yield from _credentials(parsed, name)
+        case str():
+            yield from (("credential", each) for each in secrets_in_text(value))
 
 
 def _redacted(value: Json, redactor: Redactor) -> Json:

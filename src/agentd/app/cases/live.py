@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -80,20 +80,14 @@ async def run_live(
             else:
                 capture_libraries(log := Log(lambda _: None, redactor))
                 models.append(await LiveModel.started(settings, kernel, owner, log, stack))
-        async for name, case in _each_trial(cases, repeat):
+        for name, case in (each for each in cases.items() for _ in range(repeat)):
+            await asyncio.sleep(0)  # A case with no model never waits, and Ctrl-C is only heard at a wait.
             for side, definition, model in zip(sides, definitions, models, strict=True):
                 began = time.monotonic()
                 result = await run_case(case, definition, model.answer)
                 await models[0].judge(case, result)
                 side.results.setdefault(name, []).append(result)
                 on_trial(side, name, result, time.monotonic() - began)
-
-
-async def _each_trial(cases: dict[str, Case], repeat: int) -> AsyncIterator[tuple[str, Case]]:
-    for name, case in cases.items():
-        for _ in range(repeat):
-            await asyncio.sleep(0)  # A case with no model never waits, and Ctrl-C is only heard at a wait.
-            yield name, case
 
 
 class LiveModel:

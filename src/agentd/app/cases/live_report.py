@@ -85,4 +85,4 @@ def _pairs(sides: list[Side], measure: Measure) -> list[noise.Pair]:
 
 
 def _is_priced(results: list[Result]) -> bool:
-    return all(not each.turns or (each.usage.cost is not None and not each.usage.unpriced_tokens) for each in results)
+    return not any(each.usage.unpriced for each in results)

@@ -8,6 +8,7 @@ import msgspec
 from agentd.app.cases.case import Case, Check
 from agentd.app.cases.difference import diff, is_same, shown
 from agentd.base.messages import Usage
+from agentd.base.text import count
 from agentd.base.values import Json
 from agentd.workflow.cel import DataError
 
@@ -83,7 +84,11 @@ def unmet(case: Case, result: Result) -> Iterator[str]:
     if result.status != "completed" and not any("status" in each.expression.uses for each in checks):
         yield f"The run ended as {result.status}: {result.error}"
         return
-    yield from filter(None, (_problem_with(each, facts) for each in checks))
+    for check in checks:
+        if "cost" in check.expression.uses and result.usage.unpriced:
+            yield f"{check.expression} cannot be checked, since {count(result.usage.unpriced, 'token')} had no price."
+        elif problem := _problem_with(check, facts):
+            yield problem
 
 
 def _problem_with(check: Check, facts: dict[str, Json]) -> str | None:

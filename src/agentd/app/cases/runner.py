@@ -69,7 +69,7 @@ class Trial:
         return await self.finish()
 
     async def restart(self) -> None:
-        """Begins a life on the store, as after a crash. What was in flight is lost."""
+        """Starts a new instance on the store, as after a crash. What was in flight is lost."""
         self.simulated = SimulatedInstance(
             self._settings,
             self.gate,
@@ -88,7 +88,7 @@ class Trial:
         try:
             if await self.simulated.journal.summary(self.case.run) is None:
                 await self._start()
-            await self._live()
+            await self._run_to_end()
         except (Unscripted, Denied, DataError) as error:
             result.problems.append(str(error))
         await self._read_journal()
@@ -100,8 +100,6 @@ class Trial:
         """The outcome of a piece of work, and the seconds that it takes. Raises `Unscripted`."""
         if isinstance(effect, effects.AskModel):
             return await self._ask_model(run, key, effect), 0
-        if isinstance(effect, effects.AwaitTurn):
-            return outcomes.History(), 0
         if isinstance(effect, effects.CallPeer) and effect.op != "send":
             return outcomes.Done(False), 0
         assert isinstance(effect, Outgoing), effect
@@ -124,7 +122,7 @@ class Trial:
         entry = _entry_for(case, instance.registry.entries)
         await instance.runs.start(entry, _first_event(case, entry), Lineage(), case.run)
 
-    async def _live(self) -> None:
+    async def _run_to_end(self) -> None:
         runs = self.simulated.runs
         while True:
             self._unstarted += await self.simulated.settle()
@@ -182,6 +180,8 @@ class Trial:
         match wait:
             case effects.AskPerson():
                 self._ask_person(run, key, wait)
+            case effects.AwaitTurn():
+                self._send(run, key, outcomes.History())
             case effects.AwaitSignal(name) if answer := self.script.awaited(f"signal {name}"):
                 signal = events.Signalled(name, _BY, answer.result)
                 self._arrivals.append(Arrival(self.now + answer.takes, run, key, signal))

@@ -22,9 +22,17 @@ NOT_MADE = "This is a dry run, so the call was not made. Go on as if it had succ
 _READING_METHODS = "GET", "HEAD", "OPTIONS"
 
 
-def _show(log: Log, action: str, details: Json = None) -> None:
+def _show(log: Log, action: str, details: Json = None, **more: Json) -> None:
     """Whatever the level, and with its content, since this is what a dry run is for."""
-    log.always("info", "dry_run.change", action=action, details=None if details is None else as_text(details))
+    text = None if details is None else as_text(details)
+    log.always("info", "dry_run.change", action=action, details=text, **more)
+
+
+def _show_call(log: Log, run: Run, key: str, action: str, details: Json) -> None:
+    """Names the step whose output is the made-up answer. An agent's output is its own, so it is not named."""
+    caller = run.node(key).parent
+    is_agent = caller is not None and bool(caller.transcript)
+    _show(log, action, details, made_up_for=None if is_agent else key.rpartition("/")[0])
 
 
 class DryExecutor(EffectExecutor):
@@ -35,19 +43,20 @@ class DryExecutor(EffectExecutor):
     ) -> Outcome:
         if not isinstance(self._authorize(run, key, call), Authorized) or self._gate.is_read_only(call):
             return await super()._call_tool(run, key, call, ask, log, note)
-        _show(log, f"call {call.server}.{call.tool}", call.arguments)
+        _show_call(log, run, key, f"call {call.server}.{call.tool}", call.arguments)
         return ToolOutput(NOT_MADE, trusted=self._gate.is_trusted(call))
 
     async def _if_authorized(
         self, run: Run, key: str, effect: W, send: Callable[[Authorized[W]], Awaitable[Outcome]]
     ) -> Outcome:
         async def send_if_it_reads(authorized: Authorized[W]) -> Outcome:
+            log = self.log_for(run, key)
             match effect:
                 case SendHttp(method) as request if method not in _READING_METHODS:
-                    _show(self.log_for(run, key), f"send a {method} request", proposal_of_request(request).arguments)
+                    _show_call(log, run, key, f"send a {method} request", proposal_of_request(request).arguments)
                     return ToolOutput(NOT_MADE, {"status": 200, "headers": {}})
                 case CallPeer(peer, parts=parts):
-                    _show(self.log_for(run, key), f"send the peer {peer} a message", parts)
+                    _show_call(log, run, key, f"send the peer {peer} a message", parts)
                     return outcomes.PeerTask("", "completed", NOT_MADE)
             return await send(authorized)
 

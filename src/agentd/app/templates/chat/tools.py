@@ -13,9 +13,10 @@ def read() -> str:
     return NOTES.read_text(encoding="utf-8") if NOTES.exists() else "There are no notes yet."
 
 
-@tool(destructive=False)
+@tool(idempotent=True, destructive=False)
 def add(text: str) -> str:
-    """Add a note."""
-    with NOTES.open("a", encoding="utf-8") as notes:
-        notes.write(f"- {text}\n")
+    """Add a note, unless it is there already."""
+    if f"\n- {text}\n" not in f"\n{read()}":
+        with NOTES.open("a", encoding="utf-8") as notes:
+            notes.write(f"- {text}\n")
     return "Noted."

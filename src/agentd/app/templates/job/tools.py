@@ -1,6 +1,6 @@
 """The agent's tools. Each function under `@tool` is one, and its docstring tells the model how to use it."""
 
-from datetime import datetime
+from hashlib import sha256
 from pathlib import Path
 
 from agentd import tool
@@ -17,10 +17,10 @@ def read_file(name: str) -> str:
     return path.read_text(encoding="utf-8")
 
 
-@tool(destructive=False)
+@tool(idempotent=True, destructive=False)
 def save_summary(text: str) -> str:
-    """Save a summary, as a new file."""
-    path = FOLDER / "summaries" / f"{datetime.now():%Y-%m-%d-%H%M%S-%f}.md"
+    """Save a summary, in a file that is named after its content."""
+    path = FOLDER / "summaries" / f"{sha256(text.encode()).hexdigest()[:12]}.md"
     path.parent.mkdir(exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return f"Saved the summary as {path.relative_to(FOLDER)}."

@@ -10,3 +10,5 @@ calls:
   - { call: notes.add, result: Noted. }
 expect:
   - output: Noted.
+tools:
+  notes.add: { idempotent: true, destructive: false }

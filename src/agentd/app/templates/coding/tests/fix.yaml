@@ -12,3 +12,4 @@ expect:
   - turns: 3
 tools:
   code.read_file: { read_only: true }
+  code.run_tests: { idempotent: true }

@@ -11,4 +11,4 @@ expect:
   - output: I drafted one reply.
 tools:
   inbox.waiting: { read_only: true }
-  inbox.file_reply: { destructive: false }
+  inbox.file_reply: { idempotent: true, destructive: false }

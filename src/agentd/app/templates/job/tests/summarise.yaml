@@ -11,4 +11,4 @@ expect:
   - size(asked) == 0
 tools:
   files.read_file: { read_only: true }
-  files.save_summary: { destructive: false }
+  files.save_summary: { idempotent: true, destructive: false }
