@@ -25,7 +25,7 @@ def test_each_trigger_fires_once_for_the_fleet_under_one_leader_and_the_next(sit
         chain("once", start="once"),
         chain("clock", start={"kind": "schedule", "every": "1s", "catch_up": "all"}),
         chain("news", start={"kind": "subscribe", "server": "feed", "uri": URI, "debounce_ms": 0}),
-        chain("hook", start={"kind": "webhook", "path": "/hook", "rate": "3/1h"}),
+        chain("hook", start={"kind": "webhook", "path": "/hook", "rate": "1/1h"}),
         chain("after", start={"kind": "event", "on": "workflow.finished", "filter": "payload.workflow == 'hook'"}),
         chain("waits", {"kind": "wait", "on": "resource", "server": "feed", "uri": URI}),
         mcp={"servers": [feed.entry()]},
@@ -34,7 +34,10 @@ def test_each_trigger_fires_once_for_the_fleet_under_one_leader_and_the_next(sit
     replicas = site.replicas(3)
     first = leader_of(replicas)
     hooks = [each.wait_for("webhooks.listen")["url"] + "/hook" for each in replicas]
-    answers = [httpx2.post(url, headers={"idempotency-key": "7"}, trust_env=False, timeout=60) for url in hooks * 2]
+    deliveries = [(url, key) for key in ("first", "second") for url in hooks]
+    answers = [
+        httpx2.post(url, headers={"idempotency-key": key}, trust_env=False, timeout=60) for url, key in deliveries
+    ]
     assert [each.status_code for each in answers] == [202] * 3 + [429] * 3
     assert len({each.json()["run"] for each in answers[:3]}) == 1
     site.until("waiting", waiter := site.start("waits"))

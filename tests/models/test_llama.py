@@ -62,6 +62,6 @@ def test_it_holds_even_this_model_to_a_schema(url, dialect):
     assert (reply.message.text in ('"billing"', '"repairs"'), caller.told(wire.Adapted)) == (dialect == "openai", [])
 
 
-def test_an_image_that_it_cannot_see_does_not_fail_the_call(caller):
-    assert caller.ask([*HELLO, *round_of(attachments=(PICTURE,))], on_overflow="report").usage.output_tokens == 3
-    assert [each.is_loss for each in caller.told(wire.Adapted)] == [True]
+def test_an_image_that_it_cannot_see_fails_the_call_and_is_named(caller):
+    failure = caller.ask([*HELLO, *round_of(attachments=(PICTURE,))], on_overflow="report")
+    assert failure.status == "failed" and "image" in failure.message, failure

@@ -32,12 +32,14 @@ CASE = """case effects.CountRuns():
                 return Done(len(self._runs.live))
             """
 UNAUTHORIZED = """
-async def send(executor: EffectExecutor, call: CallTool, read: ReadResource, http: SendHttp, peer: CallPeer) -> None:
+async def send(
+    executor: EffectExecutor, call: CallTool, read: ReadResource, http: SendHttp, peer: CallPeer, request: Request
+) -> None:
     await executor._gate.call(call, "run")
     await executor._gate.read(read)
     await executor._http.send(http, executor._log)
     await executor._call_peer(peer, 1)
-    Request((), (), AskModel(()), executor._breakers, None)
+    request._replace(authorized=AskModel(()))
     Authorized[CallTool]()
 """
 
