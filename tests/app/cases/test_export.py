@@ -80,6 +80,12 @@ def test_no_secret_and_no_credential_is_exported(rerun):
     assert rerun(flow).output == "it is [redacted:KEY]"
 
 
+def test_a_credential_that_is_the_key_of_a_map_is_not_exported():
+    flow = Flow(chain(tool()), replies=[outcomes.ToolOutput("", {"ghp_abc123def456abc123def456abc123": "active"})])
+    text = as_yaml(exported(flow))
+    assert "active" in text and "abc123def456" not in text
+
+
 def test_a_run_that_has_not_ended_is_refused():
     with pytest.raises(Denied, match="has not ended"):
         exported(Flow(chain(wait())))

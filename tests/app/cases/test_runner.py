@@ -39,6 +39,7 @@ def sent(n, name="send"):
     [
         ([send(1)], {}, 'box.send was called, and the case has no answer. Add under calls:\n  - { call: "box.send"'),
         ([send(1), send(1)], {"calls": [sent(1)]}, "box.send was called once more"),
+        ([send(1)], {"calls": [sent(1)], "tools": {"bxo.send": {}}}, "no server is named 'bxo'"),
         ([send(1)], {"calls": [sent(2)]}, 'other arguments:\n    {\n  -   "n": 2\n  +   "n": 1\n'),
         ([send(True)], {"calls": [sent(1)]}, "other arguments"),
         ([send(1)], {"calls": [sent(1), sent(2)]}, 'box.send {"n": 2} was never called.'),

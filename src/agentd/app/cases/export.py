@@ -305,7 +305,9 @@ def _credentials(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
     """The journal has none of the settings' secrets. These are others, such as a cookie or a token in a response."""
     match value:
         case dict():
-            yield from (found for key, item in value.items() for found in _credentials(item, key))
+            for key, item in value.items():
+                yield from (("credential", each) for each in secrets_in_text(key))
+                yield from _credentials(item, key)
         case list() | tuple():
             yield from (found for item in value for found in _credentials(item, name))
         case str() if is_credential(name):
@@ -319,7 +321,7 @@ def _credentials(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
 def _redacted(value: Json, redactor: Redactor) -> Json:
     """Only text changes, so the case keeps its shape."""
     if isinstance(value, dict):
-        return {name: _redacted(item, redactor) for name, item in value.items()}
+        return {redactor.with_markers(name): _redacted(item, redactor) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_redacted(item, redactor) for item in value]
     return redactor.with_markers(value) if isinstance(value, str) else value

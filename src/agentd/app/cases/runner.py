@@ -10,7 +10,7 @@ from agentd.app.cases.case import Case
 from agentd.app.cases.requests import Outgoing, name_of_update, request_of
 from agentd.app.cases.result import Call, Question, Result, StepResult, unmet
 from agentd.app.cases.script import Script, Unscripted, outcome_from
-from agentd.app.cases.servers import gate_of
+from agentd.app.cases.servers import check_servers, gate_of
 from agentd.app.cases.simulated import Pending, SimulatedInstance
 from agentd.base import effects, events, outcomes
 from agentd.base.authorized import Authorized
@@ -86,6 +86,7 @@ class Trial:
         """Takes the run to its end, and judges it."""
         result = self.result
         try:
+            check_servers(self.case, self._settings)
             if await self.simulated.journal.summary(self.case.run) is None:
                 await self._start()
             await self._run_to_end()

@@ -6,7 +6,9 @@ from typing import cast
 
 from agentd.app.cases.case import TOOL_NAME, Case, KnownTool
 from agentd.app.cases.simulated import silent_log
+from agentd.base.errors import suggest
 from agentd.base.outcomes import Tool
+from agentd.runtime.access import Denied
 from agentd.runtime.boot.setup import gate_for
 from agentd.runtime.settings.root import Settings
 from agentd.tools.connection import Connection
@@ -37,6 +39,14 @@ def gate_of(case: Case, settings: Settings) -> Gate:
     """A tool that is called and not described takes any arguments, and is assumed to be destructive."""
     known = dict.fromkeys(_called(case, settings), KnownTool()) | case.tools
     return gate_to([_recorded(server, known) for server in settings.mcp.servers], settings)
+
+
+def check_servers(case: Case, settings: Settings) -> None:
+    """Raises `Denied` if the case describes a tool of a server that the settings do not have."""
+    servers = [server.name for server in settings.mcp.servers]
+    for name in case.tools:
+        if (server := name.partition(".")[0]) not in servers:
+            raise Denied(f"tools describes {name}, and no server is named {server!r}. {suggest(server, servers)}")
 
 
 def _recorded(server: Server, known: dict[str, KnownTool]) -> RecordedServer:
