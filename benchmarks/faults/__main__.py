@@ -48,8 +48,9 @@ def observe(contestant: Contestant, fault: str, outage_s: float = OUTAGE_S) -> s
                 first.require(bank.is_paying.wait(PATIENCE_S), "did not get as far as the second payment")
                 first.tree()[0].send_signal(signal.SIGKILL if fault == "kill" else signal.SIGTERM)
                 _ending(first)
-        with start(command(contestant, model, bank, state)) as process:
-            seen = [_ending(process, PATIENCE_S + (outage_s if fault == "outage" else 0))]
+        patience_s = PATIENCE_S + (outage_s if fault == "outage" else 0)
+        with start(command(contestant, model, bank, state), timeout_s=2 * patience_s) as process:
+            seen = [_ending(process, patience_s)]
     paid = Counter(bank.paid)
     if fault == "repeat":
         seen.append(
