@@ -7,6 +7,7 @@ import asyncio
 import json
 import secrets
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -120,7 +121,8 @@ class Site(ExitStack):
     def invoke(self, *arguments):
         env = {"HOME": str(self.agentd.folder), "XDG_STATE_HOME": None}
         arguments = [*map(str, arguments), "-c", str(self.config)]
-        return CliRunner().invoke(command, arguments, env=env, catch_exceptions=False)
+        with ThreadPoolExecutor(1) as thread:  # The command starts a loop, and Playwright has one on this thread.
+            return thread.submit(CliRunner().invoke, command, arguments, env=env, catch_exceptions=False).result()
 
     def text(self, *arguments):
         result = self.invoke(*arguments)

@@ -117,7 +117,7 @@ class FleetSupervisor:
         gate, registry = gate_to_box(settings), WorkflowRegistry(settings, "")
         configuration = Configuration(settings, settings.agent.name, Redactor(), {}, ())
         setup = Setup(configuration, gate, registry, Validator(gate, registry, log), None, PriceList(None, None, log))
-        storage = SimpleNamespace(remote=(self.state.call, "flow"), disk=None, listener=None, place="")
+        storage = SimpleNamespace(remote=(self.state.call, "flow"), disk=None, control_socket=None, place="")
 
         def new_executor(setup, configuration):
             workers = WorkerPool(None, None, settings, log)
