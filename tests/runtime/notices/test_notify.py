@@ -215,6 +215,8 @@ def test_a_server_that_stays_down_is_told_and_so_is_its_return(site, chat):
     clock.set_offset(200)
     run = site.start("w")
     assert "runs list --status waiting" in chat.wait_for("the MCP server bank is down")["message"]
+    daemon.wait_for("notify.sent", on="outage")
+    clock.set_offset(400)  # Past the quiet that follows a message.
     bank.start()
     assert chat.wait_for("the outage of the MCP server bank is over")["type"] == "success"
     assert site.ending(run)["status"] == "completed"
