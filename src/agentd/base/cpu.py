@@ -1,6 +1,11 @@
-"""Bounding work that never yields, such as matching a regular expression from outside. Main thread only."""
+"""Bounding work that never yields, such as matching a regular expression from outside.
+
+Only the main thread can be interrupted, and a supervisor does such work there. On another, as when a caller's own
+program runs a test case, the work has no bound.
+"""
 
 import signal
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -30,7 +35,7 @@ def _interrupted(seconds: float, error: type[BaseException]) -> Iterator[None]:
         if not any(each.f_code.co_name == "_find_and_load" for each, _ in traceback.walk_stack(frame)):
             raise error("it takes too long to check")
 
-    if signal.getitimer(signal.ITIMER_VIRTUAL)[1]:
+    if threading.current_thread() is not threading.main_thread() or signal.getitimer(signal.ITIMER_VIRTUAL)[1]:
         yield
         return
     previous = signal.signal(signal.SIGVTALRM, expire)

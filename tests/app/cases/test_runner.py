@@ -169,3 +169,10 @@ def test_a_notification_cannot_be_lost(run):
 def test_an_empty_rubric_is_refused(run):
     with pytest.raises(ConfigError, match="a rubric must say"):
         run(value(1), expect=[{"judge": " "}])
+
+
+@pytest.mark.anyio
+async def test_a_pattern_is_checked_in_a_case_that_an_async_test_runs(run):
+    tools = {"box.send": {"schema": {"type": "object", "properties": {"n": {"type": "string", "pattern": "^a+$"}}}}}
+    assert run(send("aa"), tools=tools, calls=[sent("aa")]).passed
+    assert "does not match" in run(send("b"), tools=tools, expect={"status": "failed"}).error
