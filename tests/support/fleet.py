@@ -30,7 +30,7 @@ from tests.support.command import PATIENCE
 from tests.support.world import EPOCH, gate_to_box
 
 _ADVANCE = Advancing.advance
-_CLOCKED = "agentd.runtime.loop", "agentd.fleet.errands", "agentd.fleet.advancing"
+_CLOCKED = "agentd.runtime.loop", "agentd.runtime.runs.clock", "agentd.fleet.errands", "agentd.fleet.advancing"
 
 
 class StateServer:
@@ -75,7 +75,7 @@ class FleetSupervisor:
         return self.runs.waiters.next_alarm
 
     def result(self, coroutine):
-        clock = SimpleNamespace(time=lambda: self.clock, monotonic=time.monotonic)
+        clock = SimpleNamespace(time=lambda: self.clock, clock_gettime=lambda _: self.clock, monotonic=time.monotonic)
         with ExitStack() as stack:
             for module in _CLOCKED:
                 stack.enter_context(patch(f"{module}.time", clock))
