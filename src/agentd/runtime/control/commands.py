@@ -1,4 +1,4 @@
-"""Carries out the commands that `ops.py` declares, for `agentd runs` and for the listener."""
+"""Carries out the commands that `ops` declares, for `agentd runs` and for the listener."""
 
 import asyncio
 import getpass

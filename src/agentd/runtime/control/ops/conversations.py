@@ -1,0 +1,105 @@
+"""The commands of a chat."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Struct
+
+from agentd.base.values import Json
+from agentd.runtime.access import (
+    CALLERS,
+    TASK_READERS,
+)
+from agentd.runtime.control.ops.command import Change, PageSize, Query
+from agentd.runtime.control.ops.runs import StartRun
+from agentd.runtime.runs import views
+
+
+class NewTask(Struct):
+    id: str
+    conversation: str
+
+
+class SendMessage(Change[NewTask]):
+    """Add a message to a conversation, or answer the question of a `task`."""
+
+    op = "message.send"
+    roles = CALLERS
+    is_audited = False
+    text: str
+    conversation: str = ""
+    task: str = ""
+    id: str = ""
+
+    def essence(self) -> Json:
+        """In A2A, a message is known by its id alone."""
+        return self.id or self.arguments()
+
+    attachments: list[Json] = []
+    """Each is a map of `filename`, `mediaType` and `raw` (base64)."""
+
+
+class StartTask(Change[NewTask]):
+    """Start a workflow as a task in a conversation. `fields` are further inputs, as a person typed them."""
+
+    op = StartRun.op
+    roles = StartRun.roles
+    name: str
+    inputs: Json = None
+    conversation: str = ""
+    id: str = ""
+    fields: dict[str, str] | None = None
+
+
+class Destination(Struct):
+    """What a client should show after a line, and the task that the line added there, if it added one."""
+
+    show: Literal["conversation", "run"]
+    id: str
+    task: str | None = None
+
+
+class SendLine(Change[Destination]):
+    """Do what a line from a composer says. `commands` are the names of the client's own, such as `help`."""
+
+    op = "composer.send"
+    roles = TASK_READERS  # What the line stands for is checked, and audited, as that command.
+    is_audited = False
+    text: str
+    conversation: str = ""
+    commands: Annotated[list[Annotated[str, msgspec.Meta(max_length=100)]], msgspec.Meta(max_length=100)] = []
+
+    def essence(self) -> Json:
+        """A client may have moved to the conversation that the line began, although it never heard the answer."""
+        return self.text
+
+
+class ListConversations(Query[list[views.ConversationInfo]]):
+    """List the principal's own conversations, latest first."""
+
+    op = "conversation.list"
+    roles = TASK_READERS
+    limit: PageSize = 50
+
+
+class GetConversation(Query[views.ConversationPage]):
+    """Show a conversation's latest tasks before that one."""
+
+    op = "conversation.get"
+    roles = TASK_READERS
+    id: str
+    before: str | None = None
+    limit: PageSize = 20
+    rendered: bool = False
+
+
+class GetTask(Query[views.TaskView]):
+    """Show a task as a chat does."""
+
+    op = "task.get"
+    roles = TASK_READERS
+    id: str
+    rendered: bool = False
+
+
+ListenerConversationCommand = SendMessage | StartTask | SendLine | ListConversations | GetConversation | GetTask

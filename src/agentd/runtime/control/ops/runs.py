@@ -1,0 +1,193 @@
+"""The commands that read, start and steer runs."""
+
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from agentd.base.events import Record
+from agentd.base.values import Json
+from agentd.journal.summary import Grouping
+from agentd.runtime.access import (
+    CALLERS,
+    OPERATORS,
+    READERS,
+    TASK_READERS,
+)
+from agentd.runtime.control.ops.command import Change, PageSize, Query, Whole
+from agentd.runtime.runs import views
+
+
+class ListRuns(Query[list[views.RunInfo]]):
+    """List runs: the unfinished ones, then the latest to end."""
+
+    op = "run.list"
+    roles = READERS
+    limit: Whole = 50
+    offset: Whole = 0
+    workflow: str | None = None
+    status: str | None = None
+    generation: int | None = None
+    since: str | None = None
+    search: str = ""
+
+
+class SumUsage(Query[list[views.UsageInfo]]):
+    """Total tokens and cost, by workflow, model or day."""
+
+    op = "run.usage"
+    roles = READERS
+    by: Grouping = "workflow"
+    since: str | None = None
+    generation: int | None = None
+
+
+class RunRecords(Struct):
+    run: views.RunInfo
+    records: list[Record]
+
+
+class GetRun(Query[RunRecords]):
+    """Get a run's records as the journal holds them, without the first `after` of them.
+
+    If they are `abridged`, a long value is only its beginning, and a conversation's earlier turns are left out.
+    """
+
+    op = "run.get"
+    roles = READERS
+    run: str
+    after: Whole = 0
+    generation: int | None = None
+    abridged: bool = False
+
+
+class GetProgress(Query[views.Progress]):
+    """Show what holds a run up, or what it gave."""
+
+    op = "run.progress"
+    roles = TASK_READERS
+    run: str
+
+
+class Started(Struct):
+    id: str
+    conversation: str | UnsetType = UNSET
+    """Only a run that was started over the listener has one."""
+
+
+class StartRun(Change[Started]):
+    """Start a run, and print its id."""
+
+    op = "workflow.run"
+    roles = CALLERS
+    name: str
+    inputs: Json = None
+
+
+class StartRunOnce(Change[Started]):
+    """Start a run under the caller's own id, unless there is one already."""
+
+    op = "run.start_once"
+    roles = OPERATORS
+    name: str
+    inputs: dict[str, Json] | None
+    id: str
+    attachments: list[Json] = []
+    untrusted: bool = False
+    """The inputs hold text from outside, and not only the caller's own words."""
+
+
+class Reached(Struct):
+    runs: list[str]
+
+
+class SendSignal(Change[Reached]):
+    """Send a signal to the waits and starts of that name."""
+
+    op = "workflow.signal"
+    roles = OPERATORS
+    name: str
+    run: str | None = None
+    payload: Json = None
+
+
+class Cancelled(Struct):
+    id: str
+    status: str = "cancelled"
+
+
+class CancelRun(Change[Cancelled]):
+    """Cancel a run."""
+
+    op = "workflow.cancel"
+    roles = CALLERS
+    run: str
+
+
+class Repeat(Struct):
+    """A change that a retry makes again. It finished, or it is `in_doubt`."""
+
+    run: str
+    key: str
+    call: str
+    in_doubt: bool
+
+
+RetryOutcome = Literal["retried", "planned", "unconfirmed", "refused", "skipped"]
+
+
+class RetryResult(Struct):
+    """What became of one run that had ended with this `status`. `runs` are those that go on with it."""
+
+    id: str
+    workflow: str
+    status: str
+    job: str | None
+    outcome: RetryOutcome
+    reason: str | None = None
+    steps: list[str] = []
+    outdated: list[str] = []
+    runs: list[str] = []
+    repeats: list[Repeat] = []
+
+
+class Retries(Struct):
+    runs: list[RetryResult]
+    more: bool = False
+
+
+class RetryRuns(Change[Retries]):
+    """Have a run that ended badly go on from where it failed, under today's settings.
+
+    Finished steps, items and turns are kept. In place of a run, filters select many.
+    """
+
+    op = "run.retry"
+    roles = OPERATORS
+    run: str | None = None
+    from_step: str | None = None
+    workflow: str | None = None
+    status: str | None = None
+    since: str | None = None
+    search: str = ""
+    limit: PageSize = 1000
+    dry_run: bool = False
+    repeat_calls: bool = False
+
+    @property
+    def only_reads(self) -> bool:
+        return self.dry_run
+
+
+class ViewRun(Query[views.RunDetail]):
+    """Show a run's graph, and the timeline of its latest records before that one."""
+
+    op = "run.view"
+    roles = READERS
+    run: str
+    before: Whole | None = None
+    limit: PageSize = 500
+
+
+SharedRunCommand = ListRuns | SumUsage | GetRun | GetProgress | SendSignal | CancelRun | RetryRuns
+SocketRunCommand = StartRun | StartRunOnce
+ListenerRunCommand = ViewRun
