@@ -80,8 +80,9 @@ def test_a_leaf_that_is_slow_to_empty_is_removed_later(tmp_path):
 
 @pytest.mark.anyio
 async def test_a_child_that_cannot_have_its_leaf_never_runs(tmp_path):
-    kernel, program = Kernel(), Program(["touch", str(tmp_path / "ran")], {"PATH": os.defpath})
-    kernel.leaves = Leaves(cgroup(tmp_path), None, None)
+    leaves = Leaves(cgroup(tmp_path), None, None)
+    kernel = Kernel(make_leaves=lambda: leaves)
+    program = Program(["touch", str(tmp_path / "ran")], {"PATH": os.defpath})
     (tmp_path / f"agentd-{os.getpid()}-1").touch()
     folder(tmp_path / f"agentd-{os.getpid()}-2/cgroup.procs")
     async with kernel:

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
 
+import msgspec
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
@@ -36,8 +37,9 @@ from agentd.runtime.access import Denied, Principal, Stopping
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control.commands import Commands, Controls
-from agentd.runtime.control.ports import Observer, Overhearer
-from agentd.runtime.control.webhooks import Delivery
+from agentd.runtime.control.ports import Observer
+from agentd.runtime.control.webhooks import Delivery, Fired
+from agentd.runtime.effects.executor import Overhearer
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor, check_store
 from agentd.runtime.runs.inbox import Inbox
@@ -193,11 +195,12 @@ class Replica:
             raise getattr(access, result.denial, Denied)(result.value)
         return result.value
 
-    async def fire(self, delivery: Delivery) -> Json:
+    async def fire(self, delivery: Delivery) -> Fired:
         """Temporal may deliver it twice, so it always has a key."""
         id = delivery.id
         named = id.key or secrets.token_hex(16), id.fingerprint, id.signed, id.event
-        return await self.ask(Hook(delivery.start, delivery.payload, *named, delivery.size, delivery.may_wait))
+        hook = Hook(delivery.start, delivery.payload, *named, delivery.size, delivery.may_wait)
+        return msgspec.convert(await self.ask(hook), Fired)
 
     async def until_ended(self, run_id: str) -> None:
         await _first(self.temporal.until_closed(run_id), self._stopping.wait())

@@ -133,9 +133,11 @@ class Webhooks:
         may_wait = not (is_sync and sender.waits_for_output)
         delivery = Delivery(trigger.key, sender.payload(request), sender.identify(request), len(request.raw), may_wait)
         fired = await self._hooks.fire(delivery)
-        if fired["run"] is None or "error" in fired:
-            return fired, 422 if "error" in fired else 200
-        return await self._result(fired["run"]) if is_sync else (fired, 202)
+        if fired.error:
+            return {"run": fired.run, "error": fired.error}, 422
+        if fired.run is None:
+            return {"run": None}, 200
+        return await self._result(fired.run) if is_sync else ({"run": fired.run}, 202)
 
     def _log_refusal(self, request: Request, path: str, status: int, error: str) -> None:
         """A refusal may be a lost event, so it is a warning, unless it is of a stray request for no webhook."""

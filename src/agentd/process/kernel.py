@@ -7,7 +7,7 @@ import signal
 import socket
 import struct
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -46,9 +46,10 @@ class Kernel:
     loads what forks will share, and returns the function that each fork runs.
     """
 
-    def __init__(self, warm_module: str | None = None) -> None:
-        self.leaves: Leaves | None = None
-        """If set before the block, each child gets a cgroup of its own."""
+    def __init__(self, warm_module: str | None = None, make_leaves: Callable[[], Leaves | None] = lambda: None) -> None:
+        """`make_leaves` is called as the block begins. If it gives leaves, each child gets a cgroup of its own."""
+        self._make_leaves = make_leaves
+        self._leaves: Leaves | None = None
         self._warm_module = warm_module
         self._children: dict[int, Child] = {}
         self._scratches: dict[int, Scratch] = {}
@@ -59,6 +60,7 @@ class Kernel:
         self._inherited: set[int] = set()
 
     async def __aenter__(self) -> "Kernel":
+        self._leaves = self._make_leaves()
         family.adopt_orphans()
         self._inherited = family.children()  # Started by whatever exec'd us, so not ours to kill.
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap_inherited)
@@ -80,7 +82,7 @@ class Kernel:
         number = self._spawned = self._spawned + 1
         try:
             lifeline = self._lifeline or self._start_keeper()
-            leaf = self.leaves.make(number) if self.leaves else None
+            leaf = self._leaves.make(number) if self._leaves else None
             scratch = self._scratches.setdefault(number, Scratch()).path if program and program.sandbox else None
             child = Child(patience, grace, partial(self._stop, number), leaf)
         except OSError as error:
@@ -133,8 +135,8 @@ class Kernel:
 
     def _forget(self, number: int) -> None:
         child = self._children.pop(number)
-        if self.leaves and child.cgroup:
-            self.leaves.remove(child.cgroup)
+        if self._leaves and child.cgroup:
+            self._leaves.remove(child.cgroup)
         self._remove_scratch(number)
         child.gone.set()
 
@@ -157,8 +159,8 @@ class Kernel:
             if child.code is None:
                 child.note_exit(-signal.SIGKILL)
             self._forget(number)
-        if self.leaves:
-            self.leaves.sweep()
+        if self._leaves:
+            self._leaves.sweep()
         self._keeper_gone.set()
 
     def _reap_inherited(self) -> None:

@@ -50,6 +50,7 @@ class Instance:
         job: str = "",
         pressure: Pressure | None = None,
         new_runs: NewRuns = Runs,
+        own_words: Callable[[], set[str]] = set,
     ) -> None:
         """`job` is the id of the job that this process is, if it is one."""
         admission = Admission(registry, settings.limits.max_runs, pressure)
@@ -62,7 +63,7 @@ class Instance:
         self.conversations = Conversations(self.runs)
         self.links = Links(self.runs, settings.interface.public_url)
         self.triggers = Triggers(self.runs, log)
-        self.announcer = Announcer(self.runs, self.triggers, self.budget, self.links, log)
+        self.announcer = Announcer(self.runs, self.triggers, self.budget, self.links, own_words, log)
         self.outages: dict[str, Outage] = {}
         """Those that are under way, by dependency."""
         self.is_paused = False

@@ -14,10 +14,10 @@ from agentd.process.kernel import Kernel
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control.commands import Commands, Controls
-from agentd.runtime.control.ports import Observer, Overhearer
+from agentd.runtime.control.ports import Observer
 from agentd.runtime.effects.compute_pool import ComputePool
 from agentd.runtime.effects.computer import Computer
-from agentd.runtime.effects.executor import EffectExecutor
+from agentd.runtime.effects.executor import EffectExecutor, Overhearer
 from agentd.runtime.effects.inline import InlineEffects
 from agentd.runtime.effects.outages import Outages
 from agentd.runtime.instance import Instance
@@ -75,6 +75,7 @@ class LocalEngine:
             job=run_id if job_starts(settings, setup.registry) else "",
             pressure=Pressure(gauge(storage.disk, settings.store.file.min_free), log),
             new_runs=new_runs,
+            own_words=lambda: words_of_instance(self.setup.gate.call_policy),
         )
         self.lifecycle = Lifecycle(self.instance, settings, has_person, log)
         self.executor = new_executor(setup, self.configuration)
@@ -99,7 +100,6 @@ class LocalEngine:
             self.run_logger,
         )
         self.observe(self.lifecycle.count_usage)
-        self.instance.announcer.own_words = lambda: words_of_instance(self.setup.gate.call_policy)
 
     @property
     def runs(self) -> Runs:
@@ -190,7 +190,7 @@ class LocalEngine:
         self.loop.observers.append(observer)
 
     def overhear(self, overhearer: Overhearer) -> None:
-        self.executor.on_text = overhearer
+        self.executor.overhearers.append(overhearer)
 
     def unreadiness(self) -> str | None:
         if self._storage.is_down():

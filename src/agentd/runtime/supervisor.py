@@ -70,7 +70,7 @@ class Supervisor:
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._log = launch.log
-        self._kernel = Kernel(WARM_MODULE)
+        self._kernel = Kernel(WARM_MODULE, self._make_leaves)
         self._inbox = Inbox()
         self._executor_kind, sender_kind = EffectExecutor, Sender
         if launch.configuration.settings.invocation.dry_run:
@@ -168,7 +168,6 @@ class Supervisor:
     async def _run_children(self, storage: Storage, serves: list[Serve], on_ready: Callable[[], None]) -> Ending:
         if self._is_draining:
             return self._ending_if_cancelled
-        self._kernel.leaves = self._leaves()
         vitals = Vitals(self._inbox, awaits_store=storage.is_down)
         async with self._kernel, asyncio.TaskGroup() as owner:
             descriptors.raise_limit()  # The keeper has started, so servers keep the limit that we were given.
@@ -292,7 +291,7 @@ class Supervisor:
     def _is_troubled(self) -> bool:
         return self._sender.is_failing or bool(self._engine and self._engine.instance.announcer.lasting.told)
 
-    def _leaves(self) -> Leaves | None:
+    def _make_leaves(self) -> Leaves | None:
         wanted = self.settings.security.cgroup
         if not (wanted.spec or wanted.memory_max or wanted.pids_max):
             return None

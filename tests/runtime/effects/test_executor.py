@@ -10,7 +10,7 @@ from agentd.cli import main
 from agentd.runtime.effects.executor import EffectExecutor
 perform = EffectExecutor.perform
 def listening(self, *arguments):
-    self.on_text = lambda *heard: print(repr(heard), flush=True)
+    self.overhearers[:] = [lambda *heard: print(repr(heard), flush=True)]
     return perform(self, *arguments)
 EffectExecutor.perform = listening
 main()

@@ -8,11 +8,11 @@ from agentd.base.authorized import Authorized
 from agentd.base.effects import Approvable, CallPeer
 from agentd.base.events import Record, RunEnded
 from agentd.base.outcomes import Outcome
-from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.control.commands import Commands, Controls
-from agentd.runtime.control.webhooks import Delivery
+from agentd.runtime.control.webhooks import Delivery, Fired
+from agentd.runtime.effects.executor import Overhearer
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.observe.vitals import Monitored
 from agentd.runtime.runs.inbox import Inbox
@@ -23,8 +23,6 @@ ABANDONED = "abandoned"
 
 Observer = Callable[[list[RunSummary], list[tuple[RunSummary, Record]]], None]
 """Is told of each save, from the loop: the summaries that changed, and each new record with its run's summary."""
-Overhearer = Callable[[str, str, str | None], None]
-"""Is told a run's id, a model call's key and more of its reply. `None` takes back what came before."""
 
 
 class Peers(Protocol):
@@ -38,7 +36,7 @@ class Peers(Protocol):
 class Fleet(Protocol):
     """How a replica's webhooks reach the triggers and the runs, which may be on other replicas."""
 
-    async def fire(self, delivery: Delivery) -> Json:
+    async def fire(self, delivery: Delivery) -> Fired:
         """As `Hooks.fire`."""
 
     async def until_ended(self, run_id: str) -> None:

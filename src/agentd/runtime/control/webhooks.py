@@ -3,6 +3,8 @@
 import time
 from functools import partial
 
+import msgspec
+
 from agentd.base.values import Json, Value, as_text
 from agentd.journal.summary import Lineage
 from agentd.runtime.access import Conflict, Denied, NotFound, Overloaded, Stopping
@@ -41,6 +43,15 @@ class Delivery(Value, frozen=True):
     """Whether to take it even if its run cannot begin yet."""
 
 
+class Fired(Value, frozen=True):
+    """What became of a delivery. Its receipt stores this."""
+
+    run: str | None
+    """`None` if the start's filter passed it over."""
+    error: str | None = None
+    """What is wrong with the run's inputs, if it failed on them."""
+
+
 class Hooks:
     """Fires an instance's `webhook` starts: once for a delivery, and each within its rate."""
 
@@ -52,11 +63,11 @@ class Hooks:
         """When each route's allowance will be whole again."""
         self._bytes_while_short = 0
 
-    async def fire(self, delivery: Delivery) -> Json:
-        """Gives `{run}` once that is saved, with any `error` in its inputs. Raises `Denied`."""
+    async def fire(self, delivery: Delivery) -> Fired:
+        """Returns once the run is saved. Raises `Denied`."""
         return await self._inbox.submit(partial(self._fire, delivery))
 
-    async def _fire(self, delivery: Delivery) -> Json:
+    async def _fire(self, delivery: Delivery) -> Fired:
         trigger = self._instance.triggers.armed.get(delivery.start)
         if trigger is None or trigger.step.kind != "webhook":
             raise NotFound("no webhook is at this path any more")
@@ -71,22 +82,25 @@ class Hooks:
                 )
             raise
 
-    async def _fire_once(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
+    async def _fire_once(self, trigger: Trigger[Webhook], delivery: Delivery) -> Fired:
         payload = delivery.payload
         if delivery.id.signed:
             await self._check_replay(delivery)
         if not trigger.wants(payload, **payload):  # It leaves no receipt, so it can be sent again to a mended filter.
-            return {"run": None}
+            return Fired(None)
         id = _own_id(trigger, payload) or delivery.id
         if not id.key:
             return await self._start(trigger, delivery)
         journal, place = self._instance.journal, f"receipt/{digest('webhook', delivery.start, id.key)}"
         if (receipt := await journal.get(place)) is None:
-            receipt = {"result": await self._start(trigger, delivery), "fingerprint": id.fingerprint}
+            receipt = {
+                "result": msgspec.to_builtins(await self._start(trigger, delivery)),
+                "fingerprint": id.fingerprint,
+            }
             journal.put_dated(place, receipt | {"at": self._instance.runs.now})
         elif receipt.get("fingerprint", id.fingerprint) != id.fingerprint:
             raise Conflict("this Idempotency-Key was used for another body. Give each request a key of its own")
-        return receipt["result"]
+        return msgspec.convert(receipt["result"], Fired)
 
     async def _check_replay(self, delivery: Delivery) -> None:
         """Whoever has seen a signed body could send it again as another event, so the first event's name is kept.
@@ -100,13 +114,11 @@ class Hooks:
         elif first["event"] != id.event:
             raise Conflict("this signed body came before as another kind of event, so it is taken for a replay")
 
-    async def _start(self, trigger: Trigger[Webhook], delivery: Delivery) -> Json:
+    async def _start(self, trigger: Trigger[Webhook], delivery: Delivery) -> Fired:
         self._check_rate(trigger)
         self._check_room(trigger, delivery)
         run = await self._instance.runs.loaded(await trigger.start(delivery.payload, lineage=self._lineage(delivery)))
-        if run.started.error:
-            return {"run": run.id, "error": run.started.error}
-        return {"run": run.id}
+        return Fired(run.id, run.started.error or None)
 
     def _lineage(self, delivery: Delivery) -> Lineage:
         return lineage_of_request(delivery.payload["headers"].get("idempotency-key", ""), self._instance.runs.live)

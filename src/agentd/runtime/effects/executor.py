@@ -40,6 +40,8 @@ W = TypeVar("W", bound=Work)
 
 Asker = Callable[[Question], Awaitable[Decision]]
 PeerCaller = Callable[[Authorized[CallPeer], float], Awaitable[Outcome]]
+Overhearer = Callable[[str, str, str | None], None]
+"""Is told a run's id, a model call's key and more of its reply. `None` takes back what came before."""
 _MODELS_CALL = re.compile(r"\d+\.(\d+)(?:\+.*)?")
 """The name of a call in the journal: its turn, and its place in that turn."""
 
@@ -56,8 +58,7 @@ class EffectExecutor:
         price_list: PriceList,
         log: Log,
     ) -> None:
-        self.on_text: Callable[[str, str, str | None], None] | None = None
-        """Hears a run's id, an `AskModel`'s key and more of its reply, or `None` if the text so far is discarded."""
+        self.overhearers: list[Overhearer] = []
         self._gate = gate
         self._http = http
         self._call_peer = call_peer
@@ -156,7 +157,7 @@ class EffectExecutor:
             return refusal
         sizes = {"messages": len(step.transcript), "tools": len(step.tools)}
         handle.log.info("model.call", step=step.steps, **sizes, summary=step.is_summary or None)
-        listener = partial(self.on_text, run.id, key) if self.on_text and not step.is_summary else None
+        listener = partial(self._tell_overhearers, run.id, key) if self.overhearers and not step.is_summary else None
         breakers, windows, unpriced = self._breakers[model], self._windows_of(model), list[wire.Unpriced]()
         request = Request(
             step.transcript, step.tools, authorized, breakers, listener, persistence, windows, unpriced.append
@@ -184,6 +185,10 @@ class EffectExecutor:
             )
             return self._billing.review(model, reply, unpriced, has_cost_limit) or reply
         return reply
+
+    def _tell_overhearers(self, run_id: str, key: str, text: str | None) -> None:
+        for overhearer in self.overhearers:
+            overhearer(run_id, key, text)
 
     def _windows_of(self, model: str) -> dict[str, int]:
         briefing = self._workers.briefings.get(model)

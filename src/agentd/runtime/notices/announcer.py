@@ -46,13 +46,15 @@ _STATE = "notices/"
 class Announcer:
     """Raises the notices of an instance. Like all its other changes, they are staged, and saved by the loop."""
 
-    def __init__(self, runs: Runs, triggers: Triggers, budget: Budget, links: Links, log: Log) -> None:
+    def __init__(
+        self, runs: Runs, triggers: Triggers, budget: Budget, links: Links, own_words: Callable[[], set[str]], log: Log
+    ) -> None:
+        """`own_words` gives the words that no message defuses, such as the names of today's tools."""
         self.outbox = Outbox(runs.journal.put)
         self.lasting = LastingTroubles(runs.journal, runs.redactor, self.post)
         self.endings: set[Status] = set()
         """How the runs ended of whose ends this process has told."""
-        self.own_words: Callable[[], set[str]] = set
-        """Gives the words that no message defuses. The engine sets it, since it knows the tools."""
+        self._own_words = own_words
         self._runs = runs
         self._journal = runs.journal
         self._triggers = triggers
@@ -149,7 +151,7 @@ class Announcer:
 
     def _enqueue(self, notice: Notice, but_for: Queue | None = None, about: Run | None = None) -> int:
         if queues := [queue for queue in self.outbox.takers(notice.event, notice.workflow) if queue is not but_for]:
-            spared = self.own_words() | (words_of_workflow(about) if about else set())
+            spared = self._own_words() | (words_of_workflow(about) if about else set())
             notice = made_safe(notice, self._log, spared)
         for queue in queues:
             queue.add(notice, self._runs.now)
