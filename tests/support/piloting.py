@@ -69,10 +69,13 @@ class Person:
 
 
 @asynccontextmanager
-async def piloted(url, token=None, size=(80, 24)):
+async def piloted(url, token=None, size=(80, 24), screen="chat"):
+    """With no `screen`, it stays on the one on which it opens."""
     async with aclosing(Client(Address(url, token))) as client:
         app = Terminal(Session(client, await client.command(ops.GetSession())))
         async with app.run_test(size=size, notifications=True) as pilot:
             person = Person(pilot)
+            if screen:
+                app.action_show(screen)
             await person.until(lambda: app.chat.conversation.is_loaded)
             yield person

@@ -117,10 +117,10 @@ def web(browser, tmp_path_factory):
 
 @pytest.fixture
 def visit(browser, web):
-    """Opens a page as a role, in a browser profile of its own."""
+    """Opens a page as a role, in a browser profile of its own. `at` is its address, such as `runs?status=failed`."""
     contexts, faults = [], []
 
-    def open_page(role="operator", base=None, viewport=WIDE, **options):
+    def open_page(role="operator", base=None, viewport=WIDE, at="chat", **options):
         base = base or web.url
         contexts.append(browser.new_context(viewport=viewport, **options))
         page = contexts[-1].new_page()
@@ -130,7 +130,7 @@ def visit(browser, web):
         contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
         last_read = {None: "session", "approver": "request.list"}.get(role or None, "conversation.list")
         with page.expect_response(lambda response: f'"{last_read}"' in _body(response)):
-            page.goto(f"{base}/ui/" + (f"#token={TOKENS[role]}" if role else ""))
+            page.goto(f"{base}/ui/#/{at}" + (f"#token={TOKENS[role]}" if role else ""))
         return page
 
     yield open_page

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_it_opens_on_the_latest_conversation_with_the_composer_focused_and_no_token_in_sight(page):
     expect(page.get_by_role("heading", level=1)).to_have_text("Chat")
     expect(composer(page)).to_be_focused()
-    assert page.url.endswith("/ui/")
+    assert page.url.endswith("/ui/#/chat")
     composer(page).fill("half a thought")
     page.reload()
     expect(latest(page)).to_contain_text("Heard: hello")

@@ -85,7 +85,7 @@ def test_debug_shows_the_feed_and_holds_and_filters_it(web, page):
 
 def test_a_role_sees_only_its_screens_and_commands(web, visit):
     user, observer = visit("user"), visit("observer")
-    expect(user.get_by_role("navigation", name="Screens").get_by_role("link")).to_have_text(["Chat", "Debug"])
+    expect(user.get_by_role("navigation", name="Screens").get_by_role("link")).to_have_text(["Inbox", "Chat", "Debug"])
     user.goto(f"{web.url}/ui/#/runs")
     composer(user).fill("/")
     expect(user.get_by_role("option").locator("code")).to_have_text(["/new", "/cancel", "/help", "/echo"])
@@ -167,9 +167,9 @@ def test_the_keyboard_alone_approves_and_reads_a_run(page):
     expect(button(page, "Approve")).to_be_enabled()
     tab_to(button(page, "Approve"), "Shift+Tab")
     expect(composer(page)).to_be_focused()
-    page.keyboard.press("Alt+2")
+    page.keyboard.press("Alt+4")
     tab_to(page.get_by_role("link", name="pays").first)
     tab_to(step(page, "s1"))
     expect(page.get_by_role("group", name="The step s1")).to_contain_text("tax")
-    page.keyboard.press("Alt+1")
+    page.keyboard.press("Alt+3")
     expect(composer(page)).to_be_focused()

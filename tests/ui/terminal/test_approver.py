@@ -8,7 +8,7 @@ async def test_an_approver_is_shown_anothers_request_as_it_opens_and_decides_it(
     async with sit_down("approver", size=(80, 40)) as person:
         await person.sees("The role approver decides requests")
         task = user.say("work")
-        await person.sees("Chat ◆ 1", "Allow bank.pay?")
+        await person.sees("Inbox ◆ 1", "Allow bank.pay?")
         await person.press("tab", "y", "enter")
         await person.no_longer_sees("Allow bank.pay?")
         assert not person.app.runs.is_allowed

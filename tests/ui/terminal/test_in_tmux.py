@@ -138,7 +138,7 @@ def test_the_demo_has_an_approval_a_branch_a_skill_and_a_subagent(agent):
     }.items():
         terminal.say(line)
         terminal.sees(reply)
-    terminal.press("F3")
+    terminal.press("F5")
     terminal.sees("idle")
     terminal.say("mAnd the east beds?")
     terminal.sees("Noted.")

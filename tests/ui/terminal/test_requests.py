@@ -14,7 +14,7 @@ async def test_only_a_typed_yes_approves(shared, me, sit_down):
     paid = len(shared.bank.keys_of("rent"))
     async with sit_down(size=(80, 40)) as person:
         await person.begin("work")
-        await person.sees("Chat ◆ 1", "Allow bank.pay?", '"for": "rent"')
+        await person.sees("Inbox ◆ 1", "Allow bank.pay?", '"for": "rent"')
         await person.press("enter", "tab", "enter", " ", "enter", "tab", "enter", "shift+tab", "enter", "escape")
         await person.press(*"hi ", "tab", "y")
         assert (person.typed, len(me.command("request.list"))) == ("hi y", 1)
@@ -96,7 +96,7 @@ async def test_a_user_sees_that_an_operator_must_decide_and_no_screen_that_it_ma
         await person.begin("work")
         screen = await person.sees("An operator must decide this.")
         assert not any(word in screen for word in ("Approve", "Runs", "Subagents"))
-        await person.press("f2", "f3")
+        await person.press("f4", "f5")
         assert person.app.title == "Chat"
 
 

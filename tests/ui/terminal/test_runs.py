@@ -10,7 +10,7 @@ async def test_a_run_is_drawn_as_it_goes_and_cancelled_only_with_a_yes(me, sit_d
     async with sit_down(size=(140, 44)) as person:
         await person.begin("/fork side=l")
         await person.sees("needs a signal")
-        await person.press("f2")
+        await person.press("f4")
         screen = await person.sees("Graph", "[l]", "wait for the signal go")  # The graph is laid out a frame later.
         assert re.search(r"left +think +\[l\] +completed +\S+s +110 tokens", screen)
         assert re.search(r"right +fail +\[r\] +pruned", screen) and re.search(r"hold +wait +waiting", screen)
@@ -26,13 +26,13 @@ async def test_a_failed_run_is_found_by_filter_or_by_id_and_says_why(shared, me,
     shared.until("failed", run)
     shared.until("completed", me.command("workflow.run", name="brief")["id"])
     async with sit_down("observer") as person:
-        await person.press("f2")
+        await person.press("f4")
         await person.sees("✓ brief", "✗ fork")
         await person.press("f", "f", "f")
         await person.until(
             lambda: "brief" not in (now := person.screen) and "Failed runs" in now and "not today" in now
         )
-        await person.press("f1")
+        await person.press("f3")
         await person.say(f"#{run}")
         assert "Cancel run" not in await person.sees("✗ fork  failed", "Graph", "run failed: step right: not today")
 
@@ -56,7 +56,7 @@ async def test_a_subagent_is_sent_a_message_and_killed(sit_down):
     async with sit_down(size=(140, 30)) as person:
         await person.begin("subagents")
         await person.sees("asleep")
-        await person.press("f3")
+        await person.press("f5")
         await person.sees("Heard: help me", "idle")
         await person.press("m", *"make kites", "enter")
         await person.sees("Heard: make kites")

@@ -19,14 +19,17 @@ from agentd.runtime.runs.views import Reset
 from agentd.ui.client import Address, Client, ErrorResponse, News, Offline, Online, SessionChanged
 from agentd.ui.terminal.chat import Chat
 from agentd.ui.terminal.debug import Debug
+from agentd.ui.terminal.inbox import Inbox
 from agentd.ui.terminal.keys import InOrder
 from agentd.ui.terminal.look import GREEN, MUTED, RED, THEME, YELLOW, dotted, one_line
-from agentd.ui.terminal.pane import Pane, Refresher, Session
+from agentd.ui.terminal.overview import Overview
+from agentd.ui.terminal.pane import Go, Pane, Refresher, Session
 from agentd.ui.terminal.runs import Runs
 from agentd.ui.terminal.subagents import Subagents
 
 _WIDE, _TALL = 120, 36
 _TWICE_WITHIN = 2
+_SCREENS = Overview, Inbox, Chat, Runs, Subagents, Debug
 _HIDDEN_BY_A_QUESTION = "show", "next"
 
 
@@ -84,7 +87,7 @@ class Terminal(InOrder[ErrorResponse]):
         Binding("ctrl+c", "interrupt", show=False),
         *(
             Binding(f"f{number}", f"show({pane.TITLE.lower()!r})", show=False, priority=True)
-            for number, pane in enumerate((Chat, Runs, Subagents, Debug), 1)
+            for number, pane in enumerate(_SCREENS, 1)
         ),
     ]
 
@@ -95,8 +98,9 @@ class Terminal(InOrder[ErrorResponse]):
         self.theme = THEME.name
         self.session = session
         self.chat, self.runs = Chat(session), Runs(session)
-        self._tabs = [Tab(pane) for pane in (self.chat, self.runs, Subagents(session), Debug(session))]
-        self._switcher = ContentSwitcher(*(tab.pane for tab in self._tabs), initial=self.chat.id)
+        panes = Overview(session), Inbox(session), self.chat, self.runs, Subagents(session), Debug(session)
+        self._tabs = [Tab(pane) for pane in panes]
+        self._switcher = ContentSwitcher(*panes, initial=self._home())
         self._standing = Static(id="standing")
         self._has_ended = has_ended
         self._is_online = True
@@ -110,7 +114,7 @@ class Terminal(InOrder[ErrorResponse]):
 
     def on_mount(self) -> None:
         self._vigil = self.set_interval(0.2, lambda: self.exit() if self._has_ended() else None, pause=True)
-        self.action_show("chat")
+        self.action_show(self._home())
         self.run_worker(self._follow())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -146,8 +150,20 @@ class Terminal(InOrder[ErrorResponse]):
         self.action_show("runs")
         self.runs.open(event.run)
 
+    def on_go(self, link: Go) -> None:
+        if (pane := self._switcher.get_child_by_id(link.screen, Pane)).is_allowed:
+            self.action_show(link.screen)
+            pane.go_to(link.path, link.query)
+
     def on_requests_changed(self) -> None:
         self._draw_bar()
+
+    def _home(self) -> str:
+        """The screen on which it opens."""
+        allowed = [tab.pane.id for tab in self._tabs if tab.pane.is_allowed]
+        if self.session.about.workflows and "overview" in allowed:
+            return "overview"
+        return "chat" if "chat" in allowed else "inbox"
 
     async def _follow(self) -> None:
         try:
@@ -173,13 +189,13 @@ class Terminal(InOrder[ErrorResponse]):
         if about != self.session.about:
             self.session.about = about
             if not self._switcher.get_child_by_id(str(self._switcher.current), Pane).is_allowed:
-                self.action_show("chat")
+                self.action_show(self._home())
             self._hear(SessionChanged())
             self._draw_bar()
 
     def _draw_bar(self) -> None:
         for tab in self._tabs:
-            waiting = len(self.chat.requests.open) if tab.pane is self.chat else 0
+            waiting = len(self.chat.requests.open) if isinstance(tab.pane, Inbox) else 0
             tab.update(one_line(tab.pane.TITLE, (f" ◆ {waiting}" if waiting else "", YELLOW)))
             tab.display = tab.pane.is_allowed
             tab.set_class(tab.pane.display, "current")

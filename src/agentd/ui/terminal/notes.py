@@ -19,7 +19,7 @@ _PREFIXES = [
     ("$value", "Put in $model, $tokens, $task and the like."),
 ]
 _KEYS = [
-    ("Ctrl-T, F1-F4", "Go to another screen."),
+    ("Ctrl-T, F1-F6", "Go to another screen."),
     ("Shift-Tab", "Answer a request. With nothing typed, Tab does too."),
     ("Ctrl-O, click", "Show the details of calls, steps and events."),
     ("PgUp, PgDn, ↑", "Scroll the conversation. Recall a message."),

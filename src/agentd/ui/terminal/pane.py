@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from textual.containers import Container
+from textual.message import Message
 from textual.widget import Widget
 
 from agentd.base.text import printable
@@ -75,6 +76,15 @@ class Refresher:
         self._is_running = False
 
 
+@dataclass
+class Go(Message):
+    """Asks for another screen, as a link does in the web client: `Go("runs", query={"status": "failed"})`."""
+
+    screen: str
+    path: str = ""
+    query: dict[str, str] = field(default_factory=dict)
+
+
 class Pane(Container):
     """One of the application's screens."""
 
@@ -91,6 +101,9 @@ class Pane(Container):
 
     def enter(self) -> None:
         """It has come to the front."""
+
+    def go_to(self, path: str, query: dict[str, str]) -> None:
+        """It was entered through a `Go`, which may name one thing on it, or filters."""
 
     def hear(self, event: News) -> None:
         """An event of the feed."""

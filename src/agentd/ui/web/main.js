@@ -6,10 +6,12 @@ import { showShell } from "./shell.js";
 import { signIn } from "./signin.js";
 import { token } from "./wire.js";
 
+/** It may follow the address of a screen, as in `#/runs#token=...`. */
 function takeToken() {
-  if (!location.hash.startsWith("#token=")) return false;
-  token.set(new URLSearchParams(location.hash.slice(1)).get("token"));
-  history.replaceState(null, "", location.pathname);
+  const at = location.hash.indexOf("#token=");
+  if (at < 0) return false;
+  token.set(new URLSearchParams(location.hash.slice(at + 1)).get("token"));
+  history.replaceState(null, "", location.pathname + location.hash.slice(0, at));
   return true;
 }
 

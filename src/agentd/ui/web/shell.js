@@ -1,17 +1,24 @@
 // The frame around the screens: navigation, the address, and how the agent is.
 
+import { here } from "./base/address.js";
 import { h, show } from "./base/dom.js";
 import { icon } from "./base/icons.js";
 import { count, printable } from "./base/words.js";
 import { chat } from "./chat/screen.js";
 import { debug } from "./debug.js";
+import { inbox } from "./inbox/screen.js";
+import { overview } from "./overview/screen.js";
 import { runs } from "./runs/screen.js";
 import { subagents } from "./subagents.js";
 import { signOut, token } from "./wire.js";
 
-/** A screen is `{name, title, node, isAllowed, enter}`. It is hidden, not removed, while another is shown. */
+/**
+ * A screen is `{name, title, node, isAllowed, enter(path, query)}`, and may have an `aside` for the side bar. It is
+ * hidden, not removed, while another is shown.
+ */
 export function showShell(root, agent) {
-  const screens = [chat, runs, subagents, debug].map((make) => make(agent));
+  const screens = [overview, inbox, chat, runs, subagents, debug].map((make) => make(agent));
+  const allowed = (name) => screens.find((screen) => screen.name === name && screen.isAllowed());
   const [brand, tabs, self] = [h("div.brand"), h("nav.tabs", { "aria-label": "Screens" }), h("div.self")];
   const banner = h("div", { role: "status" });
   const main = h("main", banner, screens.map((screen) => screen.node));
@@ -30,7 +37,7 @@ export function showShell(root, agent) {
 
   function tab(screen) {
     const shortcut = { "aria-keyshortcuts": `Alt+${screens.indexOf(screen) + 1}` };
-    const waiting = screen === screens[0] && agent.requests.length;
+    const waiting = screen.name === "inbox" && agent.requests.length;
     return h(
       "a",
       { key: screen.name, href: `#/${screen.name}`, ...shortcut, "aria-current": screen === current && "page" },
@@ -41,14 +48,18 @@ export function showShell(root, agent) {
   }
 
   function route() {
-    const [, name, rest] = location.hash.match(/^#\/(\w+)\/?(.*)/) ?? [];
-    current = screens.find((screen) => screen.name === name && screen.isAllowed()) ?? screens[0];
+    const { screen: name, path, query } = here();
+    current = allowed(name) ?? home();
     for (const screen of screens) screen.node.hidden = screen !== current;
     draw();
-    current.enter(rest ?? "");
+    current.enter(...(current.name === name ? [path, query] : ["", new URLSearchParams()]));
   }
 
-  root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens[0].aside, self), main));
+  function home() {
+    return (agent.session.workflows.length > 0 && allowed("overview")) || allowed("chat") || allowed("inbox");
+  }
+
+  root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens.map((screen) => screen.aside), self), main));
   addEventListener("hashchange", route);
   tabs.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && route());
   addEventListener("keydown", (event) => {

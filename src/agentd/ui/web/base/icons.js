@@ -4,6 +4,8 @@ import { svg } from "./dom.js";
 
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 1 0 0-12.5";
 const STROKES = {
+  overview: "M2 2h5v6.5H2zM9.5 2H14v3.5H9.5zM9.5 8H14v6H9.5zM2 11h5v3H2z",
+  inbox: "M1.75 9l2-6h8.5l2 6v4h-12.5zM1.75 9H5.5l1 1.75h3L10.5 9h3.75",
   chat: "M3.5 2.5h9A1.5 1.5 0 0 1 14 4v6a1.5 1.5 0 0 1-1.5 1.5H7.5L4.5 14v-2.5h-1A1.5 1.5 0 0 1 2 10V4a1.5 1.5 0 0 1 1.5-1.5",
   runs: "M6 1.75h4v3.5H6zM1.75 10.75h4v3.5h-4zM10.25 10.75h4v3.5h-4zM8 5.25V8M3.75 10.75V8h8.5v2.75",
   subagents: "M3 2v7.5a2 2 0 0 0 2 2h3M3 3.5a2 2 0 0 0 2 2h3M8 3.75h6v3.5H8zM8 9.75h6v3.5H8z",

@@ -27,7 +27,7 @@ const PREFIXES = [
   ["Enter", "Send. Shift+Enter starts a new line."],
   ["Tab, ↑, ↓, Esc", "Take, choose or dismiss a completion."],
   ["Shift+Tab", "Go up to an open request."],
-  ["Alt+1 to 4", "Go to a screen. A Mac adds Control."],
+  ["Alt+1 to 6", "Go to a screen. A Mac adds Control."],
 ];
 
 /** An `act` is given `{agent, chat, key}`, and may return a line to show. */

@@ -51,11 +51,10 @@ class Chat {
   }
 
   /** The address may name a `conversation` or a `request`, which is then dropped from it. */
-  enter(rest) {
-    const named = new URLSearchParams(rest);
+  enter(path, named) {
     if (named.has("conversation")) this.open(named.get("conversation"));
     this.requests.reveal(named.get("request"));
-    if (rest) history.replaceState(null, "", "#/chat");
+    if (named.size) history.replaceState(null, "", "#/chat");
     this.focus();
   }
 
