@@ -9,14 +9,14 @@ import click
 import msgspec
 from rich.cells import cell_len, set_cell_size
 
+from agentd.base.events import StepEnded
 from agentd.base.exact import visible
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_cost, show_duration
-from agentd.base.values import Json
 from agentd.runtime.control import ops
 from agentd.runtime.control.request_text import Row, correction_rows, has_draft, request_rows
-from agentd.runtime.control.timeline import tell
+from agentd.runtime.control.timeline import key_of, tell
 from agentd.runtime.runs.views import Request, RunInfo, UsageInfo
 
 _COLOURS = {"completed": "green", "running": "cyan", "queued": "cyan", "waiting": "yellow", "skipped": None}
@@ -148,17 +148,17 @@ def flowchart(result: Flowchart) -> None:
     click.echo(result.mermaid)
 
 
-def timeline(events: list[dict[str, Json]]) -> None:
-    told = [(event, status, text) for event in events for status, text in tell(event)]
-    longest = max((len(event.get("key", "")) for event, *_ in told), default=0)
+def timeline(found: ops.RunRecords) -> None:
+    told = [(record, line) for record in found.records for line in tell(found.run.id, record)]
+    longest = max((len(key_of(record.event)) for record, _ in told), default=0)
     key_width = min(max(longest, _NARROWEST_KEY), _width() // 4)
-    for event, status, text in told:
-        at = f"{datetime.fromisoformat(event['ts']).astimezone():%H:%M:%S.%f}"[:-3]
-        key = _flat(event.get("key", ""))
+    for record, line in told:
+        at = f"{datetime.fromtimestamp(record.at):%H:%M:%S.%f}"[:-3]
+        key = _flat(key_of(record.event))
         margin = f"{at}  {key if len(key) <= key_width else '…' + key[1 - key_width :]:{key_width}}  "
-        is_brief = not sys.stdout.isatty() or (event["type"], status) == ("step.ended", "completed")
-        for line in _wrapped(_flat(text), _width() - len(margin), 1 if is_brief else _MOST_LINES):
-            click.echo(click.style(margin, dim=True) + _coloured(line, status))
+        is_brief = not sys.stdout.isatty() or (isinstance(record.event, StepEnded) and line.status == "completed")
+        for part in _wrapped(_flat(line.in_local_time()), _width() - len(margin), 1 if is_brief else _MOST_LINES):
+            click.echo(click.style(margin, dim=True) + _coloured(part, line.status))
             margin = " " * len(margin)
 
 

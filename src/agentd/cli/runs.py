@@ -171,14 +171,16 @@ def usage(operator: Operator, by: Grouping, since: str | None, generation: int |
     help="Go on until the run ends, and exit with its code. With --json, print a list for each batch.",
 )
 @_generation
-def show(operator: Operator, run: str, follow: bool, generation: int | None) -> Iterator[list[dict[str, Json]]]:
+def show(operator: Operator, run: str, follow: bool, generation: int | None) -> Iterator[ops.RunRecords]:
     """Show what happened in a run."""
     context = click.get_current_context()
     seen, is_for_a_person = 0, not (context.params["as_json"] or context.obj["as_json"])
     with closing(operator.follow(ops.GetRun(run, generation=generation, abridged=is_for_a_person))) as batches:
         for found in batches:
-            if found.records:
-                yield [{"seq": seq, **flattened(run, each)} for seq, each in enumerate(found.records, seen)]
+            if is_for_a_person:
+                yield found
+            elif found.records:
+                _print_json([{"seq": seq, **flattened(run, each)} for seq, each in enumerate(found.records, seen)])
             seen += len(found.records)
             if not follow:
                 return

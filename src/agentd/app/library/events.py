@@ -15,6 +15,6 @@ def event_of(run: str, record: Record) -> Event:
         type=data["type"],
         at=datetime.fromtimestamp(record.at, UTC),
         key=data.get("key", ""),
-        text="\n".join(text for _, text in tell(data)),
+        text="\n".join(line.in_local_time() for line in tell(run, record)),
         data=data,
     )

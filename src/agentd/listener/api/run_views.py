@@ -11,8 +11,8 @@ from agentd.base.outcomes import Reply
 from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.journal.summary import RunSummary
-from agentd.runtime.control.timeline import tell
-from agentd.runtime.runs.summaries import flattened, timestamp
+from agentd.runtime.control.timeline import key_of, tell
+from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import Body, Parent, StepView, SubagentMessage, SubagentView, TimelineLine
 from agentd.workflow.definition import recorded
 from agentd.workflow.mermaid import edge_label
@@ -127,11 +127,12 @@ def _drawn(graph: Graph, path: Path, tallies: dict[Path, _Tally], now: float) ->
 
 
 def timeline(run: str, records: Sequence[Record], first: int) -> list[TimelineLine]:
-    events = ((seq, flattened(run, each)) for seq, each in enumerate(records, first))
     return [
-        TimelineLine(seq, event["ts"], event.get("key", ""), status, clip(text, _LONGEST_TEXT))
-        for seq, event in events
-        for status, text in tell(event)
+        TimelineLine(
+            seq, timestamp(record.at), key_of(record.event), line.status, clip(line.in_local_time(), _LONGEST_TEXT)
+        )
+        for seq, record in enumerate(records, first)
+        for line in tell(run, record)
     ]
 
 

@@ -3,16 +3,15 @@
 from msgspec.structs import replace
 
 from agentd.base.effects import AwaitRun, Notify, SendSignal, StartRun
-from agentd.base.events import Record, Requested, RunStarted
+from agentd.base.events import Requested, RunStarted
 from agentd.base.text import clip
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import RunSummary
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
-from agentd.runtime.control.timeline import tell
+from agentd.runtime.control.timeline import tell_intent
 from agentd.runtime.runs import retries
 from agentd.runtime.runs.manager import Runs
-from agentd.runtime.runs.summaries import flattened
 from agentd.workflow.retrying import Keyed
 
 _LONGEST_CALL = 1000
@@ -98,5 +97,5 @@ def _repeat(run: str, keyed: Keyed, in_doubt: bool) -> ops.Repeat:
     elif isinstance(effect, Notify):
         words = "send a notification"
     else:
-        words = " ".join(text for _, text in tell(flattened(run, Record(0, Requested(key, effect)))))
+        words = " ".join(line.text for line in tell_intent(effect))
     return ops.Repeat(run, key, clip(words, _LONGEST_CALL), in_doubt)
