@@ -64,7 +64,7 @@ async def test_the_pages_of_even_one_deleted_value_are_given_back(tmp_path):
         await store.write(Changes(1, state={"large": StateRow("x" * 5_000_000)}))
         await store.write(Changes(1, state={"large": None}))
         await store.write(Changes(1, state={"next": StateRow("")}))
-        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 1_000_000
+        assert sum(each.stat().st_size for each in tmp_path.iterdir()) < 1_100_000
 
 
 async def test_a_long_report_holds_up_neither_the_loop_nor_a_commit_and_reads_one_snapshot(tmp_path):

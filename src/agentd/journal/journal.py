@@ -11,7 +11,7 @@ import msgspec
 from agentd.base.effects import Wait
 from agentd.base.events import Record, RunEnded, RunStarted
 from agentd.base.values import Json
-from agentd.journal import queries
+from agentd.journal import memory_index, queries
 from agentd.journal.abridging import AbridgedRecords
 from agentd.journal.changes import Changes, Chunk, RunRow, StateRow, usage_rows
 from agentd.journal.packing import join, pack, references
@@ -216,6 +216,12 @@ class Journal:
         saved = await self._store.read(queries.StateKeys(self.generation, prefix, enough))
         deleted = {key for key, text in unsaved.items() if text is None}
         return sorted({*saved, *unsaved} - deleted)[:limit]
+
+    async def search_memory(self, words: Sequence[str], prefix: str = "") -> list[str]:
+        """The keys of memory's entries that have any of the words, best first. See `SearchMemory`."""
+        under = memory_index.PREFIX + prefix
+        query = memory_index.SearchMemory(self.generation, under, words, self._unsaved_state(under))
+        return [key.removeprefix(memory_index.PREFIX) for key in await self._store.read(query)]
 
     def _with_totals(self, run: RunSummary) -> RunSummary:
         if (now := self._with_live_totals.get(run.id)) is None:

@@ -16,7 +16,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import SQL, Identifier
 
-from agentd.journal import tables
+from agentd.journal import memory_index, tables
 from agentd.journal.changes import Changes
 from agentd.journal.store import FORMAT, Query, Row, StoreUnavailable, StoreUnusable, check_format
 from agentd.journal.thread import StoreThread
@@ -212,6 +212,8 @@ class PostgresStore:
                 db.connection.execute(_CREATE)
             else:
                 check_format(int(found), self.place)
+            if not memory_index.exists(db):
+                memory_index.create(db)
             db.change(tables.SET_INSTANCE, [("writer", self._writer)])
         self._has_claimed = True
 

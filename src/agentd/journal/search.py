@@ -9,6 +9,7 @@ import msgspec
 from agentd.base.events import RunEnded, RunStarted
 from agentd.base.large import without_vetted
 from agentd.base.values import Json
+from agentd.base.words import WORD
 from agentd.journal.queries import ENDED_STATUSES
 from agentd.journal.store import Database
 from agentd.journal.summary import RunSummary
@@ -17,9 +18,6 @@ _SEARCHED = 500
 """How many characters of each value are searched."""
 _SAMPLED_PAGES = 4
 _LARGEST_SAMPLE = 10_000
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-"""Chinese and Japanese have no spaces, so each of their characters is a word."""
-_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 
@@ -27,7 +25,7 @@ _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 def words_in(text: str) -> list[str]:
     """Each once, in lower case."""
     text = text.casefold()
-    found = _ASCII_WORD.findall(text) if text.isascii() else re.findall(_WORD, text)
+    found = _ASCII_WORD.findall(text) if text.isascii() else re.findall(WORD, text)
     return list(dict.fromkeys(found))
 
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from agentd.journal import tables
+from agentd.journal import memory_index, tables
 from agentd.journal.changes import Changes
 from agentd.journal.store import FORMAT, Query, Row, StoreUnavailable, StoreUnusable, check_format
 from agentd.journal.thread import StoreThread
@@ -87,6 +87,10 @@ class SqliteStore:
                     self._db.executescript(_CONFIGURE)
                 if found != FORMAT:
                     self._create_tables(migrate=found is not None)
+                elif not memory_index.exists(self._db):
+                    with self._db:
+                        self._db.execute("BEGIN IMMEDIATE")
+                        memory_index.create(self._db)
             except BaseException:
                 self._db.close()
                 raise
@@ -122,6 +126,7 @@ class SqliteStore:
         """In one transaction, so a migration that fails or is killed leaves the old format as it was."""
         with self._db:
             self._db.executescript(f"BEGIN IMMEDIATE; {_CREATE}")
+            memory_index.create(self._db)
             if migrate:
                 from agentd.journal.migration import migrate_entries
 

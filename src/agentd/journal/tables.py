@@ -6,6 +6,7 @@ A write reads nothing first, and names each row by its key, so the same statemen
 import msgspec
 from msgspec.structs import astuple
 
+from agentd.journal import memory_index
 from agentd.journal.changes import Changes, RunRow
 from agentd.journal.store import Database
 
@@ -100,7 +101,7 @@ def apply(db: Database, changes: Changes) -> None:
     """The caller makes this one transaction."""
     generation = changes.generation
     if changes.empties_store:
-        for table in DATA_TABLES:
+        for table in (*DATA_TABLES, memory_index.TABLE):
             db.change(f"DELETE FROM {table}", [()])
     if changes.latest_generation is not None:
         db.change(SET_INSTANCE, [("generation", str(changes.latest_generation))])
@@ -154,6 +155,8 @@ def _save_state(db: Database, changes: Changes) -> None:
         db.change("DELETE FROM state WHERE generation = ? AND key = ?", deleted)
     if saved := [(generation, key, row.dated_at, row.value) for key, row in state if row is not None]:
         db.change(_SAVE_STATE, saved)
+    if entries := {key: row.value if row else None for key, row in state if key.startswith(memory_index.PREFIX)}:
+        memory_index.update(db, generation, entries)
 
 
 def _prune_runs(db: Database, changes: Changes) -> None:

@@ -4,13 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from functools import lru_cache
 
 from agentd.base.messages import ToolSpec
 from agentd.base.outcomes import Tool, ToolOutput
 from agentd.base.patterns import lazy_pattern
 from agentd.base.text import clip, count
 from agentd.base.values import Json
+from agentd.base.words import stem
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.agent.toolbox import Toolbox
 
@@ -19,7 +19,6 @@ _LONGEST_READ = 2000
 _NAME_WEIGHT = 3
 _WORD = lazy_pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[\u3040-\u9fff]|[^\W\x00-\x7f\u3040-\u9fff]+")
 """It splits `camelCase`, and takes each character of the scripts that have no spaces."""
-_SUFFIX = lazy_pattern(r"(?<=...)(?:ies|ing|ed|es|e|s|y)$")
 
 
 def describe(toolbox: Toolbox) -> ToolSpec | None:
@@ -68,9 +67,4 @@ def _counts(tool: Tool) -> Counter[str]:
 
 
 def _words(text: str) -> list[str]:
-    return list(map(_stem, _WORD.findall(text)))
-
-
-@lru_cache(maxsize=4096)
-def _stem(word: str) -> str:
-    return _SUFFIX.sub("", word.casefold())
+    return list(map(stem, _WORD.findall(text)))
