@@ -23,6 +23,8 @@ from agentd.config.document import read_document
 from agentd.config.files import tracking
 from agentd.config.origin import Origin, Table, Text, origin_of, sourced
 from agentd.config.paths import check_variables, settings_of, variable_for
+from agentd.config.rust.rules import items_of
+from agentd.config.rust.translation import rename_keys, translate_settings
 from agentd.config.secrets import Secret, Vault
 from agentd.config.validation import problem_at, validate
 from agentd.config.warnings import gathering_warnings, warn
@@ -186,20 +188,10 @@ def load_store(sources: Sources) -> tuple[Settings, Redactor]:
     """The settings that it takes to dial a `postgres` or `mcp` store. No other secret need be set."""
     dotenv, environ = _environment(sources)
     raw = _merge(sources, dotenv)
-    needed, origin = Table(), Origin()
-    for path in (("store",), ("mcp", "connect_timeout"), ("mcp", "default_timeout"), ("security", "tls_ca")):
-        if (value := raw.get_path(path)) is not None:
-            needed.put_path(path, value, origin_of(value))
+    needed = _only(raw, ["store", "mcp.connect_timeout", "mcp.default_timeout", "security.tls_ca"])
     if name := raw.get_path(("store", "mcp", "server")):
-        declared: Json = raw.get_path(("mcp", "servers")) or []
-        servers = declared if isinstance(declared, list) else [declared]
-        named = [each for each in servers if isinstance(each, Table) and each.get("name") == name]
-        needed.put_path(("mcp", "servers"), named, origin)
-    settings, _ = validate(Settings, needed, vault := Vault(environ), sources.problems)
-    redactor = Redactor(vault.found)
-    if sources.problems:
-        raise ConfigError(*redactor.with_stars(sources.problems))
-    os.environ.update(dotenv)  # For the proxy and CA variables, as the agent would have them.
+        needed.put_path(("mcp", "servers"), [each for each in _servers_in(raw) if each.get("name") == name], Origin())
+    settings, redactor = _validate_part(needed, Vault(environ), dotenv, sources.problems)
     return _ready_to_start(settings, raw, sources, [path.absolute() for path in sources.files]), redactor
 
 
@@ -207,16 +199,8 @@ def load_sections(sources: Sources, paths: Sequence[str], kind: type[Vault] = Va
     """Only the settings at these dotted paths, so that no other secret need be set."""
     sources = copy.deepcopy(sources)
     with gathering_warnings():
-        raw, needed, (dotenv, environ) = with_servers(sources), Table(), _environment(sources)
-        for path in (each.split(".") for each in paths):
-            if (value := raw.get_path(path)) is not None:
-                needed.put_path(path, value, origin_of(value))
-        settings, _ = validate(Settings, needed, vault := kind(environ), sources.problems)
-    redactor = Redactor(vault.found)
-    if sources.problems:
-        raise ConfigError(*redactor.with_stars(sources.problems))
-    os.environ.update(dotenv)  # For the proxy and CA variables, as the agent would have them.
-    return settings, redactor
+        raw, (dotenv, environ) = with_servers(sources), _environment(sources)
+        return _validate_part(_only(raw, paths), kind(environ), dotenv, sources.problems)
 
 
 def load_server(sources: Sources, wanted: str) -> tuple[Server, Settings, Redactor]:
@@ -227,26 +211,43 @@ def load_server(sources: Sources, wanted: str) -> tuple[Server, Settings, Redact
         _add_servers(raw, sources, environ)
     if sources.problems:
         raise ConfigError(*sources.problems)
-    declared: Json = raw.get_path(("mcp", "servers")) or []
-    servers = [each for each in (declared if isinstance(declared, list) else [declared]) if isinstance(each, Table)]
+    servers = _servers_in(raw)
     server = next((each for each in servers if wanted in (str(each.get("name")), each.get("endpoint"))), None)
     if server is None and "://" not in wanted:
         hint = (
             suggest(wanted, (str(each.get("name")) for each in servers)) if servers else "Give its -c FILE, or its URL."
         )
         raise ConfigError(f"no server is named {wanted!r}. {hint}", *warnings)
-    needed, origin = Table(), Origin("SERVER")
+    needed, origin = _only(raw, ["mcp.connect_timeout", "security.tls_ca"]), Origin("SERVER")
     needed.put_path(("mcp", "servers"), [server or sourced({"name": "server", "endpoint": wanted}, origin)], origin)
-    for path in (("mcp", "connect_timeout"), ("security", "tls_ca")):
-        if (value := raw.get_path(path)) is not None:
-            needed.put_path(path, value, origin_of(value))
-    settings, _ = validate(Settings, needed, vault := Vault(environ), sources.problems)
-    redactor = Redactor(vault.found)
-    if sources.problems:
-        raise ConfigError(*redactor.with_stars(sources.problems))
-    os.environ.update(dotenv)  # For the proxy, CA and state variables, as the agent would have them.
+    settings, redactor = _validate_part(needed, Vault(environ), dotenv, sources.problems)
     named = settings.mcp.servers[0]
     return named if server else named.model_copy(update={"name": show_url(wanted)}), settings, redactor
+
+
+def _only(raw: Table, paths: Sequence[str]) -> Table:
+    """The part of the settings that is at these dotted paths."""
+    part = Table()
+    for path in (each.split(".") for each in paths):
+        if (value := raw.get_path(path)) is not None:
+            part.put_path(path, value, origin_of(value))
+    return part
+
+
+def _servers_in(raw: Table) -> list[Table]:
+    return [server for _, server in items_of(raw.get_path(("mcp", "servers")))]
+
+
+def _validate_part(
+    part: Table, vault: Vault, dotenv: Mapping[str, str], problems: list[str]
+) -> tuple[Settings, Redactor]:
+    """Raises `ConfigError`, also for the problems that were found earlier."""
+    settings, _ = validate(Settings, part, vault, problems)
+    redactor = Redactor(vault.found)
+    if problems:
+        raise ConfigError(*redactor.with_stars(problems))
+    os.environ.update(dotenv)  # For the proxy, CA and state variables, as the agent would have them.
+    return settings, redactor
 
 
 def merged(sources: Sources) -> Table:
@@ -277,10 +278,10 @@ def _merge(sources: Sources, dotenv: Mapping[str, Text]) -> Table:
     raw = copy.deepcopy(sources.defaults)
     for path in sources.files:
         with sources.collecting():
-            _lay_over(raw, read_document(path))
-    _lay_over(raw, _variables(sources, dotenv))
-    _lay_over(raw, _variables(sources, os.environ))
-    _lay_over(raw, sources.overrides)
+            _lay_over(raw, read_document(path), sources.problems)
+    for layer in (_variables(sources, dotenv), _variables(sources, os.environ), copy.deepcopy(sources.overrides)):
+        _lay_over(raw, layer, sources.problems)
+    sources.problems += translate_settings(raw)
     return raw
 
 
@@ -297,7 +298,8 @@ def _variables(sources: Sources, environ: Mapping[str, str]) -> Table:
     return variables
 
 
-def _lay_over(raw: Table, layer: Table) -> None:
+def _lay_over(raw: Table, layer: Table, problems: list[str]) -> None:
+    problems += rename_keys(layer)
     for section, keys in _ALTERNATIVES.items():
         earlier, later = raw.get(section), layer.get(section)
         if isinstance(earlier, Table) and isinstance(later, Table) and keys & later.keys():

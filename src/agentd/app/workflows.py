@@ -13,6 +13,7 @@ from agentd.config.document import read_document
 from agentd.config.fields import resolve_path
 from agentd.config.files import track
 from agentd.config.origin import Table, Text, plain
+from agentd.config.rust.translation import translate_workflows
 from agentd.config.secrets import Vault
 from agentd.config.validation import Location, problem_at
 from agentd.workflow.definition import Workflow
@@ -23,9 +24,13 @@ _TEMPLATED_PART = re.compile(r"[^&?/@=]*\{\{.*?\}\}[^&?/@]*")
 
 
 def include_workflows(raw: Table, problems: list[str]) -> None:
-    """Replaces each `{name, file}` and `{dir, glob}` by the definitions that it stands for."""
-    if (listed := raw.get("workflows")) is None:
-        return
+    """Replaces each `{name, file}` and `{dir, glob}` by the definitions that it stands for, all in our own words."""
+    if (listed := raw.get("workflows")) is not None:
+        _include(raw, listed, problems)
+    problems += translate_workflows(raw)
+
+
+def _include(raw: Table, listed: Json, problems: list[str]) -> None:
     raw["workflows"] = definitions = []
     if isinstance(listed, Table) and (name := _key_of_a_definition(listed)):
         problems.append(listed.origin.problem(f"workflows: must be a list. Write `- name: {name}` for `{name}:`."))

@@ -16,6 +16,8 @@ class Origin(NamedTuple):
     literal_secrets: bool = True
     secret_defaults: tuple[tuple[str, str], ...] = ()
     """The secrets whose values the file itself gives, each after its name."""
+    written: str = ""
+    """The whole path of the key that the user wrote, if this one is its translation."""
 
     def __str__(self) -> str:
         return self.source if self.line is None else f"{self.source}:{self.line}"

@@ -79,7 +79,7 @@ def _locate(raw: Json, location: Location) -> tuple[Origin, str, Json]:
     for part in location:
         if isinstance(value, dict) and part in value:
             origin = value.origins[str(part)] if isinstance(value, Table) else origin
-            path, value = f"{path}.{part}", value[part]
+            path, value = origin.written or f"{path}.{part}", value[part]
         elif isinstance(value, list) and isinstance(part, int) and part < len(value):
             path, value = f"{path}[{part}]", value[part]
             origin = value.origin if isinstance(value, Text | Table) else origin
