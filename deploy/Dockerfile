@@ -1,9 +1,12 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t agentd .
 FROM python:3.11-slim AS build
+# For a fleet: --build-arg EXTRAS=postgres,temporal
+ARG EXTRAS=""
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
-RUN python -m venv /opt/agentd && /opt/agentd/bin/pip install --no-cache-dir --constraint constraints.txt .
+RUN python -m venv /opt/agentd \
+    && /opt/agentd/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim
 # The base image ships no bytecode, and a read-only container could not keep any.

@@ -40,7 +40,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: 40 # Longer than lifecycle.drain_timeout and limits.kill_grace together.
       automountServiceAccountToken: false
-      securityContext: { runAsNonRoot: true, fsGroup: 10001 }
+      securityContext: { runAsNonRoot: true, fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch }
       containers:
         - name: agentd
           image: registry.example/agentd
