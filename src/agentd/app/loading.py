@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentd.app.naming import layers_of, name_of
+from agentd.app.rust.rules import items_of
+from agentd.app.rust.translation import rename_keys, translate_settings
 from agentd.app.sandboxes import check_sandboxes, with_protection
 from agentd.app.settings import Settings, check_workflows, cross_check
 from agentd.app.short_flags import SHORT_FLAGS
@@ -23,8 +25,6 @@ from agentd.config.document import read_document
 from agentd.config.files import tracking
 from agentd.config.origin import Origin, Table, Text, origin_of, sourced
 from agentd.config.paths import check_variables, settings_of, variable_for
-from agentd.config.rust.rules import items_of
-from agentd.config.rust.translation import rename_keys, translate_settings
 from agentd.config.secrets import Secret, Vault
 from agentd.config.validation import problem_at, validate
 from agentd.config.warnings import gathering_warnings, warn

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from agentd.app.rust.translation import translate_workflows
 from agentd.base.effects import SecretRef
 from agentd.base.errors import ConfigError
 from agentd.base.redaction import Redactor, first_marker
@@ -13,7 +14,6 @@ from agentd.config.document import read_document
 from agentd.config.fields import resolve_path
 from agentd.config.files import track
 from agentd.config.origin import Table, Text, plain
-from agentd.config.rust.translation import translate_workflows
 from agentd.config.secrets import Vault
 from agentd.config.validation import Location, problem_at
 from agentd.workflow.definition import Workflow

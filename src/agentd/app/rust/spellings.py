@@ -3,7 +3,7 @@
 Rows are applied in order, before validation. docs/compatibility.md is generated from them.
 """
 
-from agentd.config.rust.rules import Renamed, Reworded, Rule
+from agentd.app.rust.rules import Renamed, Reworded, Rule
 
 SETTINGS: tuple[Rule, ...] = (
     Renamed("context.model_window", "intelligence.context_window"),

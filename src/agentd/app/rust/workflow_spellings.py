@@ -1,6 +1,6 @@
 """The part of the table of spellings that is for a workflow's definition. See `spellings.py`."""
 
-from agentd.config.rust.rules import Fixed, Rule
+from agentd.app.rust.rules import Fixed, Rule
 
 WORKFLOW: tuple[Rule, ...] = (Fixed("version", ("3",), "There is one dialect of workflows."),)
 

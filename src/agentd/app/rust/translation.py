@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from agentd.app.rust.rules import Renamed, Rule, find, items_of, steps_of
+from agentd.app.rust.spellings import OVER_WORKFLOWS, SETTINGS
+from agentd.app.rust.workflow_spellings import EVERY_STEP, STEPS, WORKFLOW
 from agentd.config.origin import Table
-from agentd.config.rust.rules import Renamed, Rule, find, items_of, steps_of
-from agentd.config.rust.spellings import OVER_WORKFLOWS, SETTINGS
-from agentd.config.rust.workflow_spellings import EVERY_STEP, STEPS, WORKFLOW
 
 
 def rename_keys(layer: Table) -> Iterator[str]:
