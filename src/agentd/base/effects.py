@@ -239,20 +239,59 @@ class ListTools(_Inline, frozen=True, tag="list_tools"):
         return False
 
 
+MOST_HITS = 100
+
+
 class UseMemory(_Inline, frozen=True, tag="use_memory"):
     """Reads or writes the instance's memory.
 
-    For `list`, the key is a prefix.
+    For `list` and `search`, the key is a prefix, and they give up to `limit` entries.
     """
 
-    op: Literal["get", "set", "list", "delete"]
+    op: Literal["get", "set", "list", "search", "delete"]
     key: str
     value: Json = None
     ttl: float | None = None
     provenance: Provenance | None = None
+    query: str = ""
+    limit: int | None = None
 
     def is_a_change(self, outcome: Outcome) -> bool:
         return self.op in ("set", "delete")
+
+
+class CreateArtifact(_Inline, frozen=True, tag="create_artifact"):
+    """Keeps a file. Its id comes from its run and its `place` there. Its value is `{id, name, mime, size}`."""
+
+    place: str
+    file_name: str
+    content: str
+    mime: str = ""
+    is_base64: bool = False
+    sensitive: bool = False
+    provenance: Provenance | None = None
+
+    def is_a_change(self, outcome: Outcome) -> bool:
+        return True
+
+
+class ReadArtifact(_Inline, frozen=True, tag="read_artifact"):
+    """Reads an artifact. One that is sensitive or binary cannot be read `by_model`."""
+
+    id: str
+    by_model: bool = False
+
+    def is_a_change(self, outcome: Outcome) -> bool:
+        return False
+
+
+class DeleteArtifact(_Inline, frozen=True, tag="delete_artifact"):
+    """Deletes an artifact. Its value is `{found}`."""
+
+    id: str
+
+    def is_a_change(self, outcome: Outcome) -> bool:
+        return True
 
 
 class ReadCache(_Inline, frozen=True, tag="read_cache"):
@@ -311,6 +350,15 @@ class SendSignal(_Inline, frozen=True, tag="send_signal"):
 
     def is_a_change(self, outcome: Outcome) -> bool:
         return True
+
+
+class ReadRunStatus(_Inline, frozen=True, tag="read_run_status"):
+    """Asks for another run's `{status, is_live}`, without waiting for it."""
+
+    run: str
+
+    def is_a_change(self, outcome: Outcome) -> bool:
+        return False
 
 
 class CancelRun(_Inline, frozen=True, tag="cancel_run"):
@@ -394,10 +442,14 @@ Inline = (
     ScreenCalls
     | ListTools
     | UseMemory
+    | CreateArtifact
+    | ReadArtifact
+    | DeleteArtifact
     | ReadCache
     | WriteCache
     | StartRun
     | SendSignal
+    | ReadRunStatus
     | CancelRun
     | RetryRun
     | DefineWorkflow

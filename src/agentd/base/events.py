@@ -180,6 +180,8 @@ class Steered(Value, frozen=True, tag="subagent.steered"):
     key: str
     by: str
     message: str | None = None
+    by_owner: bool = False
+    """The agent that started it did this, so it is no news from outside the run."""
 
 
 class Idled(Value, frozen=True, tag="run.idled"):

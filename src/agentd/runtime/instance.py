@@ -8,7 +8,6 @@ from agentd.base.effects import DefineWorkflow, UseMemory
 from agentd.base.events import Resolved
 from agentd.base.outages import Outage
 from agentd.base.outcomes import Deferred, Done
-from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json, canonical
 from agentd.journal.journal import Journal
@@ -17,12 +16,14 @@ from agentd.runtime.access import Conflict, Denied, Overloaded, Stopping
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.notices.announcer import Announcer
 from agentd.runtime.runs.admission import Admission
+from agentd.runtime.runs.artifacts import Artifacts
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import check_chain
 from agentd.runtime.runs.clock import Clock, ClockStep, Reading
 from agentd.runtime.runs.conversations import Conversations, digest
 from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import NewRuns, Runs
+from agentd.runtime.runs.memory import Memory
 from agentd.runtime.runs.pressure import Pressure
 from agentd.runtime.runs.step_cache import StepCache
 from agentd.runtime.settings.root import Settings
@@ -30,8 +31,6 @@ from agentd.runtime.triggers.registry import Triggers
 from agentd.telemetry.log import Log
 from agentd.workflow.definition import Workflow
 
-LONGEST_KEY = 512
-LARGEST_VALUE = 2**20
 _PRUNED_AT_ONCE = 200
 _LONGEST_BETWEEN_PRUNES = 3600
 
@@ -59,6 +58,8 @@ class Instance:
         self.budget = Budget(journal, settings.intelligence.budget, settings.intelligence.free_models())
         self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
         self.clock = Clock(journal)
+        self.memory = Memory(journal)
+        self.artifacts = Artifacts(journal)
         self.step_cache = StepCache(journal)
         self.conversations = Conversations(self.runs)
         self.links = Links(self.runs, settings.interface.public_url)
@@ -97,9 +98,7 @@ class Instance:
         for trigger in self.triggers.armed.values():
             trigger.on_clock_step(step)
         self.budget.follow_clock(step, self.runs.now)
-        for key, item in (await self.journal.items("memory/")).items():
-            if item["expires"] is not None:
-                self.journal.put(f"memory/{key}", item | {"expires": item["expires"] + step.seconds - step.downtime})
+        await self.memory.follow_clock(step.seconds - step.downtime)
         self.step_cache.follow_clock(step.seconds - step.downtime)
         self.prune_at = min(self.prune_at, self.runs.now + _LONGEST_BETWEEN_PRUNES)
         if self.drain_by is not None:
@@ -169,30 +168,9 @@ class Instance:
         self.is_paused = paused
         self.journal.put("paused", paused or None)
 
-    async def use_memory(self, effect: UseMemory) -> Done:
-        if len(effect.key) > LONGEST_KEY or not effect.key.isprintable() or not (effect.key or effect.op == "list"):
-            raise Denied(f"a memory key is 1 to {LONGEST_KEY} printable characters")
-        key, now = f"memory/{effect.key}", self.runs.now
-        if effect.op == "list":
-            found = {
-                rest: item for rest, item in (await self.journal.items(key)).items() if not _has_expired(item, now)
-            }
-            tainted = (label for label in map(_label_of, found.values()) if label and label.taint)
-            return Done([effect.key + rest for rest in found], next(tainted, None))
-        if effect.op == "set":
-            if len(msgspec.json.encode(effect.value)) > LARGEST_VALUE:
-                raise Denied("a value in memory may be at most 1 MiB")
-            expires, label = None if effect.ttl is None else now + effect.ttl, msgspec.to_builtins(effect.provenance)
-            self.journal.put(key, {"value": effect.value, "expires": expires, "provenance": label})
-            return Done()
-        item = await self.journal.get(key)
-        is_found = item is not None and not _has_expired(item, now)
-        if effect.op == "delete":
-            self.journal.put(key, None)
-            return Done({"found": is_found})
-        if not is_found:
-            return Done({"found": False, "value": None})
-        return Done({"found": True, "value": item["value"]}, _label_of(item))
+    async def use_memory(self, effect: UseMemory, source: str = "unknown") -> Done:
+        """`source` says who asks. Raises `Denied`."""
+        return await self.memory.use(effect, source, self.runs.now)
 
     async def prune(self) -> None:
         """Forgets old runs, a few at a time, and what has expired in memory and in the steps' cache."""
@@ -202,18 +180,6 @@ class Instance:
         if pruned := await self.journal.prune(before, _PRUNED_AT_ONCE, since=self.clock.misdated_up_to(before)):
             self.log.debug("store.pruned", runs=pruned)
         if pruned < _PRUNED_AT_ONCE:
-            for key, item in (await self.journal.items("memory/")).items():
-                if _has_expired(item, trusted):
-                    self.journal.put(f"memory/{key}", None)
+            await self.memory.prune(trusted)
             self.step_cache.prune(trusted)
             self.prune_at = now + min(max(retention, 1), _LONGEST_BETWEEN_PRUNES)
-
-
-def _label_of(item: Json) -> Provenance | None:
-    if "provenance" not in item:  # An earlier release wrote it.
-        return Provenance("a value in memory", by_model=True)
-    return msgspec.convert(item["provenance"], Provenance) if item["provenance"] else None
-
-
-def _has_expired(item: Json, now: float) -> bool:
-    return item["expires"] is not None and item["expires"] <= now

@@ -193,11 +193,11 @@ def _is_input(event: Event, run: Run) -> bool:
             return event.key.rpartition("/")[0] in run.work
         case events.Signalled():
             return not event.returned
+        case events.Steered():
+            return not event.by_owner
         case events.Noted():
             return event.key == MARKERS or event.key.endswith((HELD_UP, QUEUED))
-    return isinstance(
-        event, events.RunStarted | events.Steered | events.Idled | events.ClockSet | events.Cancelled | events.Retried
-    )
+    return isinstance(event, events.RunStarted | events.Idled | events.ClockSet | events.Cancelled | events.Retried)
 
 
 def _named(records: Iterable[Record]) -> Iterator[tuple[str, Record]]:

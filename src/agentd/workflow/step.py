@@ -24,7 +24,20 @@ Mention = tuple[tuple[str, ...], Literal["server", "workflow", "peer"], str]
 """A field, what it names, and the name."""
 
 MAX_OUTPUT = 64 * 2**20
-_MODULES = "starts", "flow", "models", "data", "calls", "bodies", "waits", "instance", "network", "notify"
+_MODULES = (
+    "starts",
+    "flow",
+    "models",
+    "data",
+    "calls",
+    "bodies",
+    "waits",
+    "memory",
+    "artifacts",
+    "instance",
+    "network",
+    "notify",
+)
 _KINDS: dict[str, type["Step"]] = {}
 
 

@@ -25,7 +25,7 @@ from agentd.journal.journal import Journal
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
-from agentd.runtime.control import audit, decisions, memory, ops
+from agentd.runtime.control import artifacts, audit, decisions, memory, ops
 from agentd.runtime.control.overview import overview
 from agentd.runtime.control.retry_command import retry_matching, retry_one
 from agentd.runtime.instance import Instance
@@ -164,10 +164,18 @@ class Commands:
                 return command.returns(await memory.keys(self._instance, prefix))
             case ops.GetMemory(key):
                 return command.returns(await memory.recall(self._instance, key))
+            case ops.SearchMemory():
+                return command.returns(await memory.search(self._instance, command))
             case ops.SetMemory():
                 return command.returns(await memory.remember(self._instance, command, who))
             case ops.DeleteMemory(key):
                 return command.returns(await memory.forget(self._instance, key))
+            case ops.ListArtifacts(run, limit):
+                return command.returns((await self._instance.artifacts.listed(run))[:limit])
+            case ops.GetArtifact(id):
+                return command.returns(await artifacts.download(self._instance.artifacts, id, who))
+            case ops.DeleteArtifact(id):
+                return command.returns(await artifacts.delete(self._instance.artifacts, id))
             case ops.LendState():
                 found = {prefix: await self._runs.journal.items(prefix) for prefix in ("memory/", "budget")}
                 return command.returns({prefix + key: it for prefix in found for key, it in found[prefix].items()})

@@ -79,6 +79,16 @@ class DryInlineEffects(InlineEffects):
                 outcome = await super()._carry_out(run, authorized)
                 _show(log, f"{op} {key} in memory", value)
                 return outcome
+            case effects.CreateArtifact():
+                outcome = await super()._carry_out(run, authorized)
+                _show(log, f"keep the artifact {effect.file_name}", None if effect.sensitive else effect.content)
+                return outcome
+            case effects.ReadArtifact(artifact_id) if await self._instance.artifacts.find(artifact_id) is None:
+                return outcomes.Failure("failed", "a dry run can read only the artifacts that it made itself")
+            case effects.DeleteArtifact(artifact_id):
+                _show(log, f"delete the artifact {artifact_id}")
+                await super()._carry_out(run, authorized)
+                return Done({"found": True})
             case effects.SendSignal(name, payload, target):
                 _show(log, f"send the signal {name}" + (f" to the run {target}" if target else ""), payload)
                 if target and await self._is_elsewhere(target):

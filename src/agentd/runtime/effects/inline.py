@@ -19,6 +19,7 @@ from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.authorize import HeldBack, authorize, counters_of, names_an_address
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import retries
+from agentd.runtime.runs.artifacts import summary_of
 from agentd.runtime.runs.call_counts import CallCounts
 from agentd.runtime.runs.manager import joined
 from agentd.tools.gate import Gate
@@ -126,7 +127,14 @@ class InlineEffects:
                 verdicts = (self._judge(run, call, _caller_of(run, effect)) for call in calls)
                 return Done([each.reason if isinstance(each, outcomes.NeedsApproval) else None for each in verdicts])
             case effects.UseMemory():
-                return await self._instance.use_memory(effect)
+                return await self._instance.use_memory(effect, _source_of(run))
+            case effects.CreateArtifact():
+                made = await self._instance.artifacts.create(effect, run.id, _source_of(run), self._runs.now)
+                return Done(summary_of(made))
+            case effects.ReadArtifact():
+                return await self._instance.artifacts.read(effect)
+            case effects.DeleteArtifact(artifact_id):
+                return Done({"found": await self._instance.artifacts.delete(artifact_id) is not None})
             case effects.ReadCache(entry):
                 return await self._instance.step_cache.read(entry, self._runs.now)
             case effects.WriteCache():
@@ -144,6 +152,10 @@ class InlineEffects:
                 signal = Signalled(name, by, payload, provenance=effect.provenance or Provenance())
                 lineage = Lineage(ours.job, depth=ours.depth + 1)
                 return Done({"runs": await self._instance.triggers.signal(signal, target, lineage)})
+            case effects.ReadRunStatus(target):
+                summary = await self._runs.journal.summary(target)
+                status = summary.status if summary else "no longer kept"
+                return Done({"status": status, "is_live": bool(summary and summary.is_live)})
             case effects.CancelRun(target):
                 if await self._runs.journal.summary(target) is None:
                     raise Denied(f"no run has the id {target!r}")
@@ -168,6 +180,11 @@ class InlineEffects:
 
     def _lineage(self, run: Run) -> Lineage:
         return self._runs.live[run.id].lineage
+
+
+def _source_of(run: Run) -> str:
+    """Who wrote something that outlives the run, in words."""
+    return f"run {run.id} of {run.defined.workflow['name']}"
 
 
 def _caller_of(run: Run, effect: Work | Inline) -> Caller:

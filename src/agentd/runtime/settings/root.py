@@ -56,6 +56,14 @@ ControlToolName = Literal[
     "workflow_define",
     "memory_get",
     "memory_set",
+    "memory_search",
+    "memory_delete",
+    "artifact_create",
+    "artifact_get",
+    "artifact_delete",
+    "plan",
+    "work_status",
+    "work_cancel",
 ]
 StoreKind = Literal["file", "memory", "mcp", "postgres"]
 

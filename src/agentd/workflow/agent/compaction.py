@@ -1,6 +1,7 @@
 """Making an agent's transcript fit its model's window. The journal keeps all that is taken out.
 
 Old results are shrunk first. If that is not enough, the model summarises whole rounds, so no call loses its result.
+The system prompt, the tasks and the agent's plan stay as they are.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from agentd.base.events import Compacted, Noted, StepStarted
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, ToolResult, User, attached_to, weight
 from agentd.base.outcomes import Overflow, Reply
 from agentd.workflow.agent.pager import SMALLEST, ResultPager
+from agentd.workflow.agent.plan import place_of_plan
 from agentd.workflow.attempts import run_once
 from agentd.workflow.context import Context, StepFailed, expect
 from agentd.workflow.state import SUMMARY
@@ -39,16 +41,16 @@ async def compact(cx: Context, name: str, overflow: Overflow, number: int, pager
     if own.node.last is not None:
         await own.await_turn()
         return isinstance(own.node.last, Compacted)
-    plan = Plan(cx.node.transcript, cx.node.tasks, sum(map(weight, cx.node.tools)), overflow, number, pager)
-    summary = [User(HEADING + await _summarise(own, cx, plan))] if plan.dropped else []
-    if did := bool(plan.shrunk or summary):
-        cx.record(Compacted(own.node.key, plan.transcript(summary), len(plan.shrunk), len(plan.dropped)))
+    reduction = Reduction(cx.node.transcript, cx.node.tasks, sum(map(weight, cx.node.tools)), overflow, number, pager)
+    summary = [User(HEADING + await _summarise(own, cx, reduction))] if reduction.dropped else []
+    if did := bool(reduction.shrunk or summary):
+        cx.record(Compacted(own.node.key, reduction.transcript(summary), len(reduction.shrunk), len(reduction.dropped)))
     else:
         cx.record(Noted(own.node.key, None))
     return did
 
 
-class Plan:
+class Reduction:
     """Which results to shrink, and which messages to summarise. Sizes are weights."""
 
     def __init__(
@@ -66,7 +68,12 @@ class Plan:
         self.dropped: list[int] = []
         self._pager = pager
         self._weights = [weight(message) for message in messages]
-        self._kept = [0, *tasks]
+        self._plan = plan = place_of_plan(messages)
+        self._kept = [
+            0,
+            *tasks,
+            *([plan.at] if plan and plan.note is messages[plan.at] and plan.at not in tasks else []),
+        ]
         self._movable = [at for at in range(len(messages)) if at not in self._kept]
         self.room = (tools + sum(self._weights)) * overflow.room // overflow.tokens
         # With a long instruction, a little must still be let be, or every turn would need a summary.
@@ -83,8 +90,13 @@ class Plan:
             if at not in dropped:
                 result.append(self.shrunk.get(at, at))
             elif at == self.dropped[-1]:
-                result += summary
+                result += [*summary, *self._note_of_plan()]
         return tuple(result)
+
+    def _note_of_plan(self) -> list[Message]:
+        """It follows the summary, if the call that wrote the plan is among what that stands for."""
+        plan = self._plan
+        return [plan.note] if plan and plan.note and plan.at in self.dropped else []
 
     def _reduce(self) -> None:
         if not (rounds := list(self._rounds())):
@@ -139,19 +151,21 @@ class Plan:
         return sum(self._weights[at] for at in places)
 
 
-async def _summarise(own: Context, agent: Context, plan: Plan) -> str:
+async def _summarise(own: Context, agent: Context, reduction: Reduction) -> str:
     """Each try is a step with a transcript of its own. One that overflows is made again on half the text.
 
     A model for compaction gets one try before those. Its window may be far smaller than the agent's.
     """
-    longest = min(max(plan.aim // 2, SMALLEST), _LONGEST_SUMMARY)
+    longest = min(max(reduction.aim // 2, SMALLEST), _LONGEST_SUMMARY)
     tries = [(agent.model, halvings) for halvings in range(SUMMARY_TRIES)]
     if own.run.config.compaction_model not in ("", agent.model):
         tries.insert(0, (own.run.config.compaction_model, 0))
     for number, (model, halvings) in enumerate(tries, 1):
         cx = own.child(str(number))
         cx.priority, cx.model = agent.priority, model
-        end = await run_once(cx, partial(_ask, cx, _request(plan, plan.room * 4 // 5 // 2**halvings, longest)))
+        end = await run_once(
+            cx, partial(_ask, cx, _request(reduction, reduction.room * 4 // 5 // 2**halvings, longest))
+        )
         if end.status != "completed":
             assert end.status not in ("skipped", "pruned")
             raise StepFailed(f"the context could not be summarised: {end.error}", end.status)
@@ -170,10 +184,10 @@ async def _ask(cx: Context, request: str) -> str:
     return "" if reply.ending == "commentary" else reply.message.text.strip()
 
 
-def _request(plan: Plan, room: int, longest: int) -> str:
+def _request(reduction: Reduction, room: int, longest: int) -> str:
     """The longest messages are cut to fit. An earlier summary is cut last, since it stands for so much."""
-    task = _ends("\n\n".join(plan.messages[at].text for at in plan.tasks), room // 8)
-    dropped = [plan.messages[at] for at in plan.dropped]
+    task = _ends("\n\n".join(reduction.messages[at].text for at in reduction.tasks), room // 8)
+    dropped = [reduction.messages[at] for at in reduction.dropped]
     earlier = [each for each in dropped if isinstance(each, User) and each.text.startswith(HEADING)]
     summary = _ends("".join(f"So far: {each.text.removeprefix(HEADING)}\n" for each in earlier), room // 3)
     lines = [line for each in dropped if each not in earlier for line in _lines(each)]

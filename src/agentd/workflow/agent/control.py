@@ -1,27 +1,29 @@
 """The control tools: the only ones that agentd itself offers a model. Every word here costs tokens."""
 
 import hashlib
+from functools import partial
 
 from msgspec.structs import asdict, replace
 
-from agentd.base.effects import AwaitRun, CallPeer, DefineWorkflow, ReadResource, ReadSkill, StartRun, UseMemory
+from agentd.base.effects import AwaitRun, CallPeer, DefineWorkflow, ReadResource, ReadSkill, StartRun
 from agentd.base.errors import suggest
 from agentd.base.messages import ToolSpec
-from agentd.base.outcomes import Done, Failure, Outcome, ToolOutput
+from agentd.base.outcomes import ToolOutput
 from agentd.base.text import clip
 from agentd.base.units import parse_duration, show_duration
 from agentd.base.values import Json, as_text, canonical
 from agentd.workflow import peers, people
-from agentd.workflow.agent import delegation, search
+from agentd.workflow.agent import delegation, oversight, plan, search
+from agentd.workflow.agent.keeping import KEEPING_TOOLS
 from agentd.workflow.agent.keys import keyed
 from agentd.workflow.agent.specs import TEXT, spec
-from agentd.workflow.agent.toolbox import ControlTool, Describer, Toolbox
+from agentd.workflow.agent.toolbox import ControlTool, Toolbox, always, value_for_model
 from agentd.workflow.calling import names_from
-from agentd.workflow.context import Context, expect
+from agentd.workflow.context import Context
 from agentd.workflow.definition import one_agent
 
 _MAP = {"type": "object"}
-_ANY = {"description": "Any JSON value."}
+_WAIT = {"type": "boolean", "description": "With false, get its id at once."}
 
 
 _SLEEP = spec("sleep", "Wait for a duration, such as 30s or 5m.", {"duration": TEXT})
@@ -83,24 +85,28 @@ def _describe_workflow_run(toolbox: Toolbox) -> ToolSpec | None:
     ]
     description = "\n".join(["Run a workflow and get its output.", *lines])
     name = TEXT if may_grow else {**TEXT, "enum": list(toolbox.workflows)}
-    return replace(spec("workflow_run", description, {"name": name}, {"inputs": _MAP}), idle=not toolbox.workflows)
+    optional = {"inputs": _MAP} | ({"wait": _WAIT} if oversight.STATUS.name in toolbox.control_tools else {})
+    return replace(spec("workflow_run", description, {"name": name}, optional), idle=not toolbox.workflows)
 
 
 def _start_of(toolbox: Toolbox, name: str, arguments: Json) -> StartRun:
     if (wanted := arguments["name"]) not in toolbox.workflows:
         raise ValueError(f"You have no workflow named {clip(wanted, 100)!r}. {suggest(wanted, toolbox.workflows)}")
-    return StartRun(wanted, arguments.get("inputs", {}), chosen=True, owned=True)
+    waits = arguments.get("wait") is not False or oversight.STATUS.name not in toolbox.control_tools
+    return StartRun(wanted, arguments.get("inputs", {}), chosen=True, owned=waits)
 
 
 async def _workflow_run(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
     cx, names = toolbox.cx, names_from(name)
-    _, outcome = await toolbox.approvals.attempt(names, _start_of(toolbox, name, arguments))
+    _, outcome = await toolbox.approvals.attempt(names, start := _start_of(toolbox, name, arguments))
     if isinstance(outcome, ToolOutput):
         return outcome
-    end = await cx.await_run(next(names), AwaitRun(_value(outcome), owned=True), toolbox.replay_policy.always_repeats)
-    if end.status != "completed":
-        return ToolOutput(f"The run ended as {end.status}: {end.error}", error="failed")
-    return ToolOutput(as_text(end.output))
+    run = value_for_model(outcome)
+    if not start.owned:
+        toolbox.started_runs[run] = start.workflow
+        return ToolOutput(f"Started {run}.")
+    wait = AwaitRun(run, owned=True)
+    return oversight.told_of_run(await cx.await_run(next(names), wait, toolbox.replay_policy.always_repeats))
 
 
 _WORKFLOW_DEFINE = spec(
@@ -117,7 +123,7 @@ async def _workflow_define(toolbox: Toolbox, name: str, definition: Json) -> Too
     if "limits" in definition:
         raise ValueError("Leave out limits: each run has yours. An agent step may narrow them.")
     effect = DefineWorkflow(definition | _inherited(toolbox.cx), toolbox.grant, toolbox.control_tools)
-    if _value(await toolbox.cx.attempt(name, effect))["manual"]:
+    if (await toolbox.inline(name, effect))["manual"]:
         toolbox.workflows[definition["name"]] = ToolSpec(definition["name"], definition.get("description", ""), {})
     return ToolOutput(f"The workflow {definition['name']} is defined.")
 
@@ -147,15 +153,6 @@ async def _subscribe(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput
     return ToolOutput(f"Subscribed to {uri}.")
 
 
-async def _memory_get(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
-    return ToolOutput(as_text(_value(await toolbox.cx.attempt(name, UseMemory("get", arguments["key"])))))
-
-
-async def _memory_set(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
-    _value(await toolbox.cx.attempt(name, UseMemory("set", arguments["key"], arguments["value"])))
-    return ToolOutput("Saved.")
-
-
 def _describe_delegate(toolbox: Toolbox) -> ToolSpec | None:
     if not (known := toolbox.catalogue.peers):
         return None
@@ -181,40 +178,28 @@ def _describe_skill_read(toolbox: Toolbox) -> ToolSpec | None:
 
 
 async def _skill_read(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
-    return ToolOutput(_value(await toolbox.cx.attempt(name, ReadSkill(arguments["name"], arguments.get("file")))))
+    return ToolOutput(await toolbox.inline(name, ReadSkill(arguments["name"], arguments.get("file"))))
 
 
 def _listing(heading: str, descriptions: dict[str, str]) -> str:
     return "\n".join([heading, *(f"{name}: {text}".strip(": ") for name, text in descriptions.items())])
 
 
-def _value(outcome: Outcome) -> Json:
-    if isinstance(outcome, Failure):  # The model can act on it, so it does not end the step.
-        raise ValueError(outcome.message)
-    return expect(outcome, Done).value
-
-
-def _always(described: ToolSpec) -> Describer:
-    return lambda _: described
-
-
 CONTROL_TOOLS = {
-    "sleep": ControlTool(_always(_SLEEP), _sleep, only_waits=True),
-    "subagent_run": ControlTool(_always(delegation.RUN), delegation.run),
+    "sleep": ControlTool(always(_SLEEP), _sleep, is_an_aside=True),
+    "subagent_run": ControlTool(always(delegation.RUN), delegation.run),
     "subagent_send": ControlTool(delegation.describe_send, delegation.send),
     "result_read": ControlTool(_describe_result_read, _result_read, read_only=True),
     "tool_search": ControlTool(search.describe, search.run, read_only=True),
     "resource_read": ControlTool(_describe_resource_read, _resource_read, read_only=True),
-    "ask_human": ControlTool(_describe_ask_human, _ask_human, only_waits=True),
+    "ask_human": ControlTool(_describe_ask_human, _ask_human, is_an_aside=True),
     "workflow_run": ControlTool(_describe_workflow_run, _workflow_run, call_of=_start_of),
     "delegate": ControlTool(_describe_delegate, _delegate, call_of=_task_of),
     "skill_read": ControlTool(_describe_skill_read, _skill_read, read_only=True),
-    "workflow_define": ControlTool(_always(_WORKFLOW_DEFINE), _workflow_define),
+    "workflow_define": ControlTool(always(_WORKFLOW_DEFINE), _workflow_define),
     "subscribe": ControlTool(_describe_subscribe, _subscribe),
-    "memory_get": ControlTool(
-        _always(spec("memory_get", "Read a value kept between runs.", {"key": TEXT})), _memory_get, read_only=True
-    ),
-    "memory_set": ControlTool(
-        _always(spec("memory_set", "Keep a value between runs.", {"key": TEXT, "value": _ANY})), _memory_set
-    ),
+    **KEEPING_TOOLS,
+    "plan": ControlTool(always(plan.SPEC), plan.write, is_an_aside=True),
+    "work_status": ControlTool(partial(oversight.describe, oversight.STATUS), oversight.status, is_an_aside=True),
+    "work_cancel": ControlTool(partial(oversight.describe, oversight.CANCEL), oversight.cancel),
 }

@@ -28,7 +28,7 @@ from agentd.workflow.tasks import Change
 Mode = Literal["sync", "async", "warm"]
 
 PREFIX = "@sub-"
-_OWN_TOOLS = {"finish", "sleep", "result_read", "tool_search", "resource_read", "skill_read", "ask_human"}
+_OWN_TOOLS = {"finish", "sleep", "result_read", "tool_search", "resource_read", "skill_read", "ask_human", "plan"}
 """The control tools that a subagent may keep. With any other, it could start work of its own."""
 
 
@@ -142,6 +142,25 @@ class Subagent:
     def is_joined(self) -> bool:
         """Whether a `join` has taken its answer. That is recorded, since the step does not run again."""
         return f"@{self.id}+joined" in self._cx.run.root.children
+
+    @property
+    def state(self) -> str:
+        """`running`, `idle` while a warm one waits for a message, or how it ended."""
+        if self.is_over:
+            return "cancelled" if self._cx.node.killed else self._last_status() or "cancelled"
+        return "running" if len(self.answers) < self.asked else "idle"
+
+    async def cancel(self, owner: Context, name: str) -> bool:
+        """Kills it as an operator would, and waits for its end. Returns whether it was still there."""
+        is_new, was_live = owner.is_new(name), owner.remember(name, lambda: not self.is_over)
+        if is_new and was_live:
+            owner.record(kill := Steered(self._cx.node.key, "its owner", by_owner=True))
+            steer(owner.frame, kill)
+        while not self.is_over:
+            await self._change.wait()
+        if was_live:
+            self.collected = len(self.answers)
+        return was_live
 
     async def join(self, step: Context) -> Json:
         end = await self.answer_for(step, self.asked)

@@ -8,11 +8,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from agentd.base.effects import Approvable, CallTool, Grant, HeldCall
+from agentd.base.effects import Approvable, CallTool, Grant, HeldCall, Inline
 from agentd.base.errors import suggest
 from agentd.base.events import CallDropped
 from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec, User
-from agentd.base.outcomes import Catalogue, Tool, ToolOutput
+from agentd.base.outcomes import Catalogue, Done, Failure, Outcome, Tool, ToolOutput
 from agentd.base.schemas import violations
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text, canonical, parse_json
@@ -27,7 +27,7 @@ from agentd.workflow.agent.specs import FINISH, RUNNER
 from agentd.workflow.agent.subagents import Subagents
 from agentd.workflow.approvals import Approvals
 from agentd.workflow.calling import ReplayPolicy, call_tool, json_or_text
-from agentd.workflow.context import Context
+from agentd.workflow.context import Context, expect
 
 MOST_CALLS_AT_ONCE = 16
 _UNKNOWN = "No answer came ({}), so the outcome is unknown: the call may have run. Check before you repeat it."
@@ -47,14 +47,19 @@ class ControlTool:
     """A tool that agentd itself offers a model.
 
     `handle` takes the toolbox, the call's name in the journal, and the checked arguments. If the tool may need
-    approval, `call_of` takes the same, and gives the effect that would.
+    approval, `call_of` takes the same, and gives the effect that would. One that `is_an_aside`, such as a wait, is
+    no work on the task.
     """
 
     describe: Describer
     handle: Handler
     read_only: bool = False
-    only_waits: bool = False
+    is_an_aside: bool = False
     call_of: Callable[["Toolbox", str, Json], Approvable] | None = None
+
+
+def always(described: ToolSpec) -> Describer:
+    return lambda _: described
 
 
 class Toolbox:
@@ -75,6 +80,8 @@ class Toolbox:
         self.grant = grant
         self.control_tools = control_tools
         self.workflows: dict[str, ToolSpec] = {}
+        self.started_runs: dict[str, str] = {}
+        """The workflow of each run that the model started and did not wait for."""
         self.pager = ResultPager(cx.run.config.tool_result_bytes, can_page="result_read" in control_tools)
         self.repetition = Repetition()
         self.ledger = Ledger()
@@ -117,7 +124,7 @@ class Toolbox:
 
     def calls_in(self, turn: str, reply: Assistant) -> dict[str, ToolCall]:
         """A reply's calls by their names in the journal. One to `tool_run` is the call that it holds."""
-        calls = map(_unwrapped, reply.calls) if self.is_large else reply.calls
+        calls = map(unwrapped, reply.calls) if self.is_large else reply.calls
         return {f"{turn}.{place}": call for place, call in enumerate(calls, 1)}
 
     async def run_all(self, calls: dict[str, ToolCall]) -> dict[str, ToolOutput]:
@@ -139,8 +146,8 @@ class Toolbox:
             self.ledger.add(call.name, "change" if is_the_task and not self.is_read_only(call) else "read", output)
 
     def is_an_act(self, tool: str) -> bool:
-        """To wait or to finish is not to work on the task."""
-        return tool != "finish" and not (tool in self._control and self._control[tool].only_waits)
+        """To wait, to plan or to finish is not to work on the task."""
+        return tool != "finish" and not (tool in self._control and self._control[tool].is_an_aside)
 
     def _repeats_among(self, calls: dict[str, ToolCall]) -> list[str]:
         """Of a turn in which the model got stuck, all but the first of each call. One that sleeps is polling."""
@@ -201,6 +208,10 @@ class Toolbox:
             raise ValueError(f"The arguments do not fit the tool: {wrong}")
         return arguments
 
+    async def inline(self, name: str, effect: Inline) -> Json:
+        """The effect's value, for a control tool. Raises `ValueError`."""
+        return value_for_model(await self.cx.attempt(name, effect))
+
     def refuse(self, name: str, call: ToolCall, reason: str) -> ToolOutput:
         if self.cx.is_new(name):
             self.cx.record(CallDropped(self.cx.child(name).node.key, clip(call.name, 100), reason))
@@ -213,6 +224,13 @@ class Toolbox:
         return ToolResult(
             call.id, self.pager.fit(name, text or "(no output)"), output.error is not None, output.attachments
         )
+
+
+def value_for_model(outcome: Outcome) -> Json:
+    """Raises `ValueError` for a failure, which the model can act on, and so does not end the step."""
+    if isinstance(outcome, Failure):
+        raise ValueError(outcome.message)
+    return expect(outcome, Done).value
 
 
 def arguments_of(call: ToolCall) -> dict[str, Json]:
@@ -236,7 +254,8 @@ def signature_of(call: ToolCall) -> tuple[str, bytes | str]:
         return call.name, call.arguments
 
 
-def _unwrapped(call: ToolCall) -> ToolCall:
+def unwrapped(call: ToolCall) -> ToolCall:
+    """The call that one to `tool_run` holds. Any other comes back as it is."""
     with suppress(ValueError):  # It stays as it is, and is refused.
         given = arguments_of(call) if call.name == RUNNER.name else {}
         if isinstance(name := given.pop("name", None), str) and given.keys() <= {"arguments"}:

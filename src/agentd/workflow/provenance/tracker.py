@@ -142,6 +142,9 @@ class Tracker:
                 return replace(event, provenance=label)
             case events.Requested(key, effects.UseMemory(op="set") as effect):
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.value)))
+            case events.Requested(key, effects.CreateArtifact() as effect):
+                text = None if effect.is_base64 else effect.content
+                return replace(event, effect=replace(effect, provenance=self._label_at(key, text)))
             case events.Requested(key, effects.WriteCache() as effect):
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.output)))
             case events.Requested(key, effects.SendSignal() as effect):

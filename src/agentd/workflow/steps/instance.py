@@ -1,62 +1,15 @@
-"""Steps that act on the instance: its memory, and its other runs. Each happens exactly once."""
+"""Steps that act on the instance's other runs. Each happens exactly once."""
 
 from collections.abc import Iterator
 from typing import Literal
 
-from agentd.base.effects import AwaitRun, CancelRun, SendSignal, StartRun, UseMemory
+from agentd.base.effects import AwaitRun, CancelRun, SendSignal, StartRun
 from agentd.base.values import Json
 from agentd.config.fields import Word, required, setting
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import AnyTemplate, DurationTemplate, TextTemplate
+from agentd.workflow.fields import AnyTemplate, TextTemplate
 from agentd.workflow.step import Mention, Step, step_kind
-from agentd.workflow.steps.waits import seconds_of
 from agentd.workflow.templates import Scope
-
-
-@step_kind("memory.get")
-class MemoryGet(Step):
-    """Reads the instance's memory, which outlives runs. Outputs `{found, value}`."""
-
-    key: TextTemplate = required("The key.")
-
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return await cx.inline(UseMemory("get", self.key.text(scope)))
-
-
-@step_kind("memory.set")
-class MemorySet(Step):
-    """Writes a value, and outputs it."""
-
-    key: TextTemplate = required("The key.")
-    value: AnyTemplate = required("The value.")
-    ttl: DurationTemplate | None = setting(None, "Forget it after this long.")
-
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        value = self.checked(self.value.render(scope))
-        await cx.inline(
-            UseMemory("set", self.key.text(scope), value, seconds_of(self.ttl, scope) if self.ttl else None)
-        )
-        return value
-
-
-@step_kind("memory.list")
-class MemoryList(Step):
-    """Outputs the keys, in order."""
-
-    prefix: TextTemplate = setting("", "Only those that start with this.")
-
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return await cx.inline(UseMemory("list", self.prefix.text(scope)))
-
-
-@step_kind("memory.delete")
-class MemoryDelete(Step):
-    """Forgets a key. Outputs `{found}`."""
-
-    key: TextTemplate = required("The key.")
-
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        return await cx.inline(UseMemory("delete", self.key.text(scope)))
 
 
 @step_kind("workflow")

@@ -13,6 +13,7 @@ from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Many, Word, required, setting
 from agentd.workflow.agent.acceptance import Acceptance
+from agentd.workflow.agent.keeping import KEEPING_TOOLS
 from agentd.workflow.agent.loop import Agent, Brief
 from agentd.workflow.agent.spawning import agent_for
 from agentd.workflow.agent.subagents import Mode, Order, Subagents, counted, for_subagent, make_room, output_of
@@ -24,7 +25,7 @@ from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate
 from agentd.workflow.step import Mention, Step, step_kind
 from agentd.workflow.templates import Scope
 
-REACHING = {"workflow_run", "delegate", "workflow_define", "subscribe", "memory_get", "memory_set"}
+REACHING = {"workflow_run", "delegate", "workflow_define", "subscribe", *KEEPING_TOOLS}
 """Control tools that reach beyond their agent. A step that lists its `tools` has only those that it lists."""
 _FIXED_AT_START = {
     *("mode", "model", "tools", "servers", "limits", "priority"),

@@ -8,6 +8,7 @@ and name it in a union at that module's end. `mypy` then points to the `match` t
 from typing import Any, NamedTuple, get_args
 
 from agentd.runtime.access import APPROVERS, EVERYONE, Roles
+from agentd.runtime.control.ops.artifacts import *
 from agentd.runtime.control.ops.command import *
 from agentd.runtime.control.ops.conversations import *
 from agentd.runtime.control.ops.instance import *
@@ -17,7 +18,9 @@ from agentd.runtime.control.ops.runs import *
 from agentd.runtime.control.ops.sessions import *
 from agentd.runtime.control.ops.subagents import *
 
-SharedCommand = SharedInstanceCommand | SharedRunCommand | SharedRequestCommand | SharedSubagentCommand
+SharedCommand = (
+    SharedArtifactCommand | SharedInstanceCommand | SharedRunCommand | SharedRequestCommand | SharedSubagentCommand
+)
 """The commands that both the control socket and the listener take."""
 
 SocketCommand = SocketInstanceCommand | SocketRunCommand | SocketRequestCommand | SocketMemoryCommand

@@ -1,13 +1,17 @@
 """The commands on an instance's memory, and those that lend its state to a dry run."""
 
-from msgspec import Struct
+from typing import Annotated
 
+from msgspec import Meta, Struct
+
+from agentd.base.effects import MOST_HITS
 from agentd.base.messages import Usage
 from agentd.base.values import Json
 from agentd.runtime.access import (
     OPERATORS,
 )
 from agentd.runtime.control.ops.command import Change, Query
+from agentd.runtime.runs.memory import Hit
 
 
 class ListMemory(Query[list[str]]):
@@ -21,6 +25,8 @@ class ListMemory(Query[list[str]]):
 class Remembered(Struct):
     key: str
     value: Json
+    source: str
+    taint: str
 
 
 class GetMemory(Query[Remembered]):
@@ -29,6 +35,16 @@ class GetMemory(Query[Remembered]):
     op = "memory.get"
     roles = OPERATORS
     key: str
+
+
+class SearchMemory(Query[list[Hit]]):
+    """Find entries by their words, best first."""
+
+    op = "memory.search"
+    roles = OPERATORS
+    query: str
+    prefix: str = ""
+    limit: Annotated[int, Meta(ge=1, le=MOST_HITS)] = 10
 
 
 class LendState(Query[dict[str, Json]]):
@@ -65,4 +81,4 @@ class DeleteMemory(Change[Remembered]):
     key: str
 
 
-SocketMemoryCommand = ListMemory | GetMemory | LendState | ChargeBudget | SetMemory | DeleteMemory
+SocketMemoryCommand = ListMemory | GetMemory | SearchMemory | LendState | ChargeBudget | SetMemory | DeleteMemory
