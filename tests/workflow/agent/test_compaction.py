@@ -13,7 +13,7 @@ from agentd.models import chat
 from agentd.models.encoder import Encoder
 from agentd.models.late_tools import LateTools, Layout
 from agentd.testing import Call, Hang, Reply
-from agentd.workflow.agent.compaction import HEADING, Plan
+from agentd.workflow.agent.compaction import HEADING, Reduction
 from agentd.workflow.agent.pager import ResultPager
 from agentd.workflow.state import Run
 from tests.support.command import eventually, job, text_of
@@ -128,7 +128,7 @@ def test_any_transcript_comes_out_paired_with_its_instruction_and_within_the_roo
     task = User("The task.")
     messages = [System("Be good."), User("Earlier."), *spelt(before, "b"), task, *spelt(after, "a")]
     tokens = sum(map(weight, messages)) // 4
-    plan = Plan(
+    plan = Reduction(
         messages,
         [messages.index(task)],
         0,
