@@ -73,10 +73,17 @@ def of_an_instance(folder):
         turn = ask("message.send", text="delegate")
         eventually(lambda: ask("task.get", id=turn["id"])["requests"])
         [subagent] = eventually(lambda: [each for each in ask("subagent.list") if each["state"] == "idle"])
+        [question] = ask("request.inbox")["requests"]
+        ask("request.view", id=question["id"])
+        ask("request.preview", id=question["id"], form={"answer-0": "Fine."})
         ask("subagent.send", run=turn["id"], key=subagent["key"], message="More.")
         ask("subagent.kill", run=turn["id"], key=subagent["key"])
         ask("composer.send", text=f"#{turn['conversation']}")
         ask("conversation.get", id=turn["conversation"])
+        ask("request.submit", id=question["id"], approve=True, form={"answer-0": "Fine."})
+        stopped = me.command("message.send", text="delegate")["id"]
+        me.command("workflow.cancel", run=stopped)
+        ask("message.resend", task=stopped)
         for op in ("run.get", "run.progress", "run.view"):
             ask(op, run=run)
         ask("run.usage")

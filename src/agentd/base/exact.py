@@ -1,6 +1,6 @@
 """Laying out what a person is asked to approve, so that nothing in it can hide or pass for something else.
 
-The terminal and the page both draw these blocks. Text keeps its lines, an edit is a diff, and nothing is cut.
+Every way of deciding draws these blocks. Text keeps its lines, an edit is a diff, and nothing is cut.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,6 +38,15 @@ class Block(NamedTuple):
     label: str
     lines: list[Line]
     is_diff: bool = False
+
+
+class Contrast(NamedTuple):
+    """A line of a diff, in three parts. The middle one is what differs from its counterpart, if it has one."""
+
+    sign: str
+    before: str
+    changed: str = ""
+    after: str = ""
 
 
 def pieces(text: str) -> Iterator[tuple[str, bool]]:
@@ -80,8 +89,8 @@ def blocks_of_corrections(corrections: Sequence[Correction]) -> list[Block]:
 
 def diff(old: str, new: str) -> list[Line]:
     before, after = (text.split("\n") if text else [] for text in (old, new))
-    head = shared_start(before, after)
-    tail = shared_start(before[head:][::-1], after[head:][::-1])
+    head = _shared_start(before, after)
+    tail = _shared_start(before[head:][::-1], after[head:][::-1])
     gone, come = before[head : len(before) - tail], after[head : len(after) - tail]
     can_match = max(len(gone), len(come)) <= MOST_LINES_MATCHED
     changes = (
@@ -97,7 +106,22 @@ def diff(old: str, new: str) -> list[Line]:
     return lines + [Line(" ", line) for line in before[len(before) - tail :]]
 
 
-def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+def contrasted(lines: list[Line]) -> Iterator[Contrast]:
+    """Where as many lines come as go, each is compared with its counterpart."""
+    for _, group in groupby(lines, lambda line: line.sign in "-+"):
+        run = list(group)
+        gone, come = ([line.text for line in run if line.sign == sign] for sign in "-+")
+        others = iter(come + gone if len(gone) == len(come) else ())
+        for sign, text in run:
+            if (other := next(others, None)) is None:
+                yield Contrast(sign, text)
+                continue
+            start = _shared_start(text, other)
+            end = len(text) - _shared_start(text[start:][::-1], other[start:][::-1])
+            yield Contrast(sign, text[:start], text[start:end], text[end:])
+
+
+def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
     """How many lines, or characters, the two have in common at their start."""
     differences = (at for at, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
     return next(differences, min(len(one), len(other)))

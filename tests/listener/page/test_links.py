@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agentd.listener.page.form import MOST_INPUTS
+from agentd.listener.api.forms import MOST_INPUTS
 from tests.support.command import eventually
 from tests.support.durable import chain, tool
 from tests.support.listening import TOKENS

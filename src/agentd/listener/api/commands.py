@@ -12,7 +12,7 @@ from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
-from agentd.listener.api import composer, rendering, run_views
+from agentd.listener.api import composer, forms, inbox, rendering, run_views
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.transcript import asked, transcript
 from agentd.listener.auth.pairing import Pairing
@@ -24,6 +24,7 @@ from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
 from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
 from agentd.runtime.runs.typed import read_fields
+from agentd.workflow.definition import Workflow
 
 _RUNS_SEARCHED = 200
 _SUBAGENTS_SHOWN = 200
@@ -80,6 +81,17 @@ class RemoteCommands(Commands):
                 return command.returns(await self._conversation_page(who, command))
             case ops.GetTask(id, rendered):
                 return command.returns(await self._task_view(who, await self.task(who, id), rendered))
+            case ops.GetInbox():
+                return command.returns(inbox.inbox(await inbox.open_requests(self._runs.journal, who), command, who))
+            case ops.ViewRequest(id):
+                found = await inbox.find(self._runs.journal, who, id)
+                return command.returns(await inbox.card(self._runs.journal, who, found))
+            case ops.PreviewRequest(id, form):
+                found = await inbox.find(self._runs.journal, who, id)
+                return command.returns(await asyncio.to_thread(inbox.changes, found.request, form))
+            case ops.SubmitRequest(id):
+                found = await inbox.find(self._runs.journal, who, id)
+                return command.returns(await self._apply(forms.decision_of(found.request, command), who))
             case ops.ViewRequests(rendered):
                 pending = await self._pending(who)
                 return command.returns(list(map(rendering.request, pending)) if rendered else pending)
@@ -114,12 +126,14 @@ class RemoteCommands(Commands):
 
     async def _start_task(self, who: Principal, task: ops.StartTask) -> ops.NewTask:
         self._instance.check_room(task.name)
-        inputs = task.inputs
-        if task.fields:
+        entry, inputs = self._runs.registry.workflows.get(task.name), task.inputs
+        schema, fields = entry.workflow.inputs.schema_ if entry else None, task.fields or {}
+        if entry and task.form is not None and who.may_run(task.name):
+            fields = fields | forms.workflow_fields(schema, task.form)
+        if fields:
             if not isinstance(inputs, dict | None):
                 raise Denied("the inputs must be a map")
-            entry = self._runs.registry.workflows.get(task.name)
-            inputs = (inputs or {}) | read_fields(task.fields, entry.workflow.inputs.schema_ if entry else None)
+            inputs = (inputs or {}) | read_fields(fields, schema)
         start = partial(self.start, who, task.name, inputs)
         return self._new_task(await self._conversations.add(who, task.conversation, task.id, f"/{task.name}", start))
 
@@ -195,7 +209,7 @@ class RemoteCommands(Commands):
             web=settings.interface.enabled,
             debug=settings.interface.debug and who.role in TASK_READERS,
             pairing=settings.interface.pairing.enabled,
-            workflows=[ops.WorkflowInfo(each.name, each.description, each.inputs.schema_) for each in workflows],
+            workflows=list(map(_workflow_info, workflows)),
             skills=[ops.SkillInfo(each.name, each.description) for each in skills],
         )
 
@@ -246,6 +260,11 @@ class RemoteCommands(Commands):
             if summary.has_subagents:
                 found += reversed(run_views.subagents(summary, await self._runs.journal.read_abridged(summary.id)))
         return found[:_SUBAGENTS_SHOWN]
+
+
+def _workflow_info(workflow: Workflow) -> ops.WorkflowInfo:
+    schema = workflow.inputs.schema_
+    return ops.WorkflowInfo(workflow.name, workflow.description, schema, forms.workflow_inputs(schema))
 
 
 def _conversation_info(stored: Json) -> views.ConversationInfo:

@@ -9,6 +9,7 @@ from starlette.responses import HTMLResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agentd.base.text import well_formed
+from agentd.listener.api import forms
 from agentd.listener.http import link_of
 from agentd.listener.limits import Intake, TooLarge
 from agentd.listener.page import form, markup
@@ -22,7 +23,7 @@ from agentd.workflow.approvals import MOST_CALLS_TOGETHER
 
 _HOLDER = Principal("link", "approver")
 """Whoever has the link. It is only ever asked about the link's own request."""
-_MOST_FIELDS = MOST_CALLS_TOGETHER * (form.MOST_INPUTS + 1) + 2
+_MOST_FIELDS = MOST_CALLS_TOGETHER * (forms.MOST_INPUTS + 1) + 2
 _HEADERS = {
     "content-security-policy": f"default-src 'none'; style-src '{markup.STYLE_HASH}'; form-action 'self'; "
     "base-uri 'none'; frame-ancestors 'none'",
@@ -95,7 +96,7 @@ class RequestPage:
         run, key, wait = found
         return request_view(self._instance.runs.live[run], key, wait), wait.until
 
-    async def _form(self, request: Request, until: float, submitted: form.Submitted, problem: str = "") -> str:
+    async def _form(self, request: Request, until: float, submitted: forms.Form, problem: str = "") -> str:
         agent, left = self._configuration().name, max(until - time.time(), 0)
         return await asyncio.to_thread(markup.request_page, request, agent, left, submitted, problem)
 

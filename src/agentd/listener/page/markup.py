@@ -4,22 +4,21 @@ import base64
 import hashlib
 from collections.abc import Iterable, Iterator
 from html import escape
-from itertools import groupby
 from pathlib import Path
 
-from agentd.base.exact import Block, Line, blocks_of, blocks_of_corrections, pieces, shared_start, visible
+from agentd.base.exact import Block, Line, blocks_of, blocks_of_corrections, contrasted, pieces, visible
 from agentd.base.units import show_duration
 from agentd.base.values import Json
-from agentd.listener.page.form import Input, Submitted, answer_inputs, call_inputs
+from agentd.listener.api.forms import Form, inputs_by_part
+from agentd.listener.api.inbox import TITLES, buttons_of
 from agentd.runtime.control import ops
+from agentd.runtime.runs.request_views import Input
 from agentd.runtime.runs.views import Request
 
 _STYLE = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
 STYLE_HASH = f"sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}"
 """What lets the page's one style sheet through its content security policy."""
 
-_TITLES = {"approval": "Approval needed", "confirmation": "Confirmation needed", "open": "Question"}
-_BUTTONS = {"approval": ("Approve", "Reject"), "confirmation": ("Approve", "Reject"), "open": ("Answer", "Decline")}
 _LINE_TAGS = {"-": "del", "+": "ins", " ": "span", "…": "span"}
 _VOID = {"meta", "input"}
 _COLUMNS = 32
@@ -42,9 +41,9 @@ def tag(name: str, /, *children: "str | Iterable[str] | None", **attributes: str
     return Html(f"<{' '.join([name, *written])}>" + ("" if name in _VOID else f"{inside}</{name}>"))
 
 
-def request_page(request: Request, agent: str, seconds_left: float, submitted: Submitted, problem: str = "") -> str:
+def request_page(request: Request, agent: str, seconds_left: float, submitted: Form, problem: str = "") -> str:
     """With a `problem`, it is the form as it was `submitted`, so that nothing typed is lost."""
-    yes, no = ("Approve those ticked", "Reject all") if request.later else _BUTTONS[request.kind]
+    yes, no = buttons_of(request)
     reason = Input("reason", "", f"Reason to {no.split()[0].lower()} (optional)", "")
     form = tag(
         "form",
@@ -56,7 +55,7 @@ def request_page(request: Request, agent: str, seconds_left: float, submitted: S
     )
     left = show_duration(seconds_left // 60 * 60 or round(seconds_left))
     return _document(
-        _TITLES[request.kind],
+        TITLES[request.kind],
         tag("p.dim", _exact(f"{agent} · {request.workflow} · expires in {left}")),
         problem and tag("p.problem", _exact(problem[0].upper() + problem[1:]), role="alert"),
         form,
@@ -102,27 +101,28 @@ def _document(title: str, *content: str) -> str:
     return "<!doctype html>" + tag("html", head, tag("body", tag("main", tag("h1", title), content)), lang="en")
 
 
-def _calls(request: Request, submitted: Submitted) -> Iterator[Html]:
+def _calls(request: Request, submitted: Form) -> Iterator[Html]:
     calls = [(request.question, request.reason, request.arguments)]
     calls += [(each.question, each.reason, each.arguments) for each in request.later]
-    for number, (question, reason, arguments) in enumerate(calls, 1):
+    for number, ((question, reason, arguments), inputs) in enumerate(
+        zip(calls, inputs_by_part(request), strict=True), 1
+    ):
         heading = tag("h2", _exact(question))
         if request.later:
             is_ticked = not submitted or f"call{number}" in submitted
             heading = tag("label.tick", tag("input", type="checkbox", name=f"call{number}", checked=is_ticked), heading)
-        inputs = call_inputs(request, number, arguments)
         why = reason and tag("p.reason", _exact(reason))
         yield tag("section", heading, why, _shown(arguments), _editor(inputs, submitted))
 
 
-def _question(request: Request, submitted: Submitted) -> Html:
-    heading, inputs = tag("h2", _exact(request.question)), answer_inputs(request)
+def _question(request: Request, submitted: Form) -> Html:
+    heading, [inputs] = tag("h2", _exact(request.question)), inputs_by_part(request)
     if request.kind == "confirmation" and request.draft is not None:
         return tag("section", heading, _shown(request.draft), _editor(inputs, submitted))
     return tag("section", heading, (_input(each, submitted) for each in inputs))
 
 
-def _editor(inputs: list[Input], submitted: Submitted) -> Html | None:
+def _editor(inputs: list[Input], submitted: Form) -> Html | None:
     """It is apart from what is shown, since an input cannot show invisible characters."""
     if not inputs:
         return None
@@ -130,18 +130,18 @@ def _editor(inputs: list[Input], submitted: Submitted) -> Html | None:
     return tag("details", tag("summary", "Correct it"), controls, open=bool(submitted))
 
 
-def _input(each: Input, submitted: Submitted) -> Html:
+def _input(each: Input, submitted: Form) -> Html:
     """Never a one-line input, in which Enter would press the first button."""
     text = submitted.get(each.id, each.text)
-    if each.choices:
+    if each.control == "choice":
         choices = each.choices if each.text in each.choices else (each.text, *each.choices)
         options = (tag("option", visible(choice), value=choice, selected=choice == text) for choice in choices)
         control = tag("select", options, name=each.id, id=each.id)
     else:
         rows = min(sum(len(line) // _COLUMNS + 1 for line in text.split("\n")), _MOST_ROWS)
         control = tag("textarea", f"\n{text}", name=each.id, id=each.id, rows=str(rows))  # A first newline is dropped.
-    label = tag("label.name", _exact(each.label), **{"for": each.id})
-    return tag("div.field", label, each.help and tag("p.dim.small", _exact(each.help)), control)
+    label = tag("label.name", _exact(each.label), " (required)" if each.required else None, **{"for": each.id})
+    return tag("div.field", label, each.advice and tag("p.dim.small", _exact(each.advice)), control)
 
 
 def _shown(value: Json) -> Iterator[Html]:
@@ -157,20 +157,9 @@ def _block(block: Block) -> Html:
 
 
 def _diff_lines(lines: list[Line]) -> Iterator[Html]:
-    """Where as many lines come as go, the part of each that differs from its counterpart stands out."""
-    for _, group in groupby(lines, lambda line: line.sign in "-+"):
-        run = list(group)
-        gone, come = ([line.text for line in run if line.sign == sign] for sign in "-+")
-        others = iter(come + gone if len(gone) == len(come) else ())
-        for sign, text in run:
-            content = _exact(text) if (other := next(others, None)) is None else _contrasted(text, other)
-            yield tag(_LINE_TAGS[sign], tag("i", sign), tag("span", content))
-
-
-def _contrasted(text: str, other: str) -> list[str]:
-    start = shared_start(text, other)
-    end = len(text) - shared_start(text[start:][::-1], other[start:][::-1])
-    return [*_exact(text[:start]), tag("b", _exact(text[start:end])), *_exact(text[end:])]
+    for sign, before, changed, after in contrasted(lines):
+        content = tag("span", _exact(before), changed and tag("b", _exact(changed)), _exact(after))
+        yield tag(_LINE_TAGS[sign], tag("i", sign), content)
 
 
 def _exact(text: str) -> list[str]:

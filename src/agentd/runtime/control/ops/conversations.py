@@ -40,7 +40,10 @@ class SendMessage(Change[NewTask]):
 
 
 class StartTask(Change[NewTask]):
-    """Start a workflow as a task in a conversation. `fields` are further inputs, as a person typed them."""
+    """Start a workflow as a task in a conversation. `fields` are further inputs, as a person typed them.
+
+    `form` is the same for the workflow's form, whose inputs are in the session.
+    """
 
     op = StartRun.op
     roles = StartRun.roles
@@ -49,6 +52,7 @@ class StartTask(Change[NewTask]):
     conversation: str = ""
     id: str = ""
     fields: dict[str, str] | None = None
+    form: dict[str, str] | None = None
 
 
 class Destination(Struct):

@@ -9,8 +9,8 @@ from agentd.runtime.access import (
     EVERYONE,
     OPERATORS,
 )
-from agentd.runtime.control.ops.command import Change, Query
-from agentd.runtime.runs import views
+from agentd.runtime.control.ops.command import Change, PageSize, Query, Whole
+from agentd.runtime.runs import request_views, views
 
 
 class ListRequests(Query[list[views.Request]]):
@@ -74,6 +74,51 @@ class DecideRequest(Change[Verdict]):
     later: list[DecideLater] = []
 
 
+class GetInbox(Query[request_views.Inbox]):
+    """List the open requests as short rows: all, those of one `conversation`, or those that hold some words."""
+
+    op = "request.inbox"
+    roles = EVERYONE
+    search: str = ""
+    conversation: str | None = None
+    limit: PageSize = 50
+    offset: Whole = 0
+
+
+class ViewRequest(Query[request_views.RequestCard]):
+    """Show a request in full, with who asked and why, and the inputs that correct or answer it."""
+
+    op = "request.view"
+    roles = EVERYONE
+    id: str
+
+
+class PreviewRequest(Query[list[list[request_views.ExactBlock]]]):
+    """Show what a `form` would change in each part of a request, as diffs. Nothing is decided."""
+
+    op = "request.preview"
+    roles = DECIDERS
+    id: str
+    form: dict[str, str]
+
+
+class SubmitRequest(Change[Verdict]):
+    """Decide a request by its card. `form` has the text of each input that was changed, by its id.
+
+    The verdict is for all its calls, but for those whose numbers are `rejected`. With `alone`, it is for the first.
+    """
+
+    op = "request.submit"
+    roles = DECIDERS
+    is_audited = False  # It is audited as the `request.decide` that it stands for.
+    id: str
+    approve: bool
+    reason: str = ""
+    form: dict[str, str] = {}
+    rejected: list[int] = []
+    alone: bool = False
+
+
 class Link(Struct):
     url: str
 
@@ -88,4 +133,4 @@ class GetLink(Query[Link]):
 
 SharedRequestCommand = DecideRequest | GetLink
 SocketRequestCommand = ListRequests
-ListenerRequestCommand = ViewRequests
+ListenerRequestCommand = ViewRequests | GetInbox | ViewRequest | PreviewRequest | SubmitRequest

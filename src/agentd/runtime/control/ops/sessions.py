@@ -9,12 +9,14 @@ from agentd.runtime.access import (
     Role,
 )
 from agentd.runtime.control.ops.command import Change, Query
+from agentd.runtime.runs.request_views import Input
 
 
 class WorkflowInfo(Struct):
     name: str
     description: str
     schema: Json
+    inputs: list[Input] = []
 
 
 class SkillInfo(Struct):
