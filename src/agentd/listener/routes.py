@@ -19,6 +19,8 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Scope
 
+from agentd.base.serving import MAX_BODY
+from agentd.base.units import show_size
 from agentd.base.values import Json, parse_json
 from agentd.listener.a2a.card import card
 from agentd.listener.a2a.handler import Contexts, Handler
@@ -26,9 +28,9 @@ from agentd.listener.api.commands import RemoteCommands, parsed
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.notifier import Notifier
 from agentd.listener.auth.identity import Identity
-from agentd.listener.auth.middleware import CARD, OLD_CARD, visit_of
+from agentd.listener.auth.middleware import CARD, MESSAGE, OLD_CARD, visit_of
 from agentd.listener.auth.pairing import Pairing
-from agentd.listener.limits import answer, failure
+from agentd.listener.limits import TooLarge, answer, failure
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
 from agentd.runtime.definitions.registry import WorkflowRegistry
@@ -74,6 +76,15 @@ def routes(
         who, key = visit_of(request.scope).who, request.headers.get("idempotency-key", "")
         return answer(await commands.execute(*parsed(await _json_of(request)), who, key))
 
+    async def message(request: Request) -> Response:
+        who, key = visit_of(request.scope).who, request.headers.get("idempotency-key", "")
+        op, arguments = parsed(await _json_of(request))
+        if op not in (ops.SendMessage.op, ops.SendLine.op):
+            raise Denied(f"{MESSAGE} takes only {ops.SendMessage.op} and {ops.SendLine.op}")
+        if len(str(arguments.get("text"))) > MAX_BODY:
+            raise TooLarge(f"the text is over the limit of {show_size(MAX_BODY)}")
+        return answer(await commands.execute(op, arguments, who, key))
+
     async def follow(request: Request) -> Response:
         visit = visit_of(request.scope)
         visit.who.check(*ops.FOLLOW_FEED)
@@ -106,6 +117,7 @@ def routes(
     own = [
         *(Route(path, show_card) for path in (CARD, OLD_CARD)),
         Route("/command", command, methods=["POST"]),
+        Route(MESSAGE, message, methods=["POST"]),
         Route("/feed", follow),
         Route("/pair", pair, methods=["POST"]),
         Route("/signout", sign_out, methods=["POST"]),

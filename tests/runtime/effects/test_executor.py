@@ -10,7 +10,7 @@ from agentd.cli import main
 from agentd.runtime.effects.executor import EffectExecutor
 perform = EffectExecutor.perform
 def listening(self, *arguments):
-    self.overhearers[:] = [lambda *heard: print(repr(heard), flush=True)]
+    self.overhearers[:] = [lambda run, key, news: print(repr((run, key, getattr(news, 'error', news))), flush=True)]
     return perform(self, *arguments)
 EffectExecutor.perform = listening
 main()
@@ -36,7 +36,8 @@ def test_a_listener_hears_the_text_as_it_comes_and_hears_when_it_is_discarded(ag
     run = subprocess.run(command, env=agentd.env, capture_output=True, text=True, timeout=PATIENCE, check=True)
     *heard, answer = run.stdout.splitlines()
     places, texts = zip(*((each[:2], each[2]) for each in map(literal_eval, heard)), strict=True)
-    assert (set(places), texts[:2], "".join(texts[2:]), answer) == ({("r", "agent/1")}, ("Half", None), text, text)
+    assert (set(places), texts[0], "".join(texts[2:]), answer) == ({("r", "agent/1")}, "Half", text, text)
+    assert "broke off" in texts[1]
     assert len(texts) > 3
 
 

@@ -8,21 +8,24 @@ from typing import Any, ClassVar, assert_never, cast
 
 from msgspec.structs import asdict
 
+from agentd.base.events import Noted, RunStarted
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
-from agentd.listener.api import composer, forms, inbox, rendering, run_views
+from agentd.listener.api import composer, forms, holdups, inbox, rendering, run_views
 from agentd.listener.api.feed import Feed
-from agentd.listener.api.transcript import asked, transcript
+from agentd.listener.api.transcript import asked, files_of, transcript
 from agentd.listener.auth.pairing import Pairing
-from agentd.runtime.access import TASK_READERS, Denied, NotFound, Principal
+from agentd.runtime.access import DECIDERS, TASK_READERS, Denied, NotFound, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands, Controls, latest_first, read_attachments
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
+from agentd.runtime.runs.answers import kind_of
 from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
+from agentd.runtime.runs.turn_transcripts import STOPPED
 from agentd.runtime.runs.typed import read_fields
 from agentd.workflow.definition import Workflow
 
@@ -74,9 +77,10 @@ class RemoteCommands(Commands):
                 return command.returns(await self._send_line(who, command))
             case ops.StartTask():
                 return command.returns(await self._start_task(who, command))
-            case ops.ListConversations(limit):
-                owned = await self._conversations.owned_by(who.name)
-                return command.returns([_conversation_info(each) for each in owned[:limit]])
+            case ops.ResendMessage(task):
+                return command.returns(await self._resend(who, await self.task(who, task)))
+            case ops.ListConversations():
+                return command.returns(await self._list_conversations(who, command))
             case ops.GetConversation():
                 return command.returns(await self._conversation_page(who, command))
             case ops.GetTask(id, rendered):
@@ -114,6 +118,26 @@ class RemoteCommands(Commands):
         turn = await self._conversations.say(who, message.conversation, message.id, message.text, attachments)
         return self._new_task(turn)
 
+    async def _resend(self, who: Principal, turn: RunSummary) -> ops.NewTask:
+        if not _can_resend(turn):
+            raise Denied(f"the task {turn.id} is not a message that ended badly")
+        records = await self._runs.journal.read(turn.id)
+        if (started := next((each.event for each in records if isinstance(each.event, RunStarted)), None)) is None:
+            raise Denied(f"the records of the task {turn.id} have been pruned")
+        if started.provenance != who.provenance:  # Another agent's words must not become a person's own.
+            raise Denied(f"only {turn.lineage.owner} can send that message again")
+        self._instance.check_room(CONVERSATION)
+        text, conversation = started.inputs["text"], turn.lineage.conversation
+        return self._new_task(await self._conversations.say(who, conversation, "", text, started.attachments))
+
+    async def _cancel(self, who: Principal, run: str) -> ops.Cancelled:
+        """What a task had written of a reply is kept, since the person has read it."""
+        summary = await self.summary(who, run)
+        for key, text in self._feed.drafts(run).items():
+            if summary.lineage.is_task and summary.is_live and text.strip():
+                await self._runs.post(run, Noted(key + STOPPED, text))
+        return await super()._cancel(who, run)
+
     async def _reply(self, who: Principal, summary: RunSummary, conversation: str, text: str) -> ops.NewTask:
         if conversation not in ("", summary.lineage.conversation):
             raise Denied(f"the task {summary.id} is not in that conversation")
@@ -144,14 +168,33 @@ class RemoteCommands(Commands):
         session = self._session(who)
         usage = await self._tokens_by_task(who, line.conversation) if "$" in line.text else {}
         values = ops.composer_values(session, line.conversation, max(usage, default=""), sum(usage.values()))
-        grammar = composer.Grammar(line.commands, [each.name for each in session.workflows], values)
-        match grammar.read(line.text):
+        grammar = composer.Grammar(line.commands, [each.name for each in session.workflows], values, line.pasted)
+        match meaning := grammar.read(line.text):
             case composer.Say(text):
-                return await self._add_task(who, ops.SendMessage(text, line.conversation))
+                return await self._say(who, line, text)
+            case composer.Address(target) if line.pasted and "\n" in line.text and not await self._knows(who, target):
+                return await self._say(who, line, line.text)
+            case _ if line.attachments:
+                raise Denied("files go only with a message. Remove them, or write one")
             case composer.Start(name, inputs, fields):
+                forms.check_input_names(self._runs.registry.workflows[name].workflow, [*inputs, *fields])
                 return await self._add_task(who, ops.StartTask(name, inputs, line.conversation, fields=fields))
             case composer.Address(target, text):
                 return await self._address(who, target, text)
+            case _:
+                assert_never(meaning)
+
+    async def _say(self, who: Principal, line: ops.SendLine, text: str) -> ops.Destination:
+        may_answer = line.may_answer and line.conversation and not line.attachments and who.role in DECIDERS
+        for each in await inbox.open_requests(self._runs.journal, who) if may_answer else ():
+            if each.summary.lineage.conversation == line.conversation and kind_of(each.wait) == "open":
+                return ops.Destination("question", each.id)
+        return await self._add_task(who, ops.SendMessage(text, line.conversation, attachments=line.attachments))
+
+    async def _knows(self, who: Principal, id: str) -> bool:
+        with suppress(NotFound):
+            return bool(await self._addressee(who, id))
+        return False
 
     async def _add_task(self, who: Principal, command: ops.Change[ops.NewTask]) -> ops.Destination:
         command.check(who)
@@ -213,6 +256,12 @@ class RemoteCommands(Commands):
             skills=[ops.SkillInfo(each.name, each.description) for each in skills],
         )
 
+    async def _list_conversations(self, who: Principal, query: ops.ListConversations) -> list[views.ConversationInfo]:
+        found = await self._conversations.owned_by(None if who.role == "observer" else who.name)
+        for word in query.search.casefold().split():
+            found = [each for each in found if word in f"{each['title']} {each['owner']} {each['id']}".casefold()]
+        return list(map(_conversation_info, found[query.offset : query.offset + query.limit]))
+
     async def _conversation_page(self, who: Principal, query: ops.GetConversation) -> views.ConversationPage:
         info = _conversation_info(await self._conversations.get(who, query.id))
         entries = await self._conversations.tasks(who, query.id)
@@ -235,7 +284,12 @@ class RemoteCommands(Commands):
             items=items,
             answer=answer,
             requests=holding_up(summary, self._runs),
+            files=files_of(records),
+            can_resend=_can_resend(summary) and who.role in ops.ResendMessage.roles,
         )
+        if summary.is_live:
+            settings = self._configuration().settings
+            view.holdup = holdups.holdup(records, self._feed.pulses(summary.id), settings, time.time())
         return await asyncio.to_thread(rendering.task, view) if rendered else view
 
     async def _run_detail(self, who: Principal, query: ops.ViewRun) -> views.RunDetail:
@@ -260,6 +314,10 @@ class RemoteCommands(Commands):
             if summary.has_subagents:
                 found += reversed(run_views.subagents(summary, await self._runs.journal.read_abridged(summary.id)))
         return found[:_SUBAGENTS_SHOWN]
+
+
+def _can_resend(task: RunSummary) -> bool:
+    return task.workflow == CONVERSATION and not task.is_live and task.status != "completed"
 
 
 def _workflow_info(workflow: Workflow) -> ops.WorkflowInfo:

@@ -10,7 +10,9 @@ from agentd.base.text import clip
 from agentd.base.values import Json, as_text, parse_json
 from agentd.runtime.access import Denied
 
-_VALUE = re.compile(r"(?<![\w$])\$(\w+)")
+_CODE = r"(?P<fence>`{3,10}+|~{3,10}+).*?(?:(?P=fence)|\Z)|``[^\n]{1,1000}?``|`[^`\n]*+`"
+_VALUE = re.compile(rf"{_CODE}|(?<![\w$])(?P<escape>\\?)\$(?P<name>\w+)", re.DOTALL)
+"""A `$name`, or else code, in which there are none."""
 _PAIR = re.compile(r"""([^\s=]++)=(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|([^\s"']\S*|))(?:\s+|\Z)""", re.DOTALL)
 
 
@@ -44,10 +46,14 @@ class Grammar:
     """The client's own. It runs these itself, and they hide any workflows of the same names."""
     workflows: list[str]
     values: dict[str, str]
+    is_pasted: bool = False
+    """Some of the line was pasted, so its `$` words were not written for us."""
 
     def read(self, line: str) -> Say | Address | Start:
         """Raises `Denied` if the line means nothing."""
         line = line.rstrip()
+        if self.is_pasted and line.startswith("/") and self._is_a_path_or_code(line):
+            return Say(line)
         if line.startswith("//"):
             return Say(self._expanded(line[1:]))
         if match := re.fullmatch(r"#([^\s#]\S*)\s*(.*)", line, re.DOTALL):
@@ -55,6 +61,10 @@ class Grammar:
         if match := re.fullmatch(r"/(\S*)\s*(.*)", line, re.DOTALL):
             return self._start(match[1], match[2])
         return Say(self._expanded(line))
+
+    def _is_a_path_or_code(self, line: str) -> bool:
+        word = line.split(maxsplit=1)[0][1:]
+        return word not in self.workflows and ("/" in word or "\n" in line)
 
     def _start(self, name: str, text: str) -> Start:
         if name in self.commands:
@@ -88,8 +98,14 @@ class Grammar:
         return quoted, fields
 
     def _expanded(self, text: str, escape: Callable[[str], str] = str) -> str:
-        """An unknown `$word` stays as it was typed."""
-        return _VALUE.sub(lambda match: escape(self.values[match[1]]) if match[1] in self.values else match[0], text)
+        """An unknown `$word` stays as it was typed, and so does any in code. `\\$` stands for a dollar sign."""
+
+        def replacement(match: re.Match[str]) -> str:
+            if match["name"] not in self.values:
+                return match[0]
+            return match[0][1:] if match["escape"] else escape(self.values[match["name"]])
+
+        return text if self.is_pasted else _VALUE.sub(replacement, text)
 
 
 def _escaped_for_json(value: str) -> str:

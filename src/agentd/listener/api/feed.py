@@ -18,7 +18,9 @@ from agentd.base.effects import AskPerson
 from agentd.base.events import Abandoned, Record, Resolved
 from agentd.base.text import clip
 from agentd.base.values import Json
+from agentd.base.wire import Setback
 from agentd.journal.summary import RunSummary
+from agentd.listener.api.holdups import Pulse
 from agentd.listener.api.transcript import is_said_to_caller
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control.ports import Engine
@@ -59,6 +61,7 @@ class Feed:
         self._drafts: dict[str, dict[str, list[str]]] = {}
         self._lengths: dict[tuple[str, str], int] = {}
         self._held_back: dict[tuple[str, str], str] = {}
+        self._pulses: dict[tuple[str, str], Pulse] = {}
         self._asking = {summary.id for summary in self._runs.live.values() if _is_asking(summary)}
         """The runs that have an open request."""
         self._is_closed = False
@@ -68,6 +71,10 @@ class Feed:
     def drafts(self, run: str) -> dict[str, str]:
         """The replies that are still being written, by key."""
         return {key: "".join(pieces) for key, pieces in self._drafts.get(run, {}).items()}
+
+    def pulses(self, run: str) -> dict[str, Pulse]:
+        """The latest news of each of those replies."""
+        return {key: self._pulses[run, key] for key in self._drafts.get(run, {})}
 
     async def follow(self, after: int | None, who_now: Callable[[], Principal]) -> AsyncIterator[bytes]:
         seen = self.seq if after is None else after
@@ -118,13 +125,17 @@ class Feed:
                 self._asking.discard(summary.id)
             self._add(summary, changed, changed, changes_requests=was_asking or summary.id in self._asking)
 
-    def _on_text(self, run: str, key: str, text: str | None) -> None:
+    def _on_text(self, run: str, key: str, news: str | Setback) -> None:
         """A secret may arrive in pieces, so what could be the start of one is held back."""
         if (summary := self._runs.live.get(run)) is None:
             return
-        if text is None:
+        if isinstance(news, Setback):
             self._forget_draft(run, key)
-        text = self._redactor.with_markers(self._held_back.get((run, key), "") + (text or ""))
+            text, pulse = "", Pulse(time.time(), self._redactor.with_markers(news.error), news.delay or 0)
+        else:
+            text, pulse = news, Pulse(time.time())
+        self._pulses[run, key] = pulse
+        text = self._redactor.with_markers(self._held_back.get((run, key), "") + text)
         cut, at = len(text) - self._redactor.unfinished(text), self._lengths.get((run, key), 0)
         self._held_back[run, key], self._lengths[run, key] = text[cut:], at + cut
         self._drafts.setdefault(run, {}).setdefault(key, []).append(text[:cut])
@@ -133,7 +144,7 @@ class Feed:
 
     def _forget_draft(self, run: str, key: str) -> None:
         if self._drafts.get(run, {}).pop(key, None) is not None:
-            del self._lengths[run, key], self._held_back[run, key]
+            del self._lengths[run, key], self._held_back[run, key], self._pulses[run, key]
             if not self._drafts[run]:
                 del self._drafts[run]
 

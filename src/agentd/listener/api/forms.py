@@ -3,7 +3,7 @@
 The approval page and both clients draw these inputs, and send back text. Only this module reads it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -19,9 +19,13 @@ from agentd.runtime.runs.edits import edited
 from agentd.runtime.runs.request_views import Input
 from agentd.runtime.runs.typed import field_schema, properties_of, read_value
 from agentd.runtime.runs.views import Request
+from agentd.workflow.definition import Workflow
 
 MOST_INPUTS = 200
 """A call with more fields than this is shown whole, and cannot be corrected in a form."""
+
+_OPEN_ENDED = {"patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
+"""With any of these, a schema may know of more names than those of its `properties`."""
 
 Form = Mapping[str, str]
 """The text of each input, by its id. One that is left out is as it began."""
@@ -46,6 +50,15 @@ def workflow_fields(schema: Json, form: Form) -> dict[str, str]:
     inputs = workflow_inputs(schema)
     _check(inputs, form)
     return _typed(inputs, form)
+
+
+def check_input_names(workflow: Workflow, names: Iterable[str]) -> None:
+    """Raises `Denied` for a name that the workflow's schema does not have, which a person most likely misspelt."""
+    schema, known = workflow.inputs.schema_, properties_of(workflow.inputs.schema_)
+    takes_others = not (schema and known) or schema.get("additionalProperties") or _OPEN_ENDED & schema.keys()
+    is_mapped = workflow.manual_start and dict(workflow.starts())[workflow.manual_start].inputs is not None
+    if not (takes_others or is_mapped) and (unknown := next((each for each in names if each not in known), None)):
+        raise Denied(f"/{workflow.name} has no input {clip(unknown, 100)!r}. {suggest(unknown, known)}".strip())
 
 
 def decision_of(request: Request, given: ops.SubmitRequest) -> ops.DecideRequest:

@@ -40,7 +40,7 @@ def holdup(records: Sequence[Record], pulses: Mapping[str, Pulse], settings: Set
             case Sleep(until, is_timeout=False):
                 return _holdup("asleep", since, "it wakes at", until)
             case AskModel(model=name):
-                model = settings.intelligence.named.get(name, settings.intelligence)
+                model = settings.intelligence.named().get(name, settings.intelligence)
                 if found := _of_model_call(pulses.get(key, Pulse(since)), model.timeout, now):
                     return found
     return None

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from agentd.base import effects, outcomes
 from agentd.base.effects import Effect
-from agentd.base.events import CallDropped, Record, Requested, Resolved, Retried, RunEnded, RunStarted
+from agentd.base.events import CallDropped, Noted, Record, Requested, Resolved, Retried, RunEnded, RunStarted
 from agentd.base.messages import ToolResult
 from agentd.base.outcomes import Outcome
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.registry import CONVERSATION
-from agentd.runtime.runs.views import CallItem, Decided, DraftItem, Item, QuestionItem, ReplyItem
+from agentd.runtime.runs.turn_transcripts import STOPPED
+from agentd.runtime.runs.views import CallItem, Decided, DraftItem, FileInfo, Item, QuestionItem, ReplyItem
 
 _LONGEST_DETAIL = 4000
 _ASK = re.compile(r"\d+((?:\+\w+)*)")
@@ -32,6 +33,12 @@ def asked(summary: RunSummary, records: Sequence[Record]) -> str:
     if summary.workflow == CONVERSATION:
         return str(inputs.get("text", ""))
     return f"/{summary.workflow} {as_text(inputs) if inputs else ''}".strip()
+
+
+def files_of(records: Sequence[Record]) -> list[FileInfo]:
+    """Those that were attached to its message."""
+    files = next((each.event.attachments for each in records if isinstance(each.event, RunStarted)), ())
+    return [FileInfo(each.name, each.media_type) for each in files]
 
 
 class Transcript(NamedTuple):
@@ -77,6 +84,8 @@ class _Reader:
                 self._resolved(key, outcome)
             case CallDropped(key, _, reason) if call := self._call_at(key):
                 _end(call, "refused", reason)
+            case Noted(key, str(text)) if key.endswith(STOPPED):
+                self.items[key] = ReplyItem(key, text)
             case Retried():
                 self.ended = None
             case RunEnded():

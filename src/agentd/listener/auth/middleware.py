@@ -11,11 +11,14 @@ from agentd.base.text import clip
 from agentd.listener.auth.identity import Identity
 from agentd.listener.http import link_of
 from agentd.listener.limits import Intake, refusal
-from agentd.runtime.access import Denied, Forbidden, Principal
+from agentd.runtime.access import CALLERS, Denied, Forbidden, Principal
 from agentd.telemetry.log import Log
 
 CARD = "/.well-known/agent-card.json"
 OLD_CARD = "/.well-known/agent.json"
+MESSAGE = "/message"
+"""The route for a command with files, whose body may be larger than any other."""
+LARGEST_MESSAGE = 30 * 2**20
 _OPEN = {CARD, OLD_CARD, "/pair", "/ui"}
 _OPEN_BODY = 1024
 
@@ -62,7 +65,7 @@ class AuthMiddleware:
             if not _is_open(scope["path"]):
                 who = self._identity.of(link, headers)
                 visit = scope["state"]["visit"] = Visit(who, lambda: self._identity.of(link, headers))
-            whose, limit = (visit.who.name, MAX_BODY) if visit else ("", _OPEN_BODY)
+            whose, limit = (visit.who.name, _body_limit(scope["path"], visit.who)) if visit else ("", _OPEN_BODY)
             async with self._intake.body(whose, headers, receive, limit) as body:
                 await self._app(scope, replaying(body, receive), send_unless_denied)
             if visit and visit.denial:
@@ -80,6 +83,10 @@ class AuthMiddleware:
             raise Forbidden(f"this agent does not answer to the host {clip(host, 100)!r}. See interface.origins")
         if origin is not None and origin.lower() not in (f"{scheme}://{host}", *self._origins):
             raise Forbidden(f"the origin {clip(origin, 100)!r} is foreign. See interface.origins")
+
+
+def _body_limit(path: str, who: Principal) -> int:
+    return LARGEST_MESSAGE if path == MESSAGE and who.role in CALLERS else MAX_BODY
 
 
 def _is_open(path: str) -> bool:

@@ -40,8 +40,8 @@ W = TypeVar("W", bound=Work)
 
 Asker = Callable[[Question], Awaitable[Decision]]
 PeerCaller = Callable[[Authorized[CallPeer], float], Awaitable[Outcome]]
-Overhearer = Callable[[str, str, str | None], None]
-"""Is told a run's id, a model call's key and more of its reply. `None` takes back what came before."""
+Overhearer = Callable[[str, str, str | wire.Setback], None]
+"""Is told a run's id, a model call's key and more of its reply. A setback takes back what came before."""
 _MODELS_CALL = re.compile(r"\d+\.(\d+)(?:\+.*)?")
 """The name of a call in the journal: its turn, and its place in that turn."""
 
@@ -186,9 +186,9 @@ class EffectExecutor:
             return self._billing.review(model, reply, unpriced, has_cost_limit) or reply
         return reply
 
-    def _tell_overhearers(self, run_id: str, key: str, text: str | None) -> None:
+    def _tell_overhearers(self, run_id: str, key: str, news: str | wire.Setback) -> None:
         for overhearer in self.overhearers:
-            overhearer(run_id, key, text)
+            overhearer(run_id, key, news)
 
     def _windows_of(self, model: str) -> dict[str, int]:
         briefing = self._workers.briefings.get(model)

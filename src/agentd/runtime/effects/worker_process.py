@@ -27,8 +27,8 @@ _CHECKS = 6
 """Silence is counted in this many checks, so that a supervisor that was itself held up blames nobody."""
 _NICENESS = {"low": 10, "normal": 0, "high": -5}
 
-Listener = Callable[[str | None], None]
-"""Hears a reply's text as it comes, and `None` when what has come is discarded."""
+Listener = Callable[[str | wire.Setback], None]
+"""Hears a reply's text as it comes, and each setback, which discards what has come."""
 Persistence = Literal["patient", "brief", "once"]
 """How hard a call tries: in full if its run cannot park, through short waits only if it can, or once, as a probe."""
 
@@ -218,7 +218,7 @@ class Worker:
             call.request.on_unpriced(frame)
         else:
             if listener and isinstance(frame, wire.Text | wire.Setback):
-                listener(frame.text if isinstance(frame, wire.Text) else None)
+                listener(frame.text if isinstance(frame, wire.Text) else frame)
             _log_frame(call.log, frame)
 
     def _end(self, number: int, result: Result) -> None:

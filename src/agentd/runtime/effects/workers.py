@@ -81,7 +81,7 @@ class WorkerHandle:
             if restart_policy.tripped:
                 return Failure("stalled", f"{restart_policy.deaths} workers died in a row; the last {result.fate}")
             if request.listener:
-                request.listener(None)
+                request.listener(wire.Setback("", f"the worker {result.fate}", delay))
             self.log.warn("worker.restart", error=f"the worker {result.fate}", delay_ms=round(delay * 1000))
             await asyncio.sleep(delay)
 

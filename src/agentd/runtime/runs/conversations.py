@@ -18,6 +18,7 @@ from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, NotFound, Overloaded, Principal
 from agentd.runtime.definitions.registry import CONVERSATION, Entry
+from agentd.runtime.runs import asides
 from agentd.runtime.runs.histories import Histories
 from agentd.runtime.runs.manager import Runs, new_run_id
 from agentd.workflow.state import Run
@@ -89,7 +90,9 @@ class Conversations:
         summary = self._runs.live[await start(Lineage(owner=record["owner"], conversation=conversation))]
         self._adopt(summary)
         self._journal.put(_task_key(summary), {"message": message})
-        await self._save(await self._record(conversation) or record)  # Making room may have ended an earlier task.
+        record = await self._record(conversation) or record  # Making room may have ended an earlier task.
+        record = asides.after_start(record, summary)
+        await self._save(asides.before_turn(record) if self._next_turn(conversation) == summary.id else record)
         return summary.id
 
     async def get(self, who: Principal, conversation: str) -> Json:
@@ -97,9 +100,9 @@ class Conversations:
             raise _unknown(conversation)
         return record
 
-    async def owned_by(self, owner: str) -> list[Json]:
-        """Latest first."""
-        records = (await self._journal.items(f"conversation/{digest(owner)}/")).values()
+    async def owned_by(self, owner: str | None) -> list[Json]:
+        """Latest first. With no owner, they are everyone's."""
+        records = (await self._journal.items("conversation/" + (f"{digest(owner)}/" if owner else ""))).values()
         return sorted(records, key=lambda record: -record["at"])
 
     async def tasks(self, who: Principal, conversation: str = "") -> dict[str, Json]:
@@ -119,8 +122,9 @@ class Conversations:
         conversation = self._runs.live[run_id].lineage.conversation
         if self._next_turn(conversation) != run_id:
             return None
-        last = (await self._record(conversation)).get("last")
-        return await self._histories.after(conversation, last, run_id) if last else History()
+        last = (record := await self._record(conversation)).get("last")
+        history = await self._histories.after(conversation, last, run_id) if last else History()
+        return await asides.with_asides(history, record, self._journal)
 
     def _adopt(self, summary: RunSummary) -> None:
         self._live.setdefault(summary.lineage.conversation, {})[summary.id] = summary.workflow
@@ -151,18 +155,17 @@ class Conversations:
         if not summary.lineage.is_task:
             return
         conversation, runs = summary.lineage.conversation, self._runs
+        was_its_turn = self._next_turn(conversation) == summary.id
         self._held[summary.lineage.owner] -= 1
         del self._live[conversation][summary.id]
         if not self._live[conversation]:
             del self._live[conversation]
         entry = {"message": await self.message_of(summary), "status": summary.status, "at": summary.updated_at}
         self._journal.put_dated(_task_key(summary), entry | {"tokens": summary.usage.total_tokens})
-        was_answered = (
-            summary.workflow == CONVERSATION and summary.usage.total_tokens > 0
-        )  # Else it left nothing to recall.
-        if was_answered:
+        if asides.leaves_a_transcript(summary):
             self._histories.note_end(conversation, run)
-        await self._save(await self._record(conversation) | ({"last": summary.id} if was_answered else {}))
+        record = asides.after_end(await self._record(conversation), summary)
+        await self._save(asides.before_turn(record) if was_its_turn else record)
         if (turn := self._next_turn(conversation)) is not None:
             for key in [key for key, wait in runs.live[turn].waits.items() if isinstance(wait, AwaitTurn)]:
                 await runs.post(turn, Resolved(key, await self.history(turn) or History()))

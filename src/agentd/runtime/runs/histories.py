@@ -10,20 +10,18 @@ from dataclasses import dataclass
 from itertools import chain
 
 import msgspec
-from msgspec.structs import replace
 
 from agentd.base import large
 from agentd.base.large import Vetted
-from agentd.base.messages import Assistant, Message, ToolResult, User, attached_to
+from agentd.base.messages import Message, attached_to
 from agentd.base.outcomes import History
-from agentd.base.values import as_text
 from agentd.runtime.runs.manager import Runs
+from agentd.runtime.runs.turn_transcripts import transcript_after
 from agentd.workflow.state import TURN, Run
 
 _MOST_KEPT = 64
 """Conversations in memory. Any other is read from the store at its next turn."""
 _BASE = 4
-_UNKNOWN = "The turn ended first, so the outcome is unknown: the call may have run."
 
 Span = tuple[int, int]
 Blocks = dict[Span, tuple[str, ...]]
@@ -114,25 +112,8 @@ def _spans(count: int) -> Iterator[Span]:
 
 
 def _history_after(run: Run) -> History:
-    messages, began_with = _transcript(run), run.node(f"{TURN}/turn").outcome
+    messages, began_with = transcript_after(run), run.node(f"{TURN}/turn").outcome
     earlier = began_with if isinstance(began_with, History) else History()
     count = len(earlier.messages)
     new = messages[count:] if messages[1:count] == earlier.messages[1:] else messages
     return History(messages, run.provenance.label_of_transcript(new, earlier.provenance))
-
-
-def _transcript(run: Run) -> tuple[Message, ...]:
-    """What a turn's agent had heard and said, made whole: each call has a result, and the model has the last word."""
-    messages, ended = list(run.node(TURN).transcript), run.ended
-    if not messages or (isinstance(last := messages[-1], Assistant) and not last.calls and last.text.strip()):
-        return tuple(messages)
-    for at in reversed(range(len(messages))):  # A file that the model refused would fail every later turn too.
-        if not isinstance(unread := messages[at], User | ToolResult):
-            break
-        messages[at] = replace(unread, attachments=())
-    is_whole = ended is not None and ended.status == "completed"
-    for call in last.calls if isinstance(last, Assistant) else ():
-        messages.append(ToolResult(call.id, "Done." if is_whole else _UNKNOWN, not is_whole))
-    if ended is None:  # It is being retried.
-        return (*messages, Assistant("[This turn has not ended.]"))
-    return (*messages, Assistant(as_text(ended.output) if is_whole else f"[This turn ended as {ended.status}.]"))

@@ -161,6 +161,22 @@ class QuestionItem(Struct, tag_field="kind", tag="question"):
 Item = ReplyItem | DraftItem | CallItem | QuestionItem
 
 
+class FileInfo(Struct):
+    """A file that was attached to a message."""
+
+    name: str
+    media_type: str
+
+
+class Holdup(Struct):
+    """Why a task shows nothing new. `then` says what happens at the time `until`, and is read before that time."""
+
+    why: str
+    since: str
+    then: str
+    until: str
+
+
 class TaskView(RunInfo):
     """A task, as a chat shows it. A task is a run that a caller started in a conversation."""
 
@@ -168,6 +184,9 @@ class TaskView(RunInfo):
     items: list[Item]
     answer: Json
     requests: list[Request]
+    files: list[FileInfo] = []
+    holdup: Holdup | None = None
+    can_resend: bool = False
     rendered: Markup | UnsetType = UNSET
 
 

@@ -10,7 +10,7 @@ from agentd.runtime.access import (
     CALLERS,
     TASK_READERS,
 )
-from agentd.runtime.control.ops.command import Change, PageSize, Query
+from agentd.runtime.control.ops.command import Change, PageSize, Query, Whole
 from agentd.runtime.control.ops.runs import StartRun
 from agentd.runtime.runs import views
 
@@ -39,6 +39,15 @@ class SendMessage(Change[NewTask]):
     """Each is a map of `filename`, `mediaType` and `raw` (base64)."""
 
 
+class ResendMessage(Change[NewTask]):
+    """Send the message of a turn that ended badly again, with its files, as a new turn of its conversation."""
+
+    op = "message.resend"
+    roles = CALLERS
+    is_audited = False
+    task: str
+
+
 class StartTask(Change[NewTask]):
     """Start a workflow as a task in a conversation. `fields` are further inputs, as a person typed them.
 
@@ -56,15 +65,22 @@ class StartTask(Change[NewTask]):
 
 
 class Destination(Struct):
-    """What a client should show after a line, and the task that the line added there, if it added one."""
+    """What a client should show after a line, and the task that the line added there, if it added one.
 
-    show: Literal["conversation", "run"]
+    A `question` is an open one that the line may be meant to answer, and then nothing was sent.
+    """
+
+    show: Literal["conversation", "run", "question"]
     id: str
     task: str | None = None
 
 
 class SendLine(Change[Destination]):
-    """Do what a line from a composer says. `commands` are the names of the client's own, such as `help`."""
+    """Do what a line from a composer says. `commands` are the names of the client's own, such as `help`.
+
+    If any of it was `pasted`, its `$` words stay as they are. With `may_answer`, a message is held back while its
+    conversation has an open question, so that the client can offer it as the answer.
+    """
 
     op = "composer.send"
     roles = TASK_READERS  # What the line stands for is checked, and audited, as that command.
@@ -72,18 +88,23 @@ class SendLine(Change[Destination]):
     text: str
     conversation: str = ""
     commands: Annotated[list[Annotated[str, msgspec.Meta(max_length=100)]], msgspec.Meta(max_length=100)] = []
+    attachments: list[Json] = []
+    pasted: bool = False
+    may_answer: bool = False
 
     def essence(self) -> Json:
         """A client may have moved to the conversation that the line began, although it never heard the answer."""
-        return self.text
+        return [self.text, len(self.attachments)] if self.attachments else self.text
 
 
 class ListConversations(Query[list[views.ConversationInfo]]):
-    """List the principal's own conversations, latest first."""
+    """List the principal's own conversations, or for an observer everyone's. The latest is first."""
 
     op = "conversation.list"
     roles = TASK_READERS
     limit: PageSize = 50
+    offset: Whole = 0
+    search: str = ""
 
 
 class GetConversation(Query[views.ConversationPage]):
@@ -106,4 +127,6 @@ class GetTask(Query[views.TaskView]):
     rendered: bool = False
 
 
-ListenerConversationCommand = SendMessage | StartTask | SendLine | ListConversations | GetConversation | GetTask
+ListenerConversationCommand = (
+    SendMessage | ResendMessage | StartTask | SendLine | ListConversations | GetConversation | GetTask
+)

@@ -1,7 +1,8 @@
 """The commands that sign a client in, and tell it what it may use."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from agentd.base import attachments
 from agentd.base.values import Json
 from agentd.runtime.access import (
     EVERYONE,
@@ -24,6 +25,14 @@ class SkillInfo(Struct):
     description: str
 
 
+class FileLimits(Struct):
+    """What one message may have attached. Sizes are in bytes."""
+
+    files: int = attachments.MOST_FILES
+    total: int = attachments.LARGEST_TOTAL
+    image: int = attachments.LARGEST_IMAGE
+
+
 class SessionInfo(Struct):
     principal: str
     role: Role
@@ -37,6 +46,7 @@ class SessionInfo(Struct):
     pairing: bool
     workflows: list[WorkflowInfo]
     skills: list[SkillInfo]
+    attachments: FileLimits = field(default_factory=FileLimits)
 
 
 class GetSession(Query[SessionInfo]):
