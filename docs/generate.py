@@ -16,6 +16,7 @@ SECTIONS = {
     "flow": "Flow",
     "models": "Models",
     "data": "Data",
+    "chunks": "Data",
     "calls": "Calls",
     "bodies": "Bodies",
     "waits": "Waits",

@@ -5,6 +5,8 @@ from agentd.base.messages import Assistant, Usage
 from agentd.base.redaction import Redactor
 from agentd.base.values import as_text
 from agentd.journal.sqlite import SqliteStore
+from agentd.workflow.checks import check
+from agentd.workflow.definition import recorded
 from tests.support.world import EPOCH, Supervisor, checked_settings
 
 HANG = object()
@@ -129,3 +131,8 @@ def _outcome(effect, reply):
 
 def run(*steps, **options):
     return Flow(chain(*steps), **options)
+
+
+def problems_of(*steps):
+    """What the checks at load say of a chain of these steps."""
+    return " ".join(text for _, text in check(recorded(chain(*steps)), ["box"], ["main"], {}, [], []))

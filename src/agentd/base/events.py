@@ -85,6 +85,9 @@ class RunStarted(Value, frozen=True, tag="run.started"):
     """Of the payload. Without one, that is a stranger's."""
     attachments: tuple[Attachment, ...] = ()
     """Files that came beside the payload. They are always a stranger's."""
+    principal: str = ""
+    """The caller whose task it is, or is part of, in this `conversation`."""
+    conversation: str = ""
 
 
 class Refreshed(Value, frozen=True, tag="run.refreshed"):
@@ -149,7 +152,7 @@ class Noted(Value, frozen=True, tag="value.noted"):
 
 class Assigned(Value, frozen=True, tag="var.assigned"):
     name: str
-    mode: Literal["overwrite", "append", "merge"]
+    mode: Literal["overwrite", "append", "merge", "extend", "union"]
     value: Json
 
 

@@ -8,20 +8,26 @@ from agentd.base.events import StepEnded
 from agentd.base.text import abridge
 from agentd.base.values import Json
 from agentd.workflow import caching
+from agentd.workflow.ambient import reads_of, with_ambient
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.cel import DataError
+from agentd.workflow.collecting import Collecting
 from agentd.workflow.computing import WHEN, checked, holds
 from agentd.workflow.context import WORTH_RETRYING, Context, StepCached, StepFailed, StepSkipped
 from agentd.workflow.filling import filled_in
 from agentd.workflow.reopening import Reopening, attempts_of
+from agentd.workflow.state import AFRESH
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
 from agentd.workflow.templates import Scope
 
-_BEFORE_ATTEMPTS = WHEN, caching.KEY, caching.LOOKUP
+_BEFORE_ATTEMPTS = WHEN, caching.KEY, caching.LOOKUP, AFRESH + WHEN, AFRESH + caching.KEY
+"""How the names begin of what a step may have recorded before its first attempt."""
 
 
 async def run_step(cx: Context, step: Step, scope: Scope) -> StepEnded:
+    if isinstance(step, Collecting) and step.collect:
+        return await run_once(cx, partial(_collected, cx, step, scope))
     return await run_once(cx, partial(_guarded, cx, step, scope))
 
 
@@ -57,14 +63,28 @@ async def ending_of(cx: Context, body: Awaitable[Json]) -> StepEnded:
         return StepEnded(key, failure.status, failure.output, abridge(str(failure), 2000), failure.final)
 
 
+async def _collected(cx: Context, step: Collecting, scope: Scope) -> Json:
+    try:
+        results = await _guarded(cx, step, scope)
+    except StepFailed as failure:
+        if step.on_error == "continue" and isinstance(failure.output, list):
+            step.write_results(cx, failure.output)
+        raise
+    step.write_results(cx, results)
+    return results
+
+
 async def _guarded(cx: Context, step: Step, scope: Scope) -> Json:
     if cx.node.last is None:
         cx.check_deadline()
-        if step.when and not await holds(cx, WHEN, step.when, {**scope, "vars": cx.run.vars}):
-            raise StepSkipped
+        if step.when:
+            seen = await with_ambient(cx, reads_of([step.when]), scope, WHEN)
+            if not await holds(cx, WHEN, step.when, {**seen, "vars": cx.run.vars}):
+                raise StepSkipped
     if step.cache is None or (cx.node.last is not None and cx.is_new(caching.KEY) and cx.is_new(caching.LOOKUP)):
         return await _attempts(cx, step, scope)  # One that began without a cache goes on without it.
-    entry = await caching.look_up(cx, step, step.cache, scope)
+    seen = await with_ambient(cx, reads_of([step.cache.key]), scope, caching.KEY)
+    entry = await caching.look_up(cx, step, step.cache, seen)
     output = await _attempts(cx, step, scope)
     await caching.keep(cx, entry, step.cache, output)
     return output
@@ -87,7 +107,7 @@ async def _attempts(cx: Context, step: Step, scope: Scope) -> Json:
 def _has_attempts(cx: Context, step: Step) -> bool:
     """A step that is under way goes on as it began, even if its run was retried under another definition."""
     children = cx.node.children
-    if children and any(child.has_begun and name not in _BEFORE_ATTEMPTS for name, child in children.items()):
+    if children and any(child.has_begun and not name.startswith(_BEFORE_ATTEMPTS) for name, child in children.items()):
         return bool(attempts_of(cx.node))
     return step.retry is not None
 
@@ -116,6 +136,9 @@ async def _until_done(cx: Context, step: Step, scope: Scope) -> tuple[StepEnded,
 
 async def _attempt(cx: Context, step: Step, scope: Scope) -> Json:
     if isinstance(step, Instant):
+        if step.ambient_reads:
+            cx.begin(step.kind)
+            scope = await with_ambient(cx, step.ambient_reads, scope)
         return await filled_in(step, scope := {**scope, "vars": cx.run.vars}).run(cx, scope)
     cx.begin(step.kind)
     body = _timed(cx, step, {**scope, "vars": cx.node.vars})
@@ -128,8 +151,10 @@ async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
         inside = (wait for key, wait in cx.run.waits.items() if key.startswith(f"{cx.node.key}/"))
         return not step.is_repeatable and any(isinstance(wait, AwaitRun) and wait.owned for wait in inside)
 
+    if step.ambient_reads:
+        scope = await with_ambient(cx, step.ambient_reads, scope)
     step = filled_in(step, scope)
-    if step.timeout is None:
+    if step.timeout is None or step.times_itself:
         return await _run_and_check(cx, step, scope)
     return await cx.within(step.timeout, _run_and_check(cx, step, scope), cuts_a_run)
 

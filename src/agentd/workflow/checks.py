@@ -9,10 +9,12 @@ from pydantic import BaseModel
 from agentd.base.errors import suggest
 from agentd.base.values import Json
 from agentd.workflow.addresses import request_problems
+from agentd.workflow.ambient import AMBIENT, ambient_problems
 from agentd.workflow.cel import Expression
 from agentd.workflow.definition import Workflow
+from agentd.workflow.fields import NAMES
 from agentd.workflow.filling import data_templates, unfilled_templates
-from agentd.workflow.step import Graph, Step
+from agentd.workflow.step import Graph, Step, templated
 from agentd.workflow.steps.calls import Http
 from agentd.workflow.steps.flow import Finish
 from agentd.workflow.steps.models import ModelStep, SubagentStep
@@ -24,9 +26,9 @@ Problem = tuple[Place, str]
 Sees = Callable[[str], bool]
 """Whether a step of that id is sure to have ended."""
 
-NAMES = frozenset({"inputs", "steps", "vars", "run", "config"})
 _STEP_FIELDS = "output", "status", "error", "cached"
-_CACHEABLE_CALLS = "mcp.tool", "mcp.resource", "http", "a2a.delegate"
+_RUN_FIELDS = "id", "workflow", "start", "principal", "conversation"
+_CACHEABLE_CALLS = "mcp.tool", "tool", "mcp.resource", "http", "a2a.delegate"
 
 
 def check(
@@ -35,6 +37,7 @@ def check(
     workflows: Collection[str],
     config: Json,
     peers: Collection[str] | None = None,
+    skills: Collection[str] | None = None,
 ) -> Iterator[Problem]:
     steps = workflow.steps.values()
     if not any(isinstance(step, Start) for step in steps):
@@ -53,7 +56,7 @@ def check(
         if isinstance(step, Http):
             yield from (((*place, *field), message) for field, message in request_problems(step, config))
         for field, noun, name in step.mentions():
-            known = {"server": servers, "workflow": workflows, "peer": peers}[noun]
+            known = {"server": servers, "workflow": workflows, "peer": peers, "skill": skills}[noun]
             if known is not None and name not in known:
                 yield (*place, *field), f"no {noun} is named {name!r}. {suggest(name, known)}"
 
@@ -82,10 +85,14 @@ def _check_graph(graph: Graph, at: Place, names: frozenset[str], outer: Sees, co
         def sees(other: str, name: str = name) -> bool:
             return graph.is_upstream(other, of=name) if other in graph.steps else outer(other)
 
-        for field, value in (*_templated(step, ()), *data_templates(step)):
-            readable = frozenset({"config"}) if isinstance(step, Start) else names
+        readable = frozenset({"config"}) if isinstance(step, Start) else names
+        ambient = frozenset() if isinstance(step, Start) else AMBIENT
+        for field, value in templated(step):
             visible = partial(_sees_body, step, sees) if field == ("until",) else sees
-            yield from (((*place, *field), text) for text in _check_uses(value, readable, visible, config))
+            problems = [*_check_uses(value, readable | ambient, visible, config)] or ambient_problems(value, names)
+            yield from (((*place, *field), text) for text in problems)
+        for key, schema in data_templates(step):
+            yield from (((*place, *key), text) for text in _check_uses(schema, readable, sees, config))
         for nested in step.bodies():
             yield from _check_graph(nested.graph, (*place, *nested.place), names | set(nested.names), sees, config)
 
@@ -113,22 +120,10 @@ def _check_links(graph: Graph, name: str, nested: bool) -> Iterator[Problem]:
             yield ("depends_on",), f"is unreachable: the run has ended at {parent}."
 
 
-def _templated(value: object, at: Place) -> Iterator[tuple[Place, Template | Expression]]:
-    match value:
-        case Template() | Expression():
-            yield at, value
-        case BaseModel() if not isinstance(value, Graph):
-            for name, field in type(value).model_fields.items():
-                yield from _templated(getattr(value, name), (*at, field.alias or name))
-        case dict():
-            for key, item in value.items():
-                yield from _templated(item, (*at, key))
-
-
 def check_alone(step: BaseModel, config: Json) -> Iterator[Problem]:
     """The templates of something that stands outside any graph."""
     yield from unfilled_templates(step)
-    for field, value in _templated(step, ()):
+    for field, value in templated(step):
         yield from ((field, message) for message in _check_uses(value, NAMES, lambda _: False, config))
 
 
@@ -154,6 +149,8 @@ def _check_lookup(lookup: Lookup, names: frozenset[str], sees: Sees, config: Jso
         yield from _check_steps([first], sees)
         if second is not None and second not in _STEP_FIELDS:
             yield f"{{{{{lookup.text}}}}}: a step has only {', '.join(_STEP_FIELDS)}."
+    elif root == "run" and first is not None and first not in _RUN_FIELDS and lookup.fallback is MISSING:
+        yield f"{{{{{lookup.text}}}}}: a run has only {', '.join(_RUN_FIELDS)}."
     elif root == "config" and config is not None and first and first not in config and lookup.fallback is MISSING:
         yield f"{{{{{lookup.text}}}}}: vars has no {first!r}. {suggest(first, config)}"
 

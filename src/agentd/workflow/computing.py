@@ -14,6 +14,7 @@ from agentd.base.effects import Compute
 from agentd.base.large import is_large, without_vetted
 from agentd.base.outcomes import Done, Failure
 from agentd.base.values import Json
+from agentd.workflow.ambient import reads_of, with_ambient
 from agentd.workflow.calling import json_or_text
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.computation import Computation
@@ -126,6 +127,15 @@ async def holds(cx: Context, name: str, condition: Expression, scope: Scope) -> 
         return bool(on_the_spot(cx, name, lambda: condition.holds(scope), lambda: reads_much([condition], scope)))
     except Heavy:
         return bool(await apart(cx, name, condition.holds, read_by([condition], scope)))
+
+
+async def holds_now(cx: Context, name: str, condition: Expression, scope: Scope) -> bool:
+    """Judges a condition on the variables and the memory as they are now, once for the life of the run."""
+    verdict = False
+    if cx.is_new(name):
+        seen = await with_ambient(cx, reads_of([condition]), scope, f"+{name}")
+        verdict = await holds(cx, name + RESULT, condition, {**seen, "vars": cx.run.vars})
+    return cx.remember(name, lambda: verdict)
 
 
 async def rendered(cx: Context, name: str, template: Template, scope: Scope) -> Json:

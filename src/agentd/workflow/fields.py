@@ -1,18 +1,23 @@
 """The types that step kinds declare their fields with."""
 
 import re
+from collections.abc import Collection, Iterator
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, PrivateAttr, WithJsonSchema, model_validator
 
+from agentd.base.effects import SecretRef
 from agentd.base.schemas import check_schema
+from agentd.base.text import clip
 from agentd.base.units import parse_duration
-from agentd.base.values import Json
+from agentd.base.values import Json, as_text
 from agentd.config.fields import Data, Section, Word, parsed, text_of, word_of
 from agentd.config.origin import plain
-from agentd.workflow.cel import Expression
-from agentd.workflow.templates import Template
+from agentd.workflow.cel import DataError, Expression
+from agentd.workflow.templates import Scope, Template
 
+NAMES = frozenset({"inputs", "steps", "vars", "run", "config"})
+"""What the templates of every step can read."""
 _ANY = "string", "number", "boolean", "object", "array", "null"
 
 
@@ -61,6 +66,36 @@ def _duration(value: Json, _: object) -> Template:
     return result
 
 
+def _count(value: Json, _: object) -> Template:
+    if not (result := Template(value)).holes and not _is_count(value):
+        raise ValueError("must be a whole number from 1 up.")
+    return result
+
+
+def _is_count(value: Json) -> bool:
+    return type(value) is int and 0 < value < 2**53
+
+
+def count_from(template: Template, scope: Scope, field: str) -> int:
+    """The value of a `CountTemplate`. Raises `DataError`."""
+    if not _is_count(value := template.render(scope)):
+        raise DataError(f"{field} must be a whole number from 1 up, and is {clip(as_text(value), 60)!r}")
+    return int(value)
+
+
+def _one_secret(key: Template) -> Template:
+    holes = key.holes
+    if not (len(holes) == 1 and isinstance(holes[0], SecretRef) and re.fullmatch(r"\{\{[^{}]*\}\}", key.source)):
+        raise ValueError("must be {{secret:NAME}} or {{secret-file:PATH}}, and nothing more.")
+    return key
+
+
+def alias_problems(field: str, name: str, taken: Collection[str]) -> Iterator[tuple[str, str]]:
+    """What is wrong with a name that a step gives to one of its values."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or name in {*NAMES, *taken}:
+        yield field, f"{name!r} is taken, or is not a name. Use letters, digits and _."
+
+
 def is_template(value: Json) -> bool:
     return isinstance(value, str) and ("{{" in value or value.startswith("CEL:"))
 
@@ -98,6 +133,8 @@ Whole = Annotated[int, Field(ge=0, lt=2**53, strict=True)]
 AnyTemplate = Annotated[Template, *template()]
 TextTemplate = Annotated[Template, *parsed(_text, "text template", "string", "integer")]
 SealedTemplate = Annotated[Template, *parsed(_sealed, "text template", "string", "integer", "boolean")]
+Key = Annotated[SealedTemplate, AfterValidator(_one_secret)]
+CountTemplate = Annotated[Template, *parsed(_count, "integer template", "integer", "string")]
 DurationTemplate = Annotated[Template, *parsed(_duration, "duration template", "string", "number")]
 Condition = Annotated[Expression, *expression()]
 Schema = Annotated[Data, AfterValidator(_schema), WithJsonSchema({"type": "object", "x-type": "JSON Schema"})]

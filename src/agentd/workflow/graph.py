@@ -1,19 +1,23 @@
 """Running a graph of steps, each as soon as its dependencies allow."""
 
 from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from agentd.base.events import StepEnded
 from agentd.base.values import Json
 from agentd.workflow.agent.spawning import agent_for
 from agentd.workflow.agent.subagents import Subagents, output_of
+from agentd.workflow.ambient import reads_of
 from agentd.workflow.attempts import run_step
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.finishing import Finishing
 from agentd.workflow.step import Graph, Step
-from agentd.workflow.steps.flow import Finish, Switch
+from agentd.workflow.steps.flow import REASON, Finish, Switch
 from agentd.workflow.steps.starts import Start
+from agentd.workflow.tasks import Change
 from agentd.workflow.templates import Scope
 
 if TYPE_CHECKING:
@@ -25,7 +29,13 @@ async def run_workflow(cx: Context, workflow: "Workflow") -> Json:
     scope = {
         "inputs": started.inputs,
         "config": cx.run.config.vars,
-        "run": {"id": cx.run.id, "workflow": workflow.name},
+        "run": {
+            "id": cx.run.id,
+            "workflow": workflow.name,
+            "start": started.start,
+            "principal": started.principal or None,
+            "conversation": started.conversation or None,
+        },
     }
     return await minding_doubt(cx, _to_its_finish(cx, Walk(cx, workflow, scope | {"steps": {}})))
 
@@ -59,6 +69,8 @@ class Walk:
         self._cx = cx
         self._graph = graph
         self._group = cx.group()
+        self._finishes_in_line: list[str] = []
+        self._line_moved = Change(cx.frame.scheduler)
         self._ended: dict[str, StepEnded] = {}
         self._views: dict[str, Json] = {}
         self.scope = {**outer, "steps": ChainMap(self._views, outer["steps"])}
@@ -96,8 +108,18 @@ class Walk:
         end = self._cx.child(name).node.last
         assert isinstance(end, StepEnded)
         if status != "completed":
-            raise StepFailed(f"step {name} finished as {status}", status, end.output)
+            reason = self._cx.child(name + REASON).node.noted
+            raise StepFailed(
+                f"step {name} finished as {status}" + (f": {reason}" if reason else ""), status, end.output
+            )
         return end.output
+
+    def results_of_last_steps(self) -> Json:
+        """As `result`, but a graph that ends in several steps gives a map of their outputs, by id."""
+        last = [name for name, children in self._graph.children.items() if not children]
+        if self.finish is not None or len(last) == 1:
+            return self.result()
+        return {name: self._ended[name].output for name in last if self._ended[name].status != "pruned"}
 
     async def _take(self, name: str) -> StepEnded:
         cx = self._cx.child(name)
@@ -106,11 +128,27 @@ class Walk:
         step = self._graph.steps[name]
         if not isinstance(step, Finish):
             return await run_step(cx, step, self.scope)
-        end = await run_step(cx, step, self.scope | {"#parents": self._graph.parents[name]})
+        with self._in_line(name, step):
+            while self._finishes_in_line[:1] not in ([], [name]):
+                await self._line_moved.wait()
+            end = await run_step(cx, step, self.scope | {"#parents": self._graph.parents[name]})
         if end.status == "completed":
             self.finish = self.finish or Finishing(self._graph, name)
             self._give_up_waits(list(self._group.running))  # At once, so that no crash can come between the two.
         return end
+
+    @contextmanager
+    def _in_line(self, name: str, step: Finish) -> Iterator[None]:
+        """A `finish` that stops to read memory is not overtaken by one that was reached after it."""
+        if not (self._finishes_in_line or step.ambient_reads or (step.when and reads_of([step.when]))):
+            yield
+            return
+        self._finishes_in_line.append(name)
+        try:
+            yield
+        finally:
+            self._finishes_in_line.remove(name)
+            self._line_moved.announce()
 
     def _note(self, name: str, end: StepEnded) -> None:
         step, failed = self._graph.steps[name], end.status not in ("completed", "skipped", "pruned")

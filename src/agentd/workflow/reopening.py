@@ -11,7 +11,7 @@ from itertools import starmap
 from agentd.base.effects import AwaitSignal, Inline, ListTools, SendHttp, Wait
 from agentd.base.events import Abandoned, Compacted, Reopened, StepEnded, StepStarted
 from agentd.base.outcomes import Done, Failure, InDoubt, Joined, PeerTask, Reply, ToolOutput
-from agentd.workflow.state import ANOTHER_TURN, AWAITED, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
+from agentd.workflow.state import AFRESH, ANOTHER_TURN, AWAITED, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
 from agentd.workflow.step import Graph, Step
 
 Place = tuple[str, ...]
@@ -74,7 +74,7 @@ class Reopening:
     def attempt(self, node: Node, step: Step, place: Place = ()) -> None:
         """Reopens the node below which a step's effects lie: one of its attempts, or without `retry` the step."""
         self.resumed[node.key] = node
-        self._forget(*(child for child in node.children.values() if child.name.startswith((TIMEOUT, "#hints"))))
+        self._forget(*(child for child in node.children.values() if child.name.startswith((TIMEOUT, "#hints", AFRESH))))
         if bodies := {nested.place: nested.graph for nested in step.bodies()}:
             for name, child in node.children.items():
                 within = ("body",) if name.isdecimal() and ("body",) in bodies else ("branches", name)
@@ -95,7 +95,7 @@ class Reopening:
         """Forgets that a `finish` was reached, and so that it cut other steps off."""
         for name, node in owner.children.items():
             is_finish = name in graph.steps and graph.steps[name].kind == "finish"
-            if is_finish or node.status == "pruned" or name.endswith("+dropped"):
+            if is_finish or node.status == "pruned" or name.endswith(("+dropped", "+reason")):
                 self._forget(node)
 
     def _step(self, node: Node, step: Step, place: Place) -> None:

@@ -12,7 +12,7 @@ from agentd.base.effects import Call, Effect, Inline, Wait, Work
 from agentd.base.events import Event, Limits, Record
 from agentd.base.messages import Message, ToolSpec, Usage
 from agentd.base.outcomes import Outcome
-from agentd.base.values import Json
+from agentd.base.values import Json, canonical
 from agentd.workflow.computation import Computation
 from agentd.workflow.provenance.tracker import Tracker
 
@@ -33,6 +33,8 @@ QUEUED = "+queued"
 """Follows the key of a call, to note whether it waits for its turn to be sent."""
 TIMEOUT = "#timeout"
 """The name of the timer that bounds a step."""
+AFRESH = "#afresh"
+"""Begins the name of a note, a read or a rest of a step's own that a retry does not keep."""
 ANOTHER_TURN = "+retried"
 """Ends the key that notes that an agent goes on, although the reply of that turn ended it."""
 
@@ -494,4 +496,10 @@ class Run:
 def assigned(old: Json, event: events.Assigned) -> Json:
     if event.mode == "append":
         return [*(old or ()), event.value]
+    if event.mode == "extend":
+        return [*(old or ()), *event.value]
+    if event.mode == "union":
+        known = set(map(canonical, old or ()))
+        items = {canonical(item): item for item in (event.value if isinstance(event.value, list) else [event.value])}
+        return [*(old or ()), *(item for key, item in items.items() if key not in known)]
     return (old or {}) | event.value if event.mode == "merge" else event.value

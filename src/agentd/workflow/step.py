@@ -8,19 +8,21 @@ from importlib import import_module
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 import msgspec
-from pydantic import BeforeValidator, PlainValidator, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, PlainValidator, WithJsonSchema
 
 from agentd.base.large import Vetted, without_vetted
 from agentd.base.schemas import violations
 from agentd.base.values import Json, check_depth
 from agentd.config.fields import Duration, Many, Section, Timeout, Word, required, setting
 from agentd.config.synonyms import suggest_word
+from agentd.workflow.ambient import Read, reads_of
+from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Condition, Id, Schema, Whole
 from agentd.workflow.templates import Scope, Template
 
 OnReplay = Literal["fail", "retry", "skip", "ask"]
-Mention = tuple[tuple[str, ...], Literal["server", "workflow", "peer"], str]
+Mention = tuple[tuple[str, ...], Literal["server", "workflow", "peer", "skill"], str]
 """A field, what it names, and the name."""
 
 MAX_OUTPUT = 64 * 2**20
@@ -29,6 +31,7 @@ _MODULES = (
     "flow",
     "models",
     "data",
+    "chunks",
     "calls",
     "bodies",
     "waits",
@@ -120,6 +123,16 @@ class Step(Section):
     def is_repeatable(self) -> bool:
         return self.idempotent or self.on_replay == "retry"
 
+    @property
+    def times_itself(self) -> bool:
+        """Whether it sees to its own `timeout`."""
+        return False
+
+    @cached_property
+    def ambient_reads(self) -> frozenset[Read]:
+        """What an attempt reads of `env` and `memory`."""
+        return reads_of(value for place, value in templated(self) if place[0] not in ("when", "cache"))
+
     async def run(self, cx: Context, scope: Scope) -> Json:
         """Returns the step's output, or raises `StepFailed`."""
         raise NotImplementedError
@@ -135,7 +148,7 @@ class Step(Section):
         yield from ()
 
     def mentions(self) -> Iterator[Mention]:
-        """The servers and workflows that it names, which must exist."""
+        """The servers, workflows, peers and skills that it names, which must exist."""
         if server := getattr(self, "server", None):
             yield ("server",), "server", server
 
@@ -235,6 +248,19 @@ class Graph(Section):
             yield ("steps", name), step
             for nested in step.bodies():
                 yield from ((("steps", name, *nested.place, *place), each) for place, each in nested.graph.walk())
+
+
+def templated(value: object, at: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Template | Expression]]:
+    """Each template and expression in a step or a part of one, with its place. Those in its bodies are left out."""
+    match value:
+        case Template() | Expression():
+            yield at, value
+        case BaseModel() if not isinstance(value, Graph):
+            for name, field in type(value).model_fields.items():
+                yield from templated(getattr(value, name), (*at, field.alias or name))
+        case dict():
+            for key, item in value.items():
+                yield from templated(item, (*at, key))
 
 
 @dataclass(frozen=True)

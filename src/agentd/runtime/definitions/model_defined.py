@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
+from agentd.workflow.ambient import reads_of
 from agentd.workflow.definition import Workflow
-from agentd.workflow.step import Step
+from agentd.workflow.step import Step, templated
 
 _FREE = {
-    *("once", "manual", "loop", "schedule", "finish", "fail", "assert", "noop", "sleep", "mcp.tool"),
+    *("once", "manual", "loop", "schedule", "finish", "fail", "assert", "noop", "sleep", "mcp.tool", "tool"),
     *("agent", "think", "classify", "route", "extract", "summarize", "judge"),
-    *("assign", "transform", "template", "parse", "validate", "map", "filter", "reduce", "sort", "dedupe"),
-    *("switch", "foreach", "iterate", "parallel", "race"),
+    *("assign", "transform", "template", "parse", "validate", "map", "filter", "reduce", "sort", "dedupe", "chunk"),
+    *("switch", "foreach", "batch", "subgraph", "iterate", "parallel", "race"),
 }
 _NEEDS = {
     "memory.get": "memory_get",
@@ -47,7 +48,16 @@ def overreach(
             yield (*place, "kind"), f"{kind} is beyond what you may use."
         elif kind == "workflow" and runs_need_approval:
             yield (*place, "kind"), "running a workflow needs approval here. Use workflow_run."
+        yield from (((*place, *at), "is beyond what you may use.") for at in _unheld_reads(step, control_tools))
         yield from (((*place, field), "is the operator's to give.") for field in _privileges(step, workflow))
+
+
+def _unheld_reads(step: Step, control_tools: Collection[str]) -> Iterator[tuple[str, ...]]:
+    """The fields that read memory or a skill, without the control tool that does."""
+    if getattr(step, "skills", ()) and "skill_read" not in control_tools:
+        yield ("skills",)
+    if "memory_get" not in control_tools:
+        yield from (at for at, value in templated(step) if any(name == "memory" for name, _ in reads_of([value])))
 
 
 def _privileges(step: Step, workflow: Workflow) -> Iterator[str]:
@@ -55,6 +65,8 @@ def _privileges(step: Step, workflow: Workflow) -> Iterator[str]:
         yield "priority"
     if getattr(step, "model", None):
         yield "model"
+    if getattr(step, "idempotency", None):  # It could be the key of another's call.
+        yield "idempotency"
     if step.idempotent:  # Either would repeat a call that was approved once.
         yield "idempotent"
     if step.on_replay == "retry":

@@ -1,53 +1,56 @@
 """Steps that hold graphs of their own. A body's result is the output of its last step."""
 
-import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
-from agentd.base.values import Json
-from agentd.config.fields import Count, Section, required, section, setting
-from agentd.workflow.cel import Expression
-from agentd.workflow.checks import NAMES
-from agentd.workflow.computing import RESULT, holds, rendered
+from agentd.base.values import Json, canonical
+from agentd.config.fields import Count, RateField, Section, required, section, setting
+from agentd.workflow.ambient import ALIASES
+from agentd.workflow.cel import Expression, check_unaltered
+from agentd.workflow.collecting import Collecting
+from agentd.workflow.computing import RESULT, Heavy, apart, holds_now, on_the_spot, read_by, reads_much, rendered
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import AnyTemplate, Id, expression
+from agentd.workflow.fields import AnyTemplate, CountTemplate, Id, alias_problems, count_from, expression
 from agentd.workflow.graph import Walk, run_body
+from agentd.workflow.pacing import Pacer
 from agentd.workflow.step import Graph, Nested, Step, check_output, step_kind
-from agentd.workflow.steps.data import MAX_ITEMS, items_of
+from agentd.workflow.steps.data import MAX_ITEMS, ItemKey, items_of
 from agentd.workflow.templates import Scope
 
+_GROUP_SIZE = 10
 
-class Batch(Section):
+
+class Pace(Section):
     """How items are worked through."""
 
-    parallel: Count = setting(1, "How many items to work on at once.", le=256)
+    size: Count = setting(1, "How many items in a row make a group. Those of one group go one after another.")
+    parallel: Count = setting(1, "How many groups to work on at once.", le=256)
+    rate: RateField | None = setting(None, "How many groups may begin in a period, such as `10/1m`.")
 
 
-@step_kind("foreach")
-class Foreach(Step):
-    """Runs a body for each item, and outputs the results in order. The body sees `item` and `index`.
-
-    With `on_error: continue`, a failed item does not stop the rest, and its result is `{status, error}`.
-    """
-
-    keeps_progress = True
+class OverItems(Collecting):
+    """The base of the steps that run a body for each item of a list."""
 
     over: AnyTemplate = required("The list.")
     body: Graph = required("The steps for one item.")
     as_: str = setting("item", "Another name for `item`, which a body inside this one can still read.", alias="as")
-    batch: Batch = section()
 
-    async def run(self, cx: Context, scope: Scope) -> Json:
-        over = await rendered(cx, RESULT, self.over, scope) if cx.is_new("over") else None
-        items = cx.remember("over", lambda: items_of(over))
-        passes = (
-            partial(run_body, cx.child(str(index)), self.body, {**scope, "item": item, self.as_: item, "index": index})
-            for index, item in enumerate(items)
-        )
-        if self.on_error == "fail":
-            return await cx.gather((each() for each in passes), self.batch.parallel)
-        results = await cx.gather(map(_result_or_failure, passes), self.batch.parallel)
+    def result_of(self, walk: Walk) -> Json:
+        return walk.result()
+
+    async def work_through(self, cx: Context, scope: Scope, items: list[Json], pace: Pace) -> Json:
+        scope = {**scope, ALIASES: (*scope.get(ALIASES, ()), self.as_)}
+        pacer = Pacer(cx, pace.rate, pace.parallel) if pace.rate else None
+
+        async def work_on_group(first: int) -> list[Json]:
+            places = range(first, min(first + pace.size, len(items)))
+            if pacer:
+                await pacer.wait(first, is_finished=all(self._is_finished(cx, index) for index in places))
+            return [await self._work_on(cx, scope, index, items[index]) for index in places]
+
+        groups = await cx.gather(map(work_on_group, range(0, len(items), pace.size)), pace.parallel)
+        results = [result for group in groups for result in group]
         if not (failures := [each for each in results if isinstance(each, StepFailed)]):
             return results
         output = [{"status": it.status, "error": str(it)} if isinstance(it, StepFailed) else it for it in results]
@@ -55,29 +58,107 @@ class Foreach(Step):
         message = f"{len(failures):,} of {len(results):,} items failed. The first: {failures[0]}"
         raise StepFailed(message, failures[0].status, output, any(each.final for each in failures))
 
+    async def _work_on(self, cx: Context, scope: Scope, index: int, item: Json) -> Json | StepFailed:
+        walk = Walk(cx.child(str(index)), self.body, {**scope, "item": item, self.as_: item, "index": index})
+        try:
+            await walk.run()
+            return self.result_of(walk)
+        except StepFailed as failure:
+            if self.on_error == "fail":
+                raise
+            return failure
+
+    def _is_finished(self, cx: Context, index: int) -> bool:
+        begun = cx.child(str(index)).node.children
+        return all(name in begun and begun[name].status is not None for name in self.body.steps)
+
     def bodies(self) -> Iterator[Nested]:
         yield Nested(("body",), self.body, ("item", "index", self.as_))
 
     def problems(self) -> Iterator[tuple[str, str]]:
-        if not re.fullmatch(r"[A-Za-z_]\w*", self.as_, re.ASCII) or self.as_ in {*NAMES, "index"}:
-            yield "as", f"{self.as_!r} is taken, or is not a name. Use letters, digits and _."
+        return alias_problems("as", self.as_, taken=["index"])
 
 
-async def _result_or_failure(body: Callable[[], Awaitable[Json]]) -> Json | StepFailed:
-    try:
-        return await body()
-    except StepFailed as failure:
-        return failure
+@step_kind("foreach")
+class Foreach(OverItems):
+    """Runs a body for each item, and outputs the results in order. The body sees `item` and `index`.
+
+    With `on_error: continue`, a failed item does not stop the rest, and its result is `{status, error}`.
+    """
+
+    batch: Pace = section()
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        over = await rendered(cx, RESULT, self.over, scope) if cx.is_new("over") else None
+        return await self.work_through(cx, scope, cx.remember("over", lambda: items_of(over)), self.batch)
 
 
-@step_kind("iterate")
-class Iterate(Step):
-    """Runs a body again and again, and outputs its last result.
+@step_kind("batch")
+class Batch(OverItems):
+    """Cuts a list into groups, and is then a `foreach` over those: the body's `item` is a list.
 
-    The body and the conditions see `index`, from 0, and `last`, the latest result (`null` before the first).
+    A body that ends in several steps gives a map of their outputs, by id.
+    """
+
+    body: Graph = required("The steps for one group.")
+    size: CountTemplate | None = setting(None, "The most items in a group. Without `by`, the default is 10.")
+    by: ItemKey | None = setting(
+        None, "Groups the items that are equal in this field or template, in the order in which each first comes."
+    )
+    parallel: Count = setting(1, "How many groups to work on at once.", le=256)
+    rate: RateField | None = setting(None, "How many groups may begin in a period, such as `10/1m`.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        made = await self._grouped(cx, scope) if cx.is_new("over") else None
+        pace = Pace.model_construct(size=1, parallel=self.parallel, rate=self.rate)
+        return await self.work_through(cx, scope, cx.remember("over", lambda: items_of(made)), pace)
+
+    def result_of(self, walk: Walk) -> Json:
+        return walk.results_of_last_steps()
+
+    async def _grouped(self, cx: Context, scope: Scope) -> Json:
+        holes = [hole for each in (self.over, self.size, self.by) if each for hole in each.holes]
+        work, is_heavy = partial(self.groups, scope), partial(reads_much, holes, scope, effort=4)
+        try:
+            return on_the_spot(cx, RESULT, work, is_heavy, is_erratic=self.by is not None)
+        except Heavy:
+            return await apart(cx, RESULT, self.groups, read_by(holes, scope))
+
+    def groups(self, scope: Scope) -> list[list[Json]]:
+        by_key: dict[bytes, list[Json]] = {}
+        for index, item in enumerate(items_of(self.over.render(scope))):
+            key = self.by and check_unaltered(self.by.render({**scope, "item": item, "index": index}), "by")
+            by_key.setdefault(canonical(key), []).append(item)
+        size = count_from(self.size, scope, "size") if self.size else MAX_ITEMS if self.by else _GROUP_SIZE
+        return [items[first : first + size] for items in by_key.values() for first in range(0, len(items), size)]
+
+
+@step_kind("subgraph")
+class Subgraph(Step):
+    """Runs a body once, so that one `when`, `timeout` or `retry` covers all of its steps.
+
+    A body that ends in several steps gives a map of their outputs, by id.
     """
 
     keeps_progress = True
+
+    body: Graph = required("The steps.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        walk = Walk(cx.child("0"), self.body, scope)
+        await walk.run()
+        return walk.results_of_last_steps()
+
+    def bodies(self) -> Iterator[Nested]:
+        yield Nested(("body",), self.body)
+
+
+@step_kind("iterate")
+class Iterate(Collecting):
+    """Runs a body again and again, and outputs its last result, or with `collect`, the list of them all.
+
+    The body and the conditions see `index`, from 0, and `last`, the latest result (`null` before the first).
+    """
 
     body: Graph = required("The steps for one pass.")
     while_: Annotated[Expression, *expression("index", "last")] | None = setting(
@@ -91,18 +172,31 @@ class Iterate(Step):
     )
 
     async def run(self, cx: Context, scope: Scope) -> Json:
+        results: list[Json] = []
+        try:
+            last = await self._repeat(cx, scope, results)
+        except StepFailed as failure:
+            if self.collect:
+                failure.output = results
+            raise
+        return results if self.collect else last
+
+    async def _repeat(self, cx: Context, scope: Scope, results: list[Json]) -> Json:
+        """Returns the last result. With `collect`, each is also added to `results`."""
         last = None
         for index in range(self.max_iterations):
             inner = {**scope, "index": index, "last": last}
-            if self.while_ and not await _holds(cx, f"while{index}", self.while_, inner):
+            if self.while_ and not await holds_now(cx, f"while{index}", self.while_, inner):
                 return last
             walk = Walk(cx.child(str(index)), self.body, inner)
             await walk.run()
             last = walk.result()
-            if self.until and await _holds(cx, f"until{index}", self.until, walk.scope | {"last": last}):
+            if self.collect:
+                results.append(last)
+            if self.until and await holds_now(cx, f"until{index}", self.until, walk.scope | {"last": last}):
                 return last
         beyond = {**scope, "index": self.max_iterations, "last": last}
-        if self.while_ and not await _holds(cx, f"while{self.max_iterations}", self.while_, beyond):
+        if self.while_ and not await holds_now(cx, f"while{self.max_iterations}", self.while_, beyond):
             return last
         if self.until or self.while_:
             unmet = f"until ({self.until}) is still false" if self.until else f"while ({self.while_}) is still true"
@@ -111,11 +205,6 @@ class Iterate(Step):
 
     def bodies(self) -> Iterator[Nested]:
         yield Nested(("body",), self.body, ("index", "last"))
-
-
-async def _holds(cx: Context, name: str, condition: Expression, scope: Scope) -> bool:
-    verdict = cx.is_new(name) and await holds(cx, name + RESULT, condition, {**scope, "vars": cx.run.vars})
-    return cx.remember(name, lambda: verdict)
 
 
 class Branching(Step):

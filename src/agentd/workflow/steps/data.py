@@ -5,7 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
 
 from agentd.base.cpu import cpu_limit
 from agentd.base.effects import SecretRef
@@ -21,7 +23,7 @@ from agentd.config.parsing import parse_document
 from agentd.workflow.cel import Expression, check_unaltered
 from agentd.workflow.computing import DataStep
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate, expression
+from agentd.workflow.fields import AnyTemplate, Schema, TextTemplate, alias_problems, expression
 from agentd.workflow.step import MAX_OUTPUT, check_output, step_kind
 from agentd.workflow.templates import Scope, Template
 
@@ -49,8 +51,10 @@ class Assign(DataStep):
 
     value: AnyTemplate = required("What to write.")
     writes: Word | None = setting(None, "The variable's name. By default, the step's id.")
-    mode: Literal["overwrite", "append", "merge"] = setting(
-        "overwrite", "`append` adds the value to a list, and `merge` adds its keys to a map."
+    mode: Literal["overwrite", "append", "merge", "union"] = setting(
+        "overwrite",
+        "`append` adds the value to a list, and `merge` adds its keys to a map. "
+        "`union` adds it, or if it is a list each of its items, to a list that lacks it.",
     )
 
     @cached_property
@@ -72,7 +76,7 @@ class Assign(DataStep):
         else:
             value = await super().run(cx, scope)
         old = cx.run.vars.get(name)
-        if self.mode == "append" and not isinstance(old, list | None):
+        if self.mode in ("append", "union") and not isinstance(old, list | None):
             raise StepFailed(f"cannot append to vars.{name}, which is not a list")
         if self.mode == "merge" and not (isinstance(old, dict | None) and isinstance(value, dict)):
             raise StepFailed(f"can merge only a map into a map, and vars.{name} or the value is not one")
@@ -204,11 +208,34 @@ class OverList(DataStep):
             yield item, {**scope, "item": item, "index": index}
 
 
-@step_kind("map")
-class Map(OverList):
-    """Outputs what an expression gives for each item."""
+class ByExpression(OverList):
+    """The base of the steps that evaluate an expression for each item."""
 
     expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
+    as_: str = setting("item", "Another name for `item`.", alias="as")
+
+    @property
+    def aliases(self) -> set[str]:
+        return {self.as_}
+
+    @model_validator(mode="after")
+    def _let_expr_see_aliases(self) -> Self:
+        if self.aliases <= self.expr.extra:
+            return self
+        return self.model_copy(update={"expr": Expression(self.expr.source, self.expr.extra | self.aliases)})
+
+    def each(self, scope: Scope) -> Iterator[tuple[Json, Scope]]:
+        if self.as_ == "item":
+            return super().each(scope)
+        return ((item, {**inner, self.as_: item}) for item, inner in super().each(scope))
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        return alias_problems("as", self.as_, taken=["index"])
+
+
+@step_kind("map")
+class Map(ByExpression):
+    """Outputs what an expression gives for each item."""
 
     def work_through(self, scope: Scope) -> Json:
         results, size = [], 0
@@ -219,28 +246,35 @@ class Map(OverList):
 
 
 @step_kind("filter")
-class Filter(OverList):
+class Filter(ByExpression):
     """Outputs the items that an expression is true of."""
-
-    expr: Annotated[Expression, *expression("item", "index")] = required("Sees `item` and `index`.")
 
     def work_through(self, scope: Scope) -> Json:
         return [item for item, inner in self.each(scope) if self.expr.holds(inner)]
 
 
 @step_kind("reduce")
-class Reduce(OverList):
+class Reduce(ByExpression):
     """Folds a list into one value."""
 
     expr: Annotated[Expression, *expression("item", "index", "acc")] = required(
         "Gives the next `acc`. Sees `acc`, `item` and `index`."
     )
-    initial: AnyTemplate = required("The first `acc`.")
+    initial: AnyTemplate = setting(None, "The first `acc`. By default, `null`.")
+    acc: str = setting("acc", "Another name for `acc`.")
+
+    @property
+    def aliases(self) -> set[str]:
+        return {self.as_, self.acc}
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from alias_problems("as", self.as_, taken=["index", "acc"])
+        yield from alias_problems("acc", self.acc, taken=["index", "item", self.as_])
 
     def work_through(self, scope: Scope) -> Json:
         acc = self.initial.render(scope)
         for _, inner in self.each(scope):
-            acc = self.expr.evaluate({**inner, "acc": acc})
+            acc = self.expr.evaluate({**inner, "acc": acc, self.acc: acc})
             check_output(acc)
         return acc
 
@@ -252,10 +286,13 @@ def _key(value: Json, _: object) -> Template:
     return Template(text, ("item", "index"))
 
 
+ItemKey = Annotated[Template, *parsed(_key, "field or template", "string")]
+
+
 class ByKey(OverList):
     """The base of the steps that compare a list's items."""
 
-    by: Annotated[Template, *parsed(_key, "field or template", "string")] = setting(
+    by: ItemKey = setting(
         "item", "What to compare: a field of the item, such as `user.name`, or a template over `item`."
     )
 

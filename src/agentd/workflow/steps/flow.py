@@ -3,15 +3,20 @@
 from functools import cached_property
 from typing import Literal
 
+from agentd.base.events import Noted
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Word, required, setting
 from agentd.workflow.cel import check_unaltered
 from agentd.workflow.computing import DataStep
-from agentd.workflow.context import StepFailed
+from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, Condition, TextTemplate
 from agentd.workflow.step import step_kind
 from agentd.workflow.templates import Scope
+
+REASON = "+reason"
+"""Follows the key of a `finish`, to note its reason."""
+_LONGEST_REASON = 2000
 
 
 @step_kind("switch")
@@ -56,9 +61,25 @@ class Fail(DataStep):
     """Fails."""
 
     message: TextTemplate = setting("a fail step was reached", "The error.")
+    code: AnyTemplate | None = setting(None, "A code for programs. The step, and a run that it fails, output `{code}`.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        code = None if self.code is None else _checked_code(self.code.render(scope))
+        try:
+            return await super().run(cx, scope)
+        except StepFailed as failure:
+            if code is None:
+                raise
+            raise StepFailed(f"{failure} (code {code})", failure.status, {"code": code}) from None
 
     def compute(self, scope: Scope) -> Json:
         raise StepFailed(self.message.text(scope))
+
+
+def _checked_code(code: Json) -> Json:
+    if not isinstance(code, str | int):
+        raise StepFailed(f"code must be text or a whole number, and is {clip(as_text(code), 60)!r}")
+    return code
 
 
 @step_kind("noop")
@@ -80,6 +101,15 @@ class Finish(DataStep):
     output: AnyTemplate | None = setting(
         None, "The result. By default its one parent's output, or a map by id if several have one."
     )
+    reason: TextTemplate | None = setting(
+        None, "Why. `agentd runs show` gives it, and with any `status` but `completed`, so does the run's error."
+    )
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        step = next(node for node in cx.node.lineage() if not node.name.startswith("#"))
+        if self.reason is not None and cx.run.node(step.key + REASON).last is None:
+            cx.record(Noted(step.key + REASON, clip(self.reason.text(scope), _LONGEST_REASON)))
+        return await super().run(cx, scope)
 
     @cached_property
     def effort(self) -> int:
