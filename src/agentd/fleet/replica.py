@@ -42,6 +42,7 @@ from agentd.runtime.control.webhooks import Delivery, Fired
 from agentd.runtime.effects.executor import Overhearer
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor, check_store
+from agentd.runtime.observe.dependencies import Dependency
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
 from agentd.telemetry.log import Log
@@ -167,6 +168,9 @@ class Replica:
 
     def objection(self, run: Run, call: Approvable) -> str | None:
         return self._local.objection(run, call)
+
+    def dependencies(self) -> list[Dependency]:
+        return self._local.dependencies()
 
     def commands(self, controls: Controls) -> Commands:
         return _Forwarded(self, self._local.commands(controls))

@@ -18,7 +18,7 @@ from agentd.journal.packing import join, pack, references
 from agentd.journal.queries import NO_LIMIT, decode
 from agentd.journal.reports import FIRST_ENDED, ListRuns, RunFilter, RunPage, SumUsage, UsageTotal
 from agentd.journal.search import words_of
-from agentd.journal.store import Store, StoreUnusable
+from agentd.journal.store import Query, Store, StoreUnusable, T
 from agentd.journal.summary import Grouping, RunSummary
 
 LONGEST_SHOWN = 10_000
@@ -165,6 +165,10 @@ class Journal:
     async def usage(self, by: Grouping, since: float | None = None) -> list[UsageTotal]:
         """What the committed model calls spent, those of unfinished runs included."""
         return await self._store.read(SumUsage(self.generation, by, since))
+
+    async def report(self, query: Query[T]) -> T:
+        """Answers a query over what has been committed."""
+        return await self._store.read(query)
 
     async def prune(self, before: float, most: int, since: float = 0) -> int:
         """Forgets up to `most` runs that ended between those times, and as much dated state. Gives the larger count."""

@@ -24,6 +24,7 @@ from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.loop import Loop
 from agentd.runtime.notices.own_words import words_of_instance
+from agentd.runtime.observe.dependencies import Dependency, endpoints, servers, subscriptions
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.job_starts import job_starts
@@ -182,6 +183,14 @@ class LocalEngine:
 
     def objection(self, run: Run, call: Approvable) -> str | None:
         return self.inline_effects.objection(run, call)
+
+    def dependencies(self) -> list[Dependency]:
+        outages = self.instance.outages
+        return [
+            *endpoints(self.setup.settings, self.executor.breakers, outages),
+            *servers(self.setup.gate.connections, outages),
+            *subscriptions(self.instance.triggers, self.watches),
+        ]
 
     def commands(self, controls: Controls) -> Commands:
         return Commands(self.instance, self.inbox.submit, controls)

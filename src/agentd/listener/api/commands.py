@@ -15,6 +15,7 @@ from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import composer, forms, holdups, inbox, rendering, run_views
 from agentd.listener.api.feed import Feed
+from agentd.listener.api.overview.page import overview_page
 from agentd.listener.api.transcript import asked, files_of, transcript
 from agentd.listener.auth.pairing import Pairing
 from agentd.runtime.access import DECIDERS, TASK_READERS, Denied, NotFound, Principal
@@ -51,7 +52,7 @@ class RemoteCommands(Commands):
 
     def __init__(self, engine: Engine, controls: Controls, feed: Feed, pairing: Pairing) -> None:
         super().__init__(engine.instance, engine.inbox.submit, controls)
-        self._configuration = engine.configuration
+        self._engine = engine
         self._conversations = engine.instance.conversations
         self._feed = feed
         self._pairing = pairing
@@ -69,6 +70,8 @@ class RemoteCommands(Commands):
         match command := cast(ops.ListenerCommand, offered):
             case ops.GetSession():
                 return command.returns(self._session(who))
+            case ops.ViewOverview():
+                return command.returns(await overview_page(self._engine, who, command))
             case ops.Pair():
                 return command.returns(self._pairing.new_code(who))
             case ops.SendMessage():
@@ -234,7 +237,7 @@ class RemoteCommands(Commands):
         }
 
     def _session(self, who: Principal) -> ops.SessionInfo:
-        settings, registry = self._configuration().settings, self._runs.registry
+        settings, registry = self._engine.configuration().settings, self._runs.registry
         offered = registry.workflows if who.role == "operator" else registry.manual
         workflows = [each.workflow for name, each in offered.items() if who.may_run(name)]
         may = [op for op, roles in ops.PERMISSIONS.items() if who.role in roles]
@@ -288,7 +291,7 @@ class RemoteCommands(Commands):
             can_resend=_can_resend(summary) and who.role in ops.ResendMessage.roles,
         )
         if summary.is_live:
-            settings = self._configuration().settings
+            settings = self._engine.configuration().settings
             view.holdup = holdups.holdup(records, self._feed.pulses(summary.id), settings, time.time())
         return await asyncio.to_thread(rendering.task, view) if rendered else view
 

@@ -14,6 +14,7 @@ from agentd.runtime.control.commands import Commands, Controls
 from agentd.runtime.control.webhooks import Delivery, Fired
 from agentd.runtime.effects.executor import Overhearer
 from agentd.runtime.lifecycle import Ending, Lifecycle
+from agentd.runtime.observe.dependencies import Dependency
 from agentd.runtime.observe.vitals import Monitored
 from agentd.runtime.runs.inbox import Inbox
 from agentd.workflow.state import Run
@@ -72,6 +73,9 @@ class Engine(Monitored, Protocol):
 
     def objection(self, run: Run, call: Approvable) -> str | None:
         """Why the gate would refuse this call of the run's, if it would."""
+
+    def dependencies(self) -> list[Dependency]:
+        """How each model endpoint, server and subscription is doing, as this process knows it."""
 
     def commands(self, controls: Controls) -> Commands: ...
 

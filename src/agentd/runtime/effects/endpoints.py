@@ -82,6 +82,7 @@ class _Standing:
     probe_at: float = 0
     retry_at: float = 0
     """Until when it asked to be left alone."""
+    has_answered: bool = False
 
 
 class Breakers:
@@ -113,6 +114,11 @@ class Breakers:
         due = max(self._clock(), min(each.retry_at for each in standings))
         return tuple(wire.Route(at, each.facts, "probing") for at, each in enumerate(standings) if each.retry_at <= due)
 
+    def is_up(self, endpoints: Sequence[wire.Endpoint], place: int) -> bool | None:
+        """Whether an endpoint answered its last call, or `None` if it has had none."""
+        standing = self._standing(endpoints, place)
+        return False if standing.rest else standing.has_answered or None
+
     def hear(self, endpoints: Sequence[wire.Endpoint], news: wire.Finding | wire.Outage) -> None:
         standing, name = self._standing(endpoints, news.place), show_url(endpoints[news.place].url)
         was_open, now = bool(standing.rest), self._clock()
@@ -123,7 +129,7 @@ class Breakers:
             standing.probe_at = now + standing.rest
             standing.retry_at = now + min(news.retry_after, LONGEST_REST)
         elif news.has_answered:
-            standing.facts, standing.rest = news.facts, 0
+            standing.facts, standing.rest, standing.has_answered = news.facts, 0, True
         else:  # The call was not sent, so the next may probe.
             standing.facts, standing.probe_at = news.facts, now
         if len(endpoints) > 1 and standing.rest and not was_open:

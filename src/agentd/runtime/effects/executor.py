@@ -67,7 +67,7 @@ class EffectExecutor:
         self._log = log
         self._handles: dict[str, dict[str, WorkerHandle]] = {}
         self._numbers = count(1)
-        self._breakers = defaultdict[str, Breakers](partial(Breakers, log))
+        self.breakers = defaultdict[str, Breakers](partial(Breakers, log))
         self._price_list = price_list
         self._billing = Billing(price_list, workers.settings, log)
 
@@ -134,7 +134,7 @@ class EffectExecutor:
 
     def reconfigure(self, gate: Gate, http: HttpSender, settings: Settings) -> None:
         self._gate, self._http = gate, http
-        self._breakers.clear()
+        self.breakers.clear()
         self._billing = Billing(self._price_list, settings, self._log)
         self._workers.reconfigure(settings)
 
@@ -158,7 +158,7 @@ class EffectExecutor:
         sizes = {"messages": len(step.transcript), "tools": len(step.tools)}
         handle.log.info("model.call", step=step.steps, **sizes, summary=step.is_summary or None)
         listener = partial(self._tell_overhearers, run.id, key) if self.overhearers and not step.is_summary else None
-        breakers, windows, unpriced = self._breakers[model], self._windows_of(model), list[wire.Unpriced]()
+        breakers, windows, unpriced = self.breakers[model], self._windows_of(model), list[wire.Unpriced]()
         request = Request(
             step.transcript, step.tools, authorized, breakers, listener, persistence, windows, unpriced.append
         )

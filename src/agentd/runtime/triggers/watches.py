@@ -46,6 +46,8 @@ class Watches:
         self.on_subscription: list[Callable[[SubscriptionChange], None]] = []
         """Each is called within a pass of the loop, once for a loss and once for the return."""
         self.lost: set[Topic] = set()
+        self.attempts: dict[Topic, Trouble | None] = {}
+        """For each watch that has had an attempt, what went wrong with the latest, if anything did."""
         self._runs = runs
         self._armed = triggers
         self._connections = connections
@@ -92,6 +94,7 @@ class Watches:
         self._tasks.pop(topic).cancel()
         self._watches.pop(topic, None)
         self._refusals.pop(topic, None)
+        self.attempts.pop(topic, None)
         self.lost.discard(topic)
 
     def are_established(self) -> bool:
@@ -153,7 +156,7 @@ class Watches:
             for react in self.on_subscription:
                 react(SubscriptionChange(server, uri, trouble.reason if trouble else None))
         refusal = _refusal(server, uri, trouble.reason) if trouble and trouble.is_refusal else None
-        self._refusals[topic] = refusal
+        self._refusals[topic], self.attempts[topic] = refusal, trouble
         if refusal:
             for run_id, key in runs.waiters.on("resource", server, uri):
                 await runs.post(run_id, Resolved(key, Failure("failed", refusal)))

@@ -13,6 +13,7 @@ from agentd.runtime.control.ops.command import *
 from agentd.runtime.control.ops.conversations import *
 from agentd.runtime.control.ops.instance import *
 from agentd.runtime.control.ops.memory import *
+from agentd.runtime.control.ops.overview import *
 from agentd.runtime.control.ops.requests import *
 from agentd.runtime.control.ops.runs import *
 from agentd.runtime.control.ops.sessions import *
@@ -32,6 +33,7 @@ ListenerCommand = (
     | ListenerSubagentCommand
     | ListenerConversationCommand
     | ListenerSessionCommand
+    | ListenerOverviewCommand
 )
 """The commands that only the listener takes."""
 

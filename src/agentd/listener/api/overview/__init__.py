@@ -1,0 +1,1 @@
+"""The view behind the clients' Overview. `page` puts it together."""

@@ -1,0 +1,115 @@
+"""Puts the Overview together, from one query to the store and what the supervisor has in memory."""
+
+import heapq
+import time
+from dataclasses import replace
+
+from agentd.base.effects import AskPerson
+from agentd.base.text import count
+from agentd.base.units import show_cost
+from agentd.journal.activity import Activity, ReadActivity, Span
+from agentd.listener.api.overview import charts, concerns
+from agentd.listener.api.overview.endings import RECENT, Endings, recent_failures_link, runs_link
+from agentd.listener.api.overview.workflows import STRIP, workflow_rows
+from agentd.runtime.access import Principal
+from agentd.runtime.control import ops
+from agentd.runtime.control.ports import Engine
+from agentd.runtime.observe.dependencies import Dependency
+from agentd.runtime.runs.budget import Allowance
+from agentd.runtime.runs.manager import Runs
+from agentd.runtime.runs.summaries import timestamp
+from agentd.workflow.people import request_id
+
+MOST_REQUESTS = 5
+_HEALTH_TONES: dict[str, ops.Tone] = {"up": "good", "down": "bad", "untried": "calm"}
+
+
+async def overview_page(engine: Engine, who: Principal, query: ops.ViewOverview) -> ops.OverviewPage:
+    instance, now, zone = engine.instance, time.time(), charts.zone_of(query)
+    journal, entries = instance.journal, instance.registry.entries
+    midnights = charts.midnights(query.days, zone, now)
+    activity = await journal.report(ReadActivity(journal.generation, midnights, now - RECENT, list(entries), STRIP))
+    allowances, redact = list(instance.budget.allowances(now)), instance.log.redactor.with_markers
+    dependencies = [replace(it, name=redact(it.name), cause=redact(it.cause)) for it in engine.dependencies()]
+    open_requests, requests = _requests(instance.runs, now)
+    found = [
+        *concerns.about_readiness(engine.unreadiness()),
+        *concerns.about_dependencies(dependencies),
+        *concerns.about_budget(allowances),
+        *concerns.about_requests(requests, open_requests),
+        *concerns.about_failures(activity, entries, now),
+    ]
+    tone, headline = concerns.headline(found)
+    return ops.OverviewPage(
+        tone=tone,
+        headline=headline,
+        concerns=sorted(found, key=lambda each: each.tone != "bad"),
+        figures=[*_run_figures(activity, instance.runs), _spent_today(activity.spans, allowances)],
+        workflows=list(workflow_rows(instance, activity.workflows, who)),
+        health=list(map(_health_row, dependencies)),
+        open_requests=open_requests,
+        requests=requests,
+        budget=list(map(_budget_row, allowances)),
+        charts=[charts.runs_chart(activity.spans, zone), charts.spending_chart(activity.spans, zone, allowances)],
+    )
+
+
+def _requests(runs: Runs, now: float) -> tuple[int, list[ops.RequestRow]]:
+    """How many are open, and those that expire first."""
+    asked = [
+        (run, key, wait)
+        for run in runs.live.values()
+        for key, wait in run.waits.items()
+        if isinstance(wait, AskPerson) and wait.until > now
+    ]
+    rows = []
+    for run, key, wait in heapq.nsmallest(MOST_REQUESTS, asked, key=lambda each: each[2].until):
+        link = ops.Address("inbox", request_id(run.id, key, wait))
+        rows.append(ops.RequestRow(run.workflow, concerns.one_line(wait.question), timestamp(wait.until), link))
+    return len(asked), rows
+
+
+def _run_figures(activity: Activity, runs: Runs) -> list[ops.Figure]:
+    recent, census = Endings.of(activity.recent), runs.census()
+    unfinished = ", ".join(f"{number:,} {status}" for status, number in census.items() if number)
+    share = f"{recent.failed / recent.total:.1%} of the last 24 hours" if recent.failed else "in the last 24 hours"
+    return [
+        ops.Figure("Runs", f"{recent.total:,}", "ended in the last 24 hours", "calm", runs_link(since="24h")),
+        ops.Figure("Failed", f"{recent.failed:,}", share, "bad" if recent.failed else "calm", recent_failures_link()),
+        ops.Figure(
+            "Unfinished", f"{sum(census.values()):,}", unfinished or "nothing is under way", "calm", runs_link()
+        ),
+    ]
+
+
+def _spent_today(days: list[Span], allowances: list[Allowance]) -> ops.Figure:
+    today, link = days[-1], charts.day_link(days[-1])
+    if not charts.is_priced(days, allowances):
+        return ops.Figure(
+            "Tokens today", f"{today.tokens:,}", "no price is known" if today.tokens else "", "calm", link
+        )
+    note = count(today.tokens, "token") + (", not all priced" if today.unpriced_calls else "")
+    return ops.Figure("Cost today", show_cost(today.cost or 0), note, "calm", link)
+
+
+def _health_row(dependency: Dependency) -> ops.HealthRow:
+    return ops.HealthRow(
+        kind=dependency.kind,
+        name=dependency.name,
+        place=dependency.place,
+        state=dependency.state,
+        tone=_HEALTH_TONES[dependency.state],
+        cause=concerns.one_line(dependency.cause),
+        link=runs_link(status="waiting") if dependency.outage else None,
+    )
+
+
+def _budget_row(allowance: Allowance) -> ops.BudgetRow:
+    used, limit, share = allowance.used, allowance.limit, allowance.used / allowance.limit
+    return ops.BudgetRow(
+        name=allowance.name.capitalize() + allowance.scope,
+        used=f"{show_cost(used)} of {show_cost(limit)}" if allowance.is_money else f"{used:,} of {limit:,} tokens",
+        share=share,
+        tone="bad" if allowance.is_spent else "waiting" if share >= concerns.NEARLY_SPENT else "busy",
+        renews=timestamp(allowance.renews_at) if allowance.renews_at else None,
+    )
