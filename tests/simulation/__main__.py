@@ -4,8 +4,8 @@ import argparse
 import sys
 import traceback
 
+from tests.simulation.crashes import simulate
 from tests.simulation.faults import simulate_faults
-from tests.simulation.simulator import simulate
 
 parser = argparse.ArgumentParser(prog="python -m tests.simulation")
 parser.add_argument("--count", type=int, default=100, help="how many seeds to try")

@@ -1,52 +1,87 @@
-"""Lives one seed's life untroubled, and then again with an outage that begins at each of its calls in turn.
+"""Lives one seed's life untroubled, and then again with a fault at each piece of its work in turn.
 
-The runs either wait the outage out, or fail and are retried by an operator. `Outside` checks throughout that nothing
+The runs either wait the fault out, or fail and are retried by an operator. The outside checks throughout that nothing
 finished is done again, that a repeat has its first key, and that a call in doubt is repeated only if the plan said so.
+Inline effects and waits need only the store, whose failure is a crash.
 """
 
 import re
 from functools import partial
 
+from agentd.app.simulator.life import Happening, begin_life
 from agentd.base import effects, events, outcomes
 from agentd.base.outages import Outage
 from agentd.journal.reports import RunFilter
 from agentd.runtime.runs import retries
+from tests.simulation.audit import assert_same_ends
+from tests.simulation.crashes import lived, seeded
 from tests.simulation.generator import generate, generate_steady
-from tests.simulation.outside import Outside
-from tests.simulation.simulator import Life, seeded
+from tests.simulation.outside import SeededOutside
 from tests.support.world import checked_settings, now
 
 
 def simulate_faults(seed):
     """Raises `AssertionError`, or returns how many faults were survived.
 
-    Only a steady workflow must end as it did untroubled. In any other, a delay can rightly lose a race or a timeout,
-    and `on_error: continue` lets a fault through.
+    A steady workflow must end as it did untroubled, whatever the fault. Any other must do so after an outage that takes
+    no time. A longer one can rightly lose it a race or a timeout, and `on_error: continue` lets a failure through.
     """
-    faults = 0
+    steady, unsteady = checked_settings(**generate_steady(seed)), checked_settings(**generate(seed))
+    has_spare_slots = unsteady.limits.max_runs > 1  # Otherwise a run that parks gives its slot to another.
     with seeded(seed):
-        for is_steady in (True, False):
-            settings = checked_settings(**(generate_steady if is_steady else generate)(seed))
-            new_outside = partial(SteadyOutside if is_steady else Outside, seed)
-            untroubled = TroubledLife(settings, new_outside(), first_fault=None)
-            expected = untroubled.live()
-            for number in range(untroubled.calls):
-                for kind in (WaitingLife, RetryingLife):
-                    life = kind(settings, new_outside(), number)
-                    try:
-                        outcome = life.live()
-                        assert life.calls > number, "the fault never came"
-                        if is_steady:
-                            assert outcome == expected, f"it gave {outcome - expected}\nand not {expected - outcome}"
-                            assert life.changes == untroubled.changes, "a change was lost, or made twice"
-                    except Exception as error:
-                        error.add_note(f"In a {kind.__name__} with a fault at call {number}. Steady: {is_steady}.")
-                        raise
-                    faults += 1
-    return faults
+        return _at_each_call(partial(SteadyOutside, seed, steady), {Waiting: True, Retrying: True}) + _at_each_call(
+            partial(TroubledOutside, seed, unsteady), {Blip: has_spare_slots, Waiting: False, Retrying: False}
+        )
 
 
-class SteadyOutside(Outside):
+def _at_each_call(new_outside, must_end_the_same):
+    """`must_end_the_same` says of each kind of fault whether the runs must end as they did untroubled."""
+    untroubled = new_outside(Fault(None))
+    expected = now(lived(begin_life(untroubled), end_of=_end_of))
+    for number in range(untroubled.calls):
+        for kind, is_compared in must_end_the_same.items():
+            outside = new_outside(kind(number))
+            try:
+                found = now(lived(begin_life(outside), end_of=_end_of))
+                assert outside.calls > number, "the fault never came"
+                if is_compared:
+                    assert_same_ends(found, expected)
+                    assert outside.changes == untroubled.changes, "a change was lost, or made twice"
+            except Exception as error:
+                error.add_note(f"With {kind.__name__} at call {number}, in a {type(outside).__name__}.")
+                raise
+    return untroubled.calls * len(must_end_the_same)
+
+
+def _end_of(run):
+    return run.ended.status, run.ended.output, run.ended.usage, run.ended.steps
+
+
+class TroubledOutside(SeededOutside):
+    """An outside with one `Fault`, which counts the work that it is given and the changes that are made."""
+
+    def __init__(self, seed, settings, fault):
+        super().__init__(seed, settings)
+        self.calls = self.changes = 0
+        self._fault = fault
+
+    async def perform(self, life, work):
+        outcome = self._fault.outcome(self.calls, work.effect, self.now)
+        self.calls += 1
+        return (outcome, self.now + self._fault.seconds) if outcome else await super().perform(life, work)
+
+    async def note_arrival(self, life, work, outcome):
+        is_refused = isinstance(outcome, outcomes.ToolOutput) and outcome.error == "refused"
+        self.changes += work.effect.is_a_change(outcome) and not is_refused
+        await super().note_arrival(life, work, outcome)
+
+    async def happenings(self, life):
+        others = await super().happenings(life)
+        is_idle = not (others or life.has_work or life.simulated.next_alarm)
+        return others + self._fault.recovery(life, is_idle)
+
+
+class SteadyOutside(TroubledOutside):
     """Nothing fails by chance, and no answer depends on when, or in which attempt, it was asked for."""
 
     subagent_modes = "sync", "warm"
@@ -56,56 +91,79 @@ class SteadyOutside(Outside):
         return {"luck": 0.2 + 0.8 * luck, "verdict": 0}.get(what[0], luck)
 
 
-class TroubledLife(Life):
-    """From the call numbered `first_fault`, every call meets `_fault`, until nothing else is left to happen."""
+class Fault:
+    """From the work with the number `first`, all work fails, until a minute after nothing else is left to happen."""
 
-    def __init__(self, settings, outside, first_fault):
-        super().__init__(settings, (), outside)
-        self.calls = 0
-        self.changes = 0
-        self._first_fault = first_fault
-        self._is_down = False
+    seconds = 0.001
 
-    def _begin(self, run, key, effect):
-        self._is_down |= self.calls == self._first_fault
-        self.calls += 1
-        return (self._outside.now + 0.001, self._fault(effect)) if self._is_down else super()._begin(run, key, effect)
+    def __init__(self, first):
+        self._first = first
+        self._is_on = False
 
-    def _finish(self, run, key, effect, outcome):
-        self.changes += effect.is_a_change(outcome)
-        super()._finish(run, key, effect, outcome)
+    def outcome(self, number, effect, at):
+        self._is_on |= number == self._first
+        return self.failure(effect, at) if self._is_on else None
 
-    def _agenda(self):
-        agenda = list(super()._agenda())
-        return agenda or ([(self._outside.now + 60, self._recover)] if self._is_down else [])
+    def failure(self, effect, at):
+        """What the runtime gives a run that may not wait. No request reaches a URL or a peer."""
+        match effect:
+            case effects.AskModel():
+                return outcomes.Failure("intelligence_unavailable", "down")
+            case effects.CallTool() | effects.ReadResource():
+                return outcomes.Failure("mcp_unavailable", "down")
+            case effects.SendHttp() | effects.CallPeer():
+                return outcomes.ToolOutput("the connection was refused", error="refused")
+            case effects.Compute():
+                return outcomes.Failure("failed", "its process died")
+        raise AssertionError(f"no fault is known for {effect}")
 
-    def _outcome_of(self, run):
-        return run.ended.status, run.ended.output, run.ended.usage, run.ended.steps
+    def recovery(self, life, is_idle):
+        return [Happening(life.outside.now + 60, partial(self._end, life))] if self._is_on and is_idle else []
 
-
-class WaitingLife(TroubledLife):
-    def _fault(self, effect):
-        return outcomes.Unavailable(
-            Outage("model" if isinstance(effect, effects.AskModel) else "mcp:box", "down", self._outside.now)
-        )
-
-    def _recover(self):
-        self._is_down = False
-        for name in self._runs.waiters.topics("outage"):
-            for run_id, key in self._runs.waiters.on("outage", *name):
-                self._supervisor.post(run_id, events.Resolved(key, outcomes.Done()))
+    async def _end(self, life):
+        self._is_on = False
+        await _wake_parked_runs(life)
+        await _retry_failed_runs(life)
 
 
-class RetryingLife(TroubledLife):
-    def _fault(self, effect):
-        return outcomes.Failure(
-            "intelligence_unavailable" if isinstance(effect, effects.AskModel) else "mcp_unavailable", "down"
-        )
+class Retrying(Fault):
+    """No run may wait, so each fails."""
 
-    def _recover(self):
-        self._is_down = False
-        for summary in now(self._runs.page(RunFilter(status="unsuccessful", workflow="main"), None)).runs:
-            planned = now(retries.plan(self._runs, summary, "operator"))
-            assert not any(each.plan.repeats for each in planned)
-            self._outside.in_doubt -= {call.idempotency_key for each in planned for _, call in each.plan.in_doubt}
-            now(retries.carry_out(self._runs, planned))
+
+class Waiting(Fault):
+    """A run parks on the model or a server. It fails on any other work."""
+
+    def failure(self, effect, at):
+        return _outage(effect, at) or super().failure(effect, at)
+
+
+class Blip(Fault):
+    """One call finds the model or its server down, and that is back at the same instant."""
+
+    seconds = 0
+
+    def outcome(self, number, effect, at):
+        return _outage(effect, at) if number == self._first else None
+
+    def recovery(self, life, is_idle):
+        return [Happening(0, partial(_wake_parked_runs, life))] if life.runs.waiters.topics("outage") else []
+
+
+def _outage(effect, at):
+    if isinstance(effect, effects.AskModel | effects.ServerRequest):
+        return outcomes.Unavailable(Outage("model" if isinstance(effect, effects.AskModel) else "mcp:box", "down", at))
+    return None
+
+
+async def _wake_parked_runs(life):
+    for name in life.runs.waiters.topics("outage"):
+        for run_id, key in life.runs.waiters.on("outage", *name):
+            await life.runs.post(run_id, events.Resolved(key, outcomes.Done()))
+
+
+async def _retry_failed_runs(life):
+    for summary in (await life.runs.page(RunFilter(status="unsuccessful", workflow="main"), None)).runs:
+        planned = await retries.plan(life.runs, summary, "operator")
+        assert not any(each.plan.repeats for each in planned)
+        life.outside.in_doubt -= {call.idempotency_key for each in planned for _, call in each.plan.in_doubt}
+        await retries.carry_out(life.runs, planned)

@@ -1,5 +1,6 @@
 """Random workflows. Every run has a `label` among its inputs, which is the same however often it is crashed."""
 
+import json
 from itertools import count
 from random import Random
 
@@ -27,7 +28,8 @@ def generate(seed, has_side_branches=True):
     child = maker.workflow("child", {"manual": {"kind": "manual"}}, depth=3)
     limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
     limits["subagents"] = {"rate": "1/3s"} if seed % 4 in (0, 3) else {}
-    return {"workflows": [main, child], "agent": {"approve": "destructive"}, "limits": limits}
+    a2a = {"peers": [{"name": "friend", "endpoint": "https://example.com/"}]}
+    return {"workflows": [main, child], "a2a": a2a, "agent": {"approve": "destructive"}, "limits": limits}
 
 
 def generate_steady(seed):
@@ -44,7 +46,7 @@ def _steady(graph):
         for field in ("on_error", "timeout", *_UNSTEADY_FIELDS.get(step["kind"], ())):
             step.pop(field, None)
         step |= _STEADY.get(step["kind"], {})
-        for body in [step["body"]] if "body" in step else step.get("branches", {}).values():
+        for body in [step["body"]] if isinstance(step.get("body"), dict) else step.get("branches", {}).values():
             _steady(body)
 
 
@@ -105,9 +107,15 @@ class Maker:
         )
 
     def _tool(self, name, depth):
-        """The arguments tell the fake server what the step says about repeats."""
+        """A call of any kind. What it sends tells the outside what its step says about repeats."""
         says = self.random.choice([{}, {}, {"idempotent": True}, *({"on_replay": x} for x in ("retry", "skip", "ask"))])
-        tool = self.random.choice(["read", "put", "send", "send"])
+        tool = self.random.choice(["read", "put", "send", "send", "resource", "http", "peer"])
+        if tool == "resource":
+            return {"kind": "mcp.resource", "server": "box", "uri": "box://notes"}
+        if tool == "http":
+            return {"kind": "http", "url": "https://example.com/", "body": json.dumps(says)} | says
+        if tool == "peer":
+            return {"kind": "a2a.delegate", "peer": "friend", "objective": json.dumps(says)} | says
         return {"kind": "mcp.tool", "server": "box", "tool": tool, "args": says} | says
 
     def _agent(self, name, depth):

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.simulation.crashes import simulate
 from tests.simulation.faults import simulate_faults
-from tests.simulation.simulator import simulate
 
 SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))]
 

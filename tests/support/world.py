@@ -1,8 +1,8 @@
 """The real runtime's runs, inline effects and journal, with a fake clock, model and tools around them."""
 
 from agentd.app.cases.servers import RecordedServer, gate_to
-from agentd.app.cases.simulated import SimulatedInstance
 from agentd.app.settings import Settings, check_workflows
+from agentd.app.simulator.instance import SimulatedInstance
 from agentd.base.outcomes import Tool
 from agentd.config.origin import Origin, sourced
 from agentd.config.secrets import Vault
@@ -57,8 +57,7 @@ class Supervisor:
 
     @property
     def alarm(self):
-        """When a timer or a trigger is next due, if one is."""
-        return min((at for at in (self.runs.waiters.next_alarm, self.triggers.due_at) if at is not None), default=None)
+        return self._simulated.next_alarm
 
     @property
     def clock(self):
@@ -83,7 +82,6 @@ class Supervisor:
 
     def settle(self):
         """Does all that can be done at this moment. Yields each piece of work once its intent is saved."""
-        now(self._simulated.end_due_waits())
-        now(self.triggers.fire_due(self.runs.now))
+        now(self._simulated.ring_alarms())
         while (work := now(self._simulated.advance())) is not None:
-            yield from (each for each in work if each.run.is_pending(each.key))
+            yield from (each for each in work if each.is_awaited)

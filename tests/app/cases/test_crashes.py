@@ -45,6 +45,18 @@ def test_an_agents_call_is_in_doubt_too():
     assert findings(steps, model=[{"call": "box.send"}, "Sent."], calls=["box.send"]) == ["in doubt"]
 
 
+def test_with_no_step_to_edit_the_mend_names_the_tools_annotation():
+    async def surveyed():
+        return [each async for each in survey(case, settings)][-1]
+
+    settings = checked_settings(agent={"instruction": "Send."}, a2a={"listen": "http://127.0.0.1:0"})
+    answers = {"model": [{"call": "box.send"}, "Sent."], "people": ["approve"], "calls": ["box.send"]}
+    case = case_from({"workflow": "conversation", "inputs": {"text": "Go.", "skills": ""}, **answers})
+    [finding] = asyncio.run(surveyed()).findings
+    assert finding.kind == "in doubt"
+    assert "`annotations`" in finding.mend and "conversation's step" not in finding.mend
+
+
 def test_what_a_person_or_a_signal_said_outlives_a_crash():
     steps = [{"kind": "human", "question": "Go?"}, {"kind": "wait", "on": "signal", "signal": "go"}]
     assert findings(steps, people=["approve"], calls=["signal go"]) == []

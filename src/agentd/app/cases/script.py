@@ -1,6 +1,7 @@
 """A case's answers while its run goes on: which one fits each request, and which are left."""
 
 from collections.abc import Iterator
+from copy import copy
 from fnmatch import fnmatchcase
 from glob import escape
 
@@ -40,6 +41,12 @@ class Script:
         self._unused = dict(enumerate(case.calls))
         self._people = list(case.people or ())
         self._turns = {} if is_live else dict(enumerate(case.model, 1))
+
+    def __copy__(self) -> "Script":
+        """One that has the same answers left, and hands them out by itself."""
+        twin = object.__new__(Script)
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
+        return twin
 
     def changes(self, name: str) -> bool:
         """Whether the call of this name may change the world."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from agentd.app.cases.case import TOOL_NAME, Case, KnownTool
-from agentd.app.cases.simulated import silent_log
+from agentd.app.simulator.instance import silent_log
 from agentd.base.errors import suggest
 from agentd.base.outcomes import Tool
 from agentd.runtime.access import Denied

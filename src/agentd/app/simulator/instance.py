@@ -24,6 +24,10 @@ class Pending(NamedTuple):
     key: str
     effect: effects.Effect
 
+    @property
+    def is_awaited(self) -> bool:
+        return self.run.is_pending(self.key)
+
 
 def silent_log() -> Log:
     return Log(lambda line: None, level="error")
@@ -41,6 +45,7 @@ class SimulatedInstance:
         *,
         can_ask: bool = True,
         computes_at_once: bool = True,
+        fires_triggers: bool = True,
         hands_over: tuple[type, ...] = (),
     ) -> None:
         """It gives out the effects that it `hands_over` as if they were work. Await `instance.load` before the rest."""
@@ -52,15 +57,24 @@ class SimulatedInstance:
         self.runs.now = at
         self.inline_effects = InlineEffects(self.instance, gate, Validator(gate, registry, log), can_ask)
         self._computes_at_once = computes_at_once
+        self._fires_triggers = fires_triggers
         self._hands_over = hands_over
+
+    @property
+    def next_alarm(self) -> float | None:
+        """When a timer or a trigger is next due, if one is."""
+        alarms = self.runs.waiters.next_alarm, self.instance.triggers.due_at if self._fires_triggers else None
+        return min((at for at in alarms if at is not None), default=None)
 
     async def save(self) -> None:
         await self.journal.commit()
         self.runs.outbox.clear()
 
-    async def end_due_waits(self) -> None:
+    async def ring_alarms(self) -> None:
         for run_id in self.runs.waiters.due(self.runs.now):
             await self.runs.post(run_id, None)
+        if self._fires_triggers:
+            await self.instance.triggers.fire_due(self.runs.now)
 
     async def advance(self) -> list[Pending] | None:
         """Advances one run, saves, and returns the work that it asked for. It is `None` if no run can advance."""
@@ -71,7 +85,7 @@ class SimulatedInstance:
 
     async def settle(self) -> list[Pending]:
         """Does all that the runs can do at this moment, and returns the work whose intent that saved."""
-        await self.end_due_waits()
+        await self.ring_alarms()
         pending: list[Pending] = []
         while (more := await self.advance()) is not None:
             pending += more
