@@ -16,7 +16,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from agentd.app.loading import Loaded, Sources, merged
+from agentd.app.loading import VARIABLES, Loaded, Sources, merged
+from agentd.app.rust.variables import our_name
 from agentd.base.errors import suggest
 from agentd.base.folders import state_folder
 from agentd.config.origin import Table
@@ -109,9 +110,7 @@ class Registration:
                 files=spelt(sources.files),
                 env_files=spelt(sources.env_files),
                 variables=sorted(own_variables().keys() - loaded.dotenv.keys()),
-                has_flags=any(
-                    (sources.overrides, sources.defaults, sources.mcp_servers, sources.mcp_files, sources.mcp_tags)
-                ),
+                has_flags=sources.has_flags,
                 cwd=str(Path.cwd()),
                 store=settings.store_kind,
                 pid=os.getpid(),
@@ -148,7 +147,11 @@ def stop_timeout(settings: Settings) -> float:
 
 
 def own_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith("AGENTD_") and value}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if value and (name.startswith("AGENTD_") or (name.startswith("AGENT_") and our_name(name) in VARIABLES))
+    }
 
 
 def pid_space() -> str:

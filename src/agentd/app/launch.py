@@ -118,7 +118,7 @@ def launch(
             )
         )
         try:
-            with exporting(log, loaded.name):
+            with exporting(log, loaded.name, settings.observability.traceparent):
                 ending = asyncio.run(_supervise(supervisor, lifeline, note_ready))
         except Exception as error:
             log.error("proc.error", traceback=traceback.format_exc())

@@ -11,7 +11,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from agentd.app.naming import layers_of, name_of
-from agentd.app.rust.rules import items_of
+from agentd.app.rust import variables as theirs
+from agentd.app.rust.expectations import warn_of_expectations
+from agentd.app.rust.flags import THEIR_FLAGS, THEIR_SETTINGS
+from agentd.app.rust.rules import items_of, listed
 from agentd.app.rust.translation import rename_keys, translate_settings
 from agentd.app.sandboxes import check_sandboxes, with_protection
 from agentd.app.settings import Settings, check_workflows, cross_check
@@ -33,10 +36,13 @@ from agentd.tools.desktop import read_servers
 from agentd.tools.settings import IN_THE_HOST, LOCAL, Server
 
 SETTINGS = {setting.dotted: setting for setting in settings_of(Settings)}
+SETTABLE = THEIR_SETTINGS | SETTINGS
+"""All that a flag or a variable can set."""
 VARIABLES = {
     "INSTRUCTION": SETTINGS["agent.instruction"],
+    **{variable_for(flag): SETTABLE[path] for flag, path in THEIR_FLAGS.items()},
     **{variable_for(flag): SETTINGS[short.path] for flag, short in SHORT_FLAGS.items()},
-    **{setting.variable: setting for setting in SETTINGS.values()},
+    **{setting.variable: setting for setting in SETTABLE.values()},
 }
 _ALTERNATIVES = {"agent": {"instruction"}, "intelligence": {"token", "token_file"}}
 """Keys that say one thing between them, so that a layer which gives any replaces them all."""
@@ -56,6 +62,13 @@ class Sources:
     problems: list[str] = field(default_factory=list)
     defaults: Table = field(default_factory=Table)
     """The bottom layer."""
+    additions: list[tuple[str, Table]] = field(default_factory=list)
+    """Items that flags add, each to the list at its path."""
+
+    @property
+    def has_flags(self) -> bool:
+        """Whether anything but files and variables gives it settings."""
+        return any((self.overrides, self.defaults, self.additions, self.mcp_servers, self.mcp_files, self.mcp_tags))
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
@@ -105,17 +118,20 @@ class Loaded:
     layers: Layers = Layers()  # noqa: RUF009 - it is frozen
 
 
-def load(sources: Sources) -> Loaded:
-    """Raises `ConfigError` with every problem that it can find. It changes nothing, so it can be done again."""
+def load(sources: Sources, *, to_start: bool = True) -> Loaded:
+    """Raises `ConfigError` with every problem that it can find. It changes nothing, so it can be done again.
+
+    Unless it is `to_start`, a config of version 2 may leave its task and its model to be given then.
+    """
     with tracking() as files, gathering_warnings() as warnings:
         try:
-            loaded = _load(copy.deepcopy(sources), files)
+            loaded = _load(copy.deepcopy(sources), files, to_start)
         except ConfigError as error:  # What was passed over may be why something else is missing.
             raise ConfigError(*error.problems, *warnings) from None
     return replace(loaded, files=tuple(files), sources=sources, warnings=tuple(loaded.redactor.with_stars(warnings)))
 
 
-def _load(sources: Sources, files: Sequence[Path]) -> Loaded:
+def _load(sources: Sources, files: Sequence[Path], to_start: bool) -> Loaded:
     dotenv, environ = _environment(sources)
     raw = _merge(sources, dotenv)
     _add_servers(raw, sources, environ)
@@ -125,18 +141,35 @@ def _load(sources: Sources, files: Sequence[Path]) -> Loaded:
     problems, vault = sources.problems, Vault(environ)
     settings, broken = validate(Settings, raw, vault, problems)
     if not unread:
-        problems += (problem_at(raw, *problem) for problem in cross_check(settings, broken))
+        problems += _across_sections(settings, raw, broken, to_start)
     problems += (problem_at(raw, *problem) for problem in check_sandboxes(settings))
     secrets = resolve_secrets(settings.workflows, raw, vault, problems)
     taken = {name for name, _ in vault.found}
-    problems += check_variables({name: value for name, value in environ.items() if name not in taken}, VARIABLES)
+    problems += _check_variables({name: value for name, value in environ.items() if name not in taken}, raw)
     redactor = Redactor(vault.found)
     problems += spelt_secrets(raw, redactor)
     if problems:
         raise ConfigError(*redactor.with_stars(list(dict.fromkeys(problems))))
+    warn_of_expectations(raw, settings)
     settings = _ready_to_start(settings, raw, sources, files)
     name, layers = name_of(settings, sources.files), layers_of(settings, raw, sources.files)
     return Loaded(settings, redactor, name, dotenv, secrets, (), sources, layers=layers)
+
+
+def _across_sections(settings: Settings, raw: Table, broken: set[str], to_start: bool) -> Iterator[str]:
+    may_be_a_layer = not to_start and theirs.declares_their_version(raw)
+    for place, problem in cross_check(settings, broken):
+        if may_be_a_layer and not place:  # A problem with no place is something that was left out.
+            warn(f"it cannot start as it is: {problem}")
+        else:
+            yield problem_at(raw, place, problem)
+
+
+def _check_variables(environ: Mapping[str, str], raw: Table) -> Iterator[str]:
+    if not theirs.are_meant_for_us(raw, environ):
+        theirs.warn_of_unread(environ, [*VARIABLES, theirs.CONFIG])
+    numbered = filter(theirs.NUMBERED_TOKEN.fullmatch, environ)
+    return check_variables(environ, [*VARIABLES, theirs.CONFIG, *numbered])
 
 
 def _ready_to_start(settings: Settings, raw: Table, sources: Sources, files: Sequence[Path]) -> Settings:
@@ -279,9 +312,16 @@ def _merge(sources: Sources, dotenv: Mapping[str, Text]) -> Table:
     for path in sources.files:
         with sources.collecting():
             _lay_over(raw, read_document(path), sources.problems)
-    for layer in (_variables(sources, dotenv), _variables(sources, os.environ), copy.deepcopy(sources.overrides)):
-        _lay_over(raw, layer, sources.problems)
-    sources.problems += translate_settings(raw)
+    environ = {**dotenv, **os.environ}
+    reads_theirs = theirs.are_meant_for_us(raw, environ)
+    for variables in (dotenv, os.environ):
+        if reads_theirs:
+            _lay_over(raw, _variables(sources, theirs.under_our_names(variables)), sources.problems)
+        _lay_over(raw, _variables(sources, variables), sources.problems)
+    _lay_over(raw, copy.deepcopy(sources.overrides), sources.problems)
+    for path, item in copy.deepcopy(sources.additions):
+        raw.put_path(keys := path.split("."), [*listed(raw.get_path(keys)), item], Origin())
+    sources.problems += translate_settings(raw, environ)
     return raw
 
 
@@ -311,8 +351,7 @@ def _lay_over(raw: Table, layer: Table, problems: list[str]) -> None:
 def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> None:
     if not isinstance(raw.get("mcp"), Table | None):
         return  # Validation will say so.
-    declared: Json = raw.get_path(("mcp", "servers")) or []
-    servers = [*declared] if isinstance(declared, list) else [declared]
+    servers = [*listed(raw.get_path(("mcp", "servers")) or [])]
     for path in sources.mcp_files:
         with sources.collecting():
             servers += read_servers(path, environ)
@@ -323,16 +362,16 @@ def _add_servers(raw: Table, sources: Sources, environ: Mapping[str, str]) -> No
         raw.put_path(("mcp", "servers"), servers, Origin())
     by_name = {str(server.get("name")): server for server in servers if isinstance(server, Table)}
     for value in sources.mcp_tags:
-        name, _, listed = value.partition("=")
+        name, _, given = value.partition("=")
         origin = Origin("--mcp-tags")
-        if not listed:
+        if not given:
             sources.problems.append(origin.problem("write it as NAME=TAG,TAG"))
         elif name not in by_name:
             sources.problems.append(origin.problem(f"no server is named {name!r}. {suggest(name, by_name)}"))
         else:
-            tags = [Text(tag.strip(), origin) for tag in listed.split(",")]
+            tags = [Text(tag.strip(), origin) for tag in given.split(",")]
             earlier = by_name[name].get_path(("tags", "*")) or []
-            by_name[name].put_path(("tags", "*"), (earlier if isinstance(earlier, list) else [earlier]) + tags, origin)
+            by_name[name].put_path(("tags", "*"), listed(earlier) + tags, origin)
 
 
 def _add_local_server(servers: list[Json], problems: list[str]) -> None:

@@ -18,6 +18,12 @@ _INCLUDES = [
 ]
 
 
+def workflow_schema() -> Json:
+    """For a file that holds one definition, whose name may come from the file's."""
+    definitions = settings_schema()["$defs"]
+    return definitions["Definition"] | {"required": ["steps"], "$defs": definitions}
+
+
 def settings_schema() -> Json:
     kinds = all_kinds()
     models: list[type[Section]] = [Settings, *dict.fromkeys(kinds.values())]

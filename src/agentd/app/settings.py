@@ -1,5 +1,6 @@
 """The whole settings model, and the checks that reach across its sections."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -21,7 +22,7 @@ from agentd.tools.policy import servers_matching
 
 class Settings(runtime.Settings):
     config_version: Annotated[Literal[1, 2, "1", "2"], BeforeValidator(str)] | None = setting(
-        None, "Optional. Both versions mean the same."
+        None, "Optional. With 2, the config is taken to be [the Rust agentd's](compatibility.md#the-rust-agentd)."
     )
     init: InitSettings = section()
 
@@ -30,7 +31,9 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
     """Says nothing that rests on a section which is `broken`, since that holds only defaults."""
     workflows, has_work = settings.workflows, settings.agent.instruction or settings.a2a.listen
     if not broken & {"agent", "workflows", "a2a"} and not workflows and not has_work:
-        yield (), "nothing to do. Give --instruction TEXT, or workflows in a file. See agentd --help."
+        yield (), f"nothing to do. Give --instruction TEXT, or workflows in a file. {_where_to_look()}"
+    if settings.agent.ask_human_fallback == "wait" and not settings.is_daemon and settings.store_kind == "memory":
+        yield ("agent", "ask_human_fallback"), "a job with a memory store cannot wait for an answer. Use a file store."
     yield from check_models(settings, broken)
     if settings.store_kind == "mcp" and not settings.store.mcp.server:
         yield ("store", "kind"), "mcp needs store.mcp.server."
@@ -55,6 +58,12 @@ def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         yield from check_exposure(settings)
     if workflows or settings.agent.verify:
         yield from check_workflows(settings, broken)
+
+
+def _where_to_look() -> str:
+    """The Rust agentd would have loaded such a file unasked."""
+    unread = next((name for name in (".agentd.yml", ".agentd.yaml") if os.path.isfile(name)), None)  # noqa: PTH113
+    return f"{unread} is read only with -c {unread}." if unread else "See agentd --help."
 
 
 def check_workflows(settings: Settings, broken: set[str]) -> Iterator[Problem]:

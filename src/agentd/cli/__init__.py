@@ -11,7 +11,7 @@ from agentd.cli.subcommands import COMPLETING, SUBCOMMANDS
 
 def main() -> None:
     arguments = ["completion"] if COMPLETING in os.environ else sys.argv[1:]
-    if arguments == ["--version"]:
+    if arguments in (["--version"], ["-V"]):
         print(f"agentd {__version__}")
         return
     os._exit((_be_init if os.getpid() == 1 else _run)(arguments))  # Tearing Python down takes longer than a turn.

@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from agentd.base.text import printable
+from agentd.base.units import parse_duration, parse_size
 from agentd.base.values import Json
 from agentd.cli.columns import columns
 from agentd.dev.daemon.address import Address
@@ -19,6 +20,7 @@ from agentd.process.sandbox.policy import INSIDE, Sandbox
 
 _LOCK_PATIENCE = 1.0
 _EXISTING = click.Path(exists=True, path_type=Path)
+_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 _socket = click.option(
     "--socket", type=click.Path(dir_okay=False, path_type=Path), metavar="PATH", help="Each path is its own daemon."
@@ -29,9 +31,7 @@ _socket = click.option(
 @_socket
 @click.option("--legacy", is_flag=True, help="Use no daemon: all that is started ends with the client.")
 @click.option("--allow", multiple=True, metavar="PROGRAM,...", help="`run` may start only these.")
-@click.option(
-    "--root", type=click.Path(exists=True, file_okay=False, path_type=Path), metavar="DIR", help="And only in here."
-)
+@click.option("--root", type=_FOLDER, metavar="DIR", help="And only in here.")
 @click.option("--sandbox", is_flag=True, help="What `run` starts can write only the root, and has no network.")
 @click.option("--read", multiple=True, type=_EXISTING, metavar="PATH", help="In the sandbox, it may also read this.")
 @click.option("--write", multiple=True, type=_EXISTING, metavar="PATH", help="And write this.")
@@ -89,6 +89,21 @@ def _sandbox(read: Sequence[Path], write: Sequence[Path], network: Sequence[str]
     for limit in write_limits(sandbox):
         click.echo(f"agentd: the sandbox {printable(limit)}", err=True)
     return sandbox
+
+
+@command.command("exec")
+@click.option("--allow", multiple=True, required=True, metavar="PROGRAM,...", help="It may run only these.")
+@click.option("--root", type=_FOLDER, required=True, metavar="DIR", help="And only in here.")
+@click.option("--timeout", type=parse_duration, default="30s", metavar="TIME", help="The longest command (30s).")
+@click.option("--max-output", type=parse_size, default="1MiB", metavar="SIZE", help="Output that is kept (1MiB).")
+@click.option("--pass", "names", multiple=True, metavar="NAME,...", help="The only variables that a command gets.")
+def serve_exec(allow: list[str], root: Path, timeout: float, max_output: int, names: list[str]) -> None:
+    """An MCP server on stdio with one tool, which runs a program to its end."""
+    from agentd.dev.exec_tool import Fence, exec_tools
+    from agentd.serve.mcp.toolset import serve_toolset
+
+    caller = Caller(str(root.resolve()), {}, _listed(allow), str(root.resolve()))
+    serve_toolset("agentd-exec", exec_tools(Fence(caller, timeout, max_output, _listed(names))))
 
 
 @command.command()

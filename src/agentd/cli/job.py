@@ -13,10 +13,11 @@ import msgspec
 from agentd import __version__
 from agentd.app.loading import Loaded, load
 from agentd.app.machine import launch_under_init, plan_from
+from agentd.app.rust.flags import REFUSED_FLAGS
 from agentd.base.errors import ConfigError
 from agentd.base.text import clip, printable
 from agentd.cli import job_arguments, job_result
-from agentd.cli.flags import all_options, sources_from
+from agentd.cli.flags import WORKFLOW_FILE, all_options, canonical, sources_from
 from agentd.cli.helping import Rare
 from agentd.cli.invoke import complain, stops_held
 from agentd.cli.subcommands import GROUPS, SUBCOMMANDS
@@ -26,9 +27,20 @@ _COMMANDS = "\b\nCommands, each with its own --help:\n" + "\n".join(
 )
 
 
+def _refuse(context: click.Context, option: click.Parameter, is_given: bool) -> None:
+    if is_given and not context.resilient_parsing:
+        raise click.UsageError(f"{option.opts[0]} is not supported. {REFUSED_FLAGS[option.opts[0]]}")
+
+
+_REFUSED = [
+    click.Option([flag], is_flag=True, hidden=True, expose_value=False, callback=_refuse) for flag in REFUSED_FLAGS
+]
+
+
 @click.command(
     cls=job_result.JobCommand,
-    params=[*all_options(), *job_arguments.RARE_OPTIONS],
+    params=[*all_options(), WORKFLOW_FILE, *job_arguments.RARE_OPTIONS, *_REFUSED],
+    context_settings={"token_normalize_func": canonical},
     epilog=_COMMANDS,
     options_metavar="[OPTIONS | COMMAND]",
 )
@@ -36,15 +48,27 @@ _COMMANDS = "\b\nCommands, each with its own --help:\n" + "\n".join(
 @click.option("--init", cls=Rare, is_flag=True, help="Be the machine's init. Only as PID 1.")
 @click.option("--under-init", metavar="PLAN", hidden=True)
 @click.option("--validate-config", is_flag=True, help="Check the settings, and start nothing.")
-@click.option("--config-schema", cls=Rare, is_flag=True, help="Print the settings' JSON Schema.")
-@click.version_option(__version__, cls=Rare, message="agentd %(version)s", help="Print the version.")
+@click.option(
+    "--config-schema",
+    cls=Rare,
+    type=click.Choice(["1", "2"]),
+    is_flag=False,
+    flag_value="2",
+    metavar="",
+    help="Print the settings' JSON Schema.",
+)
+@click.option("--workflow-schema", cls=Rare, is_flag=True, help="Print a workflow's JSON Schema.")
+@click.option("--capabilities", cls=Rare, is_flag=True, help="Print what the settings set up, as JSON.")
+@click.version_option(__version__, "-V", "--version", cls=Rare, message="agentd %(version)s", help="Print the version.")
 @click.argument("stray", nargs=-1, metavar="")
 def command(
     fresh: bool,
     init: bool,
     under_init: str | None,
     validate_config: bool,
-    config_schema: bool,
+    config_schema: str | None,
+    workflow_schema: bool,
+    capabilities: bool,
     as_json: bool,
     stray: tuple[str, ...],
     **values: Any,
@@ -58,14 +82,17 @@ def command(
     with job_result.failures_printed(as_json):
         if stray:
             raise click.UsageError(_misplaced(stray[0]))
-        if config_schema:
-            from agentd.app.schema import settings_schema
+        if config_schema or workflow_schema:
+            from agentd.app import schema
 
-            click.echo(msgspec.json.format(msgspec.json.encode(settings_schema())))
-            return 0
+            return _print(schema.settings_schema() if config_schema else schema.workflow_schema())
+        if capabilities:
+            from agentd.app.capabilities import capabilities_of
+
+            return _print(capabilities_of(sources_from(values)))
         if (init or under_init) and not (init and under_init and os.getppid() == 1):
             raise ConfigError("--init: agentd is not PID 1. Start it as the kernel's init, or leave the flag out.")
-        loaded = load(sources_from(values))
+        loaded = load(sources_from(values), to_start=not validate_config)
         if fresh and loaded.settings.store_kind == "memory":
             raise ConfigError("--fresh: a memory store is always fresh. Set store.kind, or leave the flag out.")
         if fresh and values["dry_run"]:
@@ -110,6 +137,11 @@ def start(loaded: Loaded, as_json: bool, **options: Any) -> int:
 
         return launch_and_charge(loaded, deliver, complain, **options)
     return launch(loaded, deliver, **options)
+
+
+def _print(document: object) -> int:
+    click.echo(msgspec.json.format(msgspec.json.encode(document)))
+    return 0
 
 
 def _report_valid(loaded: Loaded) -> int:

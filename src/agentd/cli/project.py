@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from agentd.app.loading import Sources
+from agentd.app.rust.variables import config_files
 from agentd.cli import flags
 
 CONFIG_FILE = Path("agentd.yaml")
@@ -25,4 +26,4 @@ def sources_from(values: Mapping[str, Any]) -> Sources:
 def _names_an_agent(values: Mapping[str, Any]) -> bool:
     given = "config", "instruction_file", *map(flags.parameter, ("--instruction", "--agent.instruction"))
     places = map(flags.parameter, ("--agent.name", "--store.file.path"))
-    return any(values.get(name) for name in (*given, *places))
+    return any(values.get(name) for name in (*given, *places)) or bool(config_files())

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
-from agentd.base.tracing import span_id, trace_id
+from agentd.base.tracing import Upstream, span_id, trace_id
 from agentd.base.version import __version__
 from agentd.telemetry.gen_ai import chat_attributes, provider_name
 from agentd.telemetry.log import Line, Log
@@ -25,12 +25,12 @@ def is_wanted(environ: Mapping[str, str]) -> bool:
 
 
 @contextmanager
-def exporting(log: Log, name: str) -> Iterator[None]:
+def exporting(log: Log, name: str, upstream: Upstream | None = None) -> Iterator[None]:
     """Exports spans if the standard variables ask for it. They may be the platform's, so trouble stops no agent."""
     spans = None
     if is_wanted(os.environ):
         try:
-            spans = Spans(name, log)
+            spans = Spans(name, log, upstream)
             log.observe(spans.on_event)
         except ImportError:
             log.error("otel.error", error="tracing needs the otel extra. In agentd's clone, run: pip install '.[otel]'")
@@ -64,7 +64,7 @@ class Delivery:
 
 
 class Spans:
-    def __init__(self, name: str, log: Log) -> None:
+    def __init__(self, name: str, log: Log, upstream: Upstream | None = None) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
@@ -84,6 +84,7 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(cast(Any, self._delivery)))
         self._tracer = self._provider.get_tracer("agentd", __version__)
         self._name = name
+        self._upstream = upstream
         self._process = span_id()
         self._ids = "", ""
         self._working: dict[str, tuple[Line, float]] = {}
@@ -108,7 +109,8 @@ class Spans:
                 self._conversations[line["run_id"]] = line["conversation"]
             case "run.end":
                 attributes = {"gen_ai.workflow.name": line["workflow"]}
-                self._emit(line, "invoke_workflow", line["workflow"], self._doer(line), None, attributes)
+                parent = self._upstream.span if self._upstream else None
+                self._emit(line, "invoke_workflow", line["workflow"], self._doer(line), parent, attributes)
                 self._conversations.pop(line["run_id"], None)
             case "model.result" | "model.error":
                 attributes = chat_attributes(self._exchanges.get(line["agent_id"], {}), line)
@@ -167,7 +169,8 @@ class Spans:
         from opentelemetry.context import Context
         from opentelemetry.sdk.trace.sampling import Decision
 
-        self._ids, context, end = (trace_id(line["run_id"]), own), Context(), line.get("end") or time.time_ns()
+        self._ids = trace_id(line["run_id"], self._upstream), own
+        context, end = Context(), line.get("end") or time.time_ns()
         if parent is not None:  # Its span is made later, so ask the sampler now what it will say of that.
             decision = self._provider.sampler.should_sample(context, self.generate_trace_id(), "").decision
             is_sampled = decision is Decision.RECORD_AND_SAMPLE

@@ -13,7 +13,7 @@ from agentd.base.errors import suggest
 from agentd.base.outages import UNREACHABLE, Trouble
 from agentd.base.outcomes import Catalogue, Decision, Failure, NeedsInput, Question, Tool, ToolOutput
 from agentd.base.redaction import Redactor
-from agentd.base.tracing import span_id, trace_id
+from agentd.base.tracing import Upstream, span_id, trace_id
 from agentd.tools import policy
 from agentd.tools.call_policy import CallPolicy, tool_name
 from agentd.tools.connection import Connection, NoteQueued
@@ -45,6 +45,7 @@ class Gate:
     approve: tuple[str, ...] = ()
     rules: Sequence[Rule] = ()
     destinations: DestinationSettings = field(default_factory=default_destinations)
+    upstream: Upstream | None = None
 
     @cached_property
     def call_policy(self) -> CallPolicy:
@@ -98,7 +99,7 @@ class Gate:
         meta = {
             "agent/run_id": run_id,
             "agent/idempotency_key": call.idempotency_key,
-            "traceparent": f"00-{trace_id(run_id)}-{span or span_id()}-01",
+            "traceparent": f"00-{trace_id(run_id, self.upstream)}-{span or span_id()}-01",
         }
         is_safe = self.is_repeatable(call)
         return await self._send(

@@ -5,10 +5,13 @@ place, or raises `ValueError` with words for the user. Its `meaning` is its line
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from agentd.base.values import Json
 from agentd.config.origin import Origin, Table, Text, origin_of
+
+NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
 
 
 class Found(NamedTuple):
@@ -20,6 +23,7 @@ class Found(NamedTuple):
     value: Json
     origin: Origin
     """It has the key's whole path, so that an error about what is made of the value names what the user wrote."""
+    environ: Mapping[str, str]
 
     def drop(self) -> None:
         self.holder.pop(self.key, None)
@@ -30,6 +34,17 @@ class Found(NamedTuple):
     def move(self, path: str, value: Json) -> None:
         """Drops the key, and puts this value at a path of its scope."""
         self.drop()
+        if self.scope.get_path(path.split(".")) is not None:
+            raise ValueError(f"sets {path}, which is set already. Keep one of them.")
+        table, key = self._holder_of(path)
+        table.put(key, self.placed(value), self.origin)
+
+    def overwrite(self, path: str, value: Json) -> None:
+        """For a key of ours that the user may have written too. It keeps its own name in errors."""
+        table, key = self._holder_of(path)
+        table.put(key, self.placed(value), table.origins.get(key, self.origin._replace(written="")))
+
+    def _holder_of(self, path: str) -> tuple[Table, str]:
         *sections, key = path.split(".")
         table, unnamed = self.scope, self.origin._replace(written="")
         for name in sections:
@@ -37,9 +52,7 @@ class Found(NamedTuple):
                 table.put(name, Table(unnamed), unnamed)
             if not isinstance(table := table[name], Table):
                 raise ValueError(f"needs {name} to be a mapping of keys to values.")
-        if table.get(key) is not None:
-            raise ValueError(f"sets {path}, which is set already. Keep one of them.")
-        table.put(key, self.placed(value), self.origin)
+        return table, key
 
     def placed(self, value: Json) -> Json:
         """A new value, as if it had been written here. Its parts that were written somewhere keep that place."""
@@ -103,7 +116,7 @@ class Fixed(NamedTuple):
     why: str
 
     def apply(self, found: Found) -> None:
-        chosen = found.value if isinstance(found.value, list) else [found.value]
+        chosen = listed(found.value)
         if not chosen or any(word_for(each) not in self.values for each in chosen):
             raise ValueError(f"can only be {' or '.join(self.values)}. {self.why}")
         found.drop()
@@ -143,7 +156,14 @@ def word_for(value: Json) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def find(scope: Table, at: str, prefix: str = "") -> Iterator[Found]:
+def listed(value: Json) -> list[Json]:
+    """A list, for which a single value, or none, may stand."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def find(scope: Table, at: str, prefix: str = "", environ: Mapping[str, str] = NO_VARIABLES) -> Iterator[Found]:
     """Each place at which the path is written. `prefix` is the path of the scope itself."""
     path, _, within_items = at.partition("[].")
     *sections, key = path.split(".")
@@ -152,18 +172,18 @@ def find(scope: Table, at: str, prefix: str = "") -> Iterator[Found]:
         return
     if not within_items:
         origin = holder.origins[key]
-        yield Found(scope, holder, key, holder[key], origin._replace(written=origin.written or prefix + path))
+        yield Found(scope, holder, key, holder[key], origin._replace(written=origin.written or prefix + path), environ)
         return
     for place, item in items_of(holder[key]):
-        yield from find(item, within_items, f"{prefix}{path}{place}.")
+        yield from find(item, within_items, f"{prefix}{path}{place}.", environ)
 
 
-def items_of(listed: Json) -> Iterator[tuple[str, Table]]:
+def items_of(value: Json) -> Iterator[tuple[str, Table]]:
     """The mappings in a list, each after its index as a path has it. A single one may stand for the list."""
-    if isinstance(listed, Table):
-        yield "", listed
-    elif isinstance(listed, list):
-        yield from ((f"[{number}]", item) for number, item in enumerate(listed) if isinstance(item, Table))
+    if isinstance(value, Table):
+        yield "", value
+    elif isinstance(value, list):
+        yield from ((f"[{number}]", item) for number, item in enumerate(value) if isinstance(item, Table))
 
 
 def steps_of(graph: Json, prefix: str = "") -> Iterator[tuple[str, Table]]:

@@ -22,6 +22,7 @@ from agentd.base.errors import explain, innermost
 from agentd.base.outcomes import Done, Failure, Outcome, PeerTask, ToolOutput
 from agentd.base.text import clip
 from agentd.base.values import as_text
+from agentd.config.secrets import reveal
 from agentd.listener.a2a.card import RUNS_ONCE
 from agentd.listener.a2a.parts import joined, parts_of
 from agentd.runtime.boot.reload import stamps_of
@@ -238,6 +239,7 @@ class _Line:
         token = peer.bearer.value if peer.bearer else None
         http = tls.async_client(peer.endpoint.value, token, self._extra_ca, peer.client_cert, peer.client_key)
         http.timeout, http.event_hooks = _TIMEOUT, {"response": [_bound]}
+        http.headers.update(reveal(peer.headers))
         http.headers["accept-encoding"] = "identity"
         self._clients.push_async_callback(http.aclose)
         return http

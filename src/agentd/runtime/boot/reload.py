@@ -19,7 +19,7 @@ WATCH_INTERVAL = 1.0
 _FIXED = (
     *("store", "engine", "security", "init", "agent.name", "lifecycle.run_id", "lifecycle.run_until"),
     *("observability.metrics_addr", "observability.health_file", "observability.log_format"),
-    "observability.heartbeat_url",
+    *("observability.heartbeat_url", "observability.traceparent", "agent.ask_human_fallback"),
     *("a2a.listen", "a2a.tls", "webhooks", "interface.enabled", "interface.origins", "interface.public_url"),
 )
 

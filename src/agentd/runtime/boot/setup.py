@@ -140,5 +140,12 @@ def gate_for(settings: Settings, connections: Mapping[str, Connection], log: Log
         policy = policy.model_copy(update={"deny": (*policy.deny, *hidden)})
     agent, security = settings.agent, settings.security
     return Gate(
-        connections, policy, security.allow_trifecta, log.redactor, agent.approve, agent.rules, security.destinations
+        connections,
+        policy,
+        security.allow_trifecta,
+        log.redactor,
+        agent.approve,
+        agent.rules,
+        security.destinations,
+        settings.observability.traceparent,
     )

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agentd.base.urls import is_loopback
 from agentd.base.values import Json
@@ -43,7 +43,7 @@ def _is_embedded(url: str) -> bool:
     return urlsplit(url).scheme not in ("http", "https")
 
 
-def _split_commas(value: Json) -> Json:
+def split_commas(value: Json) -> Json:
     if not isinstance(value, str):
         return value
     return [
@@ -151,7 +151,7 @@ class BudgetSettings(Section):
 class ModelSettings(Section):
     """A model: its endpoints, and how to call them."""
 
-    endpoints: Annotated[Many[Annotated[EndpointSettings, Shorthand("url")]], BeforeValidator(_split_commas)] = setting(
+    endpoints: Annotated[Many[Annotated[EndpointSettings, Shorthand("url")]], BeforeValidator(split_commas)] = setting(
         [], "Model endpoints, in failover order. Each is a URL or a map."
     )
     token: Token | None = setting(None, "Sent as a bearer token.")
@@ -166,6 +166,9 @@ class ModelSettings(Section):
     timeout: Timeout = setting("10m", "How long an endpoint may send nothing of its reply before the call is retried.")
     context_window: Count | None = setting(
         None, "The tokens that the model can hold. By default, what `/models` or the price list says."
+    )
+    compact_at: Annotated[float, Field(ge=0.1, le=0.95)] | None = setting(
+        None, "The share of the window at which an agent's context is compacted. By default 0.8."
     )
     max_output_tokens: Count | None = setting(None, "The longest reply, sent under the name that the endpoint takes.")
     pricing: Pricing | None = setting(None, "Its prices, in place of those of the price list.")

@@ -21,7 +21,7 @@ from agentd.config.fields import (
     text_of,
 )
 from agentd.config.origin import Text, origin_of
-from agentd.config.secrets import Secret, Token, vault_of
+from agentd.config.secrets import Headers, Secret, Token, vault_of
 from agentd.runtime.access import Role
 from agentd.workflow.fields import Id
 
@@ -149,8 +149,12 @@ class Peer(Section):
     endpoint: Annotated[Secret, *parsed(_peer_url, "URL", "string")] = required("Its base URL, or `unix:///PATH`.")
     description: str = setting("", "What it is good for. The model is told this.")
     bearer: Bearer | None = setting(None, "The token to send it.")
+    headers: Headers = setting({}, "Sent with each request.")
     client_cert: FilePath | None = setting(None, "The certificate to show it. A renewed one is picked up.")
     client_key: FilePath | None = setting(None, "That certificate's key, unless the same file holds it.")
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 class A2aSettings(Section):

@@ -9,10 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from agentd.base.errors import suggest
 from agentd.base.status import EXIT_CODES, Status
+from agentd.base.tracing import Upstream, parse_traceparent
 from agentd.base.values import Json
 from agentd.config.fields import (
     Cost,
     Count,
+    CountFromZero,
     Data,
     Duration,
     FilePath,
@@ -28,6 +30,7 @@ from agentd.config.fields import (
     setting,
 )
 from agentd.config.secrets import DatabaseUrl, NoSecret, Url
+from agentd.config.warnings import warn
 from agentd.runtime.settings.engine import EngineSettings
 from agentd.runtime.settings.instruction import InstructionField
 from agentd.runtime.settings.intelligence import IntelligenceSettings
@@ -146,6 +149,17 @@ class AgentSettings(Section):
     )
     rules: Many[Rule] = setting([], "[Rules](security.md#rules) on a model's calls. The first that matches decides.")
     approval_timeout: Timeout = setting("24h", "How long a request for a person stays open.")
+    ask_human_fallback: Literal["fail", "wait"] | None = setting(
+        None,
+        "For when no terminal, listener, link or `notify` channel would show a request. `fail` gives it no answer at "
+        "once. `wait` keeps it for `agentd runs`, and makes a job durable. By default a daemon or a durable job waits.",
+    )
+    max_parallel_turns: Count | None = setting(
+        None, "Turns of conversations that execute at once. By default, `limits.max_runs`."
+    )
+    keep_last: CountFromZero = setting(
+        0, "The latest messages that compaction leaves whole, as far as they fit in half of the room."
+    )
     verify: Verify | None = setting(None, "A tool call that decides whether an agent succeeded.")
     subagent_model: Word | None = setting(
         None, "The named model of the subagents that an agent starts. By default, that agent's own."
@@ -174,6 +188,7 @@ class SubagentLimits(Section):
     """Limits on the subagents of each run."""
 
     breadth: Count = setting(10_000, "Subagents that a run may have at once. One more is refused.")
+    total: Count | None = setting(None, "Subagents that a run may start in all. One more is refused.")
     rate: RateField = setting("1000/1s", "How fast a run starts them. The next waits.")
 
 
@@ -186,6 +201,9 @@ class LimitsSettings(Section):
         10_000,
         "Runs executing at once. A waiting run does not count, and `high` runs count only each other. "
         "If a model's first endpoint is `local:`, the default is 8.",
+    )
+    step_timeout: Timeout | None = setting(
+        None, "The `timeout` of each step that has none, but for those that wait, or hold other steps or runs."
     )
     outage: Duration | None = setting(
         None,
@@ -309,6 +327,14 @@ def _address(value: Json, _: object) -> Address:
     return Address(host.strip("[]") or ("0.0.0.0" if str(value).startswith(":") else "127.0.0.1"), int(port))
 
 
+def _traceparent(value: Json, _: object) -> Upstream | None:
+    """It comes from whatever started us, and a bad one must not stop the work."""
+    upstream = None if value is None else parse_traceparent(str(value))
+    if value is not None and upstream is None:
+        warn("observability.traceparent is not 00-TRACE-SPAN-FLAGS, in hex. Each run gets a trace of its own.")
+    return upstream
+
+
 class ObservabilitySettings(Section):
     """Logs, metrics and health checks."""
 
@@ -318,6 +344,9 @@ class ObservabilitySettings(Section):
     health_file: FilePath | None = setting(None, "Rewritten every 5 s while the supervisor's loop is live.")
     heartbeat_url: Url | None = setting(
         None, "Fetched each minute while a daemon is well, and once by a job that has completed."
+    )
+    traceparent: Annotated[Upstream | None, *parsed(_traceparent, "text", "string")] = setting(
+        None, "A W3C `traceparent`. Every run is then a part of that trace, below that span."
     )
     log_level: Literal["debug", "info", "warn", "error"] = setting("info", "The least level to log.")
     log_format: Literal["auto", "json", "text"] = setting("auto", "`auto` is text on a terminal, and else JSON.")
@@ -392,7 +421,15 @@ class Settings(Section):
 
     @property
     def store_kind(self) -> StoreKind:
-        return self.store.chosen_kind or ("file" if self.is_daemon or self.lifecycle.run_id else "memory")
+        is_durable = self.is_daemon or self.lifecycle.run_id or self.agent.ask_human_fallback == "wait"
+        return self.store.chosen_kind or ("file" if is_durable else "memory")
+
+    def can_ask(self, has_person: bool, has_socket: bool) -> bool:
+        """Whether a request for a person is made at all. It takes someone at hand, or a way to answer later."""
+        if has_person or self.a2a.listen or self.interface.public_url:
+            return True
+        is_wanted = self.agent.ask_human_fallback != "fail" or bool(self.notify)
+        return is_wanted and (has_socket or self.engine.is_fleet)
 
     @property
     def control_tools(self) -> tuple[str, ...]:

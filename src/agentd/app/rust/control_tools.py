@@ -1,0 +1,90 @@
+"""The Rust agentd's names for the control tools, and the settings that use them."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import get_args
+
+from agentd.app.rust.rules import Found, listed
+from agentd.base.values import Json
+from agentd.runtime.settings.root import AgentTools, ControlToolName
+
+NAMES: dict[str, ControlToolName] = {
+    "memory.get": "memory_get",
+    "memory.set": "memory_set",
+    "memory.list": "memory_search",
+    "memory.delete": "memory_delete",
+    "plan.create": "plan",
+    "plan.get": "plan",
+    "plan.update": "plan",
+    "plan.clear": "plan",
+    "artifact.create": "artifact_create",
+    "artifact.get": "artifact_get",
+    "artifact.delete": "artifact_delete",
+    "subagent.run": "subagent_run",
+    "subagent.send": "subagent_send",
+    "subagent.status": "work_status",
+    "subagent.list": "work_status",
+    "subagent.await": "work_status",
+    "subagent.kill": "work_cancel",
+    "workflow.run": "workflow_run",
+    "workflow.create": "workflow_define",
+    "workflow.update": "workflow_define",
+    "workflow.status": "work_status",
+    "workflow.cancel": "work_cancel",
+    "skills.load": "skill_read",
+}
+_OURS: tuple[str, ...] = get_args(ControlToolName)
+_INTERNAL = "agent", "tools", "internal"
+
+
+def allow(found: Found) -> None:
+    """A name that is not theirs is left for validation to judge."""
+    names = listed(found.value)
+    if names in (["all"], ["none"]):
+        found.replace(list(_OURS) if names == ["all"] else [])
+    elif any(name not in _OURS for name in names):
+        found.replace([ours for name in names for ours in _meant_by(name) or [name]])
+
+
+def preflight(found: Found) -> None:
+    if found.value not in ("auto", "never"):
+        raise ValueError("can only be auto or never. No call is made before a turn: `auto` lets the agent plan in it.")
+    found.drop()
+    if found.value == "auto" and found.scope.get_path(_INTERNAL) is None:  # A list of the operator's is the last word.
+        _set_internal(found, [*_internal(found), "plan"])
+
+
+def disable(found: Found) -> None:
+    found.drop()
+    names = listed(found.value)
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("must be a list of the names of tools.")
+    if barred := {ours for name in names for ours in _meant_by(name)}:
+        _set_internal(found, [name for name in _internal(found) if str(name) not in barred])
+    if others := [glob_for(name) for name in names if not _meant_by(name)]:
+        denied = listed(found.scope.get_path(("agent", "tools", "deny")))
+        found.overwrite("agent.tools.deny", [*denied, *others])
+
+
+def glob_for(name: Json) -> Json:
+    """There a server's tool goes by its own name, or by `ns.name`."""
+    return f"*.{name}" if isinstance(name, str) and "." not in name else name
+
+
+def _meant_by(name: Json) -> list[str]:
+    """Our tools for one of their names, for a family such as `memory`, or for a glob."""
+    if not isinstance(name, str):
+        return []
+    if name in _OURS:
+        return [name]
+    matching = (theirs for theirs in NAMES if fnmatchcase(theirs, name) or theirs.startswith(f"{name}."))
+    return list(dict.fromkeys(NAMES[theirs] for theirs in matching))
+
+
+def _internal(found: Found) -> list[Json]:
+    given = found.scope.get_path(_INTERNAL)
+    return listed(AgentTools.model_fields["internal"].default if given is None else given)
+
+
+def _set_internal(found: Found, names: Iterable[Json]) -> None:
+    found.overwrite(".".join(_INTERNAL), list(names))

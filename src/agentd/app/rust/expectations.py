@@ -1,0 +1,71 @@
+"""Warnings for settings that load, but show that they expect what the Rust agentd would have done."""
+
+import re
+from collections.abc import Iterator
+
+from agentd.app.rust.rules import items_of, listed, steps_of
+from agentd.app.rust.variables import declares_their_version
+from agentd.config.origin import Table, origin_of
+from agentd.config.warnings import warn
+from agentd.runtime.settings.intelligence import origin_of_url
+from agentd.runtime.settings.root import Settings
+
+_STEP = r"""\bsteps(?:\.([\w-]+)|\[['"]([\w-]+)['"]\])"""
+_STATUS = rf"{_STEP}\.status"
+_DONE = r"""['"]done['"]"""
+_IS_DONE = rf"{_STATUS}\s*(?:[!=]=\s*|in\s*\[[^\]]{{0,200}}?){_DONE}|{_DONE}\s*[!=]=\s*{_STATUS}"
+_IS_A_REDIRECT = rf"{_STEP}\.output\.status\s*(?:==|>=)\s*3\d\d\b"
+_COMPLETED = 'a step that succeeded is "completed" here, and never "done". Write that.'
+
+
+def warn_of_expectations(raw: Table, settings: Settings) -> None:
+    for place, workflow in items_of(raw.get("workflows")):
+        steps = dict(steps_of(workflow))
+        for path, step in steps.items():
+            for key, text in _of_step(step, steps, declares_their_version(raw)):
+                warn(step.origins[key].problem(f"workflows{place}.{path}.{key}: {text}"))
+    if declares_their_version(raw):
+        _warn_of_tags(raw)
+        _warn_of_a_shared_token(settings)
+
+
+def _of_step(step: Table, steps: dict[str, Table], is_theirs: bool) -> Iterator[tuple[str, str]]:
+    for key, text in step.items():
+        if isinstance(text, str) and "status" in text:
+            if "done" in text and re.search(_IS_DONE, text):
+                yield key, _COMPLETED
+            if any(
+                _fails_on_a_redirect(dotted or quoted, steps) for dotted, quoted in re.findall(_IS_A_REDIRECT, text)
+            ):
+                yield key, "a 3xx fails that http step here. List the statuses that are fine in its `expect`."
+    match step["kind"]:
+        case "switch" if "done" in step.get("cases", ()) and re.search(_STATUS, str(step.get("on"))):
+            yield "cases", _COMPLETED
+        case "event" if step.get("on") == "workflow.failed" and "cancel" in str(step.get("filter")):
+            yield "filter", "workflow.failed does not fire for a cancelled run here."
+        case "schedule" if is_theirs and "catch_up" not in step:
+            yield "kind", "one missed time is made up here. Set catch_up to none to skip it, or to one to keep this."
+
+
+def _fails_on_a_redirect(name: str, steps: dict[str, Table]) -> bool:
+    named = (step for path, step in steps.items() if path.endswith(f"steps.{name}"))
+    return any(step["kind"] == "http" and "expect" not in step for step in named)
+
+
+def _warn_of_tags(raw: Table) -> None:
+    for place, server in items_of(raw.get_path(("mcp", "servers"))):
+        tags = server.get("tags") or {}
+        everywhere = set(listed(tags.get("*")))
+        if any(not everywhere.issuperset(listed(each)) for each in tags.values()):
+            problem = "a tag holds only for the tools that its glob matches here. Put one for all of them under '*'."
+            warn(origin_of(tags).problem(f"mcp.servers{place}.tags: {problem}"))
+
+
+def _warn_of_a_shared_token(settings: Settings) -> None:
+    model = settings.intelligence
+    hosts = {origin_of_url(each.url.value) for each in model.endpoints if not each.token}
+    if (model.token or model.token_file) and len(hosts) > 1:
+        warn(
+            "intelligence.token goes to every endpoint here, and not only to the first. "
+            "To keep it from the others, write the first as {url, token}."
+        )
