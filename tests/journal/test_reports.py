@@ -18,6 +18,9 @@ NOON = 1_800_014_400
 FILTERS = {
     RunFilter(): "gfedcba",
     RunFilter(since=30): "gfedc",
+    RunFilter(until=30): "ba",
+    RunFilter(since=15, until=31, search="invoice"): "cb",
+    RunFilter(has_subagents=True): "",
     RunFilter(status="unsuccessful"): "edb",
     RunFilter(status="waiting"): "f",
     RunFilter(status="queued"): "g",

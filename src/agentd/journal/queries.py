@@ -88,18 +88,9 @@ class Records(Query[list[Record]]):
         records: list[Record] = []
         blobs = dict(self.unsaved_blobs)
         for position, whole in sorted(chunks.items()):
-            place, text = f"run/{self.run_id}/{position}", self.shortened(db, whole)
             if position != len(records):
-                raise damaged(place, "the records before it are missing")
-            for digest in references(text) - blobs.keys():
-                rows = db.select("SELECT value FROM blobs WHERE generation = ? AND digest = ?", self.generation, digest)
-                if not rows:
-                    raise damaged(place, "a value that it refers to is missing")
-                blobs[digest] = rows[0][0]
-            try:
-                records += unpack(text, blobs)
-            except ValueError as error:
-                raise damaged(place, error) from None
+                raise damaged(f"run/{self.run_id}/{position}", "the records before it are missing")
+            records += self._unpacked(db, position, self.shortened(db, whole), blobs)
         if not records and (summary := OneRun(self.generation, self.run_id).run(db)) and summary.is_live:
             raise damaged(f"run/{self.run_id}", "its records are missing")
         return records
@@ -107,6 +98,39 @@ class Records(Query[list[Record]]):
     def shortened(self, db: Database, text: str) -> str:
         """The packed records that are read in place of these."""
         return text
+
+    def _unpacked(self, db: Database, position: int, text: str, blobs: dict[str, str]) -> list[Record]:
+        """Adds to `blobs` those that it has to read."""
+        place = f"run/{self.run_id}/{position}"
+        for digest in references(text) - blobs.keys():
+            rows = db.select("SELECT value FROM blobs WHERE generation = ? AND digest = ?", self.generation, digest)
+            if not rows:
+                raise damaged(place, "a value that it refers to is missing")
+            blobs[digest] = rows[0][0]
+        try:
+            return unpack(text, blobs)
+        except ValueError as error:
+            raise damaged(place, error) from None
+
+
+class OneRecord(Records):
+    """The record at one place in a run, if there is one. It reads only the large values of the row that holds it."""
+
+    def __init__(
+        self, generation: int, run_id: str, unsaved: Sequence[Chunk], unsaved_blobs: Mapping[str, str], seq: int
+    ) -> None:
+        super().__init__(generation, run_id, unsaved, unsaved_blobs)
+        self._seq = seq
+
+    def run(self, db: Database) -> list[Record]:
+        statement = """
+            SELECT position, records FROM events WHERE generation = ? AND run = ? AND position <= CAST(? AS BIGINT)
+            ORDER BY position DESC LIMIT 1
+        """
+        chunks = dict(db.select(statement, self.generation, self.run_id, self._seq)) | self._unsaved
+        if (position := max((each for each in chunks if each <= self._seq), default=None)) is None:
+            return []
+        return self._unpacked(db, position, chunks[position], dict(self.unsaved_blobs))[self._seq - position :][:1]
 
 
 class StateValue(Query[str | None]):

@@ -13,7 +13,7 @@ from agentd.base.status import EXIT_CODES
 from agentd.base.values import Value
 from agentd.journal.changes import RunRow
 from agentd.journal.queries import ENDED_STATUSES, NO_LIMIT, ended_rows, summaries
-from agentd.journal.search import Search, words_in
+from agentd.journal.search import HAS_SUBAGENTS, Search, words_in
 from agentd.journal.store import Database, Query
 from agentd.journal.summary import LIVE, Grouping, RunSummary
 from agentd.journal.tables import first_ending, last_ending
@@ -45,6 +45,9 @@ class RunFilter(Value, frozen=True):
     workflow: str | None = None
     search: str = ""
     """Words that must all be in its id, workflow, trigger or error, or near the start of its inputs or output."""
+    until: float | None = None
+    """Leaves out the runs that had not ended by then."""
+    has_subagents: bool = False
 
 
 class RunPage(Value, frozen=True):
@@ -94,8 +97,10 @@ class ListRuns(Query[RunPage]):
         self._words = words_in(wanted.search)
         if wanted.search.strip() and not 1 <= len(self._words) <= _MOST_WORDS:
             raise BadQuery(f"a search takes 1 to {_MOST_WORDS} words of letters or digits")
+        if wanted.has_subagents:
+            self._words.append(HAS_SUBAGENTS)
         self._live_before: tuple[float, str] | None = float(_END_OF_TIME), ""
-        self._ended_before = _END_OF_TIME
+        self._ended_before = _END_OF_TIME if wanted.until is None else first_ending(wanted.until)
         if cursor is not None:
             self._continue_from(cursor)
 
@@ -113,13 +118,14 @@ class ListRuns(Query[RunPage]):
         if not (match := re.fullmatch(_CURSOR, cursor)):
             raise BadQuery("that is not a cursor that a page of runs gave")
         if match["ending"]:
-            self._live_before, self._ended_before = None, min(int(match["ending"]), _END_OF_TIME)
+            self._live_before, self._ended_before = None, min(int(match["ending"]), self._ended_before)
         else:
             self._live_before = float(match["since"]), match["id"]
 
     def _live(self, db: Database) -> Iterator[tuple[str, str, str]]:
         """The cursor, id and summary of each live run that matches."""
-        if self._wanted.status not in (None, *LIVE) or not (before := self._live_before):
+        wants_live = self._wanted.status in (None, *LIVE) and self._wanted.until is None
+        if not wants_live or not (before := self._live_before):
             return
         unsaved = [
             (run.started_at, run.id, text)

@@ -16,6 +16,8 @@ from agentd.journal.summary import RunSummary
 
 _SEARCHED = 500
 """How many characters of each value are searched."""
+HAS_SUBAGENTS = "h:subagents"
+"""The tag of a run that has any. No word that a person searches for has a colon."""
 _SAMPLED_PAGES = 4
 _LARGEST_SAMPLE = 10_000
 _ASCII_WORD = re.compile("[a-z0-9]+")
@@ -36,7 +38,10 @@ def words_of(summary: RunSummary, started: RunStarted | None = None, ended: RunE
         texts += _beginning(started.inputs), _beginning(started.payload)
     if ended:
         texts.append(_beginning(ended.output))
-    return " ".join([_status_tag(summary.status), _workflow_tag(summary.workflow), *words_in(" ".join(texts))])
+    tags = [_status_tag(summary.status), _workflow_tag(summary.workflow)]
+    if summary.has_subagents:
+        tags.append(HAS_SUBAGENTS)
+    return " ".join([*tags, *words_in(" ".join(texts))])
 
 
 class Search:

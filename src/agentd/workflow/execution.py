@@ -16,7 +16,7 @@ from agentd.workflow.cel import wary_of
 from agentd.workflow.context import ComputesApart, Context, Frame, Redact, StepFailed
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.graph import run_workflow
-from agentd.workflow.state import MARKERS, Run
+from agentd.workflow.state import MARKERS, Node, Run
 from agentd.workflow.tasks import Task
 
 Input = (
@@ -173,7 +173,20 @@ class Execution:
     def _cancel(self, reason: str) -> None:
         if self._main is not None:
             self._main.cancel()
+        self._cancel_below(self.run.root)
         self._end("cancelled", error=reason)
+
+    def _cancel_below(self, node: Node) -> None:
+        """Ends the steps that no task stands for, as in a run that was read from the journal only to be cancelled."""
+        for child in list(node.children.values()):
+            self._cancel_below(child)
+        if not isinstance(node.last, events.StepStarted):
+            return
+        for child in list(node.children.values()):
+            if isinstance(child.effect, effects.AwaitSignal) and isinstance(child.outcome, outcomes.Done):
+                by = f"step {Context(self._frame, node).step_key}"
+                self._frame.record(events.Signalled(child.effect.name, by, child.outcome.value, returned=True))
+        self._frame.record(events.StepEnded(node.key, "cancelled"))
 
     def _conclude(self, main: Task[Json]) -> None:
         try:

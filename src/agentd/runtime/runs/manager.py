@@ -33,7 +33,7 @@ from agentd.base.messages import Usage
 from agentd.base.outcomes import Failure, Joined, Reply
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
-from agentd.base.text import clip
+from agentd.base.text import abridge, clip
 from agentd.base.values import Json
 from agentd.journal.journal import Journal
 from agentd.journal.reports import BadQuery, RunFilter, RunPage
@@ -360,7 +360,7 @@ class Runs:
         spawned = any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
         is_held_up = run.root.is_held_up and not run.ended
         if (status, run.waits, is_held_up) != (old.status, old.waits, old.is_held_up) or not old.updated_at or spawned:
-            error = clip(run.ended.error, 500) if run.ended else ""
+            error = abridge(run.ended.error, 500) if run.ended else ""
             summary = replace(
                 old,
                 status=status,
