@@ -2,9 +2,9 @@
 
 import time
 from collections import ChainMap
-from collections.abc import AsyncIterator, Callable, Container, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -27,6 +27,9 @@ _PAGE = 100
 _JOINED_UP_TO = 8 * 2**10
 """Records that follow each other in one commit share a row, until it is this long."""
 
+Follower = Callable[[dict[str, Json]], Awaitable[None]]
+"""Is given what has changed under a prefix of the state, by the rest of each key. `None` means that it is gone."""
+
 
 class Journal:
     """One generation of a store: its runs, and the instance's own state.
@@ -34,9 +37,14 @@ class Journal:
     A read looks at what is unsaved before it asks the store, since a commit may end while it waits for the answer.
     """
 
+    is_shared: ClassVar[bool] = False
+    """Whether the other replicas of a fleet write to it too. See `SharedJournal`."""
+
     def __init__(self, store: Store, generation: int, is_new: bool) -> None:
         self.generation = generation
         self.is_new = is_new
+        self.on_drop: list[Callable[[], None]] = []
+        """Each is called when what was staged is dropped, for the pass to be made again. Only a fleet does that."""
         self._store = store
         self._staged = Changes(generation, latest_generation=generation if is_new else None)
         self._saving: list[Changes] = []
@@ -61,6 +69,12 @@ class Journal:
     @property
     def is_saved(self) -> bool:
         return not self._saving and self._staged.is_empty
+
+    async def take_turn(self) -> None:
+        """Keeps other writers out until the next commit, and takes in what they have changed. Alone, there are none."""
+
+    def follow(self, prefix: str, follower: Follower, *, is_urgent: bool = True) -> None:
+        """Keeps a cache of some state in step with other writers. Unless it `is_urgent`, it may lag until a turn."""
 
     async def commit(self) -> None:
         if not self._staged.is_empty:
