@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from agentd.base.serving import Hosts
 from agentd.listener.a2a.handler import Handler
 from agentd.listener.api.commands import RemoteCommands
-from agentd.listener.api.feed import Feed
+from agentd.listener.api.feed import LocalFeed
 from agentd.listener.api.notifier import Notifier
 from agentd.listener.auth.identity import Identity
 from agentd.listener.auth.middleware import AuthMiddleware
@@ -42,7 +42,7 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
             return engine.configuration().settings
 
         instance = engine.instance
-        feed, notifier = Feed(engine), Notifier(engine)
+        feed, notifier = LocalFeed(engine), Notifier(engine)
         pairing = Pairing(instance.journal, engine.inbox, latest_settings, log)
         await pairing.load()
         engine.observe(lambda *_: pairing.follow_settings())

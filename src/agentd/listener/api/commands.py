@@ -136,9 +136,10 @@ class RemoteCommands(Commands):
     async def _cancel(self, who: Principal, run: str) -> ops.Cancelled:
         """What a task had written of a reply is kept, since the person has read it."""
         summary = await self.summary(who, run)
-        for key, text in self._feed.drafts(run).items():
-            if summary.lineage.is_task and summary.is_live and text.strip():
-                await self._runs.post(run, Noted(key + STOPPED, text))
+        if summary.lineage.is_task and summary.is_live:
+            for key, draft in (await self._feed.drafts(run, await self._runs.journal.read_abridged(run))).items():
+                if draft.text.strip():
+                    await self._runs.post(run, Noted(key + STOPPED, draft.text))
         return await super()._cancel(who, run)
 
     async def _reply(self, who: Principal, summary: RunSummary, conversation: str, text: str) -> ops.NewTask:
@@ -280,7 +281,9 @@ class RemoteCommands(Commands):
 
     async def _task_view(self, who: Principal, summary: RunSummary, rendered: bool) -> views.TaskView:
         records = await self._runs.journal.read_abridged(summary.id, longest=None)
-        items, answer = transcript(summary, records, self._feed.drafts(summary.id), in_full=who.sees_all)
+        drafts = await self._feed.drafts(summary.id, records)
+        texts = {key: draft.text for key, draft in drafts.items()}
+        items, answer = transcript(summary, records, texts, in_full=who.sees_all)
         view = views.TaskView(
             **asdict(run_info(summary, self._runs)),
             text=asked(summary, records),
@@ -292,7 +295,7 @@ class RemoteCommands(Commands):
         )
         if summary.is_live:
             settings = self._engine.configuration().settings
-            view.holdup = holdups.holdup(records, self._feed.pulses(summary.id), settings, time.time())
+            view.holdup = holdups.holdup(records, drafts, settings, time.time())
         return await asyncio.to_thread(rendering.task, view) if rendered else view
 
     async def _run_detail(self, who: Principal, query: ops.ViewRun) -> views.RunDetail:

@@ -1,12 +1,12 @@
 """Why a task that is under way shows nothing new, and until when."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from agentd.base.effects import AskModel, AwaitRecovery, Effect, Sleep
 from agentd.base.events import Abandoned, Record, Requested, Resolved
 from agentd.base.outages import in_words
 from agentd.base.text import clip
+from agentd.runtime.runs.drafts import Draft, Pulse
 from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import Holdup
 from agentd.runtime.settings.root import Settings
@@ -17,17 +17,9 @@ _QUIET = 3
 _LONGEST_CAUSE = 500
 
 
-class Pulse(NamedTuple):
-    """When a model call last gave news, which may be the `error` of an attempt and the `delay` before the next."""
-
-    at: float
-    error: str = ""
-    delay: float = 0
-
-
-def holdup(records: Sequence[Record], pulses: Mapping[str, Pulse], settings: Settings, now: float) -> Holdup | None:
-    """`pulses` are by the keys of the run's model calls."""
-    for key, (since, effect) in _pending(records).items():
+def holdup(records: Sequence[Record], drafts: Mapping[str, Draft], settings: Settings, now: float) -> Holdup | None:
+    """`drafts` are by the keys of the run's model calls."""
+    for key, (since, effect) in pending(records).items():
         match effect:
             case AwaitRecovery(outage):
                 why = f"waiting for {in_words(outage.dependency)}: {clip(outage.cause, _LONGEST_CAUSE)}"
@@ -41,7 +33,7 @@ def holdup(records: Sequence[Record], pulses: Mapping[str, Pulse], settings: Set
                 return _holdup("asleep", since, "it wakes at", until)
             case AskModel(model=name):
                 model = settings.intelligence.named().get(name, settings.intelligence)
-                if found := _of_model_call(pulses.get(key, Pulse(since)), model.timeout, now):
+                if found := _of_model_call(drafts[key].pulse if key in drafts else Pulse(since), model.timeout, now):
                     return found
     return None
 
@@ -60,16 +52,16 @@ def _holdup(why: str, since: float, then: str, until: float) -> Holdup:
     return Holdup(why, timestamp(since), then, timestamp(until))
 
 
-def _pending(records: Sequence[Record]) -> dict[str, tuple[float, Effect]]:
+def pending(records: Sequence[Record]) -> dict[str, tuple[float, Effect]]:
     """Each effect that has no outcome yet, and when it was asked for."""
-    pending = {}
+    found = {}
     for record in records:
         match record.event:
             case Requested(key, effect):
-                pending[key] = record.at, effect
+                found[key] = record.at, effect
             case Resolved(key) | Abandoned(key):
-                pending.pop(key, None)
-    return pending
+                found.pop(key, None)
+    return found
 
 
 def _is_parking(record: Record) -> bool:
