@@ -21,6 +21,7 @@ from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import check_chain
 from agentd.runtime.runs.clock import Clock, ClockStep, Reading
 from agentd.runtime.runs.conversations import Conversations, digest
+from agentd.runtime.runs.duties import Duties
 from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import NewRuns, Runs
 from agentd.runtime.runs.memory import Memory
@@ -49,12 +50,14 @@ class Instance:
         job: str = "",
         pressure: Pressure | None = None,
         new_runs: NewRuns = Runs,
+        duties: Duties | None = None,
         own_words: Callable[[], set[str]] = set,
     ) -> None:
         """`job` is the id of the job that this process is, if it is one."""
         admission = Admission(registry, settings.limits.max_runs, pressure)
         self.journal = journal
         self.registry = registry
+        self.duties = duties or Duties()
         self.budget = Budget(journal, settings.intelligence.budget, settings.intelligence.free_models())
         self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
         self.clock = Clock(journal)
@@ -85,6 +88,9 @@ class Instance:
         await self.links.load()
         await self.step_cache.load()
         await self._arm()
+
+    async def catch_up(self) -> None:
+        """On a fleet, waits until what is in memory has all that other replicas have saved. Not for within the loop."""
 
     async def tick(self, reading: Reading) -> None:
         """Sets the time for what is decided next, and follows a clock that has been set."""

@@ -95,7 +95,7 @@ class Lifecycle:
         """How the process ends, if it is time for it to."""
         runs, triggers, drain_by = self._runs, self._instance.triggers, self._instance.drain_by
         is_draining = drain_by is not None
-        if runs.admission.executing:
+        if runs.executing:
             return None
         if not self.has_job_left:
             return self._conclude("drained") if is_draining else None
@@ -128,8 +128,8 @@ class Lifecycle:
             return
         if self._settings.store_kind == "memory" and runs.live:
             self._log.warn("drain.lost", runs=len(runs.live))
-        elif runs.admission.executing:
-            self._log.warn("drain.cut", runs=len(runs.admission.executing))
+        elif runs.executing:
+            self._log.warn("drain.cut", runs=len(runs.executing))
 
     def _is_ours(self, summary: RunSummary) -> bool:
         return not self._once or summary.lineage.job == self._run_id

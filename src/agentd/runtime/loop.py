@@ -62,6 +62,7 @@ class Loop:
         self._run_logger = run_logger
         self._tasks = asyncio.TaskGroup()
         self._last_save_took = 0.0
+        self._decided_at = read_clocks()
         self._announced = 0
         """How many of this pass's records the announcer has seen."""
         self._to_start: list[tuple[Run, str, Work]] = []
@@ -96,7 +97,7 @@ class Loop:
     async def wait(self) -> None:
         """Returns when there may be something to decide."""
         now = time.time()
-        alarms = [self._runs.waiters.next_alarm]
+        alarms = [self._runs.timers.next_alarm]
         if self.fires_triggers:
             alarms.append(self._instance.announcer.lasting.next_alarm)
         if self._is_firing:
@@ -113,11 +114,12 @@ class Loop:
 
     async def _decide(self) -> None:
         instance, runs = self._instance, self._runs
-        await instance.tick(read_clocks())
+        self._decided_at = read_clocks()
+        await instance.tick(self._decided_at)
         now = runs.now
-        await self._inbox.work()
+        await self._inbox.work(runs.journal.take_turn)
         await self._outages.tend(may_wake=self._is_admitting)
-        for run_id in runs.waiters.due(now):
+        for run_id in runs.timers.due(now):
             await runs.post(run_id, None)
             if len(runs.outbox) > _RECORDS_PER_SAVE:
                 break
@@ -170,10 +172,8 @@ class Loop:
         await runs.journal.commit()
         self._last_save_took = time.monotonic() - began
         if abs(time.time() - runs.now) > _STALL:  # The store has stalled, or the clock has been set.
-            before, after = clock.last, read_clocks()
-            await self._instance.tick(after)
-            assert before is not None
-            runs.excuse(after.uptime - before.uptime)
+            await self._instance.tick(after := read_clocks())
+            runs.excuse(after.uptime - self._decided_at.uptime)
             await runs.journal.commit()
 
     def _act(self) -> None:
@@ -182,12 +182,12 @@ class Loop:
             self._run_logger.tell(run, record)
             self._follow(run, record)
         for run in {run.id: run for run, _ in outbox}.values():
-            if run.id not in self._runs.admission.executing:
+            if run.id not in self._runs.executing:
                 self._executor.rest(run)
                 self._computer.rest(run.id)
         for run, key, effect in self._to_start:
             if run.work.get(key) is effect:  # It may have been given up, and even asked for again by a retry.
-                self._effects[run.id, key] = self._tasks.create_task(self._perform(run, key, effect))
+                self._start(run, key, effect)
         self._to_start.clear()
         changed, self._runs.changed = self._runs.changed, {}
         saved = [(changed.get(run.id) or self._runs.live[run.id], record) for run, record in outbox]
@@ -221,6 +221,13 @@ class Loop:
             case RunEnded():
                 self._executor.release(run, event.status)
 
+    def _start(self, run: Run, key: str, effect: Work) -> None:
+        self._effects[run.id, key] = self._tasks.create_task(self._perform(run, key, effect))
+
+    def _is_awaited(self, run: Run, key: str, effect: Work) -> bool:
+        """Whether its run still waits for some work that was started here."""
+        return run.work.get(key) is effect
+
     async def _perform(self, run: Run, key: str, effect: Work) -> None:
         outcome: Outcome
         if isinstance(effect, Compute):
@@ -232,14 +239,14 @@ class Loop:
             outcome = await self._computer.vet(run, outcome)
         del self._effects[run.id, key]
         is_patient = run.config.priority != "high" and not run.waits  # A timeout must not overtake the outcome.
-        self._inbox.submit(partial(self._resolve, run, key, effect, outcome), is_patient=is_patient)
+        self._inbox.submit(partial(self._resolve, run, key, effect, outcome), is_patient=is_patient, is_private=True)
 
     def _note_queued(self, run: Run, key: str, effect: Work, is_queued: bool) -> asyncio.Future[None]:
         async def record() -> None:
-            if run.work.get(key) is effect:
+            if self._is_awaited(run, key, effect):
                 await self._post(run, Noted(key + QUEUED, is_queued))
 
-        return self._inbox.submit(record)
+        return self._inbox.submit(record, is_private=True)
 
     async def _resolve(self, run: Run, key: str, effect: Work, outcome: Outcome) -> None:
         await self._post(run, Resolved(key, await self._outages.hear(run, key, effect, outcome)))
@@ -249,18 +256,19 @@ class Loop:
         """Records a question that a server asks in the middle of a call, and waits for its answer."""
         answer = asyncio.Future[Decision]()
 
-        async def record() -> None:
+        async def record() -> Decision | None:
+            latest = await self._runs.loaded(run.id) if run.id in self._runs.executing else None
+            if latest is None or not latest.is_pending(call):
+                return Decision("expired")
             request = AskPerson(question.text, self._runs.now + run.config.approval_timeout, question.schema)
-            key = f"{call}/ask{len(run.node(call).children) + 1}"
-            outcome = await self._inline_effects.settle(run, request) if run.is_pending(call) else Decision("expired")
-            if isinstance(outcome, Decision):
-                answer.set_result(outcome)
-            else:
-                self._questions[run.id, key] = answer
-                await self._post(run, Requested(key, request))
+            if isinstance(outcome := await self._inline_effects.settle(latest, request), Decision):
+                return outcome
+            key = f"{call}/ask{len(latest.node(call).children) + 1}"
+            self._questions[run.id, key] = answer
+            await self._post(latest, Requested(key, request))
+            return None
 
-        self._inbox.submit(record)
-        return await asyncio.shield(answer)
+        return await self._inbox.submit(record) or await asyncio.shield(answer)
 
     async def _post(self, run: Run, event: Input) -> None:
         if run.id in self._runs.live:

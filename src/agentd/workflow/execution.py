@@ -1,6 +1,6 @@
 """The core's one entry point: an event goes in, and out come records to save and effects to start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -48,7 +48,8 @@ class Advance(NamedTuple):
 class Execution:
     """A run's steps in motion.
 
-    Takes a run on from wherever its journal left it. Unless it `recovers`, work in flight is in other hands.
+    Takes a run on from wherever its journal left it. Its unfinished work was cut off, but for the keys that are
+    `in_flight`. Unless it `recovers`, all of it is in other hands.
 
     What its steps compute passes through `redact` before it is recorded, and they go on with what was recorded.
     `markers` gives those that redaction writes at present. By default, even heavy computations are done on the spot.
@@ -60,6 +61,7 @@ class Execution:
         workflow: Workflow | None = None,
         *,
         recovers: bool = True,
+        in_flight: Container[str] = (),
         redact: Redact = lambda event: event,
         markers: Callable[[], frozenset[str]] = frozenset,
         computes_apart: ComputesApart = lambda key: False,
@@ -69,7 +71,7 @@ class Execution:
         self._markers = markers
         self._workflow = workflow
         self._main: Task[Json] | None = None
-        self._orphans = list(run.work) if recovers else []
+        self._orphans = [key for key in run.work if key not in in_flight] if recovers else []
 
     @property
     def is_ready(self) -> bool:

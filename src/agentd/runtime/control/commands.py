@@ -108,6 +108,7 @@ class Commands:
             return msgspec.to_builtins(await self._apply(command, who))
 
         if command.only_reads or who.role == "observer":  # An observer writes nothing, not even a receipt.
+            await self._instance.catch_up()
             return await act()
         once = partial(self._instance.once, (who.name, op, message), command.essence(), act) if message else None
         result = await self._write(once or act)

@@ -92,7 +92,7 @@ class Computer:
                 batch[digest] = blob.decode()
             if batch and (len(batch) >= at_once or not left):
                 began = time.monotonic()
-                await self._inbox.submit(partial(self._stage, run, batch))
+                await self._inbox.submit(partial(self._stage, run, batch), is_private=True)
                 batch, at_once = {}, 2 * at_once if time.monotonic() - began > _QUICK_SAVE else 1
 
     async def _stage(self, run: Run, blobs: dict[str, str]) -> None:

@@ -44,10 +44,12 @@ class InlineEffects:
 
     async def settle(self, run: Run, effect: Effect) -> Outcome | None:
         """The outcome, if there can be one without going outside or waiting."""
-        if isinstance(effect, Wait):
-            return await self._settle_wait(run, effect)
         if isinstance(effect, Work):
             return await self._hold_back(run, effect)
+        if isinstance(effect, Wait) or effect.uses_shared_state:
+            await self._runs.journal.take_turn()
+        if isinstance(effect, Wait):
+            return await self._settle_wait(run, effect)
         verdict = await self._authorize(run, effect)
         if not isinstance(verdict, Authorized):
             return verdict
@@ -75,6 +77,7 @@ class InlineEffects:
         if not (counters := counters_of(effect, self._gate.call_policy)):
             return self._judge(run, effect, caller)
         call = effect.idempotency_key if isinstance(effect, effects.Call) else f"{run.id}/{_key_of(run, effect)}"
+        await self._runs.journal.take_turn()
         counts = CallCounts(self._runs.journal, run.provenance.root, call)
         verdict = self._judge(run, effect, caller, await counts.before_this_call(counters))
         if isinstance(verdict, Authorized) and verdict.counters:

@@ -50,6 +50,13 @@ class Admission:
 
     def admit(self, now: float) -> str | None:
         """Gives a slot to the next run, if a slot is free and a run may take it."""
+        if (next_up := self.next_up(now)) is None:
+            return None
+        self.give_slot(*next_up)
+        return next_up[0]
+
+    def next_up(self, now: float) -> tuple[str, str] | None:
+        """The run that `admit` would give a slot, and its workflow."""
         if not self._queues:
             return None
         held = self._held
@@ -64,8 +71,7 @@ class Admission:
         if not candidates:
             return None
         *_, run_id, name = min(candidates)
-        self.give_slot(run_id, name)
-        return run_id
+        return run_id, name
 
     def give_slot(self, run_id: str, workflow: str) -> None:
         """Gives a run a slot, whether or not one is free."""

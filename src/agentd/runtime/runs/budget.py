@@ -10,6 +10,7 @@ import msgspec
 from agentd.base.messages import Usage
 from agentd.base.outcomes import Deferred, Failure
 from agentd.base.units import show_cost
+from agentd.base.values import Json
 from agentd.journal.journal import Journal
 from agentd.runtime.runs.clock import ClockStep
 from agentd.runtime.settings.intelligence import BudgetSettings, BudgetWindow, OnExhausted, Period
@@ -112,10 +113,18 @@ class Budget:
         """No limit on money holds these back, nor sends their calls to another model."""
         self._journal = journal
         self._accounts: dict[str, _Account] = {}
+        journal.follow(_KEY, self._take_in, is_urgent=False)
+
+    @property
+    def has_limits(self) -> bool:
+        return bool(self.limits.lifetime_tokens or self.limits.windows or self.limits.implied_caps)
 
     async def load(self) -> None:
-        saved = await self._journal.items(_KEY)
-        self._accounts = {key.removeprefix("/"): msgspec.convert(each, _Account) for key, each in saved.items()}
+        await self._take_in(await self._journal.items(_KEY))
+
+    async def _take_in(self, saved: dict[str, Json]) -> None:
+        for key, each in saved.items():
+            self._accounts[key.removeprefix("/")] = msgspec.convert(each or {}, _Account)
 
     def charge(self, workflow: str, usage: Usage | None, now: float) -> None:
         """`None` stands for a call that was cut off or lost. It was billed, so it counts as the dearest."""

@@ -16,6 +16,7 @@ class _Change(NamedTuple):
     make: Callable[[], Awaitable[Any]]
     answer: asyncio.Future[Any]
     is_patient: bool
+    is_private: bool
 
 
 class Inbox:
@@ -23,13 +24,26 @@ class Inbox:
 
     def __init__(self) -> None:
         self._changes: deque[_Change] = deque()
+        self._taken: list[_Change] = []
+        """Those that this pass has taken from the queue, in order."""
+        self._put_off: list[_Change] = []
         self._answers: list[tuple[asyncio.Future[Any], Any]] = []
         self._woken = asyncio.Event()
 
-    def submit(self, change: Callable[[], Awaitable[T]], *, is_patient: bool = False) -> asyncio.Future[T]:
-        """A pass makes only so many changes that are patient. The rest wait for the next, and others overtake them."""
+    @property
+    def needs_turn(self) -> bool:
+        return not all(change.is_private for change in self._changes)
+
+    def submit(
+        self, change: Callable[[], Awaitable[T]], *, is_patient: bool = False, is_private: bool = False
+    ) -> asyncio.Future[T]:
+        """A pass makes only so many changes that are patient. The rest wait for the next, and others overtake them.
+
+        On a fleet, a change is made in a turn unless it is private to a run that executes here. It may be made again,
+        if its pass is dropped.
+        """
         answer: asyncio.Future[T] = asyncio.Future()
-        self._changes.append(_Change(change, answer, is_patient))
+        self._changes.append(_Change(change, answer, is_patient, is_private))
         self.wake()
         return answer
 
@@ -44,24 +58,31 @@ class Inbox:
             if alarm:
                 alarm.cancel()
 
-    async def work(self) -> None:
+    async def work(self, take_turn: Callable[[], Awaitable[None]] | None = None) -> None:
         """Makes the changes that are queued, in order, and holds their results back."""
         self._woken.clear()
-        room, put_off = MOST_PATIENT_AT_ONCE, []
+        room = MOST_PATIENT_AT_ONCE
         for _ in range(len(self._changes)):
             change = self._changes.popleft()
             if change.is_patient:
                 if not room:
-                    put_off.append(change)
+                    self._put_off.append(change)
                     continue
                 room -= 1
+            self._taken.append(change)
+            if take_turn and not change.is_private:
+                await take_turn()
             try:
                 self._answers.append((change.answer, await change.make()))
             except Denied as denial:
                 self._answers.append((change.answer, denial))
-        if put_off:
-            self._changes.extendleft(reversed(put_off))
-            self.wake()
+        self._put_back(self._put_off)
+
+    def take_back(self) -> None:
+        """Queues the changes of this pass again, and forgets their results."""
+        self._put_back(self._put_off)
+        self._put_back(self._taken)
+        self._answers.clear()
 
     def answer(self) -> None:
         """Hands over the results that were held back. Call it after the save."""
@@ -73,3 +94,10 @@ class Inbox:
             else:
                 answer.set_result(result)
         self._answers.clear()
+        self._taken.clear()
+
+    def _put_back(self, changes: list[_Change]) -> None:
+        if changes:
+            self._changes.extendleft(reversed(changes))
+            changes.clear()
+            self.wake()

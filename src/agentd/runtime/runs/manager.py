@@ -7,7 +7,7 @@ import math
 import secrets
 import time
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Container, Iterable
 
 from msgspec.structs import replace
 
@@ -58,6 +58,8 @@ _KEPT_IN_MEMORY = 32
 
 OnSpend = Callable[[str, Usage | None, float], None]
 """Is told of a model call's workflow, what it used, and when. What it used is `None` if no reply came."""
+OnMirror = Callable[[RunSummary | None, RunSummary | None], None]
+"""Is told of a run that another replica has changed: as it was, and as it is now. Each is `None` unless it is live."""
 
 
 def new_run_id() -> str:
@@ -84,7 +86,11 @@ class Runs:
         self.registry = registry
         self.admission = admission
         self.waiters = Waiters()
+        self.timers = self.waiters
+        """Has the alarms that this process must keep."""
         self.live: dict[str, RunSummary] = {}
+        self.executing = admission.executing
+        """The workflow of each run that executes in this process."""
         self.job = job
         """The id of the job that this process is, if it is one. Every run that starts here is part of it."""
         self.now = time.time()
@@ -97,6 +103,7 @@ class Runs:
         """Like `outbox`, to be told once it is saved."""
         self.on_end: list[Callable[[RunSummary, Run], Awaitable[None]]] = []
         self.on_retry: list[Callable[[RunSummary], Awaitable[None]]] = []
+        self.on_mirror: list[OnMirror] = []
         self.on_spend = on_spend
         self.redactor = redactor
         self._loaded: dict[str, Execution] = {}
@@ -222,13 +229,7 @@ class Runs:
         while run_id := self.admission.admit(self.now):
             if self.held.get(run_id) == self.now:
                 del self.held[run_id]
-            execution = await self._load(run_id)
-            for key, effect in execution.orphans.items():  # Before any run advances, so the budget knows of them all.
-                if isinstance(effect, AskModel):
-                    self.on_spend(self.live[run_id].workflow, None, self.now)
-                    self._model_calls.add((run_id, key))
-            await self._absorb(execution, self._idle(execution, admitted=True))
-            self.hurry_if_high(run_id)
+            await self._resume(await self._load(run_id))
 
     def hurry_if_high(self, run_id: str) -> None:
         """Has a `high` run that is `ready` advance before all others, once."""
@@ -237,7 +238,7 @@ class Runs:
 
     def excuse(self, seconds: float) -> None:
         """Charges a stall to no deadline. Each run records it with its next event, so a stall costs no write."""
-        self._excused = {run_id: self._excused.get(run_id, 0) + seconds for run_id in self.admission.executing}
+        self._excused = {run_id: self._excused.get(run_id, 0) + seconds for run_id in self.executing}
 
     def is_low(self, run_id: str) -> bool:
         """Whether a run that is `ready` has low priority."""
@@ -305,6 +306,16 @@ class Runs:
         self.journal.append(execution.run.id, 0, [first])
         await self.post(execution.run.id, started)
 
+    async def _resume(self, execution: Execution) -> None:
+        """Has a run that has got its slot go on from where it was."""
+        run_id = execution.run.id
+        for key, effect in execution.orphans.items():  # Before any run advances, so the budget knows of them all.
+            if isinstance(effect, AskModel):
+                self.on_spend(self.live[run_id].workflow, None, self.now)
+                self._model_calls.add((run_id, key))
+        await self._absorb(execution, self._idle(execution, admitted=True))
+        self.hurry_if_high(run_id)
+
     async def _make_room(self, workflow: str, key: str) -> None:
         concurrency = self.registry.entries[workflow].workflow.concurrency
         if concurrency.key and concurrency.on_overflow != "queue":
@@ -323,23 +334,31 @@ class Runs:
         return Execution(
             run,
             workflow,
+            in_flight=self._in_flight(run.id),
             redact=self.redactor.with_markers,
             markers=lambda: self.redactor.markers,
             computes_apart=lambda key: None,
         )
 
+    def _in_flight(self, run_id: str) -> Container[str]:
+        """The keys of the work that is under way for a run which is being loaded."""
+        return ()
+
+    def _is_being_executed(self, run_id: str) -> bool:
+        return run_id in self.executing
+
     async def _load(self, run_id: str) -> Execution:
         if (execution := self._loaded.pop(run_id, None)) is None:
             execution = self._execution(Run.fold(run_id, await self.journal.read(run_id)))
-        if len(self._loaded) > len(self.admission.executing) + _KEPT_IN_MEMORY:
-            self._loaded.pop(next(each for each in self._loaded if each not in self.admission.executing)).close()
+        if len(self._loaded) > len(self.executing) + _KEPT_IN_MEMORY:
+            self._loaded.pop(next(each for each in self._loaded if each not in self.executing)).close()
         self._loaded[run_id] = execution
         return execution
 
     def _idle(self, execution: Execution, admitted: bool = False, now: float | None = None) -> list[Record]:
         """A stall, or time without a slot, does not count towards a run's deadline."""
         run, now = execution.run, self.now if now is None else now
-        had_slot = run.id in self.admission.executing and not admitted
+        had_slot = self._is_being_executed(run.id) and not admitted
         if (stall := self._excused.pop(run.id, 0)) and had_slot:
             return execution.accept(Idled(stall), now)
         if had_slot or self.live[run.id].status == "waiting" or now <= run.updated_at:
@@ -355,9 +374,9 @@ class Runs:
             self._charge(run, records)
         old, status = self.live[run.id], self._place(run.id, bool(run.work or execution.is_ready), run.ended)
         self.ready.pop(run.id, None)
-        if status == "running" and execution.is_ready and run.id not in self.held:
+        if run.id in self.executing and execution.is_ready and run.id not in self.held:
             self.ready[run.id] = None
-        spawned = any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
+        spawned = starts_a_subagent(records)
         is_held_up = run.root.is_held_up and not run.ended
         if (status, run.waits, is_held_up) != (old.status, old.waits, old.is_held_up) or not old.updated_at or spawned:
             error = abridge(run.ended.error, 500) if run.ended else ""
@@ -440,12 +459,17 @@ class Runs:
         else:
             self.journal.save(summary, run.started, run.ended)
 
-    async def _end(self, run: Run, ended: RunEnded) -> None:
-        summary = self.live.pop(run.id)
-        self._unfinished[summary.workflow].pop(run.id, None)
-        self.held.pop(run.id, None)
+    def _remove(self, run_id: str) -> RunSummary:
+        """Takes a run out of the live ones, which lets the next with its key queue."""
+        summary = self.live.pop(run_id)
+        self._unfinished[summary.workflow].pop(run_id, None)
         if (first := self.admission.lines.leave(summary)) and self.status_of(self.live[first]) == "queued":
             self.admission.enqueue(first, summary.workflow)
+        return summary
+
+    async def _end(self, run: Run, ended: RunEnded) -> None:
+        summary = self._remove(run.id)
+        self.held.pop(run.id, None)
         for run_id, key in self.waiters.on("run", run.id):
             if run_id in self.live:
                 await self.post(run_id, Resolved(key, joined(run.id, ended)))
@@ -454,6 +478,10 @@ class Runs:
 
 
 NewRuns = Callable[[Journal, WorkflowRegistry, Redactor, Admission, OnSpend, str], Runs]
+
+
+def starts_a_subagent(records: list[Record]) -> bool:
+    return any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
 
 
 def joined(run_id: str, ended: RunEnded | None) -> Joined | Failure:

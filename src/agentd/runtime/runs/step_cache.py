@@ -36,11 +36,16 @@ class StepCache:
         self._journal = journal
         self._terms: dict[str, _Terms] = {}
         self._bytes = 0
+        journal.follow(_TERMS, self._take_in, is_urgent=False)
 
     async def load(self) -> None:
-        saved = msgspec.convert(await self._journal.items(_TERMS), dict[str, _Terms])
-        self._terms = dict(sorted(saved.items(), key=lambda item: item[1].at))
-        self._bytes = sum(terms.size for terms in saved.values())
+        await self._take_in(await self._journal.items(_TERMS))
+
+    async def _take_in(self, saved: dict[str, Json]) -> None:
+        self._bytes -= sum(self._terms.pop(entry).size for entry in saved.keys() & self._terms.keys())
+        kept = {entry: msgspec.convert(terms, _Terms) for entry, terms in saved.items() if terms is not None}
+        self._terms.update(sorted(kept.items(), key=lambda item: item[1].at))
+        self._bytes += sum(terms.size for terms in kept.values())
 
     async def read(self, entry: str, now: float) -> Done:
         if (terms := self._terms.get(entry)) is None or now >= terms.at + terms.ttl:

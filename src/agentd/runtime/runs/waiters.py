@@ -34,7 +34,7 @@ class Waiters:
             if wait is not before.get(key):
                 kind, *topic = topic_of(new.id, key, wait)
                 self._topics.setdefault(kind, {}).setdefault(tuple(topic), {})[new.id, key] = wait
-        self._set_alarm(new.id, min(filter(None, (wait.due_at for wait in new.waits.values())), default=None))
+        self.set_alarm(new.id, alarm_of(new))
 
     def on(self, kind: str, *topic: str) -> dict[Waiter, Wait]:
         return dict(self._topics.get(kind, {}).get(topic, {}))
@@ -57,7 +57,7 @@ class Waiters:
             del self._alarms[run_id]
             yield run_id
 
-    def _set_alarm(self, run_id: str, at: float | None) -> None:
+    def set_alarm(self, run_id: str, at: float | None) -> None:
         if at is None:
             self._alarms.pop(run_id, None)
         elif self._alarms.get(run_id) != at:
@@ -65,6 +65,11 @@ class Waiters:
             heapq.heappush(self._heap, (at, run_id))
         if len(self._heap) > 2 * len(self._alarms) + 100:  # Mostly alarms that were called off.
             self._heap = sorted((at, run_id) for run_id, at in self._alarms.items())
+
+
+def alarm_of(summary: RunSummary) -> float | None:
+    """When the first of a run's timers is due."""
+    return min(filter(None, (wait.due_at for wait in summary.waits.values())), default=None)
 
 
 def topic_of(run_id: str, key: str, wait: Wait) -> Topic:
