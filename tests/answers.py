@@ -86,6 +86,10 @@ def of_an_instance(folder):
         ask("message.resend", task=stopped)
         for op in ("run.get", "run.progress", "run.view"):
             ask(op, run=run)
+        ask("run.step", run=run, key="s1")
+        ask("run.transcript", run=turn["id"])
+        ask("run.text", run=run, seq=0, part="line.0")
+        ask("run.page")
         ask("run.usage")
         for op in ("run.list", "conversation.list", "session", "pause", "resume", "reload", "status", "pair"):
             ask(op)

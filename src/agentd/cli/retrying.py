@@ -63,13 +63,7 @@ def _told(run: ops.RetryResult, headline: str) -> str:
     if run.reason:
         return _line(f"{summary}: {run.reason}.")
     lines = [f"{summary}, from {', '.join(run.steps)}." if run.steps else f"{summary}."]
-    if run.runs:
-        lines.append(f"  With the runs that it waits for: {', '.join(run.runs)}")
-    if run.outdated:
-        lines.append(f"  Kept, although edited since: {', '.join(run.outdated)}. To do one again, give --from.")
-    for each in run.repeats:
-        where = each.key if each.run == run.id else f"{each.key} of {each.run}"
-        lines.append(f"  Repeats {where}, which {'may have run' if each.in_doubt else 'finished'}: {each.call}")
+    lines += (f"  {each}" for each in run.details(" To do one again, give --from."))
     return "\n".join(map(_line, lines))
 
 

@@ -124,6 +124,10 @@ class Journal:
         """For a view. See `AbridgedRecords`."""
         return await self._read(run_id, partial(AbridgedRecords, longest=longest))
 
+    async def read_one(self, run_id: str, seq: int) -> Record:
+        """Raises `IndexError` if the run has no record at that place."""
+        return (await self._read(run_id, partial(queries.OneRecord, seq=seq)))[0]
+
     async def _read(self, run_id: str, query: Callable[..., queries.Records]) -> list[Record]:
         unsaved = self._unsaved()
         chunks = [chunk for changes in unsaved for chunk in changes.chunks if chunk.run == run_id]

@@ -4,7 +4,8 @@ import pytest
 
 from agentd.base.outcomes import Failure, ToolOutput
 from agentd.journal.reports import RunFilter
-from agentd.listener.api import run_views
+from agentd.listener.api.runs.history import RunHistory
+from agentd.listener.api.runs.steps import Steps
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
@@ -323,7 +324,8 @@ def test_its_summary_search_entry_usage_and_retention_follow_it():
 def test_the_graph_shows_each_step_as_it_now_stands():
     def states():
         summary = now(flow.supervisor.journal.summary(flow.id))
-        return {each.id: (each.state, each.passes, each.error) for each in run_views.graph(summary, flow.records, 0)}
+        history = RunHistory(summary, flow.records, 0)
+        return {each.id: (each.state, each.passes, each.error) for each in Steps(history, history.workflow).graph()}
 
     flow = run(FIRST, SECOND, replies=["a", BROKEN, HANG])
     edit(flow, chain(FIRST, SECOND, value(1)))

@@ -3,7 +3,7 @@ from textwrap import dedent
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.runtime.runs.views import Body, Parent, StepView
+from agentd.runtime.runs.page_views import Body, Parent, StepView
 from agentd.ui.terminal import graph
 from tests.support.views import blank
 

@@ -13,14 +13,15 @@ from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
-from agentd.listener.api import composer, forms, holdups, inbox, rendering, run_views
+from agentd.listener.api import composer, forms, holdups, inbox, rendering
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.overview.page import overview_page
+from agentd.listener.api.runs.queries import RunQueries
 from agentd.listener.api.transcript import asked, files_of, transcript
 from agentd.listener.auth.pairing import Pairing
 from agentd.runtime.access import DECIDERS, TASK_READERS, Denied, NotFound, Principal
 from agentd.runtime.control import ops
-from agentd.runtime.control.commands import Commands, Controls, latest_first, read_attachments
+from agentd.runtime.control.commands import Commands, Controls, read_attachments
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
@@ -29,9 +30,6 @@ from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
 from agentd.runtime.runs.turn_transcripts import STOPPED
 from agentd.runtime.runs.typed import read_fields
 from agentd.workflow.definition import Workflow
-
-_RUNS_SEARCHED = 200
-_SUBAGENTS_SHOWN = 200
 
 
 class Ended(Denied):
@@ -56,6 +54,7 @@ class RemoteCommands(Commands):
         self._conversations = engine.instance.conversations
         self._feed = feed
         self._pairing = pairing
+        self._run_queries = RunQueries(self._runs)
 
     async def task(self, who: Principal, id: str) -> RunSummary:
         ops.GetTask.check(who)
@@ -102,10 +101,18 @@ class RemoteCommands(Commands):
             case ops.ViewRequests(rendered):
                 pending = await self._pending(who)
                 return command.returns(list(map(rendering.request, pending)) if rendered else pending)
-            case ops.ViewRun():
-                return command.returns(await self._run_detail(who, command))
+            case ops.PageRuns():
+                return command.returns(await self._run_queries.page(command))
+            case ops.ViewRun(run):
+                return command.returns(await self._run_queries.detail(await self.summary(who, run), command))
+            case ops.ViewStep(run):
+                return command.returns(await self._run_queries.step(await self.summary(who, run), command))
+            case ops.ViewTranscript(run):
+                return command.returns(await self._run_queries.transcript(await self.summary(who, run), command))
+            case ops.ReadText(run):
+                return command.returns(await self._run_queries.text(await self.summary(who, run), command))
             case ops.ListSubagents():
-                return command.returns(await self._subagents())
+                return command.returns(await self._run_queries.subagents())
             case _:
                 assert_never(command)
 
@@ -297,29 +304,6 @@ class RemoteCommands(Commands):
             settings = self._engine.configuration().settings
             view.holdup = holdups.holdup(records, drafts, settings, time.time())
         return await asyncio.to_thread(rendering.task, view) if rendered else view
-
-    async def _run_detail(self, who: Principal, query: ops.ViewRun) -> views.RunDetail:
-        summary, records = await self.summary(who, query.run), await self._runs.journal.read_abridged(query.run)
-        first = max(0, len(records[: query.before]) - query.limit)
-        return views.RunDetail(
-            **asdict(run_info(summary, self._runs)),
-            requests=holding_up(summary, self._runs),
-            graph=run_views.graph(summary, records, time.time() if summary.is_live else summary.updated_at),
-            timeline=run_views.timeline(query.run, records[first : query.before], first),
-            earlier=first,
-        )
-
-    async def _subagents(self) -> list[views.SubagentView]:
-        found: list[views.SubagentView] = []
-        ended = 0
-        async for summary in latest_first(self._runs.journal):
-            if not summary.is_live:
-                ended += 1
-            if ended > _RUNS_SEARCHED or len(found) >= _SUBAGENTS_SHOWN:
-                break
-            if summary.has_subagents:
-                found += reversed(run_views.subagents(summary, await self._runs.journal.read_abridged(summary.id)))
-        return found[:_SUBAGENTS_SHOWN]
 
 
 def _can_resend(task: RunSummary) -> bool:

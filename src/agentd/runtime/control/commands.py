@@ -3,8 +3,7 @@
 import asyncio
 import getpass
 import os
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, assert_never, cast
@@ -18,7 +17,6 @@ from agentd.base.errors import suggest
 from agentd.base.events import Resolved, Signalled, Steered, StepStarted
 from agentd.base.messages import Attachment
 from agentd.base.text import clip
-from agentd.base.units import parse_duration
 from agentd.base.values import Json
 from agentd.base.version import __version__
 from agentd.journal.journal import Journal
@@ -27,7 +25,8 @@ from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.control import artifacts, audit, decisions, memory, ops
 from agentd.runtime.control.overview import overview
-from agentd.runtime.control.retry_command import retry_matching, retry_one
+from agentd.runtime.control.retry_command import retry_listed, retry_matching, retry_one
+from agentd.runtime.control.run_filters import filter_of, time_in
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.job_starts import start_once
 from agentd.runtime.runs.summaries import holding_up, outage_info, requests, run_info, usage_info
@@ -67,19 +66,6 @@ def read_attachments(files: list[Json]) -> tuple[Attachment, ...]:
         return attachments_in(files)
     except ValueError as error:
         raise Denied(str(error)) from None
-
-
-def _time_ago(duration: str | None) -> float | None:
-    if duration is None:
-        return None
-    try:
-        return max(time.time() - parse_duration(clip(duration, 100)), 0)
-    except ValueError as error:
-        raise Denied(f"since: {error}") from None
-
-
-def _filter_of(command: ops.ListRuns | ops.RetryRuns) -> RunFilter:
-    return RunFilter(_time_ago(command.since), command.status, command.workflow, command.search)
 
 
 class Commands:
@@ -219,11 +205,11 @@ class Commands:
 
     async def _list(self, query: ops.ListRuns) -> list[RunInfo]:
         journal = self._journal(query.generation)
-        page = await self._runs.page(_filter_of(query), query.limit, offset=query.offset, journal=journal)
+        page = await self._runs.page(filter_of(query), query.limit, offset=query.offset, journal=journal)
         return [run_info(each, self._runs) for each in page.runs]
 
     async def _usage(self, query: ops.SumUsage) -> list[UsageInfo]:
-        totals = await self._journal(query.generation).usage(query.by, _time_ago(query.since))
+        totals = await self._journal(query.generation).usage(query.by, time_in("since", query.since))
         return list(map(usage_info, totals))
 
     async def _get(self, who: Principal, query: ops.GetRun) -> ops.RunRecords:
@@ -307,9 +293,12 @@ class Commands:
         return ops.Cancelled(run)
 
     async def _retry(self, who: Principal, command: ops.RetryRuns) -> ops.Retries:
-        wanted = _filter_of(command)
-        if (command.run is None) == (wanted == RunFilter()):
+        wanted = filter_of(command)
+        if [command.run is not None, bool(command.runs), wanted != RunFilter()].count(True) != 1:
             raise Denied("give either a run, or filters such as --since 12h")
+        if command.runs:
+            summaries = [await self.summary(who, each) for each in command.runs]
+            return await retry_listed(self._runs, summaries, command, str(who))
         if command.run is None:
             return await retry_matching(self._runs, wanted, command, str(who))
         return await retry_one(self._runs, await self.summary(who, command.run), command, str(who))
@@ -371,17 +360,4 @@ def _completions(typed: str, ids: Iterable[str]) -> str:
 
 
 async def _latest_ids(journal: Journal) -> list[str]:
-    ids: list[str] = []
-    async for summary in latest_first(journal):
-        ids.append(summary.id)
-        if len(ids) == _SEARCHED_FOR_A_HINT:
-            break
-    return ids
-
-
-async def latest_first(journal: Journal, skip: int = 0) -> AsyncIterator[RunSummary]:
-    live = await journal.live()
-    for summary in live[::-1][skip:]:
-        yield summary
-    async for summary in journal.ended(max(0, skip - len(live))):
-        yield summary
+    return [each.id for each in (await journal.page(RunFilter(), _SEARCHED_FOR_A_HINT)).runs]

@@ -41,6 +41,17 @@ async def retry_matching(runs: Runs, wanted: RunFilter, command: ops.RetryRuns, 
     return ops.Retries(results, more=page.cursor is not None)
 
 
+async def retry_listed(runs: Runs, summaries: list[RunSummary], command: ops.RetryRuns, by: str) -> ops.Retries:
+    """In that order. One that went on with an earlier one is left out."""
+    results: list[ops.RetryResult] = []
+    covered: set[str] = set()
+    for summary in summaries:
+        if summary.id not in covered:
+            results.append(await _retry(runs, summary, command, by))
+            covered.update((summary.id, *results[-1].runs))
+    return ops.Retries(results)
+
+
 async def _retry(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by: str) -> ops.RetryResult:
     try:
         planned = await retries.plan(runs, summary, by, command.from_step)

@@ -41,14 +41,18 @@ def key_of(event: Event) -> str:
     return getattr(event, "key", "")
 
 
+def parent_of(started: events.RunStarted) -> str | None:
+    """The run that started this one, if a run did."""
+    return started.by.removeprefix("run ") if started.by.startswith("run ") else None
+
+
 def tell(run: str, record: Record) -> Iterator[Line]:
     """The lines for a record of that run. Many records have none."""
     match event := record.event:
         case events.Defined(workflow):
             yield Line(f"workflow {workflow['name']}, on", moment=record.at)
         case events.RunStarted(by=by):
-            parent = by.removeprefix("run ") if by.startswith("run ") else None
-            yield Line(f"started by {by}{_shown(event.inputs or event.payload)}", run=parent)
+            yield Line(f"started by {by}{_shown(event.inputs or event.payload)}", run=parent_of(event))
         case events.Retried(by, reopened=reopened):
             afresh = [key for key in reopened.afresh if key[0] != "@" and "+" not in key]
             yield Line(f"retried by {by}" + (f", doing {', '.join(afresh)} again" if afresh else ""), "running")

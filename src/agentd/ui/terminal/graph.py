@@ -11,7 +11,7 @@ from rich.text import Text
 
 from agentd.base.text import count
 from agentd.base.units import show_duration
-from agentd.runtime.runs.views import StepView
+from agentd.runtime.runs.page_views import StepView
 from agentd.ui.terminal import look
 from agentd.ui.terminal.look import FAINT, MUTED, RED, YELLOW, beside, dotted, fitted, one_line, plain
 from agentd.ui.terminal.sheet import Block

@@ -8,7 +8,7 @@ from textual.containers import Vertical
 
 from agentd.base.text import count
 from agentd.runtime.control import ops
-from agentd.runtime.runs.views import RunDetail, TimelineLine
+from agentd.runtime.runs.page_views import RunDetail, TimelineLine
 from agentd.ui.terminal import graph, look
 from agentd.ui.terminal.look import FAINT, MUTED, RED, YELLOW, beside, dotted, fitted, one_line, plain
 from agentd.ui.terminal.pane import Refresher, Session

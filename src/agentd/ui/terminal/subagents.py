@@ -10,7 +10,8 @@ from textual.widgets import Input
 from agentd.base.text import count
 from agentd.runtime.access import Unreachable
 from agentd.runtime.control import ops
-from agentd.runtime.runs.views import Delta, SubagentMessage, SubagentView
+from agentd.runtime.runs.page_views import SubagentMessage, SubagentView
+from agentd.runtime.runs.views import Delta
 from agentd.ui.client import ErrorResponse, News, new_once
 from agentd.ui.terminal import look, transcript
 from agentd.ui.terminal.browsing import Browsing

@@ -18,7 +18,8 @@ from agentd.workflow.state import Run
 
 LONGEST_PLAN = 4000
 HEADING = "[Your plan, as you last wrote it:]\n"
-_NOTED = "+plan"
+PLAN = "+plan"
+"""Ends the key that notes a plan which was accepted."""
 
 SPEC = spec(
     "plan",
@@ -30,7 +31,7 @@ SPEC = spec(
 async def write(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
     if len(text := arguments["text"]) > LONGEST_PLAN:
         raise ValueError(f"A plan may have {LONGEST_PLAN:,} characters, so the last one stands. Send a shorter one.")
-    toolbox.cx.remember(name + _NOTED, lambda: text)
+    toolbox.cx.remember(name + PLAN, lambda: text)
     return ToolOutput("Saved.")
 
 
@@ -64,7 +65,7 @@ def plans_of(run: Run) -> dict[str, str]:
     plans, pending = dict[str, str](), [run.root]
     while pending:
         for name, node in (parent := pending.pop()).children.items():
-            if name.endswith(_NOTED) and isinstance(node.last, Noted):
+            if name.endswith(PLAN) and isinstance(node.last, Noted):
                 plans[parent.key] = node.last.value
             pending.append(node)
     return plans

@@ -1,8 +1,8 @@
 """The commands that read, start and steer runs."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from agentd.base.events import Record
 from agentd.base.values import Json
@@ -14,7 +14,7 @@ from agentd.runtime.access import (
     TASK_READERS,
 )
 from agentd.runtime.control.ops.command import Change, PageSize, Query, Whole
-from agentd.runtime.runs import views
+from agentd.runtime.runs import page_views, views
 
 
 class ListRuns(Query[list[views.RunInfo]]):
@@ -28,6 +28,27 @@ class ListRuns(Query[list[views.RunInfo]]):
     status: str | None = None
     generation: int | None = None
     since: str | None = None
+    search: str = ""
+    until: str | None = None
+
+
+class RunList(Struct):
+    runs: list[views.RunInfo]
+    cursor: str | None
+    """Leads to the next page, if there is one."""
+
+
+class PageRuns(Query[RunList]):
+    """List runs a page at a time. A `cursor` keeps its place while other runs begin and end."""
+
+    op = "run.page"
+    roles = READERS
+    limit: PageSize = 50
+    cursor: str | None = None
+    workflow: str | None = None
+    status: str | None = None
+    since: str | None = None
+    until: str | None = None
     search: str = ""
 
 
@@ -149,6 +170,16 @@ class RetryResult(Struct):
     runs: list[str] = []
     repeats: list[Repeat] = []
 
+    def details(self, about_edits: str = "") -> list[str]:
+        """What a person should know before it goes on, a sentence a line. They are not yet safe to print."""
+        lines = [f"With the runs that it waits for: {', '.join(self.runs)}"] if self.runs else []
+        if self.outdated:
+            lines.append(f"Kept, although edited since: {', '.join(self.outdated)}.{about_edits}")
+        for each in self.repeats:
+            where = each.key if each.run == self.id else f"{each.key} of {each.run}"
+            lines.append(f"Repeats {where}, which {'may have run' if each.in_doubt else 'finished'}: {each.call}")
+        return lines
+
 
 class Retries(Struct):
     runs: list[RetryResult]
@@ -172,13 +203,16 @@ class RetryRuns(Change[Retries]):
     limit: PageSize = 1000
     dry_run: bool = False
     repeat_calls: bool = False
+    until: str | None = None
+    runs: Annotated[list[str], Meta(max_length=1000)] = []
+    """Exactly these, such as those of a plan that a person has agreed to."""
 
     @property
     def only_reads(self) -> bool:
         return self.dry_run
 
 
-class ViewRun(Query[views.RunDetail]):
+class ViewRun(Query[page_views.RunDetail]):
     """Show a run's graph, and the timeline of its latest records before that one."""
 
     op = "run.view"
@@ -188,6 +222,52 @@ class ViewRun(Query[views.RunDetail]):
     limit: PageSize = 500
 
 
+class ViewStep(Query[page_views.StepDetail]):
+    """Show the pass of a step that has this `key`, and a page of that step's passes, or of those in one `state`."""
+
+    op = "run.step"
+    roles = READERS
+    run: str
+    key: str
+    state: str | None = None
+    offset: Whole = 0
+    limit: PageSize = 50
+
+
+class ViewTranscript(Query[page_views.TranscriptPage]):
+    """Show a page of the transcript of the agent at `key`, or else of the run's first.
+
+    With no `offset`, it is the first page if the agent completed, and else the last.
+    """
+
+    op = "run.transcript"
+    roles = READERS
+    run: str
+    key: str = ""
+    offset: Whole | None = None
+    limit: PageSize = 100
+
+
+class TextPage(Struct):
+    text: str
+    length: int
+    """Of the whole text, in characters."""
+    next: int | None
+    """The `offset` of the rest, if there is more."""
+
+
+class ReadText(Query[TextPage]):
+    """Read a text of which a view gave only the beginning."""
+
+    op = "run.text"
+    roles = READERS
+    run: str
+    seq: Whole
+    part: Annotated[str, Meta(max_length=100)]
+    offset: Whole = 0
+    limit: Annotated[int, Meta(ge=1, le=1_000_000)] = 100_000
+
+
 SharedRunCommand = ListRuns | SumUsage | GetRun | GetProgress | SendSignal | CancelRun | RetryRuns
 SocketRunCommand = StartRun | StartRunOnce
-ListenerRunCommand = ViewRun
+ListenerRunCommand = PageRuns | ViewRun | ViewStep | ViewTranscript | ReadText

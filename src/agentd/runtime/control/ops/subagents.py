@@ -7,11 +7,11 @@ from agentd.runtime.access import (
     READERS,
 )
 from agentd.runtime.control.ops.command import Change, Query
-from agentd.runtime.runs import views
+from agentd.runtime.runs import page_views
 
 
-class ListSubagents(Query[list[views.SubagentView]]):
-    """List the subagents of every unfinished run, and of the latest to end."""
+class ListSubagents(Query[list[page_views.SubagentView]]):
+    """List the subagents of the unfinished runs, and then of the latest runs that had any."""
 
     op = "subagent.list"
     roles = READERS

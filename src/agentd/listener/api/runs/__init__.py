@@ -1,0 +1,1 @@
+"""The views of one run, which are made of its records."""
