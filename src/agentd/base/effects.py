@@ -28,8 +28,16 @@ class Narrowing(Value, frozen=True):
 
 
 def only(server: str, tool: str) -> Narrowing:
-    literal = "".join(f"[{character}]" if character in "*?[" else character for character in tool)
-    return Narrowing((f"{server}.{literal}",), (server,))
+    return Narrowing((f"{server}.{_literal(tool)}",), (server,))
+
+
+def only_named(name: str) -> Narrowing:
+    """Keeps the tools that a name could mean, whether or not it begins with a server's."""
+    return Narrowing((_literal(name), f"*.{_literal(name)}"))
+
+
+def _literal(name: str) -> str:
+    return "".join(f"[{character}]" if character in "*?[" else character for character in name)
 
 
 Grant = tuple[Narrowing, ...]
@@ -118,6 +126,8 @@ class CallTool(_Call, frozen=True, tag="call_tool"):
     answers: dict[str, "Decision"] = {}
     state: str | None = None
     repeatable: bool = False
+    own_key: str = ""
+    """The application's own idempotency key, which the server is given in place of ours."""
 
     @property
     def description(self) -> str:
@@ -128,11 +138,13 @@ class CallTool(_Call, frozen=True, tag="call_tool"):
 
 
 class ReadResource(_Action, frozen=True, tag="read_resource"):
-    """Reads a resource, or without a `uri` lists them."""
+    """Reads a resource, or a `prompt` with its `arguments`. With neither, it lists the resources."""
 
     server: str
     uri: str | None = None
     grant: Grant = ()
+    prompt: str = ""
+    arguments: dict[str, str] = {}
 
     def is_a_change(self, outcome: Outcome) -> bool:
         return False
@@ -147,6 +159,14 @@ class SecretRef(Value, frozen=True):
 Sealed = tuple[str | SecretRef, ...]
 
 
+class Signature(Value, frozen=True):
+    """A header that holds the HMAC-SHA256 of a request's body, in hex, after a prefix."""
+
+    secret: Sealed
+    header: str
+    prefix: str
+
+
 class SendHttp(_Call, frozen=True, tag="send_http"):
     """The request of an `http` step."""
 
@@ -158,6 +178,7 @@ class SendHttp(_Call, frozen=True, tag="send_http"):
     body: str | None = None
     allow_private: bool = False
     repeatable: bool = False
+    signature: Signature | None = None
 
     @property
     def description(self) -> str:
@@ -182,6 +203,8 @@ class CallPeer(_Call, frozen=True, tag="call_peer"):
     chosen: bool = False
     approved: bool = False
     repeatable: bool = False
+    context: str = ""
+    """The conversation at the peer, if the step names one."""
 
     @property
     def approval_name(self) -> str | None:
@@ -352,6 +375,19 @@ class SendSignal(_Inline, frozen=True, tag="send_signal"):
         return True
 
 
+class Emit(_Inline, frozen=True, tag="emit"):
+    """Fires the `event` starts on `emit`. With `audit`, the audit trail gets an entry of that name."""
+
+    step: str
+    note: str = ""
+    value: Json = None
+    audit: str = ""
+    provenance: Provenance | None = None
+
+    def is_a_change(self, outcome: Outcome) -> bool:
+        return True
+
+
 class ReadRunStatus(_Inline, frozen=True, tag="read_run_status"):
     """Asks for another run's `{status, is_live}`, without waiting for it."""
 
@@ -365,6 +401,7 @@ class CancelRun(_Inline, frozen=True, tag="cancel_run"):
     """Cancels a run."""
 
     run: str
+    reason: str = ""
 
     def is_a_change(self, outcome: Outcome) -> bool:
         return False
@@ -449,6 +486,7 @@ Inline = (
     | WriteCache
     | StartRun
     | SendSignal
+    | Emit
     | ReadRunStatus
     | CancelRun
     | RetryRun
@@ -507,6 +545,8 @@ class AskPerson(_Wait, frozen=True, tag="ask_person"):
     calls: tuple[HeldCall, ...] = ()
     reopenings: int = 0
     """How many retries its run had had. One may ask again under the same key, and that is another request."""
+    to: str = ""
+    """The name of the only channel that is to be told of it."""
 
     @property
     def due_at(self) -> float:

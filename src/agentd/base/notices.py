@@ -17,3 +17,6 @@ Trouble = Literal[
 
 NoticeEvent = Literal[Trouble, "run.completed", "message"]
 """A `message` is what a `notify` step sends."""
+
+Occurrence = Literal["subagent.finished", "human.timeout", "config.reloaded", "budget.exhausted"]
+"""What only an `event` start can be told of."""

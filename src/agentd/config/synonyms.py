@@ -14,7 +14,7 @@ _THEIR_WORDS = {
     "instruction": {"prompt", "system", "task"},
     "intelligence": {"llm", "model", "provider"},
     "mcp": {"mcpServers", "mcp_servers", "servers", "tools"},
-    "mcp.tool": {"call", "tool"},
+    "mcp.tool": {"call"},
     "over": {"items"},
     "prompt": {"instruction", "question"},
     "question": {"message", "prompt"},

@@ -120,7 +120,7 @@ class Sender:
         return {"body": self.body(request), "headers": headers, "query": {**request.query}}
 
     def respond(self, result: dict[str, Json], status: int) -> Response:
-        return answer(result, status)
+        return Response(status_code=status) if status == 204 else answer(result, status)
 
     def _sign(self, *parts: bytes) -> bytes:
         return hmac.digest(self._secret.encode(), b"".join(parts), "sha256")

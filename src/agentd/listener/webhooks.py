@@ -137,7 +137,7 @@ class Webhooks:
             return {"run": fired.run, "error": fired.error}, 422
         if fired.run is None:
             return {"run": None}, 200
-        return await self._result(fired.run) if is_sync else ({"run": fired.run}, 202)
+        return await self._result(fired.run) if is_sync else ({"run": fired.run}, trigger.step.status)
 
     def _log_refusal(self, request: Request, path: str, status: int, error: str) -> None:
         """A refusal may be a lost event, so it is a warning, unless it is of a stray request for no webhook."""

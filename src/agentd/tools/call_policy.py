@@ -65,7 +65,7 @@ class CallPolicy:
 
     def secret_problem(self, request: ServerRequest) -> str | None:
         """The marker of a redacted secret must not be sent as if it were the secret."""
-        sent = as_text(request.arguments) if isinstance(request, CallTool) else request.uri
+        sent = as_text(request.arguments) if isinstance(request, CallTool) or request.prompt else request.uri
         if marker := self.redactor.marker_in(sent or ""):
             return f"The arguments hold {marker}, which stands for a secret that you cannot use. Leave it out."
         return None

@@ -98,7 +98,7 @@ class Gate:
         call = authorized.effect
         meta = {
             "agent/run_id": run_id,
-            "agent/idempotency_key": call.idempotency_key,
+            "agent/idempotency_key": call.own_key or call.idempotency_key,
             "traceparent": f"00-{trace_id(run_id, self.upstream)}-{span or span_id()}-01",
         }
         is_safe = self.is_repeatable(call)
@@ -124,7 +124,10 @@ class Gate:
     async def read(
         self, authorized: Authorized[ReadResource], listener: Listener | None = None
     ) -> ToolOutput | Failure:
-        server, uri = authorized.effect.server, authorized.effect.uri
+        read = authorized.effect
+        server, uri = read.server, read.uri
+        if read.prompt:
+            return await self._send(server, lambda session: session.get_prompt(read.prompt, read.arguments))
         if not uri:
             return await self._send(server, lambda session: session.list_resources())
         return await self._send(server, lambda session: session.read(uri, listener))

@@ -208,6 +208,12 @@ class Session:
                 result = await self._client.read_resource(uri, meta=token or None)
         return content.of_resource(result)
 
+    async def get_prompt(self, name: str, arguments: dict[str, str]) -> ToolOutput:
+        async with self._request():
+            result = await self._client.get_prompt(name, arguments)
+        messages = [each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.messages]
+        return ToolOutput(as_text({"description": result.description, "messages": messages}))
+
     async def resources(self) -> list[Json]:
         """Those that have a fixed URI. A server with only templates need not have the method."""
         try:

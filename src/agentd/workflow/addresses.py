@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from agentd.base.urls import is_plainly_private
 from agentd.base.values import Json, as_text
 from agentd.workflow.cel import DataError
-from agentd.workflow.steps.calls import Http
+from agentd.workflow.steps.calls import HEADER_NAME, Http
 from agentd.workflow.templates import Lookup, Template
 
 _UNKNOWN = "__unknown__"
@@ -18,7 +18,7 @@ def request_problems(step: Http, config: Json) -> Iterator[tuple[tuple[str, ...]
     yield from ((("url",), message) for message in _url_problems(step, config))
     for name, value in step.headers.items():
         text = _known_text(value, config).strip()
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        if not re.fullmatch(HEADER_NAME, name, re.ASCII):
             yield ("headers", name), "is not a name for a header."
         elif not (text.isascii() and text.isprintable()):
             yield ("headers", name), "must be printable ASCII on one line."

@@ -96,6 +96,11 @@ def alias_problems(field: str, name: str, taken: Collection[str]) -> Iterator[tu
         yield field, f"{name!r} is taken, or is not a name. Use letters, digits and _."
 
 
+def with_contract(task: Template, contract: Template | None, scope: Scope) -> str:
+    """A task for an agent, followed by its step's `output_contract`."""
+    return task.text(scope) + (f"\n\nWhat the answer must be like: {contract.text(scope)}" if contract else "")
+
+
 def is_template(value: Json) -> bool:
     return isinstance(value, str) and ("{{" in value or value.startswith("CEL:"))
 

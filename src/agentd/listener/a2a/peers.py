@@ -278,6 +278,8 @@ def _message_id(effect: CallPeer) -> str:
 
 def _context_for(effect: CallPeer, card: a2a.AgentCard) -> str:
     """A peer may refuse a `contextId` that it did not make. Only agentd is known to take one."""
+    if effect.context:
+        return effect.context
     return _derived_id(effect, "context") if _runs_once(card) and not effect.task else ""
 
 

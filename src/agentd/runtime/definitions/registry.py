@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from agentd.base.effects import DefineWorkflow, Grant, only
+from agentd.base.effects import DefineWorkflow, Grant, only, only_named
 from agentd.base.events import Defined, Limits, RunConfig
 from agentd.base.values import Json, as_text
 from agentd.config.origin import Origin, sourced
@@ -20,8 +20,9 @@ from agentd.workflow.checks import check
 from agentd.workflow.definition import Workflow, one_agent, recorded
 from agentd.workflow.fields import is_template
 from agentd.workflow.step import Step
+from agentd.workflow.steps.calls import NamedTool
 from agentd.workflow.steps.models import AgentStep
-from agentd.workflow.steps.starts import Signal
+from agentd.workflow.steps.starts import Event, Signal
 from agentd.workflow.templates import verbatim
 
 CONVERSATION = "conversation"
@@ -155,6 +156,8 @@ class WorkflowRegistry:
             return self.runnable(config.grant + step.narrowing)
         if step.kind == "workflow.signal":
             return [each for each in self.entries.values() if _may_hear(each.workflow, step)]
+        if step.kind == "emit":
+            return [each for each in self.entries.values() if _hears_emit(each.workflow)]
         names = [name for _, noun, name in step.mentions() if noun == "workflow"]
         return [self.entries[name] for name in names if name in self.entries]
 
@@ -246,10 +249,16 @@ def _may_hear(workflow: Workflow, sender: Json) -> bool:
     return bool(names) if sender.name.holes else sender.name.source in names
 
 
+def _hears_emit(workflow: Workflow) -> bool:
+    return any(isinstance(start, Event) and start.on == "emit" for _, start in workflow.starts())
+
+
 def grant_of(step: Step, config: RunConfig) -> Grant | None:
     """The tools that a step holds, if it holds any."""
     if isinstance(step, AgentStep):
         return config.grant + step.narrowing
+    if isinstance(step, NamedTool):
+        return (*config.grant, only_named(step.name))
     server: Json = getattr(step, "server", None)
     return server and (*config.grant, only(server, getattr(step, "tool", RESOURCES)))
 

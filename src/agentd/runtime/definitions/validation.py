@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallTool, ListTools, only
+from agentd.base.effects import CallTool, Grant, ListTools, only
 from agentd.base.events import RunConfig
 from agentd.base.messages import ToolSpec
 from agentd.base.outcomes import Catalogue, Failure
@@ -16,7 +16,9 @@ from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
 from agentd.tools.policy import RESOURCES, is_granted, is_wildcard, resource_reader
 from agentd.tools.settings import Tag
+from agentd.workflow.context import StepFailed
 from agentd.workflow.step import Step
+from agentd.workflow.steps.calls import NamedTool
 from agentd.workflow.steps.models import REACHING, AgentStep
 
 _PEER_TAGS: set[Tag] = {"egress"}
@@ -90,11 +92,22 @@ class Validator:
             held = step.control_tools(entry.config.control_tools)
             yield from self._unmatched("tools", [each for each in step.tools or () if each not in REACHING])
             yield from self._call_problems(step.verify, entry.config) if step.verify else ()
+        elif isinstance(step, NamedTool):
+            yield from self._naming_problems(step, grant, entry.config)
         else:
             yield from self._call_problems(step, entry.config)
         effect = ListTools(grant, "workflow_run" in held, "delegate" in held)
         if isinstance(found := self.catalogue(effect, entry.workflow.name), Failure):
             yield found.message
+
+    def _naming_problems(self, step: NamedTool, grant: Grant, config: RunConfig) -> Iterator[str]:
+        """Until every server has answered, it is not known which tool a name means."""
+        is_knowable = all(each.has_connected for each in self._gate.connections.values())
+        if is_knowable and isinstance(held := self._gate.catalogue(grant), Catalogue):
+            try:
+                yield from self._call_problems(step.call_among(held.tools), config)
+            except StepFailed as failure:
+                yield f"{failure}."
 
     def _call_problems(self, call: Json, config: RunConfig) -> Iterator[str]:
         """What `authorize` would say to a step or a `verify`. Arguments are checked if they are constant."""

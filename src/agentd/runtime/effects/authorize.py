@@ -136,6 +136,8 @@ def _unknown_destinations(effect: Work | Inline, policy: CallPolicy, caller: Cal
     match effect:
         case CallTool() if caller.taint:
             tool, arguments, is_chosen = policy.tool(effect), effect.arguments, effect.chosen
+        case ReadResource(name, prompt=prompt) if caller.taint and prompt:
+            tool, arguments, is_chosen = resource_reader(name), effect.arguments, False
         case ReadResource(name, str(uri)) if caller.taint and uri.lstrip().lower().startswith("http"):
             tool, arguments, is_chosen = resource_reader(name), {"uri": uri}, False
         case SendHttp() if caller.taint and caller.has_model_text:

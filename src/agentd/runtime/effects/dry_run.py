@@ -93,6 +93,8 @@ class DryInlineEffects(InlineEffects):
                 _show(log, f"send the signal {name}" + (f" to the run {target}" if target else ""), payload)
                 if target and await self._is_elsewhere(target):
                     return Done({"runs": [target]})
+            case effects.Emit(_, note, value):
+                _show(log, "emit an event", {"note": note, "value": value})
             case effects.CancelRun(target) if await self._is_elsewhere(target):
                 _show(log, f"cancel the run {target}")
                 return Done({"cancelled": True})

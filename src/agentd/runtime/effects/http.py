@@ -1,6 +1,7 @@
 """Sending an `http` step's request: secrets go in at the last moment, and each hop's address is checked."""
 
 import asyncio
+import hmac
 import socket
 import time
 from collections.abc import Mapping
@@ -79,6 +80,9 @@ class HttpSender:
             headers[name] = text = self._open(value).strip()
             if not (text.isascii() and text.isprintable()):
                 raise _Unsent(f"the header {name} must be printable ASCII on one line")
+        if signature := effect.signature:
+            digest = hmac.digest(self._open(signature.secret).encode(), (effect.body or "").encode(), "sha256")
+            headers[signature.header] = signature.prefix + digest.hex()
         headers.pop("content-length", None)  # The body decides it.
         url = httpx2.URL(self._open(effect.url))
         if added := urlencode({name: self._open(value) for name, value in effect.query.items()}, quote_via=quote):

@@ -11,6 +11,7 @@ from agentd.base.effects import Effect, Inline, Wait, Work
 from agentd.base.events import Signalled
 from agentd.base.outcomes import Done, Failure, Outcome
 from agentd.base.provenance import Caller, Provenance
+from agentd.base.text import clip
 from agentd.base.threads import on_a_thread
 from agentd.base.values import canonical
 from agentd.journal.summary import Lineage
@@ -18,7 +19,7 @@ from agentd.runtime.access import Denied
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.authorize import HeldBack, authorize, counters_of, names_an_address
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs import retries
+from agentd.runtime.runs import audit_trail, retries
 from agentd.runtime.runs.artifacts import summary_of
 from agentd.runtime.runs.call_counts import CallCounts
 from agentd.runtime.runs.manager import joined
@@ -159,10 +160,13 @@ class InlineEffects:
                 summary = await self._runs.journal.summary(target)
                 status = summary.status if summary else "no longer kept"
                 return Done({"status": status, "is_live": bool(summary and summary.is_live)})
-            case effects.CancelRun(target):
+            case effects.Emit():
+                return Done({"runs": await self._emit(run, effect)})
+            case effects.CancelRun(target, reason):
                 if await self._runs.journal.summary(target) is None:
                     raise Denied(f"no run has the id {target!r}")
-                return Done({"cancelled": await self._runs.cancel(target, f"cancelled by {by}")})
+                why = f"cancelled by {by}" + (f": {reason}" if reason else "")
+                return Done({"cancelled": await self._runs.cancel(target, why)})
             case effects.Notify():
                 return Done({"channels": self._instance.announcer.send(run, effect)})
             case effects.RetryRun(target, repeatable):
@@ -172,6 +176,17 @@ class InlineEffects:
                 return Done({"manual": defined.manual_start is not None})
             case _:
                 assert_never(effect)
+
+    async def _emit(self, run: Run, effect: effects.Emit) -> list[str]:
+        """Returns the runs that it started. Raises `Denied`."""
+        ours, by = self._lineage(run), f"run {run.id}"
+        payload = {"run": run.id, "workflow": run.defined.workflow["name"], "step": effect.step}
+        payload |= {"note": effect.note, "value": effect.value}
+        lineage = Lineage(ours.job, depth=ours.depth + 1)
+        started = await self._instance.triggers.emit(payload, by, lineage, effect.provenance or Provenance())
+        if effect.audit:
+            audit_trail.add_entry(self._runs, {"op": "emit", "by": by, "name": clip(effect.audit, 200)})
+        return started
 
     def _list_tools(self, run: Run, effect: effects.ListTools) -> outcomes.Catalogue | Failure:
         found = self._validator.catalogue(effect, run.defined.workflow["name"], run.config.workflows)

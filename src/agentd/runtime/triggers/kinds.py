@@ -178,10 +178,14 @@ class OnceState(State, frozen=True):
 
 
 class OnceTrigger(StatefulTrigger[starts.Once, OnceState]):
-    """A daemon's `once` start, which fires one time in each generation."""
+    """A daemon's `once` start, which fires one time in each generation, or in each process."""
 
     def first_state(self) -> OnceState:
         return OnceState()
+
+    def on_process_start(self) -> None:
+        if self.step.policy == "always" and self.state.run is not UNSET:
+            self.save(OnceState())
 
     @property
     def due_at(self) -> float | None:
@@ -204,13 +208,15 @@ class LoopState(State, frozen=True):
     """How many runs in a row have failed, or done no work."""
     until: str | None = None
     """The text of the condition that was met. If it is edited, the loop goes on."""
+    armed_at: float | None = None
+    """When its `delay` began, if it has one."""
 
 
 class LoopTrigger(StatefulTrigger[starts.Loop, LoopState]):
     """A `loop` start, which fires again after each of its runs has ended."""
 
     def first_state(self) -> LoopState:
-        return LoopState()
+        return LoopState(armed_at=self._runs.now if self.step.delay else None)
 
     @property
     def due_at(self) -> float | None:
@@ -218,7 +224,7 @@ class LoopTrigger(StatefulTrigger[starts.Loop, LoopState]):
         if self._is_spent or self._is_met or self._is_running:
             return None
         if state.ended_at is None:
-            return 0
+            return 0 if state.armed_at is None else state.armed_at + step.delay
         backoff = step.backoff.delay(state.misses) if state.misses else 0
         return state.ended_at + max(step.interval, backoff)
 
@@ -256,8 +262,12 @@ class LoopTrigger(StatefulTrigger[starts.Loop, LoopState]):
     def on_clock_step(self, step: ClockStep) -> None:
         if (ended_at := self.state.ended_at) is not None:
             self.save(replace(self.state, ended_at=min(ended_at + step.shift_for(ended_at), self._runs.now)))
+        elif (armed_at := self.state.armed_at) is not None:
+            self.save(replace(self.state, armed_at=min(armed_at + step.shift_for(armed_at), self._runs.now)))
 
     def rewind(self, now: float) -> None:
+        if self.state.armed_at is not None and self.state.armed_at > now:
+            self.save(replace(self.state, armed_at=now))
         if self.state.ended_at is not None and self.state.ended_at > now:
             self.save(replace(self.state, ended_at=now))
 

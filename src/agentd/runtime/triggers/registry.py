@@ -37,6 +37,8 @@ class Triggers:
         self.on_fault: list[OnFault] = []
         self.on_missed: list[Callable[[Missed], None]] = []
         """Each is called within a pass of the loop, so what it stages is saved with the trigger's state."""
+        self._ever_armed: set[str] = set()
+        """The `once` starts that this process has armed, which a reload arms again."""
         self._reports = Reports(self._tell_fault, self._tell_missed)
         self._runs = runs
         self._log = log
@@ -52,6 +54,9 @@ class Triggers:
             if once or step.kind != "once":
                 trigger = _KINDS.get(step.kind, Trigger)(self._runs, entry, name, step, self._log, self._reports)
                 await trigger.arm(depth)
+                if isinstance(trigger, OnceTrigger) and trigger.key not in self._ever_armed:
+                    trigger.on_process_start()
+                    self._ever_armed.add(trigger.key)
                 self.armed[trigger.key] = trigger
 
     @property
@@ -103,6 +108,12 @@ class Triggers:
         for each in reached:
             await runs.post(each, signal)
         return reached + await self._fire(starts, signal.payload, signal.by, lineage, signal.provenance)
+
+    async def emit(self, payload: Json, by: str, lineage: Lineage, provenance: Provenance) -> list[str]:
+        """Fires the starts that want the event of an `emit` step, and returns their runs. Raises `Denied`."""
+        if starts := [each for each in self.listening("event", "emit") if each.wants(payload)]:
+            check_chain(lineage.depth)
+        return await self._fire(starts, payload, by, lineage, provenance)
 
     def listening(self, kind: str, topic: str) -> list[Trigger[Any]]:
         return [each for each in self.armed.values() if each.step.kind == kind and each.step.topic == topic]

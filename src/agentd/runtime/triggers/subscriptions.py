@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from agentd.base.events import Refreshed
 from agentd.base.values import Json
 from agentd.runtime.runs.clock import ClockStep
-from agentd.runtime.triggers.kinds import State, StatefulTrigger
+from agentd.runtime.triggers.kinds import Missed, State, StatefulTrigger
 from agentd.workflow.calling import json_or_text
 from agentd.workflow.steps import starts
 from agentd.workflow.steps.waits import digest
 
 _LONGEST_BURST = 10
+MOST_HELD_BACK = 100
 
 
 class Burst(msgspec.Struct, frozen=True):
@@ -30,6 +31,8 @@ class SubscribeState(State, frozen=True):
     pending: Burst | None = None
     run: str | None = None
     """The latest run."""
+    backlog: tuple[Json, ...] = ()
+    """Without `coalesce`, the payloads that have yet to fire, as during a pause."""
 
 
 class SubscribeTrigger(StatefulTrigger[starts.Subscribe, SubscribeState]):
@@ -46,6 +49,8 @@ class SubscribeTrigger(StatefulTrigger[starts.Subscribe, SubscribeState]):
 
     @property
     def due_at(self) -> float | None:
+        if self.state.backlog:
+            return 0
         if (pending := self.state.pending) is None or self._is_taken_by_queued_run(pending):
             return None
         debounce = self.step.debounce_ms / 1000
@@ -77,11 +82,23 @@ class SubscribeTrigger(StatefulTrigger[starts.Subscribe, SubscribeState]):
         window = [*self.state.window, content][-self.step.window.samples :]
         self.save(replace(self.state, seen=digest(text), window=tuple(window)))
         payload = self._latest_payload()
-        if (announced or not is_first) and self.wants(payload, **payload):
+        if not ((announced or not is_first) and self.wants(payload, **payload)):
+            return
+        if self.step.coalesce:
             first = self.state.pending.first if self.state.pending else now
             self.save(replace(self.state, pending=Burst(payload, first, latest=now)))
+            return
+        if len(self.state.backlog) == MOST_HELD_BACK:
+            self._log.warn("trigger.dropped", error=(why := f"{MOST_HELD_BACK} later updates are waiting to fire"))
+            self._reports.missed(Missed(self.entry.workflow.name, self._name, 1, why))
+        self.save(replace(self.state, backlog=(*self.state.backlog, payload)[-MOST_HELD_BACK:]))
 
     async def on_due(self, now: float) -> None:
+        if backlog := self.state.backlog:
+            for payload in backlog:
+                await self.fire(payload)
+            self.save(replace(self.state, backlog=()))
+            return
         assert self.state.pending is not None
         if self.state.run and self.state.run in self._runs.held:  # It has another key, and keeps its content.
             await self._runs.release(self.state.run, None)

@@ -56,6 +56,8 @@ class Brief(NamedTuple):
     control_tools: tuple[str, ...]
     replay_policy: ReplayPolicy
     attachments: tuple[Attachment, ...] = ()
+    system: str = ""
+    """What its step adds to the system message."""
 
 
 class Answer(NamedTuple):
@@ -196,7 +198,7 @@ class Agent:
         )
         system, earlier = (SYSTEM, ()) if history is None else (CONVERSING, history.messages[1:])
         notes = (_SERVER_NOTE.format(*each) for each in toolbox.catalogue.instructions.items())
-        parts = system, *notes, self._cx.run.config.policy
+        parts = filter(None, [system, *notes, self._cx.run.config.policy, self._brief.system])
         return [System("\n\n".join(parts).strip()), *earlier, User(task, start_time(self._cx.run), files)]
 
     async def _hear(self, reply: Reply) -> Answer | list[Message]:

@@ -10,5 +10,5 @@ from agentd.workflow.context import Context
 def agent_for(cx: Context, order: Order) -> Agent:
     replay_policy = ReplayPolicy(order.idempotent, order.on_replay)
     tools = for_subagent(order.control_tools)
-    brief = Brief(order.instruction, order.payload, order.grant, tools, replay_policy, order.attachments)
+    brief = Brief(order.instruction, order.payload, order.grant, tools, replay_policy, order.attachments, order.system)
     return Agent(cx, brief, Acceptance(cx, {}, order.schema, None, replay_policy))

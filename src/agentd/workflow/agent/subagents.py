@@ -48,6 +48,7 @@ class Order(Value, frozen=True):
     may_fail: bool = False
     model: str = ""
     attachments: tuple[Attachment, ...] = ()
+    system: str = ""
 
 
 class Answerer(Protocol):

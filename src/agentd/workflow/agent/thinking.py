@@ -1,9 +1,10 @@
 """Asking a model one question, and reading an answer that must fit a schema."""
 
+from collections.abc import Callable
 from itertools import count
 
 from agentd.base.effects import AskModel, Shape
-from agentd.base.messages import Attachment, Message, ToolResult, User
+from agentd.base.messages import Attachment, Message, System, ToolResult, User
 from agentd.base.outcomes import Reply
 from agentd.base.reply_text import unfenced
 from agentd.base.schemas import violations
@@ -43,8 +44,19 @@ def check_ending(reply: Reply) -> None:
         raise BadAnswer("the model's token limit cut the answer short", "partial", reply.message.text)
 
 
-async def think(cx: Context, prompt: str, schema: Json, attachments: tuple[Attachment, ...] = ()) -> Json:
-    news: list[Message] = [User(prompt + schema_request(schema), start_time(cx.run), attachments)]
+async def think(
+    cx: Context,
+    prompt: str,
+    schema: Json,
+    attachments: tuple[Attachment, ...] = (),
+    *,
+    system: str = "",
+    check: Callable[[Json], Json] = lambda answer: answer,
+    retries: int = SECOND_CHANCES,
+) -> Json:
+    """`check` gives an answer back, or raises `ValueError` with words for the model."""
+    news: list[Message] = [System(system)] if system else []
+    news.append(User(prompt + schema_request(schema), start_time(cx.run), attachments))
     shape = None if schema is None else Shape(schema)
     for turn in count(1):
         request = AskModel(tuple(news), on_overflow="fail", shape=shape)
@@ -53,10 +65,10 @@ async def think(cx: Context, prompt: str, schema: Json, attachments: tuple[Attac
         try:
             if calls or not text.strip() or reply.ending == "commentary":
                 raise ValueError("The reply held no answer.")
-            return text if schema is None else fitted(text, schema)
+            return check(text if schema is None else fitted(text, schema))
         except ValueError as error:
-            if turn > SECOND_CHANCES:
-                raise StepFailed(f"no usable answer in {turn} tries. {error}") from None
+            if turn > retries:
+                raise StepFailed(f"no usable answer in {turn} {'tries' if turn > 1 else 'try'}. {error}") from None
             no_tools = [ToolResult(call.id, "You have no tools. Answer in text.", True) for call in calls]
             news = [*no_tools] or [User(f"{error} Answer again.")]
     raise AssertionError

@@ -24,6 +24,8 @@ MOST_CARRIED = 2000
 """A conversation keeps the origin of the addresses that were mentioned last."""
 _CLOCKS = "once", "loop", "schedule"
 """The starts whose payload agentd writes itself."""
+_IN_A_PROMPT = "instruction", "system", "output_contract", "output_schema"
+"""The fields of an `agent` step whose templates its model is shown."""
 _NOT_MADE = "refused", "unapproved"
 _NOTED = events.Requested, events.RunStarted, events.Refreshed, events.Signalled, events.Steered, events.Retried
 
@@ -108,6 +110,8 @@ class Tracker:
                 self._book.add_reply(list(_texts_of(message)))
             case effects.CallTool(server, tool, arguments), _:
                 self._note_call(key, arguments, outcome, f"the result of {server}.{tool}")
+            case effects.ReadResource(server, prompt=prompt), ToolOutput() if prompt:
+                self._note_call(key, effect.arguments, replace(outcome, read_only=True), f"a prompt of {server}")
             case effects.ReadResource(server, uri), ToolOutput():
                 self._note_call(key, uri, replace(outcome, read_only=True), f"a resource of {server}")
             case effects.SendHttp(), _:
@@ -149,6 +153,9 @@ class Tracker:
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.output)))
             case events.Requested(key, effects.SendSignal() as effect):
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.payload)))
+            case events.Requested(key, effects.Emit() as effect):
+                label = self._label_at(key, [effect.note, effect.value])
+                return replace(event, effect=replace(effect, provenance=label))
             case events.Requested(key, effects.StartRun() as effect):
                 root = self.root if effect.chosen or self.root != self._id else ""
                 return replace(event, effect=replace(effect, provenance=self._label_at(key, effect.inputs, root)))
@@ -256,7 +263,7 @@ class Tracker:
         if self._taint_at_start and step.get("context") != "none":
             return False
         trusted = ("config",) if self._taint_at_start else ("config", "inputs")
-        holes = Template([step.get("instruction"), step.get("output_schema")]).holes
+        holes = Template([step.get(field) for field in _IN_A_PROMPT]).holes
         return all(isinstance(hole, Lookup) and hole.path[0] in trusted for hole in holes)
 
     def _step(self, name: str) -> dict[str, Json]:

@@ -1,17 +1,19 @@
 """Steps that call a tool, a resource or a URL directly, with no model."""
 
-from collections.abc import Iterator
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 import msgspec
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from agentd.base.attachments import as_file
-from agentd.base.effects import CallTool, ReadResource, SendHttp
-from agentd.base.outcomes import InDoubt, NeedsApproval, ToolOutput
+from agentd.base.effects import CallTool, ListTools, ReadResource, Sealed, SendHttp, Signature, only_named
+from agentd.base.outcomes import Catalogue, InDoubt, NeedsApproval, Tool, ToolOutput
 from agentd.base.text import clip
-from agentd.base.values import Json
-from agentd.config.fields import Word, required, setting
+from agentd.base.values import Json, as_text
+from agentd.config.fields import Section, Word, required, setting
 from agentd.workflow import people
 from agentd.workflow.approvals import proposal_of_request, refusal_of
 from agentd.workflow.calling import (
@@ -24,11 +26,13 @@ from agentd.workflow.calling import (
 from agentd.workflow.cel import Expression
 from agentd.workflow.computing import holds, parsed
 from agentd.workflow.context import Context, StepFailed, expect
-from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression
+from agentd.workflow.fields import AnyTemplate, Key, SealedTemplate, TextTemplate, expression
 from agentd.workflow.step import Step, step_kind
 from agentd.workflow.templates import Scope, Template
 
 _SAFE_METHODS = "GET", "HEAD", "OPTIONS"
+_OUR_KEY_HEADER = "idempotency-key"
+HEADER_NAME = r"[\w!#$%&'*+.^`|~-]+"
 
 
 class Calling(Step):
@@ -46,6 +50,21 @@ class Calling(Step):
         return output
 
 
+class OwnKey(Section):
+    """An idempotency key that means something to the application."""
+
+    value: TextTemplate = required(
+        "The key, such as `{{inputs.order}}`. Unlike agentd's own, it is the same in every run for that order."
+    )
+
+
+def _text_of_key(value: Template, scope: Scope) -> str:
+    """A key that is missing must not become one that all such calls share."""
+    if (key := value.render(scope)) is None or not as_text(key).strip():
+        raise StepFailed("idempotency.value is empty")
+    return as_text(key)
+
+
 @step_kind("mcp.tool")
 class McpTool(Calling):
     """Calls a tool. Outputs its `structuredContent`, or else its text, parsed if that is JSON.
@@ -57,30 +76,69 @@ class McpTool(Calling):
     server: Word = required("The MCP server.")
     tool: str = required("The tool's own name.")
     args: AnyTemplate = setting({}, "Its arguments.")
+    idempotency: OwnKey | None = setting(None, "Sent as `agent/idempotency_key`, in place of agentd's own.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         config, name = cx.run.config, f"{self.server}.{self.tool}"
         arguments = arguments_from(cx, "call", self.args, scope)
-        call = CallTool(self.server, self.tool, arguments, cx.idempotency_key, config.grant, chosen=config.by_model)
+        own_key = _text_of_key(self.idempotency.value, scope) if self.idempotency else ""
+        call = CallTool(
+            self.server, self.tool, arguments, cx.idempotency_key, config.grant, config.by_model, own_key=own_key
+        )
         output = self.succeeded(name, await call_tool(cx, "call", call, self.replay_policy))
         return await _as_data(cx, output, is_a_read=output.read_only)
 
 
-@step_kind("mcp.resource")
-class McpResource(Step):
-    """Outputs a resource's text, parsed if it is JSON, or the list of a server's resources."""
+@step_kind("tool")
+class NamedTool(Calling):
+    """As `mcp.tool`, for the one tool of this name on any server, or among [a program's functions](python.md)."""
 
-    server: Word = required("The MCP server.")
-    op: Literal["read", "list"] = setting("read", "What to do.")
-    uri: TextTemplate | None = setting(None, "The resource to read.")
+    name: str = required("The tool's own name, or `server.tool` if two servers have it.")
+    args: AnyTemplate = setting({}, "Its arguments.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        output = await _read(cx, self.server, self.uri.text(scope) if self.uri else None)
+        held = await cx.perform("find", ListTools((*cx.run.config.grant, only_named(self.name))), Catalogue)
+        return await self.call_among(held.tools).run(cx, scope)
+
+    def call_among(self, tools: Iterable[Tool]) -> McpTool:
+        """The step that this one stands for. Raises `StepFailed` unless its name means exactly one of the tools."""
+        meant = [it for it in tools if self.name in (it.name, f"{it.server}.{it.name}", f"{it.server}__{it.name}")]
+        if not meant:
+            raise StepFailed(f"no tool that may be used here is named {self.name!r}. `agentd tools` lists them")
+        if len(meant) > 1:
+            raise StepFailed(
+                f"{self.name!r} could be {' or '.join(f'{it.server}.{it.name}' for it in meant)}. Name one"
+            )
+        fields = {name: value for name, value in self if name in McpTool.model_fields}
+        return McpTool.model_construct(server=meant[0].server, tool=meant[0].name, **fields)
+
+
+@step_kind("mcp.resource")
+class McpResource(Step):
+    """Outputs a resource's text, parsed if it is JSON, or the list of a server's resources.
+
+    With `op: prompt`, it outputs one of the server's prompts, as `{description, messages}`. Each is `{role, content}`.
+    """
+
+    server: Word = required("The MCP server.")
+    op: Literal["read", "list", "prompt"] = setting("read", "What to do.")
+    uri: TextTemplate | None = setting(None, "The resource to read.")
+    name: TextTemplate | None = setting(None, "The prompt.")
+    arguments: dict[str, AnyTemplate] = setting({}, "The prompt's arguments, which are sent as text.")
+
+    async def run(self, cx: Context, scope: Scope) -> Json:
+        uri, prompt = (each and each.text(scope) for each in (self.uri, self.name))
+        if prompt == "":
+            raise StepFailed("name is empty")
+        arguments = {name: value.text(scope) for name, value in self.arguments.items()}
+        output = await _read(cx, ReadResource(self.server, uri, cx.run.config.grant, prompt or "", arguments))
         return await _as_data(cx, output, is_a_read=True)
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if (self.op == "read") != (self.uri is not None):
-            yield "uri", "read needs a uri, and list takes none."
+            yield "uri", f"read needs a uri, and {'prompt' if self.op == 'prompt' else 'list'} takes none."
+        if (self.op == "prompt") != (self.name is not None) or (self.arguments and self.op != "prompt"):
+            yield "op", "prompt needs a name, and only prompt takes that and arguments."
 
 
 async def _as_data(cx: Context, output: ToolOutput, is_a_read: bool) -> Json:
@@ -96,15 +154,15 @@ async def _as_data(cx: Context, output: ToolOutput, is_a_read: bool) -> Json:
 
 
 async def read_resource(cx: Context, server: str, uri: str | None) -> str:
-    return (await _read(cx, server, uri)).text
+    return (await _read(cx, ReadResource(server, uri, cx.run.config.grant))).text
 
 
-async def _read(cx: Context, server: str, uri: str | None) -> ToolOutput:
-    if uri == "":
+async def _read(cx: Context, read: ReadResource) -> ToolOutput:
+    if read.uri == "":
         raise StepFailed("uri is empty")
-    output = await cx.perform("read", ReadResource(server, uri, cx.run.config.grant), ToolOutput)
+    output = await cx.perform("read", read, ToolOutput)
     if output.error:
-        raise StepFailed(f"{server}: {output.text}")
+        raise StepFailed(f"{read.server}: {output.text}")
     return output
 
 
@@ -118,6 +176,45 @@ Method = Annotated[
     Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"],
     BeforeValidator(lambda value: str(value).upper()),
 ]
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(HEADER_NAME, name, re.ASCII):
+        raise ValueError("is not a name for a header.")
+    return name.lower()
+
+
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+
+
+class RequestKey(Section):
+    """The idempotency key of a request, and where it goes."""
+
+    value: TextTemplate | None = setting(
+        None, "A key of the application's own, such as `{{inputs.order}}`. By default, one for this step of this run."
+    )
+    header: HeaderName | None = setting(None, "The header that holds it. By default, `Idempotency-Key`.")
+    query: str | None = setting(None, "Or the parameter that does.", min_length=1)
+
+    def add_to(self, headers: dict[str, Sealed], query: dict[str, Sealed], ours: str, scope: Scope) -> None:
+        """Outside its usual header, our key is sent as 32 hex digits, which any API takes."""
+        header = None if self.query else self.header or _OUR_KEY_HEADER
+        if self.value:
+            key = _text_of_key(self.value, scope)
+        else:
+            key = ours if header == _OUR_KEY_HEADER else hashlib.sha256(ours.encode()).hexdigest()[:32]
+        if self.query:
+            query[self.query] = (key,)
+        elif header:
+            headers[header] = (key,)
+
+
+class Signing(Section):
+    """How a request's body is signed."""
+
+    secret: Key = required("The shared key, as `{{secret:NAME}}`.")
+    header: HeaderName = setting("X-Hub-Signature-256", "Gets the body's HMAC-SHA256, in hex.")
+    prefix: str = setting("sha256=", "What comes before it there.", pattern=r"^[ -~]*$")
 
 
 @step_kind("http")
@@ -140,6 +237,8 @@ class Http(Calling):
         | None
     ) = setting(None, "What success is. It sees the output as `result`, and its fields by name. By default, any 2xx.")
     allow_private: bool = setting(False, "Allow private and loopback addresses.")
+    idempotency: RequestKey | None = setting(None, "Another key than `Idempotency-Key`, or another place for it.")
+    sign: Signing | None = setting(None, "Signs the body, as a `webhook` start's `auth.hmac` expects.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         request, names = self._request(cx, scope), names_from("send")
@@ -170,15 +269,22 @@ class Http(Calling):
         method = self.method or ("GET" if body is None else "POST")
         url = self.url.sealed(scope, in_url=True)
         repeatable = method in _SAFE_METHODS or self.is_repeatable
-        return SendHttp(method, url, cx.idempotency_key, headers, query, body, self.allow_private, repeatable)
+        if self.idempotency:
+            self.idempotency.add_to(headers, query, cx.idempotency_key, scope)
+        signed = self.sign and Signature(self.sign.secret.sealed(scope), self.sign.header, self.sign.prefix)
+        return SendHttp(method, url, cx.idempotency_key, headers, query, body, self.allow_private, repeatable, signed)
 
     def sealed(self) -> Iterator[tuple[tuple[str, ...], Template]]:
         yield ("url",), self.url
         yield from ((("headers", name), value) for name, value in self.headers.items())
         yield from ((("query", name), value) for name, value in self.query.items())
+        if self.sign:
+            yield ("sign", "secret"), self.sign.secret
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if self.json_ and self.body:
             yield "body", "give this or json, not both."
+        if self.idempotency and self.idempotency.header and self.idempotency.query:
+            yield "idempotency", "takes header or query, not both."
         if not self.url.source.lower().startswith(("http://", "https://", "{{", "cel:")):
             yield "url", "must start with https:// or http://."

@@ -1,4 +1,4 @@
-"""Steps that face other systems: the `webhook` start, and messages to other agents."""
+"""Steps that face other systems: the `webhook` and `a2a` starts, and messages to other agents."""
 
 import base64
 import re
@@ -16,7 +16,7 @@ from agentd.workflow import peers
 from agentd.workflow.calling import names_from, rendered_once
 from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context, StepFailed
-from agentd.workflow.fields import AnyTemplate, SealedTemplate, TextTemplate, expression, template
+from agentd.workflow.fields import AnyTemplate, Key, TextTemplate, expression, template, with_contract
 from agentd.workflow.step import Mention, step_kind
 from agentd.workflow.steps.calls import Calling, Method
 from agentd.workflow.steps.starts import Start
@@ -29,13 +29,6 @@ def _path(path: str) -> str:
     return path.rstrip("/") or "/"
 
 
-def _one_secret(key: Template) -> Template:
-    holes = key.holes
-    if not (len(holes) == 1 and isinstance(holes[0], SecretRef) and re.fullmatch(r"\{\{[^{}]*\}\}", key.source)):
-        raise ValueError("must be {{secret:NAME}} or {{secret-file:PATH}}, and nothing more.")
-    return key
-
-
 def standard_key(secret: str) -> bytes:
     """The key in a secret of Standard Webhooks. Raises `ValueError`."""
     text = secret.strip().removeprefix("whsec_").rstrip("=")
@@ -43,9 +36,6 @@ def standard_key(secret: str) -> bytes:
         if key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True):
             return key
     raise ValueError("is not a signing secret of Standard Webhooks, which is whsec_ and then base64.")
-
-
-Key = Annotated[SealedTemplate, AfterValidator(_one_secret)]
 
 
 class Hmac(Section):
@@ -112,6 +102,7 @@ class Webhook(Start):
     respond: Literal["async", "sync"] = setting(
         "async", "`async` answers once the run is recorded, and `sync` once it has ended."
     )
+    status: Literal[200, 201, 202, 204] = setting(202, "The status with which `async` answers.")
     filter: Annotated[Expression, *expression("payload", "body", "headers", "query")] | None = setting(
         None, "Which requests count. It sees `payload`, and its fields by name."
     )
@@ -134,21 +125,58 @@ class Webhook(Start):
         elif self.auth and self.rate and (self.auth.github or self.auth.gitlab):
             why = f"{self.auth.scheme} does not send a refused one again"
             yield "rate", f"would lose deliveries, since {why}. Set concurrency.max_runs, and the rest will queue."
+        if "status" in self.model_fields_set and (self.respond == "sync" or (self.auth and self.auth.slack)):
+            yield "status", "would do nothing with respond: sync, or for Slack, which takes only 200."
         if self.dedupe and not self.dedupe.holes:
             yield "dedupe", "is the same for every delivery, so only one would ever fire. Write it like {{body.id}}."
 
 
-@step_kind("a2a.delegate")
-class Delegate(Calling):
-    """Gives a peer a task, waits for it, and outputs its answer. A question from the peer goes to a person."""
+@step_kind("a2a")
+class Command(Start):
+    """Fires for [a command of your own](a2a.md#commands-of-your-own) that comes to `a2a.listen`. Its run is a task.
+
+    Payload: `{command, args, text, parts, principal}`.
+    """
+
+    command: str = setting("", "The command's `op`. Without one, it takes each plain message, in place of a turn.")
+    roles: Many[Literal["operator", "user", "agent"]] | None = setting(
+        None, "Who may send it, beside operators. By default, the principals whose `grants` hold this workflow."
+    )
+
+    @property
+    def topic(self) -> str:
+        return self.command
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
+        if self.command and not re.fullmatch(r"\w[\w.:-]{0,63}", self.command):
+            yield "command", "is not a command's name. Use up to 64 letters, digits, _, -, : and dots."
+
+
+class ToPeer(Calling):
+    """The base of the steps that send a peer a message."""
 
     reaches_outside = True
 
+    idempotency: bool = setting(
+        False, "A step's `retry` keeps the message's id, as a resume does, so a task that failed is not tried anew."
+    )
+
+    def key(self, cx: Context) -> str:
+        return cx.idempotency_key if self.idempotency else cx.key_for(cx.node.key)
+
+
+@step_kind("a2a.delegate")
+class Delegate(ToPeer):
+    """Gives a peer a task, waits for it, and outputs its answer. A question from the peer goes to a person."""
+
     peer: Word = required("One of `a2a.peers`.")
     objective: TextTemplate = required("The task.")
+    output_contract: AnyTemplate | None = setting(None, "What the answer should be like, in words.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        call = CallPeer(self.peer, "send", cx.key_for(cx.node.key), ({"text": self.objective.text(scope)},))
+        text = with_contract(self.objective, self.output_contract, scope)
+        call = CallPeer(self.peer, "send", self.key(cx), ({"text": text},))
         output = _answered(self.peer, await peers.delegate(cx, "send", call, self.replay_policy))
         return output.structured
 
@@ -157,22 +185,21 @@ class Delegate(Calling):
 
 
 @step_kind("a2a.send")
-class Send(Calling):
+class Send(ToPeer):
     """Sends a peer a message, and does not wait for its task. Outputs `{task, output}`.
 
     A peer that answers at once, as agentd does to a command, gives an `output` and no `task`.
     """
 
-    reaches_outside = True
-
     to: Word = required("One of `a2a.peers`.")
     parts: AnyTemplate = required("One part or a list. Each is text, `{text}`, `{data}`, or other data.")
+    context: TextTemplate = setting("", "The conversation to send it in. By default, a new one.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         given = rendered_once(cx, "parts", self.parts, scope)
         if not (parts := tuple(map(_part, given if isinstance(given, list) else [given]))):
             raise StepFailed("parts is empty")
-        call = CallPeer(self.to, "send", cx.key_for(cx.node.key), parts)
+        call = CallPeer(self.to, "send", self.key(cx), parts, context=self.context.text(scope))
         task = await peers.send(cx, names_from("send"), call, self.replay_policy)
         output = _answered(self.to, peers.output_of(task) if isinstance(task, PeerTask) else task)
         return {"task": getattr(task, "id", "") or None, "output": output.structured}

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator
 
-from agentd.base.notices import Trouble
+from agentd.base.notices import Occurrence, Trouble
 from agentd.base.values import Json
 from agentd.config.fields import Count, Duration, Section, Timeout, Word, parsed, required, setting, text_of
 from agentd.workflow.cel import Expression
@@ -57,6 +57,8 @@ class Once(Start):
 
     long_lived = False
 
+    policy: Literal["ensure", "always"] = setting("ensure", "With `always`, it fires each time that a daemon starts.")
+
 
 @step_kind("manual")
 class Manual(Start):
@@ -74,6 +76,7 @@ class Loop(Start):
     """
 
     interval: Duration = setting(0, "The rest between runs.")
+    delay: Duration = setting(0, "The wait before the first run, from when it was first armed.")
     max_iterations: Count | None = setting(None, "Stop after this many runs. If `until` is still false, a job fails.")
     until: Annotated[Expression, *expression("last")] | None = setting(
         None, "Stop once this is true of `last`, the output of a completed run."
@@ -158,6 +161,12 @@ class Subscribe(Start):
         None, "Which updates count. It sees `payload`, and its fields by name. The newest that counts wins."
     )
     window: Window = setting({}, "The history in the payload.")
+    coalesce: bool = setting(True, "If false, each content that is read gets a run at once, and that run keeps it.")
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        yield from super().problems()
+        if not self.coalesce and self.debounce_ms and "debounce_ms" in self.model_fields_set:
+            yield "debounce_ms", "would do nothing, since coalesce is false."
 
 
 @step_kind("signal")
@@ -174,15 +183,23 @@ class Signal(Start):
 
 @step_kind("event")
 class Event(Start):
-    """Fires when a run of another workflow ends, or for any other event of which `notify` could tell.
+    """Fires when a run of another workflow ends, for an `emit` step, or for another event of the instance.
 
-    For a run's end, the payload has `{run, workflow, status, output, error}`. For an event of `notify`, it has
-    `{event, title, detail, over, workflow, run, request}`, and nothing that its run leads to fires such a start again.
+    | `on` | Payload |
+    |---|---|
+    | `workflow.finished`, `workflow.failed` | `{run, workflow, status, output, error}` |
+    | `emit` | `{run, workflow, step, note, value}` |
+    | `subagent.finished` | `{event, run, workflow, step, status, output, error}` |
+    | `human.timeout`, for any request that expires | `{event, run, workflow, request, question}` |
+    | `config.reloaded` | `{event, workflow}`, in which `workflow` is `null` |
+    | `budget.exhausted`, and each event of `notify` | `{event, title, detail, over, workflow, run, request}` |
+
+    If the payload has `event`, nothing that its run leads to fires such a start again.
     """
 
     long_lived = False
 
-    on: Literal["workflow.finished", "workflow.failed", "run.completed", Trouble] = required(
+    on: Literal["workflow.finished", "workflow.failed", "emit", Occurrence, "run.completed", Trouble] = required(
         "`workflow.finished` is a run that completed. `workflow.failed` is any other end but a cancellation."
     )
     filter: Annotated[Expression, *expression("payload")] | None = setting(None, "Which payloads count.")

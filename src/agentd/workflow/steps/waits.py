@@ -148,13 +148,14 @@ class Human(Step):
     question: TextTemplate = required("What to ask.")
     schema_: Schema | None = setting(None, "What the answer must fit. Templates in it are filled in.", alias="schema")
     draft: AnyTemplate | None = setting(None, "The answer to start from: text, a number, a list or a map.")
+    to: Word | None = setting(None, "The `name` of the only channel under `notify` that is told of the request.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
         until = cx.now + (self.timeout or cx.run.config.approval_timeout)
         schema = self.schema_ or self.output_schema
         if self.draft is not None:
             schema = _with_draft(schema, self.draft.render(scope))
-        request = AskPerson(self.question.text(scope), until, schema)
+        request = AskPerson(self.question.text(scope), until, schema, to=self.to or "")
         if (decision := await cx.perform("ask", request, Decision)).verdict != "approved":
             raise StepFailed(people.why_not_granted(decision))
         return decision.value
