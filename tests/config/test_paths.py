@@ -9,6 +9,7 @@ from tests.support.settings import scratch_folder as scratch_folder
 
 VALUES = {"TEXT": "Other.", "URL": "https://other.example/v1", "NAME": "m", "TOKEN": "t", "FILE": "file", "N": "3"}
 VALUES |= {"AMOUNT": "2", "TIME": "1m", "ID": "monday", "LEVEL": "debug", "FORMAT": "text", None: "true"}
+VALUES |= {"auto|DIR": "auto", "SIZE": "1G", "HOST:PORT": ":9090", "HEADER": f"00-{'a' * 32}-{'b' * 16}-01"}
 
 
 @pytest.mark.parametrize("flag", SHORT_FLAGS)
@@ -35,7 +36,7 @@ def test_a_misspelt_short_variable_is_an_error():
     assert problem(*JOB, AGENTD_MAX_STEP="3") == "AGENTD_MAX_STEP is not a setting. Did you mean AGENTD_MAX_STEPS?"
 
 
-@pytest.mark.parametrize("name", ["AGENTD_TIMEOUT", "AGENTD_PORT", "AGENTD_CONFIG"])
+@pytest.mark.parametrize("name", ["AGENTD_TIMEOUT", "AGENTD_PORT", "AGENTD_SETTINGS"])
 def test_any_other_unknown_variable_is_named_without_its_value(name):
     [warning] = loaded(*JOB, **{name: "8420"}).warnings
     assert warning.startswith(f"{name} is not a setting, and does nothing.")

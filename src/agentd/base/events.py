@@ -62,6 +62,9 @@ class RunConfig(Value, frozen=True):
     compaction_model: str = ""
     utc_offset: int = 0
     """Of the machine's time zone when the run began, in seconds."""
+    subagent_total: int | None = None
+    step_timeout: float | None = None
+    keep_last: int = 0
 
 
 class Defined(Value, frozen=True, tag="run.defined"):

@@ -60,8 +60,7 @@ class LocalEngine:
     ) -> None:
         """`run_id` and `has_person` matter only to a job: its id, and whether someone is at its terminal."""
         settings = setup.settings
-        is_reachable = storage.control_socket or settings.a2a.listen or settings.interface.public_url
-        can_ask = bool(has_person or is_reachable or settings.engine.is_fleet)
+        can_ask = settings.can_ask(has_person, has_socket=storage.control_socket is not None)
         self.setup = setup
         self.kernel = kernel
         self.inbox = inbox

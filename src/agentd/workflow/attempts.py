@@ -154,9 +154,16 @@ async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
     if step.ambient_reads:
         scope = await with_ambient(cx, step.ambient_reads, scope)
     step = filled_in(step, scope)
-    if step.timeout is None or step.times_itself:
+    usual = cx.run.config.step_timeout
+    timeout = step.timeout or (usual if usual and _does_its_own_work(step) else None)
+    if timeout is None or step.times_itself:
         return await _run_and_check(cx, step, scope)
-    return await cx.within(step.timeout, _run_and_check(cx, step, scope), cuts_a_run)
+    return await cx.within(timeout, _run_and_check(cx, step, scope), cuts_a_run)
+
+
+def _does_its_own_work(step: Step) -> bool:
+    """Any other step waits for something, or for other steps, and those may rightly take days."""
+    return not (step.only_waits or step.kind in ("workflow", "join") or any(step.bodies()))
 
 
 async def _run_and_check(cx: Context, step: Step, scope: Scope) -> Json:

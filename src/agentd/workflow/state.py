@@ -183,6 +183,7 @@ class Run:
         self.did_work = False
         """Whether it has changed anything outside itself."""
         self.subagent_starts: deque[float] = deque(maxlen=self.config.subagent_burst)
+        self.subagents_started = 0
         self.provenance = Tracker(run_id, first.event)
         self._idled = 0.0
         self._has_parked = False
@@ -260,6 +261,7 @@ class Run:
             case events.Noted(key, int(delay) | float(delay)) if key.endswith(ROOM):
                 self.node(key).last = event
                 self.subagent_starts.append(record.at + delay)
+                self.subagents_started += 1
             case events.Noted(key, turn) if key.endswith(FOLLOWS):
                 self.node(key).last = event
                 for each in self.node(key).lineage():

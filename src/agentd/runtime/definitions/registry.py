@@ -67,6 +67,9 @@ class WorkflowRegistry:
             restarts_steps=settings.engine.is_fleet,
             subagent_model=settings.agent.subagent_model or "",
             compaction_model=settings.agent.compaction_model or "",
+            subagent_total=settings.limits.subagents.total,
+            step_timeout=settings.limits.step_timeout,
+            keep_last=settings.agent.keep_last,
         )
         workflows = [_job(instruction, settings.invocation.output_schema)] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._config) for workflow in workflows}
@@ -227,7 +230,8 @@ def _conversation(settings: Settings, config: RunConfig) -> Entry:
     source = one_agent(CONVERSATION, {"kind": "manual"}, "")
     source["steps"]["agent"] |= {"instruction": "{{inputs.text}}{{inputs.skills}}", "context": "none"}
     source["steps"]["agent"] |= {} if settings.a2a.tools is None else {"tools": settings.a2a.tools}
-    workflow = recorded(source | {"concurrency": {"max_runs": settings.limits.max_runs}})
+    at_once = settings.agent.max_parallel_turns or settings.limits.max_runs
+    workflow = recorded(source | {"concurrency": {"max_runs": at_once}})
     return Entry(workflow, replace(config, converses=True, is_bare=True))
 
 

@@ -41,7 +41,8 @@ async def compact(cx: Context, name: str, overflow: Overflow, number: int, pager
     if own.node.last is not None:
         await own.await_turn()
         return isinstance(own.node.last, Compacted)
-    reduction = Reduction(cx.node.transcript, cx.node.tasks, sum(map(weight, cx.node.tools)), overflow, number, pager)
+    tools, keep_last = sum(map(weight, cx.node.tools)), cx.run.config.keep_last
+    reduction = Reduction(cx.node.transcript, cx.node.tasks, tools, overflow, number, pager, keep_last)
     summary = [User(HEADING + await _summarise(own, cx, reduction))] if reduction.dropped else []
     if did := bool(reduction.shrunk or summary):
         cx.record(Compacted(own.node.key, reduction.transcript(summary), len(reduction.shrunk), len(reduction.dropped)))
@@ -61,6 +62,7 @@ class Reduction:
         overflow: Overflow,
         number: int,
         pager: ResultPager,
+        keep_last: int = 0,
     ) -> None:
         self.messages = messages
         self.tasks = tasks
@@ -78,6 +80,9 @@ class Reduction:
         self.room = (tools + sum(self._weights)) * overflow.room // overflow.tokens
         # With a long instruction, a little must still be let be, or every turn would need a summary.
         free = max(self.room - tools - self._size(self._kept), self.room // 8)
+        if latest := [] if overflow.refused else self._latest(keep_last, free // 2):
+            self._movable = self._movable[: -len(latest)]
+            free -= self._size(latest)
         size = self._size(self._movable)
         self.aim = min(free, size) // 2**number if overflow.refused else free // 2
         if overflow.refused or size > free:
@@ -97,6 +102,15 @@ class Reduction:
         """It follows the summary, if the call that wrote the plan is among what that stands for."""
         plan = self._plan
         return [plan.note] if plan and plan.note and plan.at in self.dropped else []
+
+    def _latest(self, wanted: int, room: int) -> list[int]:
+        """The whole rounds that hold that many of the latest messages, or as many of those rounds as fit."""
+        latest: list[int] = []
+        for each in reversed(list(self._rounds())):
+            if len(latest) >= wanted or (room := room - self._size(each)) < 0:
+                break
+            latest[:0] = each
+        return latest
 
     def _reduce(self) -> None:
         if not (rounds := list(self._rounds())):

@@ -80,15 +80,20 @@ def output_of(end: StepEnded) -> Json:
 
 
 async def make_room(cx: Context, name: str) -> None:
-    """Waits out the run's rate of new subagents. Raises `StepFailed` if it has its breadth of them."""
+    """Waits out the run's rate of new subagents. Raises `StepFailed` if it has its breadth or total of them."""
     config, earlier = cx.run.config, cx.run.subagent_starts
 
+    def has_its_total() -> bool:
+        return config.subagent_total is not None and cx.run.subagents_started >= config.subagent_total
+
     def delay_until_room() -> float | None:
-        if len(cx.frame.counted_subagents) >= config.subagent_breadth:
+        if has_its_total() or len(cx.frame.counted_subagents) >= config.subagent_breadth:
             return None
         return max(0, earlier[0] + config.subagent_period - cx.now) if len(earlier) == config.subagent_burst else 0
 
     if (delay := cx.remember(name + ROOM, delay_until_room)) is None:
+        if has_its_total():
+            raise StepFailed(f"the run has started {config.subagent_total} subagents, which is limits.subagents.total")
         raise StepFailed(f"there are already {config.subagent_breadth} subagents, which is limits.subagents.breadth")
     if delay:
         with counted(cx):
