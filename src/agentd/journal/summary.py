@@ -30,6 +30,8 @@ class Lineage(Value, frozen=True):
     """The step that started it has `on_error: continue`, so its failure is not its job's."""
     handlers: tuple[str, ...] = ()
     """The workflows that its failure does not start, since they have had their turn at the failure that led to it."""
+    turn: int = 0
+    """Orders the unfinished tasks of its conversation. Their ids cannot, since two machines' clocks differ."""
 
     @property
     def is_task(self) -> bool:

@@ -44,13 +44,14 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
         instance = engine.instance
         feed, notifier = LocalFeed(engine), Notifier(engine)
         pairing = Pairing(instance.journal, engine.inbox, latest_settings, log)
+        pairing.on_sign_out += feed.wake, notifier.wake_all
         await pairing.load()
         engine.observe(lambda *_: pairing.follow_settings())
         identity = Identity(latest_settings, pairing, launch_token)
         commands = RemoteCommands(engine, controls, feed, pairing)
         handler = Handler(instance, commands, notifier)
         app = routes(latest_settings, instance.registry, handler, commands, feed, notifier, identity, pairing, web)
-        guarded: ASGIApp = AuthMiddleware(app, identity, None if place.path else hosts, origins, log)
+        guarded: ASGIApp = AuthMiddleware(app, identity, None if place.path else hosts, origins, instance.catch_up, log)
         if origins:
             guarded = CORSMiddleware(guarded, origins, allow_methods=["*"], allow_headers=["*"])
         async with serving(with_page(guarded, engine, controls), socket, tls):

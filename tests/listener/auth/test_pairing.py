@@ -3,10 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from agentd.journal.journal import Journal
+from agentd.journal.sqlite import SqliteStore
 from agentd.listener.auth import pairing
 from agentd.listener.limits import Unauthenticated
 from agentd.runtime.access import Principal
 from agentd.runtime.settings.network import InterfaceSettings
+from agentd.telemetry.log import Log
 from tests.support.durable import chain, wait
 from tests.support.listening import command, message
 
@@ -41,10 +44,10 @@ def test_a_code_works_once_five_misses_lock_it_and_the_session_outlives_a_restar
 def test_a_code_lasts_a_minute_and_a_session_its_ttl(monkeypatch):
     clock = SimpleNamespace(time=lambda: now)
     monkeypatch.setattr(pairing, "time", clock)
-    ignored = SimpleNamespace(put=lambda *_: None, info=lambda *_, **__: None)
+    journal, log = Journal(SqliteStore(), 1, is_new=True), Log(lambda _: None)
     interface = InterfaceSettings.model_validate({"pairing": {"enabled": True, "ttl": "1h"}})
     inbox, operator, now = SimpleNamespace(submit=lambda change: change()), Principal("operator"), 0
-    codes = pairing.Pairing(ignored, inbox, lambda: SimpleNamespace(interface=interface), ignored)
+    codes = pairing.Pairing(journal, inbox, lambda: SimpleNamespace(interface=interface), log)
     code, now = codes.new_code(operator).code, 60
     with pytest.raises(Unauthenticated):
         asyncio.run(codes.exchange(code))

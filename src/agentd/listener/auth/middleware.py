@@ -1,6 +1,6 @@
 """What every request to the listener passes, in order: its host and origin, who sent it, and only then its body."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
@@ -43,9 +43,16 @@ class AuthMiddleware:
     """The ASGI middleware that lets a request in, or answers with the reason why not."""
 
     def __init__(
-        self, app: ASGIApp, identity: Identity, hosts: Callable[[], Hosts] | None, origins: list[str], log: Log
+        self,
+        app: ASGIApp,
+        identity: Identity,
+        hosts: Callable[[], Hosts] | None,
+        origins: list[str],
+        catch_up: Callable[[], Awaitable[None]],
+        log: Log,
     ) -> None:
-        """With no `hosts`, any will do."""
+        """With no `hosts`, any will do. After `catch_up`, a request sees all that its caller did at another replica."""
+        self._catch_up = catch_up
         self._app = app
         self._identity = identity
         self._hosts = hosts
@@ -63,6 +70,7 @@ class AuthMiddleware:
         try:
             self._check_site(scope["scheme"], headers)
             if not _is_open(scope["path"]):
+                await self._catch_up()
                 who = self._identity.of(link, headers)
                 visit = scope["state"]["visit"] = Visit(who, lambda: self._identity.of(link, headers))
             whose, limit = (visit.who.name, _body_limit(scope["path"], visit.who)) if visit else ("", _OPEN_BODY)

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from agentd.base.text import well_formed
 from agentd.listener.api import forms
 from agentd.listener.http import link_of
-from agentd.listener.limits import Intake, TooLarge
+from agentd.listener.limits import Intake, refusal
 from agentd.listener.page import form, markup
 from agentd.runtime.access import Denied, NotFound, Principal
 from agentd.runtime.control.commands import Controls
@@ -66,12 +66,13 @@ class RequestPage:
             text = "Its request has been decided or has expired, or the link is not whole."
             status, page = 404, markup.notice_page("This link no longer works", text)
         except Denied as denial:
-            status = 413 if isinstance(denial, TooLarge) else 400
+            status = refusal(denial).status_code
             page = markup.notice_page("Nothing was decided", f"Go back and try again: {denial}.")
         await HTMLResponse(well_formed(page), status, _HEADERS)(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive) -> tuple[int, str]:
         token = scope["path"].rstrip("/").rpartition("/")[2]
+        await self._instance.catch_up()
         request, until = self._request(token)
         if scope["method"] in ("GET", "HEAD"):
             return 200, await self._form(request, until, {})

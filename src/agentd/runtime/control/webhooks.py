@@ -1,6 +1,5 @@
 """Firing a `webhook` start, once its sender has been checked."""
 
-import time
 from functools import partial
 
 import msgspec
@@ -59,8 +58,6 @@ class Hooks:
         self._instance = instance
         self._inbox = inbox
         self._is_durable = is_durable
-        self._full_at: dict[str, float] = {}
-        """When each route's allowance will be whole again."""
         self._bytes_while_short = 0
 
     async def fire(self, delivery: Delivery) -> Fired:
@@ -115,7 +112,7 @@ class Hooks:
             raise Conflict("this signed body came before as another kind of event, so it is taken for a replay")
 
     async def _start(self, trigger: Trigger[Webhook], delivery: Delivery) -> Fired:
-        self._check_rate(trigger)
+        await self._check_rate(trigger)
         self._check_room(trigger, delivery)
         run = await self._instance.runs.loaded(await trigger.start(delivery.payload, lineage=self._lineage(delivery)))
         return Fired(run.id, run.started.error or None)
@@ -123,14 +120,18 @@ class Hooks:
     def _lineage(self, delivery: Delivery) -> Lineage:
         return lineage_of_request(delivery.payload["headers"].get("idempotency-key", ""), self._instance.runs.live)
 
-    def _check_rate(self, trigger: Trigger[Webhook]) -> None:
+    async def _check_rate(self, trigger: Trigger[Webhook]) -> None:
+        """A route is `owed` the seconds after which its allowance will be whole again."""
         if (rate := trigger.step.rate) is None:
             return
-        now = time.monotonic()
-        full_at = max(self._full_at.get(trigger.key, now), now) + rate.period / rate.burst
-        if full_at - now > rate.period * (1 + 1e-9):
+        journal, key, now = self._instance.journal, f"rate/{digest(trigger.key)}", self._instance.runs.now
+        saved = await journal.get(key) or {"owed": 0, "at": now}
+        if now < saved["at"]:  # The clock has been set back.
+            journal.put(key, saved := saved | {"at": now})
+        owed = max(min(saved["owed"], rate.period) - (now - saved["at"]), 0) + rate.period / rate.burst
+        if owed > rate.period * (1 + 1e-9):
             raise Overloaded("this webhook is over its rate")
-        self._full_at[trigger.key] = full_at
+        journal.put(key, {"owed": owed, "at": now})
 
     def _check_room(self, trigger: Trigger[Webhook], delivery: Delivery) -> None:
         """A sender may never try again, so a run that must be held back is queued wherever the store can keep it."""

@@ -41,15 +41,16 @@ class Conversations:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._journal = runs.journal
-        self._live: dict[str, dict[str, str]] = {}
-        """The workflow of each unfinished task, oldest first, by conversation."""
+        self._live: dict[str, dict[str, RunSummary]] = {}
+        """Each unfinished task as it was first seen, oldest first, by conversation."""
         self._histories = Histories(runs)
         self._held: Counter[str] = Counter()
         runs.on_end.append(self._on_end)
         runs.on_retry.append(self._on_retry)
+        runs.on_mirror.append(self._on_mirror)
 
     def load(self) -> None:
-        for summary in sorted(self._runs.live.values(), key=lambda summary: summary.id):
+        for summary in sorted(self._runs.live.values(), key=_in_turn):
             if summary.lineage.is_task:
                 self._adopt(summary)
 
@@ -87,7 +88,8 @@ class Conversations:
             raise Overloaded(f"the conversation has {MOST_TURNS_QUEUED} unfinished tasks, which is the limit")
         if self._held[record["owner"]] >= MOST_TASKS_EACH:
             raise Overloaded(f"{record['owner']} has {MOST_TASKS_EACH:,} unfinished tasks, which is the limit")
-        summary = self._runs.live[await start(Lineage(owner=record["owner"], conversation=conversation))]
+        turn = max((each.lineage.turn + 1 for each in self._live.get(conversation, {}).values()), default=0)
+        summary = self._runs.live[await start(Lineage(owner=record["owner"], conversation=conversation, turn=turn))]
         self._adopt(summary)
         self._journal.put(_task_key(summary), {"message": message})
         record = await self._record(conversation) or record  # Making room may have ended an earlier task.
@@ -127,11 +129,29 @@ class Conversations:
         return await asides.with_asides(history, record, self._journal)
 
     def _adopt(self, summary: RunSummary) -> None:
-        self._live.setdefault(summary.lineage.conversation, {})[summary.id] = summary.workflow
-        self._held[summary.lineage.owner] += 1
+        tasks = self._live.setdefault(summary.lineage.conversation, {})
+        if summary.id not in tasks:
+            tasks[summary.id] = summary
+            self._held[summary.lineage.owner] += 1
+
+    def _release(self, summary: RunSummary) -> None:
+        tasks = self._live.get(summary.lineage.conversation, {})
+        if tasks.pop(summary.id, None):
+            self._held[summary.lineage.owner] -= 1
+            if not tasks:
+                del self._live[summary.lineage.conversation]
+
+    def _on_mirror(self, old: RunSummary | None, new: RunSummary | None) -> None:
+        if old and not new:
+            self._release(old)
+        elif new and not old and new.lineage.is_task:
+            self._adopt(new)
+            tasks = sorted(self._live[new.lineage.conversation].values(), key=_in_turn)
+            self._live[new.lineage.conversation] = {each.id: each for each in tasks}
 
     def _next_turn(self, conversation: str) -> str | None:
-        return next((run for run, name in self._live.get(conversation, {}).items() if name == CONVERSATION), None)
+        tasks = self._live.get(conversation, {}).values()
+        return next((each.id for each in tasks if each.workflow == CONVERSATION), None)
 
     async def _record(self, conversation: str) -> Json:
         pointer = await self._journal.get(f"owner/{digest(conversation)}")
@@ -156,10 +176,7 @@ class Conversations:
             return
         conversation, runs = summary.lineage.conversation, self._runs
         was_its_turn = self._next_turn(conversation) == summary.id
-        self._held[summary.lineage.owner] -= 1
-        del self._live[conversation][summary.id]
-        if not self._live[conversation]:
-            del self._live[conversation]
+        self._release(summary)
         entry = {"message": await self.message_of(summary), "status": summary.status, "at": summary.updated_at}
         self._journal.put_dated(_task_key(summary), entry | {"tokens": summary.usage.total_tokens})
         if asides.leaves_a_transcript(summary):
@@ -169,6 +186,10 @@ class Conversations:
         if (turn := self._next_turn(conversation)) is not None:
             for key in [key for key, wait in runs.live[turn].waits.items() if isinstance(wait, AwaitTurn)]:
                 await runs.post(turn, Resolved(key, await self.history(turn) or History()))
+
+
+def _in_turn(task: RunSummary) -> tuple[int, str]:
+    return task.lineage.turn, task.id
 
 
 def _task_key(summary: RunSummary) -> str:
