@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +27,8 @@ _SIGN_IN = "sign in with --bearer, or with --code and the digits that an operato
 
 @click.command(params=[*_ATTACHING, *_SETTINGS])
 @click.option("--code", metavar="DIGITS", help="With --endpoint, sign in with the code that /pair shows.")
-def command(code: str | None, **values: Any) -> int:
+@click.option("--theme", type=click.Choice(["light", "dark"]), help="By default, as COLORFGBG says, or else dark.")
+def command(code: str | None, theme: str | None, **values: Any) -> int:
     """Work with an agent in this terminal.
 
     \b
@@ -36,15 +38,21 @@ def command(code: str | None, **values: Any) -> int:
     address = attaching.attached(values, code, _SETTINGS)
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise ConfigError("agentd tui needs a terminal. From a script, use agentd runs.")
+    is_light = theme == "light" if theme else _has_light_background()
     if address is None:
-        return _launch(project.sources_from(values))
-    return _attach(address, code)
+        return _launch(project.sources_from(values), is_light)
+    return _attach(address, code, is_light)
 
 
-def _launch(sources: Sources) -> int:
+def _has_light_background() -> bool:
+    """Many terminals set this variable, which ends with the background's place in their palette."""
+    return os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+
+
+def _launch(sources: Sources, is_light: bool) -> int:
     try:
         with owned_daemon(sources) as daemon:
-            ending = _attach(daemon.address, None, daemon.process.has_ended)
+            ending = _attach(daemon.address, None, is_light, daemon.process.has_ended)
             if not daemon.process.has_ended():
                 click.echo("Stopping the agent. Ctrl-C stops it at once.", err=True)
     except NotStarted as failure:
@@ -57,13 +65,13 @@ def _launch(sources: Sources) -> int:
     return code or ending
 
 
-def _attach(address: Address, code: str | None, has_ended: Callable[[], bool] = bool) -> int:
+def _attach(address: Address, code: str | None, is_light: bool, has_ended: Callable[[], bool] = bool) -> int:
     from agentd.ui.terminal.app import attach
 
     gc.freeze()
     gc.enable()
     try:
-        return asyncio.run(attach(address, code, has_ended))
+        return asyncio.run(attach(address, code, has_ended, is_light=is_light))
     except ErrorResponse as refusal:
         is_stranger = refusal.status == 401 and not (code or address.token or address.cert)
         raise click.ClickException(_SIGN_IN if is_stranger else str(refusal)) from None

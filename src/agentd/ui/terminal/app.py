@@ -21,11 +21,12 @@ from agentd.ui.terminal.chat import Chat
 from agentd.ui.terminal.debug import Debug
 from agentd.ui.terminal.inbox import Inbox
 from agentd.ui.terminal.keys import InOrder
-from agentd.ui.terminal.look import GREEN, MUTED, RED, THEME, YELLOW, dotted, one_line
+from agentd.ui.terminal.look import GREEN, MUTED, RED, YELLOW, dotted, one_line
 from agentd.ui.terminal.overview import Overview
 from agentd.ui.terminal.pane import Go, Pane, Refresher, Session
 from agentd.ui.terminal.runs import Runs
 from agentd.ui.terminal.subagents import Subagents
+from agentd.ui.terminal.themes import DARK, LIGHT
 
 _WIDE, _TALL = 120, 36
 _TWICE_WITHIN = 2
@@ -33,13 +34,15 @@ _SCREENS = Overview, Inbox, Chat, Runs, Subagents, Debug
 _HIDDEN_BY_A_QUESTION = "show", "next"
 
 
-async def attach(address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool) -> int:
+async def attach(
+    address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool, *, is_light: bool = False
+) -> int:
     """Until it is quit, or the daemon `has_ended`. Returns an exit code. Raises `ErrorResponse` or `Unreachable`."""
     async with aclosing(Client(address)) as client, AsyncExitStack() as on_leaving:
         if code is not None:
             await client.pair(code)
             on_leaving.push_async_callback(client.sign_out)
-        app = Terminal(Session(client, await client.command(ops.GetSession())), has_ended)
+        app = Terminal(Session(client, await client.command(ops.GetSession())), has_ended, is_light=is_light)
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         if refusal := await app.run_async():
@@ -84,6 +87,7 @@ class Terminal(InOrder[ErrorResponse]):
     BINDINGS = [
         Binding("ctrl+t", "next", "Screens", priority=True),
         Binding("ctrl+q", "quit", "Quit", priority=True),
+        Binding("f9", "other_theme", show=False, priority=True),
         Binding("ctrl+c", "interrupt", show=False),
         *(
             Binding(f"f{number}", f"show({pane.TITLE.lower()!r})", show=False, priority=True)
@@ -91,11 +95,13 @@ class Terminal(InOrder[ErrorResponse]):
         ),
     ]
 
-    def __init__(self, session: Session, has_ended: Callable[[], bool] = bool) -> None:
+    def __init__(self, session: Session, has_ended: Callable[[], bool] = bool, *, is_light: bool = False) -> None:
         super().__init__()
         self.animation_level = "none"
-        self.register_theme(THEME)
-        self.theme = THEME.name
+        self.ansi_theme_dark, self.ansi_theme_light = DARK.palette(), LIGHT.palette()
+        for each in (DARK, LIGHT):
+            self.register_theme(each.theme())
+        self.theme = (LIGHT if is_light else DARK).name
         self.session = session
         self.chat, self.runs = Chat(session), Runs(session)
         panes = Overview(session), Inbox(session), self.chat, self.runs, Subagents(session), Debug(session)
@@ -130,6 +136,9 @@ class Terminal(InOrder[ErrorResponse]):
     def action_next(self) -> None:
         names = [str(tab.pane.id) for tab in self._tabs if tab.pane.is_allowed]
         self.action_show(names[(names.index(str(self._switcher.current)) + 1) % len(names)])
+
+    def action_other_theme(self) -> None:
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name
 
     def action_interrupt(self) -> None:
         if self.chat.composer.has_focus and self.chat.composer.text:

@@ -6,37 +6,16 @@ import msgspec
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
-from textual.theme import Theme
 
 from agentd.base.text import clip, count, printable
 from agentd.base.units import show_duration
 from agentd.base.values import Json
 from agentd.runtime.runs.views import RunInfo
 
-INK, MUTED, FAINT, RULE = "#dde1e8", "#9ba4b3", "#747e90", "#414959"
-BACKGROUND, SURFACE, RAISED = "#12151b", "#1b2029", "#2a3242"
-BLUE, GREEN, YELLOW, RED, VIOLET = "#7cb0ff", "#7bd88f", "#f0c35f", "#ff8080", "#c3a1ff"
-
-THEME = Theme(
-    "agentd",
-    primary=BLUE,
-    accent=BLUE,
-    warning=YELLOW,
-    error=RED,
-    success=GREEN,
-    foreground=INK,
-    background=BACKGROUND,
-    surface=SURFACE,
-    panel=RAISED,
-    variables={
-        "border-blurred": RULE,
-        "text-muted": MUTED,
-        "footer-background": BACKGROUND,
-        "footer-description-foreground": MUTED,
-        "scrollbar": RULE,
-        "scrollbar-background": BACKGROUND,
-    },
-)
+# Each names a place in the palette, which `themes` fills in as a line is drawn. So nothing drawn belongs to one theme.
+BLUE, GREEN, YELLOW, RED, VIOLET = "blue", "green", "yellow", "red", "magenta"
+MUTED, FAINT, RULE = "white", "bright_black", "bright_yellow"
+SURFACE, RAISED = "black", "bright_white"
 
 _STATES = {
     "completed": ("✓", GREEN),

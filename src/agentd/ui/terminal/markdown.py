@@ -6,16 +6,26 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from rich import markdown as rich
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.syntax import Syntax
+from rich.style import Style
+from rich.syntax import ANSISyntaxTheme, Syntax
 from rich.table import Table
 from rich.theme import Theme
 
 from agentd.base.text import printable
-from agentd.ui.terminal.look import BLUE, FAINT, MUTED, SURFACE, VIOLET, plain
+from agentd.ui.terminal.look import BLUE, FAINT, GREEN, MUTED, RED, SURFACE, VIOLET, YELLOW, plain
 
 LONGEST = 100_000
 _DEEPEST = 12
 _PARSER = MarkdownIt("js-default")
+_TOKEN_COLOURS = {
+    "Comment": MUTED,
+    "Keyword": VIOLET,
+    **dict.fromkeys(("Name.Tag", "Name.Function", "Name.Class", "Name.Builtin"), BLUE),
+    **dict.fromkeys(("Literal.String", "Generic.Inserted"), GREEN),
+    "Literal.Number": YELLOW,
+    "Generic.Deleted": RED,
+}
+_SYNTAX = ANSISyntaxTheme({tuple(kind.split(".")): Style(color=colour) for kind, colour in _TOKEN_COLOURS.items()})
 
 STYLES = Theme(
     {
@@ -39,7 +49,7 @@ def markdown(text: str) -> RenderableType:
         return plain(text)
     for token in (each for each in tokens if each.children):
         token.children = list(_as_text(token.children or []))
-    made = _Markdown("", "github-dark", hyperlinks=False)
+    made = _Markdown("", hyperlinks=False)
     made.parsed = tokens
     return made
 
@@ -47,7 +57,7 @@ def markdown(text: str) -> RenderableType:
 def code(text: str, language: str) -> Syntax:
     text = printable(text)
     lexer = language if len(text) <= LONGEST else "text"
-    return Syntax(text, lexer, theme="github-dark", background_color=SURFACE, word_wrap=True, padding=(0, 1))
+    return Syntax(text, lexer, theme=_SYNTAX, background_color=SURFACE, word_wrap=True, padding=(0, 1))
 
 
 def _as_text(tokens: list[Token]) -> Iterator[Token]:

@@ -20,6 +20,7 @@ _PREFIXES = [
 ]
 _KEYS = [
     ("Ctrl-T, F1-F6", "Go to another screen."),
+    ("F9", "Change between light and dark."),
     ("Shift-Tab", "Answer a request. With nothing typed, Tab does too."),
     ("Ctrl-O, click", "Show the details of calls, steps and events."),
     ("PgUp, PgDn, ↑", "Scroll the conversation. Recall a message."),

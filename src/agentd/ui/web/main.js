@@ -4,14 +4,14 @@ import { Agent } from "./agent.js";
 import { keepTime } from "./base/time.js";
 import { showShell } from "./shell.js";
 import { signIn } from "./signin.js";
-import { token } from "./wire.js";
+import { token, tokenIn } from "./token.js";
 
 /** It may follow the address of a screen, as in `#/runs#token=...`. */
 function takeToken() {
-  const at = location.hash.indexOf("#token=");
-  if (at < 0) return false;
-  token.set(new URLSearchParams(location.hash.slice(at + 1)).get("token"));
-  history.replaceState(null, "", location.pathname + location.hash.slice(0, at));
+  const given = tokenIn(location.hash);
+  if (given === null) return false;
+  token.set(given);
+  history.replaceState(null, "", location.pathname + location.hash.split("#token=")[0]);
   return true;
 }
 

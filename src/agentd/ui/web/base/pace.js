@@ -8,7 +8,7 @@ const REST_PER_WORK = 4;
  * The work runs at once, and then rests for several times as long as it took. Calls meanwhile become one more run.
  * If it is refused for a cause that will pass, it is tried again.
  */
-export function paced(work) {
+export function paced(work, shortestRest = SHORTEST_REST) {
   let [isWanted, isBusy] = [false, false];
   return async () => {
     isWanted = true;
@@ -19,7 +19,7 @@ export function paced(work) {
       let rest = LONGEST_REST;
       try {
         await work();
-        rest = Math.min(rest, Math.max(SHORTEST_REST, (performance.now() - began) * REST_PER_WORK));
+        rest = Math.min(rest, Math.max(shortestRest, (performance.now() - began) * REST_PER_WORK));
       } catch (error) {
         if (!("status" in error)) reportError(error);
         isWanted ||= error.willPass;
@@ -34,7 +34,7 @@ export function paced(work) {
  * A view that a screen shows. `load` is for what a person asked, and overtakes any reading under way. `reload` is for
  * events. What has been drawn stays through an outage, and any other refusal is given to `refuse`.
  */
-export function view(read, draw, refuse) {
+export function view(read, draw, refuse, shortestRest) {
   let [latest, isDrawn] = [0, false];
   async function attempt() {
     const mine = ++latest;
@@ -47,6 +47,6 @@ export function view(read, draw, refuse) {
       throw error;
     }
   }
-  const reload = paced(attempt);
+  const reload = paced(attempt, shortestRest);
   return { reload, load: () => attempt().catch((error) => error.willPass && void reload()) };
 }

@@ -11,6 +11,10 @@ const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycl
 const FORMS = {
   elapsed: (seconds) => (seconds < 10 ? `${Math.max(0, Math.floor(seconds))} s` : duration(seconds)),
   left: (seconds) => (seconds >= 0 ? "expired" : `expires in ${roughly(-seconds)}`),
+  coming(seconds, moment) {
+    if (seconds < -7 * 86400) return `on ${DAY.format(moment)}`;
+    return seconds >= 0 ? "now" : `in ${roughly(-seconds)}`;
+  },
   ago(seconds, moment) {
     if (seconds > 7 * 86400) return DAY.format(moment);
     return seconds < 60 ? "just now" : `${roughly(seconds)} ago`;
@@ -19,6 +23,8 @@ const FORMS = {
 
 export const ago = (when) => ticking("ago", when);
 export const elapsed = (since) => ticking("elapsed", since);
+export const coming = (when) => ticking("coming", when);
+export const inFull = (when) => MOMENT.format(new Date(when));
 export const left = (until) => ticking("left", until);
 export const clock = (when) => h("time", { title: MOMENT.format(new Date(when)) }, CLOCK.format(new Date(when)));
 
