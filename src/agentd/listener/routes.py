@@ -91,7 +91,9 @@ def routes(
         after = request.headers.get("last-event-id") or request.query_params.get("after")
         if after is not None and not (after.isascii() and after.isdecimal() and len(after) < 20):
             raise Denied("after must be the seq of an event")
-        events = feed.follow(None if after is None else int(after), visit.who_now)
+        if (follows := request.query_params.get("follow", "true")) not in ("true", "false"):
+            raise Denied("follow must be true or false")
+        events = feed.follow(None if after is None else int(after), visit.who_now, waits=follows == "true")
         headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
         return StreamingResponse(events, headers=headers, media_type="text/event-stream")
 

@@ -38,6 +38,7 @@ COMMANDS = [
     ("message.resend", {"task": "none"}, CALLERS),
     ("request.link", {"id": "none"}, OPERATOR),
     ("status", {}, READERS),
+    ("overview.view", {}, READERS),
     ("run.list", {}, READERS),
     ("run.usage", {}, READERS),
     ("run.get", {"run": "none"}, READERS),

@@ -49,12 +49,17 @@ class Feed(ABC):
         keys = [key for key, (_, effect) in pending(records).items() if isinstance(effect, AskModel)]
         return await self._drafts_at(run, keys) if keys else {}
 
-    async def follow(self, after: int | None, who_now: Callable[[], Principal]) -> AsyncGenerator[bytes]:
-        seen = self.seq if after is None else after
+    async def follow(
+        self, after: int | None, who_now: Callable[[], Principal], *, waits: bool = True
+    ) -> AsyncGenerator[bytes]:
+        """Unless it `waits` for more, it ends with the events that there are now."""
+        seen, last = self.seq if after is None else after, self.seq
         yield b"retry: 1000\n\n" + (framed(Reset(seen)) if after is None else b"")
         with suppress(Denied):
             while not self._is_closed:
                 who = who_now()
+                if not waits and last <= seen <= self.seq:
+                    return
                 if seen == self.seq:
                     if not await self._has_news():
                         yield b": ping\n\n"

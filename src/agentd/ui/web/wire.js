@@ -2,6 +2,9 @@
 
 import { token } from "./token.js";
 
+export { feed } from "./feed.js";
+export { token };
+
 const PATIENCE = 60_000;
 
 /** A `status` of 0 means that there was no answer. */
