@@ -5,13 +5,13 @@ import io
 from rich.console import Console
 from rich.text import Text
 
-from agentd.ui.terminal.look import BACKGROUND
+from agentd.ui.terminal.themes import DARK
 from tests.support.listening import TOKENS
 from tests.support.tmux import Tmux
 
 _WIDE, _NARROW = (124, 38), (80, 24)
 _IN_THE_MANUAL = {"chat-approval": "chat", "run-failed": "run"}
-_PAGE = f"""<pre style="display: inline-block; margin: 0; padding: 10px; background: {BACKGROUND};
+_PAGE = f"""<pre style="display: inline-block; margin: 0; padding: 10px; background: {DARK.background};
 font: 15px/18px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
 
 
