@@ -13,6 +13,7 @@ from agentd.workflow.definition import Workflow
 
 def check_exposure(settings: Settings) -> Iterator[Problem]:
     yield from _check_listener(settings)
+    yield from _check_commands(settings)
     yield from _check_webhooks(settings)
     yield from _check_public_url(settings)
     names = [peer.name for peer in settings.a2a.peers]
@@ -53,6 +54,26 @@ def _check_listener(settings: Settings) -> Iterator[Problem]:
     for number, workflow in enumerate(settings.workflows):
         if workflow.name == "conversation":
             yield ("workflows", number, "name"), "is what the turns of a conversation are called. Choose another."
+
+
+def _check_commands(settings: Settings) -> Iterator[Problem]:
+    """The `a2a` starts, and the waits for a message."""
+    declared = set[str]()
+    for number, workflow in enumerate(settings.workflows):
+        for place, step in workflow.walk():
+            at = "workflows", number, *place
+            is_wait = step.kind == "wait" and getattr(step, "on", None) == "message"
+            if (step.kind == "a2a" or is_wait) and settings.a2a.listen is None:
+                yield at, "needs a2a.listen."
+            if step.kind != "a2a":
+                continue
+            from agentd.runtime.control.ops import ON_LISTENER  # Few configs come here.
+
+            if (command := getattr(step, "command", "")) in ON_LISTENER:
+                yield (*at, "command"), f"{command} is one of agentd's own commands. Choose another."
+            elif command in declared:
+                yield at, f"another start already takes {f'the command {command}' if command else 'plain messages'}."
+            declared.add(command)
 
 
 def _check_webhooks(settings: Settings) -> Iterator[Problem]:

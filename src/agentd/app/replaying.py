@@ -146,7 +146,7 @@ def _servers_in(records: list[Record]) -> set[str]:
 def _named(call: Judged) -> tuple[str, Json]:
     match call:
         case effects.ReadResource(server, uri):
-            return f"{server}.{tool_name(call)}", {"uri": uri}
+            return f"{server}.{tool_name(call)}", call.arguments if call.prompt else {"uri": uri}
         case effects.SendHttp():
             return proposal_of_request(call)[1:]
     return proposal_of(call)[1:]

@@ -71,11 +71,14 @@ def check_workflows(settings: Settings, broken: set[str]) -> Iterator[Problem]:
 
     servers = None if "mcp" in broken else [server.name for server in settings.mcp.servers]
     peers = None if "a2a" in broken else [peer.name for peer in settings.a2a.peers]
+    loaded = settings.skills.dir.by_name if settings.skills.dir else {}
+    skills = None if "skills" in broken else [name for name, skill in loaded.items() if not skill.is_for_people]
     config, names = None if "vars" in broken else settings.vars, [each.name for each in settings.workflows]
     for place, workflow in enumerate(settings.workflows):
         if workflow.name in names[:place]:
             yield ("workflows", place, "name"), f"another workflow is already named {workflow.name!r}."
-        yield from ((("workflows", place, *at), text) for at, text in check(workflow, servers, names, config, peers))
+        problems = check(workflow, servers, names, config, peers, skills)
+        yield from ((("workflows", place, *at), text) for at, text in problems)
     if verify := settings.agent.verify:
         yield from ((("agent", "verify", *at), text) for at, text in check_alone(verify, config))
     kinds = {step.kind for workflow in settings.workflows for _, step in workflow.walk()}

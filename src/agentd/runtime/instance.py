@@ -120,6 +120,7 @@ class Instance:
         self.announcer.configure(settings.notify)
         self.triggers.armed = {}
         await self._arm()
+        self.announcer.offer("config.reloaded")
 
     async def review_budget_waits(self) -> None:
         """Wakes the runs whose wait today's budget no longer asks for. Each then asks the gate again."""

@@ -19,9 +19,12 @@ from agentd.workflow.fields import Schema
 
 FACTS = "status", "output", "error", "steps", "calls", "refused", "asked", "turns", "tokens", "cost", "seconds"
 """The variables that an expectation sees."""
+CONVERSATION = "test"
+"""The conversation that a case's run is in."""
 TOOL_NAME = re.compile(r"[\w-]+\.\S+")
 _CALL_NAME = re.compile(
-    rf"{TOOL_NAME.pattern}|notify|(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE|read|list|update|peer|signal) .+", re.DOTALL
+    rf"{TOOL_NAME.pattern}|notify|(GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE|read|list|prompt|update|peer|signal) .+",
+    re.DOTALL,
 )
 _SUFFIXES = ".yaml", ".yml", ".json"
 
@@ -30,7 +33,7 @@ def _call_name(name: str) -> str:
     if not _CALL_NAME.fullmatch(name):
         raise ValueError(
             "must be SERVER.TOOL, METHOD URL, read SERVER URI, list SERVER, update SERVER URI, peer NAME, "
-            "signal NAME or notify."
+            "prompt SERVER NAME, signal NAME or notify."
         )
     return name
 

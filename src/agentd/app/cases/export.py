@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import SafeRepresenter
 
+from agentd.app.cases.case import CONVERSATION
 from agentd.app.cases.difference import is_same
 from agentd.app.cases.requests import Outgoing, name_of_update, request_of
 from agentd.base import effects, events, outcomes
@@ -25,6 +26,7 @@ from agentd.tools.policy import RESOURCES
 from agentd.workflow.agent.names import name_tools
 from agentd.workflow.calling import json_or_text
 from agentd.workflow.state import SUMMARY
+from agentd.workflow.steps.waits import message_signal
 
 Reader = Callable[[str], list[Record]]
 """Gives the records of the run with this id."""
@@ -255,10 +257,12 @@ def _signals(family: dict[str, list[Record]]) -> Iterator[dict[str, Json]]:
     for records in family.values():
         signals = (each.event for each in records if isinstance(each.event, events.Signalled))
         own = [(each.name, each.payload) for each in signals if each.by.removeprefix("run ") in family]
+        starts = (each.event for each in records if isinstance(each.event, events.RunStarted))
+        in_a_case = {message_signal(each.conversation): message_signal(CONVERSATION) for each in starts}
         for each in _exchanges(records):
             match each.effect, each.outcome:
                 case effects.AwaitSignal(name), outcomes.Done(payload) if (name, payload) not in own:
-                    yield {"call": f"signal {name}", "result": payload}
+                    yield {"call": f"signal {in_a_case.get(name, name)}", "result": payload}
 
 
 def _people(exchanges: list[_Exchange]) -> list[Json] | str:

@@ -28,6 +28,8 @@ def request_of(effect: Outgoing) -> Request:
             return Request(
                 f"{effect.method} {url}", args | ({"body": json_or_text(effect.body)} if effect.body else {})
             )
+        case ReadResource(server, prompt=prompt) if prompt:
+            return Request(f"prompt {server} {prompt}", dict(effect.arguments))
         case ReadResource(server, uri):
             return Request(f"read {server} {uri}" if uri else f"list {server}", {})
         case CallPeer(peer):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from agentd.app.cases.case import Case
+from agentd.app.cases.case import CONVERSATION, Case
 from agentd.app.cases.outside import BY, Model, ScriptedOutside, step_of
 from agentd.app.cases.requests import Outgoing, name_of_update, request_of
 from agentd.app.cases.result import Call, Result, StepResult, unmet
@@ -104,4 +104,4 @@ def _first_event(case: Case, entry: Entry) -> events.RunStarted:
     elif (started := workflow.started_by_hand(case.inputs, BY, entry.config.vars)).start != start:
         started = replace(started, start=start, stands_in=True)
     is_trusted = case.inputs is not None if case.trusted is None else case.trusted
-    return replace(started, provenance=TRUSTED if is_trusted else None)
+    return replace(started, provenance=TRUSTED if is_trusted else None, conversation=CONVERSATION)

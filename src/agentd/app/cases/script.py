@@ -15,7 +15,7 @@ from agentd.base.values import as_text
 from agentd.tools.gate import Gate
 from agentd.workflow.agent.names import name_tools
 
-_READING = "GET ", "HEAD ", "OPTIONS ", "read ", "list "
+_READING = "GET ", "HEAD ", "OPTIONS ", "read ", "list ", "prompt "
 _AWAITED = "signal ", "update "
 
 

@@ -3,10 +3,12 @@
 from a2a import types as a2a
 
 from agentd.base.attachments import MEDIA_TYPES
-from agentd.base.values import as_text
+from agentd.base.values import Json, as_text
 from agentd.base.version import __version__
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.settings.root import Settings
+from agentd.workflow.definition import Workflow
+from agentd.workflow.steps.network import Command
 
 RUNS_ONCE = "urn:agentd:runs-once"
 """An extension that asks nothing of a client. It says that a repeated `messageId` does not run twice."""
@@ -35,11 +37,11 @@ def card(settings: Settings, registry: WorkflowRegistry, url: str, *, is_open: b
     if registry.conversation:
         made.skills.add(id="conversation", name="conversation", description="Send it text.", tags=["conversation"])
     for name, entry in registry.manual.items():
-        command = {"agentd": {"op": "workflow.run", "name": name, "inputs": {}}}
-        description = entry.workflow.description or f"Runs the workflow {name}."
-        skill = made.skills.add(id=name, name=name, description=description, tags=["workflow"])
-        skill.examples.append(as_text(command))
-        skill.input_modes.append("application/json")
+        _offer(made, name, entry.workflow, {"op": "workflow.run", "name": name, "inputs": {}})
+    for workflow in settings.workflows:
+        for _, start in workflow.starts():
+            if isinstance(start, Command) and start.command and start.command not in registry.manual:
+                _offer(made, start.command, workflow, {"op": start.command})
     if settings.a2a.tls.client_ca:
         _require(made, "certificate", a2a.SecurityScheme(mtls_security_scheme=a2a.MutualTlsSecurityScheme()))
     rules = settings.a2a.principals
@@ -49,6 +51,13 @@ def card(settings: Settings, registry: WorkflowRegistry, url: str, *, is_open: b
         bearer = a2a.HTTPAuthSecurityScheme(scheme="Bearer")
         _require(made, "bearer", a2a.SecurityScheme(http_auth_security_scheme=bearer))
     return made
+
+
+def _offer(made: a2a.AgentCard, name: str, workflow: Workflow, command: Json) -> None:
+    description = workflow.description or f"Runs the workflow {workflow.name}."
+    skill = made.skills.add(id=name, name=name, description=description, tags=["workflow"])
+    skill.examples.append(as_text({"agentd": command}))
+    skill.input_modes.append("application/json")
 
 
 def _require(made: a2a.AgentCard, name: str, scheme: a2a.SecurityScheme) -> None:

@@ -27,7 +27,7 @@ from agentd.runtime.access import Denied, Forbidden, NotFound, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.instance import Instance
 
-_MAKE_TASKS = ops.SendMessage.op, ops.StartTask.op
+_MAKE_TASKS = ops.SendMessage.op, ops.StartTask.op, ops.SendCommand.op
 _PAGE = 50
 _LONGEST_ID = 256
 
@@ -161,13 +161,13 @@ class Handler(RequestHandler):
             raise errors.PushNotificationNotSupportedError
         if len(message.message_id) > _LONGEST_ID:
             raise Denied(f"a message's id is up to {_LONGEST_ID} characters")
-        op, arguments = _command_in(message)
+        op, arguments = self._commands.resolved(*_command_in(message))
         if op in _MAKE_TASKS:
             arguments |= {"id": message.message_id} | (
                 {"conversation": message.context_id} if message.context_id else {}
             )
         result = await self._commands.execute(op, arguments, who, f"{message.task_id}/{message.message_id}")
-        if op in _MAKE_TASKS:
+        if op in _MAKE_TASKS and result["id"]:
             return await self._commands.task(who, result["id"])
         context_id = message.context_id or secrets.token_hex(8)
         role, parts = a2a.Role.ROLE_AGENT, parts_of(result)

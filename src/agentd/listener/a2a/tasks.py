@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 
-from agentd.base.effects import AskPerson, AwaitTurn
+from agentd.base.effects import AskPerson, AwaitSignal, AwaitTurn
 from agentd.base.events import Record, Requested, Resolved, RunEnded
 from agentd.base.outcomes import Decision
 from agentd.base.values import as_text
@@ -18,6 +18,7 @@ from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.summaries import holding_up
 from agentd.runtime.runs.views import Request
 from agentd.workflow.people import request_id
+from agentd.workflow.steps.waits import message_signal
 
 UNDER_WAY = TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING
 _ENDINGS = {
@@ -47,12 +48,20 @@ def status_of(summary: RunSummary, runs: Runs) -> TaskStatus:
             Part(text=_question(requests[0])),
             *parts_of({"agentd": {"request": msgspec.to_builtins(requests[0])}}),
         ]
+    elif key := _wait_for_message(summary):
+        state, name, parts = TaskState.TASK_STATE_INPUT_REQUIRED, key, [Part(text="Send your next message.")]
     elif not summary.steps and (
         summary.status == "queued" or any(isinstance(each, AwaitTurn) for each in summary.waits.values())
     ):
         state = TaskState.TASK_STATE_SUBMITTED
     said = _message(summary, f"{summary.id}-{name}", Role.ROLE_AGENT, parts) if parts else None
     return TaskStatus(state=state, message=said, timestamp=datetime.fromtimestamp(round(summary.updated_at, 3), UTC))
+
+
+def _wait_for_message(summary: RunSummary) -> str | None:
+    """The key at which it waits for a message in its own conversation, if it does."""
+    wanted = AwaitSignal(message_signal(summary.lineage.conversation))
+    return next((key for key, wait in summary.waits.items() if wait == wanted), None)
 
 
 async def task_of(summary: RunSummary, instance: Instance, *, with_records: bool = True) -> Task:

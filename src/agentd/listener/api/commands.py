@@ -13,7 +13,7 @@ from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
-from agentd.listener.api import composer, forms, holdups, inbox, rendering
+from agentd.listener.api import addressed, composer, forms, holdups, inbox, rendering
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.overview.page import overview_page
 from agentd.listener.api.runs.queries import RunQueries
@@ -56,6 +56,15 @@ class RemoteCommands(Commands):
         self._pairing = pairing
         self._run_queries = RunQueries(self._runs)
 
+    def resolved(self, op: str, arguments: dict[str, Json]) -> tuple[str, dict[str, Json]]:
+        """A command that a workflow declares is sent as `command.send`. Any other stays as it is."""
+        if op and op not in self.offered and addressed.start_for(self._instance, op):
+            return ops.SendCommand.op, ops.SendCommand(op, arguments).arguments()
+        return op, arguments
+
+    async def execute(self, op: str, arguments: dict[str, Json], who: Principal, message: str = "") -> Json:
+        return await super().execute(*self.resolved(op, arguments), who, message)
+
     async def task(self, who: Principal, id: str) -> RunSummary:
         ops.GetTask.check(who)
         summary = await self._runs.journal.summary(id)
@@ -79,6 +88,8 @@ class RemoteCommands(Commands):
                 return command.returns(await self._send_line(who, command))
             case ops.StartTask():
                 return command.returns(await self._start_task(who, command))
+            case ops.SendCommand():
+                return command.returns(self._new_task(await addressed.fire_command(self._instance, who, command)))
             case ops.ResendMessage(task):
                 return command.returns(await self._resend(who, await self.task(who, task)))
             case ops.ListConversations():
@@ -124,6 +135,10 @@ class RemoteCommands(Commands):
             raise Denied("an answer cannot have files. Leave the task's id out, to send them in a turn of their own")
         if message.task:
             return await self._reply(who, await self.task(who, message.task), message.conversation, message.text)
+        if taken := await addressed.deliver(self._instance, who, message.conversation, message.text, attachments):
+            return taken
+        if task := await addressed.fire_message(self._instance, who, message, attachments):
+            return self._new_task(task)
         self._instance.check_room(CONVERSATION)
         turn = await self._conversations.say(who, message.conversation, message.id, message.text, attachments)
         return self._new_task(turn)
@@ -155,6 +170,8 @@ class RemoteCommands(Commands):
         if not summary.is_live:
             raise Ended(f"the task {summary.id} has ended. Leave its id out, to go on in the conversation")
         if not (requests := holding_up(summary, self._runs)):
+            if await addressed.deliver(self._instance, who, summary.lineage.conversation, text, ()):
+                return ops.NewTask(summary.id, summary.lineage.conversation)
             raise Ended(f"the task {summary.id} has asked nothing. Leave its id out, to add a turn after it")
         await self._decide(who, ops.DecideRequest(requests[0].id, text=text))
         return ops.NewTask(summary.id, summary.lineage.conversation)
@@ -210,7 +227,7 @@ class RemoteCommands(Commands):
     async def _add_task(self, who: Principal, command: ops.Change[ops.NewTask]) -> ops.Destination:
         command.check(who)
         task = await self._apply(command, who)
-        return ops.Destination("conversation", task.conversation, task.id)
+        return ops.Destination("conversation", task.conversation, task.id or None)
 
     async def _address(self, who: Principal, target: str, text: str) -> ops.Destination:
         """Text for a task answers its question. It never decides an approval, which has to be seen first."""

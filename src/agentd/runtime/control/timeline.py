@@ -16,6 +16,7 @@ from agentd.base.text import count
 from agentd.base.units import show_duration
 from agentd.base.values import Json, as_text
 from agentd.workflow.people import request_id
+from agentd.workflow.steps.flow import REASON
 
 _TO_A_PEER = {"send": "to", "find": "look for the task at", "cancel": "cancel the task at"}
 
@@ -72,6 +73,8 @@ def tell(run: str, record: Record) -> Iterator[Line]:
             yield Line(f"not run: the run {earlier} cached its output {show_duration(round(age))} earlier", run=earlier)
         case events.Resolved(outcome=outcome):
             yield from _tell_outcome(outcome)
+        case events.Noted(key, reason) if key.endswith(REASON):
+            yield Line(f"the reason: {reason}")
         case events.Abandoned():
             yield Line("given up")
         case events.Compacted(shrunk=shrunk, summarised=summarised):
@@ -98,6 +101,8 @@ def tell_intent(effect: Effect) -> Iterator[Line]:
             yield from reversed([Line(f"to the model: {_with_files(each)}") for each in news if isinstance(each, User)])
         case effects.CallTool(server, tool, arguments):
             yield Line(f"call {server}.{tool} {as_text(arguments)}")
+        case effects.ReadResource(server, prompt=prompt) if prompt:
+            yield Line(f"get the prompt {prompt} of {server}{_shown(effect.arguments)}")
         case effects.ReadResource(server, uri):
             yield Line(f"read {uri or 'the resources'} on {server}")
         case effects.SendHttp(method, url):
@@ -117,6 +122,8 @@ def tell_intent(effect: Effect) -> Iterator[Line]:
             yield Line(f"wait for the run {run}", run=run)
         case effects.AwaitRecovery(outage):
             yield Line(f"wait for {in_words(outage.dependency)}, down since", moment=outage.since)
+        case effects.Emit(_, note, value):
+            yield Line(f"emit {note}".rstrip() + _shown(value))
         case effects.UseMemory(op, key):
             yield Line(f"memory {op} {key}")
         case effects.WriteCache(ttl=ttl):

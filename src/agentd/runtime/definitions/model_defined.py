@@ -67,6 +67,10 @@ def _privileges(step: Step, workflow: Workflow) -> Iterator[str]:
         yield "model"
     if getattr(step, "idempotency", None):  # It could be the key of another's call.
         yield "idempotency"
+    if step.kind == "human" and getattr(step, "to", None):
+        yield "to"
+    if getattr(step, "policy", None) == "always":
+        yield "policy"
     if step.idempotent:  # Either would repeat a call that was approved once.
         yield "idempotent"
     if step.on_replay == "retry":

@@ -6,9 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from agentd.base.effects import AskPerson, Call, Notify, Quoted
-from agentd.base.events import Record, Requested, Resolved
-from agentd.base.notices import NoticeEvent
-from agentd.base.outcomes import Deferred, Failure, InDoubt, Reply, ToolOutput
+from agentd.base.events import Record, Requested, Resolved, StepEnded
+from agentd.base.notices import NoticeEvent, Occurrence
+from agentd.base.outcomes import Decision, Deferred, Failure, InDoubt, Reply, ToolOutput
 from agentd.base.status import Status
 from agentd.base.text import abridge, clip
 from agentd.base.values import Json
@@ -21,6 +21,7 @@ from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.outbox import PREFIX, Entry, Outbox, Queue
 from agentd.runtime.notices.own_words import words_of_workflow
 from agentd.runtime.notices.rendering import OpenRequest
+from agentd.runtime.notices.subagent_ends import is_a_subagent
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.runs.chains import DEEPEST
 from agentd.runtime.runs.links import Links
@@ -117,6 +118,12 @@ class Announcer:
                     await self._post_about(
                         run, notices.request_opened(_workflow_of(run), run.id, request_id(run.id, key, ask), ask)
                     )
+                case Resolved(key, Decision("expired")):
+                    await self._on_expiry(run, key)
+                case StepEnded(key, status, output, error) if self._is_heard_as_subagent(run, key, status):
+                    await self._offer_about(
+                        run, "subagent.finished", step=key, status=status, output=output, error=error or None
+                    )
                 case Resolved(_, Reply() | Deferred() | Failure("exhausted_tokens" | "exhausted_cost")):
                     self._check_budget()  # Even with no reply, since a limit may have been lowered.
                 case Resolved(key, InDoubt() | ToolOutput(error="unknown")):
@@ -126,6 +133,11 @@ class Announcer:
         for payload, lineage in self._to_fire[:]:
             await self._fire(payload, lineage)
         self._to_fire.clear()  # With any that the firing itself raised, as when a start is denied its run.
+
+    def offer(self, event: Occurrence, cause: Lineage = _NO_RUN, **fields: Json) -> None:
+        """Lines up an event of which no person is told, for the `event` starts that listen for it."""
+        if cause.depth < _REACTING and self._triggers.listening("event", event):
+            self._to_fire.append(({"event": event, "workflow": None} | fields, Lineage(cause.job, depth=_REACTING)))
 
     def send(self, run: Run, effect: Notify) -> int:
         """Queues the message of a `notify` step, and returns for how many channels. Raises `Denied`."""
@@ -145,12 +157,28 @@ class Announcer:
         return None
 
     async def _post_about(self, run: Run, notice: Notice) -> None:
+        self.post(notice, await self._lineage_of(run), about=run)
+
+    async def _offer_about(self, run: Run, event: Occurrence, **fields: Json) -> None:
+        self.offer(event, await self._lineage_of(run), run=run.id, workflow=_workflow_of(run), **fields)
+
+    async def _on_expiry(self, run: Run, key: str) -> None:
+        if (node := run.find(key)) and isinstance(ask := node.effect, AskPerson):
+            await self._offer_about(run, "human.timeout", request=request_id(run.id, key, ask), question=ask.question)
+
+    def _is_heard_as_subagent(self, run: Run, key: str, status: str) -> bool:
+        is_heard = status not in ("skipped", "pruned") and self._triggers.listening("event", "subagent.finished")
+        return bool(is_heard) and is_a_subagent(run, key)
+
+    async def _lineage_of(self, run: Run) -> Lineage:
         summary = self._runs.live.get(run.id) or await self._journal.summary(run.id)  # It may have ended in this pass.
         assert summary is not None
-        self.post(notice, summary.lineage, about=run)
+        return summary.lineage
 
     def _enqueue(self, notice: Notice, but_for: Queue | None = None, about: Run | None = None) -> int:
-        if queues := [queue for queue in self.outbox.takers(notice.event, notice.workflow) if queue is not but_for]:
+        if queues := [
+            queue for queue in self.outbox.takers(notice.event, notice.workflow, notice.to) if queue is not but_for
+        ]:
             spared = self._own_words() | (words_of_workflow(about) if about else set())
             notice = made_safe(notice, self._log, spared)
         for queue in queues:
@@ -162,11 +190,11 @@ class Announcer:
         pieces = (each if isinstance(each, str) else defused(each.text[:LONGEST_TEXT]) for each in parts)
         return clip("".join(pieces), LONGEST_TEXT)
 
-    def _offer(self, notice: Notice, cause: Lineage, **more: Json) -> None:
-        """Lines the notice up for the `event` starts that listen for it."""
-        if cause.depth >= _REACTING or not self._triggers.listening("event", notice.event):
+    def _offer(self, notice: Notice, cause: Lineage, event: Occurrence | None = None, **more: Json) -> None:
+        """Lines the notice up for the `event` starts that listen for it, or else for this `event`."""
+        if cause.depth >= _REACTING or not self._triggers.listening("event", event or notice.event):
             return
-        payload: dict[str, Json] = {"event": notice.event, "title": notice.title, "over": notice.is_over}
+        payload: dict[str, Json] = {"event": event or notice.event, "title": notice.title, "over": notice.is_over}
         payload["detail"] = self._log.redactor.with_markers(notice.detail or notice.text)
         payload |= {"workflow": notice.workflow or None, "run": notice.run or None, "request": notice.request or None}
         self._to_fire.append((payload | more, Lineage(cause.job, depth=_REACTING)))
@@ -186,7 +214,9 @@ class Announcer:
         }
         for state, allowance in low.items():
             if state not in self._budget_told:
-                self.post(notices.budget_running_out(allowance, self._budget.limits.degrade_to))
+                self.post(notice := notices.budget_running_out(allowance, self._budget.limits.degrade_to))
+                if allowance.is_spent:
+                    self._offer(notice, _NO_RUN, "budget.exhausted")
         if list(low) != self._budget_told:
             self._budget_told = list(low)
             self._journal.put(_STATE + "budget", self._budget_told or None)

@@ -44,6 +44,8 @@ class Notice(Value, frozen=True):
     """In a storm, notices of one event and workflow are counted together if they have the same subject."""
     is_over: bool = False
     """It tells that the trouble has ended."""
+    to: str = ""
+    """The name of the only channel that it is for."""
 
     @property
     def is_countable(self) -> bool:
@@ -65,6 +67,7 @@ def request_opened(workflow: str, run: str, request: str, ask: AskPerson) -> Not
         workflow=workflow,
         run=run,
         request=request,
+        to=ask.to,
     )
 
 

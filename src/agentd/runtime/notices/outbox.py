@@ -203,8 +203,10 @@ class Outbox:
             gone.clear()
         return lost
 
-    def takers(self, event: NoticeEvent, workflow: str) -> list[Queue]:
-        return [queue for queue in self.queues.values() if queue.takes(event, workflow)]
+    def takers(self, event: NoticeEvent, workflow: str, to: str = "") -> list[Queue]:
+        """If the channel that it is addressed `to` has gone from the settings, it goes where any other would."""
+        named = [queue for queue in self.queues.values() if to and any(rule.name == to for rule in queue.rules)]
+        return named or [queue for queue in self.queues.values() if queue.takes(event, workflow)]
 
 
 def channel_id(rule: ChannelSettings) -> str:

@@ -66,6 +66,8 @@ class RunLogger:
                 )
             case events.Requested(_, effects.Sleep(until, is_timeout=False)):
                 log.info("run.sleep", duration_ms=round((until - record.at) * 1000))
+            case events.Requested(_, effects.Emit(step, note)):
+                log.info("run.emit", workflow=workflow, step=step, **log.content(note=note or None))
             case events.Requested(key, effects.AwaitSignal(name)) if key in run.waits:
                 log.info("run.wait", on="signal", name=name)
             case events.Requested(key, effects.AwaitResource(_, uri)) if key in run.waits:

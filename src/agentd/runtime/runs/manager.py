@@ -131,6 +131,8 @@ class Runs:
         check_chain(lineage.depth)
         self.check_queue()
         started, key = self.keyed(entry, started)
+        if lineage.conversation:
+            started = replace(started, principal=lineage.owner, conversation=lineage.conversation)
         await self._make_room(workflow, key)
         config = replace(entry.config, utc_offset=time.localtime(self.now).tm_gmtoff)
         defined = self.redactor.with_markers(Defined(entry.workflow.source, config))

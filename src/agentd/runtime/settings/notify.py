@@ -26,6 +26,7 @@ class ChannelSettings(Section):
     to: Annotated[Secret, *parsed(_apprise_url, "URL", "string")] = required(
         "An Apprise URL, such as `slack://…`, `mailtos://…` or `ntfys://…`."
     )
+    name: Word | None = setting(None, "A name for a `human` step's `to`. It gets such a request whatever it takes.")
     on: Many[NoticeEvent] = setting(
         [*get_args(Trouble), "message"], "The events that it takes. By default, all but `run.completed`."
     )
@@ -41,16 +42,21 @@ Channels = Many[Annotated[ChannelSettings, Shorthand("to")]]
 
 
 def check_notify(channels: Sequence[ChannelSettings], workflows: Sequence[Workflow]) -> Iterator[tuple[Location, str]]:
-    """Finds the channels that would take nothing, and the `notify` steps that would reach nobody."""
+    """Finds the channels that would take nothing, and the `notify` and `human` steps that would reach nobody."""
     names = [workflow.name for workflow in workflows]
     for number, channel in enumerate(channels):
         for field in ("on", "workflows"):
-            if not getattr(channel, field):
+            if not (getattr(channel, field) or channel.name):
                 yield ("notify", number, field), "is empty, so the channel would take nothing. Leave it out."
         for glob in channel.workflows if names else ():
             if not any(fnmatchcase(name, glob) for name in names) and not any(each in glob for each in "*?["):
                 yield ("notify", number, "workflows"), f"no workflow is named {glob!r}. {suggest(glob, names)}"
+    named = [channel.name for channel in channels if channel.name]
     for number, workflow in enumerate(workflows):
+        for place, step in workflow.walk():
+            if step.kind == "human" and (to := getattr(step, "to", None)) and to not in named:
+                problem = f"no channel under notify has the name {to!r}. {suggest(to, named)}"
+                yield ("workflows", number, *place, "to"), problem
         if not any(channel.takes("message", workflow.name) for channel in channels):
             problem = "would reach nobody. Add a channel under notify that takes this workflow's `message` events."
             for place, step in workflow.walk():

@@ -12,6 +12,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from agentd.base.events import RunStarted
+from agentd.base.messages import Attachment
 from agentd.base.provenance import Provenance
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage
@@ -109,11 +110,16 @@ class Trigger(Generic[S]):
             return None
 
     async def start(
-        self, payload: Json, by: str = "", lineage: Lineage = _NO_LINEAGE, provenance: Provenance | None = None
+        self,
+        payload: Json,
+        by: str = "",
+        lineage: Lineage = _NO_LINEAGE,
+        provenance: Provenance | None = None,
+        attachments: tuple[Attachment, ...] = (),
     ) -> str:
         """Starts a run and returns its id. Without a `provenance`, the payload is a stranger's. Raises `Denied`."""
-        started = replace(self._started(payload, by), provenance=provenance)
-        own = Lineage(lineage.job, self.key, lineage.depth or self._depth, handlers=lineage.handlers)
+        started = replace(self._started(payload, by), provenance=provenance, attachments=attachments)
+        own = replace(lineage, trigger=self.key, depth=lineage.depth or self._depth)
         return await self._runs.start(self.entry, started, own)
 
     def _started(self, payload: Json, by: str = "") -> RunStarted:

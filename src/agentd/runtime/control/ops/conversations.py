@@ -64,6 +64,17 @@ class StartTask(Change[NewTask]):
     form: dict[str, str] | None = None
 
 
+class SendCommand(Change[NewTask]):
+    """Send a command that an `a2a` start declares. Its run is a task in a conversation."""
+
+    op = "command.send"
+    roles = CALLERS
+    name: str
+    args: dict[str, Json] = {}
+    conversation: str = ""
+    id: str = ""
+
+
 class Destination(Struct):
     """What a client should show after a line, and the task that the line added there, if it added one.
 
@@ -128,5 +139,5 @@ class GetTask(Query[views.TaskView]):
 
 
 ListenerConversationCommand = (
-    SendMessage | ResendMessage | StartTask | SendLine | ListConversations | GetConversation | GetTask
+    SendMessage | ResendMessage | StartTask | SendCommand | SendLine | ListConversations | GetConversation | GetTask
 )
