@@ -6,7 +6,7 @@ from tests.support.command import eventually
 from tests.support.durable import chain
 from tests.support.listening import Listening, answer_of, command, state_of
 
-ECHO = {"kind": "assign", "value": {"sent": "{{steps.start.output}}", "by": "{{run.principal}}"}}
+ECHO = {"kind": "assign", "value": {"sent": "{{steps.s0.output}}", "by": "{{run.principal}}"}}
 HEAR = {"kind": "wait", "on": "message"}
 INVALID = -32602
 

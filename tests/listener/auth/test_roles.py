@@ -25,6 +25,7 @@ COMMANDS = [
     ("task.get", {"id": "none"}, TASK_READERS),
     ("run.progress", {"run": "none"}, TASK_READERS),
     ("message.send", {"text": "hello"}, CALLERS),
+    ("command.send", {"name": "none"}, CALLERS),
     ("composer.send", {"text": "#none"}, TASK_READERS),
     ("composer.send", {"text": "hello"}, CALLERS),
     ("workflow.run", {"name": "granted"}, CALLERS),

@@ -53,7 +53,8 @@ def _apply(
                 found.drop()
                 yield from error.problems
             except ValueError as error:
-                found.drop()  # Or validation would call it unknown, too.
+                if found.holder.get(found.key) is found.value:  # Or validation would call it unknown, too.
+                    found.drop()
                 yield found.origin.problem(f"{found.origin.written}: {error}")
 
 

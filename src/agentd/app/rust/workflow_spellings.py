@@ -19,6 +19,13 @@ def _become(found: Found, kind: str) -> None:
     found.scope["kind"] = found.placed(kind)
 
 
+def _set_aside(found: Found) -> None:
+    """Makes a `noop` of a step that is refused, so that nothing more is said of it."""
+    for field in found.scope.keys() - {"depends_on"}:
+        del found.scope[field]
+    _become(found, "noop")
+
+
 def _kind(found: Found) -> None:
     step = found.scope
     if step["kind"] == "tool" and str(step.get("name")) in _BUILT_IN_TOOLS:
@@ -27,14 +34,16 @@ def _kind(found: Found) -> None:
         found.move("on", _WAITS[kind])
         step.put("kind", found.placed("wait"), found.origin)
     elif kind in _ALIASES_OF_TOOLS:
-        step.clear()  # What else it has would only be called unknown.
+        _set_aside(found)
         raise ValueError(f"{kind} is not supported. Call your server's tool with an mcp.tool step.")
 
 
 def _unwrap_built_in_tool(found: Found) -> None:
     step = found.scope
     if not isinstance(args := step.get("args", Table(found.origin)), Table):
-        raise ValueError(f"{step['name']} is a kind of step here. Use that, with each argument as a field.")
+        kind = step["name"]
+        _set_aside(found)
+        raise ValueError(f"{kind} is a kind of step here. Use that, with each argument as a field.")
     step["kind"] = step.pop("name")
     step.pop("args", None)
     for field, value in args.items():
@@ -59,11 +68,13 @@ def _wait_on(found: Found) -> None:
         found.replace("run")
     elif found.value == "deadline":
         if "timeout" not in step:
+            _set_aside(found)
             raise ValueError("a wait on a deadline needs a timeout.")
         step.put("duration", step.pop("timeout"), step.origins["timeout"])
         found.drop()
         _become(found, "sleep")
     elif found.value == "webhook":
+        _set_aside(found)
         raise ValueError(f"webhook is not supported. {_NO_WEBHOOK_WAIT}")
 
 
@@ -105,6 +116,7 @@ def _event_on(found: Found) -> None:
     if found.value in ("workflow_finished", "workflow_failed"):
         found.replace(found.value.replace("_", "."))
     elif found.value == "restore.done":
+        found.replace("crash")
         raise ValueError(f"restore.done is not supported. {_NO_RESTORE}")
 
 
@@ -183,7 +195,6 @@ STEPS: dict[str, tuple[Rule, ...]] = {
             f"{_NO_WEBHOOK_WAIT}",
         ),
         Renamed("subagent", "run"),
-        Refused("webhook", _NO_WEBHOOK_WAIT),
     ),
     "human": (Refused("reply_uri", "A person answers with `agentd runs`, in a client, or at the request's link."),),
     "workflow": (
