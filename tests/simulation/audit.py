@@ -37,7 +37,8 @@ async def audit(life, end_of=lambda run: run.ended):
     loop = entries["main"].workflow.steps.get("loop")
     loops = [f"loop {number + 1}" for number in range(loop.max_iterations if loop else 0)]
     assert sorted(labels) == loops + life.outside.signals, f"a trigger was lost or doubled: {labels}"
-    return Audit(ends + Counter(map(repr, (await journal.items("memory/")).items())), has_lasting_doubt)
+    memory = (await journal.items("memory/")).items()
+    return Audit(ends + Counter(_anonymous(repr(each)) for each in memory), has_lasting_doubt)
 
 
 def assert_same_ends(found, expected):

@@ -15,7 +15,7 @@ from agentd.journal.reports import RunFilter
 from agentd.runtime.runs import retries
 from tests.simulation.audit import assert_same_ends
 from tests.simulation.crashes import lived, seeded
-from tests.simulation.generator import generate, generate_steady
+from tests.simulation.generator import generate, generate_steady, generate_untimed
 from tests.simulation.outside import SeededOutside
 from tests.support.world import checked_settings, now
 
@@ -23,34 +23,35 @@ from tests.support.world import checked_settings, now
 def simulate_faults(seed):
     """Raises `AssertionError`, or returns how many faults were survived.
 
-    A steady workflow must end as it did untroubled, whatever the fault. Any other must do so after an outage that takes
-    no time. A longer one can rightly lose it a race or a timeout, and `on_error: continue` lets a failure through.
+    A steady workflow must end as it did untroubled, whatever the fault. One with races and `on_error` must do so after
+    an outage that takes no time. Beyond that, ends rightly differ: a delay loses a race, `on_error: continue` lets a
+    failure through, and a timeout stands still until a parked call has been answered.
     """
-    steady, unsteady = checked_settings(**generate_steady(seed)), checked_settings(**generate(seed))
-    has_spare_slots = unsteady.limits.max_runs > 1  # Otherwise a run that parks gives its slot to another.
     with seeded(seed):
-        return _at_each_call(partial(SteadyOutside, seed, steady), {Waiting: True, Retrying: True}) + _at_each_call(
-            partial(TroubledOutside, seed, unsteady), {Blip: has_spare_slots, Waiting: False, Retrying: False}
+        return (
+            _at_each_call(SteadyOutside, seed, generate_steady(seed), [Waiting, Retrying])
+            + _at_each_call(TroubledOutside, seed, generate_untimed(seed), [Blip])
+            + _at_each_call(TroubledOutside, seed, generate(seed), [Waiting, Retrying], must_end_the_same=False)
         )
 
 
-def _at_each_call(new_outside, must_end_the_same):
-    """`must_end_the_same` says of each kind of fault whether the runs must end as they did untroubled."""
+def _at_each_call(outside_kind, seed, raw_settings, fault_kinds, must_end_the_same=True):
+    new_outside = partial(outside_kind, seed, checked_settings(**raw_settings))
     untroubled = new_outside(Fault(None))
     expected = now(lived(begin_life(untroubled), end_of=_end_of))
     for number in range(untroubled.calls):
-        for kind, is_compared in must_end_the_same.items():
+        for kind in fault_kinds:
             outside = new_outside(kind(number))
             try:
                 found = now(lived(begin_life(outside), end_of=_end_of))
                 assert outside.calls > number, "the fault never came"
-                if is_compared:
+                if must_end_the_same:
                     assert_same_ends(found, expected)
                     assert outside.changes == untroubled.changes, "a change was lost, or made twice"
             except Exception as error:
                 error.add_note(f"With {kind.__name__} at call {number}, in a {type(outside).__name__}.")
                 raise
-    return untroubled.calls * len(must_end_the_same)
+    return untroubled.calls * len(fault_kinds)
 
 
 def _end_of(run):

@@ -41,13 +41,28 @@ def generate_steady(seed):
     return raw
 
 
-def _steady(graph):
+def generate_untimed(seed):
+    """The same as `generate`, less its timeouts. It has a slot for every run, since one that parks gives up its own."""
+    raw = generate(seed)
+    raw["limits"]["max_runs"] = 64
+    for workflow in raw["workflows"]:
+        for step in _all_steps(workflow):
+            step.pop("timeout", None)
+    return raw
+
+
+def _all_steps(graph):
     for step in graph["steps"].values():
+        yield step
+        for body in [step["body"]] if isinstance(step.get("body"), dict) else step.get("branches", {}).values():
+            yield from _all_steps(body)
+
+
+def _steady(graph):
+    for step in _all_steps(graph):
         for field in ("on_error", "timeout", *_UNSTEADY_FIELDS.get(step["kind"], ())):
             step.pop(field, None)
         step |= _STEADY.get(step["kind"], {})
-        for body in [step["body"]] if isinstance(step.get("body"), dict) else step.get("branches", {}).values():
-            _steady(body)
 
 
 class Maker:

@@ -6,7 +6,7 @@ import pytest
 
 from agentd.base.effects import Compute
 from agentd.base.events import Assigned, Requested, Resolved
-from agentd.base.outcomes import ToolOutput
+from agentd.base.outcomes import Failure, ToolOutput
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.workflow import cel
 from agentd.workflow.computing import outcome_of
@@ -131,3 +131,15 @@ def test_appending_does_not_convert_the_list_so_far(monkeypatch, source, result,
     monkeypatch.setattr(cel, "_holds_nul", converted.append)
     assert cel.Expression(source).evaluate({"vars": {"all": [1]}, "n": 2}) == result
     assert any("vars" in each for each in converted) == is_converted
+
+
+@local_only
+@pytest.mark.parametrize("cause", ["its process died", "it timed out"])
+def test_a_retry_computes_the_items_of_a_loop_again(slowly, cause):
+    each = {"kind": "foreach", "over": "CEL: [size(inputs.rows)]", "body": body(value("{{item}}"))}
+    flow = run(each | {"timeout": 5, "retry": {"max": 1, "backoff": 1}}, **slowly)
+    if cause == "its process died":
+        flow.supervisor.post(flow.id, Resolved(computed(flow)[0], Failure("failed", cause)))
+    else:
+        flow.after(5)
+    assert finish_computing(flow.go().after(1)).output == [1000]

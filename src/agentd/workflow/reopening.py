@@ -76,6 +76,7 @@ class Reopening:
         self.resumed[node.key] = node
         self._forget(*(child for child in node.children.values() if child.name.startswith((TIMEOUT, "#hints", AFRESH))))
         if bodies := {nested.place: nested.graph for nested in step.bodies()}:
+            self._forget(*filter(_is_unanswered, _effects(node)))  # Such as the computation of a large list of items.
             for name, child in node.children.items():
                 within = ("body",) if name.isdecimal() and ("body",) in bodies else ("branches", name)
                 if within in bodies:

@@ -49,7 +49,8 @@ def test_with_no_step_to_edit_the_mend_names_the_tools_annotation():
     async def surveyed():
         return [each async for each in survey(case, settings)][-1]
 
-    settings = checked_settings(agent={"instruction": "Send."}, a2a={"listen": "http://127.0.0.1:0"})
+    model = {"endpoints": "http://127.0.0.1:1/v1", "model": "any"}
+    settings = checked_settings(intelligence=model, a2a={"listen": "http://127.0.0.1:0"})
     answers = {"model": [{"call": "box.send"}, "Sent."], "people": ["approve"], "calls": ["box.send"]}
     case = case_from({"workflow": "conversation", "inputs": {"text": "Go.", "skills": ""}, **answers})
     [finding] = asyncio.run(surveyed()).findings
