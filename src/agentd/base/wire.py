@@ -4,10 +4,12 @@ Each placement of an agent in a worker has a number that is never used again. A 
 """
 
 from typing import Literal
+from urllib.parse import urlsplit
 
 import msgspec
 
 from agentd.base.effects import OnOverflow, Shape
+from agentd.base.identity import Credential, NoCredential
 from agentd.base.messages import Message, ToolSpec
 from agentd.base.outcomes import Failure, Overflow, Reply
 from agentd.base.prices import Prices, Product, Tokens
@@ -19,7 +21,9 @@ OUT_OF_MEMORY = 12
 MAX_FRAME = 64 * 2**20
 NO_SEAT = 0
 
-Dialect = Literal["openai", "responses", "anthropic"]
+Dialect = Literal["openai", "responses", "anthropic", "bedrock"]
+CLAUDE_ON_VERTEX = "/publishers/anthropic"
+"""How the path of such an endpoint ends."""
 ToolCalls = Literal["native", "text", "both"]
 ParallelCalls = Literal["all", "reads"]
 Breaker = Literal["closed", "open", "probing"]
@@ -45,6 +49,11 @@ class Endpoint(Value, frozen=True):
     """What the price list may know it by."""
 
 
+def has_model_in_path(url: str, dialect: Dialect) -> bool:
+    """Whether the endpoint is Bedrock's or Claude's on Vertex. Neither lists its models."""
+    return dialect == "bedrock" or (dialect == "anthropic" and urlsplit(url).path.endswith(CLAUDE_ON_VERTEX))
+
+
 class Facts(Value, frozen=True):
     """What workers have learnt of an endpoint, from its `/models` and its answers."""
 
@@ -62,6 +71,8 @@ class Route(Value, frozen=True):
     place: int
     facts: Facts = Facts()
     breaker: Breaker = "closed"
+    credential: Credential | NoCredential | None = None
+    """From the endpoint's cloud identity. It comes with each call, so a renewal needs no new worker."""
 
 
 class Briefing(Value, frozen=True, tag=True):

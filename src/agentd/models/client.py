@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from agentd.base import wire
 from agentd.base.effects import Shape
+from agentd.base.identity import Credential
 from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Message, System, ToolSpec, Usage, weight
 from agentd.base.outcomes import Overflow, Reply
 from agentd.base.prices import Tokens
 from agentd.base.urls import show_url
 from agentd.base.values import Json
-from agentd.models import anthropic, chat, quirks, replies, responses, text_calls
+from agentd.models import anthropic, bedrock, chat, quirks, replies, responses, text_calls
+from agentd.models.addressing import addressed
 from agentd.models.connections import Connections
 from agentd.models.dialect import Answer, Dialect, OnText, Prompt
 from agentd.models.encoder import Encoder, Quirks
@@ -30,7 +32,12 @@ from agentd.models.think_tags import Preview
 from agentd.models.transport import Transport
 from agentd.models.witness import Witness
 
-DIALECTS: dict[wire.Dialect, Dialect] = {"openai": chat, "responses": responses, "anthropic": anthropic}
+DIALECTS: dict[wire.Dialect, Dialect] = {
+    "openai": chat,
+    "responses": responses,
+    "anthropic": anthropic,
+    "bedrock": bedrock,
+}
 MOST_TOOLS_LEFT_OUT = 8
 
 _ALWAYS = sys.maxsize
@@ -74,6 +81,10 @@ class Client:
         self._unreported = Usage()
         self._quirks: Quirks = dict.fromkeys(quirks.implied_by(endpoint), _ALWAYS)
         self.forget()
+
+    def lend(self, credential: Credential | None) -> None:
+        """For the requests from now on."""
+        self._transport.credential = credential
 
     def forget(self) -> None:
         self._quirks = {name: before for name, before in self._quirks.items() if name not in quirks.SO_FAR}
@@ -201,12 +212,13 @@ class Client:
         return answer
 
     def _post(self, request: dict[str, Json], wants_json: bool) -> Answer:
-        body, preview = msgspec.json.encode(request), Preview(self._on_text)
+        route, fields = addressed(self._endpoint, self._dialect, request)
+        body, preview = msgspec.json.encode(fields), Preview(self._on_text)
         if not self._is_traced:
-            return self._transport.post(self._dialect, body, preview)
+            return self._transport.post(self._dialect, body, preview, route=route)
         witness, answer = Witness(self._endpoint, request, wants_json), None
         try:
-            return (answer := self._transport.post(self._dialect, body, preview, witness.hear))
+            return (answer := self._transport.post(self._dialect, body, preview, witness.hear, route))
         finally:
             self._report(witness.account(answer.tokens if answer else None))
 

@@ -64,6 +64,8 @@ _NO_ACCOUNT = (
     r"|api key not valid|valid api key"
 )
 """Each comes with a status that would have it retried, or blamed on the request."""
+NO_CACHING = "did not allow prompt caching"
+"""Bedrock refuses cache marks with a 403, as if the key were at fault."""
 _OVERFLOWS = [
     r"context size \((\d+)",  # llama.cpp
     r"maximum (?:context|prompt|model) length (?:is|of) (\d+)",  # OpenAI, OpenRouter, vLLM, DeepSeek and xAI
@@ -155,6 +157,8 @@ def from_body(body: Json, status: int | None = None, headers: Mapping[str, str] 
         kind = "unusable"
     if _says(evidence, _OVERSIZE):
         return ModelError("oversize", message)
+    if _says(evidence, NO_CACHING):
+        return ModelError("rejected", message, evidence=evidence)
     if status in (401, 402, 403, 429):
         return ModelError(kind, message, wait)
     if overflow := next(filter(None, (_says(evidence, sign) for sign in _OVERFLOWS)), None):
@@ -172,7 +176,7 @@ def _message(error: Json) -> str:
     match error:
         case {"message": str(message), "metadata": {"raw": str(raw)}}:  # OpenRouter's own message says next to nothing.
             return f"{message}: {raw}"
-        case {"message": message} if message:
+        case {"message": message} | {"Message": message} if message:
             return as_text(message).strip()
     return as_text(error).strip()
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from agentd.base import wire
 from agentd.base.effects import OnOverflow, Shape
+from agentd.base.identity import NO_CREDENTIAL, Credential, NoCredential
 from agentd.base.messages import Assistant, Message, ToolSpec, Usage
 from agentd.base.outages import Trouble, TroubleKind
 from agentd.base.outcomes import Failure, Overflow, Reply
@@ -62,6 +63,7 @@ class Failover:
             client.facts = route.facts
             attempt = partial(client.complete, transcript, tools, on_overflow == "foresee", shape)
             try:
+                client.lend(_credential_of(route))
                 outcome = attempt() if route.breaker == "probing" else self._persist(client.name, attempt, longest_wait)
             except ModelError as error:
                 if (ending := self._settle(route, error, began, on_overflow)) is not None:
@@ -114,6 +116,13 @@ class Failover:
                 self._report(wire.Setback(name, str(error), delay))
                 self._sleep(delay)
         return attempt()
+
+
+def _credential_of(route: wire.Route) -> Credential | None:
+    """Raises `ModelError`, so that an endpoint with none is passed over or waited for as if it were down."""
+    if isinstance(lent := route.credential, NoCredential):
+        raise ModelError("unreachable" if lent.may_pass else "account", f"{NO_CREDENTIAL}: {lent.problem}")
+    return lent
 
 
 def _trouble(errors: list[ModelError]) -> Trouble | None:

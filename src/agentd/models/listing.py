@@ -5,7 +5,7 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from agentd.base.values import Json
-from agentd.base.wire import Endpoint, Facts
+from agentd.base.wire import Endpoint, Facts, has_model_in_path
 from agentd.models.dialect import counted
 from agentd.models.errors import SMALLEST_WINDOW, ModelError
 from agentd.models.lenient import encodable
@@ -24,6 +24,8 @@ _WINDOWS = (
 
 def listed(transport: Transport, endpoint: Endpoint, facts: Facts) -> Facts:
     """Many endpoints list nothing, and answer all the same. Raises `ModelError` only if a call could not go on."""
+    if has_model_in_path(endpoint.url, endpoint.dialect):
+        return replace(facts, is_listed=True)
     is_anthropic = endpoint.dialect == "anthropic"
     route = f"/models/{quote(endpoint.model, safe='')}" if is_anthropic and endpoint.model else "/models"
     try:

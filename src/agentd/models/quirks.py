@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from agentd.base.messages import ToolSpec
 from agentd.base.values import Json, canonical
 from agentd.base.wire import Endpoint
-from agentd.models.errors import ModelError
+from agentd.models.errors import NO_CACHING, ModelError
 from agentd.models.late_tools import Way
 
 NEW_LIMIT_NAME = "max_completion_tokens for max_tokens"
@@ -19,6 +19,7 @@ OLD_LIMIT_NAME = "max_tokens for max_completion_tokens"
 NO_STREAM_OPTIONS = "no stream_options"
 NO_INCLUDE = "no include"
 NO_CACHE_MARKS = "no cache_control"
+NO_STREAMING = "no streaming"
 NO_CACHE_KEY = "no prompt_cache_key"
 NO_DEFERRED_TOOLS = "no deferred tools"
 SHORT_IDS = "call ids of nine characters"
@@ -50,7 +51,8 @@ _SIGNS = {
     OLD_LIMIT_NAME: _unknown("max_completion_tokens"),  # Mistral
     NO_STREAM_OPTIONS: _unknown("stream_options"),
     NO_INCLUDE: _unknown(r'"include"|encrypted content is'),
-    NO_CACHE_MARKS: _unknown("cache_control"),
+    NO_CACHE_MARKS: _unknown("cache_control|cachePoint") + f"|{NO_CACHING}",
+    NO_STREAMING: r"tool use in streaming mode|unsupported for streaming",  # Bedrock
     SHORT_IDS: r"tool call id.{0,200}length of 9",  # Mistral
     REPLY_AFTER_RESULTS: r"role 'user' after role 'tool'|roles must alternate",  # Mistral, and its chat templates
     UNSIGNED_CALLS: r"missing (?:a )?.?thought_signature",  # Gemini
@@ -63,6 +65,7 @@ _FIELDS = {
     NEW_LIMIT_NAME: ("max_tokens", "max_completion_tokens"),
     OLD_LIMIT_NAME: ("max_completion_tokens", "max_tokens"),
     NO_STREAM_OPTIONS: ("stream_options", None),
+    NO_STREAMING: ("stream", None),
     NO_INCLUDE: ("include", None),
     NO_CACHE_KEY: ("prompt_cache_key", None),
 }

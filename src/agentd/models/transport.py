@@ -5,21 +5,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
 from agentd.base import tls
 from agentd.base.errors import explain
+from agentd.base.identity import Credential
 from agentd.base.units import show_duration, show_size
 from agentd.base.urls import is_loopback, show_url
 from agentd.base.values import Json
 from agentd.base.wire import Endpoint
+from agentd.models import event_stream
 from agentd.models.connections import Connections
 from agentd.models.dialect import Answer, Dialect, OnText
 from agentd.models.errors import ModelError, from_body
 from agentd.models.lenient import loads
+from agentd.models.signing import with_credential
 
 CONNECT_TIMEOUT = 4.0
 MAX_REPLY = 48 * 2**20
@@ -28,6 +32,7 @@ _KEEP_ALIVES = "ping", "keepalive"
 
 class Transport:
     def __init__(self, endpoint: Endpoint, tls_ca: str | None, connections: Connections) -> None:
+        self.credential: Credential | None = None
         self._endpoint = endpoint
         self._tls_ca = tls_ca
         self._connections = connections
@@ -37,23 +42,32 @@ class Transport:
     def get(self, route: str, timeout: float) -> Json:
         with _failures(timeout), self._connections.client(self._key, self._new_client) as http:
             url, patience = _url(self._endpoint.url, route), httpx2.Timeout(timeout, connect=CONNECT_TIMEOUT)
-            response = http.get(url, timeout=patience)
+            response = http.get(url, timeout=patience, auth=self._auth)
             if not response.is_success:
                 raise _error(response)
             return _decode(response)
 
     def post(
-        self, dialect: Dialect, body: bytes, on_text: OnText, watch: Callable[[Json], None] | None = None
+        self,
+        dialect: Dialect,
+        body: bytes,
+        on_text: OnText,
+        watch: Callable[[Json], None] | None = None,
+        route: str = "",
     ) -> Answer:
-        """`watch` is shown each event of the reply."""
+        """`watch` is shown each event of the reply. `route` takes the place of the dialect's own."""
         with (
             _failures(self._endpoint.timeout),
             self._connections.client(self._key, self._new_client) as http,
-            http.stream("POST", _url(self._endpoint.url, dialect.ROUTE), content=body) as got,
+            http.stream("POST", _url(self._endpoint.url, route or dialect.ROUTE), content=body, auth=self._auth) as got,
         ):
             assert isinstance(got.stream, httpx2.SyncByteStream)
             got.stream = watched = _Watched(got.stream, self._endpoint.timeout)
             return read(got, dialect, on_text, watched.note_progress, watch)
+
+    @property
+    def _auth(self) -> Any:
+        return partial(with_credential, self.credential) if self.credential else httpx2.USE_CLIENT_DEFAULT
 
     def _new_client(self) -> httpx2.Client:
         endpoint = self._endpoint
@@ -84,10 +98,15 @@ def read(
 ) -> Answer:
     if not response.is_success:
         raise _error(response)
-    if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+    events: Iterator[Any]
+    if (media_type := response.headers.get("content-type", "").lower()).startswith("text/event-stream"):
+        events = iter(httpx2.EventSource(response, max_event_size=MAX_REPLY))
+        payloads = _payloads(events, on_event)
+    elif media_type.startswith(event_stream.MEDIA_TYPE):
+        payloads = event_stream.events_in(events := response.iter_bytes(), on_event)
+    else:
         return assemble(dialect, [_decode(response)], on_text, watch)
-    events = iter(httpx2.EventSource(response, max_event_size=MAX_REPLY))
-    answer = assemble(dialect, _payloads(events, on_event), on_text, watch)
+    answer = assemble(dialect, payloads, on_text, watch)
     if _is_reusable(response.headers):  # Only reading on to the end keeps the connection for the next call.
         with suppress(httpx2.HTTPError, ModelError):
             deque(events, maxlen=0)

@@ -12,6 +12,7 @@ from agentd.app.inspection import Inspection
 from agentd.base import wire
 from agentd.base.authorized import Authorized
 from agentd.base.effects import AskModel
+from agentd.base.identity import NO_CREDENTIAL
 from agentd.base.messages import ToolSpec, User
 from agentd.base.outcomes import Failure, Reply
 from agentd.base.units import show_duration
@@ -26,9 +27,22 @@ from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Request
 from agentd.runtime.effects.workers import WorkerHandle
 from agentd.runtime.settings.intelligence import DEFAULT, EndpointSettings, ModelSettings
+from agentd.runtime.settings.model_auth import ModelAuth
 from agentd.runtime.settings.root import Settings
 
 PATIENCE = 60.0
+_HOW_TO_SIGN_IN = {
+    "aws": "Run `aws sso login`, set AWS_PROFILE or AWS's keys, or give this machine a role.",
+    "google": "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS.",
+    "azure": "Run `az login`, set AZURE_CLIENT_ID and its kin, or give this machine a managed identity.",
+    "oauth2": "Correct intelligence.auth.",
+}
+_RIGHTS = {
+    "aws": "Check intelligence.auth.region, and allow it bedrock:InvokeModelWithResponseStream on the model.",
+    "google": "Give it the role Vertex AI User in the URL's project.",
+    "azure": "Give it the role Cognitive Services OpenAI User on the resource.",
+    "oauth2": "Check intelligence.auth.scopes.",
+}
 _QUESTION = User("This is a test of the connection. Reply with the word OK.")
 _TOOL = ToolSpec("unused", "Do not call this.", {"type": "object", "properties": {}})
 """Some models answer a plain question, and refuse a request that has tools."""
@@ -78,7 +92,7 @@ async def _check(inspection: Inspection, alone: ModelSettings, beside_supervisor
     finally:
         embedded.close()
     if isinstance(answer, Failure):
-        return _diagnosis(answer, shown, endpoint.model or alone.model)
+        return _diagnosis(answer, shown, endpoint.model or alone.model, alone.access_to(endpoint).auth)
     if not isinstance(answer, Reply):
         return Check("model", "failed", f"{shown} has no room for one line", "Raise intelligence.context_window.")
     model = answer.model or endpoint.model or alone.model or "its model"
@@ -99,10 +113,15 @@ async def _ask(inspection: Inspection, settings: Settings) -> wire.Answer:
         pool.close()
 
 
-def _diagnosis(failure: Failure, url: str, model: str | None) -> Check:
+def _diagnosis(failure: Failure, url: str, model: str | None, auth: ModelAuth | None) -> Check:
     said, kind = failure.message.removeprefix(f"{url}: "), failure.trouble and failure.trouble.kind
     if failure.status in ("deadline", "killed"):
         found, fix = f"gave no answer within {show_duration(PATIENCE)}", "If it is loading a model, try again."
+    elif auth and said.startswith(NO_CREDENTIAL):
+        found = f"has no credential from {auth.kind}{said.removeprefix(NO_CREDENTIAL)}"
+        fix = _HOW_TO_SIGN_IN[auth.kind] if kind == "account" else "Check that its issuer can be reached from here."
+    elif auth and kind == "account":
+        found, fix = f"refuses the {auth.kind} identity: {said}", _RIGHTS[auth.kind]
     elif kind == "unreachable":
         found, fix = f"cannot be reached: {said}", "Start it, or correct intelligence.endpoints (AGENTD_INTELLIGENCE)."
     elif kind == "account":

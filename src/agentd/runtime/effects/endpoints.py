@@ -3,14 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from agentd.base import wire
 from agentd.base.prices import Prices, Product
 from agentd.base.urls import show_url
 from agentd.config.secrets import reveal
 from agentd.runtime.effects.providers import provider_of
-from agentd.runtime.settings.intelligence import EndpointSettings, ModelSettings, Pricing
+from agentd.runtime.settings.intelligence import EndpointSettings, ModelSettings, Pricing, base_and_dialect
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 
@@ -18,7 +17,6 @@ SHORTEST_REST = 30.0
 LONGEST_REST = 3600.0
 _REST_FOR_EACH_SECOND_LOST = 10
 """So an endpoint that hangs is probed seldom, and one that refuses at once, often."""
-_ROUTES: dict[str, wire.Dialect] = {"/chat/completions": "openai", "/responses": "responses", "/messages": "anthropic"}
 _ANTHROPIC_VERSION = "2023-06-01"
 _PRICED_PARAMS = "service_tier", "speed"
 
@@ -29,8 +27,8 @@ def endpoints_of(settings: Settings) -> list[wire.Endpoint]:
 
 
 def resolved(each: EndpointSettings, shared: ModelSettings) -> wire.Endpoint:
-    url, dialect = _base(each.url.value, each.dialect or shared.dialect)
-    token, pricing = each.token or shared.token or shared.token_file, each.pricing or shared.pricing
+    url, dialect = base_and_dialect(each.url.value, each.dialect or shared.dialect)
+    token, pricing = shared.access_to(each).token, each.pricing or shared.pricing
     headers = {"authorization": f"Bearer {token.value}"} if token and token.value else {}
     headers |= {"anthropic-version": _ANTHROPIC_VERSION} if dialect == "anthropic" else {}
     for given in (shared.headers, each.headers):
@@ -53,16 +51,6 @@ def resolved(each: EndpointSettings, shared: ModelSettings) -> wire.Endpoint:
         provider,
         Product(provider, show_url(url), model or "", options) if shared.may_be_listed(each) else None,
     )
-
-
-def _base(url: str, chosen: wire.Dialect | None) -> tuple[str, wire.Dialect]:
-    parts = urlsplit(url)
-    path = parts.path.rstrip("/")
-    route = next((route for route in _ROUTES if path.endswith(route)), "")
-    dialect = chosen or _ROUTES.get(route) or ("anthropic" if parts.hostname == "api.anthropic.com" else "openai")
-    if dialect == "anthropic" and not route and not path.endswith("/v1"):  # As its SDK's base URLs are written.
-        path += "/v1"
-    return parts._replace(path=path.removesuffix(route)).geturl(), dialect
 
 
 def _prices(pricing: Pricing) -> Prices:

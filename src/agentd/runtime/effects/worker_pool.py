@@ -14,6 +14,7 @@ from agentd.process import descriptors
 from agentd.process.child import SpawnError
 from agentd.process.kernel import Kernel
 from agentd.runtime.effects.endpoints import resolved
+from agentd.runtime.effects.identities import Identities
 from agentd.runtime.effects.worker_process import Call, Lost, Placement, Result, Terms, Worker
 from agentd.runtime.settings.intelligence import DEFAULT
 from agentd.runtime.settings.root import Settings
@@ -37,6 +38,8 @@ class WorkerPool:
     def __init__(self, kernel: Kernel, owner: asyncio.TaskGroup, settings: Settings, log: Log) -> None:
         self.settings = settings
         self.briefings = briefings(settings)
+        self.identities = Identities(kernel, owner, log)
+        self.identities.configure(settings)
         self._kernel = kernel
         self._owner = owner
         self._log = log
@@ -56,6 +59,7 @@ class WorkerPool:
     def reconfigure(self, settings: Settings) -> None:
         """If the endpoints have changed, each agent's next call is made by a new worker."""
         self.settings, self.briefings = settings, briefings(settings)
+        self.identities.configure(settings)
 
     async def make(self, call: Call) -> Result:
         """Makes a call, in its last worker if that will do. If this is cancelled, `leave` the call's placement."""
@@ -85,6 +89,7 @@ class WorkerPool:
     def close(self) -> None:
         """From now on, no empty worker lingers."""
         self._is_closed = True
+        self.identities.close()
         for worker in self._workers:
             if not worker.placements:
                 worker.dismiss()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal, NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from agentd.base import wire
 from agentd.base.authorized import Authorized
@@ -19,6 +19,7 @@ from agentd.base.messages import Message, ToolSpec
 from agentd.base.units import show_duration, show_size
 from agentd.process.child import Child, Overlong, SpawnError, lines
 from agentd.runtime.effects.endpoints import Breakers
+from agentd.runtime.effects.identities import Lent
 from agentd.telemetry.children import relay_stderr
 from agentd.telemetry.log import Log
 
@@ -95,6 +96,9 @@ class Call:
     terms: Terms
     log: Log
     placement: Placement | None = None
+    lent: tuple[Lent, ...] = ()
+    """The credential of each endpoint, if any has a cloud identity."""
+    has_lost_an_endpoint: bool = False
     result: asyncio.Future[Result] = field(default_factory=asyncio.Future)
 
 
@@ -162,6 +166,8 @@ class Worker:
         news, changed = tuple(transcript[0 if anew else placement.sent :]), None if tools == placement.tools else tools
         placement.transcript, placement.sent, placement.tools = transcript, len(transcript), tools
         routes = breakers.probes(endpoints) if persistence == "once" else breakers.routes(endpoints)
+        if call.lent:
+            routes = tuple(replace(route, credential=call.lent[route.place]) for route in routes)
         wants_text, can_park = bool(listener), persistence != "patient"
         on_overflow, shape = effect.on_overflow, effect.shape
         self._send(
@@ -213,6 +219,7 @@ class Worker:
         if isinstance(frame, wire.Answer):
             self._end(number, frame)
         elif isinstance(frame, wire.Finding | wire.Outage):
+            call.has_lost_an_endpoint |= isinstance(frame, wire.Outage)
             call.request.breakers.hear(self.terms.briefing.endpoints, frame)
         elif isinstance(frame, wire.Unpriced):
             call.request.on_unpriced(frame)

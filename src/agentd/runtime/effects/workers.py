@@ -60,11 +60,14 @@ class WorkerHandle:
         while True:
             if (briefing := self._pool.briefings.get(model)) is None:  # A run keeps its definition over a reload.
                 return Failure("failed", f"intelligence.models has no {model!r}" if model else _NO_DEFAULT)
-            call = Call(request, Terms(self._limited(briefing), self.priority, size), self.log, self._placement)
+            lent = await self._pool.identities.lend(model)
+            call = Call(request, Terms(self._limited(briefing), self.priority, size), self.log, self._placement, lent)
             try:
                 result = await self._pool.make(call)
             finally:
                 self._placement = call.placement
+            if call.has_lost_an_endpoint:
+                self._pool.identities.doubt(model)
             if isinstance(result, wire.Answer):
                 return result
             self.vacate()

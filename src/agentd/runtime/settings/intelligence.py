@@ -1,14 +1,14 @@
 """The `intelligence` section of the settings: the model endpoints, and what may be spent on them."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agentd.base.urls import is_loopback
 from agentd.base.values import Json
-from agentd.base.wire import Dialect, ParallelCalls, ToolCalls
+from agentd.base.wire import CLAUDE_ON_VERTEX, Dialect, ParallelCalls, ToolCalls
 from agentd.config.fields import (
     Amount,
     Cost,
@@ -24,19 +24,38 @@ from agentd.config.fields import (
     setting,
 )
 from agentd.config.origin import Text, origin_of
-from agentd.config.secrets import Headers, ModelUrl, NoSecret, Token, TokenFile
+from agentd.config.secrets import Headers, ModelUrl, NoSecret, Secret, Token, TokenFile
+from agentd.runtime.settings.model_auth import ModelAuth
 
 DEFAULT = ""
 """The name of the model that `intelligence` itself describes."""
+_ROUTES: dict[str, Dialect] = {"/chat/completions": "openai", "/responses": "responses", "/messages": "anthropic"}
 _OF_ONE_MODEL = "pricing", "context_window"
 """These would be wrong for any other model, so none inherits them."""
-_OF_ONE_HOST = "token", "token_file", "headers", "dialect", "provider"
+_OF_ONE_HOST = "token", "token_file", "auth", "headers", "dialect", "provider"
 """These would be wrong at any other host, and some are secret."""
 
 
 def origin_of_url(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower()
+
+
+def base_and_dialect(url: str, chosen: Dialect | None) -> tuple[str, Dialect]:
+    """An endpoint's URL without the route that it may end in, and the dialect that it shows if none is chosen."""
+    parts = urlsplit(url)
+    path, host = parts.path.rstrip("/"), parts.hostname or ""
+    route = next((route for route in _ROUTES if path.endswith(route)), "")
+    dialect = chosen or _ROUTES.get(route) or _dialect_at(host, path)
+    if dialect == "anthropic" and not route and not path.endswith(("/v1", CLAUDE_ON_VERTEX)):
+        path += "/v1"  # As its SDK's base URLs are written.
+    return parts._replace(path=path.removesuffix(route)).geturl(), dialect
+
+
+def _dialect_at(host: str, path: str) -> Dialect:
+    if host == "api.anthropic.com" or path.endswith(CLAUDE_ON_VERTEX):
+        return "anthropic"
+    return "bedrock" if re.search(r"(?:^|\.)bedrock-runtime(?:-fips)?\.", host) and not path else "openai"
 
 
 def _is_embedded(url: str) -> bool:
@@ -86,6 +105,7 @@ class EndpointSettings(Section):
     url: ModelUrl = required("A base URL such as `https://host/v1`, or a full one.")
     model: Annotated[str, NoSecret] | None = setting(None, "In place of `intelligence.model`.")
     token: Token | None = setting(None, "In place of `intelligence.token`.")
+    auth: ModelAuth | None = setting(None, "In place of `intelligence.auth`.")
     dialect: Dialect | None = setting(None, "In place of `intelligence.dialect`.")
     provider: Provider | None = setting(None, "In place of `intelligence.provider`.")
     headers: Headers = setting({}, "Added to `intelligence.headers`.")
@@ -148,6 +168,13 @@ class BudgetSettings(Section):
         return (window.on_exhausted or self.on_exhausted) == "degrade"
 
 
+class Access(NamedTuple):
+    """How an endpoint is told who calls. It has one of these at most."""
+
+    token: Secret | None
+    auth: ModelAuth | None
+
+
 class ModelSettings(Section):
     """A model: its endpoints, and how to call them."""
 
@@ -156,6 +183,7 @@ class ModelSettings(Section):
     )
     token: Token | None = setting(None, "Sent as a bearer token.")
     token_file: TokenFile | None = setting(None, "A file that holds the token.")
+    auth: ModelAuth | None = setting(None, "A [cloud identity](cloud.md), in place of a token.")
     model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
     dialect: Dialect | None = setting(None, "The wire format. By default the URL decides, and else it is `openai`.")
     provider: Provider | None = setting(
@@ -188,6 +216,12 @@ class ModelSettings(Section):
         """Whether `pricing` says so, for every endpoint."""
         given = [each.pricing or self.pricing for each in self.endpoints]
         return bool(given) and all(pricing and not any(dict(pricing).values()) for pricing in given)
+
+    def access_to(self, endpoint: EndpointSettings | None = None) -> Access:
+        """An endpoint's own token or identity takes the place of both of the model's."""
+        if endpoint and (endpoint.token or endpoint.auth):
+            return Access(endpoint.token, None if endpoint.token else endpoint.auth)
+        return Access(self.token or self.token_file, self.auth)
 
     def may_be_listed(self, endpoint: EndpointSettings) -> bool:
         """A model on this machine is not the one that a provider sells under the same name."""
@@ -225,8 +259,7 @@ class IntelligenceSettings(ModelSettings):
         """The settings of one of the default's endpoints, with those that it takes from `intelligence`."""
         taken = {key: getattr(self, key) for key in (*_OF_ONE_MODEL, "model", "dialect", "provider")}
         given = {key: value for key, value in endpoint if value is not None}
-        token = endpoint.token or self.token or self.token_file
-        return taken | given | {"token": token, "headers": self.headers | endpoint.headers}
+        return taken | given | self.access_to(endpoint)._asdict() | {"headers": self.headers | endpoint.headers}
 
     def _lent(self, endpoint: EndpointSettings, model: ModelSettings) -> EndpointSettings:
         """One of the default's endpoints, for a model with none. What that model says outranks the endpoint."""
@@ -234,7 +267,7 @@ class IntelligenceSettings(ModelSettings):
         if model.model not in (None, whole["model"]) and not _is_embedded(endpoint.url.value):
             whole |= dict.fromkeys(_OF_ONE_MODEL)
         own = {key: value for key, value in model if key in EndpointSettings.model_fields and value is not None}
-        own |= {"token": model.token or model.token_file or whole["token"]}
+        own |= _or_inherited(model.access_to(), whole)
         own |= {"headers": whole["headers"] | model.headers, "params": endpoint.params | model.params}
         return endpoint.model_copy(update=whole | own)
 
@@ -246,10 +279,12 @@ class IntelligenceSettings(ModelSettings):
             return endpoint
         same = next((each for each in beside if each.url == endpoint.url), None)
         whole = self._whole(same or beside[0])
-        update = {
-            "token": endpoint.token or model.token or model.token_file or whole["token"],
-            "headers": whole["headers"] | model.headers | endpoint.headers,
-        }
+        update = _or_inherited(model.access_to(endpoint), whole)
+        update["headers"] = whole["headers"] | model.headers | endpoint.headers
         for key in ("dialect", "provider") if same else ():
             update[key] = getattr(endpoint, key) or getattr(model, key) or whole[key]
         return endpoint.model_copy(update=update)
+
+
+def _or_inherited(own: Access, inherited: dict[str, Json]) -> dict[str, Json]:
+    return own._asdict() if any(own) else {key: inherited[key] for key in Access._fields}

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from agentd.base.errors import suggest
+from agentd.base.urls import show_url
+from agentd.base.wire import has_model_in_path
 from agentd.config.validation import Location, Problem
-from agentd.runtime.settings.intelligence import DEFAULT, IntelligenceSettings, origin_of_url
+from agentd.runtime.settings.intelligence import DEFAULT, Access, IntelligenceSettings, base_and_dialect, origin_of_url
 from agentd.runtime.settings.root import Settings
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ def check_models(settings: Settings, broken: set[str]) -> Iterator[Problem]:
     if "workflows" not in broken and not intelligence.endpoints and _needs_default(settings):
         yield (), "no model endpoint. Give --intelligence URL, or intelligence.endpoints in a file."
     yield from _check_inheritance(intelligence)
+    yield from _check_identities(intelligence)
     yield from _check_budget(settings, broken)
     for at, name in _mentions(settings):
         if name not in intelligence.models:
@@ -93,6 +96,23 @@ def _check_budget(settings: Settings, broken: set[str]) -> Iterator[Problem]:
             yield (*at, "cost"), "cannot work on a fleet, whose leader is told only of tokens."
 
 
+def _check_identities(intelligence: IntelligenceSettings) -> Iterator[Problem]:
+    for name, model in {DEFAULT: intelligence, **intelligence.models}.items():
+        at = _place_of(name)
+        holders = [(at, model.access_to())]
+        holders += (((*at, "endpoints", n), Access(it.token, it.auth)) for n, it in enumerate(model.endpoints))
+        for place, (token, auth) in holders:
+            if auth and token:
+                yield (*place, "auth"), "give this or a token, not both."
+            if auth and (advice := auth.missing_extra()):
+                yield (*place, "auth", "kind"), advice
+    for name, model in intelligence.named().items():
+        for each in model.endpoints:
+            url, dialect = base_and_dialect(each.url.value, each.dialect or model.dialect)
+            if has_model_in_path(url, dialect) and not (each.model or model.model):
+                yield _place_of(name), f"needs a model, since {show_url(url)} lists none."
+
+
 def _check_inheritance(intelligence: IntelligenceSettings) -> Iterator[Problem]:
     hosts = {origin_of_url(each.url.value) for each in intelligence.endpoints}
     for name, model in intelligence.models.items():
@@ -100,6 +120,6 @@ def _check_inheritance(intelligence: IntelligenceSettings) -> Iterator[Problem]:
             continue
         if not hosts:
             yield _place_of(name), "needs endpoints, since intelligence has none to give it."
-        for key in ("token", "token_file", "headers"):
+        for key in ("token", "token_file", "auth", "headers"):
             if getattr(model, key) and len(hosts) > 1:
                 yield (*_place_of(name), key), "would go to several hosts. Give this model its own endpoints."
