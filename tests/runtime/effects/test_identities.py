@@ -7,7 +7,6 @@ import os
 from contextlib import asynccontextmanager
 
 import pytest
-from anthropic._cloud_clients.vertex._client import ANTHROPIC_API_VERSION
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -20,7 +19,7 @@ from agentd.runtime.effects.identities import Identities, identity_of
 from agentd.runtime.effects.worker_pool import briefing
 from agentd.telemetry.log import Log
 from tests.support.cloud import AWS_KEYS, SECRET_KEY, Cloud, Response, problem_with_signature
-from tests.support.settings import loaded, scratch_folder  # noqa: F401
+from tests.support.settings import loaded, scratch_folder, write  # noqa: F401
 
 AWS = {"kind": "aws", "region": "eu-west-1"}
 CLAUDE = "eu.anthropic.claude-sonnet-4-5-20250929-v1:0"
@@ -34,13 +33,14 @@ def cloud(tmp_path, monkeypatch):
     with Cloud(tmp_path) as made:
         for name in [name for name in os.environ if name.startswith(("AWS_", "AZURE_", "GOOGLE_", "MSI_"))]:
             monkeypatch.delenv(name)
-        for name, value in (made.env | {"SECRET": SECRET}).items():
+        for name, value in made.env.items():
             monkeypatch.setenv(name, value)
         yield made
 
 
 def settings_with(**intelligence):
-    return loaded(json.dumps({"agent": {"instruction": "Work."}, "intelligence": intelligence})).settings
+    config = write("model.yaml", json.dumps({"agent": {"instruction": "Work."}, "intelligence": intelligence}))
+    return loaded("-c", config, SECRET=SECRET).settings
 
 
 def oauth2(cloud):
@@ -106,7 +106,7 @@ def test_a_gateway_behind_iam_gets_its_query_signed_too(agentd, cloud):
 
 
 @pytest.mark.slow
-def test_claude_on_vertex_is_called_as_anthropics_sdk_calls_it(agentd, cloud):
+def test_claude_on_vertex_has_its_model_in_the_path_and_its_version_in_the_body(agentd, cloud):
     path = "/v1/projects/p/locations/global/publishers/anthropic"
     model = {"endpoints": cloud.url + path, "model": "claude-haiku-4-5@20251001", "auth": {"kind": "google"}}
     job = run_job(agentd, cloud, service_account(cloud, agentd.folder), **model)
@@ -114,7 +114,7 @@ def test_claude_on_vertex_is_called_as_anthropics_sdk_calls_it(agentd, cloud):
     [call] = cloud.calls
     assert call.path == f"{path}/models/claude-haiku-4-5@20251001:streamRawPredict"
     assert (call.body["anthropic_version"], call.body["stream"], "model" in call.body) == (
-        ANTHROPIC_API_VERSION,
+        "vertex-2023-10-16",
         True,
         False,
     )
