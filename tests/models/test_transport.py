@@ -26,7 +26,27 @@ ANYTHING = st.recursive(
 )
 
 
+def converse_events(streams):
+    thought, use = {"text": "Hm.", "signature": "s"}, {"toolUseId": "a", "name": "add"}
+    stop, usage = {"stopReason": "tool_use"}, {"usage": {"inputTokens": 1, "outputTokens": 1}}
+    if not streams:
+        blocks = [{"reasoningContent": {"reasoningText": thought}}, {"text": "So"}, {"toolUse": use | {"input": {}}}]
+        return [{"output": {"message": {"content": blocks}}} | stop | usage]
+    deltas = [{"reasoningContent": thought}, {"reasoningContent": {"redactedContent": "YQ=="}}, {"text": "So"}]
+    return [
+        {"contentBlockStart": {"contentBlockIndex": 3, "start": {"toolUse": use}}},
+        *(
+            {"contentBlockDelta": {"contentBlockIndex": index, "delta": delta}}
+            for index, delta in enumerate([*deltas, {"toolUse": {"input": '{"a": 1}'}}])
+        ),
+        {"messageStop": stop},
+        {"metadata": usage},
+    ]
+
+
 def events_of(dialect, streams):
+    if dialect == "bedrock":
+        return converse_events(streams)
     body = server._RENDER[dialect](REPLY, {"stream": streams, "stream_options": {"include_usage": True}}).body
     if not streams:
         return [body]

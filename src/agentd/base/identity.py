@@ -49,7 +49,7 @@ class Credential(Value, frozen=True, tag=True):
 
 
 class NoCredential(Value, frozen=True, tag=True):
-    """Why none could be got. If it `may_pass`, the issuer is down, and otherwise a person must mend something."""
+    """Why none could be got. It counts as the same `trouble` with the endpoint itself would."""
 
     problem: str
-    may_pass: bool = False
+    trouble: Literal["busy", "unreachable", "account"] = "account"

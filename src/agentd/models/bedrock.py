@@ -30,6 +30,7 @@ from agentd.models.dialect import (
     without_withheld,
 )
 from agentd.models.errors import ModelError, broke_off
+from agentd.models.lenient import encodable
 
 ROUTE = "/converse"
 NAME = "Bedrock Converse"
@@ -174,7 +175,7 @@ class ConverseAssembly:
             block["text"].append(text)
             self._on_text(text)
         for name, value in (piece.get("toolUse") or {}).items():
-            block[name].append(as_text(value))
+            block[name].append(value if isinstance(value, str) else as_text(encodable(value)))
         reasoning = piece.get("reasoningContent") or {}
         for name, value in (reasoning.get("reasoningText") or reasoning).items():
             block["thought" if name == "text" else name].append(string(value))

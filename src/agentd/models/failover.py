@@ -121,7 +121,7 @@ class Failover:
 def _credential_of(route: wire.Route) -> Credential | None:
     """Raises `ModelError`, so that an endpoint with none is passed over or waited for as if it were down."""
     if isinstance(lent := route.credential, NoCredential):
-        raise ModelError("unreachable" if lent.may_pass else "account", f"{NO_CREDENTIAL}: {lent.problem}")
+        raise ModelError(lent.trouble, f"{NO_CREDENTIAL}: {lent.problem}")
     return lent
 
 

@@ -75,9 +75,9 @@ def service_account(cloud, folder):
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     account = {"type": "service_account", "client_email": "a@made-up.example", "private_key": key.decode()}
-    account |= {"token_uri": f"{cloud.url}/token", "project_id": "p", "quota_project_id": "payer"}
+    account |= {"token_uri": f"{cloud.url}/token", "project_id": "p"}
     (path := folder / "account.json").write_text(json.dumps(account))
-    return {"GOOGLE_APPLICATION_CREDENTIALS": str(path)}
+    return {"GOOGLE_APPLICATION_CREDENTIALS": str(path), "GOOGLE_CLOUD_QUOTA_PROJECT": "payer"}
 
 
 def run_job(agentd, cloud, env, *flags, **intelligence):
@@ -203,7 +203,7 @@ async def test_a_token_is_shared_then_renewed_and_outlives_a_failed_renewal(clou
 async def test_a_library_that_hangs_is_an_outage(cloud, monkeypatch):
     monkeypatch.setattr(identities, "TIMEOUT", 0.001)
     async with lender_for(cloud, oauth2(cloud)) as lender:
-        assert (await lender.lend()).may_pass
+        assert (await lender.lend()).trouble == "unreachable"
 
 
 def test_an_identity_goes_only_to_its_own_hosts_and_a_token_takes_its_place(cloud):

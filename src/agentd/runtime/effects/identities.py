@@ -113,7 +113,7 @@ class Identities:
         awaited = {each.attempt for each in holders if each and each.attempt and not (has_a_way and each.failure)}
         if awaited:
             await asyncio.wait(awaited, timeout=_PATIENCE_WITH_ANOTHER_WAY if has_a_way else None)
-        now, late = self._clock(), NoCredential("it is still on its way", may_pass=True)
+        now, late = self._clock(), NoCredential("it is still on its way", "unreachable")
         return tuple(each and (each.usable(now) or each.failure or late) for each in holders)
 
     def doubt(self, model: str) -> None:
@@ -137,7 +137,7 @@ class Identities:
                 redactor.rotate(f"model-{kind}-token", found.headers[name].removeprefix("Bearer "))
             self._log.debug("identity.renewed", kind=kind, duration_ms=round(found.lasts * 1000))
         else:
-            found = NoCredential(clip(redactor.with_stars(found.problem), _LONGEST_PROBLEM), found.may_pass)
+            found = NoCredential(clip(redactor.with_stars(found.problem), _LONGEST_PROBLEM), found.trouble)
             if holder.failure is None:
                 self._log.warn("identity.error", kind=kind, error=found.problem)
         holder.take(found, self._clock())
@@ -151,11 +151,11 @@ class Identities:
                 answer = await child.stdout.read()
             found: Credential | NoCredential = msgspec.json.decode(answer, type=Credential | NoCredential)
         except TimeoutError:
-            return NoCredential(f"none came within {show_duration(TIMEOUT)}", may_pass=True)
+            return NoCredential(f"none came within {show_duration(TIMEOUT)}", "unreachable")
         except SpawnError as error:
-            return NoCredential(f"its library could not be started: {error}", may_pass=True)
+            return NoCredential(f"its library could not be started: {error}", "unreachable")
         except msgspec.DecodeError:
-            return NoCredential("its library stopped without an answer", may_pass=True)
+            return NoCredential("its library stopped without an answer", "unreachable")
         return _checked(found) if isinstance(found, Credential) else found
 
 

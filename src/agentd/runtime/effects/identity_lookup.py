@@ -31,7 +31,7 @@ _AWS_METHODS = {
     "sso": "sso",
 }
 """The provider in botocore's chain that each `source` stands for."""
-_PASSING = {"ConnectionError", "TimeoutError", "HTTPClientError", "TransportError", "ServiceRequestError"}
+_UNREACHABLE = {"ConnectionError", "TimeoutError", "HTTPClientError", "TransportError", "ServiceRequestError"}
 """The names under which the libraries raise, or wrap, a failure to reach an issuer."""
 
 
@@ -58,7 +58,11 @@ def look_up(identity: Identity) -> Credential | NoCredential:
             case _:
                 assert_never(identity.kind)
     except Exception as error:  # Each library has errors of its own, and lets those of its plumbing through.
-        return NoCredential(" ".join((str(error) or explain(error)).split()), any(map(_may_pass, _causes(error))))
+        problem, causes = " ".join((str(error) or explain(error)).split()), list(_causes(error))
+        if any(map(_says_busy, causes)):
+            return NoCredential(problem, "busy")
+        is_unreachable = any(kind.__name__ in _UNREACHABLE for each in causes for kind in type(each).__mro__)
+        return NoCredential(problem, "unreachable" if is_unreachable else "account")
 
 
 def _from_aws(identity: Identity) -> Credential:
@@ -121,6 +125,12 @@ def _from_azure(identity: Identity) -> Credential:
     return Credential({"authorization": f"Bearer {token.token}"}, token.expires_on - time.time())
 
 
+class _Refusal(Exception):
+    def __init__(self, status_code: int, text: str) -> None:
+        super().__init__(f"the issuer answered HTTP {status_code}: {text}")
+        self.status_code = status_code
+
+
 class _Issuer(msgspec.Struct):
     token_endpoint: str
 
@@ -162,8 +172,7 @@ def _request(identity: Identity, method: str, url: str, **options: Any) -> Any:
 
 def _checked(response: Any) -> bytes:
     if not response.is_success:
-        kind = ConnectionError if _is_busy(response.status_code) else ValueError
-        raise kind(f"the issuer answered HTTP {response.status_code}: {response.text}")
+        raise _Refusal(response.status_code, response.text)
     return bytes(response.content)
 
 
@@ -173,15 +182,14 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _may_pass(error: BaseException) -> bool:
+def _says_busy(error: BaseException) -> bool:
+    """botocore keeps the status in a response, Azure's errors have it as ours do, and Google's say what it means."""
     match getattr(error, "response", None):
-        case {"ResponseMetadata": {"HTTPStatusCode": int(status)}} if _is_busy(status):
-            return True
-    return getattr(error, "retryable", False) or any(kind.__name__ in _PASSING for kind in type(error).__mro__)
-
-
-def _is_busy(status: int) -> bool:
-    return status >= 500 or status == 429
+        case {"ResponseMetadata": {"HTTPStatusCode": int(status)}}:
+            pass
+        case _:
+            status = getattr(error, "status_code", None) or 0
+    return status >= 500 or status == 429 or getattr(error, "retryable", False)
 
 
 if __name__ == "__main__":
