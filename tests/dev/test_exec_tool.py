@@ -1,12 +1,12 @@
 """The tool of `agentd dev exec`, in the real server."""
 
-import json
+import subprocess
 import sys
 
 import pytest
 
-from tests.support.command import Agentd
-from tests.support.mcp_clients import answers, call, lines
+from tests.support.command import COMMAND
+from tests.support.mcp_clients import HANDSHAKE, answers, call, lines
 
 pytestmark = pytest.mark.slow
 
@@ -32,9 +32,12 @@ def results(tmp_path_factory):
     (folder / "root/below").mkdir(parents=True)
     (folder / "root/link").symlink_to(folder)
     allowed = f"echo,cat,pwd,sleep,not-installed,{sys.executable}"
-    with Agentd(folder) as agentd:
-        server = agentd.start("dev", "exec", "--allow", allowed, "--root", "root", "--max-output", "500", stdin=None)
-        yield ask(server, CALLS)
+    command = [COMMAND, "dev", "exec", "--allow", allowed, "--root", "root", "--max-output", "500"]
+    with subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        calls = (call(name, "exec", **arguments) for name, arguments in CALLS.items())
+        print(lines(*HANDSHAKE, *calls), end="", file=server.stdin, flush=True)
+        answered = answers("".join(server.stdout.readline() for _ in range(len(CALLS) + 1)))
+    return {name: answered[name]["result"]["structuredContent"] for name in CALLS}
 
 
 def test_arguments_reach_the_program_with_no_shell(results):
@@ -60,7 +63,13 @@ def test_a_command_is_ended_at_its_timeout(results):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("other", "not allowed"), ("above", "outside"), ("linked", "outside"), ("absent", "not installed"), ("nul", "NUL")],
+    [
+        ("other", "not allowed"),
+        ("above", "outside"),
+        ("linked", "outside"),
+        ("absent", "not installed"),
+        ("nul", "NUL"),
+    ],
 )
 def test_what_the_fence_forbids_is_refused(results, name, words):
     assert words in results[name]["error"]

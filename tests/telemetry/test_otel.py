@@ -140,6 +140,15 @@ def test_a_subagent_is_under_the_agent_that_started_it(agentd, model, collector)
     assert collector.tree() == [("invoke_workflow job", (name, chat, chat, (name, chat)))]
 
 
+def test_a_traceparent_puts_the_run_and_its_calls_in_that_trace(agentd, servers, model, collector):
+    trace, span, server = "a" * 32, "b" * 16, servers.stub()
+    flags = *job(model([Call("stub__echo", {"text": "hi"}), "Done."])), *server.flags
+    assert agentd.run(*flags, "--traceparent", f"00-{trace}-{span}-01", env={ENDPOINT: collector.url}).code == 0
+    assert {each.trace_id.hex() for each in collector.spans} == {trace}
+    assert collector.named("invoke_workflow job").parent_span_id.hex() == span
+    assert server.calls[0]["_meta"]["traceparent"].startswith(f"00-{trace}-")
+
+
 def test_a_failure_is_marked_by_its_kind_and_not_its_words(agentd, model, collector):
     done = agentd.run(*job(model([Raw("private-complaint", status=400)])), env={ENDPOINT: collector.url})
     assert collector.tree() == [("invoke_workflow job", ("invoke_agent default", ("chat scripted",)))]

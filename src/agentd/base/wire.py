@@ -47,6 +47,8 @@ class Endpoint(Value, frozen=True):
     """Who serves it, if that is known, as `genai-prices` names them."""
     product: Product | None = None
     """What the price list may know it by."""
+    compact_at: float | None = None
+    """The share of the window that a prompt may take, if the operator chose it."""
 
 
 def has_model_in_path(url: str, dialect: Dialect) -> bool:

@@ -143,7 +143,8 @@ class Client:
 
     def _room(self, window: int) -> int:
         """The tokens that a prompt may take. Some servers count the longest reply as if it had been given."""
-        return window - max(round(window * SHARE_OF_WINDOW), min(self._limit.chosen, window // 2))
+        spare = 1 - self._endpoint.compact_at if self._endpoint.compact_at else SHARE_OF_WINDOW
+        return window - max(round(window * spare), min(self._limit.chosen, window // 2))
 
     def _finds_more_room(self, written: int) -> bool:
         if not self._limit.can_be_raised:

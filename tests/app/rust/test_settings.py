@@ -147,7 +147,10 @@ def test_an_error_in_a_translated_value_names_the_line_and_key_that_were_written
 
 
 def test_a_later_layer_wins_under_either_name():
-    theirs, ours = config(nested("context.model_window", 1000)), config(nested("intelligence.context_window", 2), "b.json")
+    theirs, ours = (
+        config(nested("context.model_window", 1000)),
+        config(nested("intelligence.context_window", 2), "b.json"),
+    )
     assert settings(*JOB, *theirs, *ours).intelligence.context_window == 2
     assert settings(*JOB, *ours, *theirs).intelligence.context_window == 1000
 
@@ -174,7 +177,10 @@ def test_a_mistake_in_default_auth_is_named_once_where_it_was_written():
 
 def test_config_references_are_filled_in_settings_and_keep_their_type():
     raw = {"vars": {"base": "https://gw.example", "most": {"steps": 7}}, "agent": {"instruction": "Do {{config.most}}"}}
-    raw |= {"intelligence": {"endpoints": "{{config.base}}/v1"}, "limits": {"run": {"steps": "{{ config.most.steps }}"}}}
+    raw |= {
+        "intelligence": {"endpoints": "{{config.base}}/v1"},
+        "limits": {"run": {"steps": "{{ config.most.steps }}"}},
+    }
     found = settings(*config(raw))
     assert (found.intelligence.endpoints[0].url.value, found.limits.run.steps) == ("https://gw.example/v1", 7)
     assert found.agent.instruction.text == 'Do {"steps":7}'

@@ -50,6 +50,7 @@ def resolved(each: EndpointSettings, shared: ModelSettings) -> wire.Endpoint:
         each.parallel_calls or shared.parallel_calls or "all",
         provider,
         Product(provider, show_url(url), model or "", options) if shared.may_be_listed(each) else None,
+        compact_at=shared.compact_at,
     )
 
 
