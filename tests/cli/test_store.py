@@ -18,6 +18,7 @@ from tests.support.postgres import shared_postgres
 
 pytest_plugins = "tests.support.durable"
 STATE_SERVER = Path(__file__).parents[2] / "examples" / "state_server.py"
+ONE_STEP_JOB = {"name": "w", "steps": {"go": {"kind": "once"}, "end": {"kind": "finish", "depends_on": ["go"]}}}
 
 
 def config_beside(site, name, **settings):
@@ -105,3 +106,20 @@ def test_the_store_of_a_fleet_is_not_copied(site):
     new = config_beside(site, "new", store=in_folder(site, "new"))
     refused = CliRunner().invoke(command, ["copy", "-c", str(site.config), "--to", str(new)])
     assert refused.exit_code == 1 and "a fleet cannot be copied" in refused.stderr
+
+
+@pytest.mark.slow
+def test_two_projects_whose_files_have_one_name_do_not_share_a_schema(site, request, tmp_path):
+    site.agentd.env["DATABASE_URL"] = shared_postgres(request).url
+    stem = f"test{secrets.token_hex(4)}"
+    settings = {"store": {"postgres": {"url": "{{secret:DATABASE_URL}}"}}, "workflows": [ONE_STEP_JOB]}
+
+    def run_in(project, **more):
+        (path := tmp_path / project / f"{stem}.json").parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(settings | more))
+        return site.agentd.run("-c", path)
+
+    assert run_in("billing").code == run_in("billing").code == 0
+    refused = run_in("support")
+    assert refused.code == 2 and f"Set agent.name: to {stem} if this is the same agent" in refused.stderr
+    assert run_in("support", agent={"name": stem}).code == 0

@@ -41,7 +41,9 @@ def layers_of(settings: Settings, raw: Table, files: Sequence[Path]) -> Layers:
         return Layers(owner=own, taken=default_folder(first) if is_taken else None)
     places = {str(path): place for place, path in enumerate(files, 1)}
     named_by = max(places.get(source, len(files)) for source in sources)  # A flag or a variable is above them all.
-    return Layers(above=tuple(path.name for path in files[named_by:]))
+    is_named_by_a_stem = settings.store_kind == "postgres" and not settings.agent.name
+    namer = Path(os.path.normpath(files[0].absolute())) if is_named_by_a_stem else None
+    return Layers(above=tuple(path.name for path in files[named_by:]), namer=namer)
 
 
 def _source_of(raw: Table, path: Sequence[str]) -> str:

@@ -22,6 +22,8 @@ class Layers:
     """If a setting names it, the names of the files that are laid over that one."""
     taken: Path | None = None
     """The store that an earlier version would have used for these files, if other files have opened it since."""
+    namer: Path | None = None
+    """The file whose stem names a schema in PostgreSQL, if `agent.name` does not. Many files have one stem."""
 
     def mark(self, folder: Folder, name: str, log: "Log") -> None:
         """Makes a default folder theirs. Hold its lock."""
@@ -41,6 +43,8 @@ class Layers:
 
     async def check(self, journal: "Journal") -> None:
         """Raises `ConfigError` if one file has taken the place of another. One may be added, or left out."""
+        if self.namer:
+            await _check_namer(self.namer, journal)
         ours, theirs = set(self.above), set(await journal.get("layers") or ())
         if ours - theirs and theirs - ours:
             old, new = (" and ".join(sorted(names)) for names in (theirs - ours, ours - theirs))
@@ -50,3 +54,14 @@ class Layers:
             )
         if ours - theirs:
             journal.put("layers", sorted(ours))
+
+
+async def _check_namer(namer: Path, journal: "Journal") -> None:
+    ours, theirs = namer.as_uri(), await journal.get("namer")
+    if theirs is None:
+        journal.put("namer", ours)
+    elif theirs != ours:
+        raise ConfigError(
+            f"this store was made for {theirs}, and only the file's name ties {namer} to it. Set agent.name: to "
+            f"{namer.stem} if this is the same agent, and otherwise to a name of its own."
+        )
