@@ -19,6 +19,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+    parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium", help="For the web tests.")
 
 
 def pytest_configure():

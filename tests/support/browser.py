@@ -1,4 +1,4 @@
-"""The Chromium on PATH, under Playwright, making no connection of its own."""
+"""The Chromium and the Firefox on PATH, under Playwright, making no connection of their own."""
 
 import shutil
 from contextlib import contextmanager
@@ -6,14 +6,47 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 WIDE, PHONE = {"width": 1180, "height": 760}, {"width": 360, "height": 740}
 _QUIET = "disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+_QUIET_FIREFOX = {
+    "network.dns.disabled": True,  # So whatever is not turned off below can reach only an address that a test gives.
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    **dict.fromkeys(
+        [
+            "app.normandy.enabled",
+            "app.update.auto",
+            "browser.region.update.enabled",
+            "datareporting.healthreport.uploadEnabled",
+            "datareporting.policy.dataSubmissionEnabled",
+            "dom.push.connection.enabled",
+            "extensions.blocklist.enabled",
+            "network.captive-portal-service.enabled",
+            "toolkit.telemetry.enabled",
+            "toolkit.telemetry.unified",
+        ],
+        False,
+    ),
+}
 
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=[f"--{flag}" for flag in _QUIET.split()])
+
+
+@contextmanager
+def firefox():
+    """This channel drives a stock Firefox, over WebDriver BiDi. The default needs Playwright's own build."""
+    with sync_playwright() as playwright:
+        yield playwright.firefox.launch(
+            channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=_QUIET_FIREFOX
+        )
+
+
+BROWSERS = {"chromium": (CHROMIUM, chromium), "firefox": (FIREFOX, firefox)}
 
 
 def say(page, text):
