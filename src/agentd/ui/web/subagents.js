@@ -1,5 +1,6 @@
 // The subagents of unfinished and recent runs, with what each was told and said.
 
+import { href } from "./base/address.js";
 import { confirmed } from "./base/dialogs.js";
 import { h, show } from "./base/dom.js";
 import { icon } from "./base/icons.js";
@@ -34,9 +35,9 @@ export function subagents(agent) {
 }
 
 function card(agent, subagent) {
-  const { run, workflow, key, warm, state, started, tokens, error, instruction, messages } = subagent;
+  const { run, workflow, key, warm, state, started, tokens, error, instruction, messages, if_killed } = subagent;
   const about = facts(workflow, warm && "warm", count(tokens, "token"), ago(started));
-  const question = { title: "Kill this subagent?", text: "Its parent is told, and goes on.", verb: "Kill it" };
+  const question = { title: "Kill this subagent?", text: if_killed, verb: "Kill it" };
   const kill = () => confirmed(question, () => command("subagent.kill", { run, key }));
   const said = ({ direction, text }) => {
     return h(`li.${direction}`, h("span.label", direction === "to" ? "Told" : "Said"), h("p", { dir: "auto" }, text));
@@ -50,7 +51,8 @@ function card(agent, subagent) {
     h(
       "footer.row",
       warm && isLive(subagent) && agent.may("subagent.send") && messageForm(subagent),
-      h("a", { href: `#/runs/${encodeURIComponent(run)}` }, "View run"),
+      h("a", { href: href("runs", run, { agent: key }) }, "Transcript"),
+      h("a", { href: href("runs", run) }, "View run"),
       isLive(subagent) && agent.may("subagent.kill") && h("button", { onclick: kill }, "Kill"),
     ),
   );

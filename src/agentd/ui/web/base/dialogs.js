@@ -4,13 +4,13 @@ import { h } from "./dom.js";
 import { sentence } from "./words.js";
 
 export function tell(title, ...body) {
-  return open(title, body, h("button", { autofocus: true }, "Close"));
+  return ask(title, body, h("button", { autofocus: true }, "Close"));
 }
 
 /** Asks first, with the focus on the safe choice. A refusal is shown. */
 export async function confirmed({ title, text, verb }, act) {
   const choices = [h("button", { autofocus: true }, "Keep it"), h("button.danger", { value: "yes" }, verb)];
-  if ((await open(title, h("p", text), choices)) !== "yes") return;
+  if ((await ask(title, h("p", text), choices)) !== "yes") return;
   await act().catch((error) => tell("That was not done", h("p", sentence(error.message))));
 }
 
@@ -19,7 +19,8 @@ export function glossary(rows) {
   return h("dl.glossary", rows.map(([term, meaning]) => [h("dt", term), h("dd", meaning)]));
 }
 
-function open(title, body, buttons) {
+/** Resolves with the `value` of the button that closed it. */
+export function ask(title, body, buttons) {
   const parts = [h("h2", title), h("div.body", { tabindex: 0 }, body), h("form", { method: "dialog" }, buttons)];
   const dialog = document.body.appendChild(h("dialog", { "aria-label": title }, parts));
   dialog.showModal();

@@ -18,6 +18,11 @@ export function scrolling(label, content) {
     top = pane.scrollTop;
   }
 
+  /** It stays where it is, however it grows. */
+  function letGo() {
+    jump.hidden = isPinned = false;
+  }
+
   function keepingPlace(change) {
     const fromEnd = pane.scrollHeight - pane.scrollTop;
     change();
@@ -31,5 +36,5 @@ export function scrolling(label, content) {
   };
   const observer = new ResizeObserver(() => isPinned && toEnd());
   for (const node of [pane, content]) observer.observe(node);
-  return { node: h("div.scrolling", pane, jump), toEnd, keepingPlace };
+  return { node: h("div.scrolling", pane, jump), toEnd, letGo, keepingPlace };
 }

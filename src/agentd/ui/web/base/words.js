@@ -25,6 +25,12 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
 export const tokensOf = (run) => run.input_tokens + run.output_tokens;
 
+/** In the currency of the prices, whichever that is. */
+export function money(cost) {
+  const digits = cost >= 1 ? 2 : cost >= 0.001 || !cost ? 4 : 6;
+  return cost.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
 /** What is down, since when and why. */
 export function outageOf({ dependency, since, cause }) {
   const what = dependency.startsWith("mcp:") ? `MCP server ${dependency.slice(4)}` : dependency;

@@ -3,14 +3,9 @@
 import { h, svg } from "../base/dom.js";
 import { elapsed } from "../base/time.js";
 import { facts, stateIcon, stateName, toneOf } from "../base/widgets.js";
-import { count, duration } from "../base/words.js";
+import { count, duration, number } from "../base/words.js";
 
-/** A path names a step: its id, or a body's step after the ids and the bodies around it. */
-export function stepAt(steps, [id, body, ...rest]) {
-  const step = steps.find((each) => each.id === id);
-  return body === undefined ? step : stepAt(step.bodies.find(({ name }) => name === body).steps, rest);
-}
-
+/** `chosen` is a path: a step's id, after the ids and the bodies around it. `choose` is given a path and a key. */
 export function graph(run, chosen, choose) {
   function drawn(steps, within) {
     const rows = rowsOf(steps).map((row) => h("div.rank", row.map((place) => placed(place, within))));
@@ -21,6 +16,7 @@ export function graph(run, chosen, choose) {
     const joints = { "data-name": name, "data-sources": JSON.stringify(sources), "data-taken": isTaken };
     if (!step) return h("div.passage", joints);
     const path = [...within, step.id];
+    const isChosen = `${path}` === `${chosen}`;
     const labels = step.parents.map(({ label }) => label).filter(Boolean);
     const bodies = step.bodies.map((body) => {
       return h("div", body.name !== "body" && h("p.label", body.name), drawn(body.steps, [...path, body.name]));
@@ -29,7 +25,7 @@ export function graph(run, chosen, choose) {
       "div.step",
       { ...joints, "data-tone": toneOf(step.state), "data-state": step.state },
       labels.length > 0 && h("span.when", labels.join(", ")),
-      h("button", { "aria-pressed": `${`${path}` === `${chosen}`}`, onclick: () => choose(path) }, face(step)),
+      h("button", { "aria-pressed": `${isChosen}`, onclick: () => choose(path, step.key) }, face(step)),
       bodies.length > 0 && h("div.bodies", bodies),
     );
   }
@@ -37,13 +33,15 @@ export function graph(run, chosen, choose) {
   return drawn(run.graph, []);
 }
 
-function face({ id, kind, state, seconds, tokens, passes, parents }) {
+function face({ id, kind, state, seconds, tokens, outcomes, parents }) {
   const time = isOpen(state) ? elapsed(Date.now() - seconds * 1000) : hasRun(state) && duration(seconds);
-  const amounts = [passes > 1 && `×${passes}`, tokens > 0 && count(tokens, "token")];
+  const counts = Object.entries(outcomes);
+  const isRepeated = counts.length > 1 || counts[0]?.[1] > 1;
+  const tally = counts.map(([outcome, amount]) => `${number(amount)} ${stateName(outcome)}`);
   return [
     h("span.title", h(`span.sign.${toneOf(state)}`, stateIcon(state)), h("strong", id), h("code", kind)),
-    state === "completed" && h("span.unseen", state),
-    facts(state !== "completed" && stateName(state), time, ...amounts),
+    isRepeated ? facts(...tally) : state === "completed" && h("span.unseen", state),
+    facts(!isRepeated && state !== "completed" && stateName(state), time, tokens > 0 && count(tokens, "token")),
     parents.length > 0 && h("span.unseen", `after ${parents.map((parent) => parent.id).join(", ")}`),
   ];
 }

@@ -1,89 +1,135 @@
-// The list of runs, a page at a time.
+// The list of runs, a page at a time. Its filters and its page are in the address.
 
+import { amend, href, keepingPlace } from "../base/address.js";
 import { h, show } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { view } from "../base/pace.js";
-import { ago, timeTaken } from "../base/time.js";
-import { empty, facts, heading, pill, refused, stateName } from "../base/widgets.js";
-import { number, tokensOf, waitsOf } from "../base/words.js";
+import { timeTaken } from "../base/time.js";
+import { empty, facts, heading, pill, refused, toneOf } from "../base/widgets.js";
+import { money, number, tokensOf, waitsOf } from "../base/words.js";
+import { exact, ZONE } from "../base/zone.js";
 import { command } from "../wire.js";
+import { filterBar, FILTERS } from "./filters.js";
+import { retry } from "./retry.js";
 
 const PAGE = 50;
-const STATUSES = `running waiting queued completed failed cancelled partial refused deadline exhausted_steps
-  exhausted_tokens intelligence_unavailable mcp_unavailable loop_detected stalled unverified killed`.split(/\s+/);
+const LONGEST_NOTE = 500;
 
 export function runList(agent) {
-  const [tally, body] = [h("span.subtitle"), h("div.page")];
-  const workflow = h("select", { "aria-label": "Workflow" });
-  const status = h("select", { "aria-label": "Status" }, options("Any status", STATUSES, stateName));
-  const pane = h("div.pane", body);
-  const names = new Set();
-  let offset = 0;
+  const [tally, actions, body] = [h("span.subtitle"), h("div.row"), h("div.listing")];
+  const controls = filterBar(refilter);
+  const pane = h("div.pane", h("div.page", controls.node, body));
+  const goBack = keepingPlace(pane);
+  /** For each cursor that "Older" has led to, the one before it. */
+  const trail = new Map();
+  const picked = new Set();
+  let [filters, cursor, shown, isEntering] = [{}, "", null, false];
 
-  function read() {
-    const filters = { workflow: workflow.value || undefined, status: status.value || undefined };
-    return command("run.list", { limit: PAGE + 1, offset, ...filters });
+  const address = (at = cursor) => href("runs", "", { ...filters, cursor: at });
+  const read = () => command("run.page", { limit: PAGE, ...filters, cursor: cursor || undefined });
+  const listed = view(read, draw, (refusal) => {
+    shown = null;
+    show(actions);
+    show(body, refused(refusal));
+  });
+
+  function enter(query) {
+    filters = given(Object.fromEntries(FILTERS.map((name) => [name, query.get(name)])));
+    [cursor, isEntering] = [query.get("cursor") ?? "", true];
+    picked.clear();
+    controls.set(filters);
+    listed.load();
   }
 
-  const listed = view(read, draw, (refusal) => show(body, refused(refusal)));
+  function refilter(wanted) {
+    [filters, cursor] = [given(wanted), ""];
+    picked.clear();
+    amend(address());
+    listed.load();
+  }
 
-  function draw(found) {
-    if (!found.length && offset) return goTo(0);
-    for (const name of [...agent.session.workflows.map((each) => each.name), ...found.map((run) => run.workflow)]) {
-      names.add(name);
+  function draw(page) {
+    shown = page;
+    if (page.cursor) trail.set(page.cursor, cursor);
+    for (const id of picked) if (!page.runs.some((run) => run.id === id && canRetry(run))) picked.delete(id);
+    controls.offer([...agent.session.workflows.map((each) => each.name), ...page.runs.map((run) => run.workflow)]);
+    show(actions, retrying(page.runs));
+    show(body, page.runs.length ? table(page.runs) : nothing(), pages(page.cursor));
+    for (const box of body.querySelectorAll("input")) box.checked = picked.has(box.value);
+    if (isEntering) goBack();
+    isEntering = false;
+  }
+
+  function canRetry(run) {
+    return agent.may("run.retry") && run.ended && toneOf(run.status) !== "good" && run.workflow !== "conversation";
+  }
+
+  function retrying(found) {
+    const isFiltered = Object.keys(filters).length > 0;
+    if (picked.size) {
+      const runs = found.map((run) => run.id).filter((id) => picked.has(id));
+      return h("button.primary", { onclick: () => retry({ runs: runs.reverse() }) }, `Retry ${number(runs.length)}…`);
     }
-    show(workflow, options("Any workflow", [...names].sort(), String));
-    show(body, found.length ? [table(found.slice(0, PAGE)), pages(found.length)] : nothing());
+    return isFiltered && found.some(canRetry) && h("button", { onclick: () => retry(filters) }, "Retry all that match…");
   }
 
-  function goTo(first) {
-    offset = first;
-    listed.load().then(() => pane.scrollTo(0, 0));
+  function table(found) {
+    const [hasCosts, hasBoxes] = [found.some((run) => run.cost !== null), found.some(canRetry)];
+    const names = ["Run", "Status", "Started", "Time", "Tokens", hasCosts && "Cost"].filter(Boolean);
+    const columns = names.map((name) => h(`th.${name.toLowerCase()}`, { scope: "col" }, name));
+    const boxes = hasBoxes && h("th.pick", { scope: "col" }, h("span.unseen", "Retry"));
+    const rows = found.map((run) => h("tr", { key: run.id }, hasBoxes && h("td.pick", box(run)), cells(run, hasCosts)));
+    return h("table.runs", h("caption", `Times are in ${ZONE}.`), h("thead", h("tr", boxes, columns)), h("tbody", rows));
   }
 
-  function pages(found) {
-    const step = (first, isPossible, ...label) => {
-      return h("button", { "aria-disabled": !isPossible && "true", onclick: () => isPossible && goTo(first) }, label);
-    };
-    const place = h("span.dim", `${number(offset + 1)} to ${number(offset + Math.min(found, PAGE))}`);
-    const newer = step(offset - PAGE, offset > 0, icon("back"), "Newer");
-    const older = step(offset + PAGE, found > PAGE, "Older", icon("next"));
-    return (offset > 0 || found > PAGE) && h("nav.pages", { "aria-label": "Pages" }, newer, place, older);
+  function box(run) {
+    function onclick() {
+      if (!picked.delete(run.id)) picked.add(run.id);
+      draw(shown);
+    }
+    const attributes = { type: "checkbox", value: run.id, "aria-label": `Choose ${run.id}`, onclick };
+    return canRetry(run) && h("label", h("input", attributes));
+  }
+
+  function pages(next) {
+    const link = (at, ...label) => h("a.button", { href: address(at) }, label);
+    const before = trail.get(cursor);
+    const newer = cursor && [link("", "Newest"), before !== undefined && link(before, icon("back"), "Newer")];
+    return (cursor || next) && h("nav.pages", { "aria-label": "Pages" }, newer, next && link(next, "Older", icon("next")));
   }
 
   function nothing() {
-    if (workflow.value || status.value) return empty("runs", "No run matches", "Try another workflow or status.");
+    if (cursor) return empty("runs", "No older runs", "They have been pruned, or have gone on.");
+    const all = h("a", { href: href("runs") }, "Show all runs");
+    if (Object.keys(filters).length) return empty("runs", "No run matches", "A search finds whole words. ", all);
     return empty("runs", "No runs yet", "Each message and each workflow is a run. They appear here as they start.");
   }
 
-  workflow.onchange = status.onchange = () => goTo(0);
-  show(workflow, options("Any workflow", []));
   agent.on("change", () => {
     const live = Object.entries(agent.status?.runs ?? {});
     show(tally, facts(...live.map(([state, amount]) => amount > 0 && `${number(amount)} ${state}`)));
   });
-  const bar = h("header.top.wraps", heading("Runs"), tally, h("div.filters", workflow, status));
-  return { nodes: [bar, pane], view: listed, isTouchedBy: (event) => event.type === "run" };
+  return {
+    nodes: [h("header.top", heading("Runs"), tally, actions), pane],
+    enter,
+    address,
+    reload: listed.reload,
+    isTouchedBy: (event) => event.type === "run" || event.event?.outcome?.type === "reply",
+  };
 }
 
-function options(any, values, nameOf) {
-  return [h("option", { value: "" }, any), values.map((value) => h("option", { key: value, value }, nameOf(value)))];
+function given(filters) {
+  return Object.fromEntries(Object.entries(filters).filter(([, value]) => value));
 }
 
-function table(found) {
-  const columns = ["Run", "Status", "Started", "Time", "Tokens"].map((name) => h("th", { scope: "col" }, name));
-  return h("table.runs", h("thead", h("tr", columns)), h("tbody", found.map(row)));
-}
-
-function row(run) {
-  const link = h("a", { href: `#/runs/${encodeURIComponent(run.id)}` }, h("strong", run.workflow), h("code", run.id));
-  return h(
-    "tr",
-    { key: run.id },
-    h("td", link),
-    h("td", h("div.outcome", pill(run.status), h("span.dim", run.error?.slice(0, 200) ?? waitsOf(run)))),
-    h("td", ago(run.started)),
-    h("td", timeTaken(run)),
-    h("td", tokensOf(run) > 0 && number(tokensOf(run))),
-  );
+function cells(run, hasCosts) {
+  const note = run.error?.slice(0, LONGEST_NOTE) ?? waitsOf(run);
+  return [
+    h("td.run", h("a", { href: href("runs", run.id) }, h("strong", run.workflow), h("code", run.id))),
+    h("td.status", h("div.outcome", pill(run.status), h("span.dim", note))),
+    h("td.started", exact(run.started)),
+    h("td.time", timeTaken(run)),
+    h("td.tokens", tokensOf(run) > 0 && number(tokensOf(run))),
+    hasCosts && h("td.cost", run.cost !== null && money(run.cost)),
+  ];
 }

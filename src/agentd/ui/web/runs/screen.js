@@ -4,20 +4,23 @@ import { h } from "../base/dom.js";
 import { runList } from "./list.js";
 import { runPage } from "./run.js";
 
+/** A part is `{nodes, enter(query), reload, isTouchedBy(event)}`. */
 export function runs(agent) {
   const node = h("section.screen");
   const list = runList(agent);
-  let part = list;
+  let [part, page] = [null, null];
 
-  function enter(rest) {
-    part = rest ? runPage(agent, rest) : list;
-    node.replaceChildren(...part.nodes);
-    node.querySelector("h1").focus();
-    part.view.load();
+  function enter(path, query) {
+    const id = new URLSearchParams(`id=${path}`).get("id");
+    if (id && page?.id !== id) page = runPage(agent, id, () => list.address());
+    const wanted = id ? page : list;
+    if (wanted !== part) node.replaceChildren(...(part = wanted).nodes);
+    if (!node.contains(document.activeElement)) node.querySelector("h1").focus();
+    part.enter(query);
   }
 
   agent.on("run event reset", (event) => {
-    if (!node.hidden && (event.type === "reset" || part.isTouchedBy(event))) part.view.reload();
+    if (!node.hidden && part && (event.type === "reset" || part.isTouchedBy(event))) part.reload();
   });
-  return { name: "runs", title: "Runs", node, enter, isAllowed: () => agent.may("run.list") };
+  return { name: "runs", title: "Runs", node, enter, isAllowed: () => agent.may("run.page") };
 }
