@@ -7,11 +7,13 @@ from typing import Any
 import click
 
 from agentd.app.operating import Local
+from agentd.base.effects import MOST_HITS
 from agentd.base.values import Json, as_text, parse_json
 from agentd.cli import flags, project
 from agentd.cli.helping import HELP_ALL
 from agentd.cli.reporting import JSON, ReportingCommand, report, seconds
 from agentd.runtime.control import ops
+from agentd.runtime.runs.memory import Hit
 
 _PLACES = [flags.option(each) for each in ("--store.file.path", "--store.kind", "--agent.name")]
 _SHARED = [flags.CONFIG, flags.ENV, HELP_ALL, *_PLACES, JSON]
@@ -45,6 +47,20 @@ def list_keys(prefix: str, as_json: bool, **values: Any) -> None:
 def get(key: str, as_json: bool, **values: Any) -> None:
     found = _execute(ops.GetMemory(key), values)
     report(found, as_json, "null" if found.value is None else as_text(found.value))
+
+
+@command.command(params=[*_SHARED], help=ops.SearchMemory.__doc__)
+@click.argument("words", nargs=-1, required=True)
+@click.option("--prefix", default="", metavar="TEXT", help="Only keys that start with this.")
+@click.option("--limit", type=click.IntRange(1, MOST_HITS), default=10, metavar="N", help="At most this many (10).")
+def search(words: tuple[str, ...], prefix: str, limit: int, as_json: bool, **values: Any) -> None:
+    hits = _execute(ops.SearchMemory(" ".join(words), prefix, limit), values)
+    report(hits, as_json, "\n".join(map(_in_words, hits)) or "Nothing was found.")
+
+
+def _in_words(hit: Hit) -> str:
+    taint = f", after reading {hit.taint}" if hit.taint else ""
+    return f"{hit.key}  (by {hit.source}{taint})\n  {' '.join(hit.text.split())}"
 
 
 @command.command("set", params=[*_SHARED], short_help=ops.SetMemory.__doc__)

@@ -5,18 +5,20 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast, get_args
 
 import click
 import msgspec
 
 from agentd.app.operating import Local, Operator, Remote
+from agentd.base.artifacts import Artifact
 from agentd.base.errors import suggest
 from agentd.base.events import Record
 from agentd.base.status import EXIT_CODES, Status
 from agentd.base.text import clip
 from agentd.base.values import Json, parse_json
-from agentd.cli import attaching, flags, project, replaying, retrying, run_filters, run_views
+from agentd.cli import artifacts, attaching, flags, project, replaying, retrying, run_filters, run_views
 from agentd.cli.helping import HELP_ALL
 from agentd.journal.summary import Grouping
 from agentd.runtime.access import Denied
@@ -43,6 +45,7 @@ _GROUPS = {
     "Look": ("list", "show", "usage", "graph", "replay", "export"),
     "Decide": ("pending", "approve", "reject", "answer", "link"),
     "Steer a run": ("start", "signal", "cancel", "retry"),
+    "Files": ("artifacts", "download", "delete-artifact"),
     "Supervisor": ("pause", "resume", "reload", "drain"),
 }
 
@@ -161,6 +164,31 @@ def list_runs(operator: Operator, limit: int | None, **filters: Json) -> Iterato
 @_generation
 def usage(operator: Operator, by: Grouping, since: str | None, generation: int | None) -> Iterator[list[UsageInfo]]:
     yield operator.execute(ops.SumUsage(by, since, generation))
+
+
+@_subcommand(artifacts.table, "artifacts", sends=ops.ListArtifacts)
+@click.argument("run", required=False)
+@click.option("--limit", type=click.IntRange(1, 1000), default=100, metavar="N", help="At most this many (100).")
+def list_artifacts(operator: Operator, run: str | None, limit: int) -> Iterator[list[Artifact]]:
+    yield operator.execute(ops.ListArtifacts(run, limit))
+
+
+@_subcommand(artifacts.tell_saved)
+@click.argument("id")
+@click.option("-o", "--output", default=".", metavar="PATH", help="A folder, a new file, or - for stdout (.).")
+def download(operator: Operator, id: str, output: str) -> Iterator[artifacts.Saved]:
+    """Save an artifact as a new file. No file is ever replaced."""
+    file = operator.execute(ops.GetArtifact(id))
+    if output == artifacts.STDOUT:
+        artifacts.print_content(file)
+    else:
+        yield artifacts.save(file, Path(output))
+
+
+@_subcommand(artifacts.tell_deleted, "delete-artifact", sends=ops.DeleteArtifact)
+@click.argument("id")
+def delete_artifact(operator: Operator, id: str) -> Iterator[Artifact]:
+    yield operator.execute(ops.DeleteArtifact(id))
 
 
 @_subcommand(run_views.timeline)

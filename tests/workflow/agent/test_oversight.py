@@ -101,7 +101,7 @@ def test_its_own_run_is_cancelled_and_any_other_is_refused():
 
 def test_they_are_offered_only_to_an_agent_that_can_start_something():
     flow = run(agent(), replies=[HANG], agent={"tools": {"internal": ["work_status", "work_cancel", "workflow_run"]}})
-    assert offered(flow) == {}
+    assert list(offered(flow)) == ["box__read", "box__put", "box__send"]
 
 
 def test_without_work_status_a_run_is_always_waited_for():

@@ -14,6 +14,7 @@ from tests.support.command import job, text_of
 from tests.support.flows import HANG, run
 from tests.support.hijacked import call
 from tests.support.listening import answer_of
+from tests.support.temporal import local_only
 from tests.support.windows import wants_summary, windowed
 
 pytest_plugins = ["tests.support.listening"]
@@ -80,7 +81,7 @@ class Surveyor:
         self.turns += 1
         shown, last = json.dumps(request.messages), text_of(request.messages[-1])
         if self.turns == 1:
-            return Reply("", [Call("files__echo", {"text": "The vault's code is QX-7421."})])
+            return Reply("", [Call("stub__echo", {"text": "The vault's code is QX-7421."})])
         if self.turns == 2:
             fact = Call("memory_set", {"key": "note/0", "value": last})
             return Reply("", [fact, Call("plan", {"text": self.PLAN})])
@@ -95,6 +96,7 @@ class Surveyor:
         return Reply("", [Call("memory_search", {"query": plan[2]})])
 
 
+@local_only
 @pytest.mark.slow
 def test_a_fact_from_early_in_300_turns_is_found_after_three_compactions_by_following_the_plan(agentd, model, servers):
     llm, server = model(windowed(8000, surveyor := Surveyor())), servers.stub()
@@ -104,7 +106,7 @@ def test_a_fact_from_early_in_300_turns_is_found_after_three_compactions_by_foll
     assert sum(map(wants_summary, llm.requests)) >= 3
     assert json.dumps(HEADING + Surveyor.PLAN)[1:-1] in json.dumps(llm.requests[-1].messages)
     best = json.loads(text_of(llm.requests[-1].messages[-1]).partition("\n")[0])
-    assert (best["source"], best["taint"]) == ("run r of main", "the result of files.echo")
+    assert (best["source"], best["taint"]) == ("run r of main", "the result of stub.echo")
     assert len({json.dumps(each.tools) for each in llm.requests if not wants_summary(each)}) == 1
 
 
