@@ -1,6 +1,7 @@
 """The probe of a dependency that is down: when it is next tried, and which call tries it."""
 
 import random
+from collections.abc import Container
 
 from agentd.workflow.state import Run
 
@@ -20,7 +21,9 @@ class Probe:
     connected but turns calls away. For one that has gone, the probe is its connection's own attempt to reconnect.
     """
 
-    def __init__(self, is_by_calls: bool) -> None:
+    def __init__(self, executing: Container[str], is_by_calls: bool) -> None:
+        """`executing` has the runs that execute in this process. On a fleet, one can leave with its call unanswered."""
+        self._executing = executing
         self.is_by_calls = is_by_calls
         self.due_at = 0.0
         self._failures = 0
@@ -29,8 +32,10 @@ class Probe:
 
     @property
     def needs_a_call(self) -> bool:
-        is_in_flight = self._call is not None and self._call[0].is_pending(self._call[1])
-        return self.is_by_calls and not is_in_flight
+        if self._call is None or not self.is_by_calls:
+            return self.is_by_calls
+        run, key = self._call
+        return not (run.id in self._executing and run.is_pending(key))
 
     def begin(self, now: float) -> None:
         """For a new outage."""
@@ -50,7 +55,7 @@ class Probe:
         return is_due
 
     def is_call(self, run: Run, key: str) -> bool:
-        return self._call == (run, key)
+        return self._call is not None and (self._call[0].id, self._call[1]) == (run.id, key)
 
     def fail(self, now: float) -> None:
         self._failures += 1

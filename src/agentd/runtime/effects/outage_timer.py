@@ -6,6 +6,7 @@ from collections.abc import Callable
 from agentd.journal.journal import Journal
 
 PREFIX = "waited/"
+SHARED_PREFIX = "parked/"
 _SOONEST_SAVE = 1.0
 LONGEST_UNSAVED = 60.0
 
@@ -66,3 +67,26 @@ class OutageTimer:
     @property
     def _reading(self) -> float:
         return self._before + (0 if self._started_at is None else self._clock() - self._started_at)
+
+
+class SharedOutageTimer(OutageTimer):
+    """The timer of a fleet, which reads the time of day and never stops. So each replica counts the same."""
+
+    def __init__(self, dependency: str, journal: Journal, clock: Callable[[], float]) -> None:
+        super().__init__(dependency, journal, clock)
+        self._key = f"{SHARED_PREFIX}{dependency}/"
+
+    def take_in(self, run_id: str, since: float | None) -> None:
+        """Takes on a value that was saved under `SHARED_PREFIX`, or its removal."""
+        if since is None:
+            self._entered.pop(run_id, None)
+        else:
+            self._entered[run_id] = since
+
+    @property
+    def save_at(self) -> float:
+        return math.inf
+
+    @property
+    def _reading(self) -> float:
+        return self._clock()

@@ -34,7 +34,7 @@ from agentd.base.values import canonical
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.outage_probe import Probe
-from agentd.runtime.effects.outage_timer import PREFIX
+from agentd.runtime.effects.outage_timer import PREFIX, OutageTimer
 from agentd.runtime.effects.parked_runs import ParkedRuns
 from agentd.runtime.effects.worker_pool import briefings
 from agentd.runtime.effects.worker_process import Persistence
@@ -57,7 +57,7 @@ OutageHook = Callable[[Outage], Awaitable[None]]
 
 
 @dataclass
-class _Dependency:
+class WatchedDependency:
     """A model or a server, with its probe and the runs that it holds up."""
 
     name: str
@@ -89,7 +89,7 @@ class Outages:
         self._validator = validator
         self._log = log
         self._clock = clock
-        self._dependencies: dict[str, _Dependency] = {}
+        self._dependencies: dict[str, WatchedDependency] = {}
         self._unchecked = self._never_connected()
         self._watchers: dict[Connection, asyncio.Task[None]] = {}
         self._runs.on_end.append(self._forget)
@@ -203,11 +203,15 @@ class Outages:
     def _limit(self) -> float:
         return self._settings.outage_limit
 
-    def _dependency(self, name: str) -> _Dependency:
+    def _dependency(self, name: str) -> WatchedDependency:
         if name not in self._dependencies:
-            parked = ParkedRuns(name, self._runs, self._clock)
-            self._dependencies[name] = _Dependency(name, Probe(is_by_calls=is_model(name)), parked)
+            probe = Probe(self._runs.executing, is_by_calls=is_model(name))
+            parked = ParkedRuns(name, self._runs, self._new_timer(name), self._clock)
+            self._dependencies[name] = WatchedDependency(name, probe, parked)
         return self._dependencies[name]
+
+    def _new_timer(self, name: str) -> OutageTimer:
+        return OutageTimer(name, self._runs.journal, self._clock)
 
     def _required(self) -> list[Connection]:
         return [each for each in self._gate.connections.values() if each.server.required]
@@ -240,7 +244,7 @@ class Outages:
         return trouble.kind != "account" and trouble.retry_after <= self._limit
 
     async def _hear_trouble(
-        self, dependency: _Dependency, run: Run, outcome: Failure | ToolOutput, trouble: Trouble, is_probe: bool
+        self, dependency: WatchedDependency, run: Run, outcome: Failure | ToolOutput, trouble: Trouble, is_probe: bool
     ) -> Outcome:
         now, is_new = self._clock(), dependency.name not in self._current
         cause = outcome.message if isinstance(outcome, Failure) else outcome.text
@@ -258,7 +262,7 @@ class Outages:
         await self._note_down(dependency, cause, trouble.retry_after)
         return self._park(dependency, run)
 
-    async def _note_down(self, dependency: _Dependency, cause: str, retry_after: float = 0) -> None:
+    async def _note_down(self, dependency: WatchedDependency, cause: str, retry_after: float = 0) -> None:
         name, now, retry_after = dependency.name, self._runs.now, min(retry_after, LONGEST_HEEDED)
         known = self._current.get(name)
         since, retry_at = (known.since, known.retry_at) if known else (now, 0)
@@ -272,7 +276,7 @@ class Outages:
         dependency.probe.put_off(self._clock() + retry_after)
         dependency.parked.wake_at = 0
 
-    async def _start(self, dependency: _Dependency, outage: Outage) -> None:
+    async def _start(self, dependency: WatchedDependency, outage: Outage) -> None:
         dependency.probe.begin(self._clock())
         dependency.parked.on_outage_start()
         self._log_start(outage)
@@ -297,7 +301,7 @@ class Outages:
             limit_ms=round(self._limit * 1000),
         )
 
-    async def _end(self, dependency: _Dependency) -> None:
+    async def _end(self, dependency: WatchedDependency) -> None:
         outage = self._current.pop(dependency.name)
         waiting = dependency.parked.on_outage_end()
         dependency.probe.is_by_calls = is_model(dependency.name)
@@ -306,7 +310,7 @@ class Outages:
         for hook in self.on_end:
             await hook(outage)
 
-    def _park(self, dependency: _Dependency, run: Run) -> Unavailable | Failure:
+    def _park(self, dependency: WatchedDependency, run: Run) -> Unavailable | Failure:
         outage = self._current[dependency.name]
         dependency.parked.add(run.id)
         has_time_left = dependency.parked.timer.waited(run.id) < self._limit
@@ -330,7 +334,7 @@ class Outages:
             if (server := server_of(name)) and self._is_over(self._dependency(name), server):
                 await self._end(self._dependency(name))
 
-    def _is_over(self, dependency: _Dependency, server: str) -> bool:
+    def _is_over(self, dependency: WatchedDependency, server: str) -> bool:
         """A server that turned calls away must answer one first, unless no run is left to make it."""
         connection = self._gate.connections.get(server)
         if connection is None or not connection.server.required:
@@ -338,7 +342,7 @@ class Outages:
         awaits_answer = dependency.probe.is_by_calls and not dependency.parked.is_empty
         return connection.is_up and dependency.probe.due_at <= self._clock() and not awaits_answer
 
-    async def _end_waits_on(self, dependency: _Dependency) -> None:
+    async def _end_waits_on(self, dependency: WatchedDependency) -> None:
         parked = dependency.parked
         if outage := self._current.get(dependency.name):
             await parked.expire(self._limit, self._given_up(outage))
@@ -349,7 +353,7 @@ class Outages:
         else:
             await parked.wake_to_probe()
 
-    def _wake_due_at(self, dependency: _Dependency) -> float | None:
+    def _wake_due_at(self, dependency: WatchedDependency) -> float | None:
         probe, parked = dependency.probe, dependency.parked
         if parked.is_waking:
             return parked.wake_at
@@ -357,7 +361,7 @@ class Outages:
             return max(probe.due_at, parked.wake_at)
         return None
 
-    def _alarms_of(self, dependency: _Dependency) -> Iterator[float]:
+    def _alarms_of(self, dependency: WatchedDependency) -> Iterator[float]:
         if (due := self._wake_due_at(dependency)) is not None:
             yield due
         if dependency.name not in self._current:

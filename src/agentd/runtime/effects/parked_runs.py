@@ -27,8 +27,8 @@ class Attempts:
 class ParkedRuns:
     """A run is parked from when the dependency fails it until it is answered, even while it is awake to try again."""
 
-    def __init__(self, dependency: str, runs: Runs, clock: Callable[[], float]) -> None:
-        self.timer = OutageTimer(dependency, runs.journal, clock)
+    def __init__(self, dependency: str, runs: Runs, timer: OutageTimer, clock: Callable[[], float]) -> None:
+        self.timer = timer
         self.wake_at = 0.0
         """When the next run is woken, unless an answer wakes it sooner."""
         self._dependency = dependency
@@ -37,6 +37,9 @@ class ParkedRuns:
         self._attempts: dict[str, Attempts] = {}
         """By run, in the order in which they parked."""
         self._to_wake: deque[Waiter] = deque()
+
+    def __contains__(self, run_id: str) -> bool:
+        return run_id in self._attempts
 
     @property
     def is_empty(self) -> bool:
@@ -68,15 +71,19 @@ class ParkedRuns:
         self.timer.start()
 
     def on_outage_end(self) -> int:
-        """Lines the waiting runs up to be woken, oldest first, and returns how many they are."""
-        waiters, live = self._runs.waiters.on("outage", self._dependency), self._runs.live
-        self._to_wake = deque(sorted(waiters, key=lambda each: (live[each[0]].started_at, each[0])))
-        waiting = {run_id for run_id, _ in waiters}
+        """Returns how many runs are still to be woken."""
+        self.line_up()
+        waiting = {run_id for run_id, _ in self._to_wake}
         for run_id in self._attempts.keys() - waiting:
             self.remove(run_id)
         self.timer.stop()
-        self.wake_at = 0
         return len(waiting)
+
+    def line_up(self) -> None:
+        """Has the waiting runs woken, oldest first."""
+        waiters, live = self._runs.waiters.on("outage", self._dependency), self._runs.live
+        self._to_wake = deque(sorted(waiters, key=lambda each: (live[each[0]].started_at, each[0])))
+        self.wake_at = 0
 
     async def wake(self, count: int) -> None:
         """Runs are woken at a slow, steady rate, and faster as answers come. So a relapse finds most still parked."""
@@ -96,6 +103,8 @@ class ParkedRuns:
 
         run_id, key = min(self._runs.waiters.on("outage", self._dependency), key=turn)
         self.wake_at = self._clock() + _PROBE_PATIENCE
+        if self._runs.journal.is_shared:  # Its call may be made at another replica.
+            self.add(run_id).last_at = self._clock()
         await self._runs.post(run_id, Resolved(key, Done()))
 
     async def expire(self, limit: float, failure: Failure) -> None:

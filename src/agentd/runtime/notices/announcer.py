@@ -16,7 +16,7 @@ from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied
 from agentd.runtime.notices import notice as notices
 from agentd.runtime.notices.defusing import defused
-from agentd.runtime.notices.lasting import LastingTroubles
+from agentd.runtime.notices.lasting import LastingTroubles, SharedTroubles
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.outbox import PREFIX, Entry, Outbox, Queue
 from agentd.runtime.notices.own_words import words_of_workflow
@@ -52,7 +52,8 @@ class Announcer:
     ) -> None:
         """`own_words` gives the words that no message defuses, such as the names of today's tools."""
         self.outbox = Outbox(runs.journal.put)
-        self.lasting = LastingTroubles(runs.journal, runs.redactor, self.post)
+        lasting_kind = SharedTroubles if runs.journal.is_shared else LastingTroubles
+        self.lasting = lasting_kind(runs.journal, runs.redactor, self.post)
         self.endings: set[Status] = set()
         """How the runs ended of whose ends this process has told."""
         self._own_words = own_words
@@ -69,6 +70,9 @@ class Announcer:
         self._is_marked = False
         runs.on_end.append(self._on_end)
         triggers.on_missed.append(self._on_missed)
+        self._journal.follow(PREFIX, self._take_in_outbox)
+        self._journal.follow(_STATE + "budget", self._take_in_budget_told, is_urgent=False)
+        self._journal.on_drop.append(self._to_fire.clear)
 
     async def load(self, rules: Sequence[ChannelSettings]) -> None:
         """Only a supervisor calls this. Without it, nothing is taken from the outbox or added to it."""
@@ -155,6 +159,12 @@ class Announcer:
             assert isinstance(ask, AskPerson)
             return OpenRequest(self._links.url(run, key, ask))
         return None
+
+    async def _take_in_outbox(self, changed: dict[str, Json]) -> None:
+        self.outbox.take_in(msgspec.convert(changed, dict[str, Entry | None]))
+
+    async def _take_in_budget_told(self, changed: dict[str, Json]) -> None:
+        self._budget_told = changed[""] or []
 
     async def _post_about(self, run: Run, notice: Notice) -> None:
         self.post(notice, await self._lineage_of(run), about=run)

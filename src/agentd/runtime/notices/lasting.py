@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from agentd.base.redaction import Redactor
 from agentd.base.units import show_duration
-from agentd.base.values import Value
+from agentd.base.values import Json, Value
 from agentd.journal.journal import Journal
 from agentd.runtime.notices.notice import Notice
 
 GRACE = 180
 _KEY = "lasting"
+_CONFIRMED_EVERY = 60
 
 
 class Spell(Value, frozen=True):
@@ -21,6 +22,8 @@ class Spell(Value, frozen=True):
     notice: Notice
     title_when_over: str
     since: float
+    confirmed_at: float = 0
+    """On a fleet, when a replica last said that it still has the trouble."""
 
 
 class LastingTroubles:
@@ -55,3 +58,40 @@ class LastingTroubles:
         redact = self._redactor.with_markers
         self.told = {key: self.told.get(key) or redact(spell) for key, spell in lasting.items()}
         self._journal.put(_KEY, self.told or None)
+
+
+class SharedTroubles(LastingTroubles):
+    """Those of a fleet. Each replica sees its own, and a person is told of each trouble once.
+
+    A spell ends when a replica that had it no longer does, or when none has confirmed it for the length of `GRACE`.
+    """
+
+    def __init__(self, journal: Journal, redactor: Redactor, post: Callable[[Notice], None]) -> None:
+        super().__init__(journal, redactor, post)
+        self._ours: set[str] = set()
+        """The announced spells that this replica has had."""
+        self._ours_before_this_pass: set[str] = set()
+        self._ended_at: dict[str, float] = {}
+        """When another replica ended a spell of ours. If it goes on here, it must last anew to be told of."""
+        journal.follow(_KEY, self._take_in)
+        journal.on_drop.append(self._on_drop)
+
+    def review(self, current: Mapping[str, Spell], now: float) -> None:
+        self._ended_at = {key: at for key, at in self._ended_at.items() if key in current}
+        for key in (self._ours & current.keys()) - self.told.keys():
+            self._ended_at[key] = now
+        ours = {key: replace(it, since=max(it.since, self._ended_at.get(key, 0))) for key, it in current.items()}
+        theirs = {key: it for key, it in self.told.items() if key not in self._ours and now < it.confirmed_at + GRACE}
+        super().review(theirs | ours, now)
+        self._ours_before_this_pass, self._ours = self._ours, self.told.keys() & current.keys()
+        if stale := [key for key in self._ours if self.told[key].confirmed_at + _CONFIRMED_EVERY <= now]:
+            self.told |= {key: replace(self.told[key], confirmed_at=now) for key in stale}
+            self._journal.put(_KEY, self.told)
+        alarms = [it.confirmed_at + (_CONFIRMED_EVERY if key in self._ours else GRACE) for key, it in self.told.items()]
+        self.next_alarm = min(filter(None, (self.next_alarm, *alarms)), default=None)
+
+    def _on_drop(self) -> None:
+        self._ours = self._ours_before_this_pass
+
+    async def _take_in(self, changed: dict[str, Json]) -> None:
+        self.told = msgspec.convert(changed[""] or {}, dict[str, Spell])

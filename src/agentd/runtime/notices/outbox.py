@@ -80,6 +80,7 @@ class Queue:
     """One channel's part of the outbox."""
 
     def __init__(self, channel: str, put: Put) -> None:
+        self.channel = channel
         self.rules: list[ChannelSettings] = []
         """The items of `notify` that have this channel's URL."""
         self._prefix = f"{PREFIX}{channel}/"
@@ -97,8 +98,13 @@ class Queue:
     def takes(self, event: NoticeEvent, workflow: str) -> bool:
         return any(rule.takes(event, workflow) for rule in self.rules)
 
-    def restore(self, key: str, entry: Entry) -> None:
-        self._lane(entry.notice).entries[key] = entry
+    def restore(self, key: str, entry: Entry | None) -> None:
+        """Takes on what the store has under a key."""
+        for lane in self._lanes.values():
+            if key in lane.entries and not (entry and lane is self._lanes.get(_kind_of(entry.notice))):
+                del lane.entries[key]
+        if entry:
+            self._lane(entry.notice).entries[key] = entry
         self._last_key = max(self._last_key, int(key))
 
     def add(self, notice: Notice, now: float, count: int = 1) -> None:
@@ -179,7 +185,11 @@ class Outbox:
     def restore(self, channels: Iterable[str], entries: Mapping[str, Entry]) -> None:
         """Takes on what was saved: the ids of the channels of that time, and the entries under `PREFIX`."""
         self.queues = {channel: Queue(channel, self._put) for channel in channels}
-        for path, entry in entries.items():
+        self.take_in(entries)
+
+    def take_in(self, entries: Mapping[str, Entry | None]) -> None:
+        """Takes on what has changed under `PREFIX`."""
+        for path, entry in sorted(entries.items()):
             channel, key = path.split("/")
             self.queues.setdefault(channel, Queue(channel, self._put)).restore(key, entry)
 

@@ -22,7 +22,7 @@ _LAST_TRIES = 3
 
 
 @dataclass
-class _Line:
+class Line:
     """How sending on one channel is going."""
 
     channel: Channel
@@ -45,7 +45,7 @@ class Sender:
         self._renderer = Renderer(identity, find_request=lambda request: None)
         self._wake_loop = wake_loop
         self._log = log
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, Line] = {}
         self._alarm: asyncio.TimerHandle | None = None
         self._news = asyncio.Event()
         self._is_abandoned = False
@@ -66,7 +66,7 @@ class Sender:
     def use(self, channels: dict[str, Channel]) -> None:
         """A channel that stays keeps its message in flight and its failures, but is tried again at once."""
         self._lines = {
-            key: replace(self._lines.get(key) or _Line(channel), channel=channel, retry_at=0)
+            key: replace(self._lines.get(key) or Line(channel), channel=channel, retry_at=0)
             for key, channel in channels.items()
         }
         self._wake_loop()
@@ -107,7 +107,7 @@ class Sender:
         self._is_abandoned = True
         self._news.set()
 
-    def _served(self) -> list[tuple[_Line, Queue]]:
+    def _served(self) -> list[tuple[Line, Queue]]:
         """During a reload, the outbox has the new channels a moment before the sender does."""
         return [(line, queue) for key, line in self._lines.items() if (queue := self._outbox.queues.get(key))]
 
@@ -138,7 +138,7 @@ class Sender:
                 self._start(line, queue.next_batch(now, hurry), now)
         return alarms
 
-    def _start(self, line: _Line, batch: Batch, now: float) -> None:
+    def _start(self, line: Line, batch: Batch, now: float) -> None:
         """The thread is a daemon's, so that a service which never answers cannot hold up the exit."""
         message, batch = self._renderer.render(batch, line.channel.room, now)
         loop, channel = asyncio.get_running_loop(), line.channel
@@ -156,7 +156,7 @@ class Sender:
 
         threading.Thread(target=send, name="notify", daemon=True).start()
 
-    def _record(self, line: _Line, queue: Queue, batch: Batch, error: str | None, now: float, hurry: bool) -> None:
+    def _record(self, line: Line, queue: Queue, batch: Batch, error: str | None, now: float, hurry: bool) -> None:
         log = self._log.bind(channel=line.channel.name)
         if error is None:
             event = next(iter(batch.values())).notice.event
