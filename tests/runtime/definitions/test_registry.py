@@ -74,6 +74,12 @@ def nested(step):
         ({"kind": "mcp.resource", "server": "web", "uri": "a://b"}, "is beyond"),
         ({"kind": "human", "question": "?"}, "is beyond"),
         (REMEMBER, "is beyond"),
+        ({"kind": "emit"}, "is beyond"),
+        ({"kind": "wait", "on": "run", "run": "r"}, "is beyond"),
+        ({"kind": "template", "text": "{{memory.k}}"}, "is beyond"),
+        ({"kind": "noop", "when": "has(memory.k)"}, "is beyond"),
+        (agent(skills="tone"), "is beyond"),
+        (tool("web.do") | {"idempotency": {"value": "k"}}, "operator's to give"),
         (tool("vault.do"), "not among the tools"),
         (agent(verify={"server": "vault", "tool": "do"}), "not among the tools"),
         (tool("web.od"), "no tool named"),
@@ -125,6 +131,13 @@ async def test_a_workflow_step_is_no_way_round_the_trifecta(bench):
     assert not isinstance(bench.validator.catalogue(ListTools((Narrowing(HELD),), True), "author"), Failure)
     with pytest.raises(Denied, match=r"sensitive \(mine\)"):
         await define(bench, chain("mine", "once", run("author")))
+
+
+async def test_a_workflow_carries_the_tags_of_its_named_tools_and_of_those_that_hear_it_emit(bench):
+    hears = chain("hears", {"kind": "event", "on": "emit"}, {"kind": "tool", "name": "vault.do"})
+    await boot(bench, chain("tells", "manual", "emit"), hears)
+    found = bench.validator.catalogue(ListTools((Narrowing(HELD),), True), "author")
+    assert "sensitive (workflow_run)" in found.message
 
 
 async def test_one_agent_can_neither_see_nor_replace_nor_be_tainted_by_another_s_workflow(bench):

@@ -36,6 +36,12 @@ def write(text: str) -> str:
     return f"wrote {text}"
 
 
+@server.prompt()
+def review(topic: str) -> str:
+    """Asks for a review."""
+    return f"Review {topic}."
+
+
 @server.tool()
 def fail(text: str) -> str:
     """Fail with this text."""

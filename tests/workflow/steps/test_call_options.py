@@ -11,6 +11,7 @@ OK = ToolOutput("", {"status": 200, "headers": {}})
 POST = {"kind": "http", "url": "https://host.example/", "body": "x"}
 PEERS = {"peers": [{"name": "friend", "endpoint": "https://friend.example/"}]}
 THINK = {"kind": "think", "prompt": "How many?", "output_schema": {"type": "integer"}}
+SUMMARY = {"kind": "summarize", "input": "Text."}
 AGENT = {"kind": "agent", "instruction": "Work."}
 
 
@@ -64,8 +65,7 @@ def test_with_idempotency_a_retry_keeps_the_id_of_a_message(idempotency, keys):
 
 @pytest.mark.parametrize(
     "step",
-    [AGENT, AGENT | {"kind": "subagent"}, AGENT | {"kind": "subagent", "mode": "async"}, THINK]
-    + [{"kind": "summarize", "input": "Text."}],
+    [AGENT, AGENT | {"kind": "subagent"}, AGENT | {"kind": "subagent", "mode": "async"}, THINK, SUMMARY],
 )
 def test_a_model_step_adds_its_system_text_and_its_skills_to_the_system_message(step, tmp_path):
     (folder := tmp_path / "tone").mkdir()
@@ -81,7 +81,7 @@ def test_a_model_step_adds_its_system_text_and_its_skills_to_the_system_message(
     ("step", "asked"),
     [
         (AGENT | {"output_contract": "Two lines."}, "Work.\n\nWhat the answer must be like: Two lines."),
-        ({"kind": "summarize", "input": "Text.", "prompt": "Keep the figures."}, "paragraph.\nKeep the figures.\n"),
+        (SUMMARY | {"prompt": "Keep the figures."}, "paragraph.\nKeep the figures.\n"),
     ],
 )
 def test_a_steps_guidance_follows_its_task(step, asked):
