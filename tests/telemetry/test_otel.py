@@ -140,9 +140,11 @@ def test_a_subagent_is_under_the_agent_that_started_it(agentd, model, collector)
     assert collector.tree() == [("invoke_workflow job", (name, chat, chat, (name, chat)))]
 
 
+@pytest.mark.slow
 def test_a_traceparent_puts_the_run_and_its_calls_in_that_trace(agentd, servers, model, collector):
-    trace, span, server = "a" * 32, "b" * 16, servers.stub()
-    flags = *job(model([Call("stub__echo", {"text": "hi"}), "Done."])), *server.flags
+    trace, span = "a" * 32, "b" * 16
+    (server := servers.feed()).put("", "release")
+    flags = *job(model([Call("feed__hold", {"text": "hi"}), "Done."])), *server.flags
     assert agentd.run(*flags, "--traceparent", f"00-{trace}-{span}-01", env={ENDPOINT: collector.url}).code == 0
     assert {each.trace_id.hex() for each in collector.spans} == {trace}
     assert collector.named("invoke_workflow job").parent_span_id.hex() == span

@@ -8,6 +8,7 @@ import pytest
 from agentd.app.rust import control_tools
 from agentd.app.rust.rules import Fixed, Refused
 from agentd.app.rust.spellings import SETTINGS
+from agentd.config.fields import Section
 from agentd.runtime.settings.root import AgentTools
 from tests.support.settings import JOB, URL, loaded, problem, problems, settings, write
 from tests.support.settings import scratch_folder as scratch_folder
@@ -48,6 +49,13 @@ def budget(**fields):
 
 def tools(**fields):
     return {"agent": {"tools": fields}}
+
+
+def values_of(found):
+    """Sections as plain mappings, which are equal whichever of their keys were written."""
+    if isinstance(found, Section | dict):
+        return {key: values_of(value) for key, value in dict(found).items()}
+    return list(map(values_of, found)) if isinstance(found, tuple) else found
 
 
 SAME = {
@@ -99,9 +107,7 @@ SAME = {
 
 @pytest.mark.parametrize(("theirs", "ours"), SAME.values(), ids=SAME)
 def test_their_spelling_gives_the_settings_that_ours_does(theirs, ours):
-    found, expected = (dict(settings(*JOB, *config(each), **ENV)) for each in (theirs, ours))
-    assert repr(found) == repr(expected)
-    assert [each.headers for each in found["mcp"].servers] == [each.headers for each in expected["mcp"].servers]
+    assert values_of(settings(*JOB, *config(theirs), **ENV)) == values_of(settings(*JOB, *config(ours), **ENV))
 
 
 @pytest.mark.parametrize("row", [each for each in SETTINGS if isinstance(each, Refused | Fixed)], ids=lambda r: r.at)
@@ -157,6 +163,17 @@ def test_a_later_layer_wins_under_either_name():
 
 def test_all_control_tools_include_each_one_that_their_names_stand_for():
     assert set(control_tools.NAMES.values()) < set(settings(*JOB, *config(tools(internal="all"))).control_tools)
+
+
+@pytest.mark.parametrize(
+    ("more", "is_withheld"),
+    [({}, True), ({"config_version": None}, False), ({"security": {"allow_trifecta": True}}, False), (server(), False)],
+)
+def test_delegate_is_withheld_only_where_it_would_have_their_config_refused(more, is_withheld):
+    servers = [{"name": "web", "endpoint": URL}, {"name": "vault", "endpoint": URL, "tags": {"*": "sensitive"}}]
+    raw = {"config_version": "2", "mcp": {"servers": servers}} | peer() | more
+    found = loaded(*JOB, "--listen", "http://127.0.0.1:1", *config(raw))
+    assert ("delegate" not in found.settings.control_tools, bool(found.warnings)) == (is_withheld, is_withheld)
 
 
 def hooks(default_auth, *starts):

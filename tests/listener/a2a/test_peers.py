@@ -173,6 +173,15 @@ def test_another_agentd_is_reached_by_socket_or_certificate(site, other, transpo
     assert other.ending(site.ending(site.start("sends"))["output"]["task"])["status"] == "completed"
 
 
+def test_a_peer_is_sent_its_headers(site, other):
+    other.with_principals()
+    other.daemon()
+    known = {"name": "peer", "endpoint": other.url, "headers": {"Authorization": "Bearer {{secret:TOKEN}}"}}
+    site.configure(chain("asks", DELEGATE), a2a={"peers": [known]})
+    site.daemon(env={"TOKEN": "token-of-agent"})
+    assert site.ending(site.start("asks", task="hello"))["output"] == "Heard: hello"
+
+
 def test_an_approval_stays_with_the_peers_operator_and_a_peer_may_restart(site, other):
     other.with_principals()
     daemon, known = other.daemon(), {"name": "peer", "endpoint": other.url, "bearer": "{{secret:TOKEN}}"}

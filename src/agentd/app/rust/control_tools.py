@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from agentd.app.rust.rules import Found, listed
+from agentd.app.rust.rules import Found, items_of, listed
+from agentd.app.rust.variables import declares_their_version
 from agentd.base.values import Json
+from agentd.config.origin import Table
+from agentd.config.warnings import warn
 from agentd.runtime.settings.root import AgentTools, ControlToolName
 
 NAMES: dict[str, ControlToolName] = {
@@ -35,6 +38,8 @@ NAMES: dict[str, ControlToolName] = {
 }
 _OURS: tuple[str, ...] = get_args(ControlToolName)
 _INTERNAL = "agent", "tools", "internal"
+_WAYS_OUT = "security.allow_trifecta", "a2a.tools", "agent.tools.allow", "agent.tools.deny", "agent.tools.read_only"
+"""With any of these, the operator may have dealt with a trifecta already."""
 
 
 def allow(found: Found) -> None:
@@ -64,6 +69,25 @@ def disable(found: Found) -> None:
     if others := [glob_for(name) for name in names if not _meant_by(name)]:
         denied = listed(found.scope.get_path(("agent", "tools", "deny")))
         found.overwrite("agent.tools.deny", [*denied, *others])
+
+
+def withhold_delegate(found: Found) -> None:
+    """There peers have no tag. Only a config that would otherwise be refused as a trifecta is changed."""
+    raw, tools = found.scope, _internal(found)
+    holds_all = raw.get_path(("a2a", "listen")) and not any(raw.get_path(path.split(".")) for path in _WAYS_OUT)
+    if not (found.value and declares_their_version(raw) and holds_all and "delegate" in tools):
+        return
+    tags = {tag for _, server in items_of(raw.get_path(("mcp", "servers"))) for tag in _tags_of(server)}
+    if tags == {"untrusted_input", "sensitive"}:
+        _set_internal(found, [name for name in tools if name != "delegate"])
+        why = "since with untrusted_input and sensitive tools it would make a trifecta. Steps still reach the peers"
+        warn(found.origin.problem(f"a2a.peers: the model is not given delegate, {why}."))
+
+
+def _tags_of(server: Table) -> list[str]:
+    if not (isinstance(tags := server.get("tags"), Table) and tags):
+        return ["untrusted_input"]
+    return [str(tag) for each in tags.values() for tag in listed(each)]
 
 
 def glob_for(name: Json) -> Json:

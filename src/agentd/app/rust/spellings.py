@@ -11,7 +11,7 @@ _TACTICS = {"refuse": "fail", "slow": "wait"}
 _USE_AN_EVENT = "Give a workflow an `event` start, which runs at once."
 _USE_A_SERVER = "Declare the server in `mcp.servers`. Its tools are offered like any others."
 _NO_AAUTH = "There is no AAuth. Use a token, a client certificate or OAuth."
-_NO_ESTIMATE = "A call is counted by what it used, once it is answered."
+_GIVE_THE_ISSUER = "Give `issuer`, whose metadata names it."
 _ONE_RULE = "A caller is matched by `san`, `bearer` or `uid`."
 
 SETTINGS: tuple[Rule, ...] = (
@@ -38,6 +38,12 @@ SETTINGS: tuple[Rule, ...] = (
         control_tools.disable,
         "Taken out of `agent.tools.internal`, or added to `agent.tools.deny`.",
     ),
+    Rewritten(
+        "a2a.peers",
+        control_tools.withhold_delegate,
+        "A model's `delegate` counts as `egress` here. If a conversation under `config_version: 2` would then hold all "
+        "three tags, the model is not given it, with a warning. Steps still reach the peers.",
+    ),
     Refused("tools.overrides", _USE_A_SERVER),
     Fixed("agent.wake_on", ("a2a_message",), _USE_AN_EVENT),
     Refused("agent.on_workflow_finished", _USE_AN_EVENT),
@@ -63,17 +69,17 @@ SETTINGS: tuple[Rule, ...] = (
         "`{model}` is read as a named model, `degraded`, and as `degrade_to: degraded`.",
     ),
     Refused("intelligence.budget.slow", "Calls go at full speed until a window is spent, and then wait."),
-    Refused("intelligence.budget.reserve", _NO_ESTIMATE),
+    Refused("intelligence.budget.reserve", "A call is counted by what it used, once it is answered."),
     Refused("intelligence.budget.scope", "Give a window a `workflow`, or use `limits.run`."),
     Fixed("intelligence.budget.windows[].reset", ("00:00Z",), "Windows follow the calendar, in UTC."),
     Refused("intelligence.budget.windows[].requests", "Limit `tokens` or `cost`."),
+    Refused("mcp.servers[].auth.token_url", _GIVE_THE_ISSUER),
+    Refused("mcp.servers[].oauth.token_url", _GIVE_THE_ISSUER),
     Rewritten(
         "mcp.servers[].auth",
         rewrites.server_auth,
         "`static` is read as `headers`, and `oauth2` as `oauth`. `aws`, `spiffe` and the `device` grant are refused.",
     ),
-    Refused("mcp.servers[].oauth.token_url", "Give `issuer`, whose metadata names it."),
-    Refused("mcp.servers[].oauth.device_authorization_url", "Give `issuer`, and run `agentd login`."),
     Refused("mcp.servers[].ns", "A server's `name` is the prefix of its tools."),
     Fixed("mcp.servers[].aauth", ("false",), _NO_AAUTH),
     Refused("mcp_servers", "Write `mcp: {servers: [...]}`."),
