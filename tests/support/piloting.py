@@ -51,7 +51,14 @@ class Person:
         await self._send(events.Paste(text))
 
     async def say(self, text):
-        await self._send(events.Paste(text), events.Key("enter", "\r"))
+        """As if it were typed, without the time that each key would take."""
+        await self._send()
+        composer = self.app.chat.composer
+        if self.app.focused is composer:
+            composer.insert(text)
+            await self._send(events.Key("enter", "\r"))
+        else:
+            await self._send(events.Paste(text), events.Key("enter", "\r"))
 
     async def _send(self, *inputs):
         for each in inputs:
@@ -77,5 +84,5 @@ async def piloted(url, token=None, size=(80, 24), screen="chat"):
             person = Person(pilot)
             if screen:
                 app.action_show(screen)
-            await person.until(lambda: app.chat.conversation.is_loaded)
+            await person.until(lambda: app.chat.conversation.is_loaded or not app.chat.is_allowed)
             yield person

@@ -46,6 +46,7 @@ _SCRIPT = by_turn(
     ],
 )
 _FORM = {"count": {"type": "integer"}, "size": {"enum": ["s", "m"]}, "note": {"type": "string", "default": "none"}}
+_ECHOED = {"zip": {"type": "string"}, "n": {"type": "integer"}}
 _WORKFLOWS = [
     chain("pays", agent_step("tax")),
     chain("waits", wait("go")),
@@ -56,7 +57,7 @@ _WORKFLOWS = [
     {
         "name": "echo",
         "description": "Says its inputs.",
-        "inputs": {"schema": {"type": "object", "properties": {"zip": {"type": "string"}, "n": {"type": "integer"}}}},
+        "inputs": {"schema": {"type": "object", "properties": _ECHOED, "additionalProperties": True}},
         "steps": {"go": {"kind": "manual"}, "end": {"kind": "finish", "depends_on": "go", "output": "{{inputs}}"}},
     },
     {
@@ -128,7 +129,7 @@ def visit(browser, web):
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
-        last_read = {None: "session", "approver": "request.list"}.get(role or None, "conversation.list")
+        last_read = {None: "session", "approver": "request.inbox"}.get(role or None, "conversation.list")
         with page.expect_response(lambda response: f'"{last_read}"' in _body(response)):
             page.goto(f"{base}/ui/#/{at}" + (f"#token={TOKENS[role]}" if role else ""))
         return page

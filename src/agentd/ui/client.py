@@ -86,7 +86,8 @@ class Client:
         if once and not (once.isascii() and once.isprintable() and once == once.strip()):
             raise ErrorResponse("a key is printable ASCII, with no space at either end", 400)
         body, headers = {"op": command.op, **command.arguments()}, {"idempotency-key": once} if once else {}
-        return self._read(await self._post("command", body, headers), command.read_result)
+        route = "message" if isinstance(command, ops.SendMessage | ops.SendLine) and command.attachments else "command"
+        return self._read(await self._post(route, body, headers), command.read_result)
 
     async def pair(self, code: str) -> ops.SignedIn:
         """Signs in with a code that `/pair` showed."""

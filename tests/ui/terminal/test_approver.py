@@ -6,7 +6,7 @@ pytestmark = pytest.mark.anyio
 async def test_an_approver_is_shown_anothers_request_as_it_opens_and_decides_it(shared, sit_down):
     user = shared.caller("user")
     async with sit_down("approver", size=(80, 40)) as person:
-        await person.sees("The role approver decides requests")
+        await person.sees("Nothing waits for you")
         task = user.say("work")
         await person.sees("Inbox ◆ 1", "Allow bank.pay?")
         await person.press("tab", "y", "enter")

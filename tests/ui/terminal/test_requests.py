@@ -1,11 +1,4 @@
-import json
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from agentd.ui.terminal.look import indented
-from agentd.ui.terminal.requests import exactly
 
 pytestmark = pytest.mark.anyio
 
@@ -14,7 +7,7 @@ async def test_only_a_typed_yes_approves(shared, me, sit_down):
     paid = len(shared.bank.keys_of("rent"))
     async with sit_down(size=(80, 40)) as person:
         await person.begin("work")
-        await person.sees("Inbox ◆ 1", "Allow bank.pay?", '"for": "rent"')
+        await person.sees("Inbox ◆ 1", "Allow bank.pay?", "for: rent")
         await person.press("enter", "tab", "enter", " ", "enter", "tab", "enter", "shift+tab", "enter", "escape")
         await person.press(*"hi ", "tab", "y")
         assert (person.typed, len(me.command("request.list"))) == ("hi y", 1)
@@ -30,18 +23,18 @@ async def test_a_click_rejects_with_the_reason_that_was_typed(sit_down):
         await person.begin("work")
         await person.sees("Allow bank.pay?")
         await person.press("tab", *"too dear")
-        await person.until(lambda: not person.app.query_one("#verdicts").disabled)
+        await person.until(lambda: not person.app.chat.query_one("#verdicts").disabled)
         await person.click("Reject")
         await person.sees("rejected by operator (bearer): too dear")
 
 
-async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answers_the_next(shared, me, sit_down):
-    shared.caller("user").say("work")
-    me.command("workflow.run", name="gate")
+async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answers_the_next(me, sit_down):
+    conversation = me.say("work")["contextId"]
+    me.command("workflow.run", name="gate", conversation=conversation)
     async with sit_down() as person:
-        await person.sees("Approval 1 of 2")
+        await person.sees("Approval needed, 1 of 2")
         await person.press("tab", "ctrl+n")
-        await person.sees("Confirmation 2 of 2", "Open the gate?")
+        await person.sees("Confirmation needed, 2 of 2", "Open the gate?")
         await person.press("y")
         me.command("request.decide", id=person.app.chat.requests.shown.id, approve=True)
         await person.sees("Allow bank.pay?", "Press Tab to answer")
@@ -52,12 +45,12 @@ async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answ
 async def test_long_arguments_are_whole_and_say_that_there_is_more(sit_down):
     async with sit_down() as person:
         await person.begin("long")
-        await person.sees('"for": "line 0\\n', "more to read", "Send a message")
+        await person.sees("│ line 0", "more to read", "Send a message")
         await person.say("/help")
         await person.sees("Ctrl-Q", "Send a message")
         await person.press("escape")
-        person.app.query_one("#request").scroll_end()
-        await person.sees('line 899\\u200b end"')
+        person.app.chat.query_one("#request").scroll_end()
+        await person.sees("│ line 899\\u200b end")
         await person.no_longer_sees("more to read")
 
 
@@ -98,16 +91,3 @@ async def test_a_user_sees_that_an_operator_must_decide_and_no_screen_that_it_ma
         assert not any(word in screen for word in ("Approve", "Runs", "Subagents"))
         await person.press("f4", "f5")
         assert person.app.title == "Chat"
-
-
-@given(st.dictionaries(st.text(), st.text() | st.text(' \n\\n"') | st.lists(st.text('\n\\n" :'))))
-def test_the_arguments_that_are_shown_read_back_as_the_same(arguments):
-    first, *lines = exactly(indented(arguments)).plain.split("\n")
-    assert all(line.isprintable() for line in lines)
-    joined = margin = ""
-    for line in [first, *lines]:
-        if joined.endswith("\\n"):
-            joined += line.removeprefix(margin)
-        else:
-            joined, margin = joined + line, " " * (len(line) - len(line.lstrip()) + 2)
-    assert json.loads(joined) == arguments

@@ -89,6 +89,7 @@ async def card(journal: Journal, who: Principal, found: OpenRequest) -> RequestC
         **asdict(_row(found, who)),
         title=TITLES[request.kind],
         hint=request.hint,
+        why=_why(found.wait),
         background=list(_background(found, records, who)),
         parts=await asyncio.to_thread(_parts, request),
         may_decide=who.role in (APPROVERS if request.tool else DECIDERS),
@@ -148,10 +149,14 @@ def _asker(found: OpenRequest) -> str:
     return (f"a subagent of {step}" if is_subagent else step) + (f", run by {owner}" if owner else "")
 
 
+def _why(wait: AskPerson) -> str:
+    if wait.reason or not wait.tool:
+        return ""
+    return _LISTED if wait.calls else _IN_DOUBT
+
+
 def _background(found: OpenRequest, records: Sequence[Record], who: Principal) -> Iterator[Fact]:
-    wait, is_turn = found.wait, found.summary.workflow == CONVERSATION
-    if wait.tool and not wait.reason:
-        yield Fact("Why", _LISTED if wait.calls else _IN_DOUBT)
+    is_turn = found.summary.workflow == CONVERSATION
     started = next((each.event for each in records if isinstance(each.event, RunStarted)), None)
     task, said = _latest_words(records, found.key.rpartition("/")[0]) if who.sees_all else ("", "")
     if started and is_turn:

@@ -101,10 +101,14 @@ class Fact(Struct):
 
 
 class RequestCard(RequestRow):
-    """A request in full. `yes` and `no` are the words for its two buttons."""
+    """A request in full. `yes` and `no` are the words for its two buttons.
+
+    `why` says what held a call that has no `reason` of its own.
+    """
 
     title: str
     hint: str
+    why: str
     background: list[Fact]
     parts: list[Part]
     may_decide: bool

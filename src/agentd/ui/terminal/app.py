@@ -103,8 +103,8 @@ class Terminal(InOrder[ErrorResponse]):
             self.register_theme(each.theme())
         self.theme = (LIGHT if is_light else DARK).name
         self.session = session
-        self.chat, self.runs = Chat(session), Runs(session)
-        panes = Overview(session), Inbox(session), self.chat, self.runs, Subagents(session), Debug(session)
+        self.inbox, self.chat, self.runs = Inbox(session), Chat(session), Runs(session)
+        panes = Overview(session), self.inbox, self.chat, self.runs, Subagents(session), Debug(session)
         self._tabs = [Tab(pane) for pane in panes]
         self._switcher = ContentSwitcher(*panes, initial=self._home())
         self._standing = Static(id="standing")
@@ -164,7 +164,7 @@ class Terminal(InOrder[ErrorResponse]):
             self.action_show(link.screen)
             pane.go_to(link.path, link.query)
 
-    def on_requests_changed(self) -> None:
+    def on_inbox_counted(self) -> None:
         self._draw_bar()
 
     def _home(self) -> str:
@@ -204,7 +204,7 @@ class Terminal(InOrder[ErrorResponse]):
 
     def _draw_bar(self) -> None:
         for tab in self._tabs:
-            waiting = len(self.chat.requests.open) if isinstance(tab.pane, Inbox) else 0
+            waiting = self.inbox.total if tab.pane is self.inbox else 0
             tab.update(one_line(tab.pane.TITLE, (f" ◆ {waiting}" if waiting else "", YELLOW)))
             tab.display = tab.pane.is_allowed
             tab.set_class(tab.pane.display, "current")

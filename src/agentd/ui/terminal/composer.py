@@ -31,18 +31,23 @@ class Composer(TextArea):
     @dataclass
     class Sent(Message):
         text: str
+        is_pasted: bool
 
     def __init__(self, vocabulary: Callable[[], Vocabulary]) -> None:
         super().__init__(compact=True, highlight_cursor_line=False)
         self.cursor_blink = False
         self.completions = Picker("completions", can_focus=False)
+        self.may_be_empty = False
+        """Whether Enter sends it even so, since it has files."""
+        self._is_pasted = False
         self._vocabulary = vocabulary
         self._word = ""
         self._sent: list[str] = []
 
-    def put_back(self, text: str) -> None:
+    def put_back(self, sent: Sent) -> None:
         """What could not be sent goes before whatever was typed since."""
-        self._fill(f"{text}\n{self.text}" if self.text else text)
+        self._is_pasted |= sent.is_pasted
+        self._fill(f"{sent.text}\n{self.text}" if self.text else sent.text)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self.completions.chosen) or action not in ("complete", "dismiss")
@@ -51,10 +56,11 @@ class Composer(TextArea):
         self._offer()
         if (chosen := self.completions.chosen) and chosen.key != self._word:
             self.action_complete()
-        elif (text := self.text).strip():
-            self._sent = [*(each for each in self._sent[-100:] if each != text), text]
+        elif (text := self.text).strip() or self.may_be_empty:
+            self._sent = [*(each for each in self._sent[-100:] if each != text), *filter(None, [text])]
+            self.post_message(self.Sent(text, self._is_pasted))
+            self._is_pasted = False
             self._fill("")
-            self.post_message(self.Sent(text))
 
     def action_new_line(self) -> None:
         self.insert("\n")
@@ -80,7 +86,11 @@ class Composer(TextArea):
     def on_text_area_selection_changed(self) -> None:
         self._offer()
 
+    def on_text_area_changed(self) -> None:
+        self._is_pasted &= bool(self.text)
+
     def on_paste(self, event: events.Paste) -> None:
+        self._is_pasted = True
         event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
     def _step(self, steps: int) -> bool:
@@ -105,7 +115,7 @@ class Composer(TextArea):
         word, found = self._vocabulary().complete("\n" * bool(row) + self.document[row][max(0, column - 400) : column])
         if word != self._word:
             self._word = word
-            self._show(found)
+            self._show([] if self._is_pasted and word.startswith("$") else found)
 
     def _show(self, found: list[Completion]) -> None:
         width = min(max((cell_len(each.word) for each in found), default=0), _WIDEST_WORD)

@@ -28,7 +28,9 @@ _PAGE = 30
 class Conversation:
     """The tasks of the open conversation, and the drafts of their replies."""
 
-    def __init__(self, owner: Widget, session: Session, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, owner: Widget, session: Session, on_change: Callable[[], None], has_draft: Callable[[], bool]
+    ) -> None:
         self.id = ""
         """Empty for one that has no message yet."""
         self.tasks: dict[str, TaskView] = {}
@@ -41,6 +43,7 @@ class Conversation:
         self._session = session
         self._ask = session.client.command
         self._on_change = on_change
+        self._has_draft = has_draft
         self._drafts: dict[str, dict[str, str]] = {}
         self._stale: set[str] = set()
         self._started: dict[str, str] = {}
@@ -74,6 +77,11 @@ class Conversation:
             self._wants_earlier = True
             self._refresh()
 
+    def check_on_running(self) -> None:
+        """A silent model makes no event, so only another read shows what holds its task up."""
+        self._stale |= {id for id, task in self.tasks.items() if task.status == "running"}
+        self._refresh()
+
     def hear(self, event: News) -> None:
         if isinstance(event, Reset):
             self._is_reset = True
@@ -87,6 +95,9 @@ class Conversation:
             self._stale |= {event.run} | {id for id, task in self.tasks.items() if "run" in task.waiting_for}
         elif event.run not in self.tasks or "/@sub-" in f"/{event.key}":
             return
+        elif not event.text and not event.at:  # A setback.
+            self._drafts.get(event.run, {}).pop(event.key, None)
+            self._stale.add(event.run)
         elif event.at <= len(draft := self._drafts.get(event.run, {}).get(event.key, "")):
             self._drafts.setdefault(event.run, {})[event.key] = draft[: event.at] + event.text
             self._on_change()
@@ -115,9 +126,10 @@ class Conversation:
         """Goes wherever the principal last sent a message, from any client."""
         started, self._started = self._started, {}
         for id in reversed(started):
-            if (task := await self._task(id)) and task.owner == self._session.about.principal:
+            if (task := await self._task(id)) and (self._is_observer or task.owner == self._session.about.principal):
                 self._latest = started[id]
-                self.open(self.id if id in self._own else self._latest)
+                if id not in self._own:
+                    self._move_to(self._latest)
                 break
         if self._is_reset:
             self._is_reset = False
@@ -125,10 +137,20 @@ class Conversation:
             self.known = await self._ask(ops.ListConversations()) if may_list else []
             if (latest := self.known[0].id if self.known else "") != self._latest:
                 self._latest = latest
-                self.open(latest)
+                self._move_to(latest)
             self._wants_page = bool(self.id)
             self.is_loaded |= not self.id
             self.is_found.set()
+
+    @property
+    def _is_observer(self) -> bool:
+        return self._session.about.role == "observer"
+
+    def _move_to(self, id: str) -> None:
+        """A draft stays where it was begun, and an observer with what it is reading."""
+        is_held = bool(self.id) if self._is_observer else self.is_found.is_set() and self._has_draft()
+        if not is_held:
+            self.open(id)
 
     async def _read_pages(self) -> None:
         if self._wants_page:

@@ -16,12 +16,12 @@ _PREFIXES = [
     ("/command", "A command or a workflow: /name key=value. // sends a slash."),
     ("@skill", "Give the agent a skill with this message."),
     ("#id", "Open a task or a conversation. With text, send that there."),
-    ("$value", "Put in $model, $tokens, $task and the like."),
+    ("$value", "Put in $model and the like. \\$ sends a dollar sign."),
 ]
 _KEYS = [
     ("Ctrl-T, F1-F6", "Go to another screen."),
     ("F9", "Change between light and dark."),
-    ("Shift-Tab", "Answer a request. With nothing typed, Tab does too."),
+    ("Shift-Tab", "Answer a request. There, Ctrl-E corrects it."),
     ("Ctrl-O, click", "Show the details of calls, steps and events."),
     ("PgUp, PgDn, ↑", "Scroll the conversation. Recall a message."),
     ("Ctrl-C, Ctrl-Q", "Copy the selection, or clear the composer. Quit."),
@@ -31,10 +31,10 @@ _MOST_OFFERED = 4
 
 def welcome(words: Vocabulary) -> RenderableType:
     session = words.session
-    if session.role == "approver":
-        invitation = "The role approver decides requests. Each one shows here as it opens, and Tab leads to it."
-    elif ops.SendMessage.op not in session.may:
-        invitation = f"The role {session.role} can watch, and change nothing. Runs shows what is going on."
+    if ops.SendMessage.op not in session.may:
+        invitation = (
+            f"The role {session.role} can watch, and change nothing. Each conversation shows here as it begins."
+        )
     elif session.converses:
         invitation = "Send a message to begin."
     else:
@@ -49,6 +49,13 @@ def manual(words: Vocabulary) -> RenderableType:
     commands = ("Commands", " ".join(f"/{name}" for name in words.commands))
     prefixes = _PREFIXES if ops.SendLine.op in words.session.may else []
     return _table((name, plain(about)) for name, about in [*prefixes, commands, *_KEYS])
+
+
+def offer(question: str) -> RenderableType:
+    keys = one_line(
+        ("Enter", BLUE), (" sends it as the answer, and ", MUTED), ("Ctrl-N", BLUE), (" as a new message.", MUTED)
+    )
+    return Group(one_line(("Is that your answer to: ", YELLOW), squeezed(question)), keys)
 
 
 def status(now: ops.Status, endpoint: str) -> RenderableType:

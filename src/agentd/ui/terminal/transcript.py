@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text, parse_json
-from agentd.runtime.runs.views import CallItem, Decided, QuestionItem, ReplyItem, TaskView
+from agentd.runtime.runs.views import CallItem, Decided, FileInfo, Holdup, QuestionItem, ReplyItem, TaskView
 from agentd.ui.terminal import look
 from agentd.ui.terminal.look import BLUE, FAINT, MUTED, RED, SURFACE, VIOLET, YELLOW, beside, dotted, one_line, plain
 from agentd.ui.terminal.markdown import code, markdown
@@ -24,6 +25,8 @@ def blocks(task: TaskView, frame: int) -> Iterator[Block]:
     id, was_call = task.id, False
     questions = {item.key for item in task.items if isinstance(item, QuestionItem)}
     yield Block((id, "asked"), asked, task.text)
+    if task.files:
+        yield Block((id, "files"), _files, task.files)
     for item in task.items:
         key = id, item.key, type(item)
         if isinstance(item, QuestionItem):
@@ -49,6 +52,10 @@ def blocks(task: TaskView, frame: int) -> Iterator[Block]:
 
 def asked(text: str) -> RenderableType:
     return Group("", Padding(beside(Text("> ", f"bold {BLUE}"), plain(text, "bold")), 0, style=f"on {SURFACE}"))
+
+
+def _files(files: list[FileInfo]) -> RenderableType:
+    return beside(Text("  + ", BLUE), plain(", ".join(each.name or each.media_type for each in files), MUTED))
 
 
 def reply(said: Json) -> RenderableType:
@@ -113,12 +120,22 @@ def _progress(value: tuple[TaskView, int]) -> RenderableType:
     sign, colour = look.mark(task.status)
     if task.status == "running":
         sign = _SPINNER[frame % len(_SPINNER)]
+    if task.holdup:
+        return Group("", beside(Text(f"  {sign} ", YELLOW), _holdup(task.holdup)))
     doing = look.waits(task) or ("working" if task.status == "running" else task.status)
     return Group("", one_line((f"  {sign} {doing}", colour), (f"  {look.cost(task)}", MUTED)))
 
 
+def _holdup(holdup: Holdup) -> RenderableType:
+    until = look.local(holdup.until)
+    when = f"{until:%H:%M:%S}" if until.date() == date.today() else f"{until:%b %d %H:%M}"
+    return Group(
+        plain(holdup.why, YELLOW), plain(dotted(f"since {look.when(holdup.since)}", f"{holdup.then} {when}"), MUTED)
+    )
+
+
 def _ending(task: TaskView) -> RenderableType:
-    about = one_line((f"  {dotted(look.cost(task), '#' + task.id)}", FAINT))
+    about = one_line((f"  {dotted(look.cost(task), '#' + task.id, '/resend sends it again' * task.can_resend)}", FAINT))
     if task.status == "completed":
         return about
     sign, colour = look.mark(task.status)

@@ -12,6 +12,10 @@ from agentd.ui.terminal.look import dotted, tokens
 
 COMMANDS: dict[str, tuple[str, type[ops.Command[Any]]]] = {
     "new": ("Start another conversation", ops.SendMessage),
+    "conversations": ("Find and open any conversation", ops.ListConversations),
+    "attach": ("Attach a file to the next message: /attach PATH", ops.SendMessage),
+    "detach": ("Remove the attached files", ops.SendMessage),
+    "resend": ("Send the latest message that ended badly again", ops.ResendMessage),
     "cancel": ("Cancel what is under way in this conversation", ops.CancelRun),
     "status": ("Show how the agent is doing", ops.GetStatus),
     "pause": ("Hold back triggers and queued runs", ops.Pause),

@@ -1,4 +1,4 @@
-// What every screen shares: the session, the agent's status, its open requests, and the feed.
+// What every screen shares: the session, the agent's status, the first of its open requests, and the feed.
 
 import { paced } from "./base/pace.js";
 import { command, feed } from "./wire.js";
@@ -8,7 +8,7 @@ const POLL_INTERVAL = 10_000; // A pause or a reload is not in the feed.
 export class Agent {
   isOnline = true;
   status = null;
-  requests = [];
+  inbox = { total: 0, requests: [] };
   #listeners = [];
 
   constructor(session) {
@@ -31,7 +31,7 @@ export class Agent {
 
   recount = paced(async () => {
     const status = this.may("status") ? command("status") : null;
-    [this.status, this.requests] = await Promise.all([status, command("request.list", { rendered: true })]);
+    [this.status, this.inbox] = await Promise.all([status, command("request.inbox", { limit: 10 })]);
     this.#tell({ type: "change" });
   });
 

@@ -25,8 +25,8 @@ export function showShell(root, agent) {
   let current = screens[0];
 
   function draw() {
-    const { session, requests } = agent;
-    const waiting = requests.length ? `(${requests.length}) ` : "";
+    const { session } = agent;
+    const waiting = agent.inbox.total ? `(${agent.inbox.total}) ` : "";
     document.title = printable(`${waiting}${current.title} · ${session.agent}`);
     const name = h("div", h("strong", session.agent), h("small", session.model ?? `agentd ${session.version}`));
     show(brand, h("img", { src: "icon.svg", alt: "", width: 30, height: 30 }), name);
@@ -37,7 +37,7 @@ export function showShell(root, agent) {
 
   function tab(screen) {
     const shortcut = { "aria-keyshortcuts": `Alt+${screens.indexOf(screen) + 1}` };
-    const waiting = screen.name === "inbox" && agent.requests.length;
+    const waiting = screen.name === "inbox" && agent.inbox.total;
     return h(
       "a",
       { key: screen.name, href: `#/${screen.name}`, ...shortcut, "aria-current": screen === current && "page" },

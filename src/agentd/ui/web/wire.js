@@ -22,7 +22,7 @@ export function newKey() {
 
 /** To repeat a change safely, give it the same `key` each time. */
 export function command(op, fields = {}, key = "") {
-  return post("../command", { op, ...fields }, key ? { "idempotency-key": key } : {});
+  return post(fields.attachments?.length ? "../message" : "../command", { op, ...fields }, key ? { "idempotency-key": key } : {});
 }
 
 export async function pair(code) {

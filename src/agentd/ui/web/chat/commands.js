@@ -8,7 +8,7 @@ import { command } from "../wire.js";
 
 /** Each has a name, what it does, the command that it needs, and how. */
 const OWN = [
-  ["new", "Start a new conversation", "message.send", ({ chat }) => chat.open("")],
+  ["new", "Start a new conversation", "message.send", () => ({ conversation: "" })],
   ["cancel", "Cancel what is under way in this conversation", "workflow.cancel", cancel],
   ["status", "Show how the agent is", "status", status],
   ["pair", "Show a code that signs another client in", "pair", pair],
@@ -22,15 +22,16 @@ const PREFIXES = [
   ["/name key=value", "Run a workflow. Its inputs may also be {json}."],
   ["@skill", "Give the agent a skill's instructions."],
   ["#id", "Open a conversation or a run. With text, send that there."],
-  ["$value", "Put in a value, such as $model or $tokens."],
+  ["$value", "Put in a value, such as $model. Not in code, after \\, or beside pasted text."],
   ["//", "Begin a message with a slash."],
+  ["Paste, drop", "Attach an image, a PDF or a text file. So does the clip."],
   ["Enter", "Send. Shift+Enter starts a new line."],
   ["Tab, ↑, ↓, Esc", "Take, choose or dismiss a completion."],
   ["Shift+Tab", "Go up to an open request."],
   ["Alt+1 to 6", "Go to a screen. A Mac adds Control."],
 ];
 
-/** An `act` is given `{agent, chat, key}`, and may return a line to show. */
+/** An `act` is given `{agent, chat, key}`, and may return what `send` does. */
 export function commandsOf(agent) {
   const own = OWN.map(([name, description, op, act]) => ({ name, description, act, isAllowed: agent.may(op) }));
   const workflows = agent.session.workflows.filter(({ name }) => !own.some((each) => each.name === name));
@@ -41,7 +42,7 @@ function order(op, done) {
   return async ({ agent, key }) => {
     await command(op, {}, key);
     agent.refresh();
-    return done;
+    return { notice: done };
   };
 }
 
@@ -49,7 +50,7 @@ function order(op, done) {
 async function cancel({ chat }) {
   const unfinished = chat.transcript.tasks.filter(({ ended }) => !ended);
   for (const { id } of unfinished.reverse()) await command("workflow.cancel", { run: id });
-  return !unfinished.length && "Nothing is under way in this conversation.";
+  return { notice: !unfinished.length && "Nothing is under way in this conversation." };
 }
 
 async function status({ agent }) {

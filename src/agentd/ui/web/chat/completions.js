@@ -5,10 +5,10 @@ import { valuesOf } from "./values.js";
 
 const MOST = 50;
 
-/** Each is `{word, hint}`. `/` and `#` count only at the start of a message. */
-export function completions(before, agent, chat) {
+/** Each is `{word, hint}`. `/` and `#` count only at the start of a message, and `$` not beside pasted text. */
+export function completions(before, agent, chat, isPasted) {
   const [typed] = before.match(/^[/#]\S*$/) ?? before.slice(-200).match(/(?<![\w@$])[@$][\w-]*$/) ?? [""];
-  const offered = typed ? SOURCES[typed[0]](agent, chat) : [];
+  const offered = typed && !(isPasted && typed[0] === "$") ? SOURCES[typed[0]](agent, chat) : [];
   const sought = typed.slice(1).toLowerCase();
   const fits = ([name, hint]) => {
     return name.toLowerCase().startsWith(sought) || (typed[0] === "#" && hint.toLowerCase().includes(sought));

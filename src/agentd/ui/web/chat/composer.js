@@ -1,18 +1,20 @@
-// Where a message is typed. Its text stays, across a reload too, until the agent has taken it.
+// Where a message is typed and its files are attached. They stay until the agent has taken them.
 
 import { h, show } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { submitting } from "../base/widgets.js";
 import { sentence } from "../base/words.js";
-import { newKey } from "../wire.js";
+import { command, newKey } from "../wire.js";
 import { completions } from "./completions.js";
+import { Drafts } from "./drafts.js";
+import { attachmentOf, fileChip, size } from "./files.js";
+import { completionMenu } from "./menu.js";
 import { send } from "./sending.js";
 
-const STORED = `unsent ${location.pathname}`;
-const LONGEST_STORED = 1_000_000;
 const HINTS = [["/", "commands"], ["@", "skills"], ["#", "tasks"], ["$", "values"]];
 
 export function composer(agent, chat) {
+  const drafts = new Drafts();
   const box = h("textarea", {
     rows: 1,
     dir: "auto",
@@ -21,47 +23,125 @@ export function composer(agent, chat) {
     "aria-autocomplete": "list",
     "aria-controls": "completions",
   });
-  const menu = h("div.completions", { id: "completions", role: "listbox", "aria-label": "Completions", hidden: true });
+  const menu = completionMenu(box, (before) => completions(before, agent, chat, drafts.current.pasted), changed);
+  const picker = h("input", { type: "file", multiple: true, hidden: true });
+  const clip = h("button.quiet.attach", { type: "button", "aria-label": "Attach files", title: "Attach files" }, icon("clip"));
+  const files = h("ul.files", { "aria-label": "Attached files" });
   const notice = h("p.notice", { role: "alert" });
   const hints = h("p.hints", HINTS.map(([prefix, meaning]) => h("span", h("kbd", prefix), meaning)));
-  const field = h("div.field", box, h("button.primary", { "aria-label": "Send" }, icon("send")));
-  const node = h("form.composer", { onsubmit: submitting(submit) }, menu, field, notice, hints);
+  const field = h("div.field", box, clip, h("button.primary", { "aria-label": "Send" }, icon("send")));
+  const node = h("form.composer", { onsubmit: submitting(enter) }, menu.node, files, field, picker, notice, hints);
 
-  /** The `attempt` is the latest line whose fate is unknown. Sent again, it has the same key, and so runs once. */
-  let { text = "", attempt = null } = JSON.parse(sessionStorage.getItem(STORED) ?? "{}");
-  let [offer, chosen, isSending, isWanted] = [{ found: [] }, 0, false, false];
+  /** `question` is the id of an open one, while the text in the box is on offer as its answer. */
+  let [question, isSending, isWanted, attaching] = ["", false, false, Promise.resolve()];
 
-  async function submit() {
-    const typed = box.value;
-    isWanted = isSending;
-    if (isSending || !typed.trim()) return;
-    if (attempt?.typed !== typed) attempt = { typed, key: newKey() };
-    isSending = true;
-    store();
-    complete(false);
-    try {
-      show(notice, await send(typed.trim(), { agent, chat, key: attempt.key }));
-      attempt = null;
-      if (box.value.startsWith(typed)) box.value = box.value.slice(typed.length);
-    } catch (error) {
-      const advice = error.willPass ? " Send it again: it will not run twice." : "";
-      show(notice, h("span.problem", sentence(error.message), advice));
-      isWanted = false;
-    }
-    isSending = false;
-    changed();
-    if (isWanted) submit();
+  function enter() {
+    submit(question ? answer : (line, key) => send({ ...line, may_answer: true }, { agent, chat, key }));
   }
 
-  function store() {
-    if (box.value.length + (attempt?.typed.length ?? 0) > LONGEST_STORED) sessionStorage.removeItem(STORED);
-    else sessionStorage.setItem(STORED, JSON.stringify({ text: box.value, attempt }));
+  async function answer({ text }, key) {
+    await command("request.decide", { id: question, text }, key);
+    return {};
+  }
+
+  /** `deliver` gives what `send` does. */
+  async function submit(deliver) {
+    isWanted = isSending;
+    if (isSending) return;
+    isSending = true;
+    const [draft, typed] = [drafts.current, box.value];
+    await attaching;
+    if (typed.trim() || draft.files.length) await attempt(draft, typed, deliver);
+    isSending = false;
+    if (isWanted) enter();
+  }
+
+  async function attempt(draft, typed, deliver) {
+    const sent = [...draft.files];
+    if (draft.attempt?.typed !== typed) draft.attempt = { typed, key: newKey() };
+    drafts.store();
+    menu.close();
+    try {
+      const attachments = sent.map(({ filename, mediaType, raw }) => ({ filename, mediaType, raw }));
+      const result = await deliver({ text: typed.trimEnd(), pasted: draft.pasted, attachments }, draft.attempt.key);
+      [draft.attempt, question] = [null, result.question ?? ""];
+      isWanted &&= !question;
+      if (!question) taken(draft, typed, result.keepsFiles ? [] : sent, result.conversation);
+      show(notice, question ? offer() : result.notice);
+    } catch (error) {
+      const advice = error.willPass ? " Send it again: it will not run twice." : "";
+      [question, isWanted] = [error.status === 404 ? "" : question, false];
+      show(notice, h("span.problem", sentence(error.message), advice), question && offer());
+    }
+    draw();
+  }
+
+  /** What was typed since goes along to the conversation that the line led to. */
+  function taken(draft, typed, sent, conversation) {
+    if (draft.text.startsWith(typed)) draft.text = draft.text.slice(typed.length);
+    draft.pasted &&= draft.text !== "";
+    draft.files = draft.files.filter((each) => !sent.includes(each));
+    if (conversation === undefined || draft !== drafts.current) return;
+    if (drafts.isBegun) drafts.conversation = conversation;
+    chat.open(conversation);
+  }
+
+  function offer() {
+    const asMessage = () => ((drafts.current.attempt = null), submit((line, key) => send(line, { agent, chat, key })));
+    return h(
+      "span.offer",
+      h("span", `Is that your answer to “${chat.requests.find(question)?.question ?? "the open question"}”`),
+      h("button.primary", { type: "button", onclick: () => (box.focus(), submit(answer)) }, "Send as the answer"),
+      h("button", { type: "button", onclick: () => (box.focus(), asMessage()) }, "Send as a new message"),
+    );
+  }
+
+  /** One lot at a time, since each file's limit depends on those before it. */
+  function attach(chosen) {
+    const draft = drafts.current;
+    attaching = attaching.then(async () => {
+      const refusals = [];
+      for (const file of chosen) {
+        await attachmentOf(file, draft.files, agent.session.attachments).then(
+          (read) => draft.files.push(read),
+          (error) => refusals.push(sentence(error.message)),
+        );
+      }
+      [draft.attempt, question] = [null, ""];
+      show(notice, refusals.length > 0 && h("span.problem", refusals.slice(0, 3).join(" ")));
+      draw();
+      box.focus();
+    });
+  }
+
+  function detach(file) {
+    Object.assign(drafts.current, { files: drafts.current.files.filter((each) => each !== file), attempt: null });
+    show(notice);
+    draw();
+    box.focus();
   }
 
   function changed() {
-    store();
+    drafts.current.text = box.value;
+    drafts.current.pasted &&= box.value !== "";
+    draw();
+  }
+
+  function draw() {
+    const draft = drafts.current;
+    if (box.value !== draft.text) box.value = draft.text;
+    drafts.store();
+    show(files, draft.files.map((file) => fileChip(file.filename, size(file.size), () => detach(file))));
     box.style.height = "";
     if (box.value && box.scrollHeight) box.style.height = `${box.scrollHeight}px`;
+  }
+
+  function turnTo(conversation) {
+    if (conversation === drafts.conversation) return;
+    drafts.turnTo(conversation);
+    question = "";
+    show(notice);
+    draw();
   }
 
   function write(value) {
@@ -70,60 +150,43 @@ export function composer(agent, chat) {
     changed();
   }
 
-  function complete(isOffered = true) {
-    offer = isOffered ? completions(box.value.slice(0, box.selectionStart), agent, chat) : { found: [] };
-    choose(0);
-  }
-
-  function choose(at) {
-    const { found } = offer;
-    chosen = found.length && (at + found.length) % found.length;
-    menu.hidden = !found.length;
-    show(menu, found.map(option));
-    menu.children[chosen]?.scrollIntoView({ block: "nearest" });
-    if (found.length) box.setAttribute("aria-activedescendant", `completion-${chosen}`);
-    else box.removeAttribute("aria-activedescendant");
-  }
-
-  function option({ word, hint }, at) {
-    const attributes = { id: `completion-${at}`, role: "option", "aria-selected": `${at === chosen}` };
-    return h("div", { ...attributes, onclick: () => take(word) }, h("code", word), h("span", hint));
-  }
-
-  function take(word) {
-    box.setRangeText(`${word} `, box.selectionStart - offer.typed.length, box.selectionStart, "end");
-    complete(false);
-    changed();
-  }
-
-  box.oninput = () => {
+  box.oninput = (event) => {
+    question = "";
+    drafts.current.pasted ||= ["insertFromPaste", "insertFromDrop"].includes(event.inputType);
     show(notice);
     changed();
-    complete();
+    menu.open();
   };
-  box.onblur = box.onpointerdown = () => complete(false);
-  menu.onmousedown = (event) => event.preventDefault(); // The box keeps the focus.
+  box.onpaste = (event) => {
+    const { files: pasted, types } = event.clipboardData;
+    if (!pasted.length || (types.includes("text/html") && types.includes("text/plain"))) return; // As a sheet's cells are.
+    event.preventDefault();
+    attach([...pasted]);
+  };
+  box.onblur = box.onpointerdown = menu.close;
   box.onkeydown = (event) => {
     if (event.isComposing || event.shiftKey) return;
-    const word = offer.found[chosen]?.word;
-    if (event.key === "Enter") word && word !== offer.typed ? take(word) : submit();
-    else if (!word) return;
-    else if (event.key === "Tab") take(word);
-    else if (event.key === "ArrowDown") choose(chosen + 1);
-    else if (event.key === "ArrowUp") choose(chosen - 1);
-    else if (event.key === "Escape") complete(false);
-    else return complete(false);
+    if (!menu.press(event.key)) {
+      if (event.key !== "Enter") return;
+      enter();
+    }
     event.preventDefault();
+  };
+  clip.onclick = () => picker.click();
+  picker.onchange = () => {
+    attach([...picker.files]);
+    picker.value = "";
   };
 
   function adapt() {
     node.hidden = !agent.may("message.send");
+    clip.hidden = !agent.session.converses;
     box.placeholder = agent.session.converses ? `Message ${agent.session.agent}` : "Type / to run a workflow";
   }
 
   agent.on("change", adapt);
   adapt();
-  box.value = text;
-  requestAnimationFrame(changed);
-  return { node, write, focus: () => box.focus() };
+  draw();
+  requestAnimationFrame(draw);
+  return { node, drafts, attach, turnTo, write, focus: () => box.focus() };
 }

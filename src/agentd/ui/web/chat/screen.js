@@ -4,10 +4,12 @@ import { h, show } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { paced } from "../base/pace.js";
 import { scrolling } from "../base/scrolling.js";
-import { ago } from "../base/time.js";
 import { empty, heading, refused } from "../base/widgets.js";
+import { runWorkflow } from "../run-workflow.js";
 import { command } from "../wire.js";
 import { composer } from "./composer.js";
+import { conversationList } from "./conversations.js";
+import { takeDrops } from "./files.js";
 import { requests } from "./requests.js";
 import { Transcript } from "./transcript.js";
 
@@ -17,7 +19,7 @@ class Chat {
   name = "chat";
   title = "Chat";
   conversations = [];
-  aside = h("nav.conversations", { id: "conversations", "aria-label": "Conversations" });
+  #list;
   #isListed = false;
   #hasMissed = false;
   #bar = h("header.top");
@@ -34,9 +36,12 @@ class Chat {
     this.agent = agent;
     this.composer = composer(agent, this);
     this.requests = requests(agent, this);
+    this.#list = conversationList(agent, this, (id) => this.#choose(id));
+    this.aside = this.#list.node;
     const desk = h("div.desk", this.requests.node, this.composer.node);
     this.node = h("section.screen", this.#bar, this.#pane.node, desk);
-    this.open("");
+    takeDrops(this.node, (files) => this.composer.node.hidden || this.composer.attach(files));
+    this.open(this.composer.drafts.isBegun ? this.composer.drafts.conversation : "");
     agent.on("change", () => this.#draw());
     agent.on("run event delta", (event) => this.#hear(event));
     agent.on("reset", () => {
@@ -47,13 +52,12 @@ class Chat {
   }
 
   isAllowed() {
-    return true;
+    return this.agent.may("conversation.list");
   }
 
-  /** The address may name a `conversation` or a `request`, which is then dropped from it. */
+  /** The address may name a `conversation`, which is then dropped from it. */
   enter(path, named) {
     if (named.has("conversation")) this.open(named.get("conversation"));
-    this.requests.reveal(named.get("request"));
     if (named.size) history.replaceState(null, "", "#/chat");
     this.focus();
   }
@@ -68,6 +72,8 @@ class Chat {
       const hooks = { onRead: () => this.#draw(), keepingPlace: this.#pane.keepingPlace };
       this.transcript = new Transcript(this.agent, id, hooks);
       this.#column.lastChild.replaceWith(this.transcript.node);
+      this.composer.turnTo(id);
+      this.requests.follow(id);
     }
     this.aside.classList.remove("open");
     this.#pane.toEnd();
@@ -78,12 +84,16 @@ class Chat {
     if (event.conversation === this.transcript.id) this.transcript.hear(event);
     if (event.conversation && event.event?.type === "run.started") this.#starting.add(event.run);
     if (event.type !== "run" || !this.#starting.delete(event.run)) return;
-    if (event.summary.owner !== this.agent.session.principal) return;
+    const { principal, role } = this.agent.session;
+    if (event.summary.owner !== principal && role !== "observer") return;
     this.#starts.push(event.summary);
     this.#relist();
   }
 
-  /** Moves to where this principal last spoke. A run that a task starts there does not make it newer. */
+  /**
+   * Moves to where this principal last spoke, unless a message is being written here. A run that a task starts does not
+   * make its conversation newer. An observer is moved only to its first conversation.
+   */
   #relist = paced(async () => {
     const [starts, hasMissed, before] = [[...this.#starts], this.#hasMissed, this.transcript];
     const known = this.conversations[0]?.id;
@@ -93,7 +103,8 @@ class Chat {
     const spoken = this.conversations.find(({ id, updated }) => updated >= started.get(id));
     const missed = hasMissed && this.conversations[0]?.id !== known && this.conversations[0];
     const latest = missed || spoken;
-    const isChosen = this.transcript !== before || (!this.#isListed && before.id);
+    const isWatching = this.agent.session.role === "observer" || !this.#isListed;
+    const isChosen = this.transcript !== before || (isWatching && before.id) || this.composer.drafts.isBegun;
     [this.#isListed, this.#hasMissed] = [true, this.#hasMissed && !hasMissed];
     if (latest && latest.id !== before.id && !isChosen) this.open(latest.id);
     this.#draw();
@@ -115,14 +126,7 @@ class Chat {
       mayTalk && h("button.new", { onclick: () => this.#choose(""), title: "New conversation" }, icon("plus"), "New"),
     );
     show(this.#welcome, id ? !about && refusal && refused(refusal) : this.#isListed && this.#greeting());
-    const entries = this.conversations.map((each) => this.#entry(each));
-    show(this.aside, entries.length > 0 && h("p.label", "Conversations"), entries);
-    this.requests.draw();
-  }
-
-  #entry({ id, title, updated }) {
-    const attributes = { key: id, "aria-current": id === this.transcript.id && "true", onclick: () => this.#choose(id) };
-    return h("button.quiet", attributes, h("span", { dir: "auto" }, title), ago(updated));
+    this.#list.draw();
   }
 
   #choose(id) {
@@ -133,19 +137,16 @@ class Chat {
 
   #greeting() {
     const { agent, role, converses, workflows } = this.agent.session;
-    if (role === "approver") {
-      const title = this.agent.requests.length ? "Your decision is needed" : "Nothing waits for you";
-      return empty("shield", title, "The role approver decides requests. Each one shows here as it opens.");
-    }
     if (!this.agent.may("message.send")) {
-      return empty("chat", "You are watching", `The role ${role} sends no messages. Runs shows what the agent does.`);
+      return empty("chat", "You are watching", `The role ${role} sends no messages. Each conversation shows here as it begins.`);
     }
     const advice = converses
       ? "Each tool call shows as it happens, and you are asked when one needs approval."
       : "This agent has no model to converse with, but it can run a workflow.";
-    const starter = ({ name, description }) => {
-      const fill = () => this.composer.write(`/${name} `);
-      return h("button", { onclick: fill }, h("code", `/${name}`), h("span.dim", description));
+    const starter = (workflow) => {
+      const start = async () => this.open((await runWorkflow(workflow))?.conversation ?? this.transcript.id);
+      const onclick = workflow.inputs.length ? start : () => this.composer.write(`/${workflow.name} `);
+      return h("button", { onclick }, h("code", `/${workflow.name}`), h("span.dim", workflow.description));
     };
     const title = converses ? `What should ${agent} do?` : "Run a workflow";
     return [empty("chat", title, advice), h("div.starters", workflows.slice(0, 4).map(starter))];

@@ -7,6 +7,8 @@ import { count } from "../base/words.js";
 import { command } from "../wire.js";
 import { turn } from "./turn.js";
 
+const QUIET = 3000; // A silent model makes no event, so a task that runs is read again after so long.
+
 export class Transcript {
   about = null;
   refusal = null;
@@ -99,6 +101,7 @@ export class Transcript {
 class Turn {
   #deltas = [];
   #frame = 0;
+  #timer = 0;
 
   constructor(agent, task) {
     Object.assign(this, { agent, task, node: h("article.turn", { "data-task": task.id }) });
@@ -119,6 +122,8 @@ class Turn {
     this.task = await command("task.get", { id: before.id, rendered: true });
     this.#deltas = this.#deltas.filter((each) => !heard.has(each));
     this.#draw();
+    clearTimeout(this.#timer);
+    if (this.task.status === "running") this.#timer = setTimeout(() => this.node.isConnected && this.reread(), QUIET);
     if (this.task.ended && !before.ended && this.node.isConnected) {
       announce(`${stateName(this.task.status)}. ${this.node.querySelector(".answer")?.textContent ?? ""}`);
     }

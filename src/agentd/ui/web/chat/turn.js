@@ -1,13 +1,14 @@
 // One task as the chat shows it: what was sent, what the agent said and did, and how it ended.
 
 import { code } from "../base/code.js";
-import { confirmed } from "../base/dialogs.js";
+import { confirmed, tell } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
-import { timeTaken } from "../base/time.js";
+import { clock, elapsed, timeTaken } from "../base/time.js";
 import { callout, facts, stateIcon, stateName, toneOf } from "../base/widgets.js";
-import { capital, count, tokensOf, waitsOf } from "../base/words.js";
+import { capital, count, sentence, tokensOf, waitsOf } from "../base/words.js";
 import { command } from "../wire.js";
+import { fileChip } from "./files.js";
 import { prose } from "./prose.js";
 
 const CALL_STATES = { waiting: "waits for a person", unknown: "may have run" };
@@ -16,12 +17,14 @@ const CALL_STATES = { waiting: "waits for a person", unknown: "may have run" };
 export function turn(agent, task, tailOf) {
   const hasFailed = task.ended && task.status !== "completed";
   return [
-    h("p.sent", { dir: "auto" }, h("span.unseen", "Sent: "), task.text),
+    task.files.length > 0 && h("ul.files", { "aria-label": "Sent files" }, task.files.map(({ name }) => fileChip(name))),
+    task.text && h("p.sent", { dir: "auto" }, h("span.unseen", "Sent: "), task.text),
     h(
       "div.said",
       task.items.map((item) => h(`div.item.of-${item.kind}`, { key: item.key }, step(task, item), told(item, tailOf))),
       task.rendered.length > 0 && h("div.answer", prose(task.rendered)),
       hasFailed && callout(task.status, capital(stateName(task.status)), task.error),
+      task.holdup && holdup(task.holdup),
       footer(agent, task),
     ),
   ];
@@ -64,9 +67,19 @@ function decided(decision) {
   return h("p.decision", capital(verdict), by && ` by ${by}`, text && `: ${text}`);
 }
 
+function holdup({ why, since, then, until }) {
+  const isSoon = new Date(until) - Date.now() < 12 * 3600_000;
+  const when = isSoon ? clock(until) : new Date(until).toLocaleString();
+  return callout("waiting", capital(why), ["For ", elapsed(since), " now. ", capital(then), " ", when, "."]);
+}
+
+function resend({ id }) {
+  command("message.resend", { task: id }).catch((error) => tell("It was not sent", h("p", sentence(error.message))));
+}
+
 function footer(agent, task) {
   const isWaiting = task.status !== "running";
-  const doing = task.status === "waiting" ? waitsOf(task) || "waiting" : isWaiting ? "queued" : "working";
+  const doing = task.status === "waiting" ? (!task.holdup && waitsOf(task)) || "waiting" : isWaiting ? "queued" : "working";
   const question = { title: "Cancel this task?", text: "What it has done so far stays done.", verb: "Cancel the task" };
   const cancel = () => confirmed(question, () => command("workflow.cancel", { run: task.id }));
   return h(
@@ -77,6 +90,7 @@ function footer(agent, task) {
       tokensOf(task) > 0 && count(tokensOf(task), "token"),
       agent.may("run.view") && h("a", { href: `#/runs/${encodeURIComponent(task.id)}` }, "View run"),
       !task.ended && agent.may("workflow.cancel") && h("button.link", { onclick: cancel }, "Cancel"),
+      task.can_resend && h("button.link", { onclick: (event) => event.detail < 2 && resend(task) }, "Send again"),
     ),
   );
 }
