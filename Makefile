@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs chaos bench peers
+.PHONY: demo test test-slow test-firefox lint docs chaos bench peers
 
 demo: .venv/installed
 	@$(BIN)/agentd demo
@@ -11,6 +11,11 @@ test: .venv/installed
 
 test-slow: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest -m slow
+
+# The web client's tests, in Firefox. It takes the Playwright that `make peers` installs.
+WEB_TESTS ?= tests/ui/test_web_*.py tests/listener/page/test_in_a_browser.py
+test-firefox: .venv/installed
+	PYTHONPATH=.peers/playwright $(BIN)/pytest -n auto --maxprocesses 8 -q -m slow --browser firefox $(WEB_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -35,9 +40,11 @@ bench: .venv/installed
 peers:
 	npm install --prefix .peers --no-audit --no-fund --no-package-lock --ignore-scripts --loglevel error \
 		@modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 \
-		@modelcontextprotocol/sdk@1.32.3 @a2a-js/sdk@1.3.0 vite@8.3.4
+		@modelcontextprotocol/sdk@1.32.3 @a2a-js/sdk@1.3.0 vite@8.3.4 axe-core@4.14.1
 	$(PYTHON) -m venv .peers/git
 	.peers/git/bin/pip install --quiet --disable-pip-version-check mcp-server-git==2026.10.19 mcp==2.4.1
+	@# From 1.65 on, it sends a BiDi command that Firefox 153 ESR lacks, and can open no page.
+	.peers/git/bin/pip install --quiet --disable-pip-version-check --upgrade --target .peers/playwright playwright==1.64.1
 
 include deploy/guest.mk
 

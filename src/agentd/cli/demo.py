@@ -23,8 +23,8 @@ _ENDPOINT_VARIABLES = ("AGENTD_INTELLIGENCE", "AGENTD_INTELLIGENCE_ENDPOINTS")
 @click.command()
 @click.option("--intelligence", metavar="URL", help="Your model endpoint. Or set AGENTD_INTELLIGENCE.")
 @click.option("--model", metavar="NAME", help="The model to ask for.")
-@click.option("--tui", is_flag=True, help="Talk to an agent instead, in this terminal.")
-@click.option("--ui", is_flag=True, help="Talk to an agent instead, in a browser.")
+@click.option("--tui", is_flag=True, help="Look after an agent instead, in this terminal.")
+@click.option("--ui", is_flag=True, help="Look after an agent instead, in a browser.")
 def command(intelligence: str | None, model: str | None, tui: bool, ui: bool) -> int:
     """Run a small job in a scratch folder: read a report, and write its summary.
 

@@ -81,3 +81,20 @@ def test_a_stalled_reader_holds_nothing_up_and_is_reset(agent):
     with stalled.makefile("rb") as lines:
         resets = (line for line in lines if b'"reset"' in line)
         assert next(resets) != next(resets)
+
+
+def test_a_reader_that_does_not_follow_gets_what_it_missed_and_then_the_end(agent):
+    agent.configure(chain("job"))
+    agent.daemon()
+    caller = agent.caller()
+
+    def poll(**params):
+        with caller.feed(follow="false", **params) as feed:
+            return list(feed)
+
+    [first] = poll()
+    caller.until("completed", caller.command("workflow.run", name="job"))
+    missed = poll(after=first["seq"])
+    assert (first["type"], missed[-1]["summary"]["status"], poll(after=missed[-1]["seq"])) == ("reset", "completed", [])
+    assert [[event["type"] for event in poll(after=after)] for after in (1, 2**62)] == [["reset"], ["reset"]]
+    assert caller.http.get("/feed?follow=no").status_code == 400

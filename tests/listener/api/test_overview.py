@@ -163,7 +163,7 @@ def test_an_endpoint_that_is_down_is_told_from_an_outage_of_them_all(agent):
     is_well = [True]
     model = agent.with_model(lambda request: "Done." if is_well else Raw({"error": {"message": "busy"}}, status=503))
     dead = f"http://127.0.0.1:{free_port()}/v1"
-    agent.configure(chain("thinks", THINK), intelligence={"endpoints": [f"{dead}?key=hidden", model.url], "model": "m"})
+    agent.configure(chain("thinks", THINK), intelligence={"endpoints": [dead, model.url], "model": "m"})
     agent.daemon()
     run(operator := agent.caller(), "thinks")
     assert [(each["place"], each["state"]) for each in overview(operator)["health"]] == [

@@ -6,7 +6,34 @@ a2a: { listen: "http://127.0.0.1:0" }
 store: { file: { path: state } }
 skills: { dir: skills }
 interface: { debug: true, pairing: { enabled: true } }
+intelligence:
+  budget: { windows: [{ per: day, tokens: 200000 }] }
 workflows:
+  # These three start by themselves, and call no model. They give the Overview something to show.
+  - name: soil
+    description: Read the soil's sensors
+    steps:
+      warm_up: { kind: loop, interval: 50ms, max_iterations: 20 }
+      timer: { kind: schedule, every: 20s }
+      done: { kind: finish, depends_on: [warm_up, timer], output: { east: moist, west: dry } }
+  - name: vents
+    description: Check the roof vents
+    steps:
+      first: { kind: once }
+      timer: { kind: schedule, every: 1h }
+      read: { kind: assign, depends_on: [first, timer], value: { north: closed, south: stuck half open } }
+      check:
+        kind: assert
+        depends_on: read
+        condition: vars.read.south == "closed"
+        message: The south vent is {{vars.read.south}}.
+      done: { kind: finish, depends_on: check }
+  - name: supplies
+    description: Order what is running out
+    steps:
+      first: { kind: once }
+      ask: { kind: human, depends_on: first, question: "Order 40 m of drip line for the west beds?" }
+      done: { kind: finish, depends_on: ask }
   - name: water
     description: Water the east or the west bed, if it is dry
     inputs:

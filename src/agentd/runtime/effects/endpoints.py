@@ -108,6 +108,13 @@ class Breakers:
         standing = self._standing(endpoints, place)
         return False if standing.rest else standing.has_answered or None
 
+    def note_reply(self, endpoints: Sequence[wire.Endpoint]) -> None:
+        """A call got a reply. It came from the first that is not down, since each failure is heard of before it."""
+        for place in range(len(endpoints)):
+            if not (standing := self._standing(endpoints, place)).rest:
+                standing.has_answered = True
+                return
+
     def hear(self, endpoints: Sequence[wire.Endpoint], news: wire.Finding | wire.Outage) -> None:
         standing, name = self._standing(endpoints, news.place), show_url(endpoints[news.place].url)
         was_open, now = bool(standing.rest), self._clock()
@@ -118,7 +125,7 @@ class Breakers:
             standing.probe_at = now + standing.rest
             standing.retry_at = now + min(news.retry_after, LONGEST_REST)
         elif news.has_answered:
-            standing.facts, standing.rest, standing.has_answered = news.facts, 0, True
+            standing.facts, standing.rest = news.facts, 0
         else:  # The call was not sent, so the next may probe.
             standing.facts, standing.probe_at = news.facts, now
         if len(endpoints) > 1 and standing.rest and not was_open:

@@ -16,6 +16,7 @@ from agentd.base import wire
 from agentd.base.authorized import Authorized
 from agentd.base.effects import AskModel, Priority
 from agentd.base.messages import Message, ToolSpec
+from agentd.base.outcomes import Reply
 from agentd.base.units import show_duration, show_size
 from agentd.process.child import Child, Overlong, SpawnError, lines
 from agentd.runtime.effects.endpoints import Breakers
@@ -217,6 +218,8 @@ class Worker:
     def _hear(self, number: int, call: Call, frame: wire.Up) -> None:
         listener = call.request.listener
         if isinstance(frame, wire.Answer):
+            if isinstance(frame, Reply):
+                call.request.breakers.note_reply(self.terms.briefing.endpoints)
             self._end(number, frame)
         elif isinstance(frame, wire.Finding | wire.Outage):
             call.has_lost_an_endpoint |= isinstance(frame, wire.Outage)

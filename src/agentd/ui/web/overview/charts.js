@@ -7,7 +7,7 @@ import { linkTo, panel } from "./panels.js";
 const DATE = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", timeZone: "UTC" });
 const DAY = new Intl.DateTimeFormat(undefined, { weekday: "short", month: "short", day: "numeric", timeZone: "UTC" });
 const GAP = 0.26;
-/** As a share of the scale, so that one failure among thousands can be seen. */
+/** Of the part at the foot, as a share of the scale, so that one failure among thousands can be seen. */
 const THINNEST = 0.025;
 
 const percent = (share) => `${(share * 100).toFixed(2)}%`;
@@ -43,7 +43,7 @@ function plot({ series, bars, top, limit }) {
 function column({ date, amounts, link }, at, bars, series, top) {
   let below = 0;
   const parts = amounts.map(({ value }, place) => {
-    const height = value && Math.max(value / top, THINNEST);
+    const height = value && Math.max(value / top, place ? THINNEST / 3 : THINNEST);
     below += height;
     const across = { x: percent((at + GAP / 2) / bars), width: percent((1 - GAP) / bars) };
     const up = { y: percent(1 - below), height: percent(height) };
