@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentd.testing import Call, Raw, Reply
-from tests.support.browser import CHROMIUM, WIDE, chromium
+from tests.support.browser import BROWSERS, WIDE
 from tests.support.command import PATIENCE
 from tests.support.durable import agent as agent_step
 from tests.support.durable import chain, wait
@@ -103,10 +103,11 @@ class Web(Listening):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs chromium")
-    with chromium() as launched:
+def browser(request):
+    program, launch = BROWSERS[name := request.config.getoption("--browser")]
+    if not program:
+        pytest.skip(f"needs {name}")
+    with launch() as launched:
         yield launched
 
 

@@ -13,7 +13,13 @@ pytestmark = pytest.mark.slow
 
 
 def test_each_tab_leads_to_its_screen(page):
-    for screen, text in {"Runs": "Tokens", "Subagents": "No subagents", "Debug": "Hold", "Chat": "Heard"}.items():
+    for screen, text in {
+        "Overview": "Runs by day",
+        "Runs": "Tokens",
+        "Subagents": "No subagents",
+        "Debug": "Hold",
+        "Chat": "Heard",
+    }.items():
         go(page, screen)
         expect(page.get_by_role("heading", level=1)).to_have_text(screen)
         expect(page.get_by_role("main")).to_contain_text(text, use_inner_text=True)
@@ -26,6 +32,10 @@ def test_the_demo_opens_a_browser_that_is_signed_in_and_has_an_approval_to_answe
     eventually((given := agentd.folder / "given").exists)
     with browser.new_page() as page:
         page.goto(given.read_text().strip())
+        expect(page.get_by_role("region", name="How things stand")).to_contain_text(
+            "The south vent is stuck half open."
+        )
+        go(page, "Chat")
         say(page, "Hello")
         button(page, "Approve").click()
         expect(latest(page)).to_contain_text("gives me a skill")

@@ -13,6 +13,7 @@ from agentd.runtime.control import ops
 from agentd.runtime.runs.views import Reset, RunChanged
 from agentd.ui.client import News, Offline, Online
 from agentd.ui.terminal import overview_drawing as draw
+from agentd.ui.terminal.form import run_workflow
 from agentd.ui.terminal.pane import Go, Pane, Refresher, Session
 from agentd.ui.terminal.sheet import Block, Picker, remark
 
@@ -87,14 +88,18 @@ class Overview(Pane):
             self._reread_if_shown()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        workflow = self._chosen_workflow()
         if action == "start":
-            return workflow is not None and workflow.can_run
+            return self._runnable() is not None
+        workflow = self._chosen_workflow()
         return action != "last_run" or bool(workflow and workflow.strip)
 
     def action_start(self) -> None:
-        if workflow := self._chosen_workflow():
-            self.post_message(Go("chat", query={"draft": f"/{workflow.name} "}))
+        async def start(workflow: ops.WorkflowInfo) -> None:
+            if task := await run_workflow(self, self.session, workflow):
+                self.post_message(Go("runs", task.id))
+
+        if workflow := self._runnable():
+            self.run_worker(start(workflow))
 
     def action_last_run(self) -> None:
         if workflow := self._chosen_workflow():
@@ -117,6 +122,12 @@ class Overview(Pane):
     def _chosen_workflow(self) -> ops.WorkflowRow | None:
         row = self._chosen()
         return row.shown if row and isinstance(row.shown, ops.WorkflowRow) else None
+
+    def _runnable(self) -> ops.WorkflowInfo | None:
+        row = self._chosen_workflow()
+        return next(
+            (each for each in self.session.about.workflows if row and row.can_run and each.name == row.name), None
+        )
 
     def _reread_if_shown(self) -> None:
         if self.display and self._is_online:

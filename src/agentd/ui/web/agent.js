@@ -1,7 +1,8 @@
 // What every screen shares: the session, the agent's status, the first of its open requests, and the feed.
 
 import { paced } from "./base/pace.js";
-import { command, feed } from "./wire.js";
+import { feed } from "./feed.js";
+import { command } from "./wire.js";
 
 const POLL_INTERVAL = 10_000; // A pause or a reload is not in the feed.
 

@@ -10,7 +10,8 @@ import { inbox } from "./inbox/screen.js";
 import { overview } from "./overview/screen.js";
 import { runs } from "./runs/screen.js";
 import { subagents } from "./subagents.js";
-import { signOut, token } from "./wire.js";
+import { token } from "./token.js";
+import { signOut } from "./wire.js";
 
 /**
  * A screen is `{name, title, node, isAllowed, enter(path, query)}`, and may have an `aside` for the side bar. It is

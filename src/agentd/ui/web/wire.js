@@ -2,9 +2,6 @@
 
 import { token } from "./token.js";
 
-export { feed } from "./feed.js";
-export { token };
-
 const PATIENCE = 60_000;
 
 /** A `status` of 0 means that there was no answer. */

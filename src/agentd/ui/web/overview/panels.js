@@ -6,7 +6,7 @@ import { icon } from "../base/icons.js";
 import { ago, coming, inFull, left } from "../base/time.js";
 import { facts, stateName } from "../base/widgets.js";
 import { number } from "../base/words.js";
-import { runWorkflow } from "./starting.js";
+import { runWorkflow } from "../run-workflow.js";
 
 const ICONS = { good: "completed", busy: "running", waiting: "unknown", bad: "failed", calm: "pending" };
 const KINDS = { endpoint: "Model endpoint", server: "MCP server", subscription: "Subscription" };
@@ -51,14 +51,18 @@ export function workflows(agent, page) {
 
 function workflow(agent, { name, description, starts, due, strip, strip_in_words, recent, can_run, link }) {
   const last = strip.at(-1);
-  const run = { onclick: () => runWorkflow(agent, name), "aria-label": `Run ${name}` };
+  const runnable = can_run && agent.session.workflows.find((each) => each.name === name);
+  async function run() {
+    const task = await runWorkflow(runnable);
+    if (task) location.hash = href("runs", task.id);
+  }
   return h(
     "li.workflow",
     { key: name },
     h("div.about", h("a", { href: linkTo(link) }, name), h("span.dim", { title: description }, description)),
     h("div.strip", { "aria-hidden": "true" }, strip.map(cell)),
     h("span.unseen", strip_in_words),
-    can_run && h("button", run, icon("play"), "Run"),
+    runnable && h("button", { onclick: run, "aria-label": `Run ${name}` }, icon("play"), "Run"),
     h("div.plan", facts(due && h("strong", "Next ", coming(due)), starts)),
     h("div.lately", { title: recent && `In the last 24 hours: ${recent}` }, last ? lastRun(last) : facts("No runs yet")),
   );
