@@ -14,6 +14,8 @@ from agentd.journal.store import Database
 _REFERENCES = re.compile(rf'(?:"(?P<field>\w+)":)?(?P<row>(?:{REFERENCE})+)')
 _DATA_FIELDS = {"output", "text", "structured", "value", "payload", "body", "arguments"}
 """These hold a user's own data, or text, so a shorter text can stand in their place."""
+_FILE = re.compile(r'"media_type":"[\w/]+",\Z')
+"""What comes before the content of an attachment."""
 _EARLIER_TURNS = '{"role":"assistant","text":"…"}'
 _LONGEST_ESCAPE = 12
 
@@ -22,6 +24,7 @@ class AbridgedRecords(Records):
     """A run's records, without the earlier turns of its conversation.
 
     With `longest`, a value whose JSON is longer than that becomes the text of its beginning, ending in `…`.
+    Without it, as for a chat, only the content of attached files is left out.
     """
 
     def __init__(
@@ -33,6 +36,12 @@ class AbridgedRecords(Records):
     def shortened(self, db: Database, text: str) -> str:
         def shorten(found: re.Match[str]) -> str:
             first, *others = re.findall(REFERENCE, found["row"])
+            if (
+                self.longest is None
+                and found["field"] == "data"
+                and _FILE.search(text, max(0, found.start() - 60), found.start())
+            ):
+                return '"data":""'
             if not others and (self.longest is None or found["field"] not in _DATA_FIELDS):
                 return found[0]
             beginning = self._beginning(db, first, (self.longest or len(_EARLIER_TURNS)) + 1)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from agentd.listener.api.composer import Address, Grammar, Say, Start
@@ -13,6 +15,10 @@ GRAMMAR = Grammar(["new"], ["ship", "news", "new"], VALUES)
         ("$model, $tokens $task $conversation", Say("m1, 107 t1 c1")),
         ("$5 $HOME $models a$model $$model", Say("$5 $HOME $models a$model $$model")),
         ("//etc/hosts of $agent", Say("/etc/hosts of bot")),
+        ("```\nimage: app:$model\n```\n$model", Say("```\nimage: app:$model\n```\nm1")),
+        ("~~~\n$model\n~~~ `$task` ``a`$task`` $task", Say("~~~\n$model\n~~~ `$task` ``a`$task`` t1")),
+        ("````\n```\n$model\n````\n```open $task", Say("````\n```\n$model\n````\n```open $task")),
+        (r"\$model is $model, \$HOME", Say(r"$model is m1, \$HOME")),
         ("# A heading", Say("# A heading")),
         (" #1 and\n/more", Say(" #1 and\n/more")),
         ("#t1", Address("t1", "")),
@@ -25,6 +31,21 @@ GRAMMAR = Grammar(["new"], ["ship", "news", "new"], VALUES)
 )
 def test_a_line_is_read(line, meaning):
     assert (type(read := GRAMMAR.read(line)), read) == (type(meaning), meaning)
+
+
+@pytest.mark.parametrize(
+    ("line", "meaning"),
+    [
+        (r"app:$model \$task", Say(r"app:$model \$task")),
+        ("// a comment", Say("// a comment")),
+        ("/usr/bin/x: not found", Say("/usr/bin/x: not found")),
+        ("/* one\ntwo */", Say("/* one\ntwo */")),
+        ("/ship tag=$model", Start("ship", {}, {"tag": "$model"})),
+    ],
+)
+def test_pasted_text_is_sent_as_it_is(line, meaning):
+    read = replace(GRAMMAR, is_pasted=True).read(line)
+    assert (type(read), read) == (type(meaning), meaning)
 
 
 @pytest.mark.parametrize(

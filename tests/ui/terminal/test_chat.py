@@ -30,7 +30,7 @@ async def test_a_reply_streams_in_every_client_until_it_is_cancelled(sit_down):
         words = (await person.sees("first more more")).count("more")
         await person.until(lambda: person.screen.count("more") > words + 5)
         await person.say("/cancel")
-        assert "first more" not in await person.sees("cancelled by operator")
+        await person.sees("cancelled by operator", "first more")
 
 
 async def test_calls_show_as_they_happen_and_a_failure_says_why(sit_down):
@@ -126,7 +126,7 @@ async def test_hostile_text_is_text_on_every_screen(me, sit_down):
             assert not any(style and style.link for style in styles)
             assert person.screen.replace("\n", "").isprintable()
 
-        await person.sees("Allow bank.pay?", "[red]r[/red] [/] \\u001b]0;t\\u0007")
+        await person.sees("Allow bank.pay?", f"for: {AS_TEXT}")
         await check(times=2)
         await person.press("tab", "y", "enter")
         await person.sees("Question")

@@ -18,7 +18,7 @@ async def test_a_message_whose_answer_was_lost_is_kept_and_runs_once_when_sent_a
 
         monkeypatch.setattr(client, "_post", lose_the_answer)
         await person.begin("just once")
-        await person.sees("it will not run twice", "Heard: just once")
+        await person.sees("it will not run twice")
         assert person.typed == "just once"
         await person.press("enter")
         await person.say("and more")

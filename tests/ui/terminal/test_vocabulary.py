@@ -21,7 +21,7 @@ WORDS = Vocabulary(SESSION, "c1", [TASK], 100, [blank(ConversationInfo, id="c1",
 @pytest.mark.parametrize(
     ("before", "words"),
     [
-        ("/", ["/new", "/help", "/quit", "/ship", "/news"]),
+        ("/", ["/new", "/attach", "/detach", "/help", "/quit", "/ship", "/news"]),
         ("/new", ["/new", "/news"]),
         ("see /", []),
         ("use @H", ["@haiku"]),

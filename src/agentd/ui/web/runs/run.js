@@ -11,6 +11,7 @@ import { timeTaken } from "../base/time.js";
 import { callout, heading, pill, refused, scroller, stateName } from "../base/widgets.js";
 import { capital, money, number, tokensOf, waitsOf } from "../base/words.js";
 import { exact, ZONE } from "../base/zone.js";
+import { requestDeck } from "../inbox/deck.js";
 import { command } from "../wire.js";
 import { artifacts } from "./artifacts.js";
 import { drawEdges } from "./edges.js";
@@ -27,7 +28,8 @@ const RECORDS = 200;
 /** `listAddress` gives the address of the list as it was left. */
 export function runPage(agent, id, listAddress) {
   const [bar, top, rest] = [h("header.top"), h("div.standing"), h("div.details")];
-  const pane = h("div.pane", h("div.page", top, rest));
+  const deck = requestDeck(agent, { place: "run", onFocusLost: () => bar.querySelector("h1").focus() });
+  const pane = h("div.pane", h("div.page", top, deck.node, rest));
   const goBack = keepingPlace(pane);
   const long = longTexts(id, draw);
   const drawEntry = entriesOf(id, long);
@@ -45,6 +47,7 @@ export function runPage(agent, id, listAddress) {
     (refusal) => {
       show(top, refused(refusal));
       show(rest);
+      deck.show([]);
     },
   );
 
@@ -98,6 +101,7 @@ export function runPage(agent, id, listAddress) {
     const { run, files, page } = shown;
     drawBar();
     show(top, figures(run), standing(run, reenter), artifacts(files));
+    deck.show(run.requests.map((request) => request.id));
     const reading = page && (page.refusal ? refused(page.refusal) : transcript(run, page, drawEntry));
     show(rest, tabs(run, Boolean(page)), reading || steps());
     drawEdges(rest);
@@ -153,7 +157,9 @@ export function runPage(agent, id, listAddress) {
   }
 
   new ResizeObserver(() => drawEdges(rest)).observe(rest);
-  return { id, nodes: [bar, pane], enter, reload: viewed.reload, isTouchedBy: (event) => event.run === id };
+  /** The requests that hold it up may be those of a run that it waits for. */
+  const isTouchedBy = (event) => event.run === id || (event.type === "run" && shown?.run.waiting_for.includes("run"));
+  return { id, nodes: [bar, pane], enter, reload: viewed.reload, isTouchedBy };
 }
 
 /** A step or an agent that an address names may be gone, and the rest of the page still stands. */
@@ -164,7 +170,7 @@ function ifThere(op, fields) {
 function figures(run) {
   const cached = run.cached_tokens > 0 && h("small.dim", ` ${number(run.cached_tokens)} cached`);
   const unpriced = run.unpriced_tokens > 0 && h("small.dim", " + unknown");
-  const chat = run.conversation && `#/chat/conversation=${encodeURIComponent(run.conversation)}`;
+  const chat = run.conversation && href("chat", "", { conversation: run.conversation });
   const all = [
     [`Started (${ZONE})`, exact(run.started)],
     ["Time", timeTaken(run)],
@@ -179,9 +185,7 @@ function figures(run) {
 
 function standing(run, onclick) {
   if (run.error) return callout(run.status, capital(stateName(run.status)), [run.error, causes(run, onclick)]);
-  if (!run.requests.length) return run.status === "waiting" && callout("waiting", capital(waitsOf(run) || "waiting"));
-  const [{ id, question }] = run.requests;
-  return callout("waiting", "Needs a person", [question, " ", h("a", { href: href("inbox", id) }, "Answer it")]);
+  return run.status === "waiting" && !run.requests.length && callout("waiting", capital(waitsOf(run) || "waiting"));
 }
 
 function causes({ id, cause }, onclick) {
