@@ -41,5 +41,5 @@ def test_an_input_that_is_left_alone_is_not_given(field, text):
 def test_what_is_required_and_has_no_default_is_marked_and_must_be_filled_in():
     schema = {"required": ["a", "b"], "properties": {"a": {"title": "Aim"}, "b": {"default": 1}, "c": {}}}
     assert [each.required for each in forms.workflow_inputs(schema)] == [True, False, False]
-    with pytest.raises(Denied, match="required: Aim$"):
+    with pytest.raises(Denied, match=r"required: Aim$"):
         forms.workflow_fields(schema, {"a": " "})
