@@ -10,9 +10,8 @@ import trustme
 
 from agentd.fleet.temporal import Temporal
 from agentd.journal.store import StoreUnavailable
-from agentd.telemetry.log import Log
 from tests.support.durable import chain
-from tests.support.settings import URL, scratch_folder, settings, write  # noqa: F401
+from tests.support.settings import scratch_folder, settings, write  # noqa: F401
 from tests.support.temporal import shared_server
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]
@@ -40,10 +39,10 @@ async def test_it_trusts_the_given_authority_and_shows_its_certificate_and_its_k
 
     async def connect(tls, **more):
         heard.clear()
-        fleet = {"agent": {"name": "a"}, "store": {"mcp": {"server": "state"}}, "workflows": [chain("w")]}
-        fleet |= {"mcp": {"servers": [{"name": "state", "endpoint": URL}]}, "security": more.pop("security", {})}
+        fleet = {"agent": {"name": "a"}, "workflows": [chain("w")]}
+        fleet |= {"store": {"postgres": {"url": "postgresql://127.0.0.1/a"}}, "security": more.pop("security", {})}
         fleet["engine"] = {"kind": "temporal", "address": f"127.0.0.1:{port}", "tls": tls, **more}
-        await Temporal.connect(settings("-c", write("a.json", json.dumps(fleet)), KEY="k" * 1000), Log(print))
+        await Temporal.connect(settings("-c", write("a.json", json.dumps(fleet)), KEY="k" * 1000))
         return len(heard)
 
     proxy = await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context)

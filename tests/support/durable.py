@@ -3,24 +3,21 @@
 A test module gets the `site` fixture by naming this one in `pytest_plugins`. PYTEST_DONT_REWRITE
 """
 
-import asyncio
 import json
 import secrets
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
-import httpx2
 import pytest
 from click.testing import CliRunner
 
 from agentd.cli.runs import command
-from agentd.journal.remote import McpStore
 from agentd.testing import ScriptedModel
-from tests.support.command import DIRECT, Agentd, eventually
+from tests.support.command import Agentd, eventually
 from tests.support.dumps import restore
-from tests.support.mcp_clients import call
+from tests.support.postgres import shared_postgres
 from tests.support.servers import HttpServer
 from tests.support.temporal import ENGINES, shared_server
 
@@ -163,28 +160,22 @@ class Site(ExitStack):
 
 
 class FleetSite(Site):
-    """Each daemon is a replica. They share a state server of their own, which is none of the test's business."""
+    """Each daemon is a replica. They share a schema of their own in PostgreSQL."""
 
     is_fleet = True
 
-    def __init__(self, folder, temporal):
-        self.temporal, self.name = temporal, f"test{secrets.token_hex(4)}"
+    def __init__(self, folder, temporal, postgres):
+        self.temporal, self.postgres, self.name = temporal, postgres, f"test{secrets.token_hex(4)}"
         self._reach = ()
-        self.state = Bank(folder / "state")
+        (folder / "postgres-url").write_text(postgres.url)
         super().__init__(folder)
-        self.callback(self.state.close)
-        self.callback(self.agentd.__exit__)
-        self.state.start()
 
     def configure(self, *workflows, **settings):
         self.settings |= settings | ({"workflows": workflows} if workflows else {})
-        state = self.state.entry() | {"name": "state"}
-        agent = self.settings.get("agent", {}) | {"name": self.name}
         ours = {
             "engine": {"kind": "temporal", "address": self.temporal.address} | self.settings.get("engine", {}),
-            "agent": agent | {"tools": {"deny": ["state.*"]} | agent.get("tools", {})},
-            "store": self.settings["store"] | {"mcp": {"server": "state"}},
-            "mcp": {"servers": [*self.settings.get("mcp", {}).get("servers", ()), state]},
+            "agent": self.settings.get("agent", {}) | {"name": self.name},
+            "store": self.settings["store"] | {"postgres": {"url": "{{secret-file:postgres-url}}"}},
         }
         self.agentd.config(self.settings | ours)
 
@@ -204,28 +195,16 @@ class FleetSite(Site):
     def invoke(self, *arguments):
         return super().invoke(*arguments, *self._reach)
 
-    def take_over_the_store(self):
-        """As a replica does that was chosen to lead, but slept through its term."""
-
-        async def use(tool, arguments):
-            answer = httpx2.post(self.state.url, json=call(1, tool, **arguments), **DIRECT).json()
-            return json.loads(answer["result"]["content"][0]["text"])
-
-        with closing(McpStore(use, self.name, is_fleet=True)) as store:
-            asyncio.run(store.open())
+    def sql(self, statement):
+        """`{}` stands for its schema."""
+        return self.postgres.sql(statement.format(f"agentd_{self.name}"))
 
     def histories(self):
         return self.temporal.histories(f"agentd.{self.name}")
 
     def stored_bytes(self):
-        return (self.state.folder / "state.db").read_bytes()
-
-
-def leader_of(replicas):
-    def leads(replica):
-        return replica.code is None and len(replica.events("fleet.lead")) > len(replica.events("fleet.resign"))
-
-    return eventually(lambda: next(filter(leads, replicas), None))
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = '{}'")
+        return repr([self.sql(f"SELECT * FROM {{}}.{table}") for (table,) in tables]).encode()
 
 
 on_a_fleet = [pytest.mark.slow, pytest.mark.parametrize("site", ["temporal"], indirect=True)]
@@ -233,7 +212,9 @@ on_both_engines = pytest.mark.parametrize("site", ENGINES, indirect=True)
 
 
 def site_for(request, folder):
-    return FleetSite(folder, shared_server(request)) if getattr(request, "param", "") == "temporal" else Site(folder)
+    if getattr(request, "param", "") == "temporal":
+        return FleetSite(folder, shared_server(request), shared_postgres(request))
+    return Site(folder)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.flows import Flow
+from tests.support.postgres import shared_postgres
 from tests.support.temporal import ENGINES, shared_server
 
 
@@ -23,6 +24,6 @@ def engine(request, monkeypatch):
         if (kind := getattr(request, "param", "local")) == "temporal":
             from tests.support.fleet import FleetSupervisor
 
-            address = shared_server(request).address
-            monkeypatch.setattr(Flow, "engine", lambda it: stack.enter_context(closing(FleetSupervisor(it, address))))
+            servers = shared_server(request).address, shared_postgres(request).url
+            monkeypatch.setattr(Flow, "engine", lambda it: stack.enter_context(closing(FleetSupervisor(it, *servers))))
         yield kind

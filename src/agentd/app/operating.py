@@ -280,7 +280,7 @@ class Local(Operator):
         if isinstance(command, ops.StartRun | ops.RetryRuns) and instruction and instruction.uri:
             raise Denied("only a running supervisor can fetch agent.instruction, so start it first")
         registry = WorkflowRegistry(settings, instruction.text if instruction else "")
-        instance = Instance(journal, registry, settings, Redactor(), Log(lambda _: None))
-        await instance.load(fire_once=False)
+        instance = Instance(journal, registry, settings, Redactor(), Log(lambda _: None), fires_once=False)
+        await instance.load()
         commands = Commands(instance, write, None)
         return await commands.execute(command.op, command.arguments(), Principal(operator()), once)

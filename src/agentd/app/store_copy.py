@@ -6,7 +6,6 @@ from agentd.app.loading import Sources, load_without_secrets
 from agentd.app.stores import dial
 from agentd.journal.copying import check_can_copy, copy_instance
 from agentd.journal.folder import Locked
-from agentd.journal.journal import Journal
 from agentd.journal.remote import McpStore
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import Store, StoreUnavailable, StoreUnusable
@@ -70,8 +69,6 @@ async def copy_store(from_sources: Sources, to_sources: Sources) -> int:
 
 async def _copy(source: Store, target: Store) -> int:
     await check_can_copy(source, target)
-    if await (await Journal.open(source)).get("engine") not in (None, "local"):
-        raise Denied("a fleet cannot be copied, since its engine holds part of its state")
     for store in (source, target):
         if isinstance(store, McpStore):  # Only now, so that a copy which is refused stops no supervisor.
             await store.open()

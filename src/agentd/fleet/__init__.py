@@ -1,4 +1,5 @@
-"""The `temporal` engine: replicas that share one store, and one Temporal workflow for each run.
+"""The `temporal` engine: replicas that share a PostgreSQL store, and one Temporal workflow for each run.
 
-Temporal decides where and when things happen, and notices a replica's death. What has happened is in the store alone.
+Each replica runs the loop of one machine, on a mirror of what they share. Temporal delivers each run to a replica,
+notices that replica's death, and keeps the run's timer. What has happened is in the store alone.
 """

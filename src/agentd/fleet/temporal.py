@@ -1,83 +1,48 @@
-"""The connection to Temporal, and all that a replica asks of it."""
+"""The connection to Temporal, and the worker through which a replica is given runs."""
 
 import asyncio
 import logging
-import secrets
 import ssl
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-import msgspec
 from temporalio import activity, runtime
-from temporalio.api.common.v1 import Payload
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
-from temporalio.client import Client, WorkflowFailureError
-from temporalio.common import RawValue, WorkflowIDConflictPolicy
-from temporalio.converter import DataConverter, PayloadConverter
-from temporalio.exceptions import ApplicationError
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
-from agentd.base.errors import ConfigError, explain
-from agentd.fleet.messages import Memo, Parcel
-from agentd.fleet.workflows import (
-    BRIEF_SILENCE,
-    SILENCE,
-    AskWorkflow,
-    ElectionWorkflow,
-    RunWorkflow,
-    election_queue,
-    leader_queue,
-)
+from agentd.base.errors import ConfigError
+from agentd.fleet.workflows import EXECUTE, HEARTBEAT_TIMEOUT, RunWorkflow
 from agentd.journal.store import StoreUnavailable
-from agentd.runtime.access import Stopping
 from agentd.runtime.settings.root import Settings
-from agentd.telemetry.log import Log
 
-Activity = Callable[..., Awaitable[Any]]
+Execute = Callable[[str], Coroutine[None, None, float | None]]
 
-_BEAT = SILENCE / 5
-_LONGEST_ASK = timedelta(seconds=45)
+HEARTBEAT = HEARTBEAT_TIMEOUT / 3
+_TASK_TIMEOUT = timedelta(seconds=5)
+"""A workflow's task is a few lines of code, so a replica that takes longer is not coming back."""
+_STICKY_TIMEOUT = timedelta(seconds=1)
+_RPC_TIMEOUT = timedelta(seconds=5)
 _UNBOUNDED = 100_000
-"""How much may run is the leader's to say."""
-_ONE_POLL = PollerBehaviorSimpleMaximum(1)
-"""Temporal still answers the open polls of a replica that has gone silent, and each holds a task up for `SILENCE`."""
+_POLLS = PollerBehaviorSimpleMaximum(2)
+"""Few, since Temporal still answers the open polls of a replica that has frozen."""
 _OURS_TO_FIX = RPCStatusCode.NOT_FOUND, RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED
-_JOIN = WorkflowIDConflictPolicy.USE_EXISTING
-
-
-class _Payloads(PayloadConverter):
-    """Encodes what passes through Temporal as JSON, with msgspec."""
-
-    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
-        return [
-            each.payload if isinstance(each, RawValue) else Payload(metadata=_JSON, data=msgspec.json.encode(each))
-            for each in values
-        ]
-
-    def from_payloads(self, payloads: Sequence[Payload], type_hints: list[type] | None = None) -> list[Any]:
-        kinds: list[Any] = type_hints or [Any] * len(payloads)
-        return [msgspec.json.decode(each.data, type=kind) for each, kind in zip(payloads, kinds, strict=False)]
-
-
-_JSON = {"encoding": b"json/plain"}
-CONVERTER = DataConverter(payload_converter_class=_Payloads)
 
 
 class Temporal:
     """A client of Temporal, bound to the task queue of one fleet."""
 
-    def __init__(self, client: Client, queue: str, log: Log) -> None:
+    def __init__(self, client: Client, queue: str) -> None:
         self.client = client
         self.queue = queue
-        self._log = log
 
     @classmethod
-    async def connect(cls, settings: Settings, log: Log) -> "Temporal":
+    async def connect(cls, settings: Settings) -> "Temporal":
         """Raises `ConfigError`, or `StoreUnavailable` if it may work later."""
         engine, place = settings.engine, f"Temporal at {settings.engine.address}"
         try:
@@ -86,7 +51,6 @@ class Temporal:
                 namespace=engine.namespace,
                 api_key=engine.api_key.value if engine.api_key else None,
                 tls=engine.uses_tls and _tls(settings),
-                data_converter=CONVERTER,
                 runtime=_runtime(),
             )
             await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=engine.namespace))
@@ -96,101 +60,94 @@ class Temporal:
         except RuntimeError as error:
             how = "with" if engine.uses_tls else "without"
             raise StoreUnavailable(f"cannot reach {place}, {how} TLS: {error}") from None
-        return cls(client, f"{engine.task_queue}.{settings.agent.name}", log)
+        return cls(client, f"{engine.task_queue}.{settings.agent.name}")
 
-    def replica_worker(self, activities: dict[str, Activity], grace: float) -> Worker:
-        return Worker(
-            self.client,
-            task_queue=self.queue,
-            workflows=[RunWorkflow, AskWorkflow, ElectionWorkflow],
-            workflow_runner=UnsandboxedWorkflowRunner(),
-            sticky_queue_schedule_to_start_timeout=BRIEF_SILENCE,
-            graceful_shutdown_timeout=timedelta(seconds=grace),
-            **self._hosting(activities),
-        )
-
-    def leader_worker(self, activities: dict[str, Activity]) -> Worker:
-        return Worker(self.client, task_queue=leader_queue(self.queue), **self._hosting(activities))
-
-    def election_worker(self, activities: dict[str, Activity]) -> Worker:
-        """Runs one activity at a time. So a leader has no poll open that could swallow the next term."""
-        return Worker(self.client, task_queue=election_queue(self.queue), **self._hosting(activities, at_once=1))
-
-    async def call_election(self) -> None:
-        """Raises `RPCError`."""
-        await self.client.start_workflow(
-            ElectionWorkflow.run, id=election_queue(self.queue), task_queue=self.queue, id_conflict_policy=_JOIN
-        )
-
-    async def wake(self, memo: Memo) -> None:
-        """Starts a run's workflow if there is none, and signals it if it `is_woken`. Raises `RPCError`."""
+    async def wake(self, run_id: str) -> None:
+        """Signals a run's workflow, and starts it if there is none. Raises `RPCError`."""
         await self.client.start_workflow(
             RunWorkflow.run,
-            memo,
-            id=self.id_of(memo.run),
+            run_id,
+            id=f"{self.queue}/{run_id}",
             task_queue=self.queue,
-            id_conflict_policy=_JOIN,
-            start_signal="wake" if memo.is_woken else None,
-            task_timeout=BRIEF_SILENCE,
+            start_signal="wake",
+            task_timeout=_TASK_TIMEOUT,
+            rpc_timeout=_RPC_TIMEOUT,
         )
 
-    async def ask(self, request: Parcel) -> Parcel:
-        """Raises `Stopping`, which tells a caller to try again."""
+
+class RunWorker:
+    """Temporal's worker on a replica. It runs the runs' workflows, and their one activity."""
+
+    def __init__(
+        self, temporal: Temporal, execute: Execute, is_in_touch: Callable[[], bool], settings: Settings
+    ) -> None:
+        """An activity fails, and so goes to another replica, unless this one `is_in_touch` with the store."""
+        self._temporal = temporal
+        self._execute = execute
+        self._is_in_touch = is_in_touch
+        self._settings = settings
+        self._working: asyncio.Task[None] | None = None
+        self._executions: set[asyncio.Task[float | None]] = set()
+        self._is_stopping = False
+        self._is_closed = False
+
+    @contextmanager
+    def running(self, on_end: Callable[[], None]) -> Iterator[None]:
+        """Leaving fails the activities that are left. It does not wait for Temporal, which may be down."""
+        if not self._is_stopping:
+            self._working = asyncio.create_task(self._work())
+            self._working.add_done_callback(lambda _: on_end())
         try:
-            async with asyncio.timeout((_LONGEST_ASK + SILENCE).total_seconds()):
-                return await self.client.execute_workflow(
-                    AskWorkflow.run,
-                    request,
-                    id=f"{self.queue}.ask/{secrets.token_hex(12)}",
-                    task_queue=self.queue,
-                    execution_timeout=_LONGEST_ASK,
-                )
-        except (RPCError, WorkflowFailureError, TimeoutError) as error:
-            who = "Temporal" if isinstance(error, RPCError) else "the fleet's leader"
-            raise Stopping(f"{who} did not answer, so this may or may not have taken effect") from None
+            yield
+        finally:
+            self._is_closed = True
+            self.stop_polling()
+            for execution in self._executions:
+                execution.cancel()
 
-    async def until_closed(self, run_id: str) -> None:
-        """A run has no workflow while it is queued."""
-        while True:
-            with suppress(RPCError, WorkflowFailureError):
-                await self.client.get_workflow_handle(self.id_of(run_id)).result()
-                return
-            await asyncio.sleep(0.1)
+    def check(self) -> None:
+        """Raises the error that has ended the worker, if one has."""
+        if self._working and self._working.done() and not self._working.cancelled():
+            self._working.result()
 
-    def id_of(self, run_id: str) -> str:
-        return f"{self.queue}/{run_id}"
+    def stop_polling(self) -> None:
+        if self._working and not self._is_stopping:
+            self._working.cancel()  # It then shuts down, once its activities have returned.
+        self._is_stopping = True
 
-    def _hosting(self, activities: dict[str, Activity], at_once: int = _UNBOUNDED) -> dict[str, Any]:
-        return {
-            "activities": [self._activity(name, body) for name, body in activities.items()],
-            "max_concurrent_activities": at_once,
-            "activity_task_poller_behavior": _ONE_POLL,
-            "max_heartbeat_throttle_interval": _BEAT,
-        }
+    async def until_stopped(self) -> None:
+        if self._working:
+            await asyncio.wait([self._working])
 
-    def _activity(self, name: str, body: Activity) -> Activity:
-        """It keeps a heartbeat. Its errors go to our log, where secrets are masked, and not into a history."""
+    async def _work(self) -> None:
+        await Worker(
+            self._temporal.client,
+            task_queue=self._temporal.queue,
+            workflows=[RunWorkflow],
+            activities=[self._attend],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_concurrent_activities=self._settings.engine.capacity or _UNBOUNDED,
+            workflow_task_poller_behavior=_POLLS,
+            activity_task_poller_behavior=_POLLS,
+            sticky_queue_schedule_to_start_timeout=_STICKY_TIMEOUT,
+            max_heartbeat_throttle_interval=HEARTBEAT / 2,
+            graceful_shutdown_timeout=timedelta(seconds=self._settings.lifecycle.drain_timeout),
+        ).run()
 
-        async def beat() -> None:
-            while not activity.info().is_local:
-                await asyncio.sleep(_BEAT.total_seconds())
-                activity.heartbeat()
-
-        @activity.defn(name=name)
-        @wraps(body)
-        async def guarded(*arguments: object) -> object:
-            beating = asyncio.create_task(beat())
-            try:
-                return await body(*arguments)
-            except ApplicationError:
-                raise
-            except Exception as error:
-                self._log.error("fleet.error", activity=name, error=explain(error))
-            finally:
-                beating.cancel()
-            raise ApplicationError("see fleet.error in the replica's log")
-
-        return guarded
+    @activity.defn(name=EXECUTE)
+    async def _attend(self, run_id: str) -> float | None:
+        self._executions.add(execution := asyncio.create_task(self._execute(run_id)))
+        try:
+            while self._is_in_touch() and not self._is_closed:
+                await asyncio.wait([execution], timeout=HEARTBEAT.total_seconds())
+                if not execution.done():
+                    activity.heartbeat()
+                elif not execution.cancelled():
+                    return execution.result()
+        finally:
+            self._executions.remove(execution)
+            execution.cancel()
+        raise ApplicationError("its replica has stopped, or lost the store", category=ApplicationErrorCategory.BENIGN)
 
 
 @cache

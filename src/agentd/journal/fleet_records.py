@@ -1,4 +1,4 @@
-"""The records that a fleet's replicas write to a state server themselves, beside the `mcp` store's log.
+"""The records that the replicas of an earlier release's fleet wrote to a state server, beside the `mcp` store's log.
 
 Each chunk has a key of its own, which is written once. The store fetches them into its tables when they are needed.
 """

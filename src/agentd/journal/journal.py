@@ -83,7 +83,7 @@ class Journal:
         while self._saving:
             self.saving_since = time.monotonic()
             try:
-                await self._store.write(self._saving[0])
+                await self._write(self._saving[0])
             finally:
                 self.saving_since = None
             del self._saving[0]
@@ -244,6 +244,9 @@ class Journal:
         under = memory_index.PREFIX + prefix
         query = memory_index.SearchMemory(self.generation, under, words, self._unsaved_state(under))
         return [key.removeprefix(memory_index.PREFIX) for key in await self._store.read(query)]
+
+    async def _write(self, changes: Changes) -> None:
+        await self._store.write(changes)
 
     def _with_totals(self, run: RunSummary) -> RunSummary:
         if (now := self._with_live_totals.get(run.id)) is None:

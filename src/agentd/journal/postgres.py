@@ -2,7 +2,7 @@
 
 A supervisor holds an advisory lock for as long as its connection lasts, so a second is refused. It also leaves its
 name in the table `instance`, and each write checks that, so one that lost its connection and was replaced stops.
-The check takes a shared lock on the row: it holds up a takeover, and would hold up no other writer.
+The check takes a shared lock on the row, which holds up a takeover. For a fleet, see `shared_store.py`.
 """
 
 import hashlib
@@ -59,7 +59,7 @@ def schema_of(name: str) -> str:
     return f"{beginning}_{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
-class _Database:
+class PostgresDatabase:
     """A psycopg connection as a `Database`."""
 
     dialect: Literal["postgres"] = "postgres"
@@ -77,29 +77,29 @@ class _Database:
             cursor.executemany(statement.replace("?", "%s"), rows)
 
 
-class _Session:
+class Session:
     """A connection and its thread. One that has failed is made again on the next call."""
 
-    def __init__(self, connect: Callable[[], _Database], place: str) -> None:
+    def __init__(self, connect: Callable[[], PostgresDatabase], place: str) -> None:
         self._connect = connect
         self._place = place
         self._thread = StoreThread()
-        self._db: _Database | None = None
+        self._db: PostgresDatabase | None = None
 
-    async def call(self, function: Callable[[_Database], T]) -> T:
+    async def call(self, function: Callable[[PostgresDatabase], T]) -> T:
         return await self._thread.call(lambda: self._call(function))
 
     def close(self) -> None:
         if self._thread.stop(_CLOSING_PATIENCE):
             self._disconnect()
 
-    def _call(self, function: Callable[[_Database], T]) -> T:
+    def _call(self, function: Callable[[PostgresDatabase], T]) -> T:
         try:
             self._db = self._db or self._connect()
             return function(self._db)
         except psycopg.Error as error:
             problem = " ".join(str(error).split()).rstrip(".")
-            if not _may_pass(error):
+            if not (_may_pass(error) or (self._db and self._db.connection.broken)):
                 raise StoreUnusable(f"the store {self._place} cannot be used: {problem}.") from None
             if self._db and (self._db.connection.broken or isinstance(error, psycopg.errors.ReadOnlySqlTransaction)):
                 self._disconnect()
@@ -128,11 +128,12 @@ class PostgresStore:
             raise StoreUnusable("store.postgres.url is not a URL such as postgresql://USER@HOST/DATABASE.") from None
         self._parameters: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
         self._schema = schema_of(name)
+        self._lock_key = int.from_bytes(hashlib.sha256(self._schema.encode()).digest()[:8], signed=True)
         self.place = f"{self._schema} in PostgreSQL"
         self._writer = f"pid {os.getpid()} on {socket.gethostname()}, {secrets.token_hex(4)}"
         self._has_claimed = False
-        self._main = _Session(self._connect_as_writer, self.place)
-        self._reports = _Session(self._connect_for_reports, self.place)
+        self._main = Session(self._connect_as_writer, self.place)
+        self._reports = Session(self._connect_for_reports, self.place)
 
     async def open(self) -> None:
         """Creates the tables if they are new. Raises `StoreUnusable` if another supervisor holds them."""
@@ -141,7 +142,7 @@ class PostgresStore:
     async def peek(self) -> None:
         """Lets it be read as it is, without holding or creating it. Call it instead of `open`, and do not write."""
         self._main = self._reports
-        if (found := await self._reports.call(lambda db: _setting(db, "format"))) is None:
+        if (found := await self._reports.call(lambda db: setting(db, "format"))) is None:
             raise StoreUnusable(f"there is no store at {self.place}. It has not run yet.")
         check_format(int(found), self.place)
 
@@ -151,7 +152,7 @@ class PostgresStore:
             self._main.close()
 
     async def read(self, query: Query[T]) -> T:
-        def in_snapshot(db: _Database) -> T:
+        def in_snapshot(db: PostgresDatabase) -> T:
             with db.connection.transaction():
                 return query.run(db)
 
@@ -160,25 +161,25 @@ class PostgresStore:
         return await self._main.call(query.run)
 
     async def write(self, changes: Changes) -> None:
-        def transact(db: _Database) -> None:
+        def transact(db: PostgresDatabase) -> None:
             with db.connection.pipeline(), db.connection.transaction():
                 self._check_writer(db)
                 tables.apply(db, changes)
 
         await self._main.call(transact)
 
-    def _connect(self) -> _Database:
+    def _connect(self) -> PostgresDatabase:
         connection = psycopg.connect(autocommit=True, **self._parameters)
         connection.execute(SQL(_CONFIGURE).format(schema=Identifier(self._schema), patience=_LOCK_PATIENCE))
-        return _Database(connection)
+        return PostgresDatabase(connection)
 
-    def _connect_for_reports(self) -> _Database:
+    def _connect_for_reports(self) -> PostgresDatabase:
         db = self._connect()
         db.connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         db.connection.prepare_threshold = None  # The best plan for a page depends on what it filters for.
         return db
 
-    def _connect_as_writer(self) -> _Database:
+    def _connect_as_writer(self) -> PostgresDatabase:
         db = self._connect()
         try:
             if self._has_claimed:
@@ -192,37 +193,43 @@ class PostgresStore:
             raise
         return db
 
-    def _lock(self, db: _Database) -> None:
-        key = int.from_bytes(hashlib.sha256(self._schema.encode()).digest()[:8], signed=True)
-        db.select("SELECT pg_advisory_lock(?)", key)
+    def _lock(self, db: PostgresDatabase) -> None:
+        db.select("SELECT pg_advisory_lock(?)", self._lock_key)
 
-    def _claim(self, db: _Database) -> None:
-        if db.connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
-            raise StoreUnusable(f"the store {self.place} needs a database whose encoding is UTF8.")
+    def _claim(self, db: PostgresDatabase) -> None:
         try:
             self._lock(db)
         except psycopg.errors.LockNotAvailable:
-            holder = _setting(db, "writer") or "still starting"
-            raise StoreUnusable(f"the store {self.place} is in use by a supervisor ({holder}).") from None
+            raise self._in_use(db) from None
         with db.connection.transaction():
-            if (found := _setting(db, "format")) is None:
-                # Even with IF NOT EXISTS it needs a right that the owner of a schema made for it may lack.
-                if not db.select("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
-                    db.connection.execute(SQL("CREATE SCHEMA {}").format(Identifier(self._schema)))
-                db.connection.execute(_CREATE)
-            else:
-                check_format(int(found), self.place)
-            if not memory_index.exists(db):
-                memory_index.create(db)
+            self._create_tables(db)
             db.change(tables.SET_INSTANCE, [("writer", self._writer)])
         self._has_claimed = True
 
-    def _check_writer(self, db: _Database) -> None:
+    def _in_use(self, db: PostgresDatabase) -> StoreUnusable:
+        holder = setting(db, "writer") or "still starting"
+        return StoreUnusable(f"the store {self.place} is in use by a supervisor ({holder}).")
+
+    def _create_tables(self, db: PostgresDatabase) -> None:
+        """Makes those that are missing. The caller has a transaction, and keeps others from doing the same."""
+        if db.connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
+            raise StoreUnusable(f"the store {self.place} needs a database whose encoding is UTF8.")
+        if (found := setting(db, "format")) is None:
+            # Even with IF NOT EXISTS it needs a right that the owner of a schema made for it may lack.
+            if not db.select("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
+                db.connection.execute(SQL("CREATE SCHEMA {}").format(Identifier(self._schema)))
+            db.connection.execute(_CREATE)
+        else:
+            check_format(int(found), self.place)
+        if not memory_index.exists(db):
+            memory_index.create(db)
+
+    def _check_writer(self, db: PostgresDatabase) -> None:
         if db.select("SELECT value FROM instance WHERE name = 'writer' FOR SHARE") != [(self._writer,)]:
             raise StoreUnusable(f"a newer supervisor has taken over the store {self.place}, so this one stops")
 
 
-def _setting(db: _Database, name: str) -> str | None:
+def setting(db: PostgresDatabase, name: str) -> str | None:
     if db.select("SELECT to_regclass('instance')") == [(None,)]:
         return None
     rows = db.select("SELECT value FROM instance WHERE name = ?", name)

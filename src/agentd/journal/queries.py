@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 ENDED_STATUSES: tuple[str, ...] = tuple(status for status in get_args(Status) if status not in LIVE)
 NO_LIMIT = 2**62
+EARLY_BLOBS = "blobs/"
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -34,7 +35,7 @@ def job_state(job: str) -> str:
 
 def early_blobs(run_id: str) -> str:
     """The prefix of the state that lists the blobs which were saved ahead of a run's records."""
-    return f"blobs/{run_id}/"
+    return f"{EARLY_BLOBS}{run_id}/"
 
 
 class LatestGeneration(Query[int]):

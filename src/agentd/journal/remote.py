@@ -68,9 +68,8 @@ class _SegmentGone(StoreUnusable):
 class McpStore:
     """A store whose reads are answered by local tables, and whose writes go first to the server's log."""
 
-    def __init__(self, call: Call, name: str, *, is_fleet: bool = False) -> None:
+    def __init__(self, call: Call, name: str) -> None:
         self._server = StateClient(call, name)
-        self._is_fleet = is_fleet
         self._writer = secrets.token_hex(8)
         self._log = _Log(FORMAT)
         self._log_in_doubt: _Log | None = None
@@ -133,8 +132,6 @@ class McpStore:
         for _ in range(_ATTEMPTS):
             log = await self._read_log()
             log = replace(log, writer=self._writer, seq=log.seq + 1)
-            if isinstance(log, _Log) and self._is_fleet:
-                log = replace(log, has_fleet_records=True)
             if await self._server.put("log", msgspec.json.encode(log).decode(), log.seq):
                 return log
         raise StoreUnavailable(f"cannot take over {self._server.root}log: the state server keeps refusing its next seq")
@@ -228,7 +225,7 @@ class McpStore:
             await self._tables.call(partial(_add_entries, entries))
         await self._tables.call(partial(_add_entries, log.changes))
         was_fleet = await self._tables.call(_migrate)
-        self._log = _Log(FORMAT, log.writer, log.seq, has_old_keys=True, has_fleet_records=was_fleet or self._is_fleet)
+        self._log = _Log(FORMAT, log.writer, log.seq, has_old_keys=True, has_fleet_records=was_fleet)
 
     async def _save_migrated(self) -> None:
         """The store changes its format in one `put`, after the new segments have been read back and compared."""

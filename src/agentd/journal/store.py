@@ -102,10 +102,10 @@ class RetryingStore(Retrier):
 
     def __init__(self, store: Store, patience: float, log: Log) -> None:
         super().__init__(patience, log)
-        self._store = store
+        self.store = store
 
     async def read(self, query: Query[T]) -> T:
-        return await self.retry(lambda: self._store.read(query))
+        return await self.retry(lambda: self.store.read(query))
 
     async def write(self, changes: Changes) -> None:
-        await self.retry(lambda: self._store.write(changes))
+        await self.retry(lambda: self.store.write(changes))

@@ -63,14 +63,13 @@ class Webhooks:
 
     def __init__(self, engine: Engine, notifier: Notifier, place: Place) -> None:
         self._configuration = engine.configuration
-        self._fleet = engine.fleet
         self._instance = engine.instance
         self._notifier = notifier
         self._hosts = None if place.path else Hosts(place.host)
         self._inbox = engine.inbox
         self._intake = Intake(_WAIT_FOR_ROOM)
         is_durable = engine.configuration().settings.store_kind != "memory"
-        self._hooks = engine.fleet or Hooks(engine.instance, engine.inbox, is_durable=is_durable)
+        self._hooks = Hooks(engine.instance, engine.inbox, is_durable=is_durable)
         self._minute = 0
         self._warnings: Counter[tuple[str, int]] = Counter()
 
@@ -108,7 +107,7 @@ class Webhooks:
             return self._route(path, method)
 
         route = self._route(path, method)
-        return route if route or self._fleet else await self._inbox.submit(look_again)
+        return route or await self._inbox.submit(look_again)
 
     def _route(self, path: str, method: str) -> Route | None:
         triggers = self._instance.triggers.listening("webhook", path)
@@ -159,11 +158,10 @@ class Webhooks:
                     break
 
     async def _result(self, run: str) -> tuple[dict[str, Json], int]:
-        fleet = self._fleet
         with suppress(TimeoutError):
             async with asyncio.timeout(LONGEST_WAIT):
-                await (fleet.until_ended(run) if fleet else self._until_ended(run))
-        if (ended := await (fleet or self._instance.runs).outcome_of(run)) is None:
+                await self._until_ended(run)
+        if (ended := await self._instance.runs.outcome_of(run)) is None:
             return {"run": run}, 202
         await self._notifier.saved()
         result = {"run": run, "status": ended.status, "output": ended.output}

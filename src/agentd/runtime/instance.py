@@ -23,7 +23,7 @@ from agentd.runtime.runs.clock import Clock, ClockStep, Reading
 from agentd.runtime.runs.conversations import Conversations, digest
 from agentd.runtime.runs.duties import Duties
 from agentd.runtime.runs.links import Links
-from agentd.runtime.runs.manager import NewRuns, Runs
+from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.memory import Memory
 from agentd.runtime.runs.pressure import Pressure
 from agentd.runtime.runs.step_cache import StepCache
@@ -49,17 +49,22 @@ class Instance:
         *,
         job: str = "",
         pressure: Pressure | None = None,
-        new_runs: NewRuns = Runs,
+        fires_once: bool = True,
         duties: Duties | None = None,
         own_words: Callable[[], set[str]] = set,
     ) -> None:
-        """`job` is the id of the job that this process is, if it is one."""
+        """`job` is the id of the job that this process is, if it is one. A job `fires_once` starts itself."""
         admission = Admission(registry, settings.limits.max_runs, pressure)
         self.journal = journal
         self.registry = registry
+        self.log = log
+        self._settings = settings
+        self._fires_once = fires_once
+        journal.follow("paused", self._take_in_pause, is_urgent=False)
+        journal.follow("defined/", self._take_in_definitions)  # Before the triggers hear of their states.
         self.duties = duties or Duties()
         self.budget = Budget(journal, settings.intelligence.budget, settings.intelligence.free_models())
-        self.runs = new_runs(journal, registry, redactor, admission, self.budget.charge, job)
+        self.runs = self._new_runs(redactor, admission, job)
         self.clock = Clock(journal)
         self.memory = Memory(journal)
         self.artifacts = Artifacts(journal)
@@ -73,16 +78,15 @@ class Instance:
         self.is_paused = False
         self.drain_by: float | None = None
         """When it must have stopped, once it has been told to drain."""
-        self._fire_once = True
         self.prune_at = 0.0
-        self._settings = settings
-        self.log = log
 
-    async def load(self, is_ours: Callable[[RunSummary], bool] = lambda _: True, fire_once: bool = True) -> None:
+    def _new_runs(self, redactor: Redactor, admission: Admission, job: str) -> Runs:
+        return Runs(self.journal, self.registry, redactor, admission, self.budget.charge, job)
+
+    async def load(self, is_ours: Callable[[RunSummary], bool] = lambda _: True) -> None:
         self.is_paused = bool(await self.journal.get("paused"))
         self.runs.adopt(filter(is_ours, await self.journal.live()))
         self.conversations.load()
-        self._fire_once = fire_once
         await self.clock.load(max((each.updated_at for each in self.runs.live.values()), default=0))
         await self.budget.load()
         await self.links.load()
@@ -131,15 +135,29 @@ class Instance:
                     await self.runs.post(run_id, Resolved(key, Done()))
 
     async def _arm(self) -> None:
-        arms = self._settings.invocation.workflow is None
-        for entry in self.registry.entries.values() if arms else ():
-            await self.triggers.arm(entry, self._fire_once)
-        saved = msgspec.convert(await self.journal.items("defined/"), dict[str, DefineWorkflow])
+        for entry in self.registry.entries.values() if self._arms else ():
+            await self.triggers.arm(entry, self._fires_once)
+        await self._take_in_definitions(await self.journal.items("defined/"))
+
+    @property
+    def _arms(self) -> bool:
+        return self._settings.invocation.workflow is None
+
+    async def _take_in_pause(self, changed: dict[str, Json]) -> None:
+        self.is_paused = bool(changed.get("", self.is_paused))
+
+    async def _take_in_definitions(self, changed: dict[str, Json]) -> None:
+        for name in [name for name, definition in changed.items() if definition is None]:
+            del changed[name]
+            if (entry := self.registry.entries.get(name)) and entry.config.by_model:
+                del self.registry.entries[name]
+                self.triggers.disarm(name)
+        saved = msgspec.convert(changed, dict[str, DefineWorkflow])
         dormant = self.registry.restore(saved)
         for name in saved:
             if name in dormant:
                 self.log.warn("workflow.dormant", workflow=name, error=dormant[name])
-            elif arms:
+            elif self._arms:
                 await self.triggers.arm(self.registry.entries[name])
 
     async def define(self, effect: DefineWorkflow, depth: int = 0) -> Workflow:

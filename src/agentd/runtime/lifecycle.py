@@ -57,7 +57,7 @@ class Lifecycle:
         if self._once:
             await check_same_task(self._runs, self._run_id, self._settings.invocation, self._log)
         await self._faults.load()
-        await self._instance.load(self._is_ours, fire_once=self._settings.is_daemon)
+        await self._instance.load(self._is_ours)
 
     async def start_job(self) -> None:
         """Begins a job's runs, unless it has done so before under this id."""

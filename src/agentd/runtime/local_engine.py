@@ -4,17 +4,16 @@ import hashlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import ClassVar
 
 from agentd.base.effects import Approvable
-from agentd.base.errors import ConfigError
-from agentd.base.text import count
 from agentd.base.values import canonical
 from agentd.journal.journal import Journal
 from agentd.process.kernel import Kernel
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.boot.storage import Storage
 from agentd.runtime.control.commands import Commands, Controls
-from agentd.runtime.control.ports import Observer
+from agentd.runtime.control.ports import Fleet, Observer
 from agentd.runtime.effects.compute_pool import ComputePool
 from agentd.runtime.effects.computer import Computer
 from agentd.runtime.effects.executor import EffectExecutor, Overhearer
@@ -28,9 +27,9 @@ from agentd.runtime.observe.dependencies import Dependency, endpoints, servers, 
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.job_starts import job_starts
-from agentd.runtime.runs.manager import NewRuns, Runs
+from agentd.runtime.runs.manager import Runs
+from agentd.runtime.runs.old_fleet import take_over_old_fleet
 from agentd.runtime.runs.pressure import Pressure, gauge
-from agentd.runtime.settings.root import Settings
 from agentd.runtime.triggers.watches import Watches
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
@@ -42,7 +41,7 @@ NewExecutor = Callable[[Setup, Callable[[], Configuration]], EffectExecutor]
 class LocalEngine:
     """The `Engine` of a supervisor that works alone. It builds its parts, and hands each reload on to them."""
 
-    fleet = None
+    _loop_kind: ClassVar = Loop
 
     def __init__(
         self,
@@ -56,7 +55,6 @@ class LocalEngine:
         *,
         run_id: str = "",
         has_person: bool = False,
-        new_runs: NewRuns = Runs,
     ) -> None:
         """`run_id` and `has_person` matter only to a job: its id, and whether someone is at its terminal."""
         settings = setup.settings
@@ -66,15 +64,10 @@ class LocalEngine:
         self.inbox = inbox
         self._storage = storage
         self._log = log
-        self.instance = Instance(
+        self.instance = self._new_instance(
             journal,
-            setup.registry,
-            settings,
-            log.redactor,
-            log,
             job=run_id if job_starts(settings, setup.registry) else "",
             pressure=Pressure(gauge(storage.disk, settings.store.file.min_free), log),
-            new_runs=new_runs,
             own_words=lambda: words_of_instance(self.setup.gate.call_policy),
         )
         self.lifecycle = Lifecycle(self.instance, settings, has_person, log)
@@ -86,10 +79,12 @@ class LocalEngine:
             inline_kind = DryInlineEffects
         self.inline_effects = inline_kind(self.instance, setup.gate, setup.validator, can_ask)
         self.outages = Outages(self.instance, settings, setup.gate, setup.validator, log)
-        self.watches = Watches(self.instance.runs, self.instance.triggers, setup.gate.connections, inbox, log)
+        self.watches = Watches(
+            self.instance.runs, self.instance.triggers, self.instance.duties, setup.gate.connections, inbox, log
+        )
         self.run_logger = RunLogger(self.executor, self.instance.runs, log)
         computer = Computer(ComputePool(kernel), self.instance.runs, inbox)
-        self.loop = Loop(
+        self.loop: Loop = self._loop_kind(
             self.instance,
             inbox,
             self.inline_effects,
@@ -101,6 +96,26 @@ class LocalEngine:
         )
         self.observe(self.lifecycle.count_usage)
 
+    def _new_instance(
+        self, journal: Journal, job: str, pressure: Pressure, own_words: Callable[[], set[str]]
+    ) -> Instance:
+        settings, log = self.setup.settings, self._log
+        return Instance(
+            journal,
+            self.setup.registry,
+            settings,
+            log.redactor,
+            log,
+            job=job,
+            pressure=pressure,
+            fires_once=settings.is_daemon,
+            own_words=own_words,
+        )
+
+    @property
+    def fleet(self) -> Fleet | None:
+        return None
+
     @property
     def runs(self) -> Runs:
         return self.instance.runs
@@ -108,13 +123,13 @@ class LocalEngine:
     async def load(self) -> None:
         """Takes on what the store holds. Raises `ConfigError` or `Denied` if that is not ours to take."""
         journal, settings = self.instance.journal, self.setup.settings
-        await check_store(journal, settings)
         borrowed = settings.invocation.dry_run and settings.invocation.dry_run.state
         for key, value in (borrowed or {}).items():
             journal.put(key, value)
         await self.lifecycle.load()
         await self.outages.load()
         await self.instance.announcer.load(settings.notify)
+        await take_over_old_fleet(self.runs)
         budget = settings.intelligence.budget
         if (
             settings.store_kind == "memory"
@@ -213,17 +228,6 @@ class LocalEngine:
             if connection.server.required and not connection.is_up:
                 return f"the MCP server {name} is down"
         return None
-
-
-async def check_store(journal: Journal, settings: Settings) -> None:
-    """Raises `ConfigError` if the other engine left unfinished runs. All else in a store passes between the two."""
-    if (last := await journal.get("engine") or "local") != settings.engine.kind:
-        if live := await journal.live():
-            runs = count(len(live), "unfinished run")
-            raise ConfigError(
-                f"engine.kind: the store has {runs} on the {last} engine. End or cancel them there first."
-            )
-        journal.put("engine", settings.engine.kind)
 
 
 def _fingerprint(setup: Setup) -> str:

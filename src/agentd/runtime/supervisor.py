@@ -12,7 +12,7 @@ from agentd.base.effects import CallPeer
 from agentd.base.errors import ConfigError, explain, innermost
 from agentd.base.outcomes import Outcome
 from agentd.journal.journal import Journal
-from agentd.journal.store import StoreUnavailable, StoreUnusable
+from agentd.journal.store import RetryingStore, StoreUnavailable, StoreUnusable
 from agentd.process import descriptors
 from agentd.process.cgroups import Leaves
 from agentd.process.kernel import Kernel
@@ -42,8 +42,8 @@ from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.errors import ServerDown
 
-JoinFleet = Callable[[LocalEngine, Storage, NewExecutor, Log], Awaitable[Engine]]
-"""Makes this process a replica of a fleet, around a local engine that has loaded nothing."""
+JoinFleet = Callable[[Setup, RetryingStore, Storage, NewExecutor, Kernel, Inbox, Log], Awaitable[LocalEngine]]
+"""Makes the engine of a replica, which has yet to load."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,27 +235,17 @@ class Supervisor:
 
     async def _load_engine(self, setup: Setup, storage: Storage, owner: asyncio.TaskGroup, has_person: bool) -> Engine:
         launch = self._launch
-        journal = await Journal.open(await storage.open(setup.gate.connections), fresh=launch.fresh)
-        if not self.settings.engine.is_fleet:
-            await launch.layers.check(journal)
-        new_executor = partial(self._new_executor, owner)
-        local = LocalEngine(
-            setup,
-            journal,
-            storage,
-            new_executor,
-            self._kernel,
-            self._inbox,
-            self._log,
-            run_id=launch.run_id,
-            has_person=has_person,
-        )
+        store = await storage.open(setup.gate.connections)
+        parts = storage, partial(self._new_executor, owner), self._kernel, self._inbox, self._log
         if launch.join_fleet:
-            return await launch.join_fleet(local, storage, new_executor, self._log)
-        await local.load()
-        self._sender.attach(local.instance.announcer)
-        local.observe(lambda *_: self._sender.dispatch())
-        return local
+            engine = await launch.join_fleet(setup, store, *parts)
+        else:
+            await launch.layers.check(journal := await Journal.open(store, fresh=launch.fresh))
+            engine = LocalEngine(setup, journal, *parts, run_id=launch.run_id, has_person=has_person)
+        await engine.load()
+        self._sender.attach(engine.instance.announcer)
+        engine.observe(lambda *_: self._sender.dispatch())
+        return engine
 
     def _new_executor(
         self, owner: asyncio.TaskGroup, setup: Setup, configuration: Callable[[], Configuration]

@@ -11,8 +11,7 @@ from tests.support.settings import URL, problem, scratch_folder, settings, write
 FLEET = {
     "engine": {"kind": "temporal"},
     "agent": {"name": "clerk"},
-    "store": {"mcp": {"server": "state"}},
-    "mcp": {"servers": [{"name": "state", "endpoint": URL}]},
+    "store": {"postgres": {"url": "postgresql://127.0.0.1/agents"}},
     "workflows": [chain("w")],
 }
 
@@ -26,16 +25,17 @@ def flags(engine=(), **changes):
     [
         ({"agent": {}}, "needs agent.name"),
         ({"store": {}}, "needs a store that its replicas share"),
-        ({"mcp": {"servers": [{"name": "state", "command": "cat"}]}}, "a store of its own"),
+        (
+            {"store": {"mcp": {"server": "state"}}, "mcp": {"servers": [{"name": "state", "endpoint": URL}]}},
+            "Drain every replica, write a config with store.postgres.url in place of store.mcp, and run: agentd store",
+        ),
         ({"a2a": {"listen": "http://127.0.0.1:0"}}, "a2a.listen: cannot work on a fleet"),
         ({"workflows": [chain("w", start="once")]}, "cannot run a job"),
         ({"lifecycle": {"run_until": "idle"}}, "cannot run a job"),
         ({"notify": "json://127.0.0.1"}, "notify: cannot work on a fleet"),
         ({"workflows": [chain("w", start={"kind": "event", "on": "outage"})]}, "use workflow.finished"),
         ({"limits": {"outage": "1h"}}, "limits.outage: cannot work on a fleet"),
-        ({"agent": {"name": "a", "rules": {"tool": "*", "max_calls": 1}}}, "max_calls: cannot work on a fleet"),
         ({"lifecycle": {"run_id": "x"}}, "lifecycle.run_id: cannot work on a fleet"),
-        ({"workflows": [chain("w", concurrency={"key": "1"})]}, "concurrency.key: cannot work on a fleet"),
         ({"init": {"watchdog": {"require": {"workflow": "w"}}}}, "watchdog.require: cannot work on a fleet"),
         ({"engine": {"tls": {"key": "a.pem"}}}, "needs engine.tls.cert"),
         ({"engine": {"tls": {"enabled": False, "cert": "a.pem"}}}, "would do nothing"),

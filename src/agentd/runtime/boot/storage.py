@@ -16,7 +16,7 @@ from agentd.base.outcomes import ToolOutput
 from agentd.base.values import Json
 from agentd.journal.folder import Folder, Locked, default_folder
 from agentd.journal.sqlite import SqliteStore
-from agentd.journal.state_server import TOOLS, Call
+from agentd.journal.state_server import TOOLS
 from agentd.journal.store import RetryingStore, Store, StoreUnavailable, StoreUnusable
 from agentd.runtime.boot.layers import Layers
 from agentd.runtime.settings.root import Settings
@@ -47,8 +47,6 @@ class Storage(ExitStack):
         self.control_socket: socket.socket | None = None
         self.place = "memory"
         self.disk: Path | None = None
-        self.remote: tuple[Call, str]
-        """What an `McpStore` is made from, once it is open."""
         self._settings = settings
         self._retrying: RetryingStore | None = None
         self._name = name
@@ -62,7 +60,7 @@ class Storage(ExitStack):
         elif self._settings.store_kind == "postgres":
             await self._claim_postgres()
 
-    async def open(self, connections: Mapping[str, Connection]) -> Store:
+    async def open(self, connections: Mapping[str, Connection]) -> RetryingStore:
         settings = self._settings
         if settings.store_kind == "mcp":
             assert settings.store.mcp.server is not None
@@ -78,11 +76,13 @@ class Storage(ExitStack):
 
     async def _claim_postgres(self) -> None:
         from agentd.journal.postgres import PostgresStore
+        from agentd.journal.shared_store import SharedStore
 
+        kind = SharedStore if self._settings.engine.is_fleet else PostgresStore
         url = self._settings.store.postgres.url
         assert url is not None
         try:
-            self._store = store = self.enter_context(closing(PostgresStore(url.value, self._name)))
+            self._store = store = self.enter_context(closing(kind(url.value, self._name)))
             self.place = store.place
             await store.open()
         except StoreUnusable as error:
@@ -123,7 +123,7 @@ class Storage(ExitStack):
                 seen = str(holder)
             await asyncio.sleep(0.05)
 
-    async def _open_remote(self, connection: Connection) -> Store | None:
+    async def _open_remote(self, connection: Connection) -> Store:
         from agentd.journal.remote import McpStore
 
         await connection.session()
@@ -131,10 +131,7 @@ class Storage(ExitStack):
         self.place = f"agentd/{self._name}/ on {server}"
         if missing := [tool for tool in TOOLS if tool not in connection.tools]:
             raise ConfigError(f"store.mcp.server: {server} has no tool named {' or '.join(missing)}.")
-        self.remote = partial(call_state_tool, connection), self._name
-        if self._settings.engine.is_fleet:  # Only its leader takes the store over.
-            return None
-        store = self.enter_context(closing(McpStore(*self.remote)))
+        store = self.enter_context(closing(McpStore(partial(call_state_tool, connection), self._name)))
         try:
             await store.open()
         except StoreUnusable as error:

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from agentd.base.authorized import Authorized
 from agentd.base.effects import Approvable, CallPeer
-from agentd.base.events import Record, RunEnded
+from agentd.base.events import Record
 from agentd.base.outcomes import Outcome
 from agentd.journal.summary import RunSummary
 from agentd.runtime.boot.setup import Configuration, Setup
 from agentd.runtime.control.commands import Commands, Controls
-from agentd.runtime.control.webhooks import Delivery, Fired
 from agentd.runtime.effects.executor import Overhearer
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.observe.dependencies import Dependency
 from agentd.runtime.observe.vitals import Monitored
 from agentd.runtime.runs.inbox import Inbox
 from agentd.workflow.state import Run
+
+if TYPE_CHECKING:
+    from agentd.journal.shared_store import SharedStore
 
 ABANDONED = "abandoned"
 """The message with which work is cancelled when its run no longer wants it, and not because agentd is stopping."""
@@ -34,16 +36,26 @@ class Peers(Protocol):
     async def aclose(self) -> None: ...
 
 
+class Presence(Protocol):
+    """Which replicas are alive, and the notifications that they send each other. One can be lost."""
+
+    name: str
+
+    def is_present(self, replica: str) -> bool: ...
+
+    def listen(self, topic: str, hear: Callable[[str], None]) -> None: ...
+
+    async def send(self, topic: str, text: str) -> None: ...
+
+
 class Fleet(Protocol):
-    """How a replica's webhooks reach the triggers and the runs, which may be on other replicas."""
+    """What a replica has beside the parts of one machine."""
 
-    async def fire(self, delivery: Delivery) -> Fired:
-        """As `Hooks.fire`."""
+    @property
+    def store(self) -> "SharedStore": ...
 
-    async def until_ended(self, run_id: str) -> None:
-        """Returns when the run has ended, or this replica is stopping."""
-
-    async def outcome_of(self, run_id: str) -> RunEnded | None: ...
+    @property
+    def presence(self) -> Presence: ...
 
 
 class Engine(Monitored, Protocol):

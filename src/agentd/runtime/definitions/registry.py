@@ -64,7 +64,6 @@ class WorkflowRegistry:
             subagent_burst=settings.limits.subagents.rate.burst,
             subagent_period=settings.limits.subagents.rate.period,
             search_threshold=settings.agent.tools.search_threshold,
-            restarts_steps=settings.engine.is_fleet,
             subagent_model=settings.agent.subagent_model or "",
             compaction_model=settings.agent.compaction_model or "",
             subagent_total=settings.limits.subagents.total,

@@ -479,9 +479,6 @@ class Runs:
             await react(summary, run)
 
 
-NewRuns = Callable[[Journal, WorkflowRegistry, Redactor, Admission, OnSpend, str], Runs]
-
-
 def starts_a_subagent(records: list[Record]) -> bool:
     return any(isinstance(each.event, StepStarted) and each.event.kind in SUBAGENT_KINDS for each in records)
 

@@ -77,8 +77,6 @@ async def _plan_one(runs: Runs, summary: RunSummary, by: str, from_step: str | N
         raise Denied("it completed. To do a part of it again, name the step with --from")
     if runs.job and summary.lineage.job != runs.job:
         raise Denied("it is not part of the job that holds the store. Retry it once that job has ended")
-    if any(each.config.restarts_steps for each in runs.registry.entries.values()):
-        raise Denied("a fleet's runs cannot be retried. Start a new one")
     if not (records := await runs.journal.read(summary.id)):
         raise Denied("it was pruned")
     run = Run.fold(summary.id, records)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 from agentd.base.urls import is_loopback
-from agentd.config.fields import FilePath, Section, Shorthand, Word, section, setting
+from agentd.config.fields import Count, FilePath, Section, Shorthand, Word, section, setting
 from agentd.runtime.settings.network import Bearer
 
 
@@ -47,7 +47,10 @@ class EngineSettings(Section):
     kind: Literal["local", "temporal"] = setting("local", "With `temporal`, this is one replica of a fleet.")
     address: Annotated[str, AfterValidator(_host_and_port)] = setting("127.0.0.1:7233", "Temporal's `HOST:PORT`.")
     namespace: Label = setting("default", "The Temporal namespace.")
-    task_queue: Label = setting("agentd", "The fleet's task queues are `THIS.NAME` and `THIS.NAME.leader`.")
+    task_queue: Label = setting("agentd", "The fleet's task queue is `THIS.NAME`, where `NAME` is `agent.name`.")
+    capacity: Count | None = setting(
+        None, "Runs executing at once on this replica, and so agents making calls. The rest go to others, or wait."
+    )
     tls: Annotated[EngineTls, Shorthand("enabled")] = section()
     api_key: Bearer | None = setting(None, "The API key to send Temporal.")
 

@@ -7,6 +7,11 @@ from agentd.config.validation import Location
 from agentd.runtime.settings.root import Settings
 from agentd.workflow.steps.starts import Event
 
+_UPGRADE = (
+    "a fleet needs store.kind: postgres, and no longer runs on an mcp store. Drain every replica, write a config with "
+    "store.postgres.url in place of store.mcp, and run: agentd store copy -c OLD --to NEW. Unfinished runs then go on."
+)
+
 
 def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Location, str]]:
     engine, tls = settings.engine, settings.engine.tls
@@ -24,8 +29,10 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("engine", "api_key"), "would cross the network in the clear. Turn engine.tls on."
     if "agent" not in broken and not settings.agent.name:
         yield ("engine", "kind"), "a fleet needs agent.name, which is what its replicas have in common."
-    if "store" not in broken and settings.store_kind != "mcp":
-        yield ("engine", "kind"), "a fleet needs a store that its replicas share. Set store.mcp.server."
+    if "store" not in broken and settings.store_kind == "mcp":
+        yield ("engine", "kind"), _UPGRADE
+    elif "store" not in broken and settings.store_kind != "postgres":
+        yield ("engine", "kind"), "a fleet needs a store that its replicas share. Set store.postgres.url."
     if settings.a2a.listen:
         yield ("a2a", "listen"), "cannot work on a fleet, since its conversations and its feed live in one process."
     if not broken & {"workflows", "lifecycle", "a2a"} and not settings.is_daemon:
@@ -46,17 +53,5 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("interface", "public_url"), "cannot work on a fleet, since only the leader knows which links are good."
     if "limits" not in broken and settings.limits.outage:
         yield ("limits", "outage"), "cannot work on a fleet, whose runs fail at once. Give their steps a `retry`."
-    for number, rule in enumerate(settings.agent.rules):
-        if rule.max_calls is not None:
-            yield ("agent", "rules", number, "max_calls"), "cannot work on a fleet, whose replicas share no count."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."
-    for number, workflow in enumerate(settings.workflows):
-        if workflow.concurrency.key:
-            yield ("workflows", number, "concurrency", "key"), "cannot work on a fleet yet."
-    for number, server in enumerate(settings.mcp.servers):
-        if server.name == settings.store.mcp.server and server.command:
-            yield (
-                ("mcp", "servers", number, "command"),
-                "each replica would start a store of its own. Give an endpoint.",
-            )

@@ -27,6 +27,7 @@ from agentd.workflow.steps import starts
 
 S = TypeVar("S", bound=starts.Start)
 
+PREFIX = "trigger/"
 _NO_LINEAGE = Lineage()
 
 
@@ -89,6 +90,10 @@ class Trigger(Generic[S]):
 
     async def on_due(self, now: float) -> None:
         raise NotImplementedError
+
+    def take_in(self, saved: Json) -> bool:
+        """Takes on the state that another replica has saved. False if that is of another definition of the start."""
+        return True
 
     def on_clock_step(self, step: ClockStep) -> None:
         """Moves the times that it holds, so that what it waits for takes as long as it would have."""
@@ -162,11 +167,18 @@ class StatefulTrigger(Trigger[S], Generic[S, R]):
     def first_state(self) -> R:
         raise NotImplementedError
 
-    async def arm(self, depth: int) -> None:
-        saved = await self._runs.journal.get(f"trigger/{self.key}") or {}
-        if saved.get("identity") == self.identity:
+    def take_in(self, saved: Json) -> bool:
+        if saved is None:
+            self.state = self.first_state()
+        elif saved.get("identity") == self.identity:
             self.state = msgspec.convert(saved["state"], type(self.state))
             self._depth = saved.get("depth", 0)
+        else:
+            return False
+        return True
+
+    async def arm(self, depth: int) -> None:
+        if (saved := await self._runs.journal.get(PREFIX + self.key)) and self.take_in(saved):
             return
         if self.continues_chain:
             self._depth = depth
@@ -175,7 +187,7 @@ class StatefulTrigger(Trigger[S], Generic[S, R]):
 
     def save(self, state: R) -> None:
         self.state = state
-        self._runs.journal.put(f"trigger/{self.key}", {"identity": self.identity, "state": state, "depth": self._depth})
+        self._runs.journal.put(PREFIX + self.key, {"identity": self.identity, "state": state, "depth": self._depth})
 
 
 class OnceState(State, frozen=True):

@@ -12,7 +12,7 @@ from agentd.runtime.definitions.registry import Entry
 from agentd.runtime.runs.chains import check_chain
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.pressure import RECHECK
-from agentd.runtime.triggers.kinds import LoopTrigger, Missed, OnceTrigger, OnFault, Reports, Trigger
+from agentd.runtime.triggers.kinds import PREFIX, LoopTrigger, Missed, OnceTrigger, OnFault, Reports, Trigger
 from agentd.runtime.triggers.schedules import ScheduleTrigger
 from agentd.runtime.triggers.subscriptions import SubscribeTrigger
 from agentd.telemetry.log import Log
@@ -43,13 +43,14 @@ class Triggers:
         self._runs = runs
         self._log = log
         runs.on_end.append(self._on_end)
+        runs.journal.follow(PREFIX, self._take_in, is_urgent=False)
 
     async def arm(self, entry: Entry, once: bool = True, depth: int = 0) -> None:
         """Arms a workflow's starts, in place of any of the same name. A job leaves out `once`, and fires those itself.
 
         If a run defined the workflow, the starts that fire by themselves go on with its chain, at this `depth`.
         """
-        self.armed = {key: each for key, each in self.armed.items() if each.entry.workflow.name != entry.workflow.name}
+        self.disarm(entry.workflow.name)
         for name, step in entry.workflow.starts():
             if once or step.kind != "once":
                 trigger = _KINDS.get(step.kind, Trigger)(self._runs, entry, name, step, self._log, self._reports)
@@ -58,6 +59,16 @@ class Triggers:
                     trigger.on_process_start()
                     self._ever_armed.add(trigger.key)
                 self.armed[trigger.key] = trigger
+
+    def disarm(self, workflow: str) -> None:
+        self.armed = {key: each for key, each in self.armed.items() if each.entry.workflow.name != workflow}
+
+    async def _take_in(self, changed: dict[str, Json]) -> None:
+        """While a fleet's settings are being rolled out, a start belongs to the replicas with its latest definition."""
+        for key, saved in changed.items():
+            if (trigger := self.armed.get(key)) and not trigger.take_in(saved):
+                del self.armed[key]
+                self._log.warn("trigger.superseded", workflow=trigger.entry.workflow.name, start=key.rpartition("/")[2])
 
     @property
     def due_at(self) -> float | None:

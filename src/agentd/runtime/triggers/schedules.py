@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from agentd.base.values import canonical
+from agentd.base.values import Json, canonical
 from agentd.runtime.definitions.registry import Entry
 from agentd.runtime.runs.clock import NEVER_SET, SMALLEST_STEP, ClockStep
 from agentd.runtime.runs.manager import Runs
@@ -80,6 +80,11 @@ class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
         self.rewind(self._runs.now)
         due = None if self._next is None else datetime.fromtimestamp(self._next, ZoneInfo(self.step.tz))
         self._log.info("trigger.armed", due=due and due.isoformat(timespec="seconds"))
+
+    def take_in(self, saved: Json) -> bool:
+        is_ours = super().take_in(saved)
+        self._find_next()
+        return is_ours
 
     def on_clock_step(self, step: ClockStep) -> None:
         self._not_before = self._runs.now + min(_SETTLING, self._gap) if step.seconds > 0 else -math.inf

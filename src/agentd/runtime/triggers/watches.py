@@ -10,6 +10,8 @@ from agentd.base.effects import AwaitResource
 from agentd.base.errors import ConfigError
 from agentd.base.events import Resolved
 from agentd.base.outcomes import Done, Failure
+from agentd.journal.summary import RunSummary
+from agentd.runtime.runs.duties import Duties
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.waiters import Topic
@@ -41,7 +43,13 @@ class Watches:
     """The subscriptions that the instance holds on its servers, one for each resource."""
 
     def __init__(
-        self, runs: Runs, triggers: Triggers, connections: Mapping[str, Connection], inbox: Inbox, log: Log
+        self,
+        runs: Runs,
+        triggers: Triggers,
+        duties: Duties,
+        connections: Mapping[str, Connection],
+        inbox: Inbox,
+        log: Log,
     ) -> None:
         self.on_subscription: list[Callable[[SubscriptionChange], None]] = []
         """Each is called within a pass of the loop, once for a loss and once for the return."""
@@ -50,6 +58,7 @@ class Watches:
         """For each watch that has had an attempt, what went wrong with the latest, if anything did."""
         self._runs = runs
         self._armed = triggers
+        self._duties = duties
         self._connections = connections
         self._inbox = inbox
         self._log = log
@@ -59,6 +68,8 @@ class Watches:
         self._rereads: dict[str, asyncio.Task[None]] = {}
         self._refusals: dict[Topic, str | None] = {}
         """For each watch that has had an attempt, why the server refused it, if it did."""
+        duties.offer(lambda: map(_duty, self._wanted()))
+        runs.on_mirror.append(self._on_mirror)
 
     def reconcile(self, owner: asyncio.TaskGroup) -> None:
         """Starts the watches that are now wanted, and drops those that are not."""
@@ -66,13 +77,13 @@ class Watches:
         self._triggers = {each: (each.step.server, each.step.uri) for each in self._armed.subscriptions()}
         for trigger in self._triggers.keys() - known.keys():
             self.refresh(*self._triggers[trigger])
-        topics = {*self._triggers.values(), *self._runs.waiters.topics("resource")}
+        topics = {topic for topic in self._wanted() if self._duties.is_ours(_duty(topic))}
         for topic in self._tasks.keys() - topics:
             self._drop(topic)
         for topic in topics - self._tasks.keys():
             self._tasks[topic] = owner.create_task(self._keep(*topic))
         for run_id in self._runs.held.keys() - self._rereads.keys():
-            if run_id in self._runs.admission.executing:
+            if run_id in self._runs.executing:
                 self._rereads[run_id] = owner.create_task(self._reread_for(run_id))
 
     async def try_out(self, workflows: Iterable[Workflow], connections: Mapping[str, Connection]) -> None:
@@ -90,6 +101,15 @@ class Watches:
             self._drop(topic)
         self._connections = connections
 
+    def _wanted(self) -> set[Topic]:
+        starts = ((each.step.server, each.step.uri) for each in self._armed.subscriptions())
+        return {*starts, *self._runs.waiters.topics("resource")}
+
+    def _on_mirror(self, old: RunSummary | None, new: RunSummary | None) -> None:
+        for key, wait in new.waits.items() if new else ():
+            if isinstance(wait, AwaitResource) and not (old and key in old.waits):
+                self.refresh(wait.server, wait.uri)
+
     def _drop(self, topic: Topic) -> None:
         self._tasks.pop(topic).cancel()
         self._watches.pop(topic, None)
@@ -100,6 +120,8 @@ class Watches:
     def are_established(self) -> bool:
         """Whether each trigger's watch has had its first attempt. Raises `ConfigError` if one was refused."""
         for trigger, topic in self._triggers.items():
+            if topic not in self._tasks:  # Another replica keeps it.
+                continue
             if topic not in self._refusals:
                 return False
             if (refusal := self._refusals[topic]) and not trigger.entry.config.by_model:
@@ -138,6 +160,8 @@ class Watches:
         await watch.keep()
 
     async def _on_content(self, server: str, uri: str, text: str | None, announced: bool) -> None:
+        if not self._duties.is_ours(_duty((server, uri))):
+            return
         runs, text = self._runs, self._log.redactor.with_markers(text)
         for trigger in self._armed.subscriptions():
             if (trigger.step.server, trigger.step.uri) == (server, uri):
@@ -171,6 +195,10 @@ async def _objection(connection: Connection, uri: str) -> str | None:
         return str(error)
     except (Disconnected, NeverRan, ServerDown, Unanswered):
         return None
+
+
+def _duty(topic: Topic) -> str:
+    return " ".join(("watch", *topic))
 
 
 def _refusal(server: str, uri: str, reason: str) -> str:
