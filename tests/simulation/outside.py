@@ -13,6 +13,9 @@ from agentd.app.simulator.life import Happening, Outside
 from agentd.base import effects, events, outcomes
 from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage
 from agentd.journal.summary import Lineage
+from agentd.listener.api.addressed import fire_command
+from agentd.runtime.access import OPERATOR, Principal
+from agentd.runtime.control import ops
 from agentd.workflow.cel import wary_of
 from agentd.workflow.computing import outcome_of
 from tests.support.world import EPOCH, gate_to_box
@@ -86,7 +89,8 @@ class SeededOutside(Outside):
 
     async def happenings(self, life):
         agenda = []
-        if life.simulated.instance.triggers.listening("signal", "go") and len(self.signals) < 1 + self.seed % 2:
+        listening = life.simulated.instance.triggers.listening
+        if (listening("signal", "go") or listening("a2a", "go")) and len(self.signals) < 1 + self.seed % 2:
             agenda.append((EPOCH + 1.5 + len(self.signals), self._signal))
         for summary in list(life.runs.live.values()):
             agenda += self._agenda_for(await life.runs.loaded(summary.id), summary.waits)
@@ -100,7 +104,9 @@ class SeededOutside(Outside):
             yield run.started_at + 0.005, partial(self._send_letter, run)
         for key, wait in waits.items():
             what = identity(run, key)
-            if isinstance(wait, effects.AwaitSignal):
+            if isinstance(wait, effects.AwaitSignal) and wait.name != "letter":
+                yield self.due_at(what), partial(self._send_message, run, wait.name)
+            elif isinstance(wait, effects.AwaitSignal):
                 yield self.due_at(what), partial(self._send_letter, run)
             elif isinstance(wait, effects.AskPerson) and "Run it again?" in wait.question:
                 yield 0, partial(self._decide, run, key, "approved")
@@ -119,13 +125,20 @@ class SeededOutside(Outside):
 
     async def _signal(self, life):
         number = len(self.signals) + 1
-        await life.simulated.instance.triggers.signal(events.Signalled("go", "operator", number), None, Lineage())
+        instance = life.simulated.instance
+        if instance.triggers.listening("a2a", "go"):
+            await fire_command(instance, Principal(OPERATOR), ops.SendCommand("go", {"number": number}, "chat"))
+        else:
+            await instance.triggers.signal(events.Signalled("go", "operator", number), None, Lineage())
         life.store.once_saved(partial(self.signals.append, f"signal {number}"))
 
     async def _send_letter(self, run, life):
         number = len(self.letters_to(run))
         await life.simulated.instance.triggers.signal(events.Signalled("letter", "operator", number), run.id, Lineage())
         life.store.once_saved(partial(self.letters.append, (run.id, number)))
+
+    async def _send_message(self, run, name, life):
+        await life.simulated.instance.triggers.signal(events.Signalled(name, "peer", "Hello."), run.id, Lineage())
 
     async def _decide(self, run, key, verdict, life):
         decision = events.Resolved(key, outcomes.Decision(verdict, True))
