@@ -1,6 +1,6 @@
 """A workflow as a graph that runs down the screen: a step on each row, and rails from parents to their children."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -97,10 +97,21 @@ def blocks(steps: list[StepView], *, has_ended: bool) -> list[Block]:
     return [Block(row.path, _brief, (row, indent, name, is_tangled), _in_full) for row in found]
 
 
-def most_notable(drawn: list[Block]) -> Hashable | None:
-    """The first step that has failed or is under way."""
-    states = ((block.key, _state(block.value[0])) for block in drawn)
-    return next((key for key, state in states if state not in (*_UNRUN, "completed", "cancelled")), None)
+def most_notable(drawn: list[Block]) -> int:
+    """The place of the first step that has failed or is under way, or else 0."""
+    states = enumerate(_state(block.value[0]) for block in drawn)
+    return next((at for at, state in states if state not in (*_UNRUN, "completed", "cancelled")), 0)
+
+
+def step_of(block: Block) -> StepView | None:
+    row: Row = block.value[0]
+    return row.step
+
+
+def _tally(step: StepView) -> str:
+    """How many of its passes are in each state, if it has had several."""
+    counts = (f"{amount:,} {state}" for state, amount in step.outcomes.items())
+    return ", ".join(counts) if sum(step.outcomes.values()) > 1 else ""
 
 
 def _state(row: Row) -> str:
@@ -133,7 +144,7 @@ def _head(row: Row, indent: int, name: int, is_tangled: bool) -> RenderableType:
     parents = "after " + ", ".join(parent.id for parent in step.parents) if is_tangled and step.parents else ""
     about = one_line(
         fitted(step.id, name, MUTED if state in _UNRUN else "bold"),
-        ("  " + dotted(step.kind, f"{step.passes} passes" if step.passes > 1 else "", parents), MUTED),
+        ("  " + dotted(step.kind, _tally(step), parents), MUTED),
         (f"  [{', '.join(labels)}]" if labels else "", MUTED if state in _UNRUN else YELLOW),
     )
     seconds = "" if state in _UNRUN else show_duration(step.seconds)

@@ -16,7 +16,7 @@ from agentd.ui.client import ErrorResponse, News, new_once
 from agentd.ui.terminal import look, transcript
 from agentd.ui.terminal.browsing import Browsing
 from agentd.ui.terminal.look import MUTED, RED, beside, dotted, one_line, plain
-from agentd.ui.terminal.pane import Refresher, Session, warn
+from agentd.ui.terminal.pane import Go, Refresher, Session, warn
 from agentd.ui.terminal.sheet import Block, Sheet
 
 _NONE = "No subagents yet. An agent starts one with subagent_run, and a workflow with a subagent step."
@@ -27,7 +27,11 @@ class Subagents(Browsing):
 
     TITLE = "Subagents"
     NEEDS = ops.ListSubagents.op
-    BINDINGS = [Binding("m", "message", "Message"), Binding("k", "kill", "Kill")]
+    BINDINGS = [
+        Binding("m", "message", "Message"),
+        Binding("k", "kill", "Kill"),
+        Binding("v", "transcript", "Transcript"),
+    ]
 
     def __init__(self, session: Session) -> None:
         self._messages = Sheet("messages", follows=True)
@@ -55,6 +59,8 @@ class Subagents(Browsing):
         match action:
             case "message":
                 return live is not None and live.warm and self.session.may(ops.TellSubagent.op)
+            case "transcript":
+                return self._chosen is not None
             case "kill":
                 return live is not None and self.session.may(ops.KillSubagent.op)
         return super().check_action(action, parameters)
@@ -66,7 +72,12 @@ class Subagents(Browsing):
     def action_kill(self) -> None:
         if self._chosen:
             run, key = self._chosen.run, self._chosen.key
-            self.confirm(f"Kill the subagent {key} of the run #{run}?", "Kill it", ops.KillSubagent(run, key))
+            question = f"Kill the subagent {key} of the run #{run}? {self._chosen.if_killed}"
+            self.confirm(question, "Kill it", ops.KillSubagent(run, key))
+
+    def action_transcript(self) -> None:
+        if self._chosen:
+            self.post_message(Go("runs", self._chosen.run, {"agent": self._chosen.key}))
 
     def on_picker_moved(self) -> None:
         self._show()
