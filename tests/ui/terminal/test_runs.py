@@ -28,9 +28,9 @@ async def test_a_failed_run_is_found_by_filter_or_by_id_and_says_why(shared, me,
     async with sit_down("observer") as person:
         await person.press("f4")
         await person.sees("✓ brief", "✗ fork")
-        await person.press("f", "f", "f")
+        await person.press("f")
         await person.until(
-            lambda: "brief" not in (now := person.screen) and "Failed runs" in now and "not today" in now
+            lambda: "brief" not in (now := person.screen) and "Matching runs" in now and "not today" in now
         )
         await person.press("f3")
         await person.say(f"#{run}")
@@ -42,7 +42,7 @@ async def test_the_list_and_the_timeline_fetch_more_as_they_are_scrolled(shared,
     shared.until("completed", many := me.command("workflow.run", name="many")["id"])
     async with sit_down(size=(140, 44)) as person:
         await person.say(f"#{many}")
-        await person.sees("All runs · 200+", "250 passes")
+        await person.sees("All runs · 200+", "250 completed")
         while "started by operator" not in person.screen:
             person.app.query_one("#timeline").scroll_home(immediate=True)
             await person.pilot.pause(0.03)

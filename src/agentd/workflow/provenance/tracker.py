@@ -55,6 +55,8 @@ class Tracker:
     def __init__(self, run_id: str, defined: events.Defined) -> None:
         self.taint = ""
         """The first untrusted text that the run read, in words for a person."""
+        self.latest_read = ""
+        """The latest, by which a view tells which event brought untrusted text in."""
         self.root = run_id
         """The run whose model began this work."""
         self._id = run_id
@@ -252,7 +254,7 @@ class Tracker:
 
     def _read(self, key: str, taint: str) -> None:
         if taint:
-            self.taint = self.taint or taint
+            self.taint, self.latest_read = self.taint or taint, taint
             self._step_taints.setdefault(key.partition("/")[0], taint)
 
     def _is_sheltered(self, name: str) -> bool:
