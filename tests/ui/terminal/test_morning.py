@@ -84,7 +84,9 @@ async def test_marked_runs_and_all_that_match_are_retried_after_their_plan(site,
 async def test_a_retry_from_a_step_repeats_a_payment_only_by_a_key_of_its_own(site, person):
     await open_run(person, site.finish(site.run("pays")))
     paid = site.payments()
-    await person.click("mcp.tool ")
+    await person.sees("mcp.tool ")
+    await person.pilot.pause()
+    await person.press("home", "down", "enter")
     await person.click("Retry from s1")
     await person.sees("Repeats s1/call, which finished: call bank.pay")
     await person.press("y", "enter")

@@ -151,7 +151,10 @@ class Runs(Browsing):
             self._filter_by(Filters.read(event.value))
 
     def on_picker_moved(self) -> None:
-        self._is_pinned &= not self.list.has_focus
+        self.app.call_later(self._follow_cursor)  # After any change of focus that has been asked for.
+
+    def _follow_cursor(self) -> None:
+        self._is_pinned &= self.screen.focused is not self.list
         if not self._is_pinned:
             self.set_class(not self._runs, "empty")
             self.detail.open(str(self.list.chosen.key) if self.list.chosen else "")
