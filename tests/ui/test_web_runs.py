@@ -48,11 +48,11 @@ def test_one_choice_finds_every_bad_ending_and_the_filters_are_in_the_address(we
     shows_runs(page, web, status="unsuccessful", since="7d")
     for status in ("failed", "deadline", "intelligence unavailable"):
         expect(page.locator("td .pill", has_text=status).first).to_be_attached()
-    page.get_by_label("Search").fill("printer jammed")
+    page.get_by_label("Search", exact=True).fill("printer jammed")
     expect(page).to_have_url(re.compile(r"(?=.*status=unsuccessful)(?=.*since=7d)(?=.*search=printer\+jammed)"))
     page.reload()
     shows_runs(page, web, status="unsuccessful", since="7d", search=RARE_ERROR)
-    expect(page.get_by_label("Search")).to_have_value("printer jammed")
+    expect(page.get_by_label("Search", exact=True)).to_have_value("printer jammed")
 
 
 def test_a_range_is_typed_and_every_time_is_shown_in_the_browsers_zone(web, visit):

@@ -149,7 +149,8 @@ def test_a_run_that_an_async_subagent_failed_names_it(site):
 
 def test_a_failed_step_leads_to_its_child_and_that_shows_its_request_and_the_answer(site, ask):
     child = site.view(parent := site.ended("parent"))["cause"]["run"]
-    assert (view := site.view(child))["parent"] == parent
+    view = site.view(child)
+    assert view["parent"] == parent
     [request] = ask("run.step", run=child, key=view["cause"]["step"])["calls"]
     assert request["tool"].startswith("POST http") and '{"order":77}' in request["arguments"]["text"]
     assert '"code":401' in request["result"]["text"]
