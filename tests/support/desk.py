@@ -72,12 +72,17 @@ class Desk(Web):
         self.mishaps = []
         """The model's next answers, whatever it is asked."""
         self.with_bank()
-        self.with_model(lambda request: self.mishaps.pop(0) if self.mishaps else _SCRIPT(request))
+        self.with_model(self._answer)
         self.with_principals(grants=["order"])
         interface = {"enabled": True, "pairing": {"enabled": True, "role": "observer"}}
         self.configure(*_WORKFLOWS, *history.WORKFLOWS, agent={"approve": "destructive"}, interface=interface)
         self.process, self.operator = self.daemon(), self.caller("operator")
         return self
+
+    def _answer(self, request):
+        if self.mishaps:
+            return self.mishaps.pop(0)
+        return "I have the files." if isinstance(request.messages[-1]["content"], list) else _SCRIPT(request)
 
     def task(self, sent, condition=lambda task: task["ended"]):
         """Waits until the view of a task meets the condition."""
@@ -86,7 +91,7 @@ class Desk(Web):
     def heard_after(self, earlier, text="next"):
         """Sends a message in a task's conversation. Gives all that the model is then shown, but its instructions."""
         self.task(self.send(text, conversation=earlier["conversation"]))
-        return [(each["role"], text_of(each)) for each in self.model.requests[-1].messages[1:]]
+        return [(each["role"], each["content"] and text_of(each)) for each in self.model.requests[-1].messages[1:]]
 
     def limit_the_model(self, seconds):
         self.mishaps.append(Raw({"error": {"message": "slow down"}}, status=429, headers={"retry-after": str(seconds)}))

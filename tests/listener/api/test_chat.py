@@ -206,7 +206,7 @@ def test_a_message_takes_files_up_to_their_own_limit_and_no_other_command_does(d
     largest = [file_value("big.pdf", b"%PDF-/Type /Page " + bytes(LARGEST_TOTAL - 17))]
     task = desk.task(post_message(desk, largest).json())
     assert task["files"] == [{"name": "big.pdf", "media_type": "application/pdf"}] and len(json.dumps(task)) < 2000
-    assert "over the limit of 3.75" in post_message(desk, [file_value("a.png", PNG + bytes(LARGEST_IMAGE))]).text
+    assert "a.png is over the limit" in post_message(desk, [file_value("a.png", PNG + bytes(LARGEST_IMAGE))]).text
     assert "takes only" in post_message(desk, [], op="pause").text
     assert post_message(desk, [], text="x" * (LARGEST_MESSAGE // 2)).status_code == 413
     assert post_message(desk, [], text="x" * LARGEST_MESSAGE).status_code == 413

@@ -122,7 +122,7 @@ async def test_a_file_is_attached_by_its_path(desk, sit_down, tmp_path):
         await person.say(f"/attach {tmp_path}/my dot.png")
         await person.sees("1 file: my dot.png")
         await person.say("what is this")
-        assert "1 file" not in await person.sees("+ my dot.png", "Heard:")
+        assert "1 file" not in await person.sees("+ my dot.png", "I have the files.")
     assert "image/png" in str(desk.model.requests[-1].messages[-1])
 
 
