@@ -79,7 +79,7 @@ async def test_a_runs_page_decides_the_requests_that_hold_it_up_and_no_other(des
     async with sit_down() as person:
         person.app.post_message(Go("runs", run))
         assert "What shall I order?" not in await person.sees("Call 1 of 3")
-        await person.press("a", *"none", "enter")
+        await person.press("d", *"none", "enter")
         await person.no_longer_sees("Call 1 of 3")
     desk.ending(run)
 

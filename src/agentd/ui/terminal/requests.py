@@ -60,13 +60,15 @@ class Requests(Vertical):
     class Decided(Message):
         id: str
 
-    def __init__(self, session: Session, *, has_background: bool = True) -> None:
+    def __init__(self, session: Session, *, has_background: bool = True, way_in: str = "Tab") -> None:
+        """`way_in` is the key with which its screen gives it the focus."""
         super().__init__()
         self.ids: Sequence[str] = ()
         self.shown: RequestCard | None = None
         self.line = Input(compact=True, select_on_focus=False)
         self._session = session
         self._has_background = has_background
+        self._way_in = way_in
         self._sheet = Sheet("request", can_focus=False)
         self._buttons = Horizontal(button("Approve", "approve"), button("Reject", "reject"), id="verdicts")
         self._settling: Timer | None = None
@@ -261,7 +263,7 @@ class Requests(Vertical):
         if not card.may_decide:
             return "An operator must decide this."
         if not self.line.has_focus:
-            return "Press Tab to answer"
+            return f"Press {self._way_in} to answer"
         if card.kind == "open":
             return "Enter opens the form" if request_card.is_a_form(card) else "Your answer"
         return "all, none, or y or n for the first" if card.calls > 1 else "y to approve, or n and a reason"

@@ -19,9 +19,10 @@ from agentd.runtime.control import ops
 from agentd.runtime.runs.page_views import RunDetail, StepDetail, TextPlace, TimelineLine, TranscriptPage
 from agentd.ui.client import ErrorResponse
 from agentd.ui.terminal import graph, look, run_rows
-from agentd.ui.terminal.look import FAINT, MUTED, RED, YELLOW, beside, dotted, fitted, one_line, plain
+from agentd.ui.terminal.look import FAINT, MUTED, RED, beside, dotted, fitted, one_line, plain
 from agentd.ui.terminal.outline import Download, Fold, Outline, RetryFrom, ShowRun, ShowStep, ShowTranscript
 from agentd.ui.terminal.pane import Refresher, Session, warn
+from agentd.ui.terminal.requests import Requests
 from agentd.ui.terminal.retry import retry
 from agentd.ui.terminal.sheet import Block, Picker, Sheet, remark
 
@@ -54,6 +55,7 @@ class RunView(Vertical):
     BINDINGS = [
         Binding("escape", "close", "Back"),
         Binding("tab", "app.focus_next", "Switch"),
+        Binding("d", "decide", "Decide"),
         Binding("v", "transcript", "Transcript"),
         Binding("g", "graph", "Graph"),
         Binding("a", "artifacts", "Artifacts"),
@@ -71,6 +73,7 @@ class RunView(Vertical):
         self.run = ""
         self._view: RunDetail | None = None
         self._heading = Sheet("heading", can_focus=False)
+        self._requests = Requests(session, has_background=False, way_in="d")
         self._graph = Picker("graph")
         self._timeline = Sheet("timeline", follows=True)
         self._outline = Outline("outline")
@@ -93,7 +96,7 @@ class RunView(Vertical):
     def compose(self) -> ComposeResult:
         self._graph.border_title, self._timeline.border_title = "Graph", "Timeline"
         self._outline.display = False
-        yield from (self._heading, self._graph, self._timeline, self._outline)
+        yield from (self._heading, self._requests, self._graph, self._timeline, self._outline)
 
     def on_mount(self) -> None:
         self.set_interval(1, self._tick)
@@ -105,6 +108,8 @@ class RunView(Vertical):
     def open(self, run: str, agent: str | None = None) -> None:
         if run != self.run or agent:
             self._wanted = ShowTranscript(agent) if agent else None
+        if run != self.run:
+            self._requests.offer([])
         self.run, self.visible = run, bool(run)
         self.reread.hurry()
 
@@ -125,6 +130,8 @@ class RunView(Vertical):
         match action:
             case "close":
                 return view is not None and type(part) is not type(_opening(view))
+            case "decide":
+                return self._requests.shown is not None
             case "transcript":
                 return view is not None and bool(view.agents) and not isinstance(part, ShowTranscript)
             case "graph":
@@ -137,6 +144,18 @@ class RunView(Vertical):
 
     def action_close(self) -> None:
         self._turn_to(ShowGraph() if isinstance(self._part, ShowStep) else None)
+
+    def action_decide(self) -> None:
+        self._requests.line.focus()
+
+    def on_requests_changed(self) -> None:
+        self.refresh_bindings()
+
+    def on_requests_left(self) -> None:
+        self.focus()
+
+    def on_requests_decided(self) -> None:
+        self.reread.hurry()
 
     def action_transcript(self) -> None:
         self._turn_to(ShowTranscript())
@@ -245,6 +264,7 @@ class RunView(Vertical):
     def _draw(self, view: RunDetail, is_new: bool, has_turned: bool) -> None:
         steps = graph.blocks(view.graph, has_ended=bool(view.ended))
         self._heading.show([Block("heading", _heading, (view, len(self._artifacts)))])
+        self._requests.offer([each.id for each in view.requests])
         self._graph.show(steps, "Its records have been pruned.")
         self._timeline.show(self._blocks())
         if is_new:
@@ -310,7 +330,6 @@ def _heading(value: tuple[RunDetail, int]) -> RenderableType:
     spent = dotted(look.cost(run), calls, run_rows.priced(run.cost), made)
     lines: list[RenderableType] = [state, one_line(("  " + dotted(f"#{run.id}", started, run.owner), MUTED))]
     lines += [one_line((f"  {spent}", MUTED))] if spent else []
-    lines += [one_line((f"  Answer in the Inbox: {each.question}", YELLOW)) for each in run.requests[:1]]
     if run.error:
         error = abridge(" ".join(run.error.split()), _LONGEST_ERROR)
         lines.append(beside(Text("  "), plain(error, RED if colour == RED else MUTED)))

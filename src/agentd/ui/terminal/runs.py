@@ -82,6 +82,9 @@ class Runs(Browsing):
             if self.display:
                 self._refresh()
         is_about_another = isinstance(event, RunNews) and event.run != self.detail.run
+        waits_for_a_run = self.detail.shown is not None and "run" in self.detail.shown.waiting_for
+        if isinstance(event, RunChanged) and waits_for_a_run:  # That one's requests hold this one up.
+            is_about_another = False
         if self.display and not isinstance(event, Delta) and not is_about_another:
             self.detail.reread()
 
