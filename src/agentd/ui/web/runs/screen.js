@@ -15,8 +15,8 @@ export function runs(agent) {
     if (id && page?.id !== id) page = runPage(agent, id, () => list.address());
     const wanted = id ? page : list;
     if (wanted !== part) node.replaceChildren(...(part = wanted).nodes);
-    if (!node.contains(document.activeElement)) node.querySelector("h1").focus();
     part.enter(query);
+    if (!node.contains(document.activeElement)) node.querySelector("h1").focus();
   }
 
   agent.on("run event reset", (event) => {
