@@ -3,6 +3,8 @@
 import inspect
 from pathlib import Path
 
+from agentd.app.rust import control_tools, spellings, workflow_spellings
+from agentd.app.rust.flags import REFUSED_FLAGS, THEIR_FLAGS
 from agentd.app.schema import settings_schema
 from agentd.app.short_flags import SHORT_FLAGS
 from agentd.config.paths import variable_for
@@ -66,8 +68,41 @@ def definition_name(kind: type, definitions: dict) -> str:
     return kind.__name__ if kind.__name__ in definitions else f"{kind.__module__}.{kind.__name__}".replace(".", "__")
 
 
+def two_columns(headings: str, rows) -> str:
+    return "\n".join([headings, "|---|---|", *(f"| {left} | {right} |" for left, right in rows)])
+
+
+def rust_page() -> str:
+    settings = [(f"`{row.at}`", row.meaning) for row in (*spellings.SETTINGS, *spellings.OVER_WORKFLOWS)]
+    places = {"a workflow": workflow_spellings.WORKFLOW, "any step": workflow_spellings.EVERY_STEP}
+    places |= {f"`{kind}`": rows for kind, rows in workflow_spellings.STEPS.items()}
+    fields = [(f"`{row.at}` of {place}", row.meaning) for place, rows in places.items() for row in rows]
+    tools: dict[str, list[str]] = {}
+    for theirs, ours in control_tools.NAMES.items():
+        tools.setdefault(ours, []).append(f"`{theirs}`")
+    flags = [(f"`{flag}`", f"Sets `{path}`.") for flag, path in THEIR_FLAGS.items()]
+    flags += [(f"`{flag}`", f"Refused. {instead}") for flag, instead in REFUSED_FLAGS.items()]
+    parts = [
+        "### Settings",
+        "A key that is not listed is [one of ours](settings.md).",
+        two_columns("| Key | Here |", settings),
+        "### Workflows",
+        "A kind or a field that is not listed is [one of ours](steps.md).",
+        two_columns("| Field | Here |", fields),
+        "### Control tools",
+        "A family, such as `memory`, stands for all its names. `finish`, `sleep` and `ask_human` are the same.",
+        two_columns("| There | Here |", ((", ".join(theirs), f"`{ours}`") for ours, theirs in tools.items())),
+        "### Flags",
+        "[Our short flags](settings.md#short-flags) are its too, as are `--instruction-file`, `--prompt-file`, "
+        "`--workflow`, `--a2a-peer`, `--budget-exit-code`, `--capabilities`, `--workflow-schema` and `-V`. A dash may "
+        "stand for a dot or an underscore in a key's flag, and a boolean flag takes no value. The rest are:",
+        two_columns("| Flag | Here |", flags),
+    ]
+    return "\n" + "\n\n".join(parts) + "\n"
+
+
 def pages() -> dict[Path, str]:
-    generated = {"settings.md": settings_page(), "steps.md": steps_page()}
+    generated = {"settings.md": settings_page(), "steps.md": steps_page(), "compatibility.md": rust_page()}
     paths = {Path(__file__).with_name(name): text for name, text in generated.items()}
     return {path: path.read_text(encoding="utf-8").partition(MARK)[0] + MARK + text for path, text in paths.items()}
 

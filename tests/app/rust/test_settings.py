@@ -15,6 +15,7 @@ from tests.support.settings import scratch_folder as scratch_folder
 
 USUAL = AgentTools.model_fields["internal"].default
 KEY = "{{secret:KEY}}"
+NOOP = {"kind": "noop"}
 ENV = {"KEY": "made-up-key"}
 CLIENT = {"issuer": "https://sso.example", "client_id": "me", "client_secret": KEY, "grant": "client_credentials"}
 
@@ -88,6 +89,7 @@ SAME = {
         tools(internal=["memory", "plan.get", "finish"]),
         tools(internal=["memory_get", "memory_set", "memory_search", "memory_delete", "plan", "finish"]),
     ),
+    "commas": (tools(internal="sleep, memory.get"), tools(internal=["sleep", "memory_get"])),
     "no control tools": (tools(internal="none"), tools(internal=[])),
     "server tools": (tools(mcp=["read_*", "crm.find"]) | server(), tools(allow=["*.read_*", "crm.find"]) | server()),
     "no server tools": (tools(mcp="none"), tools(allow=[])),
@@ -233,6 +235,10 @@ def after(**steps):
     return {"start": {"kind": "once"}, "get": get, **linked, "end": {"kind": "finish", "depends_on": list(steps)}}
 
 
+def each_of(steps):
+    return {"kind": "foreach", "over": [1], "body": {"steps": steps}}
+
+
 def started_by(start):
     return {"s": start, "end": {"kind": "finish", "depends_on": "s"}}
 
@@ -245,6 +251,8 @@ def started_by(start):
         (after(a={"kind": "switch", "on": "{{steps.get.status}}", "cases": {"done": "end"}}), "steps.a.cases"),
         (after(a={"kind": "noop", "when": "steps.get.output.status == 302"}), "List the statuses"),
         (started_by({"kind": "schedule", "every": "1h"}), "Set catch_up"),
+        (after(a=each_of({"x": NOOP, "y": NOOP})), "several last steps"),
+        (after(a=each_of({"x": NOOP, "y": NOOP | {"depends_on": "x"}})), None),
         (started_by({"kind": "event", "on": "workflow.failed", "filter": "payload.status == 'cancelled'"}), "not fire"),
         (after(a={"kind": "noop", "when": "steps.get.output.json.status == 'done'"}), None),
         (started_by({"kind": "schedule", "every": "1h", "catch_up": "one"}), None),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from agentd.app.rust.rules import Found, items_of, listed
+from agentd.app.rust.rules import Found, items_of, listed, names_in
 from agentd.app.rust.variables import declares_their_version
 from agentd.base.values import Json
 from agentd.config.origin import Table
@@ -44,10 +44,10 @@ _WAYS_OUT = "security.allow_trifecta", "a2a.tools", "agent.tools.allow", "agent.
 
 def allow(found: Found) -> None:
     """A name that is not theirs is left for validation to judge."""
-    names = listed(found.value)
-    if names in (["all"], ["none"]):
-        found.replace(list(_OURS) if names == ["all"] else [])
-    elif any(name not in _OURS for name in names):
+    names = names_in(found.value)
+    if names in (["all"], ["*"], ["none"]):
+        found.replace([] if names == ["none"] else list(_OURS))
+    elif names:
         found.replace([ours for name in names for ours in _meant_by(name) or [name]])
 
 
@@ -61,7 +61,7 @@ def preflight(found: Found) -> None:
 
 def disable(found: Found) -> None:
     found.drop()
-    names = listed(found.value)
+    names = names_in(found.value)
     if not all(isinstance(name, str) for name in names):
         raise ValueError("must be a list of the names of tools.")
     if barred := {ours for name in names for ours in _meant_by(name)}:

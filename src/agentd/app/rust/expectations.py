@@ -43,8 +43,21 @@ def _of_step(step: Table, steps: dict[str, Table], is_theirs: bool) -> Iterator[
             yield "cases", _COMPLETED
         case "event" if step.get("on") == "workflow.failed" and "cancel" in str(step.get("filter")):
             yield "filter", "workflow.failed does not fire for a cancelled run here."
+        case "foreach" | "iterate" | "parallel" if is_theirs and any(map(_ends_in_several, _bodies_of(step))):
+            yield "kind", "a body with several last steps gives only one's output here. End it in a step that has all."
         case "schedule" if is_theirs and "catch_up" not in step:
             yield "kind", "one missed time is made up here. Set catch_up to none to skip it, or to one to keep this."
+
+
+def _bodies_of(step: Table) -> list[Table]:
+    return list(step["branches"].values()) if "branches" in step else [step["body"]]
+
+
+def _ends_in_several(body: Table) -> bool:
+    """Of the targets of a `switch`, only one is run."""
+    steps = body["steps"]
+    followed = {str(name) for step in steps.values() for name in listed(step.get("depends_on"))}
+    return len(steps.keys() - followed) > 1 and all(step["kind"] != "switch" for step in steps.values())
 
 
 def _fails_on_a_redirect(name: str, steps: dict[str, Table]) -> bool:

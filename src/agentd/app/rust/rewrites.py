@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 
 from agentd.app.rust.control_tools import glob_for
-from agentd.app.rust.rules import Found, items_of, listed, steps_of, word_for
+from agentd.app.rust.rules import Found, items_of, listed, names_in, steps_of, word_for
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
 from agentd.config.fields import FilePath, Many, Section, Size, Timeout, resolve_path, setting
@@ -42,7 +42,7 @@ def prompt(found: Found) -> None:
 
 
 def server_tools(found: Found) -> None:
-    if (names := listed(found.value)) == ["all"]:
+    if (names := names_in(found.value)) == ["all"]:
         found.drop()
     else:
         found.move("agent.tools.allow", [] if names == ["none"] else list(map(glob_for, names)))
@@ -147,7 +147,7 @@ def exec_server(found: Found) -> None:
         return
     if not (runner.workdir and runner.allow):
         raise ValueError("would run nothing. Give it workdir, and the programs in allow.")
-    names = [name for each in runner.env for name in map(str.strip, each.split(","))]
+    names = [name for each in runner.env for name in names_in(each)]
     arguments = [
         *("dev", "exec", f"--root={runner.workdir}", f"--timeout={runner.timeout}"),
         f"--max-output={runner.max_output}",

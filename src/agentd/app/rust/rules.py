@@ -40,9 +40,9 @@ class Found(NamedTuple):
         table.put(key, self.placed(value), self.origin)
 
     def overwrite(self, path: str, value: Json) -> None:
-        """For a key of ours that the user may have written too. It keeps its own name in errors."""
+        """For a key of ours that the user may have written too. If so, it keeps its own name in errors."""
         table, key = self._holder_of(path)
-        table.put(key, self.placed(value), table.origins.get(key, self.origin._replace(written="")))
+        table.put(key, self.placed(value), table.origins.get(key, self.origin))
 
     def _holder_of(self, path: str) -> tuple[Table, str]:
         *sections, key = path.split(".")
@@ -161,6 +161,13 @@ def listed(value: Json) -> list[Json]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
+
+
+def names_in(value: Json) -> list[Json]:
+    """A list of names, which a flag or a variable may give with commas between them."""
+    if isinstance(value, str):
+        return [Text(name.strip(), origin_of(value)) for name in value.split(",")]
+    return listed(value)
 
 
 def find(scope: Table, at: str, prefix: str = "", environ: Mapping[str, str] = NO_VARIABLES) -> Iterator[Found]:
