@@ -22,7 +22,9 @@ SECTIONS = {
     "calls": "Calls",
     "bodies": "Bodies",
     "waits": "Waits",
-    "instance": "Memory and other runs",
+    "memory": "Memory and artifacts",
+    "artifacts": "Memory and artifacts",
+    "instance": "Other runs",
     "network": "Webhooks and other agents",
     "notify": "Messages",
 }
@@ -52,14 +54,14 @@ def steps_page() -> str:
     names: dict[type[Step], list[str]] = {}
     for name, kind in all_kinds().items():
         names.setdefault(kind, []).append(f"`{name}`")
-    for kind, spellings in names.items():
+    for kind, kind_names in names.items():
         if (heading := f"## {SECTIONS[kind.__module__.rpartition('.')[2]]}") not in parts:
             parts.append(heading)
             if heading == "## Starts":
                 parts.append(fields(definitions[kind.__name__], definitions, lambda name: name == "inputs"))
         common = (Start if issubclass(kind, Start) else Step).model_fields.keys() - inspect.get_annotations(kind).keys()
         own = fields(definitions[definition_name(kind, definitions)], definitions, lambda name, c=common: name not in c)
-        parts += [f"### {', '.join(spellings)}", inspect.getdoc(kind), own]
+        parts += [f"### {', '.join(kind_names)}", inspect.getdoc(kind), own]
     return "\n" + "\n\n".join(filter(None, parts)) + "\n"
 
 

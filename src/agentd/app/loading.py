@@ -319,8 +319,8 @@ def _merge(sources: Sources, dotenv: Mapping[str, Text]) -> Table:
             _lay_over(raw, _variables(sources, theirs.under_our_names(variables)), sources.problems)
         _lay_over(raw, _variables(sources, variables), sources.problems)
     _lay_over(raw, copy.deepcopy(sources.overrides), sources.problems)
-    for path, item in copy.deepcopy(sources.additions):
-        raw.put_path(keys := path.split("."), [*listed(raw.get_path(keys)), item], Origin())
+    for dotted, item in copy.deepcopy(sources.additions):
+        raw.put_path(keys := dotted.split("."), [*listed(raw.get_path(keys)), item], Origin())
     sources.problems += translate_settings(raw, environ)
     return raw
 

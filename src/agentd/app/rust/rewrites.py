@@ -141,7 +141,7 @@ def exec_server(found: Found) -> None:
         runner = Exec.model_validate(found.value)
     except ValidationError as failure:
         errors = [error | {"loc": ("security", "exec", *error["loc"])} for error in failure.errors()]
-        raise ConfigError(*describe(found.scope, errors)) from None  # type: ignore[arg-type]
+        raise ConfigError(*describe(found.scope, errors)) from None
     found.drop()
     if not runner.enabled:
         return
