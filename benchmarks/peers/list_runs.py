@@ -1,18 +1,26 @@
-"""Prints, as JSON, the microseconds that each kind of page takes on file stores of these numbers of ended runs."""
+"""Prints, as JSON, the microseconds that each kind of page takes on stores of these numbers of ended runs.
+
+They are files, or schemas on the PostgreSQL server that `DATABASE_URL` names.
+"""
 
 import asyncio
 import json
+import os
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+import psycopg
+
 from agentd.journal.journal import Journal
+from agentd.journal.postgres import PostgresStore
 from agentd.journal.reports import RunFilter
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.summary import Lineage, RunSummary
 
+URL = os.environ.get("DATABASE_URL")
 START = 1_800_000_000
 PAGE = 50
 RARE = 60
@@ -58,12 +66,22 @@ async def time_page(journal: Journal, wanted: RunFilter, cursor: str | None) -> 
     return took * 1e6
 
 
+async def new_store(folder: str, name: str) -> SqliteStore | PostgresStore:
+    if not URL:
+        return SqliteStore(Path(folder, f"{name}.db"))
+    await (store := PostgresStore(URL, name)).open()
+    return store
+
+
 async def main(sizes: list[int]) -> list[dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         stores = []
         for runs in sizes:
-            journal = await Journal.open(stack.enter_context(closing(SqliteStore(Path(folder, f"{runs}.db")))))
+            journal = await Journal.open(stack.enter_context(closing(await new_store(folder, f"runs{runs}"))))
             stores.append((journal, await fill(journal, runs), {}))
+        if URL:  # As the server's own upkeep would have done by then.
+            with psycopg.connect(URL, autocommit=True) as connection:
+                connection.execute("VACUUM ANALYZE")
         for _ in range(100):  # The stores take turns, so that a busy machine slows them alike.
             for journal, pages, best in stores:
                 for name, page in pages.items():

@@ -136,3 +136,14 @@ async def test_a_search_finds_the_one_old_run_that_has_two_common_words(reopen):
         journal.save(RunSummary(f"r{at}", "w", "failed", at, at, error=error))
     await journal.commit()
     assert [run.id for run in (await journal.page(RunFilter(search="green red"), 1)).runs] == ["r0"]
+
+
+@pytest.mark.parametrize("every", [1, 7, 60, 700])
+async def test_a_search_gives_the_latest_matches_however_rare_its_word_is(reopen, every):
+    journal = await Journal.open(await reopen())
+    for number in range(1500):
+        error = "jammed" if number % every == 0 else ""
+        journal.save(RunSummary(f"{number:04}", "bills", "failed", number, number, error=error))
+    await journal.commit()
+    page = await journal.page(RunFilter(search="jammed", status="failed", workflow="bills"), 20)
+    assert [int(each.id) for each in page.runs] == list(range(0, 1500, every))[::-1][:20]

@@ -20,6 +20,7 @@ HAS_SUBAGENTS = "h:subagents"
 """The tag of a run that has any. No word that a person searches for has a colon."""
 _SAMPLED_PAGES = 4
 _LARGEST_SAMPLE = 10_000
+_POSTGRES_SAMPLES = 500, 10_000
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 
@@ -55,7 +56,9 @@ class Search:
         self._terms = [f'"{word}"' for word in words]
         if len(statuses) < len(ENDED_STATUSES):
             self._terms.append("(" + " OR ".join(f'"{_status_tag(status)}"' for status in statuses) + ")")
+        self._required_tags = [_status_tag(statuses[0])] if len(statuses) == 1 else []
         if workflow is not None:
+            self._required_tags.append(_workflow_tag(workflow))
             self._filter += " AND workflow = ?"
             self._values.append(workflow)
             self._terms.append(f'"{_workflow_tag(workflow)}"')
@@ -84,11 +87,34 @@ class Search:
         return db.select(statement, match, endings.start, endings.stop, *self._values, *words, limit)
 
     def _in_postgres(self, db: Database, endings: range, limit: int) -> list[tuple[int, str, str]]:
-        statement = f"""
-            SELECT ending, id, summary FROM runs WHERE string_to_array(words, ' ') @> string_to_array(?, ' ')
-            AND ending >= ? AND ending < ? AND {self._filter} ORDER BY ending DESC LIMIT ?
+        """A common word soon fills a page from the latest runs, and a rare one is best found through the index.
+
+        The planner cannot tell which it has, and its wrong guess reads every run. So the latest runs are tried first.
         """
-        return db.select(statement, " ".join(self._words), endings.start, endings.stop, *self._values, limit)
+        matching = f"""
+            SELECT ending, id, summary FROM runs WHERE string_to_array(words, ' ') @> string_to_array(?, ' ')
+            AND ending IS NOT NULL AND {self._filter}
+        """
+        values = " ".join([*self._words, *self._required_tags]), *self._values
+        page = "ending >= ? AND ending < ? ORDER BY ending DESC LIMIT ?"
+        for sample in _POSTGRES_SAMPLES:
+            reach = _reach_of_latest(db, endings, sample)
+            rows = db.select(f"{matching} AND {page}", *values, reach, endings.stop, limit)
+            if len(rows) == limit or reach == endings.start:
+                return rows
+            if (
+                len(rows) * _POSTGRES_SAMPLES[-1] < limit * sample
+            ):  # At this rate, the largest would not fill it either.
+                break
+        through_index = f"WITH found AS MATERIALIZED ({matching}) SELECT * FROM found WHERE {page}"
+        return db.select(through_index, *values, endings.start, endings.stop, limit)
+
+
+def _reach_of_latest(db: Database, endings: range, runs: int) -> int:
+    """The ending back to which that many of the latest runs reach."""
+    statement = "SELECT ending FROM runs WHERE ending >= ? AND ending < ? ORDER BY ending DESC LIMIT 1 OFFSET ?"
+    rows = db.select(statement, endings.start, endings.stop, runs)
+    return int(rows[0][0]) if rows else endings.start
 
 
 def _reach(db: Database, term: str, endings: range, matches: int) -> int:
