@@ -132,7 +132,7 @@ def test_an_agents_run_reads_as_a_transcript(web, visit):
     expect(call(page, "sleep")).to_contain_text("Slept for 1ms.")
     expect(page.locator("summary:has(.pill) .tool")).to_have_text(["bank.look", "subagent_run"])
     button(page, "Open all calls").click()
-    expect(call(page, "bank.look").get_by_text("untrusted text: the result of bank.look")).to_be_visible()
+    expect(call(page, "bank.look").get_by_text("Untrusted text: the result of bank.look")).to_be_visible()
     link(page, "Read the subagent's transcript").click()
     expect(call(page, "finish")).to_contain_text("The sums agree.")
 
@@ -140,7 +140,7 @@ def test_an_agents_run_reads_as_a_transcript(web, visit):
 def test_a_long_text_is_fetched_a_page_at_a_time(web, visit):
     page = visit(at=f"runs/{web.ended('clerk')}")
     call(page, "bank.look").locator("summary").click()
-    returned = call(page, "bank.look").locator(".part", has_text="What the tool returned")
+    returned = call(page, "bank.look").locator(".piece", has_text="What the tool returned")
     button(returned, "Show all").click()
     expect(returned).not_to_contain_text("last-entry")
     returned.get_by_role("button", name="Show more").click()
@@ -160,7 +160,7 @@ def test_a_running_agent_shows_what_it_has_spent_so_far(web, visit):
     run = web.run("stalls")
     expect(page.get_by_role("row").filter(has_text=run).locator(".tokens")).to_have_text("110")
     link(page, run).click()
-    expect(page.locator(".figures")).to_contain_text("Model calls2Tokens110Cost0.0015")
+    expect(page.locator(".totals")).to_contain_text("Model calls2Tokens110Cost0.0015")
 
 
 def test_a_step_in_a_body_counts_its_outcomes_and_each_pass_opens(web, visit):

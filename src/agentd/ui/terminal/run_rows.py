@@ -157,7 +157,7 @@ def _call(outline: Outline, key: Hashable, call: CallEntry, at_first: bool) -> I
         said = decision.verdict + (f" by {decision.by}" if decision.by else "")
         yield from passage((key, "decision"), said + (f": {decision.text}" if decision.text else ""), 4, MUTED)
     yield from _part(outline, key, "As corrected", call.corrected, 4)
-    yield from _source(key, "Its result is untrusted text", call.untrusted, 4)
+    yield from _source(key, "Untrusted text", call.untrusted, 4)
     yield from _part(outline, key, "Result", call.result, 4)
     yield from _part(outline, key, "What the tool returned", call.returned, 4)
     yield from _files(outline, key, call.files, 4)

@@ -47,7 +47,7 @@ function card(agent, subagent) {
     { key: `${run}/${key}`, open: isLive(subagent) || Boolean(error) },
     h("summary", h("div", h("strong", instruction.slice(0, 200)), about), pill(state), icon("next")),
     h("ol.exchange", messages.map(said)),
-    error && h("p.problem", sentence(error)),
+    error && h("p.problem", error),
     h(
       "footer.row",
       warm && isLive(subagent) && agent.may("subagent.send") && messageForm(subagent),

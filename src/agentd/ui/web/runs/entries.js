@@ -14,7 +14,7 @@ const ENDINGS = { cut: "cut short by its token limit", refused: "refused by the 
 
 /** Gives the functions that draw each kind of entry of that run. `long` draws an excerpt. */
 export function entriesOf(run, long) {
-  const section = (label, excerpt) => excerpt && h("div.part", h("p.label", label), long(excerpt, code));
+  const section = (label, excerpt) => excerpt && h("div.piece", h("p.label", label), long(excerpt, code));
 
   function told({ ts, what, title, text, files, untrusted }) {
     return h(
@@ -49,7 +49,7 @@ export function entriesOf(run, long) {
       section("Arguments", given),
       decision && h("p.dim", decided(decision)),
       section("As corrected", entry.corrected),
-      source("Its result is untrusted text", untrusted),
+      source("Untrusted text", untrusted),
       section("Result", result),
       section("What the tool returned", entry.returned),
       entry.files.map(file),
@@ -61,12 +61,12 @@ export function entriesOf(run, long) {
 
   function note({ ts, text, status }) {
     const attributes = { "data-tone": status ? toneOf(status) : "calm" };
-    return h("div.note", attributes, status && stateIcon(status), long({ ...text, text: capital(text.text) }), clock(ts));
+    return h("div.note", attributes, status && stateIcon(status), long(text), clock(ts));
   }
 
   function file({ name, media_type, size, text }) {
     const about = h("p.label", `The file ${name || "with no name"} `, facts(media_type, count(size, "byte"), "untrusted"));
-    return h("div.part", about, text && long(text, code));
+    return h("div.piece", about, text && long(text, code));
   }
 
   return { told, turn, call, note };

@@ -25,7 +25,7 @@ export function graph(run, chosen, choose) {
       "div.step",
       { ...joints, "data-tone": toneOf(step.state), "data-state": step.state },
       labels.length > 0 && h("span.when", labels.join(", ")),
-      h("button", { "aria-pressed": `${isChosen}`, onclick: () => choose(path, step.key) }, face(step)),
+      h("button", { "aria-pressed": `${isChosen}`, onclick: () => choose(path, step.key) }, face(step, Boolean(run.ended))),
       bodies.length > 0 && h("div.bodies", bodies),
     );
   }
@@ -33,7 +33,8 @@ export function graph(run, chosen, choose) {
   return drawn(run.graph, []);
 }
 
-function face({ id, kind, state, seconds, tokens, outcomes, parents }) {
+function face({ id, kind, state, seconds, tokens, outcomes, parents }, hasEnded) {
+  const name = hasEnded && state === "pending" ? "not run" : stateName(state);
   const time = isOpen(state) ? elapsed(Date.now() - seconds * 1000) : hasRun(state) && duration(seconds);
   const counts = Object.entries(outcomes);
   const isRepeated = counts.length > 1 || counts[0]?.[1] > 1;
@@ -41,7 +42,7 @@ function face({ id, kind, state, seconds, tokens, outcomes, parents }) {
   return [
     h("span.title", h(`span.sign.${toneOf(state)}`, stateIcon(state)), h("strong", id), h("code", kind)),
     isRepeated ? facts(...tally) : state === "completed" && h("span.unseen", state),
-    facts(!isRepeated && state !== "completed" && stateName(state), time, tokens > 0 && count(tokens, "token")),
+    facts(!isRepeated && state !== "completed" && name, time, tokens > 0 && count(tokens, "token")),
     parents.length > 0 && h("span.unseen", `after ${parents.map((parent) => parent.id).join(", ")}`),
   ];
 }

@@ -16,7 +16,7 @@ const PAGE = 50;
 const LONGEST_NOTE = 500;
 
 export function runList(agent) {
-  const [tally, actions, body] = [h("span.subtitle"), h("div.row"), h("div.listing")];
+  const [tally, actions, body] = [h("span.subtitle"), h("div.row"), h("div.run-list")];
   const controls = filterBar(refilter);
   const pane = h("div.pane", h("div.page", controls.node, body));
   const goBack = keepingPlace(pane);

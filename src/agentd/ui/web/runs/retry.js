@@ -50,7 +50,7 @@ async function agreement(plan, planned) {
   tick.onchange();
   const others = plan.runs.filter((run) => !planned.includes(run));
   const body = h(
-    "div.plan",
+    "div.retry-plan",
     h("p", "Finished steps and turns are kept. The rest goes on under today's settings."),
     h("ul", [...risky, ...safe.slice(0, MOST_LISTED)].map(planOf), rest(safe)),
     others.length > 0 && h("details", h("summary", `${count(others.length, "run")} left out`), leftOut(others)),
@@ -81,7 +81,7 @@ function leftOut(runs) {
     const why = sentence(reason ?? "it would now repeat a call");
     return h("li", h("p", h("strong", workflow), " ", h("code.dim", id)), h("p.dim", why));
   };
-  return h("div.plan", h("ul", runs.slice(0, MOST_LISTED).map(item), rest(runs)));
+  return h("div.retry-plan", h("ul", runs.slice(0, MOST_LISTED).map(item), rest(runs)));
 }
 
 function rest(runs) {

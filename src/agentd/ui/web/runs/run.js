@@ -125,7 +125,7 @@ export function runPage(agent, id, listAddress) {
         step && (step.refusal ? refused(step.refusal) : inspector(id, step, tools)),
         h("h2.label", "Timeline"),
         run.earlier > 0 && h("button.earlier", { onclick: turnTo(run.earlier) }, "Show earlier"),
-        timeline(run.timeline, step?.key, long),
+        timeline(run.timeline, wanted.step ? [step?.key, step?.agent].filter(Boolean) : [], long),
         wanted.before !== undefined && h("button.later", { onclick: turnTo(undefined) }, "Show the latest"),
       ),
     );
@@ -180,7 +180,7 @@ function figures(run) {
     chat && ["Asked by", h("a", { href: chat, title: "Open the conversation" }, run.owner)],
     run.parent && ["Started by", h("a", { href: href("runs", run.parent) }, "another run")],
   ];
-  return h("dl.figures", all.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h("dl.totals", all.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 }
 
 function standing(run, onclick) {

@@ -18,10 +18,10 @@ export function inspector(run, step, { chosen, choose, retryFrom, long, draw }) 
     h("header", h("h2", id), h("code.dim", key === id ? kind : `${kind} · ${key}`), pill(state)),
     description && h("p", description),
     passes(step, chosen, choose),
-    error && h("p.problem.words", error),
+    error && h("p.problem.verbatim", error),
     earlier_calls > 0 && h("p.dim", `After ${count(earlier_calls, "earlier call")}:`),
     h("div.calls", { key }, calls.map((call, at) => opened(draw.call(call), error && at === calls.length - 1))),
-    output ? h("div.part", h("p.label", "Output"), long(output, code)) : !error && h("p.dim", "It has no output."),
+    output ? h("div.piece", h("p.label", "Output"), long(output, code)) : !error && h("p.dim", "It has no output."),
     (agent || canRetry) &&
       h(
         "footer.row",

@@ -4,7 +4,7 @@ import { h } from "../base/dom.js";
 import { number, sentence } from "../base/words.js";
 import { command } from "../wire.js";
 
-export const prose = (text) => h("p.words", { dir: "auto" }, text);
+export const prose = (text) => h("p.verbatim", { dir: "auto" }, text);
 
 /** Gives a function that draws an excerpt with `draw`. `redraw` is called when more of a text has come. */
 export function longTexts(run, redraw) {

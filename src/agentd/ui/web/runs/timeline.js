@@ -8,14 +8,14 @@ import { exact } from "../base/zone.js";
 
 const LONGEST_LINE = 240;
 
-/** Lines outside the step at the key `chosen` are dimmed. */
+/** If any keys are `chosen`, the lines that lie below none of them are dimmed. */
 export function timeline(lines, chosen, long) {
   return h("ol.timeline", lines.map((line) => item(line, chosen, long)));
 }
 
 function item(line, chosen, long) {
   const { seq, ts, key, status } = line;
-  const isAside = Boolean(chosen) && !`${key}/`.startsWith(`${chosen}/`);
+  const isAside = chosen.length > 0 && !chosen.some((each) => `${key}/`.startsWith(`${each}/`));
   const attributes = { key: seq, "data-tone": status && toneOf(status), "data-aside": isAside };
   return h("li", attributes, clock(ts), h("div", key && h("code", key), said(line, long)));
 }

@@ -15,7 +15,7 @@ export function transcript(run, page, draw) {
   const about = facts(count(turns, "turn"), count(tokens, "token"), cost !== null && `cost ${money(cost)}`);
   const items = entries.map((entry, at) => h(`li.of-${entry.kind}`, { key: `${key} ${offset + at}` }, draw[entry.kind](entry)));
   return h(
-    "div.reading",
+    "div.transcripts",
     agents(run, key),
     h(
       "section.transcript",
