@@ -53,6 +53,7 @@ def of_an_instance(folder):
         site.with_model(by_turn(delegate=_DELEGATING))
         site.configure(
             chain("asks", {"kind": "human", "question": "Go on?"}, wait("go"), wait("never")),
+            chain("makes", {"kind": "artifact.create", "name": "a.txt", "content": "a"}),
             chain("declares", start={"kind": "a2a", "command": "own"}),
             interface={"enabled": True, "public_url": site.url, "pairing": {"enabled": True}},
             observability={"metrics_addr": (health := f"127.0.0.1:{free_port()}")},
@@ -85,6 +86,10 @@ def of_an_instance(folder):
         stopped = me.command("message.send", text="delegate")["id"]
         me.command("workflow.cancel", run=stopped)
         ask("message.resend", task=stopped)
+        me.command("workflow.run", name="makes")
+        [artifact] = eventually(partial(ask, "artifact.list"))
+        for op in ("artifact.get", "artifact.delete"):
+            ask(op, id=artifact["id"])
         ask("command.send", name="own")
         for op in ("run.get", "run.progress", "run.view"):
             ask(op, run=run)

@@ -52,9 +52,7 @@ def test_an_artifact_is_saved_beside_what_is_there_and_never_over_it(site, tmp_p
 def test_the_largest_comes_whole_over_the_socket_and_a_sensitive_one_only_to_an_operator(site):
     large = {"kind": "artifact.create", "name": "large", "content": "{{inputs.text}}", "sensitive": True}
     site.configure(chain("make", large), interface={"enabled": True})
-    site.listen(
-        bearer="{{secret:OPERATOR}}", principals=[{"match": {"bearer": "{{secret:OBSERVER}}"}, "role": "observer"}]
-    )
+    site.with_principals(grants=["make"])
     site.daemon()
     site.until("completed", site.start("make", text="x" * LARGEST))
     [made] = site.caller("observer").command("artifact.list")

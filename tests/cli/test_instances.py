@@ -122,7 +122,13 @@ def test_runs_finds_a_running_instance_however_its_store_was_set(agentd, flags):
 
 def test_memory_is_the_same_for_an_operator_and_a_run_whether_or_not_it_is_up(agentd):
     agentd.config({"workflows": [RECALL]})
-    assert reported(agentd, "memory", "set", "plan", '{"beds": 2}') == {"key": "plan", "value": {"beds": 2}}
+    kept = reported(agentd, "memory", "set", "plan", '{"beds": 2}')
+    assert (kept["key"], kept["value"], kept["source"].split()[0], kept["taint"]) == (
+        "plan",
+        {"beds": 2},
+        "operator",
+        "",
+    )
     agentd.run("start")
     assert json.loads(agentd.run("run", "recall").stdout) == {"found": True, "value": {"beds": 2}}
     assert reported(agentd, "memory", "set", "pin", "1234", "--text")["value"] == "1234"

@@ -71,4 +71,4 @@ def _asked(story):
 
 
 def _anonymous(text):
-    return re.sub(r"run\d{6}", "RUN", text)
+    return re.sub(r"run\d{6}|art-\w+", "RUN", text)

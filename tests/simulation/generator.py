@@ -93,6 +93,8 @@ class Maker:
             steps[name] = step | {"depends_on": parents} | self._common()
             if kind in ("agent", "think") and self._subagents.random() < 0.6:
                 steps |= self._subagent(name, steps[name])
+            if kind == "memory" and depth in (0, 3):  # In a loop it would only lengthen the run.
+                steps |= self._after_memory(name, step["key"])
             for target in step.get("cases", {}).values():
                 steps[target] = self._tool(target, depth)
         return steps
@@ -165,6 +167,16 @@ class Maker:
     def _memory(self, name, depth):
         op = self.random.choice([{"kind": "memory.set", "value": name}, {"kind": "memory.delete"}])
         return op | {"key": f"{name} {{{{inputs.label}}}}"}
+
+    def _after_memory(self, name, key):
+        """A search for what it wrote, and an artifact that is made, read and deleted."""
+        made = {"id": f"{{{{steps.{name}make.output.id}}}}"}
+        return {
+            f"{name}find": {"kind": "memory.search", "query": name, "prefix": key, "limit": 1, "depends_on": [name]},
+            f"{name}make": {"kind": "artifact.create", "name": "a.txt", "content": key, "depends_on": [name]},
+            f"{name}read": {"kind": "artifact.get", "depends_on": [f"{name}make"]} | made,
+            f"{name}drop": {"kind": "artifact.delete", "depends_on": [f"{name}read"]} | made,
+        }
 
     def _child(self, name, depth):
         label = " ".join([name, *(f"{{{{{each}}}}}" for each in [*self._items, "inputs.label"])])

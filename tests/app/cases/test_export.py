@@ -126,3 +126,13 @@ def test_a_credential_within_text_is_not_exported(rerun, said):
     flow = Flow(chain(tool()), replies=[said])
     assert "abc123def456" not in as_yaml(exported(flow))
     assert rerun(flow).passed
+
+
+def test_a_run_carries_what_it_found_in_memory_and_the_artifacts_of_other_runs(rerun):
+    create = {"kind": "artifact.create", "name": "a.md", "content": "old"}
+    earlier = chain({"kind": "memory.set", "key": "k", "value": "tea"}, create, name="earlier")
+    steps = {"kind": "artifact.get", "id": "{{inputs.id}}"}, {"kind": "memory.search", "query": "tea"}, create
+    parts = "{{steps.s1.output}} {{steps.s2.output.0.text}} {{steps.s3.output.id}}"
+    flow = Flow(earlier, chain(*steps, value(parts)))
+    flow.id = flow.supervisor.start("main", {"id": flow.output["id"]})
+    assert rerun(flow.go()).output == flow.output

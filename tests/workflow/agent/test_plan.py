@@ -106,7 +106,7 @@ def test_a_fact_from_early_in_300_turns_is_found_after_three_compactions_by_foll
     assert sum(map(wants_summary, llm.requests)) >= 3
     assert json.dumps(HEADING + Surveyor.PLAN)[1:-1] in json.dumps(llm.requests[-1].messages)
     best = json.loads(text_of(llm.requests[-1].messages[-1]).partition("\n")[0])
-    assert (best["source"], best["taint"]) == ("run r of main", "the result of stub.echo")
+    assert (best["source"], best["taint"]) == ("run r of job", "the result of stub.echo")
     assert len({json.dumps(each.tools) for each in llm.requests if not wants_summary(each)}) == 1
 
 

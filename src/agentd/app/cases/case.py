@@ -195,6 +195,15 @@ def _under(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
+class GivenArtifact(Section):
+    """An artifact that an earlier run made."""
+
+    content: str = required("What it holds.")
+    name: str = setting("artifact", "Its file name.")
+    mime: str = setting("", "Its media type. By default the name decides.")
+    encoding: Literal["text", "base64"] = setting("text", "How `content` is written.")
+
+
 class Case(Section):
     """One run of a workflow against recorded answers."""
 
@@ -206,6 +215,7 @@ class Case(Section):
     now: Annotated[float, PlainValidator(_instant)] = setting("2030-01-01T00:00:00Z", "When the run begins.")
     run: Word = setting("test", "The run's id.")
     memory: dict[str, Data] = setting({}, "What the instance remembers at first.")
+    artifacts: dict[str, Annotated[GivenArtifact, _under("content")]] = setting({}, "Those there at first, by id.")
     model: Many[Annotated[Turn, _under("text")]] = setting([], "The model's replies.")
     calls: Many[Annotated[Answer, _under("call")]] = setting([], "What the run calls, and what comes back.")
     people: Annotated[

@@ -72,13 +72,15 @@ def export(run: str, read: Reader) -> Exported:
     case = {"workflow": defined.workflow["name"], **_beginning(started), "now": _instant(records[0].at)}
     parts = {
         "memory": _memory(exchanges),
+        "artifacts": _artifacts(exchanges),
         "model": _turns(exchanges, tools),
         "calls": [*filter(None, map(_answer, _settled(exchanges))), *_signals(family)],
         "people": _people(exchanges),
         "expect": [{"output": ended.output}] if ended.status == "completed" else [],
         "tools": _described(tools, exchanges),
     }
-    if run in as_text(parts):
+    makes_ids = any(isinstance(each.effect, effects.CreateArtifact) for each in exchanges)
+    if makes_ids or run in as_text(parts):
         case["run"] = run
     case |= {name: part for name, part in parts.items() if part}
     notes = list(_notes(ended, started, exchanges, was_retried=len(records) < len(whole)))
@@ -148,10 +150,27 @@ def _memory(exchanges: list[_Exchange]) -> dict[str, Json]:
             value = each.outcome.value
             if use.op == "list":
                 found = dict.fromkeys(key for key in value if key not in written) | found
+            elif use.op == "search":
+                found = {hit["key"]: hit["text"] for hit in value if hit["key"] not in written} | found
             elif use.op != "set" and use.key not in written and value["found"]:
                 found[use.key] = value.get("value", found.get(use.key))
             if use.op in ("set", "delete"):
                 written.add(use.key)
+    return found
+
+
+def _artifacts(exchanges: list[_Exchange]) -> dict[str, Json]:
+    """Those of other runs that were read or deleted. Of one that was only deleted, the content is not known."""
+    found: dict[str, Json] = {}
+    made: set[str] = set()
+    for each in exchanges:
+        match each.effect, each.outcome:
+            case effects.CreateArtifact(), outcomes.Done(value):
+                made.add(value["id"])
+            case effects.ReadArtifact(wanted), outcomes.Done(value) if wanted not in made:
+                found[wanted] = {field: value[field] for field in ("name", "mime", "encoding", "content")}
+            case effects.DeleteArtifact(wanted), outcomes.Done({"found": True}) if wanted not in made:
+                found.setdefault(wanted, "")
     return found
 
 
@@ -300,6 +319,8 @@ def _notes(
         yield "Its attachments are left out."
     if any(isinstance(each, outcomes.History) and each.messages for each in recorded):
         yield "The earlier turns of its conversation are left out."
+    if any(isinstance(each.effect, effects.UseMemory) and each.effect.op == "search" for each in exchanges):
+        yield "Of what a search of memory found, it has the text that was shown, and not the source or the taint."
     looked_up = (each.outcome for each in exchanges if isinstance(each.effect, effects.ReadCache))
     if any(isinstance(each, outcomes.Done) and each.value for each in looked_up):
         yield "A step's output came from its cache, so the answers that this step needs are missing."

@@ -48,6 +48,9 @@ async def start(case: Case, instance: Instance) -> None:
     if await instance.journal.summary(case.run) is None:
         for key, value in case.memory.items():
             await instance.use_memory(effects.UseMemory("set", key, value))
+        for artifact_id, given in case.artifacts.items():
+            effect = effects.CreateArtifact("", given.name, given.content, given.mime, given.encoding == "base64")
+            await instance.artifacts.create(effect, "earlier", "the case", instance.runs.now, artifact_id)
         entry = _entry_for(case, instance.registry.entries)
         await instance.runs.start(entry, _first_event(case, entry), Lineage(), case.run)
 

@@ -124,6 +124,14 @@ def tell_intent(effect: Effect) -> Iterator[Line]:
             yield Line(f"wait for {in_words(outage.dependency)}, down since", moment=outage.since)
         case effects.Emit(_, note, value):
             yield Line(f"emit {note}".rstrip() + _shown(value))
+        case effects.UseMemory("search", prefix, query=query):
+            yield Line(f"memory search {prefix}".rstrip() + _shown(query or None))
+        case effects.CreateArtifact(file_name=name):
+            yield Line(f"keep the artifact {name}")
+        case effects.ReadArtifact(artifact):
+            yield Line(f"read the artifact {artifact}")
+        case effects.DeleteArtifact(artifact):
+            yield Line(f"delete the artifact {artifact}")
         case effects.UseMemory(op, key):
             yield Line(f"memory {op} {key}")
         case effects.WriteCache(ttl=ttl):

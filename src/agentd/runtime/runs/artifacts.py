@@ -49,9 +49,9 @@ class Artifacts:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    async def create(self, effect: CreateArtifact, run: str, source: str, now: float) -> Artifact:
-        """A step that is done again replaces what it made before."""
-        artifact_id, name = _start_of_ids(run) + _digest(effect.place, 10), file_name(effect.file_name)
+    async def create(self, effect: CreateArtifact, run: str, source: str, now: float, given_id: str = "") -> Artifact:
+        """A step that is done again replaces what it made before. Only a test's case has a `given_id`."""
+        artifact_id, name = given_id or _start_of_ids(run) + _digest(effect.place, 10), file_name(effect.file_name)
         if len(effect.content) > 2 * LARGEST or (size := len(_bytes_of(effect.content, effect.is_base64))) > LARGEST:
             raise Denied(f"an artifact may be at most {show_size(LARGEST)}")
         others = [each.size for each in await self.listed(run) if each.id != artifact_id]
