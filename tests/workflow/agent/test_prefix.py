@@ -7,7 +7,7 @@ import pytest
 
 from agentd.base import effects, outcomes
 from agentd.base.messages import Assistant, System, ToolCall, ToolResult, ToolSpec, User, weight
-from agentd.workflow.agent.compaction import Plan
+from agentd.workflow.agent.compaction import Reduction
 from agentd.workflow.agent.offer import Offer, note_of_changes, spec_of
 from agentd.workflow.agent.pager import ResultPager
 from tests.support import flows, world
@@ -125,7 +125,7 @@ def test_compaction_drops_old_found_tools_and_says_how_to_get_them_back():
         ToolResult("c2", "ok"),
     ]
     tokens = sum(map(weight, messages)) // 4
-    [shrunk] = Plan(
+    [shrunk] = Reduction(
         messages, [1], 0, outcomes.Overflow(tokens, tokens // 2), 1, ResultPager(2**16, True)
     ).shrunk.values()
     assert (shrunk.tools, "search again" in shrunk.text) == ((), True)
