@@ -1,6 +1,16 @@
-"""The agent in the pictures: its tools, its workflows and the script of its model."""
+"""The agent in the pictures: its tools, its workflows, its past and the script of its model."""
 
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from agentd.journal.journal import Journal
+from agentd.journal.sqlite import SqliteStore
+from agentd.runtime.runs.budget import Budget
+from agentd.runtime.settings.intelligence import BudgetSettings
 from agentd.testing import Call, Raw, Reply
+from tests.support import history
 from tests.support.listening import by_turn
 
 TOOLS = '''
@@ -90,17 +100,49 @@ RELEASE = {
         "done": step("finish", "regions", "review", "skip"),
     },
 }
-DIGEST = {
-    "name": "digest",
-    "description": "Sum up yesterday's alerts.",
-    "steps": {"start": step("manual"), "done": step("finish", "start", output={"alerts": 3, "paged": False})},
+_TIMERS = {
+    "heartbeat": step("schedule", every="5m"),
+    "triage": step("signal", name="ticket"),
+    "digest": step("schedule", every="6h"),
+    "reconcile": step("schedule", cron="30 */6 * * *"),
 }
+TROUBLE = []
+"""Once this holds an error, the model gives that to every call."""
+
+
+def _with_timer(workflow):
+    if workflow["name"] not in _TIMERS:
+        return workflow
+    first = workflow["steps"]["s1"] | {"depends_on": ["start", "timer"]}
+    return workflow | {"steps": workflow["steps"] | {"timer": _TIMERS[workflow["name"]], "s1": first}}
+
+
+def write_past(site):
+    """Two weeks of runs. What those of today spent counts against the budget."""
+
+    async def charge_budget():
+        with closing(SqliteStore(site.store / "journal.db")) as store:
+            journal, now = await Journal.open(store), time.time()
+            budget = Budget(journal, BudgetSettings())
+            for total in await journal.usage("workflow", since=now - now % 86400):
+                budget.charge(total.name, total.usage, now)
+            await journal.commit()
+
+    history.write_history(site.store, runs=6000, days=14)
+    with ThreadPoolExecutor(1) as thread:  # Playwright has a loop on this thread.
+        thread.submit(asyncio.run, charge_budget()).result()
 
 
 def start(site):
     (site.agentd.folder / "ops.py").write_text(TOOLS)
-    site.with_model(SCRIPT)
+    site.with_model(lambda request: TROUBLE[0] if TROUBLE else SCRIPT(request))
     site.with_principals()
-    interface = {"enabled": True, "debug": True, "pairing": {"enabled": True}}
-    site.configure(RELEASE, DIGEST, agent={"name": "on-call", "approve": "destructive"}, interface=interface)
+    priced = {"pricing": {"input": 1, "output": 4}, "budget": {"windows": [{"per": "day", "cost": 0.5}]}}
+    site.configure(
+        *map(_with_timer, history.WORKFLOWS),
+        RELEASE,
+        agent={"name": "on-call", "approve": "destructive"},
+        intelligence=site.settings["intelligence"] | priced,
+        interface={"enabled": True, "debug": True, "pairing": {"enabled": True}},
+    )
     return site.daemon("--tools", "ops.py")

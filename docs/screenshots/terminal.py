@@ -5,91 +5,52 @@ import io
 from rich.console import Console
 from rich.text import Text
 
-from agentd.ui.terminal.themes import DARK
+from agentd.ui.terminal.themes import DARK, LIGHT
 from tests.support.listening import TOKENS
 from tests.support.tmux import Tmux
 
-_WIDE, _NARROW = (124, 38), (80, 24)
-_IN_THE_MANUAL = {"chat-approval": "chat", "run-failed": "run"}
-_PAGE = f"""<pre style="display: inline-block; margin: 0; padding: 10px; background: {DARK.background};
-font: 15px/18px 'DejaVu Sans Mono', monospace">{{code}}</pre>"""
+_SIZES = {"desk": (124, 46), "phone": (80, 24)}
+_KEYS = {"overview": "F1", "inbox": "F2", "chat": "F3", "runs": "F4", "subagents": "F5", "debug": "F6"}
+_BACKGROUNDS = {"dark": DARK.background, "light": LIGHT.background}
+_PAGE = """<pre style="display: inline-block; margin: 0; padding: 10px; background: BACKGROUND;
+font: 15px/18px 'DejaVu Sans Mono', monospace">{code}</pre>"""
 
 
-def pictures(site, daemon, page, everything):
-    site.agentd.env["COLORTERM"] = "truecolor"
-    terminal = Tmux(site, "tui", "--endpoint", site.url, "--bearer", TOKENS["operator"], size=_WIDE)
-    for scene in _scenes(terminal, daemon):
-        if everything:
-            for size in (_NARROW, _WIDE):
-                terminal.tmux("resize-window", "-x", size[0], "-y", size[1])
-                yield f"terminal-{scene}-{size[0]}", _picture(terminal, page)
-        elif scene in _IN_THE_MANUAL:
-            yield f"terminal-{_IN_THE_MANUAL[scene]}", _picture(terminal, page)
+class Terminal:
+    name = "terminal"
 
+    def __init__(self, site, browser):
+        site.agentd.env["COLORTERM"] = "truecolor"
+        self._page, self._theme = site.enter_context(browser.new_page()), "dark"
+        self._tmux = Tmux(site, "tui", "--endpoint", site.url, "--bearer", TOKENS["operator"], size=_SIZES["desk"])
+        self._tmux.sees("Workflows")
 
-def _picture(terminal, page):
-    page.wait_for_timeout(1500)  # For the buttons of a request to settle, and a new size to be drawn.
-    console = Console(file=io.StringIO(), record=True, width=_WIDE[0])
-    console.print(Text.from_ansi(terminal.tmux("capture-pane", "-peN").removesuffix("\n")), soft_wrap=True, end="")
-    page.set_content(console.export_html(code_format=_PAGE, inline_styles=True))
-    return page.locator("pre").screenshot()
+    def show(self, scene):
+        self._tmux.press("Escape")
+        self._settle()
+        if target := scene.run or scene.conversation:
+            self._tmux.press(_KEYS["chat"])
+            self._tmux.say(f"#{target}")
+        else:
+            self._tmux.press(_KEYS[scene.screen])
+        if scene.typed:
+            self._tmux.say(scene.typed)
+        self._tmux.sees(scene.words)
 
+    def picture(self, width, theme):
+        columns, rows = _SIZES[width]
+        self._tmux.tmux("resize-window", "-x", columns, "-y", rows)
+        if theme != self._theme:
+            self._tmux.press("F9")
+            self._theme = theme
+        self._settle()
+        console = Console(file=io.StringIO(), record=True, width=columns)
+        cells = self._tmux.tmux("capture-pane", "-peN").removesuffix("\n")
+        console.print(Text.from_ansi(cells), soft_wrap=True, end="")
+        page = _PAGE.replace("BACKGROUND", _BACKGROUNDS[theme])
+        self._page.set_content(console.export_html(code_format=page, inline_styles=True))
+        return self._page.locator("pre").screenshot()
 
-def _scenes(terminal, daemon):
-    """Plays a morning's work, and yields the name of each picture as it stands."""
-
-    def press(keys, *words):
-        terminal.press(*keys.split())
-        terminal.sees(*words)
-
-    def say(text, *words):
-        terminal.say(text)
-        terminal.sees(*words)
-
-    terminal.sees("Send a message to begin.")
-    yield "chat-empty"
-    for key, name, text in (("F2", "runs", "No runs"), ("F3", "subagents", "No subagents"), ("F4", "debug", "Feed")):
-        press(key, text)
-        yield f"{name}-empty"
-
-    press("F1", "Send a message")
-    say("Check every region.", "quota")
-    say('/release regions=["ap-south"]', "step regions")
-    yield "chat-failed"
-    say("#$task", "run failed", "All runs · 2")
-    yield "run-failed"
-
-    press("Escape", "Open")
-    press("F1", "Send a message")
-    say("/new", "to begin")
-    say("Have the incident written up.", "asleep")
-    say("/digest", "paged")
-    press("/", "/cancel")
-    yield "chat-completing"
-    press("BSpace F3", "idle")
-    yield "subagents-busy"
-
-    press("F1", "Send a message")
-    say("/new", "to begin")
-    say("Why is checkout failing?", "Allow ops.roll_back?")
-    yield "chat-approval"
-    say("\ty", "To release again")
-    yield "chat-busy"
-    say("/release", "Release anyway?")
-    yield "chat-question"
-    for name, text in {"help": "Ctrl-T", "status": "generation", "pair": "--code"}.items():
-        say(f"/{name}", text)
-        yield f"chat-{name}"
-    press("F2", "All runs · 6")
-    press("Home", "Answer in Chat")
-    yield "runs-busy"
-    press("Enter", "Back")
-    yield "run-busy"
-    press("c", "Cancel it")
-    yield "run-cancelling"
-    press("n F4", "Feed")
-    yield "debug-busy"
-    press("F1", "Send a message")
-    daemon.kill()
-    say("Are you there?", "Cannot reach")
-    yield "chat-offline"
+    def _settle(self):
+        """A terminal does not say when a new size or theme has been drawn."""
+        self._page.wait_for_timeout(1000)

@@ -61,7 +61,7 @@ def test_a_workflow_is_run_from_its_row_and_its_request_leads_to_the_inbox(visit
     page.go_back()
     panel(page, "Requests").get_by_role("link", name=ODD_QUESTION).click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Inbox")
-    expect(button(page, "Yes")).to_be_visible()
+    expect(button(page, "Approve")).to_be_visible()
 
 
 def test_an_observer_is_offered_no_way_to_run_one(visit):
