@@ -29,7 +29,7 @@ from benchmarks.stubs.server import Json
 TURNS = 1_000
 RUNS = 10_000
 _PATIENCE_S = 30
-_PAGE_UP, _UP, _END, _F2, _BACKSPACE = "\x1b[5~", "\x1b[A", "\x1b[F", "\x1bOQ", "\x7f"
+_PAGE_UP, _UP, _END, _F3, _F4, _BACKSPACE = "\x1b[5~", "\x1b[A", "\x1b[F", "\x1bOR", "\x1bOS", "\x7f"
 
 
 def command(url: str, op: str, **arguments: Json) -> Json:
@@ -94,7 +94,8 @@ def client() -> Iterator[tuple[Screen, str, float]]:
         with subprocess.Popen(arguments, stdin=theirs, stdout=theirs, stderr=theirs, env=env) as process:
             try:
                 screen = Screen(ours)
-                yield screen, url, screen.answer_ms("", f"Question {TURNS - 1:04}")
+                opening = screen.answer_ms("", "Workflows")
+                yield screen, url, opening + screen.answer_ms(_F3, f"Question {TURNS - 1:04}")
             finally:
                 process.kill()
                 os.close(ours)
@@ -121,7 +122,7 @@ def runs_ms(_: Contestant) -> float:
     """With the whole list fetched, from an arrow key until that run's details are drawn."""
     with client() as (screen, url, _):
         runs = command(url, "run.list", limit=0)
-        screen.answer_ms(_F2, "All runs · [1-9]")
+        screen.answer_ms(_F4, "All runs · [1-9]")
         while f"All runs · {RUNS:,} ".encode() not in screen.shown:
             latest = re.findall(r"All runs · ([\d,]+)".encode(), screen.shown)[-1].decode()
             screen.answer_ms(_END, rf"All runs · (?!{latest}\+)[\d,]+\+? ")

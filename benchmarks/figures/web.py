@@ -44,7 +44,7 @@ def client() -> Iterator[tuple["Page", float]]:
         raise BenchmarkError("the web client's figures need chromium")
     with daemon(crowded_store().name) as url, chromium() as browser:
         page = browser.new_page(viewport=WIDE)
-        yield page, answer_ms(page, lambda: page.goto(f"{url}/ui/"), ".turns", f"Question {TURNS - 1:04}")
+        yield page, answer_ms(page, lambda: page.goto(f"{url}/ui/#/chat"), ".turns", f"Question {TURNS - 1:04}")
 
 
 def open_ms(_: Contestant) -> float:

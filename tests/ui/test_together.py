@@ -14,6 +14,8 @@ pytestmark = [needs_tmux, pytest.mark.slow]
 @pytest.fixture
 def terminal(web, page):
     terminal = Tmux(web, "tui", "--endpoint", web.url, "--bearer", TOKENS["operator"])
+    terminal.sees("Workflows")
+    terminal.press("F3")
     terminal.sees("Heard: hello")
     yield terminal
     terminal.close()

@@ -1,24 +1,18 @@
-"""The page in Chromium, at a phone's width, with JavaScript off."""
+"""The page in a browser, at a phone's width, with JavaScript off."""
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import CHROMIUM, PHONE, chromium
+from tests.support.browser import PHONE
 from tests.support.command import PATIENCE
-from tests.support.web import HOSTILE
+from tests.support.web import HOSTILE, browser  # noqa: F401
 
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
+pytestmark = pytest.mark.slow
 BODY = "Thanks for the report.\n\nI can reproduce teh crash on 2.4, and a fix is on its way."
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
 @pytest.fixture
-def page(browser, clerk):
+def page(browser, clerk):  # noqa: F811
     """It may load nothing but the link itself, and must never say where it came from."""
     with browser.new_context(viewport=PHONE, is_mobile=True, has_touch=True, java_script_enabled=False) as context:
         context.set_default_timeout(PATIENCE * 500)
