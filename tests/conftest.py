@@ -9,8 +9,11 @@ import pytest
 from hypothesis import settings
 
 from agentd.testing import ScriptedModel
+from tests.support import replicas
 from tests.support.command import Agentd
+from tests.support.postgres import shared_postgres
 from tests.support.servers import Servers
+from tests.support.temporal import shared_server
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.register_profile("long", derandomize=False, max_examples=1000, deadline=None, database=None)
@@ -20,6 +23,18 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
     parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium", help="For the web tests.")
+    parser.addoption("--replicas", type=int, help="Make each daemon with a listener a fleet of this many.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--replicas"):
+        replicas.deselect_those_for_one_machine(config, items)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_a_fleet(request):
+    if size := request.config.getoption("--replicas"):
+        replicas.Fleet.of_each_site = shared_server(request), shared_postgres(request), size
 
 
 def pytest_configure():

@@ -7,6 +7,7 @@ import json
 import secrets
 import ssl
 from contextlib import contextmanager
+from functools import partial
 
 import httpx2
 import pytest
@@ -14,6 +15,7 @@ import trustme
 
 from tests.support.command import PATIENCE, eventually, free_port, text_of
 from tests.support.durable import Site
+from tests.support.replicas import Fleet
 
 TOKENS = {role: f"token-of-{role}" for role in ("operator", "user", "other", "agent", "observer", "approver")}
 
@@ -108,14 +110,30 @@ def until_end(events, run):
 
 
 class Listening(Site):
-    """Its port stays the same across restarts."""
+    """Its port stays the same across restarts. With a `fleet`, a balancer is at that port."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fleet=None):
+        self.fleet = fleet or (Fleet.of_each_site and Fleet(*Fleet.of_each_site))
         super().__init__(folder)
+        if self.fleet:
+            self.callback(self.fleet.close)
+            (folder / "postgres-url").write_text(self.fleet.url)
         self.url = f"http://127.0.0.1:{free_port()}"
         self.authority = None
         self.agentd.env |= {role.upper(): token for role, token in TOKENS.items()}
         self.listen()
+
+    def configure(self, *workflows, **settings):
+        super().configure(*workflows, **settings)
+        if self.fleet:
+            self.agentd.config(self.fleet.settings_over(self.settings))
+
+    def launch(self, *flags, **options):
+        start = partial(super().launch, *flags, **options)
+        return self.fleet.launch(self.settings, start) if self.fleet else start()
+
+    def stored_bytes(self):
+        return self.fleet.stored_bytes() if self.fleet else super().stored_bytes()
 
     def listen(self, **a2a):
         self.url = a2a.get("listen", self.url)

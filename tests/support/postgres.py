@@ -47,10 +47,15 @@ class PostgresServer(ExitStack):
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 
-    def sql(self, statement):
+    def new_database(self):
+        """Returns its URL."""
+        self.sql(f"CREATE DATABASE {(name := f'test{secrets.token_hex(4)}')}")
+        return self.url.removesuffix("postgres") + name
+
+    def sql(self, statement, url=None):
         import psycopg
 
-        with psycopg.connect(self.url, autocommit=True) as connection:
+        with psycopg.connect(url or self.url, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 

@@ -243,7 +243,10 @@ class Local(Operator):
     def _check_store(self, command: ops.Command[Any]) -> None:
         if (kind := self._located.store.chosen_kind) not in (None, "file"):
             verb = "reach" if kind == "memory" else "change"
-            raise Denied(f"no supervisor of {self._name} is running here, and only it can {verb} its {kind} store")
+            advice = "" if kind == "memory" else ". For one on another machine, give its listener as --endpoint"
+            raise Denied(
+                f"no supervisor of {self._name} is running here, and only it can {verb} its {kind} store{advice}"
+            )
         if isinstance(command, ops.StartRun) and (settings := self.settings()).store_kind == "file":
             if job_starts(settings, WorkflowRegistry(settings, "")):
                 raise Denied("no supervisor is running, and a job takes on no runs but its own")
@@ -282,5 +285,16 @@ class Local(Operator):
         registry = WorkflowRegistry(settings, instruction.text if instruction else "")
         instance = Instance(journal, registry, settings, Redactor(), Log(lambda _: None), fires_once=False)
         await instance.load()
+        if settings.store.chosen_kind == "postgres":
+            await _note_what_replicas_execute(instance)
         commands = Commands(instance, write, None)
         return await commands.execute(command.op, command.arguments(), Principal(operator()), once)
+
+
+async def _note_what_replicas_execute(instance: Instance) -> None:
+    """With no supervisor here, a run that was running counts as queued, unless a replica of a fleet holds it."""
+    from agentd.journal.shared import RUN_HOLDS
+
+    live = instance.runs.live
+    for run_id in (await instance.journal.items(RUN_HOLDS)).keys() & live.keys():
+        instance.runs.admission.give_slot(run_id, live[run_id].workflow)

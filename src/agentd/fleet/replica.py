@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from agentd.fleet.activity import RunActivity
+from agentd.fleet.feed import FeedPublisher
 from agentd.fleet.instance import SharedInstance
 from agentd.fleet.loop import SharedLoop
+from agentd.fleet.lost import LostReplicas
 from agentd.fleet.presence import Presence
 from agentd.fleet.rescue import Rescuer
 from agentd.fleet.temporal import RunWorker, Temporal
@@ -19,6 +21,7 @@ from agentd.journal.store import RetryingStore, StoreUnavailable, StoreUnusable
 from agentd.process.kernel import Kernel
 from agentd.runtime.boot.setup import Setup
 from agentd.runtime.boot.storage import Storage
+from agentd.runtime.effects.fleet_outages import FleetOutages
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor
 from agentd.runtime.runs.inbox import Inbox
@@ -34,6 +37,7 @@ class Replica(LocalEngine):
 
     instance: SharedInstance
     _loop_kind = SharedLoop
+    _outages_kind = FleetOutages
 
     def __init__(
         self,
@@ -55,6 +59,8 @@ class Replica(LocalEngine):
         self._waker = Waker(temporal, log)
         self._rescuer = Rescuer(self.instance, inbox, self.presence, activity, self._waker, log)
         self._worker = RunWorker(temporal, activity.execute, lambda: self.presence.is_in_touch, setup.settings)
+        self._feed = FeedPublisher(self, self)
+        self._lost = LostReplicas(self.instance, inbox, self.presence)
         runs.on_need_of_temporal.append(self._waker.wake)
         self.presence.listen(NEWS, self._on_news)
 
@@ -87,7 +93,9 @@ class Replica(LocalEngine):
         await self.watches.try_out(self.setup.settings.workflows, self.setup.gate.connections)
         await journal.take_first_turn()
         try:
+            await self._feed.load()
             await super().load()
+            await self._lost.load()
             await journal.commit()
         except Overtaken:
             raise StoreUnavailable("the fleet went on while this replica was loading it. Start it again") from None
@@ -97,7 +105,8 @@ class Replica(LocalEngine):
         namespace = self.setup.settings.engine.namespace
         try:
             async with self.presence.kept(), super().started(), asyncio.TaskGroup() as owner:
-                tasks = [owner.create_task(self._waker.keep_waking()), owner.create_task(self._rescuer.keep_looking())]
+                chores = self._waker.keep_waking, self._rescuer.keep_looking, self._feed.keep_telling
+                tasks = [owner.create_task(chore()) for chore in chores]
                 self._log.info(
                     "fleet.join", replica=self.presence.name, namespace=namespace, task_queue=self._temporal.queue
                 )

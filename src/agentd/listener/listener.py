@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
 
 from starlette.middleware.cors import CORSMiddleware
@@ -11,7 +11,8 @@ from starlette.types import ASGIApp
 from agentd.base.serving import Hosts
 from agentd.listener.a2a.handler import Handler
 from agentd.listener.api.commands import RemoteCommands
-from agentd.listener.api.feed import LocalFeed
+from agentd.listener.api.feed import Feed, LocalFeed
+from agentd.listener.api.fleet_feed import FleetFeed
 from agentd.listener.api.notifier import Notifier
 from agentd.listener.auth.identity import Identity
 from agentd.listener.auth.middleware import AuthMiddleware
@@ -38,11 +39,16 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
 
     @asynccontextmanager
     async def serve(engine: Engine, controls: Controls) -> AsyncIterator[None]:
+        async with _feed_of(engine) as feed, serve_with(feed, engine, controls):
+            yield
+
+    @asynccontextmanager
+    async def serve_with(feed: Feed, engine: Engine, controls: Controls) -> AsyncIterator[None]:
         def latest_settings() -> Settings:
             return engine.configuration().settings
 
         instance = engine.instance
-        feed, notifier = LocalFeed(engine), Notifier(engine)
+        notifier = Notifier(engine)
         pairing = Pairing(instance.journal, engine.inbox, latest_settings, log)
         pairing.on_sign_out += feed.wake, notifier.wake_all
         await pairing.load()
@@ -65,3 +71,7 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
 
     with listening("a2a.listen", a2a.listen, is_shared=is_shared) as (socket, place):
         yield serve
+
+
+def _feed_of(engine: Engine) -> AbstractAsyncContextManager[Feed]:
+    return FleetFeed(engine, engine.fleet).started() if engine.fleet else nullcontext(LocalFeed(engine))

@@ -32,6 +32,7 @@ from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.workers import WARM_MODULE
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor
+from agentd.runtime.notices.fleet_sender import FleetSender
 from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.notices.sender import Sender, load_channels
 from agentd.runtime.observe.alerts import sign_off
@@ -77,7 +78,11 @@ class Supervisor:
             from agentd.runtime.effects.dry_run import DryExecutor, DrySender
 
             self._executor_kind, sender_kind = DryExecutor, DrySender
-        self._sender = sender_kind(launch.identity, self._inbox.wake, launch.log)
+        self._sender = (
+            FleetSender(launch.identity, self._inbox, launch.log)
+            if launch.join_fleet
+            else sender_kind(launch.identity, self._inbox.wake, launch.log)
+        )
         self._has_signed_off = False
         self._main: asyncio.Task[Ending] | None = None
         self._claiming: asyncio.Task[None] | None = None
@@ -243,7 +248,7 @@ class Supervisor:
             await launch.layers.check(journal := await Journal.open(store, fresh=launch.fresh))
             engine = LocalEngine(setup, journal, *parts, run_id=launch.run_id, has_person=has_person)
         await engine.load()
-        self._sender.attach(engine.instance.announcer)
+        self._sender.attach(engine.instance.announcer, engine.instance.duties)
         engine.observe(lambda *_: self._sender.dispatch())
         return engine
 

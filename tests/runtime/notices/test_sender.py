@@ -11,6 +11,7 @@ from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.observe import heartbeat
 from agentd.runtime.observe.vitals import Vitals
+from agentd.runtime.runs.duties import Duties
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.settings.notify import ChannelSettings
 from agentd.telemetry.log import Log
@@ -30,7 +31,7 @@ async def test_a_channel_that_keeps_failing_is_told_of_on_the_others(bench, chat
     sender = sending.Sender(Identity("clerk", []), woken.set, Log(bench.lines.append))
     await sender.open(rules)
     await announcer.load(rules)
-    sender.attach(announcer)
+    sender.attach(announcer, Duties())
 
     async def until(condition):
         sender.dispatch()

@@ -22,13 +22,11 @@ from agentd.listener.api.holdups import pending
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.runs.drafts import Draft, Drafts
+from agentd.runtime.runs.feed_table import GATHER, MOST_KEPT
 from agentd.runtime.runs.summaries import run_info
 from agentd.runtime.runs.views import Reset
 
-MOST_KEPT = 20_000
 MOST_BYTES_KEPT = 8 * 2**20
-GATHER = 0.05
-"""Events that come within this many seconds are sent together."""
 _BATCH = 500
 _PING_INTERVAL = 15
 

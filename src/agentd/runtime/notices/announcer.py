@@ -91,11 +91,15 @@ class Announcer:
         if (channels := list(self.outbox.queues)) != before:
             self._journal.put(_STATE + "channels", channels or None)
 
+    @property
+    def tells_of_crashes(self) -> bool:
+        return bool(self.outbox.queues or self._triggers.listening("event", "crash"))
+
     def mark_running(self) -> None:
         """Leaves a mark in the store that only `mark_stopped` removes, and tells of one that the last process left."""
         if self._last_start is not None:
             self.post(notices.crashed(self._last_start, len(self._runs.live)))
-        is_wanted = bool(self.outbox.queues or self._triggers.listening("event", "crash"))
+        is_wanted = self.tells_of_crashes
         if is_wanted != self._is_marked or self._last_start is not None:
             self._journal.put(_STATE + "running", self._runs.now if is_wanted else None)
         self._last_start, self._is_marked = None, is_wanted

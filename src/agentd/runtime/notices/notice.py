@@ -146,6 +146,17 @@ def crashed(started_at: float, unfinished: int) -> Notice:
     )
 
 
+def replica_lost(replica: str, seen_at: float) -> Notice:
+    return Notice(
+        "crash",
+        "a replica was lost",
+        detail=replica,
+        text=f"It was last heard from at {show_time(seen_at)}. It was killed, or lost its machine or its way to the "
+        "store. Its runs go on at other replicas. Look for the cause at the end of its log.",
+        commands={"See the runs": "list"},
+    )
+
+
 def channel_failing(channel: str, seconds: float, error: str) -> Notice:
     return Notice(
         "notify.failing",

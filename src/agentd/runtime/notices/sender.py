@@ -12,6 +12,7 @@ from agentd.runtime.notices.channels import Channel, open_channels
 from agentd.runtime.notices.notice import Notice, channel_failing
 from agentd.runtime.notices.outbox import MOST_TRIES, Batch, Entry, Outbox, Queue
 from agentd.runtime.notices.rendering import Identity, Renderer
+from agentd.runtime.runs.duties import Duties
 from agentd.runtime.settings.notify import ChannelSettings
 from agentd.telemetry.log import Log
 
@@ -71,7 +72,8 @@ class Sender:
         }
         self._wake_loop()
 
-    def attach(self, announcer: Announcer) -> None:
+    def attach(self, announcer: Announcer, duties: Duties) -> None:
+        """A supervisor that works alone has every duty."""
         self._outbox, self._announcer = announcer.outbox, announcer
         self._renderer = replace(self._renderer, find_request=announcer.find_request)
 

@@ -5,7 +5,6 @@ from importlib.util import find_spec
 
 from agentd.config.validation import Location
 from agentd.runtime.settings.root import Settings
-from agentd.workflow.steps.starts import Event
 
 _UPGRADE = (
     "a fleet needs store.kind: postgres, and no longer runs on an mcp store. Drain every replica, write a config with "
@@ -33,25 +32,10 @@ def check_engine(settings: Settings, broken: set[str]) -> Iterator[tuple[Locatio
         yield ("engine", "kind"), _UPGRADE
     elif "store" not in broken and settings.store_kind != "postgres":
         yield ("engine", "kind"), "a fleet needs a store that its replicas share. Set store.postgres.url."
-    if settings.a2a.listen:
-        yield ("a2a", "listen"), "cannot work on a fleet, since its conversations and its feed live in one process."
     if not broken & {"workflows", "lifecycle", "a2a"} and not settings.is_daemon:
         yield (
             ("engine", "kind"),
             "a fleet cannot run a job. With lifecycle.run_until: drained, `once` fires once for it.",
         )
-    if settings.notify:
-        yield ("notify",), "cannot work on a fleet, where no one process sees every run's records."
-    for number, workflow in enumerate(settings.workflows):
-        for name, start in workflow.starts():
-            if isinstance(start, Event) and start.on not in ("workflow.finished", "workflow.failed"):
-                yield (
-                    ("workflows", number, "steps", name, "on"),
-                    "on a fleet, use workflow.finished or workflow.failed.",
-                )
-    if settings.interface.public_url:
-        yield ("interface", "public_url"), "cannot work on a fleet, since only the leader knows which links are good."
-    if "limits" not in broken and settings.limits.outage:
-        yield ("limits", "outage"), "cannot work on a fleet, whose runs fail at once. Give their steps a `retry`."
     if settings.lifecycle.run_id:
         yield ("lifecycle", "run_id"), "cannot work on a fleet, which runs no job."

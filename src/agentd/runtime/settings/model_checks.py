@@ -92,8 +92,6 @@ def _check_budget(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         at = *_BUDGET, "windows", number
         if window.workflow not in (None, *names) and not broken & {"workflows", "a2a"}:
             yield (*at, "workflow"), f"no workflow is named {window.workflow!r}. {suggest(str(window.workflow), names)}"
-        if window.cost and settings.engine.is_fleet:
-            yield (*at, "cost"), "cannot work on a fleet, whose leader is told only of tokens."
 
 
 def _check_identities(intelligence: IntelligenceSettings) -> Iterator[Problem]:

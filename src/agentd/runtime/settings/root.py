@@ -403,11 +403,9 @@ class Settings(Section):
 
     @property
     def outage_limit(self) -> float:
-        """Seconds for which a run waits out an outage. A fleet's runs do not."""
+        """Seconds for which a run waits out an outage."""
         if self.limits.outage is not None:
             return self.limits.outage
-        if self.engine.is_fleet:
-            return 0
         return 24 * 3600 if self.is_daemon else 600
 
     @property
