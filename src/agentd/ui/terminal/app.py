@@ -168,9 +168,10 @@ class Terminal(InOrder[ErrorResponse]):
         self._draw_bar()
 
     def _home(self) -> str:
-        """The screen on which it opens."""
+        """The screen on which it opens. An observer's session names no workflows, since it can run none."""
         allowed = [tab.pane.id for tab in self._tabs if tab.pane.is_allowed]
-        if self.session.about.workflows and "overview" in allowed:
+        is_for_watching = self.session.about.workflows or not self.session.may(ops.SendMessage.op)
+        if is_for_watching and "overview" in allowed:
             return "overview"
         return "chat" if "chat" in allowed else "inbox"
 

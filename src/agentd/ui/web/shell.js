@@ -56,8 +56,10 @@ export function showShell(root, agent) {
     current.enter(...(current.name === name ? [path, query] : ["", new URLSearchParams()]));
   }
 
+  /** An observer's session names no workflows, since it can run none. */
   function home() {
-    return (agent.session.workflows.length > 0 && allowed("overview")) || allowed("chat") || allowed("inbox");
+    const isForWatching = agent.session.workflows.length > 0 || !agent.may("message.send");
+    return (isForWatching && allowed("overview")) || allowed("chat") || allowed("inbox");
   }
 
   root.replaceChildren(h("div.shell", h("header.side", brand, tabs, screens.map((screen) => screen.aside), self), main));
