@@ -98,7 +98,7 @@ def _sandbox(read: Sequence[Path], write: Sequence[Path], network: Sequence[str]
 @click.option("--max-output", type=parse_size, default="1MiB", metavar="SIZE", help="Output that is kept (1MiB).")
 @click.option("--pass", "names", multiple=True, metavar="NAME,...", help="The only variables that a command gets.")
 def serve_exec(allow: list[str], root: Path, timeout: float, max_output: int, names: list[str]) -> None:
-    """An MCP server on stdio with one tool, which runs a program to its end."""
+    """An MCP server whose one tool runs a program to its end."""
     from agentd.dev.exec_tool import Fence, exec_tools
     from agentd.serve.mcp.toolset import serve_toolset
 

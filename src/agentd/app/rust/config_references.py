@@ -7,6 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from agentd.app.rust.rules import items_of, steps_of
 from agentd.base.errors import suggest
+from agentd.base.patterns import lazy_pattern
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Section
 from agentd.config.origin import Table, Text, origin_of, plain
@@ -15,7 +16,7 @@ from agentd.workflow.definition import Workflow
 from agentd.workflow.step import Graph, Step, all_kinds
 from agentd.workflow.templates import Template
 
-_REFERENCE = re.compile(r"\{\{\s*config((?:\.[\w-]+)+)\s*\}\}")
+_REFERENCE = lazy_pattern(r"\{\{\s*config((?:\.[\w-]+)+)\s*\}\}")
 _FILLED_LATER = {Template, Any, Graph, Step}
 _PROSE = "agent.instruction", "agent.prompt"
 """It may speak of templates, so a name that `vars` lacks stays as it is."""

@@ -5,20 +5,20 @@ they are meant for us.
 """
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from agentd.app.rust.rules import listed
 from agentd.base.errors import ConfigError
+from agentd.base.patterns import lazy_pattern
 from agentd.config.document import read_document
 from agentd.config.origin import Origin, Table, Text, origin_of
 from agentd.config.warnings import warn
 from agentd.runtime.settings.intelligence import split_commas
 
 CONFIG = "AGENTD_CONFIG"
-NUMBERED_TOKEN = re.compile(r"AGENTD?_INTELLIGENCE_TOKEN_([2-9]|[1-9][0-9])(_FILE)?")
+NUMBERED_TOKEN = lazy_pattern(r"AGENTD?_INTELLIGENCE_TOKEN_([2-9]|[1-9][0-9])(_FILE)?")
 _THEIR_PREFIX = "AGENT_"
 
 
