@@ -123,7 +123,7 @@ def test_a_code_signs_one_client_in_over_tls_until_pairing_is_turned_off(agent):
 
 def test_the_demo_has_an_approval_a_branch_a_skill_and_a_subagent(agent):
     terminal = Tmux(agent, "demo", "--tui", size=(140, 44))
-    terminal.sees("The last run of vents failed", "Order 40 m of drip line", "▄" * 20)
+    terminal.sees("The last run of vents failed", "Order 40 m of drip line", "▪" * 20)
     terminal.press("F3")
     terminal.sees("/water", "@haiku")
     terminal.say("Hello")

@@ -35,7 +35,7 @@ async def move_to(person, key):
 async def test_a_daemon_with_workflows_opens_on_it(terminal):
     async with terminal() as person:
         screen = await person.sees("in the last 24 hours", "Runs by day", "daily budget 4.00", "next in 6h")
-    assert re.search("heartbeat +[▄✗_]{30} ", screen) and re.search("bank +up", screen)
+    assert re.search("heartbeat +[▪✗_]{30} ", screen) and re.search("bank +up", screen)
     assert re.search(r"completed [\d,]+ · (cancelled \d+ · )?failed \d+ · cost \d", screen)
 
 

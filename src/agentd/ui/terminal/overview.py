@@ -34,6 +34,14 @@ class _Row(NamedTuple):
 class _Rows(Picker):
     """The whole page. Its cursor passes over the headings and the charts."""
 
+    @property
+    def row(self) -> _Row | None:
+        """The one that the cursor is on."""
+        return self.chosen.value if self.chosen and isinstance(self.chosen.value, _Row) else None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "pick" or bool(self.row and self.row.link)
+
     def action_move(self, steps: int) -> None:
         at, direction = max(0, min(self._cursor + steps, len(self.blocks) - 1)), 1 if steps > 0 else -1
         while 0 < at < len(self.blocks) - 1 and not isinstance(self.blocks[at].value, _Row):
@@ -112,15 +120,11 @@ class Overview(Pane):
         self.refresh_bindings()
 
     def on_picker_picked(self) -> None:
-        if (row := self._chosen()) and row.link:
+        if (row := self._rows.row) and row.link:
             self.post_message(Go(row.link.screen, row.link.path, row.link.query))
 
-    def _chosen(self) -> _Row | None:
-        block = self._rows.chosen
-        return block.value if block and isinstance(block.value, _Row) else None
-
     def _chosen_workflow(self) -> ops.WorkflowRow | None:
-        row = self._chosen()
+        row = self._rows.row
         return row.shown if row and isinstance(row.shown, ops.WorkflowRow) else None
 
     def _runnable(self) -> ops.WorkflowInfo | None:
@@ -163,8 +167,10 @@ def _blocks(page: ops.OverviewPage) -> Iterator[Block]:
         if rows:
             yield from (Block(title, draw.heading, title), *rows)
     yield Block("charts", draw.charts, page.charts)
-    yield Block("days", draw.heading, "Days")
-    for bars in reversed(list(zip(*(chart.bars for chart in page.charts), strict=True))):
+    every_day = zip(*(chart.bars for chart in page.charts), strict=True)
+    if days := [bars for bars in every_day if any(map(draw.has_amounts, bars))]:
+        yield Block("days", draw.heading, "Days")
+    for bars in reversed(days):
         yield _row(bars[0].date, draw.day, list(zip(page.charts, bars, strict=True)), bars[0].link)
 
 

@@ -32,11 +32,11 @@ _MARKS: dict[ops.Tone, tuple[str, str]] = {
     "bad": ("✗", RED),
     "calm": ("○", FAINT),
 }
-_STRIP_MARKS = _MARKS | {"good": ("▄", GREEN), "calm": ("_", MUTED)}
+_STRIP_MARKS = _MARKS | {"good": ("▪", GREEN), "calm": ("_", MUTED)}
 _KINDS = {"endpoint": "model endpoint", "server": "MCP server", "subscription": "subscription"}
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _STRIP, _METER, _CHART_HEIGHT, _WIDEST_BAR = 30, 30, 5, 5
-_NAME = 22
+_NAME = 18
 
 
 def heading(title: str) -> RenderableType:
@@ -55,7 +55,7 @@ def concern(each: ops.Concern) -> RenderableType:
 
 def figure(each: ops.Figure) -> RenderableType:
     style = f"bold {RED}" if each.tone == "bad" else "bold"
-    return one_line("    ", fitted(each.name, 12), (f"{each.value:>{_NAME - 14}}  ", style), (each.note, MUTED))
+    return one_line("    ", fitted(each.name, _NAME), (each.value, style), "  ", (each.note, MUTED))
 
 
 def workflow(row: ops.WorkflowRow) -> RenderableType:
@@ -92,7 +92,7 @@ def budget(row: ops.BudgetRow) -> RenderableType:
     filled = round(min(row.share, 1) * _METER)
     meter = one_line(("━" * filled, _MARKS[row.tone][1]), ("─" * (_METER - filled), RULE))
     words = dotted(row.used, row.renews and f"renews {relative(row.renews)}")
-    return one_line("    ", fitted(row.name, _NAME - 1), " ", meter, f"  {int(row.share * 100)}% ", (words, MUTED))
+    return one_line("    ", (f"{row.name} ".ljust(_NAME), ""), meter, f"  {int(row.share * 100)}% ", (words, MUTED))
 
 
 def day(bars: list[tuple[ops.Chart, ops.Bar]]) -> RenderableType:
@@ -104,7 +104,11 @@ def day(bars: list[tuple[ops.Chart, ops.Bar]]) -> RenderableType:
         if amount.value
     )
     when = f"{date.fromisoformat(bars[0][1].date):%a %b %d}"
-    return one_line("    ", fitted(when, _NAME), (dotted(*amounts) or "nothing", MUTED))
+    return one_line("    ", fitted(when, _NAME), (dotted(*amounts), MUTED))
+
+
+def has_amounts(bar: ops.Bar) -> bool:
+    return any(amount.value for amount in bar.amounts)
 
 
 def charts(all_of_them: list[ops.Chart]) -> RenderableType:
@@ -126,6 +130,12 @@ class _Chart:
         chart = self._chart
         width = max(1, min((options.max_width - self._margin) // len(chart.bars), _WIDEST_BAR))
         yield one_line((chart.title, f"bold {MUTED}"))
+        if any(map(has_amounts, chart.bars)):
+            yield from self._plot(width)
+        yield plain(dotted(chart.summary, chart.limit and f"╌ daily budget {chart.limit.text}"), MUTED)
+
+    def _plot(self, width: int) -> Iterator[Text]:
+        chart = self._chart
         for level in reversed(range(_CHART_HEIGHT)):
             scale = {_CHART_HEIGHT - 1: chart.top.text, 0: "0"}.get(level, "")
             yield one_line((f"{scale} ".rjust(self._margin), FAINT), *self._level(level, width))
@@ -133,7 +143,6 @@ class _Chart:
         yield one_line(" " * self._margin, *((each.center(width - 1).ljust(width), RED) for each in failures))
         first = f"{date.fromisoformat(chart.bars[0].date):%b %d}"
         yield one_line(" " * self._margin, (first + "today".rjust(width * len(chart.bars) - len(first) - 1), FAINT))
-        yield plain(dotted(chart.summary, chart.limit and f"╌ daily budget {chart.limit.text}"), MUTED)
 
     def _level(self, level: int, width: int) -> Iterator[tuple[str, str]]:
         chart = self._chart
