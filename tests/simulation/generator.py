@@ -4,6 +4,8 @@ import json
 from itertools import count
 from random import Random
 
+from tests.simulation.variants import vary
+
 _LEAVES = "data", "tool", "tool", "tool", "agent", "think", "sleep", "wait", "human", "memory", "child"
 _BODIES = "switch", "foreach", "iterate", "parallel", "race"
 _UNSTEADY_FIELDS = {"wait": ("on", "signal"), "subagent": ("when",)}
@@ -11,9 +13,9 @@ _UNSTEADY_FIELDS = {"wait": ("on", "signal"), "subagent": ("when",)}
 _STEADY = {"race": {"kind": "parallel"}, "wait": {"kind": "sleep", "duration": 1}, "assert": {"condition": "true"}}
 
 
-def generate(seed, has_side_branches=True):
+def generate(seed, is_steady=False):
     """Raw settings: `main`, which a loop or a signal starts, and the `child` that it may run."""
-    maker = Maker(Random(seed), Random(-seed - 1), has_side_branches and seed % 5 == 1)
+    maker = Maker(Random(seed), Random(-seed - 1), not is_steady and seed % 5 == 1)
     starts = {
         "loop": {
             "kind": "loop",
@@ -29,12 +31,13 @@ def generate(seed, has_side_branches=True):
     limits = {"max_runs": maker.random.choice([1, 64, 64, 64, 64])}
     limits["subagents"] = {"rate": "1/3s"} if seed % 4 in (0, 3) else {}
     a2a = {"peers": [{"name": "friend", "endpoint": "https://example.com/"}]}
-    return {"workflows": [main, child], "a2a": a2a, "agent": {"approve": "destructive"}, "limits": limits}
+    raw = {"workflows": [main, child], "a2a": a2a, "agent": {"approve": "destructive"}, "limits": limits}
+    return vary(raw, seed, is_steady)
 
 
 def generate_steady(seed):
     """The same, less all that lets a failure pass or makes an outcome depend on when things happen."""
-    raw = generate(seed, has_side_branches=False)
+    raw = generate(seed, is_steady=True)
     raw["limits"]["subagents"]["breadth"] = 100
     for workflow in raw["workflows"]:
         _steady(workflow)
@@ -48,6 +51,7 @@ def generate_untimed(seed):
     for workflow in raw["workflows"]:
         for step in _all_steps(workflow):
             step.pop("timeout", None)
+            step.pop("partials", None)
     return raw
 
 

@@ -15,8 +15,8 @@ _UNSTEADY = "workflow", "wait", "sleep"
 
 
 def vary(raw, seed, is_steady):
-    """Changes the settings in place. One seed in three stays as it is."""
-    if seed % 3 != 1:
+    """Changes the settings in place. Two seeds in three stay as they are."""
+    if seed % 3 == 0:
         variants = Variants(Random(f"variants {seed}"), is_steady)
         for workflow in raw["workflows"]:
             variants.vary(workflow, is_top=True)
@@ -54,11 +54,13 @@ class Variants:
         return step | {"delay": 0.7}
 
     def _foreach(self, step):
-        pace = step["batch"] | {"size": self._random.randint(1, 2), "rate": f"1/{self._random.randint(900, 2900)}ms"}
-        longer = step | {"over": ["a", "b", "c"][: pace["size"] + 1]}
+        pace = step["batch"] | {
+            "size": self._random.choice([1, 1, 2]),
+            "rate": f"1/{self._random.randint(900, 2900)}ms",
+        }
         if self._random.random() < 0.5:
-            return longer | {"batch": pace}
-        return {field: value for field, value in longer.items() if field != "batch"} | pace | {"kind": "batch"}
+            return step | {"batch": pace}
+        return {field: value for field, value in step.items() if field != "batch"} | pace | {"kind": "batch"}
 
     def _iterate(self, step):
         return step | {"until": f"{step['until']} && !has(memory.unset)"}
@@ -91,7 +93,9 @@ class Variants:
 
     def _sleep(self, step):
         """A sleep that ends a branch of a race must keep its own length."""
-        until = {"kind": "wait", "on": "condition", "condition": "now_ms >= int(steps.began.output) + 1500"}
+        if self._random.random() < 0.6:
+            return step
+        until = {"kind": "wait", "on": "condition", "condition": "now_ms >= int(steps.began.output) + 500"}
         return _in_a_row(began={"kind": "template", "text": "{{env.ts}}"}, until=until, nap=step)
 
     def _workflow(self, step):

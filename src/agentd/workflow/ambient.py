@@ -62,8 +62,13 @@ async def with_ambient(cx: Context, reads: frozenset[Read], scope: Scope, occasi
     if "env" in found:
         found["env"] = _env(cx)
         if ("env", "ts") in reads or ("env", None) in reads:
-            found["env"]["ts"] = cx.remember(f"{AFRESH}{occasion}+ts", lambda: int(cx.now * 1000))
+            found["env"]["ts"] = milliseconds(cx, f"{occasion}+ts")
     return {**scope, **found}
+
+
+def milliseconds(cx: Context, name: str) -> int:
+    """The time, as it was when the step first came here."""
+    return cx.remember_reading(AFRESH + name, lambda: int(cx.now * 1000))
 
 
 def _env(cx: Context) -> dict[str, Json]:

@@ -46,6 +46,8 @@ T = TypeVar("T")
 Redact = Callable[[Event], Event]
 ComputesApart = Callable[[str], bool | None]
 """Whether the computation at a key becomes a `Compute` effect. With `None`, it does if it is heavy."""
+Readings = Callable[[str], Json]
+"""Gives what an earlier execution made of the clock at a key, or `None`."""
 Computed = StepEnded | Assigned | Noted | Requested
 """What a step makes of its data. Parsing or joining harmless text can give a secret, so these are redacted."""
 
@@ -90,6 +92,7 @@ class Frame:
     run: Run
     redact: Redact
     computes_apart: ComputesApart
+    readings: Readings
     now: float = 0
     scheduler: Scheduler = field(default_factory=Scheduler)
     waiters: dict[str, Task[Any]] = field(default_factory=dict)
@@ -182,6 +185,10 @@ class Context:
             self.record(Noted(node.key, compute()))
         assert isinstance(node.last, Noted)
         return cast(T, node.last.value)
+
+    def remember_reading(self, name: str, read: Callable[[], T]) -> T:
+        """As `remember`, for a value that comes from the clock. A replay takes the recorded one."""
+        return self.remember(name, lambda: self.frame.readings(self.run.child(self.node, name).key) or read())
 
     async def perform(self, name: str, effect: Effect, expected: type[T]) -> T:
         return expect(await self.attempt(name, effect), expected)

@@ -13,7 +13,7 @@ from agentd.base.status import Status
 from agentd.base.values import Json
 from agentd.workflow.agent.subagents import steer
 from agentd.workflow.cel import wary_of
-from agentd.workflow.context import ComputesApart, Context, Frame, Redact, StepFailed
+from agentd.workflow.context import ComputesApart, Context, Frame, Readings, Redact, StepFailed
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.graph import run_workflow
 from agentd.workflow.state import MARKERS, Node, Run
@@ -65,9 +65,10 @@ class Execution:
         redact: Redact = lambda event: event,
         markers: Callable[[], frozenset[str]] = frozenset,
         computes_apart: ComputesApart = lambda key: False,
+        readings: Readings = lambda key: None,
     ) -> None:
         self.run = run
-        self._frame = Frame(run, redact, computes_apart)
+        self._frame = Frame(run, redact, computes_apart, readings)
         self._markers = markers
         self._workflow = workflow
         self._main: Task[Json] | None = None

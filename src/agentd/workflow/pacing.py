@@ -2,8 +2,6 @@
 
 from collections import deque
 
-from agentd.base.effects import Sleep
-from agentd.base.outcomes import Done
 from agentd.config.fields import Rate
 from agentd.workflow.context import Context
 from agentd.workflow.state import AFRESH
@@ -23,12 +21,13 @@ class Pacer:
         cx, name = self._cx, f"{AFRESH}+pace{group}"
         if is_finished and cx.is_new(name):
             return
-        self._starts.append(start := cx.remember(name, self._next_start))
-        if start > cx.now or not cx.is_new(f"{name}+wait"):
-            await cx.perform(f"{name}+wait", Sleep(start), Done)
+        start, delay = cx.remember_reading(name, self._next_start)
+        self._starts.append(start)
+        if delay:
+            await cx.sleep(f"{name}+wait", delay)
 
-    def _next_start(self) -> float:
-        now = self._cx.now
-        if len(self._starts) < self._rate.burst:
-            return now
-        return min(max(now, self._starts[0] + self._rate.period), now + self._longest_wait)
+    def _next_start(self) -> list[float]:
+        """When the next group may begin, and how long that is from now."""
+        now, is_full = self._cx.now, len(self._starts) == self._rate.burst
+        delay = min(max(0, self._starts[0] + self._rate.period - now), self._longest_wait) if is_full else 0
+        return [now + delay, delay]

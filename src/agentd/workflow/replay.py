@@ -1,6 +1,6 @@
 """Running a definition against what another run recorded, to see whether it would do the same."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from copy import deepcopy
@@ -18,12 +18,12 @@ from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.workflow.cel import wary_of
 from agentd.workflow.computing import outcome_of
-from agentd.workflow.context import WORTH_RETRYING, Redact
+from agentd.workflow.context import WORTH_RETRYING, Readings, Redact
 from agentd.workflow.definition import Workflow
 from agentd.workflow.definition import recorded as workflow_from
 from agentd.workflow.execution import Execution, Input
 from agentd.workflow.retrying import definition_in
-from agentd.workflow.state import HELD_UP, MARKERS, QUEUED, REDACTED, Run
+from agentd.workflow.state import AFRESH, HELD_UP, MARKERS, QUEUED, REDACTED, Run
 
 Milestone = tuple[type[Event], str]
 
@@ -100,7 +100,12 @@ def _replayed(
     """Goes only as far at each moment as the recorded run did, which may have been queued, or cancelled."""
     requested = {each.event.key for each in records if isinstance(each.event, events.Requested)}
     new_execution = partial(
-        Execution, run, workflow, redact=_as_redacted_in(records), computes_apart=requested.__contains__
+        Execution,
+        run,
+        workflow,
+        redact=_as_redacted_in(records),
+        computes_apart=requested.__contains__,
+        readings=_readings_in(records[run.length :]),
     )
     execution = new_execution()
     owed = Counter[Milestone | None]()
@@ -152,6 +157,15 @@ def _computed_again(run: Run, recorded: events.Resolved) -> events.Resolved:
     with wary_of(run.markers):
         today = replace(recorded, outcome=outcome_of(computation))
     return recorded if first_marker(recorded, run.markers) and _hides(recorded, today) else today
+
+
+def _readings_in(records: list[Record]) -> Readings:
+    """A replay may take a step sooner than the run did, which was queued. A retry comes to a key again."""
+    noted: dict[str, deque[Json]] = defaultdict(deque)
+    for event in (record.event for record in records):
+        if isinstance(event, events.Noted) and AFRESH in event.key:
+            noted[event.key].append(event.value)
+    return lambda key: noted[key].popleft() if noted[key] else None
 
 
 def _as_redacted_in(records: list[Record]) -> Redact:

@@ -10,6 +10,7 @@ from agentd.base.units import parse_duration
 from agentd.base.values import Json, as_text
 from agentd.config.fields import Word, required, setting
 from agentd.workflow import people
+from agentd.workflow.ambient import milliseconds
 from agentd.workflow.cel import Expression
 from agentd.workflow.computing import holds_now
 from agentd.workflow.context import Context, StepFailed
@@ -124,10 +125,12 @@ async def _end_of(cx: Context, run: str) -> Json:
 async def _until_it_holds(cx: Context, condition: Expression, scope: Scope) -> bool:
     """Each rest is a tenth longer than the last, so that a long wait adds little to the journal."""
     checks, rest = 0, 1.0
-    while not await holds_now(cx, f"{AFRESH}+check{checks}", condition, {**scope, "now_ms": int(cx.now * 1000)}):
+    while True:
+        seen = {**scope, "now_ms": milliseconds(cx, f"+now{checks}")} if "now_ms" in condition.uses else scope
+        if await holds_now(cx, f"{AFRESH}+check{checks}", condition, seen):
+            return True
         await cx.sleep(f"{AFRESH}+rest{checks}", rest)
         checks, rest = checks + 1, min(rest * 1.1, _LONGEST_REST)
-    return True
 
 
 @step_kind("human")
