@@ -5,7 +5,8 @@ import pytest
 from tests.simulation.crashes import simulate
 from tests.simulation.faults import simulate_faults
 
-SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 24))]
+SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in (*range(3, 24), 27, 30))]
+"""The last two have the variants that the others lack."""
 
 
 @pytest.mark.parametrize("seed", SEEDS)
