@@ -97,7 +97,7 @@ class Maker:
             steps[name] = step | {"depends_on": parents} | self._common()
             if kind in ("agent", "think") and self._subagents.random() < 0.6:
                 steps |= self._subagent(name, steps[name])
-            if kind == "memory" and depth in (0, 3):  # In a loop it would only lengthen the run.
+            if kind == "memory" and depth == 0:  # In a loop it would only lengthen the run.
                 steps |= self._after_memory(name, step["key"])
             for target in step.get("cases", {}).values():
                 steps[target] = self._tool(target, depth)

@@ -9,7 +9,7 @@ from agentd.base.messages import Assistant, System, ToolCall, User, attached_to,
 from agentd.base.outcomes import Failure, Overflow
 from agentd.runtime.runs.histories import _transcript
 from agentd.tools import content
-from agentd.workflow.agent.compaction import Plan
+from agentd.workflow.agent.compaction import Reduction
 from agentd.workflow.agent.pager import ResultPager
 from agentd.workflow.state import Run
 from tests.support.files import as_part, encoded, pdf
@@ -75,5 +75,5 @@ def test_compaction_takes_the_files_of_earlier_turns_and_keeps_the_tasks():
         Assistant("Read."),
         User("New", attachments=(SCAN,)),
     ]
-    plan = Plan(messages, [3], 0, Overflow(sum(map(weight, messages)) // 4, 6000), 1, ResultPager(2**16, True))
+    plan = Reduction(messages, [3], 0, Overflow(sum(map(weight, messages)) // 4, 6000), 1, ResultPager(2**16, True))
     assert plan.transcript([]) == (0, User("Old\n[Its attachments were left out, to save room.]"), 2, 3)
