@@ -1,7 +1,7 @@
 """Takes the clients' pictures, of a real daemon with a scripted model and a made-up past. It needs chromium and tmux.
 
 `python -m docs.screenshots` rewrites those in docs/images. Given a folder, it puts every screen there instead: empty,
-busy and failed, light and dark, at a desk's width and a phone's. A word after the folder picks the scenes that have it.
+busy and failed, light and dark, at a desk's width and a phone's. Words after the folder pick scenes by their names.
 """
 
 import sys
@@ -24,7 +24,7 @@ _IN_THE_MANUAL = {
 }
 
 
-def main(folder: Path | None, word: str) -> None:
+def main(folder: Path | None, words: list[str]) -> None:
     (images := folder or Path(__file__).parent.parent / "images").mkdir(parents=True, exist_ok=True)
     with chromium() as browser:
         for play in (scenes.first_day, scenes.morning) if folder else (scenes.morning,):
@@ -32,7 +32,7 @@ def main(folder: Path | None, word: str) -> None:
                 clients = []
                 for scene in play(site):
                     clients = clients or [Web(site, browser), Terminal(site, browser)]
-                    for client in clients if word in scene.name else ():
+                    for client in clients if any(word in scene.name for word in words) else ():
                         for name, picture in (_every_picture if folder else _manual_picture)(client, scene):
                             (images / f"{client.name}-{name}.png").write_bytes(picture)
 
@@ -51,4 +51,4 @@ def _manual_picture(client, scene):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None, "".join(sys.argv[2:]))
+    main(Path(sys.argv[1]) if sys.argv[1:] else None, sys.argv[2:] or [""])

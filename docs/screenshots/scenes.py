@@ -59,7 +59,7 @@ def morning(site):
     yield Scene("subagents-busy", "subagents", "Draft the incident")
     yield Scene("runs-busy", "runs", "heartbeat")
     yield Scene("debug-busy", "debug", "run.started")
-    for name, words in {"help": "/resume", "status": "eneration", "pair": "code"}.items():
+    for name, words in {"help": "/resume", "status": "State", "pair": "code"}.items():
         yield Scene(f"chat-{name}", "chat", words, typed=f"/{name}")
 
     oncall.TROUBLE.append(Raw({"error": {"message": "The credit is used up."}}, status=402))
