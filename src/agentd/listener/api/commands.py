@@ -15,6 +15,7 @@ from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import addressed, composer, forms, holdups, inbox, rendering
 from agentd.listener.api.feed import Feed
+from agentd.listener.api.overview.activity_reader import ActivityReader
 from agentd.listener.api.overview.page import overview_page
 from agentd.listener.api.runs.queries import RunQueries
 from agentd.listener.api.transcript import asked, files_of, transcript
@@ -51,6 +52,7 @@ class RemoteCommands(Commands):
     def __init__(self, engine: Engine, controls: Controls, feed: Feed, pairing: Pairing) -> None:
         super().__init__(engine.instance, engine.inbox.submit, controls)
         self._engine = engine
+        self._activity = ActivityReader(engine.instance.journal)
         self._conversations = engine.instance.conversations
         self._feed = feed
         self._pairing = pairing
@@ -79,7 +81,7 @@ class RemoteCommands(Commands):
             case ops.GetSession():
                 return command.returns(self._session(who))
             case ops.ViewOverview():
-                return command.returns(await overview_page(self._engine, who, command))
+                return command.returns(await overview_page(self._engine, self._activity, who, command))
             case ops.Pair():
                 return command.returns(self._pairing.new_code(who))
             case ops.SendMessage():

@@ -7,10 +7,11 @@ from dataclasses import replace
 from agentd.base.effects import AskPerson
 from agentd.base.text import count
 from agentd.base.units import show_cost
-from agentd.journal.activity import Activity, ReadActivity, Span
+from agentd.journal.activity import Activity, Span
 from agentd.listener.api.overview import charts, concerns
-from agentd.listener.api.overview.endings import RECENT, Endings, recent_failures_link, runs_link
-from agentd.listener.api.overview.workflows import STRIP, workflow_rows
+from agentd.listener.api.overview.activity_reader import ActivityReader
+from agentd.listener.api.overview.endings import Endings, recent_failures_link, runs_link
+from agentd.listener.api.overview.workflows import workflow_rows
 from agentd.runtime.access import Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.ports import Engine
@@ -24,11 +25,12 @@ MOST_REQUESTS = 5
 _HEALTH_TONES: dict[str, ops.Tone] = {"up": "good", "down": "bad", "untried": "calm"}
 
 
-async def overview_page(engine: Engine, who: Principal, query: ops.ViewOverview) -> ops.OverviewPage:
+async def overview_page(
+    engine: Engine, reader: ActivityReader, who: Principal, query: ops.ViewOverview
+) -> ops.OverviewPage:
     instance, now, zone = engine.instance, time.time(), charts.zone_of(query)
-    journal, entries = instance.journal, instance.registry.entries
-    midnights = charts.midnights(query.days, zone, now)
-    activity = await journal.report(ReadActivity(journal.generation, midnights, now - RECENT, list(entries), STRIP))
+    entries = instance.registry.entries
+    activity = await reader.read(charts.midnights(query.days, zone, now), list(entries), now)
     allowances, redact = list(instance.budget.allowances(now)), instance.log.redactor.with_markers
     dependencies = [replace(it, name=redact(it.name), cause=redact(it.cause)) for it in engine.dependencies()]
     open_requests, requests = _requests(instance.runs, now)
