@@ -84,6 +84,12 @@ class Desk(Web):
             return self.mishaps.pop(0)
         return "I have the files." if isinstance(request.messages[-1]["content"], list) else _SCRIPT(request)
 
+    def clear(self):
+        """The unfinished runs are listed first, and there is no need to read the rest."""
+        for run in self.operator.command("run.list", limit=100):
+            if not run["ended"]:
+                self.operator.post("workflow.cancel", run=run["id"])
+
     def task(self, sent, condition=lambda task: task["ended"]):
         """Waits until the view of a task meets the condition."""
         return eventually(lambda: condition(task := self.operator.command("task.get", id=sent["id"])) and task)

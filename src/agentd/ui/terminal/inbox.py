@@ -58,7 +58,8 @@ class Inbox(Browsing):
         self._reread.hurry()
 
     def go_to(self, path: str, query: dict[str, str]) -> None:
-        self._search.value, self._search.display = path, bool(path)
+        """A request that a link names may be far down the list, so it is searched for, out of sight."""
+        self._search.value, self._search.display = path, False
         self.set_class(bool(path), "opened")
 
     def hear(self, event: News) -> None:
@@ -84,7 +85,7 @@ class Inbox(Browsing):
         self._search.focus()
 
     def action_back(self) -> None:
-        if not self.has_class("opened"):
+        if not (self.has_class("opened") and self._search.display):
             self._search.clear()
             self._search.display = False
         super().action_back()
@@ -104,8 +105,12 @@ class Inbox(Browsing):
             self._limit = min(self._limit * 2, _MOST_ROWS)
             self._reread()
 
+    def on_requests_changed(self) -> None:
+        if self.display and self.has_class("opened") and self.requests.shown:
+            self.requests.line.focus()
+
     def on_requests_left(self) -> None:
-        super().action_back()
+        self.action_back()
 
     def on_requests_decided(self) -> None:
         self._reread.hurry()
@@ -118,6 +123,8 @@ class Inbox(Browsing):
         )
         self.list.show([Block(each.id, _row, each) for each in found.requests], nothing)
         self.set_class(not found.requests, "empty")
+        if not found.requests and self.has_class("opened") and self.display:
+            self.action_back()
         shown = f"{len(found.requests):,} of " if len(found.requests) < found.total else ""
         self.list.border_title = f"{shown}{found.total:,} open" if found.total else ""
         self.on_picker_moved()
