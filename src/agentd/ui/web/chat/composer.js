@@ -70,8 +70,9 @@ export function composer(agent, chat) {
       show(notice, question ? offer() : result.notice);
     } catch (error) {
       const advice = error.willPass ? " Send it again: it will not run twice." : "";
+      const subject = sent.some(({ filename }) => error.message.startsWith(`${filename} `)) ? "the file " : "";
       [question, isWanted] = [error.status === 404 ? "" : question, false];
-      show(notice, h("span.problem", sentence(error.message), advice), question && offer());
+      show(notice, h("span.problem", sentence(subject + error.message), advice), question && offer());
     }
     draw();
   }

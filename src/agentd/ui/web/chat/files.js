@@ -9,7 +9,7 @@ const IMAGES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 /** The file as the listener takes it, and its `size`. Throws a `Refusal` if it cannot go with the `others`. */
 export async function attachmentOf(file, others, limits) {
   const filename = file.name || "pasted";
-  const refuse = (why) => new Refusal(`${filename} was not attached: ${why}`);
+  const refuse = (why) => new Refusal(`the file ${filename} was not attached: ${why}`);
   if (others.length >= limits.files) throw refuse(`a message takes at most ${limits.files} files`);
   if (IMAGES.includes(file.type) && file.size > limits.image) throw refuse(`an image may be up to ${size(limits.image)}`);
   if (others.reduce((sum, each) => sum + each.size, file.size) > limits.total) {

@@ -23,8 +23,11 @@ export function inbox(agent) {
   const body = h("div.split", list, h("div.reading", gone, deck.node));
   const node = h("section.screen.inbox", h("header.top", back, title, tally, search), nothing, body);
 
-  /** The address has the request that a person `picked`. Until they do, the one that is `shown` is the first. */
-  let [found, picked, shown, limit] = [null, "", "", PAGE];
+  /**
+   * The address has the request that a person `picked`. Until they do, the one that is `shown` is the first. A phone
+   * opens one that came `alone` at once.
+   */
+  let [found, picked, shown, alone, limit] = [null, "", "", "", PAGE];
   const address = (id) => href("inbox", id, { search: search.value });
 
   const rows = view(
@@ -48,7 +51,9 @@ export function inbox(agent) {
   function draw() {
     const { total, matching, requests } = found;
     drawCard();
-    node.classList.toggle("opened", Boolean(picked));
+    if (total === 1 && !search.value) alone = shown;
+    node.classList.toggle("opened", Boolean(picked || (alone && alone === shown)));
+    back.hidden = !picked && total === 1;
     back.href = address("");
     search.hidden = !total && !search.value;
     body.hidden = !matching && !picked;
@@ -96,6 +101,10 @@ export function inbox(agent) {
     rows.load();
   }
 
+  back.onclick = () => {
+    alone = "";
+    if (!picked) draw();
+  };
   search.oninput = () => {
     [picked, limit] = ["", PAGE];
     amend(address(""));
