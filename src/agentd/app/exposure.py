@@ -61,7 +61,7 @@ def _check_commands(settings: Settings) -> Iterator[Problem]:
     declared = set[str]()
     for number, workflow in enumerate(settings.workflows):
         for place, step in workflow.walk():
-            at = "workflows", number, *place
+            at: tuple[str | int, ...] = "workflows", number, *place
             is_wait = step.kind == "wait" and getattr(step, "on", None) == "message"
             if (step.kind == "a2a" or is_wait) and settings.a2a.listen is None:
                 yield at, "needs a2a.listen."

@@ -45,7 +45,7 @@ async def fire_message(
     if (trigger := start_for(instance, "")) is None or not may_fire(who, trigger):
         return None
     text = message.text
-    payload = {"command": None, "args": {}, "text": text, "parts": [{"text": text}], "principal": who.name}
+    payload: Json = {"command": None, "args": {}, "text": text, "parts": [{"text": text}], "principal": who.name}
     return await _add_task(instance, who, trigger, payload, message, attachments)
 
 

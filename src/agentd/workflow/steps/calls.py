@@ -127,7 +127,7 @@ class McpResource(Step):
     arguments: dict[str, AnyTemplate] = setting({}, "The prompt's arguments, which are sent as text.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        uri, prompt = (each and each.text(scope) for each in (self.uri, self.name))
+        uri, prompt = (each.text(scope) if each else None for each in (self.uri, self.name))
         if prompt == "":
             raise StepFailed("name is empty")
         arguments = {name: value.text(scope) for name, value in self.arguments.items()}
@@ -271,7 +271,7 @@ class Http(Calling):
         repeatable = method in _SAFE_METHODS or self.is_repeatable
         if self.idempotency:
             self.idempotency.add_to(headers, query, cx.idempotency_key, scope)
-        signed = self.sign and Signature(self.sign.secret.sealed(scope), self.sign.header, self.sign.prefix)
+        signed = Signature(sign.secret.sealed(scope), sign.header, sign.prefix) if (sign := self.sign) else None
         return SendHttp(method, url, cx.idempotency_key, headers, query, body, self.allow_private, repeatable, signed)
 
     def sealed(self) -> Iterator[tuple[tuple[str, ...], Template]]:

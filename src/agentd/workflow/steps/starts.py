@@ -57,7 +57,9 @@ class Once(Start):
 
     long_lived = False
 
-    policy: Literal["ensure", "always"] = setting("ensure", "With `always`, it fires each time that a daemon starts.")
+    policy: Literal["ensure", "always"] = setting(
+        "ensure", "With `always`, it fires each time that a daemon or a replica starts."
+    )
 
 
 @step_kind("manual")
@@ -191,7 +193,7 @@ class Event(Start):
     | `emit` | `{run, workflow, step, note, value}` |
     | `subagent.finished` | `{event, run, workflow, step, status, output, error}` |
     | `human.timeout`, for any request that expires | `{event, run, workflow, request, question}` |
-    | `config.reloaded` | `{event, workflow}`, in which `workflow` is `null` |
+    | `config.reloaded`, once for each replica of a fleet | `{event, workflow}`, in which `workflow` is `null` |
     | `budget.exhausted`, and each event of `notify` | `{event, title, detail, over, workflow, run, request}` |
 
     If the payload has `event`, nothing that its run leads to fires such a start again.
