@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from benchmarks.contestants import Contestant
 from benchmarks.errors import BenchmarkError
-from benchmarks.figures.terminal import RUNS, TURNS, crowded_store, daemon
+from benchmarks.figures.terminal import RUNS, TURNS, command, crowded_store, daemon
 from benchmarks.measure import Figure
 
 if TYPE_CHECKING:
@@ -65,10 +65,11 @@ def chat_ms(_: Contestant) -> float:
 def runs_ms(_: Contestant) -> float:
     """From a key on Older until that page is drawn, through the whole list."""
     with client() as (page, _):
-        answer_ms(page, lambda: page.click("a[href='#/runs']"), ".pages", f"1 to {_PAGE}")
-        page.get_by_role("button", name="Older").focus()
+        runs = command(page.url.partition("/ui/")[0], "run.list", limit=0)
+        answer_ms(page, lambda: page.click("a[href='#/runs']"), "table.runs", runs[0]["id"])
+        page.get_by_role("link", name="Older").focus()
         older = partial(page.keyboard.press, "Enter")
-        return max(answer_ms(page, older, ".pages", f"{at + 1:,} to") for at in range(_PAGE, RUNS, _PAGE))
+        return max(answer_ms(page, older, "table.runs", runs[at]["id"]) for at in range(_PAGE, RUNS, _PAGE))
 
 
 FIGURES = [

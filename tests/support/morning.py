@@ -68,6 +68,9 @@ class Morning(Listening):
             ),
             chain("background", _subagent("crash now", mode="async")),
             chain("helped", _subagent("stall here")),
+            chain(
+                "crowd", {"kind": "foreach", "over": list(range(201)), "body": {"steps": {"help": _subagent("Hi.")}}}
+            ),
             chain("posts", post),
             chain("parent", {"kind": "workflow", "name": "posts"}),
             chain("pays", tool("pay", "rent"), wait("go"), {"kind": "fail", "message": LONG_ERROR}),
@@ -77,7 +80,7 @@ class Morning(Listening):
                 "tools": {"internal": ["finish", "sleep", "subagent_run", "result_read", "plan"]},
             },
             intelligence=self.settings["intelligence"] | {"pricing": {"input": 10, "output": 50}},
-            limits={"run": {"steps": 100}},
+            limits={"run": {"steps": 300}, "subagents": {"rate": "1000/1s"}},
             interface={"enabled": True, "debug": True},
         )
         self.process, self.operator = self.daemon(), self.caller("operator")

@@ -53,7 +53,7 @@ def test_no_screen_has_a_serious_or_critical_fault(web, visit, size):
     failed = web.send("fail", conversation=conversation)
     for text in ("plan", "pay"):
         web.send(text, conversation=conversation)
-    web.send("subagents")
+    delegating = web.send("subagents")
     branches, _ = web.run("branches"), web.run("form")
     eventually(lambda: web.operator.command("status")["requests"] == 2)
 
@@ -67,7 +67,10 @@ def test_no_screen_has_a_serious_or_critical_fault(web, visit, size):
         open_screen(f"inbox/{request['id']}", "rent" if request["tool"] else "note")
     open_screen("runs", "needs a signal")
     open_screen(f"runs/{branches}", "pruned")
+    open_screen(f"runs/{branches}?step=each/1/ask", "Read the transcript")
     open_screen(f"runs/{failed['id']}", "no quota")
+    open_screen(f"runs/{delegating['id']}", "Open all calls")
+    open_screen("runs?status=unsuccessful&since=2020-01-01T00:00Z", "Ended from")
     open_screen("subagents", "help me")
     open_screen("debug", "run.started")
     open_screen(f"chat?conversation={conversation}", "Approve")

@@ -127,7 +127,7 @@ def test_a_retry_keeps_a_payment_and_one_from_its_step_asks_before_it_repeats_it
 def test_an_agents_run_reads_as_a_transcript(web, visit):
     page = visit(at=f"runs/{web.ended('clerk')}")
     for text in (POLICY, "audit the books", "[ ] Check the sums", "2,000 in (500 cached)", "cost 0.0250"):
-        expect(page.get_by_text(text).first).to_be_visible()
+        expect(page.locator(".transcript").get_by_text(text).first).to_be_visible()
     expect(call(page, "bank.shred")).to_contain_text(re.compile("refused.*evidence.*You have no tool", re.DOTALL))
     expect(call(page, "sleep")).to_contain_text("Slept for 1ms.")
     expect(page.locator("summary:has(.pill) .tool")).to_have_text(["bank.look", "subagent_run"])
@@ -183,7 +183,7 @@ def test_a_run_that_an_async_subagent_failed_shows_the_cause(web, visit):
 
 def test_one_click_leads_from_the_banner_to_the_cause(web, visit):
     page = visit(at=f"runs/{web.ended('parent')}", viewport={"width": 360, "height": 500})
-    page.locator(".callout").get_by_role("link", name="Open the run").click()
+    page.locator(".standing").get_by_role("link", name="Open the run").click()
     expect(page.get_by_role("heading", name="posts")).to_be_visible()
     link(page, "Open the step s1").click()
     inspector = page.get_by_role("group", name="The step s1")
@@ -191,7 +191,7 @@ def test_one_click_leads_from_the_banner_to_the_cause(web, visit):
     for text in ('{"order":77}', '"code": 401'):
         expect(inspector.locator("pre", has_text=text)).to_be_visible()
     page.goto(f"{web.url}/ui/#/runs/{web.ended('pays')}")
-    expect(page.locator(".callout")).to_contain_text(LONG_ERROR)
+    expect(page.locator(".standing .callout")).to_contain_text(LONG_ERROR)
 
 
 def test_an_artifact_is_downloaded_and_never_opened(web, visit):

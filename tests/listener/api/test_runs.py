@@ -74,6 +74,7 @@ def test_control_tools_and_refused_calls_have_their_arguments_and_results(entrie
     assert found["state"] == state and arguments in found["arguments"]["text"] and result in found["result"]["text"]
 
 
+@pytest.mark.limit("A text in a run's view")
 def test_long_texts_are_read_whole_as_the_model_was_told_them_and_as_the_tool_gave_them(site, ask, entries):
     run, look = site.ended("clerk"), call(entries, "bank.look")
     told = next(each.results[1] for each in site.model.requests if "bytes left out" in str(each.results))
@@ -201,3 +202,11 @@ def test_a_range_of_time_holds_the_runs_that_ended_in_it(site, ask):
 def test_a_bad_filter_is_refused(site, arguments, words):
     response = site.operator.post("run.page", **arguments)
     assert response.status_code == 400 and words in response.text
+
+
+@pytest.mark.limit("Agents and subagents in a list")
+def test_the_lists_of_agents_and_subagents_are_bounded_and_any_pass_leads_to_its_own(site, ask):
+    run = site.ended("crowd")
+    listed = ask("subagent.list")
+    assert len(site.view(run)["agents"]) == len(listed) == 200 and listed[0]["key"] == "s1/200/help"
+    assert ask("run.transcript", run=run, key=ask("run.step", run=run, key="s1/200/help")["agent"])["turns"] == 1

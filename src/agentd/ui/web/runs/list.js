@@ -92,7 +92,7 @@ export function runList(agent) {
   }
 
   function pages(next) {
-    const link = (at, ...label) => h("a.button", { href: address(at) }, label);
+    const link = (at, ...label) => h("a.button", { key: label.find((each) => each.length), href: address(at) }, label);
     const before = trail.get(cursor);
     const newer = cursor && [link("", "Newest"), before !== undefined && link(before, icon("back"), "Newer")];
     return (cursor || next) && h("nav.pages", { "aria-label": "Pages" }, newer, next && link(next, "Older", icon("next")));

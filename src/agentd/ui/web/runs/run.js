@@ -112,7 +112,7 @@ export function runPage(agent, id, listAddress) {
     if (!run.graph.length) return h("p.dim", "Its records have been pruned.");
     const retryFrom = canRetry() ? (name) => retry({ run: id, from_step: name }) : null;
     const tools = { chosen: wanted, choose, retryFrom, long, draw: drawEntry };
-    const toggle = (path, key) => choose({ step: `${path}` === `${step?.path}` ? "" : key });
+    const toggle = (path, key) => choose({ step: wanted.step && `${path}` === `${step?.path}` ? "" : key });
     const turnTo = (before) => () => {
       wanted = { ...wanted, before };
       viewed.load();

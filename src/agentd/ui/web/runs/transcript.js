@@ -38,7 +38,9 @@ function agents(run, chosen) {
 }
 
 function pages(run, { key, offset, entries, total }, label) {
-  const link = (from, ...text) => h("a.button", { href: href("runs", run.id, { agent: key, from }) }, text);
+  const link = (from, ...text) => {
+    return h("a.button", { key: text.find((each) => each.length), href: href("runs", run.id, { agent: key, from }) }, text);
+  };
   const last = Math.floor((total - 1) / ENTRIES) * ENTRIES;
   const earlier = offset > 0 && [link(0, "Start"), link(Math.max(0, offset - ENTRIES), icon("back"), "Earlier")];
   const later = offset < last && [link(offset + ENTRIES, "Later", icon("next")), link(last, "End")];
