@@ -3,14 +3,12 @@
 tests/ui/conftest.py offers its fixtures. PYTEST_DONT_REWRITE
 """
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
 from agentd.testing import Call, Raw, Reply
 from tests.support.browser import BROWSERS, WIDE
-from tests.support.command import PATIENCE
+from tests.support.command import PATIENCE, eventually
 from tests.support.durable import agent as agent_step
 from tests.support.durable import chain, wait
 from tests.support.listening import TOKENS, Listening, by_turn
@@ -29,6 +27,16 @@ HOSTILE = [
 ]
 EXACT = {"for": "a\u202eb\u200bc\U000e0041\u00a0\nd\\n", "cents": 2**63 + 1, "1": 1.0, "memo": "x" * 6000 + "end"}
 MARKDOWN = "# Plan\n\n- **one**\n- [two](https://two.example)\n\n```py\nx = 1\n```\n\n| a |\n|---|\n| b |"
+_NOTE_ANSWERS = """{
+    const send = fetch;
+    window.answered = new Set();
+    window.fetch = async (path, options) => {
+        const response = await send(path, options);
+        answered.add(String(options?.body).match(/^{"op":"(.*?)"/)?.[1]);
+        return response;
+    };
+}"""
+"""Notes each command that has been answered. Playwright is not shown the body of a request in Firefox."""
 _ATTACK = " ".join(HOSTILE)
 _SCRIPT = by_turn(
     pay=[Call("bank__pay", {"for": "rent"})],
@@ -131,8 +139,9 @@ def visit(browser, web):
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
         last_read = {None: "session", "approver": "request.inbox"}.get(role or None, "conversation.list")
-        with page.expect_response(lambda response: f'"{last_read}"' in _body(response)):
-            page.goto(f"{base}/ui/#/{at}" + (f"#token={TOKENS[role]}" if role else ""))
+        page.add_init_script(_NOTE_ANSWERS)
+        page.goto(f"{base}/ui/#/{at}" + (f"#token={TOKENS[role]}" if role else ""))
+        eventually(lambda: page.evaluate("(op) => answered.has(op)", last_read))
         return page
 
     yield open_page
@@ -161,11 +170,3 @@ def latest(page):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
-
-
-def fields_of(request):
-    return json.loads(request.post_data or "{}")
-
-
-def _body(response):
-    return response.request.post_data or ""

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import go, say
-from tests.support.web import button, composer, fields_of, latest
+from tests.support.web import button, composer, latest
 
 pytestmark = pytest.mark.slow
 
@@ -85,17 +85,17 @@ def test_a_long_conversation_is_read_from_its_end_and_keeps_its_place(web, visit
 
 
 def test_a_message_whose_answer_was_lost_is_kept_and_runs_once(web, page):
-    def lose_the_answer(route):
-        if fields_of(route.request)["op"] != "composer.send":
-            return route.continue_()
-        route.fetch()
-        return route.abort()
-
-    page.route("**/command", lose_the_answer)
+    page.evaluate("""() => {
+        const send = fetch;
+        window.fetch = async (path, options) => {
+            const response = await send(path, options);
+            if (String(options.body).includes('"composer.send"')) throw new TypeError("the answer was lost");
+            return response;
+        };
+    }""")
     say(page, "only once")
     expect(page.get_by_text("Send it again")).to_be_visible()
     expect(composer(page)).to_have_value("only once")
-    page.unroute_all(behavior="wait")
     page.reload()
     composer(page).press("Enter")
     expect(composer(page)).to_have_value("")
