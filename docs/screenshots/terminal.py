@@ -2,10 +2,12 @@
 
 import io
 
+from rich.color import parse_rgb_hex
 from rich.console import Console
 from rich.text import Text
 
 from agentd.ui.terminal.themes import DARK, LIGHT
+from tests.support.command import eventually
 from tests.support.listening import TOKENS
 from tests.support.tmux import Tmux
 
@@ -43,6 +45,8 @@ class Terminal:
         if theme != self._theme:
             self._tmux.press("F9")
             self._theme = theme
+            background = "48;2;{};{};{}".format(*parse_rgb_hex(_BACKGROUNDS[theme][1:]))
+            eventually(lambda: background in self._tmux.tmux("capture-pane", "-pe"))
         self._settle()
         console = Console(file=io.StringIO(), record=True, width=columns)
         cells = self._tmux.tmux("capture-pane", "-peN").removesuffix("\n")
@@ -52,5 +56,5 @@ class Terminal:
         return self._page.locator("pre").screenshot()
 
     def _settle(self):
-        """A terminal does not say when a new size or theme has been drawn."""
+        """A terminal does not say when a new size has been drawn."""
         self._page.wait_for_timeout(1000)
