@@ -101,7 +101,7 @@ def _health_row(dependency: Dependency) -> ops.HealthRow:
         place=dependency.place,
         state=dependency.state,
         tone=_HEALTH_TONES[dependency.state],
-        cause=concerns.one_line(dependency.cause),
+        cause=concerns.one_line(dependency.cause.removeprefix(f"{dependency.place}: ")),
         link=runs_link(status="waiting") if dependency.outage else None,
     )
 

@@ -18,7 +18,7 @@ export function panel(title, note, ...body) {
 }
 
 export function verdict({ tone, headline, concerns }) {
-  const advice = tone === "good" && h("p.dim", "Nothing is down, nothing has failed, and nothing waits for you.");
+  const advice = tone === "good" && h("p.dim", "Nothing is down or waits for you, and no run failed in the last 24 hours.");
   return h(
     `section.verdict.${tone}`,
     { "aria-label": "How things stand" },
