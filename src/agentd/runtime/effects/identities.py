@@ -85,17 +85,18 @@ class Identities:
         self._owner = owner
         self._log = log
         self._clock = clock
-        self._holders: dict[Identity, _Holder] = {}
+        self._attempts: set[asyncio.Task[None]] = set()
         self._of_model: dict[str, list[_Holder | None]] = {}
 
     def configure(self, settings: Settings) -> None:
         """Every credential is got afresh, so a reload takes up a new login or key file."""
-        self._holders, self._of_model = {}, {}
+        holders: dict[Identity, _Holder] = {}
+        self._of_model = {}
         for name, model in settings.intelligence.named().items():
             identities = [identity_of(each, model, settings.tls_ca) for each in model.endpoints]
             if any(identities):
-                self._of_model[name] = [each and self._holders.setdefault(each, _Holder(each)) for each in identities]
-        for variable in _SECRET_VARIABLES if self._holders else ():
+                self._of_model[name] = [each and holders.setdefault(each, _Holder(each)) for each in identities]
+        for variable in _SECRET_VARIABLES if holders else ():
             self._log.redactor.rotate(variable, os.environ.get(variable, ""))
 
     async def lend(self, model: str) -> tuple[Lent, ...]:
@@ -109,6 +110,8 @@ class Identities:
         for holder in filter(None, holders):
             if holder.is_due(now):
                 holder.attempt = self._owner.create_task(self._renew(holder))
+                self._attempts.add(holder.attempt)
+                holder.attempt.add_done_callback(self._attempts.discard)
         has_a_way = any(each is None or each.usable(now) for each in holders)
         awaited = {each.attempt for each in holders if each and each.attempt and not (has_a_way and each.failure)}
         if awaited:
@@ -122,9 +125,8 @@ class Identities:
             holder.doubt()
 
     def close(self) -> None:
-        for holder in self._holders.values():
-            if holder.attempt:
-                holder.attempt.cancel()
+        for attempt in self._attempts:
+            attempt.cancel()
 
     async def _renew(self, holder: _Holder) -> None:
         kind, redactor = holder.identity.kind, self._log.redactor

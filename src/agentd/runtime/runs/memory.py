@@ -123,12 +123,18 @@ class Memory:
 
 
 def _excerpt(value: Json, words: Sequence[str]) -> str:
-    """All of a short value. Of a long one, the stretch that has most of the words."""
+    """All of a short value. Of a long one, the stretch that has most of the words.
+
+    That is cut at spaces, so that no part of an address or a number passes for a whole one.
+    """
     longest, text = LONGEST_EXCERPT if words else _LISTED_EXCERPT, searched_text(value)
     if len(text) <= longest:
         return msgspec.json.encode(value).decode() if _is_short_data(value, longest) else text
     start = _best_start(text, words) if words else 0
-    return ("…" if start else "") + text[start : start + longest] + ("…" if start + longest < len(text) else "")
+    part = text[start : start + longest]
+    if start + longest < len(text):
+        part = f"{part.rpartition(' ')[0] or part}…"
+    return f"…{part}" if start else part
 
 
 def _is_short_data(value: Json, longest: int) -> bool:
@@ -137,7 +143,6 @@ def _is_short_data(value: Json, longest: int) -> bool:
 
 
 def _best_start(text: str, words: Sequence[str]) -> int:
-    """An excerpt starts at a space, so that it does not make another address or number of the end of one."""
     starts = range(0, len(text), LONGEST_EXCERPT - 2 * _BEFORE_A_MATCH)
     middles = (text[at : at + LONGEST_EXCERPT - _BEFORE_A_MATCH] for at in starts)
     counts = [len(set(words).intersection(stems_in(middle))) for middle in middles]
