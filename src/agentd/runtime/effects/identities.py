@@ -95,7 +95,7 @@ class Identities:
         for name, model in settings.intelligence.named().items():
             identities = [identity_of(each, model, settings.tls_ca) for each in model.endpoints]
             if any(identities):
-                self._of_model[name] = [each and holders.setdefault(each, _Holder(each)) for each in identities]
+                self._of_model[name] = [holders.setdefault(it, _Holder(it)) if it else None for it in identities]
         for variable in _SECRET_VARIABLES if holders else ():
             self._log.redactor.rotate(variable, os.environ.get(variable, ""))
 
@@ -117,7 +117,7 @@ class Identities:
         if awaited:
             await asyncio.wait(awaited, timeout=_PATIENCE_WITH_ANOTHER_WAY if has_a_way else None)
         now, late = self._clock(), NoCredential("it is still on its way", "unreachable")
-        return tuple(each and (each.usable(now) or each.failure or late) for each in holders)
+        return tuple((each.usable(now) or each.failure or late) if each else None for each in holders)
 
     def doubt(self, model: str) -> None:
         """An endpoint of the model has failed, perhaps because its credential was revoked."""

@@ -109,7 +109,7 @@ def _from_google(identity: Identity) -> Credential:
     from google.auth.transport.requests import Request
 
     credentials, _ = google.auth.default(scopes=list(identity.scopes))
-    credentials.refresh(Request())
+    credentials.refresh(Request())  # type: ignore[no-untyped-call]
     headers = {"authorization": f"Bearer {credentials.token}"}
     if credentials.quota_project_id:
         headers["x-goog-user-project"] = credentials.quota_project_id
