@@ -95,9 +95,6 @@ class Sheet(ScrollView, can_focus=True):
         self._is_at_end = self._follows
         self._arrange(0, 0)
 
-    def reveal(self, key: Hashable) -> None:
-        self._arrange(self._places.get(key, 0), 2 - self.size.height * 2 // 3)
-
     def toggle_details(self) -> None:
         self._is_all_open, self._toggled = not self._is_all_open, set()
         self._rearrange()

@@ -8,7 +8,6 @@ from agentd.base.outcomes import Outcome
 from agentd.base.text import clip, count
 from agentd.base.units import show_duration
 from agentd.base.values import as_text
-from agentd.journal.journal import LONGEST_SHOWN
 from agentd.listener.api.runs.history import RunHistory, is_attempt, keys_over
 from agentd.listener.api.runs.taints import Taints
 from agentd.listener.api.runs.texts import excerpt_of
@@ -138,7 +137,8 @@ class _Reader:
         return f"{step}/{name.partition('+')[0]}"
 
     def _call_for(self, key: str) -> CallEntry | None:
-        return None if isinstance(self._asked[key][0], _NOT_SHOWN) else self._calls.get(self._call_key(key))
+        is_a_call = not isinstance(self._asked[key][0], _NOT_SHOWN | effects.AskModel)
+        return self._calls.get(self._call_key(key)) if is_a_call else None
 
     # What the model was told
 
@@ -187,8 +187,9 @@ class _Reader:
 
     def _answered(self, call: CallEntry, result: ToolResult, text: Excerpt, files: list[FileInfo]) -> None:
         returned = self._returned.pop(call.key, "")
-        if not result.text.startswith(returned) or len(returned) > LONGEST_SHOWN // 2 < len(result.text):
-            call.returned = call.result  # Of two long texts, the view has read too little to tell them apart.
+        is_abridged = returned.endswith("…")  # Then the view has read too little to tell whether they differ.
+        if is_abridged or not result.text.startswith(returned):
+            call.returned = call.result
         call.result, call.files = text, files
         if call.state in (*_OPEN, "completed"):
             call.state = "failed" if result.is_error else "completed"
@@ -248,7 +249,8 @@ class _Reader:
                 said = reason or (None if value is None or value is True else as_text(value))
                 call.decision = Decided(verdict, by or None, said)
                 call.corrected = self._texts.excerpt_if_any(seq, "sent")
-                call.state = "completed" if verdict == "approved" else "refused"
+                is_approval = isinstance(effect, effects.AskPerson) and effect.tool is not None
+                call.state = "refused" if verdict != "approved" else "queued" if is_approval else "completed"
                 return
             case outcomes.ToolOutput(text, error=error):
                 call.state = "refused" if error == "unapproved" else error or "completed"
