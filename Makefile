@@ -1,16 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-firefox lint docs chaos bench peers
+.PHONY: demo fleet test test-slow test-fleet test-firefox lint docs chaos bench peers
 
 demo: .venv/installed
 	@$(BIN)/agentd demo
+
+# Temporal's dev server, PostgreSQL and three replicas, until Ctrl-C.
+fleet: .venv/installed
+	@$(BIN)/python -m deploy.local_fleet
 
 test: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest
 
 test-slow: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest -m slow
+
+# The tests of the listener and of both clients, with each daemon as two replicas behind a load balancer.
+FLEET_TESTS ?= tests/listener tests/ui
+test-fleet: .venv/installed
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -q -m "not by_hand" --replicas 2 $(FLEET_TESTS)
 
 # The web client's tests, in Firefox. It takes the Playwright that `make peers` installs.
 WEB_TESTS ?= tests/ui/test_web_*.py tests/listener/page/test_in_a_browser.py
