@@ -8,7 +8,7 @@ import pytest
 from agentd.base.messages import User
 from agentd.base.outcomes import Overflow
 from agentd.testing import Call, Reply
-from agentd.workflow.agent.plan import HEADING, LONGEST_PLAN, plans_of
+from agentd.workflow.agent.plan import HEADING, LONGEST_PLAN
 from agentd.workflow.state import Run
 from tests.support.command import job, text_of
 from tests.support.flows import HANG, run
@@ -41,7 +41,7 @@ def notes(flow):
 def test_the_latest_plan_is_kept_once_through_compactions_and_a_restart():
     first = [call("plan", text="old"), call("plan", text="- [ ] new"), *work(), FULL, "Summary."]
     flow = run(AGENT, replies=[*first, *work(), FULL, "Summary.", HANG, HANG], agent=PLANS).crash().go()
-    assert (notes(flow), plans_of(state(flow))) == (["- [ ] new"], {"s1": "- [ ] new"})
+    assert notes(flow) == ["- [ ] new"]
 
 
 @pytest.mark.parametrize(("text", "kept"), [("second", ["second"]), ("", [])])

@@ -8,13 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentd.base.events import Noted
 from agentd.base.messages import Assistant, Message, ToolResult, User
 from agentd.base.outcomes import ToolOutput
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.specs import TEXT, spec
 from agentd.workflow.agent.toolbox import Toolbox, arguments_of, unwrapped
-from agentd.workflow.state import Run
 
 LONGEST_PLAN = 4000
 HEADING = "[Your plan, as you last wrote it:]\n"
@@ -58,14 +56,3 @@ def place_of_plan(messages: Sequence[Message]) -> Place | None:
                             return Place(at, User(HEADING + text) if text else None)
                 taken.clear()
     return None
-
-
-def plans_of(run: Run) -> dict[str, str]:
-    """The latest plan of each agent that has written one in this run, by the agent's key."""
-    plans, pending = dict[str, str](), [run.root]
-    while pending:
-        for name, node in (parent := pending.pop()).children.items():
-            if name.endswith(PLAN) and isinstance(node.last, Noted):
-                plans[parent.key] = node.last.value
-            pending.append(node)
-    return plans
