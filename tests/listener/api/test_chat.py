@@ -95,7 +95,7 @@ def test_calls_that_were_cancelled_before_their_approval_did_not_run(desk):
     cancel(desk, task)
     looked, *unsent = [text for role, text in desk.heard_after(task) if role == "tool"]
     assert "turn ended" not in looked
-    assert unsent == ["The turn ended first, so the call was not made."] * 2
+    assert unsent == ["Error: The turn ended first, so the call was not made."] * 2
 
 
 def test_a_call_that_was_cancelled_after_it_was_sent_may_have_run(desk):

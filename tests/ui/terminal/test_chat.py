@@ -134,7 +134,7 @@ async def test_hostile_text_is_text_on_every_screen(me, sit_down):
         await person.paste(HOSTILE)
         await check(times=5)
         await person.press("f4")
-        await person.sees("Timeline")
+        await person.sees("Transcript of")
         await check(times=2)
         await person.press("f5")
         await person.sees("Subagents · ")

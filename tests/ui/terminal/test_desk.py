@@ -68,7 +68,7 @@ async def test_a_link_leads_to_its_request_on_a_narrow_terminal(desk, sit_down):
     wanted = desk.request(desk.start("survey"))
     async with sit_down(size=(80, 24)) as person:
         person.app.post_message(Go("inbox", wanted["id"]))
-        await person.sees("Its form has: item (required)")
+        assert "\n╭─ Question" in await person.sees("Its form has: item (required)")
         await person.press("escape")
         await person.sees("Allow bank.pay?", "What shall I order?")
 

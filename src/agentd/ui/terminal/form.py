@@ -17,9 +17,11 @@ from agentd.runtime.control import ops
 from agentd.runtime.runs.request_views import Input
 from agentd.ui.client import ErrorResponse, new_once
 from agentd.ui.terminal.confirm import button
-from agentd.ui.terminal.look import MUTED, RED, YELLOW, one_line, plain
+from agentd.ui.terminal.look import YELLOW, one_line, plain
 from agentd.ui.terminal.pane import Session, sentence
 
+_FRAME_LINES = 7
+"""For its border, its buttons and a refusal."""
 _SPELT_OUT = "Its invisible characters are spelt out here. If you change it, they are sent as they are shown."
 
 
@@ -51,14 +53,15 @@ class Form(ModalScreen[bool]):
     AUTO_FOCUS = "TextArea, Select, Checkbox"
     DEFAULT_CSS = """
     Form { align: center middle; }
-    Form > Vertical { width: 90; max-width: 100%; height: auto; max-height: 100%; padding: 0 1; }
+    Form > Vertical { width: 90; max-width: 100%; max-height: 100%; padding: 0 1; }
     Form > Vertical { border: round $primary; background: $background; }
-    Form VerticalScroll { height: auto; max-height: 60vh; scrollbar-size-vertical: 1; }
+    Form VerticalScroll { height: 1fr; scrollbar-size-vertical: 1; }
     Form .name, Form .heading, Form Checkbox, Form Horizontal, Form #problem { margin-top: 1; }
     Form TextArea { height: auto; max-height: 10; background: $surface; scrollbar-size-vertical: 1; }
     Form TextArea:focus { background: $panel; }
     Form Horizontal { height: 1; align-horizontal: right; }
-    Form #problem { display: none; max-height: 4; }
+    Form #problem { display: none; max-height: 4; color: $error; }
+    Form .heading, Form .advice { color: $text-muted; }
     """
 
     def __init__(
@@ -68,15 +71,19 @@ class Form(ModalScreen[bool]):
         self._heading, self._verb, self._submit = title, verb, submit
         self._sections, self._edits = sections, edits
         self._controls: dict[TextArea | Select[str], Input] = {}
-        self._ticks: dict[Checkbox, int] = {}
+        self._ticks: dict[Checkbox, Section] = {}
         self._problem = Static(id="problem")
 
     def compose(self) -> ComposeResult:
         with Vertical() as frame:
             frame.border_title, frame.border_subtitle = one_line(self._heading), "Tab for the next input"
+            frame.styles.height = _FRAME_LINES + sum(map(_lines_of, self._sections))
             yield VerticalScroll(*(each for part in self._sections for each in self._widgets(part)), can_focus=False)
             yield self._problem
             yield Horizontal(button(f"Ctrl-S  {self._verb}", "approve"), button("Esc  Close", "leave"))
+
+    def on_checkbox_changed(self, event: Checkbox.Changed) -> None:
+        event.checkbox.label = _tick_label(self._ticks[event.checkbox], event.value)
 
     async def on_button_pressed(self, event: Button.Pressed) -> None:
         event.stop()
@@ -87,7 +94,7 @@ class Form(ModalScreen[bool]):
         try:
             await self._submit()
         except (ErrorResponse, Unreachable) as error:
-            self._problem.update(plain(sentence(error), RED))
+            self._problem.update(plain(sentence(error)))
             self._problem.display = True
         else:
             self.dismiss(True)
@@ -103,22 +110,33 @@ class Form(ModalScreen[bool]):
                 self._edits.typed.pop(each.id, None)
             else:
                 self._edits.typed[each.id] = text
-        self._edits.rejected = {number for box, number in self._ticks.items() if not box.value}
+        self._edits.rejected = {each.number for box, each in self._ticks.items() if each.number and not box.value}
 
     def _widgets(self, section: Section) -> Iterator[Widget]:
         if section.number is not None:
-            box = Checkbox(Content(visible(section.heading)), section.number not in self._edits.rejected, compact=True)
-            self._ticks[box] = section.number
+            is_ticked = section.number not in self._edits.rejected
+            box = Checkbox(_tick_label(section, is_ticked), is_ticked, compact=True)
+            self._ticks[box] = section
             yield box
         elif section.heading:
-            yield Static(plain(section.heading, MUTED), classes="heading")
+            yield Static(plain(section.heading), classes="heading")
         for each in section.inputs:
             yield Static(one_line((each.label, "bold"), (" (required)" * each.required, YELLOW)), classes="name")
             if advice := f"{each.advice} {_SPELT_OUT if _hides_something(each) else ''}".strip():
-                yield Static(plain(advice, MUTED))
+                yield Static(plain(advice), classes="advice")
             control = _control(each, self._edits.typed.get(each.id, _as_shown(each)))
             self._controls[control] = each
             yield control
+
+
+def _tick_label(section: Section, is_ticked: bool) -> Content:
+    """The box itself shows its state by colour alone."""
+    return Content(f"{'Approve' if is_ticked else 'Reject'} call {section.number}: {visible(section.heading)}")
+
+
+def _lines_of(section: Section) -> int:
+    """About how many it takes."""
+    return 2 + sum(3 + bool(each.advice) + each.text.count("\n") for each in section.inputs)
 
 
 def _hides_something(each: Input) -> bool:

@@ -29,13 +29,6 @@ class Inbox(Browsing):
     TITLE = "Inbox"
     NEEDS = ops.GetInbox.op
     BINDINGS = [Binding("tab", "answer", "Answer"), Binding("slash", "search", "Search")]
-    DEFAULT_CSS = """
-    Inbox #asks { width: 46; }
-    .narrow Inbox #asks, Inbox.empty #asks { width: 1fr; }
-    .narrow Inbox.opened #asks { display: none; }
-    .narrow Inbox.opened.empty #asks { display: block; }
-    Inbox #search { display: none; height: 1; margin: 0 1; }
-    """
 
     class Counted(Message):
         """There are more or fewer."""

@@ -266,4 +266,4 @@ class Requests(Vertical):
             return f"Press {self._way_in} to answer"
         if card.kind == "open":
             return "Enter opens the form" if request_card.is_a_form(card) else "Your answer"
-        return "all, none, or y or n for the first" if card.calls > 1 else "y to approve, or n and a reason"
+        return "all, none, y for call 1" if card.calls > 1 else "y to approve, or n and a reason"
