@@ -146,7 +146,7 @@ def _item_schema(value: Json, schema: Json) -> Json:
         return None
     items = schema.get("items")
     if not (items and isinstance(items, dict)):
-        is_numbers = bool(value) and all(type(each) in (int, float) for each in value)
+        is_numbers = bool(value) and all(type(each) in (int, float) for each in value or ())
         items = {"type": "number" if is_numbers else "string"}
     if items.get("type") in ("object", "array") or "$ref" in items:
         return None
