@@ -1,6 +1,8 @@
 """The Chromium and the Firefox on PATH, under Playwright, making no connection of their own."""
 
+import os
 import shutil
+import tempfile
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
@@ -40,10 +42,10 @@ def chromium():
 @contextmanager
 def firefox():
     """This channel drives a stock Firefox, over WebDriver BiDi. The default needs Playwright's own build."""
-    with sync_playwright() as playwright:
-        yield playwright.firefox.launch(
-            channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=_QUIET_FIREFOX
-        )
+    with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
+        env = os.environ | {"HOME": home, "XDG_CONFIG_HOME": home}  # So that it finds no crash report to send.
+        options = {"executable_path": FIREFOX, "firefox_user_prefs": _QUIET_FIREFOX, "env": env}
+        yield playwright.firefox.launch(channel="moz-firefox", **options)
 
 
 BROWSERS = {"chromium": (CHROMIUM, chromium), "firefox": (FIREFOX, firefox)}

@@ -132,7 +132,7 @@ class _Chart:
         yield one_line((chart.title, f"bold {MUTED}"))
         if any(map(has_amounts, chart.bars)):
             yield from self._plot(width)
-        yield plain(dotted(chart.summary, chart.limit and f"╌ daily budget {chart.limit.text}"), MUTED)
+        yield plain(dotted(chart.summary, f"╌ daily budget {chart.limit.text}" if chart.limit else None), MUTED)
 
     def _plot(self, width: int) -> Iterator[Text]:
         chart = self._chart

@@ -79,10 +79,10 @@ def _starts_in_words(steps: list[Step]) -> str:
 
 def _start_in_words(step: Step) -> str:
     match step:
-        case starts.Schedule(every=float(seconds) | int(seconds)):
-            return f"every {show_duration(seconds)}"
-        case starts.Schedule(cron=str(line)):
-            return f"cron {line} {step.tz}"
+        case starts.Schedule() if step.every:
+            return f"every {show_duration(step.every)}"
+        case starts.Schedule() if step.cron:
+            return f"cron {step.cron} {step.tz}"
         case starts.Schedule():
             return "at a set time"
         case starts.Subscribe():
