@@ -32,10 +32,10 @@ from tests.support.world import EPOCH, gate_to_box
 _CLOCKED = "runtime.loop", "runtime.runs.clock", "fleet.loop", "fleet.activity", "fleet.rescue"
 
 
-def on_a_fleet(settings, temporal_address):
+def fleet_settings(settings, temporal_address, **engine):
     """These settings, for a fleet with a new name."""
     agent = settings.agent.model_copy(update={"name": f"flow{secrets.token_hex(6)}"})
-    engine = EngineSettings(kind="temporal", address=temporal_address)
+    engine = EngineSettings(kind="temporal", address=temporal_address, **engine)
     return settings.model_copy(update={"agent": agent, "engine": engine})
 
 
@@ -64,6 +64,7 @@ class ScriptedReplica:
         self.engine = engine = await Replica.join(setup, retrying, storage, new_executor, None, Inbox(), log)
         engine.loop._computer.compute, engine.loop._computer.vet = _compute_at_once, _as_it_is
         engine.watches.reconcile = engine.watches.refresh = lambda *_: None  # `box` is no real server.
+        engine.outages.watch = lambda *_: None
         self.runs = engine.runs
         await engine.load()
         return self
@@ -81,6 +82,14 @@ class ScriptedReplica:
         await asyncio.wait([answer, self._driving], return_when=asyncio.FIRST_COMPLETED)
         assert answer.done(), self._driving.result()
         return answer.result()
+
+    def check(self):
+        """Raises what has ended it, if it has failed."""
+        if self._driving.done() and not self._driving.cancelled():
+            self._driving.result()
+
+    def logged(self, name):
+        return [event for event in self.events if event["event"] == name]
 
     async def stop(self):
         self._driving.cancel()
@@ -109,7 +118,7 @@ async def _as_it_is(run, outcome):
 
 class FleetSupervisor:
     def __init__(self, settings, temporal_address, url):
-        self._settings, self._url = on_a_fleet(settings, temporal_address), url
+        self._settings, self._url = fleet_settings(settings, temporal_address), url
         self.clock = EPOCH
         self._loop = asyncio.new_event_loop()
         self.result(self._boot())
@@ -166,7 +175,9 @@ class FleetSupervisor:
         self._loop.close()
 
     async def _boot(self):
-        self.replica = await ScriptedReplica().join(self._settings, self._url)
+        """Each life has a task queue of its own, since a worker that stops may take a task with it for some seconds."""
+        engine = self._settings.engine.model_copy(update={"task_queue": secrets.token_hex(4)})
+        self.replica = await ScriptedReplica().join(self._settings.model_copy(update={"engine": engine}), self._url)
         self.runs.capacity = 0
         self.replica.start()
 
