@@ -80,7 +80,7 @@ class Morning(Listening):
                 "tools": {"internal": ["finish", "sleep", "subagent_run", "result_read", "plan"]},
             },
             intelligence=self.settings["intelligence"] | {"pricing": {"input": 10, "output": 50}},
-            limits={"run": {"steps": 300}, "subagents": {"rate": "1000/1s"}},
+            limits={"run": {"steps": 300}},
             interface={"enabled": True, "debug": True},
         )
         self.process, self.operator = self.daemon(), self.caller("operator")

@@ -50,7 +50,7 @@ def test_a_transcript_has_the_instructions_each_turn_and_each_call_in_order(entr
     assert [each.get("what") or each.get("tool") or each["kind"] for each in entries] == [
         *("tools", "instructions", "task"),
         *("turn", "plan", "bank.look", "bank.shred", "sleep"),
-        *("tools", "turn", "subagent_run"),
+        *("turn", "subagent_run"),
         *("turn", "note"),
     ]
     assert entries[1]["text"]["text"].endswith(POLICY) and entries[2]["text"]["text"].startswith("audit the books")

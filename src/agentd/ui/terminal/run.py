@@ -129,7 +129,7 @@ class RunView(Vertical):
         view, part = self.shown, self._part
         match action:
             case "close":
-                return view is not None and type(part) is not type(_opening(view))
+                return view is not None and type(self._wanted or _opening(view)) is not type(_opening(view))
             case "decide":
                 return self._requests.shown is not None
             case "transcript":

@@ -1,9 +1,11 @@
 """The transcript of a step or a subagent: all that its model was told and did, and each call with what came of it."""
 
+from msgspec.structs import replace
+
 from agentd.base import effects, events, outcomes
 from agentd.base.effects import Effect
 from agentd.base.events import Record
-from agentd.base.messages import Assistant, Message, System, ToolResult, User, attached_to
+from agentd.base.messages import Assistant, Message, System, ToolResult, ToolSpec, User, attached_to
 from agentd.base.outcomes import Outcome
 from agentd.base.text import clip, count
 from agentd.base.units import show_duration
@@ -61,6 +63,7 @@ class _Reader:
         self._returned: dict[str, str] = {}
         """What the tool gave for each of the calls."""
         self._has_task = False
+        self._offer: list[ToolSpec] = []
 
     def add(self, seq: int, record: Record) -> None:
         event, key = record.event, key_of(record.event)
@@ -75,7 +78,8 @@ class _Reader:
     def _add_own(self, seq: int, record: Record, read: str) -> None:
         ts = timestamp(record.at)
         match record.event:
-            case events.Offered(_, tools):
+            case events.Offered(_, tools) if (offer := [replace(each, idle=False) for each in tools]) != self._offer:
+                self._offer = offer
                 title = f"{count(len(tools), 'tool')}: {', '.join(each.name for each in tools)}"
                 self.entries.append(
                     ToldEntry(ts, "tools", clip(title, _LONGEST_NAME), self._texts.excerpt(seq, "tools"))
