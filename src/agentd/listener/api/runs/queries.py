@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from agentd.base.events import RunStarted
 from agentd.base.text import clip
@@ -89,7 +89,7 @@ def _detail(history: RunHistory, info: RunInfo, requests: list[Request], query: 
     steps = Steps(history, workflow) if workflow else None
     started = next((each.event for each in records if isinstance(each.event, RunStarted)), None)
     return RunDetail(
-        **asdict(info) | {"error": (ended and ended.error) or info.error},
+        **asdict(replace(info, error=ended.error) if ended and ended.error else info),
         requests=requests,
         graph=steps.graph() if steps else [],
         timeline=list(_timeline(history, range(first, end))),
