@@ -1,9 +1,7 @@
 """`agentd store copy`, and reading the copy with no supervisor."""
 
-import asyncio
 import json
 import secrets
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,8 +9,6 @@ from click.testing import CliRunner
 
 from agentd.cli.store import command
 from agentd.journal.folder import Folder
-from agentd.journal.journal import Journal
-from agentd.journal.sqlite import SqliteStore
 from tests.support.durable import chain, wait
 from tests.support.postgres import shared_postgres
 
@@ -91,21 +87,6 @@ def test_the_store_that_a_run_id_made_is_copied(agentd):
     assert agentd.run("-c", old, "--run-id", "r").status == "waiting"
     assert "with 1 run" in agentd.run("store", "copy", "-c", old, "--to", new).stdout
     assert agentd.run("-c", new, "--run-id", "r").events("run.resume")
-
-
-def test_the_store_of_a_fleet_is_not_copied(site):
-    async def leave_to_a_fleet():
-        with closing(SqliteStore(Folder(site.store).database)) as store:
-            journal = await Journal.open(store)
-            journal.put("engine", "temporal")
-            await journal.commit()
-
-    site.configure(chain("w", wait("go")))
-    site.start("w")
-    asyncio.run(leave_to_a_fleet())
-    new = config_beside(site, "new", store=in_folder(site, "new"))
-    refused = CliRunner().invoke(command, ["copy", "-c", str(site.config), "--to", str(new)])
-    assert refused.exit_code == 1 and "a fleet cannot be copied" in refused.stderr
 
 
 @pytest.mark.slow

@@ -88,6 +88,9 @@ class ScriptedReplica:
         if self._driving.done() and not self._driving.cancelled():
             self._driving.result()
 
+    def workflow_id(self, run):
+        return f"{self.engine._temporal.queue}/{run}"
+
     def logged(self, name):
         return [event for event in self.events if event["event"] == name]
 
