@@ -42,7 +42,7 @@ class LocalEngine:
     """The `Engine` of a supervisor that works alone. It builds its parts, and hands each reload on to them."""
 
     _loop_kind: ClassVar = Loop
-    _outages_kind: ClassVar = Outages
+    _outages_kind: ClassVar[type[Outages]] = Outages
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class LocalEngine:
 
             inline_kind = DryInlineEffects
         self.inline_effects = inline_kind(self.instance, setup.gate, setup.validator, can_ask)
-        self.outages: Outages = self._outages_kind(self.instance, settings, setup.gate, setup.validator, log)
+        self.outages = self._outages_kind(self.instance, settings, setup.gate, setup.validator, log)
         self.watches = Watches(
             self.instance.runs, self.instance.triggers, self.instance.duties, setup.gate.connections, inbox, log
         )

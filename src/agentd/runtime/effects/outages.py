@@ -179,11 +179,7 @@ class Outages:
             return await self._hear_trouble(dependency, run, outcome, outcome.trouble, is_probe)
         if isinstance(work, AskModel) and not _shows_model_is_up(outcome):
             return outcome
-        dependency.was_reached = True
-        dependency.parked.remove(run.id)
-        if is_probe:  # A call that was sent before the outage began proves nothing.
-            await self._end(dependency)
-        await dependency.parked.wake(_WOKEN_FOR_EACH_ANSWER)
+        await self._hear_answer(dependency, run, is_probe)
         return outcome
 
     async def tend(self, may_wake: bool) -> None:
@@ -242,6 +238,13 @@ class Outages:
             has_answered_before = run.root.usage.total_tokens > 0 and not self._settings.intelligence.models
             return self._dependency(model_dependency(work.model)).was_reached or has_answered_before
         return trouble.kind != "account" and trouble.retry_after <= self._limit
+
+    async def _hear_answer(self, dependency: WatchedDependency, run: Run, is_probe: bool) -> None:
+        dependency.was_reached = True
+        dependency.parked.remove(run.id)
+        if is_probe:  # A call that was sent before the outage began proves nothing.
+            await self._end(dependency)
+        await dependency.parked.wake(_WOKEN_FOR_EACH_ANSWER)
 
     async def _hear_trouble(
         self, dependency: WatchedDependency, run: Run, outcome: Failure | ToolOutput, trouble: Trouble, is_probe: bool
