@@ -4,8 +4,11 @@ import os
 import shutil
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
+
+from tests.support.command import eventually
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
@@ -31,6 +34,7 @@ _QUIET_FIREFOX = {
         False,
     ),
 }
+_DOWNLOADS = {}
 
 
 @contextmanager
@@ -45,10 +49,26 @@ def firefox():
     with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
         env = os.environ | {"HOME": home, "XDG_CONFIG_HOME": home}  # So that it finds no crash report to send.
         options = {"executable_path": FIREFOX, "firefox_user_prefs": _QUIET_FIREFOX, "env": env}
-        yield playwright.firefox.launch(channel="moz-firefox", **options)
+        (downloads := Path(home, "downloads")).mkdir()
+        launched = playwright.firefox.launch(channel="moz-firefox", downloads_path=downloads, **options)
+        _DOWNLOADS[launched] = downloads
+        yield launched
 
 
 BROWSERS = {"chromium": (CHROMIUM, chromium), "firefox": (FIREFOX, firefox)}
+
+
+def download(button):
+    """Clicks, and gives the name and the text of what is saved. In Firefox, Playwright hears of no download."""
+    if folder := _DOWNLOADS.get(button.page.context.browser):
+        button.click()
+        [path] = eventually(lambda: [it for it in folder.iterdir() if it.suffix != ".part" and it.stat().st_size])
+        name, text = path.name, path.read_text()
+        path.unlink()
+        return name, text
+    with button.page.expect_download() as saving:
+        button.click()
+    return saving.value.suggested_filename, Path(saving.value.path()).read_text()
 
 
 def say(page, text):

@@ -2,13 +2,12 @@
 
 import re
 from datetime import datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import go
+from tests.support.browser import download, go
 from tests.support.command import eventually
 from tests.support.history import RARE_ERROR
 from tests.support.morning import LONG_ERROR, POLICY, Morning
@@ -196,10 +195,7 @@ def test_one_click_leads_from_the_banner_to_the_cause(web, visit):
 
 def test_an_artifact_is_downloaded_and_never_opened(web, visit):
     page = visit(at=f"runs/{web.ended('reports')}")
-    with page.expect_download() as saving:
-        button(page, "Download report.html").click()
-    assert saving.value.suggested_filename == "report.html"
-    assert Path(saving.value.path()).read_text() == "<b>All is well.</b>"
+    assert download(button(page, "Download report.html")) == ("report.html", "<b>All is well.</b>")
 
 
 def test_a_subagent_shows_what_it_finished_with_and_the_question_before_a_kill_is_true(web, visit):

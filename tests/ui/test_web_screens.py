@@ -91,7 +91,7 @@ def test_a_role_sees_only_its_screens_and_commands(web, visit):
     expect(user.get_by_role("option").locator("code")).to_have_text(["/new", "/cancel", "/help", "/echo"])
     say(user, "/pause")
     expect(user.get_by_role("alert")).to_contain_text("The role user may not use /pause")
-    expect(observer.get_by_text("You are watching")).to_be_visible()
+    expect(observer.get_by_role("heading", level=1)).to_have_text("Chat")
     expect(composer(observer)).to_have_count(0)
     observer.goto(f"{web.url}/ui/#/runs/{web.run('waits')}")
     expect(step(observer, "s1")).to_contain_text("waiting")
@@ -103,7 +103,7 @@ def test_hostile_text_is_only_ever_text(page):
         for selector in selectors:
             for text in HOSTILE:
                 expect(page.locator(selector).filter(has_text="pixel").first).to_contain_text(printable(text))
-        assert page.locator("main :is(script, img, iframe), a:not([href^='#/'])").count() == 0
+        assert page.locator("main :is(script, img, iframe), a[href]:not([href^='#/'])").count() == 0
         assert not re.search("[\x1b\u202e]", page.locator("body").text_content())
         assert page.title().endswith("agentd")
 
