@@ -9,8 +9,6 @@ from agentd.base.effects import AskModel, ListTools
 from agentd.base.events import Record, Resolved
 from agentd.base.messages import Assistant, Usage
 from agentd.base.outcomes import Catalogue, Reply, ToolOutput
-from agentd.runtime.access import Denied
-from agentd.runtime.runs import retries
 from agentd.workflow.execution import Execution
 from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, body, chain, run, tool, value
@@ -163,15 +161,3 @@ def test_a_retry_that_an_earlier_version_began_goes_on_and_repeats_no_finished_c
                 outcome = ToolOutput(replies.pop(0))
             execution.accept(Resolved(key, outcome), later)
     assert execution.run.ended.output == output
-
-
-def test_only_a_fleet_starts_each_attempt_anew_and_retries_no_run(engine):
-    flow = run(EACH | {"retry": {"max": 1, "backoff": 1}}, replies=["a", BROKEN, BROKEN]).after(1)
-    supervisor = flow.supervisor
-    planning = retries.plan(supervisor.runs, supervisor.result(supervisor.journal.summary(flow.id)), "test")
-    if engine == "local":
-        assert numbers(flow) == [1, 2, 2] and supervisor.result(planning)
-    else:
-        assert numbers(flow) == [1, 2, 1]
-        with pytest.raises(Denied, match="a fleet's runs cannot be retried"):
-            supervisor.result(planning)

@@ -243,7 +243,7 @@ class _Inline(_Action, frozen=True):
     """The traits of inline effects."""
 
     uses_shared_state: ClassVar[bool] = True
-    """Whether it needs the instance's state, which in a fleet only the leader holds."""
+    """Whether it needs the instance's state, and so on a fleet must wait for the turn."""
 
 
 class ListTools(_Inline, frozen=True, tag="list_tools"):

@@ -55,7 +55,7 @@ class RunConfig(Value, frozen=True):
     subagent_period: float = 2
     search_threshold: int = 64
     restarts_steps: bool = False
-    """Each attempt of a step starts from its beginning, under keys of its own, as a fleet needs."""
+    """Each attempt of a step starts from its beginning, under keys of its own, as in an earlier release's fleet."""
     provenance: Provenance | None = None
     """Of the definition, if it is `by_model`."""
     subagent_model: str = ""

@@ -187,7 +187,7 @@ class SharedRuns(Runs):
             await super().post(run_id, event)
 
     async def loaded(self, run_id: str) -> Run:
-        if run_id in self.executing or run_id in self._touched:
+        if run_id in self._loaded and (run_id in self.executing or run_id in self._touched):
             return await super().loaded(run_id)
         return Run.fold(run_id, await self.journal.read(run_id))
 
@@ -266,7 +266,11 @@ class SharedRuns(Runs):
     async def take_in(self, news: News) -> None:
         if news.is_whole:
             await self._mirror_all(news.summaries)
-            self.stale.update(self.executing, self._loaded, filter(self.holds.is_ours, self.holds.holders))
+            ours = set(filter(self.holds.is_ours, self.holds.holders))
+            self.stale |= ours ^ self.executing.keys()
+            for run_id in ours - self.stale:
+                if await self.journal.has_more(run_id, self._loaded[run_id].run.length):
+                    self.stale.add(run_id)
         else:
             for summary in news.summaries:
                 self._mirror(summary)
@@ -279,7 +283,7 @@ class SharedRuns(Runs):
         if run_id in self.executing and not is_ours:
             self._let_go(run_id)
         self._unload(run_id)
-        self._model_calls = {call for call in self._model_calls if call[0] != run_id}
+        self._model_calls.difference_update((run_id, key) for key in self.in_flight.get(run_id, ()))
         if is_ours:
             self.executing[run_id] = self.live[run_id].workflow
             work = (await self._load(run_id)).run.work

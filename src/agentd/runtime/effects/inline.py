@@ -206,7 +206,7 @@ def _source_of(run: Run) -> str:
 
 
 def _caller_of(run: Run, effect: Work | Inline) -> Caller:
-    """A fleet's leader has only the start of a run, so there it goes by the effect's own label."""
+    """The start of a run is judged by the label that its inputs carry."""
     if isinstance(effect, effects.StartRun) and effect.provenance:
         return run.provenance.caller_with(effect.provenance.taint)
     is_judged_by_caller = run.provenance.taint and not isinstance(effect, effects.AskModel)

@@ -48,7 +48,6 @@ class Histories:
         self._kept: dict[str, _Kept] = {}
 
     def note_end(self, conversation: str, turn: Run) -> None:
-        """A fleet's leader has only the start of a run, and so reads the rest when it is needed."""
         if (old := self._kept.get(conversation)) and turn.node(TURN).transcript:
             self._kept[conversation] = _Kept(turn.id, _history_after(turn), old.markers, old.blocks, old.saved)
 
