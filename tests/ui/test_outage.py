@@ -25,14 +25,14 @@ def broke(web, page, model):
 
 def test_a_parked_turn_says_on_what_and_since_when_and_is_answered_in_the_end(web, page, broke):
     say(page, "anyone there?")
-    expect(latest(page)).to_contain_text("the model, down since")
+    expect(latest(page)).to_contain_text("Waiting for the model")
     expect(latest(page)).to_contain_text("HTTP 402: <b>No</b> [red]credit")
     assert [each["dependency"] for each in web.operator.command("status")["outages"]] == ["model"]
     terminal = Tmux(web, "tui", "--endpoint", web.url, "--bearer", TOKENS["operator"])
     try:
         terminal.sees("The model is down", "HTTP 402: <b>No</b> [red]credit")
         terminal.press("F3")
-        terminal.sees("needs the model, down since")
+        terminal.sees("waiting for the model", "since")
         go(page, "Runs")
         expect(page.get_by_text("needs the model, down since").locator("visible=true")).to_be_visible()
         broke.append("Back again.")
