@@ -9,7 +9,7 @@ from agentd.base.artifacts import LARGEST
 from agentd.base.effects import UseMemory
 from agentd.base.messages import ToolResult
 from agentd.base.provenance import TRUSTED
-from agentd.runtime.runs.artifacts import MOST_IN_A_RUN
+from agentd.runtime.runs.artifacts import MOST_IN_A_RUN, Artifacts
 from agentd.runtime.runs.memory import LONGEST_EXCERPT
 from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, body, chain, run, sleep, tool, value
@@ -45,7 +45,7 @@ def results(flow, step="s1"):
 
 
 def artifacts(flow):
-    return flow.supervisor.result(flow.supervisor.instance.artifacts.listed())
+    return flow.supervisor.result(Artifacts(flow.supervisor.journal).listed())
 
 
 def test_a_search_gives_each_entry_with_its_source_and_taint():
@@ -148,10 +148,8 @@ def test_an_artifact_with_nothing_to_hold_is_refused_at_load(step, error):
 
 @pytest.mark.parametrize("fields", [{"sensitive": True}, {"encoding": "base64"}])
 def test_no_model_is_given_one_that_is_sensitive_or_binary(fields):
-    def replies():
-        yield from (call("artifact_get", id=artifacts(flow)[0].id), HANG)
-
-    flow = run(create(content="c2VjcmV0", **fields), sleep(1), agent(), replies=replies(), agent=TOOLS)
+    flow = run(create(content="c2VjcmV0", **fields), sleep(1), agent(), replies=(replies := []), agent=TOOLS)
+    replies += call("artifact_get", id=artifacts(flow)[0].id), HANG
     [told] = results(flow.after(1), "s3")
     assert ("no model may read it" in told, "c2VjcmV0" in told) == (True, False)
 
