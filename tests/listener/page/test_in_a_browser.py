@@ -24,8 +24,13 @@ def page(browser, clerk):  # noqa: F811
         assert [each for each in complaints if "status of 4" not in each] == []
 
 
+def tap(target):
+    """In Firefox, Playwright's tap does nothing."""
+    (target.click if target.page.context.browser.browser_type.name == "firefox" else target.tap)()
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).tap()
+    tap(page.get_by_role("button", name=name, exact=True))
 
 
 def fits(page):
@@ -36,7 +41,7 @@ def test_a_typo_is_fixed_on_a_phone(clerk, page):
     request = clerk.propose(("comment", {"issue": 1, "body": BODY}))
     page.goto(request["link"])
     assert page.locator(".text").all_inner_texts() == ["1", BODY]
-    page.get_by_text("Correct it").tap()
+    tap(page.get_by_text("Correct it"))
     page.get_by_label("body").fill(BODY.replace("teh", "the"))
     page.get_by_label("issue").fill("one")
     press(page, "Approve")
