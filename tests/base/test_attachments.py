@@ -43,7 +43,7 @@ def test_what_no_model_can_take_is_refused(value, said):
     ("make", "count", "said"),
     [
         (lambda: PNG, 21, "the limit is 20"),
-        (lambda: PNG + bytes(15 * MIB // 4), 1, "over the limit of 3.8 MiB"),
+        (lambda: PNG + bytes(15 * MIB // 4), 1, "over the limit of 3.75 MiB"),
         (lambda: pdf(padding=20 * MIB), 1, "over the limit of 20 MiB"),
         (lambda: pdf(padding=7 * MIB), 3, "20 MiB in all"),
     ],

@@ -14,6 +14,7 @@ from agentd.journal.summary import Lineage
 from agentd.runtime.access import Denied
 from agentd.workflow.state import Run
 from tests.support.flows import body, chain, sleep, tool, wait
+from tests.support.stores import ended_runs
 
 pytestmark = [pytest.mark.slow, pytest.mark.anyio]
 
@@ -92,7 +93,7 @@ async def test_whatever_overtakes_a_pass_each_command_counts_once_no_call_is_sen
     assert not overfull and not any(each.runs.executing or each.runs.in_flight for each in replicas)
     sent = Counter(effect.idempotency_key for each in replicas for _, _, effect in each.started)
     assert max(sent.values()) == 1
-    ended = [each async for each in journal.ended()]
+    ended = await ended_runs(journal)
     assert sorted(each.id for each in ended if not each.lineage.depth) == sorted(started)
     assert [each for each in ended if each.status != "completed" and "cancelled" not in each.status + each.error] == []
     for each in ended:

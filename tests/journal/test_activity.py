@@ -8,6 +8,7 @@ import pytest
 from agentd.journal.activity import ReadActivity
 from agentd.journal.journal import Journal
 from tests.support.history import history
+from tests.support.stores import ended_runs
 
 pytest_plugins = ["tests.support.stores"]
 pytestmark = pytest.mark.anyio
@@ -21,7 +22,7 @@ async def test_it_counts_what_a_walk_through_every_run_finds(reopen):
     for changes in history(runs=600, days=4):
         await store.write(changes)
     journal = await Journal.open(store)
-    runs = [run async for run in journal.ended()]
+    runs = await ended_runs(journal)
     boundaries = [now - 3 * DAY, now - 2 * DAY, now - DAY, now, now + DAY]
 
     found = await journal.report(ReadActivity(1, boundaries, now - DAY, ["triage", "unknown"], 5))

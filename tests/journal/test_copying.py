@@ -10,7 +10,7 @@ from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from tests.journal.test_formats import DUMPS
 from tests.support.dumps import restore
-from tests.support.stores import end
+from tests.support.stores import end, ended_runs
 
 pytest_plugins = "tests.support.stores"
 pytestmark = pytest.mark.anyio
@@ -34,7 +34,7 @@ async def contents(store):
     first = (latest := await Journal.open(store)).at_generation(1)
     runs = (await first.page(RunFilter(), None)).runs
     records = [await first.read(run.id) for run in runs]
-    return runs, records, await first.items(""), await first.usage("model"), [run async for run in latest.ended()]
+    return runs, records, await first.items(""), await first.usage("model"), await ended_runs(latest)
 
 
 async def test_an_instance_is_copied_whole_to_each_store_and_back(source, reopen):

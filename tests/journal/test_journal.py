@@ -14,7 +14,7 @@ from agentd.journal.packing import pack, unpack
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.journal.summary import RunSummary
-from tests.support.stores import count, end, note
+from tests.support.stores import count, end, ended_runs, note
 
 pytest_plugins = "tests.support.stores"
 pytestmark = pytest.mark.anyio
@@ -50,7 +50,7 @@ async def test_unfinished_runs_come_oldest_first_and_ended_ones_latest_first(reo
     await journal.commit()
     journal = await Journal.open(await reopen())
     assert [head.id for head in await journal.live()] == ["b", "a"]
-    assert [head.id async for head in journal.ended()] == ["c", "d"]
+    assert [head.id for head in await ended_runs(journal)] == ["c", "d"]
     assert await journal.summary("e") is None
 
 
@@ -79,7 +79,7 @@ async def test_pruning_takes_old_runs_and_the_values_that_only_they_used(reopen)
     journal = await Journal.open(store := await reopen())
     assert [await count(store, table) for table in ("runs", "events", "blobs", "blob_uses")] == [1, 0, 0, 0]
     assert (await journal.summary("named")).status == "completed"
-    assert [run async for run in journal.ended()] == []
+    assert await ended_runs(journal) == []
 
 
 async def test_a_value_that_is_pruned_and_used_again_in_one_commit_stays(reopen):
@@ -165,7 +165,7 @@ async def test_a_commit_whose_answer_was_lost_is_made_again_with_nothing_doubled
     journal.put("later", 1)
     await journal.commit()
     journal = await Journal.open(await reopen())
-    assert [run.id async for run in journal.ended()] == ["a"]
+    assert [run.id for run in await ended_runs(journal)] == ["a"]
     assert (await journal.read("a"), await journal.get("later")) == ([note(LARGE)], 1)
 
 

@@ -20,6 +20,7 @@ from agentd.journal.store import StoreUnavailable, StoreUnusable
 from tests.journal.test_formats import DUMPS
 from tests.support.dumps import dump, restore
 from tests.support.state import StateServer
+from tests.support.stores import ended_runs
 
 pytestmark = pytest.mark.anyio
 KILLED_AT_A_STATEMENT = """
@@ -72,11 +73,21 @@ async def test_old_runs_gain_their_usage_and_can_be_searched(tmp_path):
         assert [run.workflow for run in (await journal.page(RunFilter(search="long report"), 9)).runs] == ["once"]
 
 
+async def test_an_old_run_with_subagents_is_found_by_that(tmp_path):
+    with_subagents = """
+        UPDATE entries SET value = replace(value, '"steps":', '"has_subagents":true,"steps":')
+        WHERE key LIKE '1/ended/%' AND value LIKE '%"workflow":"conversation"%'
+    """
+    with closing(SqliteStore(old_file(tmp_path / "journal.db", with_subagents))) as store:
+        page = await (await Journal.open(store)).page(RunFilter(has_subagents=True), 9)
+        assert [run.workflow for run in page.runs] == ["conversation"]
+
+
 async def test_what_was_due_to_be_pruned_still_is_and_what_was_pruned_stays_so(tmp_path):
     forget_one = "DELETE FROM entries WHERE key = (SELECT MIN(key) FROM entries WHERE key LIKE '1/age/%')"
     with closing(SqliteStore(old_file(tmp_path / "journal.db", forget_one))) as store:
         journal = await Journal.open(store)
-        assert len([run async for run in journal.ended()]) == 2
+        assert len(await ended_runs(journal)) == 2
         assert await journal.names("conversation/")
         await journal.prune(before=2**40, most=99)
         assert (await journal.names("conversation/"), await journal.names("memory/")) == ([], ["memory/report"])

@@ -8,6 +8,7 @@ import pytest
 
 from agentd.base.events import Noted, Record
 from agentd.journal.remote import McpStore
+from agentd.journal.reports import RunFilter
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.store import Query
 from agentd.journal.summary import Lineage, RunSummary
@@ -24,6 +25,11 @@ class Select(Query):
 
     def run(self, db):
         return db.select(self._statement)
+
+
+async def ended_runs(journal):
+    """The latest first."""
+    return [run for run in (await journal.page(RunFilter(), None)).runs if not run.is_live]
 
 
 async def count(store, table):

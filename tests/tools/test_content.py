@@ -129,7 +129,7 @@ def test_an_images_copies_stay_out_of_the_text():
         (image(b"<svg/>", "image/svg+xml"), "not a PNG"),
         (image("not base64 é"), "not a PNG"),
         (image(""), "not a PNG"),
-        (image(PNG + bytes(content.LARGEST_IMAGE)), "it is over 3.8 MiB"),
+        (image(PNG + bytes(content.LARGEST_IMAGE)), "it is over 3.75 MiB"),
         (image(kind="audio/wav") | {"type": "audio"}, "[audio/wav, 210 B, not shown: it is not an image or a PDF]"),
     ],
     ids=["svg", "garbled", "empty", "large", "audio"],

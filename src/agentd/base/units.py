@@ -44,9 +44,10 @@ def show_duration(seconds: float) -> str:
 
 
 def show_size(size: float) -> str:
+    """To one decimal place, but a quarter is exact: a limit of 3.75 MiB must not read as 3.8."""
     for unit in ("B", "KiB", "MiB"):
         if size < 1024:
-            return f"{size:.1f}".removesuffix(".0") + f" {unit}"
+            return f"{round(size, 1) if size % 0.25 else size:g} {unit}"
         size /= 1024
     return f"{size:.1f} GiB"
 

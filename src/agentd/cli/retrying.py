@@ -24,8 +24,8 @@ def retry(operator: Operator, command: ops.RetryRuns) -> Iterator[ops.Retries]:
     result = operator.execute(command)
     held = [each for each in result.runs if each.outcome == "unconfirmed"]
     if held and _is_confirmed(held):
-        again = ops.RetryRuns(from_step=command.from_step, repeat_calls=True)
-        done = {each.id: operator.execute(replace(again, run=each.id)).runs[0] for each in held}
+        agreed = replace(ops.RetryRuns.as_planned(held, repeat_calls=True), from_step=command.from_step)
+        done = {each.id: each for each in operator.execute(agreed).runs}
         result = replace(result, runs=[done.get(each.id, each) for each in result.runs])
     yield result
     if operator.changed_alone:

@@ -2,7 +2,7 @@
 
 import time
 from collections import ChainMap
-from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,14 +16,13 @@ from agentd.journal.abridging import AbridgedRecords
 from agentd.journal.changes import Changes, Chunk, RunRow, StateRow, usage_rows
 from agentd.journal.packing import join, pack, references
 from agentd.journal.queries import NO_LIMIT, decode
-from agentd.journal.reports import FIRST_ENDED, ListRuns, RunFilter, RunPage, SumUsage, UsageTotal
+from agentd.journal.reports import ListRuns, RunFilter, RunPage, SumUsage, UsageTotal
 from agentd.journal.search import words_of
 from agentd.journal.store import Query, Store, StoreUnusable, T
 from agentd.journal.summary import Grouping, RunSummary
 
 LONGEST_SHOWN = 10_000
 """More than any view shows of one value."""
-_PAGE = 100
 _JOINED_UP_TO = 8 * 2**10
 """Records that follow each other in one commit share a row, until it is this long."""
 
@@ -156,15 +155,6 @@ class Journal:
         if waiting_for:
             runs = [run for run in runs if any(isinstance(wait, waiting_for) for wait in run.waits.values())]
         return sorted(runs, key=lambda run: (run.started_at, run.id))
-
-    async def ended(self, skip: int = 0) -> AsyncIterator[RunSummary]:
-        """The ended runs, latest first, read a page at a time."""
-        cursor: str | None = FIRST_ENDED
-        while cursor:
-            page = await self.page(RunFilter(), _PAGE, cursor=cursor, offset=skip)
-            cursor, skip = page.cursor, 0
-            for run in page.runs:
-                yield run
 
     async def page(
         self,

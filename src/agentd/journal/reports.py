@@ -23,8 +23,6 @@ STATUS_FILTERS = "unsuccessful", "queued", "running", *EXIT_CODES
 _UNSUCCESSFUL = tuple(status for status, code in EXIT_CODES.items() if code and status not in LIVE)
 _CURSOR = r"(?s)ended:(?P<ending>[0-9]{1,19})|live:(?P<since>[0-9]+\.[0-9]+):(?P<id>.+)"
 _END_OF_TIME = 2**63 - 1
-FIRST_ENDED = f"ended:{_END_OF_TIME}"
-"""The cursor that skips every unfinished run."""
 _LIVE_AT_ONCE = 200
 _MOST_WORDS = 32
 _QUARTER_HOUR = 900

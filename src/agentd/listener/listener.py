@@ -48,6 +48,7 @@ def listener(settings: Settings, launch_token: str | None, web: Path, log: Log) 
             return engine.configuration().settings
 
         instance = engine.instance
+        instance.runs.on_cancel.append(lambda summary: feed.keep_drafts(instance.runs, summary))
         notifier = Notifier(engine)
         pairing = Pairing(instance.journal, engine.inbox, latest_settings, log)
         pairing.on_sign_out += feed.wake, notifier.wake_all

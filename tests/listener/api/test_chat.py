@@ -39,10 +39,15 @@ def order(desk, conversation="", **form):
     return desk.operator.command("workflow.run", name="order", conversation=conversation, form=form)
 
 
-def test_a_stopped_reply_stays_and_the_model_sees_it_once(desk):
+def cancel_from_a_shell(desk, task):
+    desk.runs("cancel", task["id"])
+
+
+@pytest.mark.parametrize("stop", [cancel, cancel_from_a_shell])
+def test_a_stopped_reply_stays_and_the_model_sees_it_once(desk, stop):
     story = desk.send("slow story")
     desk.task(story, lambda view: any("time word" in item["text"] for item in view["items"]))
-    cancel(desk, story)
+    stop(desk, story)
     [kept] = desk.task(story)["items"]
     assert (kept["kind"], kept["text"][:21]) == ("reply", "Once upon a time word")
     stopped = [("user", "slow story"), ("assistant", f"{kept['text']}\n\n[This turn ended as cancelled.]")]

@@ -183,6 +183,16 @@ def test_only_the_listed_runs_are_retried_and_no_call_is_repeated_unasked(site, 
     assert (site.times_retried(run), site.times_retried(other)) == (1, 0)
 
 
+def test_a_run_that_has_failed_again_since_its_plan_was_shown_is_not_retried_by_that_plan(site, ask):
+    run = site.finish(site.run("pays"))
+    wanted = {"runs": [run], "from_step": "s1", "repeat_calls": True}
+    [shown] = ask("run.retry", **wanted, dry_run=True)["runs"]
+    assert ask("run.retry", **wanted, plans={run: shown["plan"]})["runs"][0]["outcome"] == "retried"
+    site.finish(run)
+    [stale] = ask("run.retry", **wanted, plans={run: shown["plan"]})["runs"]
+    assert (stale["outcome"], site.times_retried(run)) == ("refused", 1) and "has changed" in stale["reason"]
+
+
 def test_a_range_of_time_holds_the_runs_that_ended_in_it(site, ask):
     ended = datetime.fromisoformat(site.view(run := site.ended("reports"))["ended"])
     before, after = ((ended + timedelta(milliseconds=by)).astimezone(UTC).isoformat() for by in (-2, 2))

@@ -11,6 +11,7 @@ from agentd.workflow.replay import first_difference
 from tests.support.chains import chain, operate, tool
 from tests.support.clockwork import EPOCH, bench_fixture  # noqa: F401
 from tests.support.faketime import FakeTime
+from tests.support.stores import ended_runs
 
 pytestmark = pytest.mark.anyio
 
@@ -206,7 +207,7 @@ async def test_a_jump_ahead_prunes_nothing_until_it_has_stood_for_a_day(bench, r
     async def is_kept():
         await bench.instance.prune()
         await bench.settle()
-        return [run async for run in bench.runs.journal.ended()] != []
+        return await ended_runs(bench.runs.journal) != []
 
     await bench.boot(workflow := chain("w", "once"))
     await bench.set_clock(YEAR, unseen=restarts)
@@ -233,7 +234,7 @@ async def test_what_ended_while_the_clock_was_far_behind_is_kept_for_the_retenti
     async def kept():
         await bench.instance.prune()
         await bench.settle()
-        return len([run async for run in bench.runs.journal.ended()]), await bench.runs.journal.names("dated/")
+        return len(await ended_runs(bench.runs.journal)), await bench.runs.journal.names("dated/")
 
     workflow = chain("w", "manual")
     if has_run_before:

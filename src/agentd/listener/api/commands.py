@@ -8,7 +8,7 @@ from typing import Any, ClassVar, assert_never, cast
 
 from msgspec.structs import asdict
 
-from agentd.base.events import Noted, RunStarted
+from agentd.base.events import RunStarted
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.base.version import __version__
@@ -28,7 +28,6 @@ from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
 from agentd.runtime.runs.answers import kind_of
 from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
-from agentd.runtime.runs.turn_transcripts import STOPPED
 from agentd.runtime.runs.typed import read_fields
 from agentd.workflow.definition import Workflow
 
@@ -156,15 +155,6 @@ class RemoteCommands(Commands):
         self._instance.check_room(CONVERSATION)
         text, conversation = started.inputs["text"], turn.lineage.conversation
         return self._new_task(await self._conversations.say(who, conversation, "", text, started.attachments))
-
-    async def _cancel(self, who: Principal, run: str) -> ops.Cancelled:
-        """What a task had written of a reply is kept, since the person has read it."""
-        summary = await self.summary(who, run)
-        if summary.lineage.is_task and summary.is_live:
-            for key, draft in (await self._feed.drafts(run, await self._runs.journal.read_abridged(run))).items():
-                if draft.text.strip():
-                    await self._runs.post(run, Noted(key + STOPPED, draft.text))
-        return await super()._cancel(who, run)
 
     async def _reply(self, who: Principal, summary: RunSummary, conversation: str, text: str) -> ops.NewTask:
         if conversation not in ("", summary.lineage.conversation):

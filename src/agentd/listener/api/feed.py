@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import islice
 
 from agentd.base.effects import AskModel
-from agentd.base.events import Abandoned, Record, Resolved
+from agentd.base.events import Abandoned, Noted, Record, Resolved
 from agentd.base.wire import Setback
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import feed_entries as entries
@@ -23,7 +23,9 @@ from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.runs.drafts import Draft, Drafts
 from agentd.runtime.runs.feed_table import GATHER, MOST_KEPT
+from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.summaries import run_info
+from agentd.runtime.runs.turn_transcripts import STOPPED
 from agentd.runtime.runs.views import Reset
 
 MOST_BYTES_KEPT = 8 * 2**20
@@ -46,6 +48,14 @@ class Feed(ABC):
         """By key, for the model calls that these records of a run leave unanswered."""
         keys = [key for key, (_, effect) in pending(records).items() if isinstance(effect, AskModel)]
         return await self._drafts_at(run, keys) if keys else {}
+
+    async def keep_drafts(self, runs: Runs, cancelled: RunSummary) -> None:
+        """Notes in a task's journal what it had written of a reply, since a person may have read it."""
+        if cancelled.lineage.is_task and cancelled.status == "running":
+            records = await runs.journal.read_abridged(cancelled.id)
+            for key, draft in (await self.drafts(cancelled.id, records)).items():
+                if draft.text.strip():
+                    await runs.post(cancelled.id, Noted(key + STOPPED, draft.text))
 
     async def follow(
         self, after: int | None, who_now: Callable[[], Principal], *, waits: bool = True

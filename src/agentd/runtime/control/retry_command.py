@@ -1,5 +1,8 @@
 """Carries out `run.retry`, for one run or for all that a filter selects."""
 
+import hashlib
+
+import msgspec
 from msgspec.structs import replace
 
 from agentd.base.effects import AwaitRun, Notify, SendSignal, StartRun
@@ -55,16 +58,20 @@ async def retry_listed(runs: Runs, summaries: list[RunSummary], command: ops.Ret
 async def _retry(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by: str) -> ops.RetryResult:
     try:
         planned = await retries.plan(runs, summary, by, command.from_step)
-        outcome: ops.RetryOutcome
+        result = _described(summary, planned)
+        if command.plans.get(summary.id, result.plan) != result.plan:
+            raise Denied("it has changed since its plan was shown. Ask again, to see the new plan")
         if command.dry_run:
-            outcome = "planned"
-        elif retries.would_repeat(planned) and not command.repeat_calls:
-            outcome = "unconfirmed"
-        else:
-            await retries.carry_out(runs, planned)
-            outcome = "retried"
+            return result
+        if retries.would_repeat(planned) and not command.repeat_calls:
+            return replace(result, outcome="unconfirmed")
+        await retries.carry_out(runs, planned)
     except Denied as denial:
         return _result(summary, "refused", str(denial))
+    return replace(result, outcome="retried")
+
+
+def _described(summary: RunSummary, planned: list[retries.Retry]) -> ops.RetryResult:
     repeats = [
         _repeat(each.run.id, call, in_doubt)
         for each in planned
@@ -72,13 +79,15 @@ async def _retry(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by: st
         for call in calls
     ]
     own, *others = planned
-    return replace(
-        _result(summary, outcome),
+    result = replace(
+        _result(summary, "planned"),
         steps=own.plan.steps,
         outdated=own.plan.outdated,
         runs=[each.run.id for each in others],
         repeats=repeats,
     )
+    digest = hashlib.sha256(msgspec.json.encode((result, summary.updated_at)))
+    return replace(result, plan=digest.hexdigest()[:16])
 
 
 async def _why_to_pass_over(runs: Runs, summary: RunSummary, wanted: RunFilter) -> str | None:
@@ -91,7 +100,7 @@ async def _why_to_pass_over(runs: Runs, summary: RunSummary, wanted: RunFilter) 
                 case Requested(_, AwaitRun(run)) if run == summary.id:
                     return f"the run {parent} waited for it. Retry that one, or this one by its id"
     if summary.status == "cancelled" and wanted.status != "cancelled":
-        return "it was cancelled. Retry it by its id, or with --status cancelled"
+        return "it was cancelled. Retry it by its id, or with the status cancelled as a filter"
     return None
 
 

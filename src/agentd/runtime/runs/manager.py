@@ -103,6 +103,8 @@ class Runs:
         """Like `outbox`, to be told once it is saved."""
         self.on_end: list[Callable[[RunSummary, Run], Awaitable[None]]] = []
         self.on_retry: list[Callable[[RunSummary], Awaitable[None]]] = []
+        self.on_cancel: list[Callable[[RunSummary], Awaitable[None]]] = []
+        """Each is called just before a run is cancelled, and may still post to it."""
         self.on_mirror: list[OnMirror] = []
         self.on_spend = on_spend
         self.redactor = redactor
@@ -254,9 +256,12 @@ class Runs:
         return execution.run, advance
 
     async def cancel(self, run_id: str, reason: str) -> bool:
-        if is_live := run_id in self.live:
-            await self.post(run_id, Cancelled(reason))
-        return is_live
+        if (summary := self.live.get(run_id)) is None:
+            return False
+        for hook in self.on_cancel:
+            await hook(summary)
+        await self.post(run_id, Cancelled(reason))
+        return True
 
     async def outcome_of(self, run_id: str) -> RunEnded | None:
         """How a run ended, if it has. Of a pruned run with a chosen id, only the status is left."""

@@ -76,9 +76,9 @@ class RetryPlan(ModalScreen[ops.RetryRuns | None]):
         if answer == "leave":
             self.dismiss(None)
         elif answer == "safe" and self._safe:
-            self.dismiss(ops.RetryRuns(runs=[each.id for each in self._safe]))
+            self.dismiss(ops.RetryRuns.as_planned(self._safe, repeat_calls=False))
         elif answer == "all" and self._repeats:
-            self.dismiss(ops.RetryRuns(runs=[each.id for each in self._planned], repeat_calls=True))
+            self.dismiss(ops.RetryRuns.as_planned(self._planned, repeat_calls=True))
 
     def _lines(self) -> Iterator[tuple[str, str]]:
         """Each with its style. The runs that would repeat a call come first, and those that are left out last."""

@@ -169,6 +169,8 @@ class RetryResult(Struct):
     outdated: list[str] = []
     runs: list[str] = []
     repeats: list[Repeat] = []
+    plan: str | None = None
+    """A digest of all that, and of the ending that it goes on from."""
 
     def details(self, about_edits: str = "") -> list[str]:
         """What a person should know before it goes on, a sentence a line. They are not yet safe to print."""
@@ -205,7 +207,15 @@ class RetryRuns(Change[Retries]):
     repeat_calls: bool = False
     until: str | None = None
     runs: Annotated[list[str], Meta(max_length=1000)] = []
-    """Exactly these, such as those of a plan that a person has agreed to."""
+    """Exactly these, in this order."""
+    plans: dict[str, str] = {}
+    """The `plan` that a person agreed to, by each run's id. A run whose plan is now another is refused."""
+
+    @classmethod
+    def as_planned(cls, shown: list[RetryResult], *, repeat_calls: bool) -> "RetryRuns":
+        """The command that does what a person was shown, and nothing else."""
+        plans = {each.id: each.plan or "" for each in shown}
+        return cls(runs=list(plans), plans=plans, repeat_calls=repeat_calls)
 
     @property
     def only_reads(self) -> bool:

@@ -36,7 +36,7 @@ async function planAndRetry(wanted) {
   if (failed.length) await tell(`${count(failed.length, "run")} could not be retried`, leftOut(failed));
 }
 
-/** Resolves with the `runs` that a person agreed to and whether to `repeat_calls`, or with nothing. */
+/** Resolves with the `runs` and `plans` that a person agreed to and whether to `repeat_calls`, or with nothing. */
 async function agreement(plan, planned) {
   const [risky, safe] = [true, false].map((repeats) => planned.filter((run) => run.repeats.length > 0 === repeats));
   const calls = count(risky.reduce((sum, run) => sum + run.repeats.length, 0), "call");
@@ -59,12 +59,14 @@ async function agreement(plan, planned) {
   const consent = risky.length > 0 && h("label.consent", tick, `Make ${calls} again`);
   const title = planned.length === 1 ? "Retry this run?" : `Retry ${count(planned.length, "run")}?`;
   const answer = await ask(title, body, [consent, h("button", { autofocus: true }, "Not now"), go]);
-  return answer === "yes" && { runs: chosen().map((run) => run.id), repeat_calls: tick.checked };
+  const plans = Object.fromEntries(chosen().map((run) => [run.id, run.plan]));
+  return answer === "yes" && { runs: chosen().map((run) => run.id), plans, repeat_calls: tick.checked };
 }
 
 function planOf({ id, workflow, status, steps, outdated, runs, repeats }) {
-  const repeated = ({ key, call, in_doubt }) => {
-    return h("p.repeat", `Repeats ${key}, which ${in_doubt ? "may have run" : "finished"}: `, h("code", call));
+  const repeated = ({ run, key, call, in_doubt }) => {
+    const where = run === id ? key : `${key} of ${run}`;
+    return h("p.repeat", `Repeats ${where}, which ${in_doubt ? "may have run" : "finished"}: `, h("code", call));
   };
   return h(
     "li",
