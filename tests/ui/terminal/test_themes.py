@@ -25,6 +25,7 @@ def test_text_has_contrast_on_the_background(theme, name):
 @needs_tmux
 @pytest.mark.slow
 def test_it_starts_as_the_flag_says_or_else_as_the_terminal_does(agent):
+    agent.with_model([])
     agent.daemon()
     agent.agentd.env |= {"COLORTERM": "truecolor", "COLORFGBG": "0;15"}
     for flags, theme in (((), LIGHT), (("--theme", "dark"), DARK)):
