@@ -70,7 +70,7 @@ def audit_messages(target, traffic, crashes):
     due = {
         "failures": Counter(f"{run['workflow']} {_ended_as(run['status'])}" for run in failed),
         "requests": Counter(traffic.requests),
-        "crashes": Counter({"started again after a crash": crashes}),
+        "crashes": crashes,
     }
     doubts = Counter(f"{run['workflow']} has a call in doubt" for run in failed if _is_in_doubt(run))
     assert not doubts - announced, f"calls in doubt were not announced: {doubts - announced}"

@@ -3,6 +3,7 @@
 import resource
 import signal
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -26,7 +27,7 @@ class Faults:
     def __init__(self, target, random):
         self._target = target
         self._random = random
-        self._pool = ThreadPoolExecutor(8)
+        self._pool = ThreadPoolExecutor(16)
         self._lasting = {}
         self._offset = 0
         self._wires = count()
@@ -37,6 +38,10 @@ class Faults:
             if victim in self._lasting:
                 self._lasting.pop(victim).result()
 
+    def crashes(self, done):
+        """What a person must be told of the faults that were done, by title."""
+        return Counter({"started again after a crash": done["kill_supervisor"]})
+
     def kill_supervisor(self):
         self.outlast("feed", "wire")  # A restart would mend what agentd must find for itself.
         survivors = self._target.supervisor.children(recursive=True)
@@ -46,7 +51,8 @@ class Faults:
 
     def kill_worker(self):
         with suppress(psutil.Error, IndexError):
-            workers = [each for keeper in self._target.supervisor.children() for each in keeper.children()]
+            keepers = [keeper for supervisor in self._supervisors() for keeper in supervisor.children()]
+            workers = [each for keeper in keepers for each in keeper.children()]
             self._random.choice([each for each in workers if not _is_feed(each)]).kill()
             return True
         return False
@@ -119,6 +125,9 @@ class Faults:
             return False
         return self._last("wire", partial(target.wire.put, news), partial(target.has_seen, news), longest=0)
 
+    def _supervisors(self):
+        return [self._target.supervisor]
+
     def _is_free(self, victim):
         if victim in self._lasting and self._lasting[victim].done():
             self.outlast(victim)
@@ -146,8 +155,9 @@ class Faults:
         return partial(self._target.is_waiting_for, dependency)
 
     def _signal_feed(self, number):
-        with suppress(psutil.Error, StopIteration):
-            (child := next(filter(_is_feed, self._target.supervisor.children(recursive=True)))).send_signal(number)
+        with suppress(psutil.Error, IndexError):
+            family = [each for supervisor in self._supervisors() for each in supervisor.children(recursive=True)]
+            (child := self._random.choice(list(filter(_is_feed, family)))).send_signal(number)
             return child
 
     def _spoil(self, answer):

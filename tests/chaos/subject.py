@@ -9,8 +9,9 @@ import psutil
 
 from agentd.testing import Call, Reply
 from tests.support.channels import Chat
-from tests.support.command import eventually, free_port
+from tests.support.command import PATIENCE, eventually, free_port
 from tests.support.durable import chain
+from tests.support.faketime import FakeTime
 from tests.support.gateway import Gateway
 from tests.support.listening import Listening
 from tests.support.servers import Servers
@@ -60,8 +61,11 @@ _WORKFLOWS = [
 class Subject(Listening):
     """A daemon with a model and two servers: the `bank`, over HTTP, and the `feed`, which is its child."""
 
-    def __init__(self, folder):
-        super().__init__(folder)
+    patience = PATIENCE
+    """How long a caller waits for an answer."""
+
+    def __init__(self, folder, fleet=None):
+        super().__init__(folder, fleet)
         self.hooks = f"http://127.0.0.1:{free_port()}"
         self.servers = self.enter_context(Servers(folder))
         self.feed = self.servers.feed()
@@ -80,11 +84,17 @@ class Subject(Listening):
         )
         self.lives = []
         self._operator = self.caller()
+        self._operator.http.timeout = self.patience
 
     def boot(self):
         self.lives.append(self.launch())
         self.supervisor = psutil.Process(self.lives[-1].pid)
         eventually(self._is_up)
+
+    def stop(self):
+        """Returns the process that was the last to stop."""
+        assert self.lives[-1].stop().code == 0, self.lives[-1]
+        return self.lives[-1]
 
     def is_waiting_for(self, dependency):
         with suppress(httpx2.TransportError):
@@ -118,10 +128,8 @@ class Subject(Listening):
 class Target(Subject):
     """A subject with more to hit. The `till` is the bank behind a proxy, and the `wire` a feed behind one."""
 
-    def __init__(self, folder, clock):
-        super().__init__(folder)
-        self.clock = clock
-        self.agentd.env |= clock.environment
+    def __init__(self, folder, fleet=None):
+        super().__init__(folder, fleet)
         self.chat = self.enter_context(Chat())
         self.wire = self.servers.feed("http", "wire")
         self.till_proxy = self.enter_context(Gateway(self.bank.port))
@@ -138,3 +146,12 @@ class Target(Subject):
 
     def has_seen(self, what):
         return any(call["arguments"]["for"] == what for call in self.bank.calls)
+
+
+class Machine(Target):
+    """A target that is one daemon, with a clock that can be set."""
+
+    def __init__(self, folder):
+        self.clock = FakeTime(folder)
+        super().__init__(folder)
+        self.agentd.env |= self.clock.environment

@@ -5,6 +5,7 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 import httpx2
@@ -34,8 +35,8 @@ class Traffic:
 
     def __enter__(self):
         senders = self._send_webhooks, self._converse, self._publish
-        self._senders = [self._pool.submit(each, self._subject.caller()) for each in senders]
-        self._decider = self._pool.submit(self._decide, self._subject.caller())
+        self._senders = [self._pool.submit(each, self._caller()) for each in senders]
+        self._decider = self._pool.submit(self._decide, self._caller())
         return self
 
     def __exit__(self, *_):
@@ -48,6 +49,11 @@ class Traffic:
         self._stop_sending.set()
         for each in self._senders:
             each.result()
+
+    def _caller(self):
+        caller = self._subject.caller()
+        caller.http.timeout = self._subject.patience
+        return caller
 
     def _numbers(self, interval):
         for number in count():
@@ -87,10 +93,13 @@ class Traffic:
             self._subject.feed.put(self.news)
 
     def _decide(self, caller):
+        def ask(op):
+            return self._insist(partial(caller.post, op))
+
         while not self._stop_deciding.wait(0.1):
-            with suppress(httpx2.TransportError):
-                self._has_room = sum(caller.command("status")["runs"].values()) < _MOST_UNFINISHED
-                for request in caller.command("request.list"):
+            with suppress(httpx2.TransportError, TimeoutError):
+                self._has_room = sum(ask("status")["runs"].values()) < _MOST_UNFINISHED
+                for request in ask("request.list"):
                     what = request["arguments"]["for"] if request["tool"] else request["question"]
                     self.requests.add(request["id"])
                     if is_wanted(what):

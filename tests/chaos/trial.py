@@ -3,31 +3,35 @@
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from random import Random
 
 from tests.chaos.audit import audit_calls, audit_messages
 from tests.chaos.faults import WEIGHTS, Faults
-from tests.chaos.subject import LOOPS, QUICK, Subject, Target
+from tests.chaos.fleet import FLEET_WEIGHTS, FleetFaults, FleetTarget
+from tests.chaos.subject import LOOPS, QUICK, Machine, Subject
 from tests.chaos.traffic import Traffic
 from tests.support.command import eventually
 from tests.support.durable import chain
-from tests.support.faketime import FakeTime
 from tests.support.listening import answer_of
 
 _SETTLING = 300
 _SAMPLES = 10
+_ON_ONE_MACHINE = Machine, Faults, WEIGHTS
+_ON_A_FLEET = FleetTarget, FleetFaults, FLEET_WEIGHTS
 
 
-def take_faults(folder, count, seed):
+def take_faults(folder, count, seed, on_a_fleet=False):
     """Returns what was done, how the runs ended and what a person was told, each by count."""
     random, done = Random(seed), Counter()
-    with Target(folder, FakeTime(folder)) as target:
+    new_target, new_faults, weights = _ON_A_FLEET if on_a_fleet else _ON_ONE_MACHINE
+    with new_target(folder) as target, _logs_kept(target):
         target.boot()
         with Traffic(target) as traffic:
-            faults, each_once = Faults(target, random), list(WEIGHTS)
+            faults, each_once = new_faults(target, random), list(weights)
             while done.total() < count:
                 time.sleep(random.uniform(0, 0.4))
-                fault = each_once[0] if each_once else random.choices(list(WEIGHTS), WEIGHTS.values())[0]
+                fault = each_once[0] if each_once else random.choices(list(weights), weights.values())[0]
                 if fault(faults) is not False:
                     done[fault.__name__] += 1
                     each_once = each_once[1:]
@@ -36,11 +40,29 @@ def take_faults(folder, count, seed):
             me, loops = target.caller(), [each["name"] for each in LOOPS]
             eventually(lambda: target.has_seen(traffic.news), _SETTLING)
             eventually(lambda: all(run["workflow"] in loops for run in _unfinished(me)), _SETTLING)
+            _see_a_new_run_complete(me, loops)
         endings = audit_calls(target, me, traffic)
         _stop_with_all_sent(target)
-        told = audit_messages(target, traffic, done["kill_supervisor"])
+        told = audit_messages(target, traffic, faults.crashes(done))
         assert not [event for life in target.lives for event in life.events("proc.error")]
     return done, endings, told
+
+
+@contextmanager
+def _logs_kept(target):
+    try:
+        yield
+    finally:
+        for life in target.lives:
+            (target.agentd.folder / f"{life.pid}.log").write_text(life.stderr)
+
+
+def _see_a_new_run_complete(me, loops):
+    def latest(loop):
+        return me.command("run.list", workflow=loop, status="completed", limit=1)
+
+    before = {loop: latest(loop) for loop in loops}
+    eventually(lambda: all(latest(loop) != before[loop] for loop in loops), _SETTLING)
 
 
 def _unfinished(me):
@@ -50,8 +72,7 @@ def _unfinished(me):
 def _stop_with_all_sent(target):
     """A daemon that stops sends what a storm has held back. What it has no time for, the next one sends."""
     for _ in range(10):
-        assert target.lives[-1].stop().code == 0, target.lives[-1]
-        if not target.lives[-1].events("notify.unsent"):
+        if not target.stop().events("notify.unsent"):
             return
         target.boot()
     raise AssertionError("the outbox never emptied")

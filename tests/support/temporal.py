@@ -60,6 +60,12 @@ class DevServer(ExitStack):
         self._process.kill()
         self._process.wait()
 
+    def wipe(self):
+        """Kills it, and deletes its data."""
+        self.kill()
+        for path in Path(self._folder).glob("temporal.db*"):
+            path.unlink()
+
 
 def shared_server(request):
     """One for the whole session. Fleets with different names do not meet on it."""
