@@ -61,14 +61,16 @@ class SharedInstance(Instance):
         await self.duties.load()
 
     async def catch_up(self) -> None:
-        """Raises `Stopping` while the store is down."""
+        """Raises `Stopping` while the store is down, or has long given no answer."""
         self.readers.append(caught_up := asyncio.get_running_loop().create_future())
         self.fetch_news()
+        is_silent = False
         while not (caught_up.done() or self.has_stopped):
-            if self.journal.is_waiting:
+            if self.journal.is_waiting or is_silent:
                 self.readers = [each for each in self.readers if each is not caught_up]
                 raise Stopping("the store is down")
             await asyncio.wait([caught_up], timeout=_LOOK_AT_THE_STORE)
+            is_silent = not self._presence.is_in_touch
 
     def fetch_news(self) -> None:
         self.is_behind = True

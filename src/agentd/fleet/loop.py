@@ -1,16 +1,22 @@
 """A replica's loop. It is that of one machine, with a pass that another replica can overtake."""
 
 import time
+from collections.abc import Coroutine
 
 from agentd.base.effects import Work
 from agentd.base.events import Abandoned, Record, Resolved
 from agentd.base.outcomes import Decision, Outcome
 from agentd.fleet.instance import SharedInstance
+from agentd.fleet.presence import SILENCE
 from agentd.fleet.runs import SharedRuns
 from agentd.journal.shared_store import Overtaken
 from agentd.runtime.control.ports import ABANDONED
 from agentd.runtime.loop import Loop
+from agentd.runtime.runs.clock import Reading, read_clocks
 from agentd.workflow.state import Run
+
+_FRESH_FOR = SILENCE / 2
+"""Work that is older than this when it starts may be of a run that another replica has since taken over."""
 
 
 class SharedLoop(Loop):
@@ -108,6 +114,15 @@ class SharedLoop(Loop):
             self._runs.in_flight[run.id].add(key)
             super()._start(run, key, effect)
 
+    def _perform(self, run: Run, key: str, effect: Work) -> Coroutine[None, None, None]:
+        return self._perform_if_ours(self._decided_at, run, key, effect)
+
+    async def _perform_if_ours(self, decided_at: Reading, run: Run, key: str, effect: Work) -> None:
+        """A call may have been claimed before a freeze or an outage, and since been reported as in doubt."""
+        if read_clocks().uptime - decided_at.uptime > _FRESH_FOR:
+            await self._inbox.submit(take_in_news)  # That pass cancels this task if the run no longer waits for it.
+        await super()._perform(run, key, effect)
+
     def _is_awaited(self, run: Run, key: str, effect: Work) -> bool:
         """`run` is as it was when the work started, and may since have been folded again, or taken over."""
         latest = self._runs.here(run.id)
@@ -116,3 +131,7 @@ class SharedLoop(Loop):
     async def _resolve(self, run: Run, key: str, effect: Work, outcome: Outcome) -> None:
         if self._is_awaited(run, key, effect):
             await super()._resolve(run, key, effect, outcome)
+
+
+async def take_in_news() -> None:
+    """A change that does nothing, but its pass takes the turn."""

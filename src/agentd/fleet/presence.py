@@ -46,6 +46,11 @@ class Presence:
         """If not, the others may be taking over what this replica holds."""
         return time.monotonic() - self._beaten_at < SILENCE
 
+    @property
+    def count(self) -> int:
+        """How many replicas were present at the last beat."""
+        return len(self._present)
+
     def is_present(self, replica: str) -> bool:
         """As of the last beat, which knows nothing of one that has joined since."""
         return replica in self._present

@@ -24,6 +24,7 @@ from agentd.runtime.boot.storage import Storage
 from agentd.runtime.effects.fleet_outages import FleetOutages
 from agentd.runtime.lifecycle import Ending
 from agentd.runtime.local_engine import LocalEngine, NewExecutor
+from agentd.runtime.observe.vitals import ReplicaLoad
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.pressure import Pressure
 from agentd.telemetry.log import Log
@@ -139,6 +140,9 @@ class Replica(LocalEngine):
 
     def unreadiness(self) -> str | None:
         return super().unreadiness() if self.presence.is_in_touch else "the store is down"
+
+    def current_load(self) -> ReplicaLoad:
+        return ReplicaLoad(len(self.runs.executing), self.store.turn_seconds, self.presence.count)
 
     def _new_instance(
         self, journal: Journal, job: str, pressure: Pressure, own_words: Callable[[], set[str]]

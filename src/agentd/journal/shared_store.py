@@ -5,6 +5,7 @@ A write that changes what replicas share is made in a turn, which is a lock on o
 disconnected by whoever waits for it. No check rests on the locks: a write from an outdated view is refused.
 """
 
+import time
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, TypeVar
 
@@ -99,6 +100,9 @@ class SharedStore(PostgresStore):
         """Of the latest entry in `changes` that this replica has taken in."""
         self.on_write: list[Callable[[Database, Changes], None]] = []
         """Each is called within every write's transaction, on the store's thread."""
+        self.turn_seconds = 0.0
+        """How long this replica has had the turn, in all."""
+        self._turn_began: float | None = None
         self._side = Session(self._connect, self.place)
         self._beats = Session(self._connect, self.place)
         self._writes = 0
@@ -274,6 +278,15 @@ class SharedStore(PostgresStore):
         cursor = db.connection.execute(f"{statements} SELECT value FROM instance WHERE name = 'writer' FOR UPDATE")
         if cursor.set_result(-1).fetchall() != [(_FLEET,)]:
             raise StoreUnusable(f"a supervisor has taken over the store {self.place}, so this replica stops")
+        self._turn_began = self._turn_began or time.monotonic()
+
+    def _time_turn(self, db: PostgresDatabase) -> None:
+        """Counts a turn that has just ended. One that ended with its connection is left out, as its end is unknown."""
+        if db.connection.closed:
+            self._turn_began = None
+        elif self._turn_began and not _is_in_transaction(db):
+            self.turn_seconds += time.monotonic() - self._turn_began
+            self._turn_began = None
 
     def _keep_turn(self, db: PostgresDatabase) -> None:
         """Takes the turn again if it was lost, or never taken. Raises `Overtaken` if another has had one meanwhile."""
@@ -303,6 +316,9 @@ class SharedStore(PostgresStore):
             except (psycopg.Error, Overtaken):
                 _roll_back(db)
                 raise
+            finally:
+                if session is None:
+                    self._time_turn(db)
 
         was_cut = False
         while True:

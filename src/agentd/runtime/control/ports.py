@@ -14,7 +14,7 @@ from agentd.runtime.control.commands import Commands, Controls
 from agentd.runtime.effects.executor import Overhearer
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.observe.dependencies import Dependency
-from agentd.runtime.observe.vitals import Monitored
+from agentd.runtime.observe.vitals import Monitored, MonitoredReplica
 from agentd.runtime.runs.inbox import Inbox
 from agentd.workflow.state import Run
 
@@ -48,7 +48,7 @@ class Presence(Protocol):
     async def send(self, topic: str, text: str) -> None: ...
 
 
-class Fleet(Protocol):
+class Fleet(MonitoredReplica, Protocol):
     """What a replica has beside the parts of one machine."""
 
     @property

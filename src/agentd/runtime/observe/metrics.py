@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client import CONTENT_TYPE_LATEST as CONTENT_TYPE
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.metrics_core import GaugeMetricFamily
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from agentd.runtime.observe.vitals import Vitals
@@ -15,7 +15,7 @@ __all__ = ["CONTENT_TYPE", "Metrics"]
 _BUCKETS = 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800
 _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
-    *("model.warning", "model.breaker", "outage.start", "fleet.error"),
+    *("model.warning", "model.breaker", "outage.start", "fleet.error", "fleet.takeover", "fleet.rescue"),
     *("model.unpriced", "prices.error", "budget.degrade"),
     *("notify.retry", "notify.failing", "notify.dropped", "heartbeat.failed"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
@@ -81,7 +81,7 @@ class Metrics(Collector):
         else:
             self._cost.labels(*labels).inc(cost)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("agentd_ready", "1 if it can take work.", int(self._vitals.unreadiness() is None))
         if (runs := self._vitals.runs) is None:
             return
@@ -100,6 +100,10 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "agentd_open_requests", "Requests that wait for a person.", len(runs.waiters.topics("person"))
         )
+        if load := self._vitals.replica_load:
+            yield GaugeMetricFamily("agentd_replicas", "Replicas that are alive, this one too.", load.replicas)
+            yield GaugeMetricFamily("agentd_executing_runs", "Runs that execute on this replica.", load.executing_runs)
+            yield CounterMetricFamily("agentd_turn_seconds", "Time with the fleet's turn.", load.turn_seconds)
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from agentd.base.outages import Outage
 from agentd.base.status import Status
@@ -21,6 +21,22 @@ MOST_REMEMBERED = 100
 _LOOKS = 25
 
 
+class ReplicaLoad(NamedTuple):
+    """What one replica carries of its fleet's work."""
+
+    executing_runs: int
+    turn_seconds: float
+    """How long it has had the turn, in all."""
+    replicas: int
+    """How many share the work, as of its last beat."""
+
+
+class MonitoredReplica(Protocol):
+    """What `Vitals` reads from an engine that is a replica."""
+
+    def current_load(self) -> ReplicaLoad: ...
+
+
 class Monitored(Protocol):
     """What `Vitals` reads from an engine."""
 
@@ -28,6 +44,9 @@ class Monitored(Protocol):
 
     @property
     def runs(self) -> Runs: ...
+
+    @property
+    def fleet(self) -> MonitoredReplica | None: ...
 
     def unreadiness(self) -> str | None:
         """Why it should not be given work, if it should not."""
@@ -57,6 +76,11 @@ class Vitals:
     def outages(self) -> list[Outage]:
         return list(self._engine.instance.outages.values()) if self._engine else []
 
+    @property
+    def replica_load(self) -> ReplicaLoad | None:
+        """`None` on one machine."""
+        return self._engine.fleet.current_load() if self._engine and self._engine.fleet else None
+
     def unreadiness(self) -> str | None:
         return self._engine.unreadiness() if self._engine else "starting"
 
@@ -65,7 +89,7 @@ class Vitals:
         if self.runs is None:
             return True
         if self._probe is None or self._probe.done():  # One at a time, or a stuck loop would pile them up.
-            self._probe = self._inbox.submit(_nothing)
+            self._probe = self._inbox.submit(_nothing, is_private=True)
         answered, _ = await asyncio.wait([self._probe], timeout=timeout)
         return bool(answered)
 
