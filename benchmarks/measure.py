@@ -11,7 +11,7 @@ from benchmarks.contestants import AGENTD, Contestant
 
 @dataclass(frozen=True)
 class Figure:
-    """A cost, so lower is better."""
+    """A cost, so lower is better, unless it `is_gain`."""
 
     name: str
     title: str
@@ -22,6 +22,8 @@ class Figure:
     target: float | None
     """The most that agentd may cost, as a multiple of the best peer, or in its own unit if there is none."""
     rounds: int = 5
+    is_gain: bool = False
+    """If so, `target` is the least that agentd must reach."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Result:
     @property
     def missed(self) -> bool:
         cost = self.ratio or self.medians.get(AGENTD)
-        return cost is not None and self.figure.target is not None and cost > self.figure.target
+        if cost is None or (target := self.figure.target) is None:
+            return False
+        return cost < target if self.figure.is_gain else cost > target
 
 
 def measure(figure: Figure, contestants: Sequence[Contestant], rounds: int) -> Result:

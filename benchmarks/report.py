@@ -33,12 +33,13 @@ def rounded(number: float) -> str:
 def _row(result: Result) -> str:
     figure = result.figure
     shown = {who: rounded(median) for who, median in result.medians.items()}
+    sign = ">=" if figure.is_gain else "<="
     cells = [
         f"{figure.title} ({figure.unit})",
         shown.get(AGENTD, "-"),
         ", ".join(f"{peer.name} {shown[peer]}" for peer in figure.peers) or "-",
         "-" if result.ratio is None else f"{result.ratio:.2f}x",
-        "-" if figure.target is None else f"<= {figure.target:g}{'x' * bool(figure.peers)}",
+        "-" if figure.target is None else f"{sign} {figure.target:g}{'x' * bool(figure.peers)}",
         "-" if AGENTD not in shown or figure.target is None else "**missed**" if result.missed else "met",
     ]
     return f"| {' | '.join(cells)} |"

@@ -1,183 +1,220 @@
-"""What a fleet on Temporal gets done beside the local engine, and what a step and a lost leader cost there."""
+"""How a fleet scales, what a step and a run cost there, and what the loss of a replica holds up."""
 
-import json
-import os
-import shutil
 import signal
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import cycle, islice, pairwise
+from typing import NamedTuple
 
-from benchmarks.contestants import ROOT, Contestant
-from benchmarks.errors import BenchmarkError
-from benchmarks.figures.daemon import cpu_seconds
 from benchmarks.figures.durability import workflow
 from benchmarks.measure import Figure
-from benchmarks.process import Process, free_port, start
-from benchmarks.stubs.model import ModelStub
-from benchmarks.stubs.server import Json, Reply
-from benchmarks.stubs.state import StateStub
-from benchmarks.stubs.tools import TOOL_NAME, ToolStub
+from benchmarks.replicas import MODEL_S, Fleet, SlowTool
+from benchmarks.stubs.server import Json
+from benchmarks.stubs.tools import TOOL_NAME
 
-RUNS = 96
-AT_ONCE = 16
-LATENCY_S = 0.5
+CAPACITY = 4
+WAVES = 10
 STEPS = 100
-WITH_EXTRA = Contestant("agentd-temporal", (f"{ROOT}[temporal]",))
+BURST = 300
+CALL_S = 0.5
+LONG_RUNS = 12
+IDLE_S = 30
+_WATCHED_S = 20
+_SETTLING_S = 1.5
+"""Temporal hears of a run's end a moment after it."""
 
 
-class SlowModel(ModelStub):
-    def respond(self, request: Json) -> Reply | None:
-        time.sleep(LATENCY_S)
-        return super().respond(request)
+def _hooked(name: str, **steps: Json) -> Json:
+    return workflow(name, {"kind": "webhook", "path": f"/{name}"}, **steps) | {"concurrency": {"max_runs": 1000}}
+
+
+def _calls(name: str, count: int) -> Json:
+    call = {"kind": "mcp.tool", "server": "stub", "tool": TOOL_NAME, "args": {"key": "{{index}}"}}
+    return _hooked(name, loop={"kind": "iterate", "max_iterations": count, "body": {"steps": {"call": call}}})
+
+
+_AGENT = _hooked("agent", agent={"kind": "agent", "instruction": "Look it up."})
+
+
+def _post_many(fleet: Fleet, path: str, count: int) -> list[str]:
+    """Each replica gets its share of the webhooks, as from a load balancer."""
+    with ThreadPoolExecutor(16) as pool:
+        return list(pool.map(lambda replica: fleet.post(path, replica), islice(cycle(fleet.replicas), count)))
+
+
+class Load(NamedTuple):
+    """What a fleet that is full of agents does, and what one of their runs costs it."""
+
+    runs_a_second: float
+    cpu_ms: dict[str, float]
+    turn_ms: float
+    actions: float
 
 
 @cache
-def program() -> str:
-    WITH_EXTRA.install()
-    return WITH_EXTRA.program("agentd")
+def under_load(size: int) -> Load:
+    with Fleet(size, [_AGENT], "--engine.capacity", str(CAPACITY)) as fleet:
+        warm_up, count = size * CAPACITY, size * CAPACITY * WAVES
+        fleet.ends_of(_post_many(fleet, "agent", warm_up))
+        actions, turn, cpu, began = fleet.actions(), fleet.turn_seconds(), fleet.cpu_seconds(), time.time()
+        seconds = fleet.ends_of(_post_many(fleet, "agent", count))[-1]["at"] - began
+        cpu_ms, turn_ms = _ms_for_each(count, cpu, fleet.cpu_seconds()), (fleet.turn_seconds() - turn) / count * 1000
+        is_done = (len(fleet.model.arrivals), len(fleet.tools.keys)) == (2 * (warm_up + count), warm_up + count)
+        fleet.replicas[0].process.require(is_done, "did not make two model calls and one tool call a run")
+        return Load(count / seconds, cpu_ms, turn_ms, (fleet.actions() - actions) / count)
 
 
-def until(process: Process, text: str) -> None:
-    while text not in process.stderr + process.stdout:
-        process.require(process.running, f"did not say {text}")
-        time.sleep(0.05)
-
-
-@contextmanager
-def temporal() -> Iterator[tuple[Process, str]]:
-    if not (found := shutil.which("temporal", path=f"{os.environ['PATH']}:{ROOT / '.peers/temporal/bin'}")):
-        raise BenchmarkError("the fleet's figures need the temporal program: see docs/scaling.md")
-    port = free_port()
-    flags = "--headless", "--ip", "127.0.0.1", "--port", str(port), "--disable-config-env", "--disable-config-file"
-    with start(["env", "TEMPORAL_VERSION_CHECK_DISABLED=1", found, "server", "start-dev", *flags]) as server:
-        until(server, f":{port}")
-        yield server, f"127.0.0.1:{port}"
-
-
-class Contest(ExitStack):
-    """Idle daemons: `replicas` of a fleet, or with none, one on the local engine and its `file` store."""
-
-    def __init__(self, replicas: int, work: dict, runs: int) -> None:
-        super().__init__()
-        self._replicas, self._work, self._runs = replicas, work, runs
-        self._lost: Process | None = None
-
-    def __enter__(self) -> "Contest":
-        command = program()
-        with ExitStack() as stack:
-            self.tools, self.model = stack.enter_context(ToolStub()), stack.enter_context(SlowModel(calls=1))
-            body = {"steps": {"run": {"kind": "workflow", "name": self._work["name"], "mode": "async"}}}
-            every = {"kind": "foreach", "over": [0] * self._runs, "batch": {"parallel": self._runs}, "body": body}
-            workflows = [workflow("all", {"kind": "manual"}, every=every), self._work]
-            flags = ["--agent.name", "bench", "--workflows", json.dumps(workflows), "--limits.max_runs", str(AT_ONCE)]
-            flags += ["--intelligence", self.model.url, "--mcp", f"stub={self.tools.url}"]
-            if self._replicas:
-                self.server, address = stack.enter_context(temporal())
-                flags += ["--engine.kind", "temporal", "--engine.address", address, "--store.mcp.server", "state"]
-                flags += ["--mcp", f"state={stack.enter_context(StateStub()).url}"]
-            self._folder = stack.enter_context(tempfile.TemporaryDirectory())
-            self.daemons = [
-                stack.enter_context(start([command, *flags, "--store.file.path", f"{self._folder}/{number}"]))
-                for number in range(self._replicas or 1)
-            ]
-            for daemon in self.daemons:
-                until(daemon, "proc.ready")
-            self._operate("list")  # It is answered once there is a leader.
-            self.push(stack.pop_all())
-        return self
-
-    def seconds(self) -> float:
-        """From the first run's start to the last one's end."""
-        self._operate("start", "all")
-        ends = self._ends(self._runs)
-        return max(ends.values()) - min(map(_time_of, self._events("run.start")))
-
-    def failover(self, fault: signal.Signals) -> float:
-        """From the moment that the leader gets the signal, to the end of the last run that was then under way."""
-        [leader] = [each for each in self.daemons if '"fleet.lead"' in each.stderr]
-        self._operate("start", "all")
-        self._ends(AT_ONCE)
-        leader.tree()[0].send_signal(fault)
-        struck, begun = time.time(), {each["run_id"] for each in self._events("run.start")}
-        self._lost = leader
-        return max(at for run, at in self._ends(self._runs).items() if run in begun) - struck
-
-    def _ends(self, runs: int) -> dict[str, float]:
-        """When each run ended, once that many have."""
-        while len(ends := {each["run_id"]: each for each in self._events("run.end")}) < runs:
-            for daemon in self.daemons:
-                daemon.require(daemon.running or daemon is self._lost, "did not end every run")
-            time.sleep(0.25)
-        self.daemons[0].require({each["status"] for each in ends.values()} == {"completed"}, "failed a run")
-        return {run: _time_of(each) for run, each in ends.items()}
-
-    def _operate(self, *arguments: str) -> None:
-        with start([program(), "runs", *arguments, "--store.file.path", f"{self._folder}/0"]) as command:
-            command.wait()
-
-    def _events(self, name: str) -> list[dict]:
-        lines = (line for each in self.daemons for line in each.stderr.split("\n")[:-1] if f'"{name}"' in line)
-        return [event for event in map(json.loads, lines) if event["workflow"] == self._work["name"]]
-
-
-def _time_of(event: dict) -> float:
-    return datetime.fromisoformat(event["ts"]).timestamp()
-
-
-def _agents(replicas: int) -> Contest:
-    agent = workflow("work", {"kind": "manual"}, agent={"kind": "agent", "instruction": "Look it up."})
-    return Contest(replicas, agent | {"concurrency": {"max_runs": AT_ONCE}}, RUNS)
-
-
-def runs_a_second(replicas: int) -> float:
-    with _agents(replicas) as contest:
-        seconds = contest.seconds()
-        done = len(contest.model.arrivals), len(contest.tools.keys)
-        contest.daemons[0].require(done == (2 * RUNS, RUNS), "did not make two model calls and one tool call a run")
-    return RUNS / seconds
-
-
-def failover_s(fault: signal.Signals) -> float:
-    with _agents(2) as contest:
-        return contest.failover(fault)
+def _ms_for_each(count: int, before: dict[str, float], after: dict[str, float]) -> dict[str, float]:
+    return {name: (after[name] - before[name]) / count * 1000 for name in after}
 
 
 @cache
 def step_ms() -> dict[str, float]:
-    call = {"kind": "mcp.tool", "server": "stub", "tool": TOOL_NAME, "args": {"key": "{{index}}"}}
-    loop = {"kind": "iterate", "max_iterations": STEPS, "body": {"steps": {"call": call}}}
-    with Contest(1, workflow("work", {"kind": "manual"}, loop=loop), 1) as contest:
-        parts = {"replica": contest.daemons[0], "temporal": contest.server}
-        before = {name: cpu_seconds(each) for name, each in parts.items()}
-        spent = {"wall": contest.seconds()} | {name: cpu_seconds(each) - before[name] for name, each in parts.items()}
-        contest.daemons[0].require(contest.tools.keys == list(range(STEPS)), f"did not make {STEPS} calls")
-    return {name: seconds / STEPS * 1000 for name, seconds in spent.items()}
+    """Of a replica's first run, so its start and the lazy imports count too."""
+    with Fleet(1, [_calls("steps", STEPS)]) as fleet:
+        cpu = fleet.cpu_seconds()
+        [end] = fleet.ends_of(_post_many(fleet, "steps", 1))
+        spent = _ms_for_each(STEPS, cpu, fleet.cpu_seconds())
+        fleet.replicas[0].process.require(fleet.tools.keys == list(range(STEPS)), f"did not make {STEPS} calls")
+        return spent | {"wall": end["duration_ms"] / STEPS}
 
 
-def _rate(name: str, title: str, replicas: int) -> Figure:
-    return Figure(name, title, "runs/s", lambda _: runs_a_second(replicas), (), target=None, rounds=3)
+def burst_runs_a_second() -> float:
+    with Fleet(2, [_calls("brief", 1)]) as fleet:
+        fleet.ends_of(_post_many(fleet, "brief", 8))
+        began = time.time()
+        return BURST / (fleet.ends_of(_post_many(fleet, "brief", BURST))[-1]["at"] - began)
 
 
-def _failover(name: str, title: str, fault: signal.Signals) -> Figure:
-    return Figure(name, title, "s", lambda _: failover_s(fault), (), target=30)
+@cache
+def held_up_s(fault: signal.Signals) -> dict[str, float]:
+    """The longest delay of the lost replica's `own` runs, of the `others` under way, and of `new` ones."""
+    workflows = [_calls("long", int((_WATCHED_S + 5) / CALL_S)), _calls("brief", 1)]
+    with Fleet(3, workflows, tools=SlowTool(CALL_S)) as fleet:
+        long_runs = _post_many(fleet, "long", LONG_RUNS)
+        fleet.until(lambda: len({each["run_id"] for each in fleet.events("tool.result")}) == LONG_RUNS)
+        time.sleep(2)
+        lost = max(fleet.replicas, key=lambda replica: len(replica.events("tool.result")))
+        own, others = {each["run_id"] for each in lost.events("tool.result")}, [*fleet.replicas]
+        others.remove(lost)
+        lost.process.require(len(own) < LONG_RUNS, "executed every run")
+        lost.process.tree()[0].send_signal(fault)
+        struck, posted = time.time(), {}
+        for replica in cycle(others):
+            if (now := time.time()) > struck + _WATCHED_S:
+                break
+            posted[fleet.post("brief", replica)] = now
+            time.sleep(0.25)
+        new = max(end["at"] - posted[end["run_id"]] for end in fleet.ends_of(list(posted))) - CALL_S
+        fleet.until(lambda: {each["run_id"] for each in fleet.events("tool.result") if each["at"] > now} >= own)
+        gaps = _longest_gaps(fleet, struck, now)
+        return {
+            "own": max(gaps[run] for run in own),
+            "others": max(gaps[run] for run in long_runs if run not in own),
+            "new": new,
+        }
 
 
-def _step(name: str, title: str, part: str) -> Figure:
-    return Figure(name, title, "ms", lambda _: step_ms()[part], (), target=None, rounds=1)
+def _longest_gaps(fleet: Fleet, since: float, until: float) -> dict[str, float]:
+    """For each run, the most that a call's result came later than the tool alone would have made it."""
+    results = defaultdict[str, list[float]](list)
+    for each in fleet.events("tool.result"):
+        results[each["run_id"]].append(each["at"])
+    spans = {run: [(a, b) for a, b in pairwise(times) if b > since and a < until] for run, times in results.items()}
+    return {run: max(b - a for a, b in pairs) - CALL_S for run, pairs in spans.items() if pairs}
 
 
+@cache
+def actions() -> dict[str, float]:
+    """Temporal's billable actions. The idle fleet has a schedule, a run asleep, and one that waits for a person."""
+    workflows = [
+        _hooked("brief"),
+        _hooked("naps", sleep={"kind": "sleep", "duration": "2s"}),
+        _hooked("sleeps", sleep={"kind": "sleep", "duration": "7d"}),
+        _hooked("asks", ask={"kind": "human", "question": "Shall I?"}),
+        workflow("yearly", {"kind": "schedule", "cron": "@yearly"}),
+        _calls("steps", STEPS),
+    ]
+    with Fleet(2, workflows) as fleet:
+
+        def of_a_run(path: str) -> float:
+            before = fleet.actions()
+            fleet.ends_of(_post_many(fleet, path, 1))
+            time.sleep(_SETTLING_S)
+            return fleet.actions() - before
+
+        brief, steps, naps = map(of_a_run, ["brief", "steps", "naps"])
+        for path in "sleeps", "asks":
+            _post_many(fleet, path, 1)
+        time.sleep(2 * _SETTLING_S)
+        before, cpu = fleet.actions(), fleet.cpu_seconds()["replicas"]
+        time.sleep(IDLE_S)
+        idle_percent = (fleet.cpu_seconds()["replicas"] - cpu) / len(fleet.replicas) / IDLE_S * 100
+        day = (fleet.actions() - before) * 86400 / IDLE_S
+        return {"step": (steps - brief) / STEPS, "wait": naps - brief, "day": day, "idle": idle_percent}
+
+
+def actions_an_hour() -> float:
+    with Fleet(1, [_calls("long", 1)], tools=SlowTool(IDLE_S + 2)) as fleet:
+        runs = _post_many(fleet, "long", 1)
+        time.sleep(_SETTLING_S)
+        before = fleet.actions()
+        fleet.ends_of(runs)
+        return (fleet.actions() - before) * 3600 / (IDLE_S + 2)
+
+
+def _figure(
+    name: str, title: str, unit: str, sample: Callable[[], float], target: float | None = None, is_gain: bool = False
+) -> Figure:
+    return Figure(f"fleet-{name}", title, unit, lambda _: sample(), (), target, rounds=1, is_gain=is_gain)
+
+
+def _speed_up(size: int, title: str, target: float) -> Figure:
+    def sample() -> float:
+        return under_load(size).runs_a_second / under_load(1).runs_a_second
+
+    return _figure(f"runs-{size}", title, "ratio", sample, target, is_gain=True)
+
+
+def _loss(name: str, fault: signal.Signals) -> list[Figure]:
+    return [
+        _figure(name, f"One replica of three is {name}: its calls' delay", "s", lambda: held_up_s(fault)["own"], 15),
+        _figure(f"{name}-others", "The other runs' delay", "s", lambda: held_up_s(fault)["others"], 1),
+        _figure(f"{name}-new", "A new run's delay", "s", lambda: held_up_s(fault)["new"], 1),
+    ]
+
+
+def _run_cpu(size: int, part: str = "replicas") -> float:
+    return under_load(size).cpu_ms[part]
+
+
+_ONE = f"One replica, {CAPACITY} agents at once, on a {MODEL_S:g} s model"
 FIGURES = [
-    _rate("runs-local", f"Agent runs on the local engine, {AT_ONCE} at once, on a {LATENCY_S} s model", 0),
-    _rate("runs-fleet-1", "The same, on Temporal with one replica", 1),
-    _rate("runs-fleet-2", "The same, with two", 2),
-    _rate("runs-fleet-3", "The same, with three", 3),
-    _failover("fleet-killed", "The longest that a run is held up, when the leader of two is killed", signal.SIGKILL),
-    _failover("fleet-frozen", "The same, when it goes silent with its connections open", signal.SIGSTOP),
-    _step("fleet-step", f"One tool step on Temporal, over {STEPS}", "wall"),
-    _step("fleet-step-replica", "The replica's CPU time for that step", "replica"),
-    _step("fleet-step-temporal", "The dev server's CPU time for that step", "temporal"),
+    _figure("runs-1", _ONE, "runs/s", lambda: under_load(1).runs_a_second),
+    _speed_up(2, "Two replicas, against one", 1.8),
+    _speed_up(4, "Four replicas, against one", 3.4),
+    _figure("run-cpu", "The replica's CPU time for such a run", "ms", lambda: _run_cpu(1)),
+    _figure(
+        "run-cpu-4", "Four replicas' CPU time for it, against one's", "ratio", lambda: _run_cpu(4) / _run_cpu(1), 1.2
+    ),
+    _figure("run-temporal", "The dev server's CPU time for it, at four", "ms", lambda: _run_cpu(4, "temporal")),
+    _figure("run-postgres", "PostgreSQL's CPU time for it, at four", "ms", lambda: _run_cpu(4, "postgres")),
+    _figure(
+        "turn", "The runs that the turn allows, by how long each has it", "runs/s", lambda: 1000 / under_load(4).turn_ms
+    ),
+    _figure("burst", f"{BURST} runs of one call, all at once, on two replicas", "runs/s", burst_runs_a_second),
+    _figure("step", f"One tool step, over {STEPS}", "ms", lambda: step_ms()["wall"]),
+    _figure("step-replica", "The replica's CPU time for it", "ms", lambda: step_ms()["replicas"], 16),
+    _figure("step-postgres", "PostgreSQL's CPU time for it", "ms", lambda: step_ms()["postgres"]),
+    *_loss("killed", signal.SIGKILL),
+    *_loss("frozen", signal.SIGSTOP),
+    _figure("actions-step", "Temporal's bill for a step", "actions", lambda: actions()["step"]),
+    _figure("actions-run", "For an agent's run", "actions", lambda: under_load(4).actions),
+    _figure("actions-wait", "For a sleep within a run", "actions", lambda: actions()["wait"]),
+    _figure("actions-hour", "For an hour in which a run executes", "actions", actions_an_hour),
+    _figure("actions-day", "For an idle day", "actions", lambda: actions()["day"]),
+    _figure("idle", "An idle replica", "% of a core", lambda: actions()["idle"]),
 ]

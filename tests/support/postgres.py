@@ -17,8 +17,11 @@ _SHARED = pytest.StashKey()
 
 
 class PostgresServer(ExitStack):
-    def __init__(self):
+    """Unless it `syncs`, a commit does not wait for the disk."""
+
+    def __init__(self, syncs=False):
         super().__init__()
+        self._flags = [] if syncs else ["-F"]
         path = os.pathsep.join([os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
         if not (initdb := shutil.which("initdb", path=path)):
             pytest.skip("it needs PostgreSQL's server programs")
@@ -36,8 +39,12 @@ class PostgresServer(ExitStack):
         self.callback(self.crash)
         self.start()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def start(self):
-        argv = [self._program, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
+        argv = [self._program, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", *self._flags]
         with (output := self._folder / "output").open("w") as file:
             self._process = subprocess.Popen(argv, stdout=file, stderr=file, **self._options)
         eventually(lambda: "ready to accept connections" in output.read_text() or self._process.poll() is not None)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 from agentd.base.redaction import Redactor
 from agentd.fleet.holds import Holds, SharedDuties
@@ -71,6 +72,10 @@ class SharedInstance(Instance):
                 raise Stopping("the store is down")
             await asyncio.wait([caught_up], timeout=_LOOK_AT_THE_STORE)
             is_silent = not self._presence.is_in_touch
+
+    async def have_a_turn(self) -> None:
+        """Waits for a pass with the turn, which takes in the news, gives out the free slots and claims free duties."""
+        await self._inbox.submit(partial(asyncio.sleep, 0))
 
     def fetch_news(self) -> None:
         self.is_behind = True

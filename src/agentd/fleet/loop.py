@@ -120,7 +120,7 @@ class SharedLoop(Loop):
     async def _perform_if_ours(self, decided_at: Reading, run: Run, key: str, effect: Work) -> None:
         """A call may have been claimed before a freeze or an outage, and since been reported as in doubt."""
         if read_clocks().uptime - decided_at.uptime > _FRESH_FOR:
-            await self._inbox.submit(take_in_news)  # That pass cancels this task if the run no longer waits for it.
+            await self._instance.have_a_turn()  # That pass cancels this task if the run no longer waits for it.
         await super()._perform(run, key, effect)
 
     def _is_awaited(self, run: Run, key: str, effect: Work) -> bool:
@@ -131,7 +131,3 @@ class SharedLoop(Loop):
     async def _resolve(self, run: Run, key: str, effect: Work, outcome: Outcome) -> None:
         if self._is_awaited(run, key, effect):
             await super()._resolve(run, key, effect, outcome)
-
-
-async def take_in_news() -> None:
-    """A change that does nothing, but its pass takes the turn."""

@@ -58,7 +58,7 @@ class Replica(LocalEngine):
         activity = RunActivity(runs, inbox, log)
         self._temporal = temporal
         self._waker = Waker(temporal, log)
-        self._rescuer = Rescuer(self.instance, inbox, self.presence, activity, self._waker, log)
+        self._rescuer = Rescuer(self.instance, self.presence, activity, self._waker, log)
         self._worker = RunWorker(temporal, activity.execute, lambda: self.presence.is_in_touch, setup.settings)
         self._feed = FeedPublisher(self, self)
         self._lost = LostReplicas(self.instance, inbox, self.presence)

@@ -15,7 +15,6 @@ from agentd.fleet.presence import BEAT, Presence
 from agentd.fleet.waking import Waker
 from agentd.journal.shared_store import Beat
 from agentd.runtime.access import Stopping
-from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.waiters import alarm_of
 from agentd.telemetry.log import Log
 
@@ -27,11 +26,10 @@ class Rescuer:
     """Looks after each beat. It takes a run that has needed a replica since the last, if there was room for it here."""
 
     def __init__(
-        self, instance: SharedInstance, inbox: Inbox, presence: Presence, activity: RunActivity, waker: Waker, log: Log
+        self, instance: SharedInstance, presence: Presence, activity: RunActivity, waker: Waker, log: Log
     ) -> None:
         self._instance = instance
         self._runs = instance.runs
-        self._inbox = inbox
         self._activity = activity
         self._waker = waker
         self._log = log
@@ -58,7 +56,7 @@ class Rescuer:
         if self._beat.version != instance.journal.shared.version:
             await instance.catch_up()
         if instance.duties.has_deserted or (not instance.is_paused and runs.admission.next_up(time.time())):
-            await self._inbox.submit(_take_a_turn)
+            await instance.have_a_turn()
         if self._has_lost_a_replica:  # Or has just joined. Even a fleet with no room must not lose a run.
             self._has_lost_a_replica = False
             self._waker.wake(self._in_need())
@@ -80,7 +78,3 @@ class Rescuer:
             due = (each.id for each in runs.live.values() if (alarm_of(each) or math.inf) < now)
             found.update(run_id for run_id in due if run_id not in runs.holds.holders)
         return found
-
-
-async def _take_a_turn() -> None:
-    """The pass that makes this change also gives out the free slots, and claims the free duties."""

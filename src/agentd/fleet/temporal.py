@@ -23,7 +23,8 @@ from agentd.runtime.settings.root import Settings
 
 Execute = Callable[[str], Coroutine[None, None, float | None]]
 
-HEARTBEAT = HEARTBEAT_TIMEOUT / 3
+HEARTBEAT = HEARTBEAT_TIMEOUT * 2 / 3
+"""Temporal Cloud bills each one. One that is late costs only a retry, which leaves the run where it is."""
 _TASK_TIMEOUT = timedelta(seconds=5)
 """A workflow's task is a few lines of code, so a replica that takes longer is not coming back."""
 _STICKY_TIMEOUT = timedelta(seconds=1)
