@@ -109,7 +109,7 @@ class FleetFaults(Faults):
         return Counter({"a replica was lost": done["kill_replica"]})
 
     def kill_replica(self):
-        return self._strike(lambda host: (host.life.kill, bool, host.boot))
+        return self._strike(lambda host: (host.life.kill, _at_once, host.boot))
 
     def drain_replica(self):
         def restart(host):
@@ -117,11 +117,11 @@ class FleetFaults(Faults):
             assert host.life.finish().code == 0 or host.life.events("store.error"), host.life
             host.boot()
 
-        return self._strike(lambda host: (host.process.terminate, bool, partial(restart, host)))
+        return self._strike(lambda host: (host.process.terminate, _at_once, partial(restart, host)))
 
     def stall_replica(self):
         """It mostly thaws before it is missed."""
-        return self._strike(lambda host: (host.process.suspend, bool, host.process.resume), longest=4)
+        return self._strike(lambda host: (host.process.suspend, _at_once, host.process.resume), longest=4)
 
     def freeze_replica(self):
         """It thaws while its runs are being taken over, or after."""
@@ -142,14 +142,14 @@ class FleetFaults(Faults):
                 host.to_postgres.cut()
                 host.to_postgres.mend()
 
-            return host.to_postgres.hold_answers, bool, reconnect
+            return host.to_postgres.hold_answers, _at_once, reconnect
 
         return self._strike(plan)
 
     def cut_off_from_temporal(self):
         def plan(host):
             cable = host.to_temporal
-            return self._random.choice([cable.cut, cable.silence]), bool, cable.mend
+            return self._random.choice([cable.cut, cable.silence]), _at_once, cable.mend
 
         return self._strike(plan, longest=20)
 
@@ -182,6 +182,10 @@ class FleetFaults(Faults):
 
     def _supervisors(self):
         return [host.process for host in self._sound_hosts()]
+
+
+def _at_once():
+    return True
 
 
 _SLOW_TO_FIND = Faults.silence_proxy, Faults.freeze_child_server
