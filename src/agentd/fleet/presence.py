@@ -39,6 +39,7 @@ class Presence:
         """When it last reached the store after it could not."""
         self._hearers = defaultdict[str, list[Callable[[str], None]]](list)
         self._beat_now = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
         self.listen(LEFT, lambda _: self._beat_now.set())
 
     @property
@@ -73,13 +74,17 @@ class Presence:
         await self._beat()
         try:
             async with asyncio.TaskGroup() as owner:
-                tasks = owner.create_task(self._keep_beating()), owner.create_task(self._keep_listening())
+                self._tasks = [owner.create_task(self._keep_beating()), owner.create_task(self._keep_listening())]
                 yield
-                for task in tasks:
-                    task.cancel()
+                self.fall_silent()
         finally:
             with suppress(TimeoutError, StoreUnavailable, StoreUnusable):  # The others then find out by its silence.
                 await asyncio.wait_for(self._store.leave(), _LEAVING_PATIENCE)
+
+    def fall_silent(self) -> None:
+        """For a replica whose loop has ended. If it then hangs, it must not keep its runs from the others."""
+        for task in self._tasks:
+            task.cancel()
 
     async def _beat(self) -> None:
         began = time.monotonic()
@@ -94,7 +99,8 @@ class Presence:
         tidied_at, is_down = time.monotonic(), False
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._beat_now.wait(), BEAT)
+                async with asyncio.timeout(BEAT):
+                    await self._beat_now.wait()
             self._beat_now.clear()
             try:
                 await self._beat()

@@ -111,7 +111,10 @@ class Replica(LocalEngine):
                 self._log.info(
                     "fleet.join", replica=self.presence.name, namespace=namespace, task_queue=self._temporal.queue
                 )
-                yield
+                try:
+                    yield
+                finally:
+                    self.presence.fall_silent()
                 for task in tasks:
                     task.cancel()
         finally:

@@ -138,7 +138,8 @@ class Listing:
     async def _await_current(self, seconds: float) -> None:
         self._awaited.set()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._current.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self._current.wait()
 
     async def _read_on(self, client: Client, request: Request, on_read: Callable[[], None]) -> NoReturn:
         restart_policy = RestartPolicy(ceiling=10, stable_after=1)
@@ -158,7 +159,8 @@ class Listing:
                 self._current.set()
             self._awaited.clear()
             with suppress(TimeoutError):  # A server that keeps announcing is read ever less often.
-                await asyncio.wait_for(self._awaited.wait(), delay)
+                async with asyncio.timeout(delay):
+                    await self._awaited.wait()
 
     async def _listen(self, client: Client, request: Request) -> None:
         restart_policy = RestartPolicy()

@@ -69,7 +69,8 @@ class Subscriptions:
 
     async def _await_push(self) -> asyncio.Event:
         try:
-            await asyncio.wait_for(self._push.opened.wait(), _PUSH_TIMEOUT)
+            async with asyncio.timeout(_PUSH_TIMEOUT):
+                await self._push.opened.wait()
         except TimeoutError:
             if self._push.has_opened:
                 raise Disconnected("its stream of updates closed") from None

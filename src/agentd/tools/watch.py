@@ -151,7 +151,8 @@ class Watch:
         while True:
             self._heard.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._heard.wait(), QUIET)
+                async with asyncio.timeout(QUIET):
+                    await self._heard.wait()
                 continue
             if not session.is_busy:  # Otherwise it is pinged if one of those requests times out.
                 await session.check_alive()

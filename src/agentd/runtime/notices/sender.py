@@ -120,7 +120,8 @@ class Sender:
             if not alarms and not any(line.flight for line in self._lines.values()):
                 return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), min(alarms) - now if alarms else None)
+                async with asyncio.timeout(min(alarms) - now if alarms else None):
+                    await self._news.wait()
 
     def _tend(self, now: float, hurry: bool) -> list[float]:
         """Returns when each idle channel next has something to send."""

@@ -143,7 +143,8 @@ class Watches:
         topics = (topic for each, topic in self._triggers.items() if summary and each.key == summary.lineage.trigger)
         if watch := self._watches.get(next(topics, ())):
             with suppress(TimeoutError):
-                await asyncio.wait_for(watch.catch_up(), _LONGEST_REREAD)
+                async with asyncio.timeout(_LONGEST_REREAD):
+                    await watch.catch_up()
         await self._inbox.submit(partial(self._armed.refresh, run_id))
         del self._rereads[run_id]
 
