@@ -20,7 +20,9 @@ def test_counters_sum_and_each_replica_has_the_fleet_s_gauges(site):
     def of_each(name, **labels):
         pages = (httpx2.get(f"http://127.0.0.1:{port}/metrics", **DIRECT).text for port in ports)
         samples = ([it for family in text_string_to_metric_families(page) for it in family.samples] for page in pages)
-        return [sum(it.value for it in each if it.name == name and labels.items() <= it.labels.items()) for each in samples]
+        return [
+            sum(it.value for it in each if it.name == name and labels.items() <= it.labels.items()) for each in samples
+        ]
 
     site.until("completed", *(site.start("brief") for _ in range(4)))
     site.request(site.start("asks"))

@@ -74,3 +74,19 @@ async def test_a_watch_resumes_as_soon_as_a_tripped_server_is_back(servers, monk
         await soon(lambda: rig.events("mcp.breaker") and rig.events("subscription.lost"))
         server.put("back")
         await soon(lambda: texts == ["back"])
+
+
+@pytest.mark.parametrize("rounds_later", range(5))
+async def test_a_watch_ends_though_an_update_comes_as_it_is_cancelled(servers, rounds_later):
+    async def ignore(*_):
+        pass
+
+    async with connected(servers.feed().entry()) as rig:
+        watch = Watch(rig.connections["feed"], URI, ignore, ignore, Log(rig.lines.append))
+        task = asyncio.create_task(watch.keep())
+        await soon(lambda: rig.events("subscription.up"))
+        watch._announce()
+        for _ in range(rounds_later):
+            await asyncio.sleep(0)
+        task.cancel()
+        assert (await asyncio.wait([task], timeout=30))[0]
