@@ -54,6 +54,8 @@ class Inbox(Browsing):
         """A request that a link names may be far down the list, so it is searched for, out of sight."""
         self._search.value, self._search.display = path, False
         self.set_class(bool(path), "opened")
+        if path:
+            self.requests.offer([path])
 
     def hear(self, event: News) -> None:
         """Beyond the rows that were read, any run that changes may have had one."""
@@ -109,7 +111,9 @@ class Inbox(Browsing):
         self._reread.hurry()
 
     async def _read(self) -> None:
-        found = await self.ask(ops.GetInbox(self._search.value, limit=self._limit))
+        found = await self.ask(ops.GetInbox(search := self._search.value, limit=self._limit))
+        if search != self._search.value:  # That change reads it again.
+            return
         self._runs, self._matching = {each.run for each in found.requests}, found.matching
         nothing = (
             "No request matches." if found.total else "Nothing waits for you. Each request shows here as it opens."

@@ -70,7 +70,8 @@ class Requests(Vertical):
         self._has_background = has_background
         self._way_in = way_in
         self._sheet = Sheet("request", can_focus=False)
-        self._buttons = Horizontal(button("Approve", "approve"), button("Reject", "reject"), id="verdicts")
+        self._approve, self._reject = button("Approve", "approve"), button("Reject", "reject")
+        self._buttons = Horizontal(self._approve, self._reject, id="verdicts")
         self._settling: Timer | None = None
         self._wanted = self._decided = ""
         self._work: dict[str, _Work] = {}
@@ -255,8 +256,8 @@ class Requests(Vertical):
         about = dotted(f"#{card.run}", f"expires {look.when(card.expires)}")
         unread = self._sheet.max_scroll_y - self._sheet.scroll_offset.y
         self.border_subtitle = one_line((f"↓ {unread:,} more to read", f"bold {YELLOW}") if unread else (about, MUTED))
-        self.query_one("#approve", Button).label = "Answer" if self._is_answering(card) else card.yes
-        self.query_one("#reject", Button).label = card.no
+        self._approve.label = "Answer" if self._is_answering(card) else card.yes
+        self._reject.label = card.no
         self.line.placeholder = self._prompt(card)
 
     def _prompt(self, card: RequestCard) -> str:
