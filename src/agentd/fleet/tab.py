@@ -3,7 +3,9 @@
 from agentd.base.messages import Usage
 from agentd.runtime.runs.budget import Budget
 
-MOST_OWED = 100
+_MOST_OWED = 100
+_Owed = tuple[tuple[str, Usage | None], ...]
+"""The workflow of each model call, and what it used."""
 
 
 class Tab:
@@ -11,12 +13,12 @@ class Tab:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._owed: tuple[tuple[str, Usage | None], ...] = ()
-        self._owed_when_saved = self._owed
+        self._owed: _Owed = ()
+        self._owed_when_saved: _Owed = ()
 
     @property
     def is_due(self) -> bool:
-        return bool(self._owed) and (self._budget.has_limits or len(self._owed) >= MOST_OWED)
+        return bool(self._owed) and (self._budget.has_limits or len(self._owed) >= _MOST_OWED)
 
     def add(self, workflow: str, usage: Usage | None, at: float) -> None:
         self._owed += ((workflow, usage),)
