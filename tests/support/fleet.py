@@ -64,6 +64,7 @@ class ScriptedReplica:
         self.engine = engine = await Replica.join(setup, retrying, storage, new_executor, None, Inbox(), log)
         engine.loop._computer.compute, engine.loop._computer.vet = _compute_at_once, _as_it_is
         engine.watches.reconcile = engine.watches.refresh = lambda *_: None  # `box` is no real server.
+        engine.watches.try_out, engine.watches.are_established = lambda *_: asyncio.sleep(0), lambda: True
         engine.outages.watch = lambda *_: None
         self.runs = engine.runs
         await engine.load()
