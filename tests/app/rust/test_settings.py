@@ -9,12 +9,14 @@ from agentd.app.rust import control_tools
 from agentd.app.rust.rules import Fixed, Refused
 from agentd.app.rust.spellings import SETTINGS
 from agentd.config.fields import Section
+from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.runtime.settings.root import AgentTools
 from tests.support.settings import JOB, URL, loaded, problem, problems, settings, write
 from tests.support.settings import scratch_folder as scratch_folder
 
 USUAL = AgentTools.model_fields["internal"].default
 KEY = "{{secret:KEY}}"
+EXEC = {"security": {"exec": {"enabled": True, "allow": ["git"], "workdir": "."}}}
 NOOP = {"kind": "noop"}
 ENV = {"KEY": "made-up-key"}
 CLIENT = {"issuer": "https://sso.example", "client_id": "me", "client_secret": KEY, "grant": "client_credentials"}
@@ -97,6 +99,16 @@ SAME = {
         nested("tools.disabled", ["subagent.run", "wipe"]) | tools(deny="*.drop"),
         tools(internal=[each for each in USUAL if each != "subagent_run"], deny=["*.drop", "*.wipe"]),
     ),
+    "disabled by a glob": (
+        nested("tools.disabled", ["*.run"]),
+        tools(internal=[each for each in USUAL if not each.endswith("_run")], deny=["*.run"]),
+    ),
+    "disabled beside a server of that name": (
+        nested("tools.disabled", ["memory.delete"]) | server(name="memory"),
+        tools(deny=["memory.delete"]) | server(name="memory"),
+    ),
+    "exec among the control tools": (tools(internal=["finish", "exec"]) | EXEC, tools(internal=["finish"]) | EXEC),
+    "exec beside no server tools": (tools(mcp="none") | EXEC, tools(allow=["exec.exec"]) | EXEC),
     "preflight": (nested("agent.preflight", "auto"), tools(internal=[*USUAL, "plan"])),
     "no preflight": (nested("agent.preflight", "never"), {}),
     "depth": (nested("limits.subagents.depth", 3), {}),
@@ -267,7 +279,8 @@ def test_a_workflow_that_expects_their_meaning_is_warned(steps, words):
     ("raw", "words"),
     [
         (server(tags={"send_*": ["egress"]}), "a tag holds only for the tools that its glob matches"),
-        ({"intelligence": {"endpoints": [URL, "https://b.example/v1"], "token": KEY}}, "goes to every endpoint"),
+        (nested("limits.subagents.total", 9) | principal(), "it counts for each run here"),
+        (tools(internal=["memory"]) | EXEC, "it leaves out exec"),
     ],
 )
 def test_some_settings_are_warned_of_only_in_a_config_of_their_version(raw, words):
@@ -275,3 +288,24 @@ def test_some_settings_are_warned_of_only_in_a_config_of_their_version(raw, word
     assert loaded(*base, *config(raw), **ENV).warnings == ()
     [warning] = loaded(*base, *config(raw | {"config_version": "2"}), **ENV).warnings
     assert words in warning
+
+
+@pytest.mark.parametrize(
+    ("internal", "denied"), [("none", True), (["memory"], True), (["exec"], False), ("all", False)]
+)
+def test_their_list_of_control_tools_decides_on_exec(internal, denied):
+    found = settings(*JOB, *config(tools(internal=internal) | EXEC | {"config_version": "2"}))
+    assert ("exec.exec" in found.agent.tools.deny) == denied
+
+
+def test_a_preflight_is_said_to_be_no_call():
+    [warning] = loaded(*JOB, *config(nested("agent.preflight", "auto"))).warnings
+    assert "agent.preflight: no call is made before a turn" in warning
+
+
+@pytest.mark.parametrize("access", [{"token": KEY}, {"token_file": "key"}, {"auth": {"kind": "static", "token": KEY}}])
+def test_their_token_is_the_first_endpoints_even_on_one_host(access):
+    write("key", ENV["KEY"])
+    model = {"endpoints": ["https://a.example/v1", "https://a.example:8443/v1"]} | access
+    found = loaded("--instruction", "Go.", *config({"config_version": "2", "intelligence": model}), **ENV)
+    assert [each.headers.get("authorization") for each in endpoints_of(found.settings)] == ["Bearer made-up-key", None]

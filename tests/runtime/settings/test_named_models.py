@@ -85,7 +85,10 @@ def test_a_host_that_has_its_own_token_does_not_get_the_shared_one():
     [
         ({"step": THINK | {"model": "othre"}}, "model: intelligence.models has no 'othre'. Did you mean"),
         ({"agent": {"compaction_model": "x"}}, "agent.compaction_model: intelligence.models has no 'x'"),
-        ({"named": {"token": "{{secret:OWN}}"}, "endpoints": [A, B]}, "other.token: would go to several hosts"),
+        (
+            {"named": {"token": "{{secret:OWN}}"}, "endpoints": [A, {"url": B, "token": "{{secret:OWN}}"}]},
+            "other.token: would go to several hosts",
+        ),
         ({"endpoints": [], "step": THINK | {"model": "other"}}, "needs endpoints"),
         ({"named": {"endpoints": B}, "endpoints": []}, "no model endpoint"),
         ({"named": {"modle": "small"}}, "unknown key"),

@@ -53,9 +53,8 @@ async def check_models(inspection: Inspection, beside_supervisor: bool) -> list[
     memory = asyncio.Lock()
 
     async def check(name: str, model: ModelSettings, endpoint: EndpointSettings) -> Check:
-        alone = model.model_copy(update={"endpoints": (endpoint,)})
         async with memory if endpoint.url.value.startswith(LOCAL) else nullcontext():
-            return await _check_named(inspection, name, alone, beside_supervisor)
+            return await _check_named(inspection, name, model.with_only(endpoint), beside_supervisor)
 
     models = inspection.settings.intelligence.named().items()
     checks = await asyncio.gather(*(check(name, model, each) for name, model in models for each in model.endpoints))

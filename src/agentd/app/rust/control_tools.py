@@ -1,10 +1,10 @@
 """The Rust agentd's names for the control tools, and the settings that use them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from typing import get_args
 
-from agentd.app.rust.rules import Found, items_of, listed, names_in
+from agentd.app.rust.rules import Found, items_of, listed, names_in, word_for
 from agentd.app.rust.variables import declares_their_version
 from agentd.base.values import Json
 from agentd.config.origin import Table
@@ -36,6 +36,8 @@ NAMES: dict[str, ControlToolName] = {
     "workflow.cancel": "work_cancel",
     "skills.load": "skill_read",
 }
+EXEC = "exec.exec"
+"""There `exec` is a control tool. Here it is a server's."""
 _OURS: tuple[str, ...] = get_args(ControlToolName)
 _INTERNAL = "agent", "tools", "internal"
 _WAYS_OUT = "security.allow_trifecta", "a2a.tools", "agent.tools.allow", "agent.tools.deny", "agent.tools.read_only"
@@ -44,18 +46,31 @@ _WAYS_OUT = "security.allow_trifecta", "a2a.tools", "agent.tools.allow", "agent.
 
 def allow(found: Found) -> None:
     """A name that is not theirs is left for validation to judge."""
-    names = names_in(found.value)
-    if names in (["all"], ["*"], ["none"]):
-        found.replace([] if names == ["none"] else list(_OURS))
-    elif names:
-        found.replace([ours for name in names for ours in _meant_by(name) or [name]])
+    if found.value is None:
+        return
+    if (names := names_in(found.value)) in (["all"], ["*"]):
+        found.replace(list(_OURS))
+        return
+    others = [] if names == ["none"] else [name for name in names if name != "exec"]
+    found.replace([ours for name in others for ours in _meant_by(name) or [name]])
+    if declares_their_version(found.scope) and has_exec(found.scope) and "exec" not in names:
+        _deny(found, [EXEC])
+        warn(found.origin.problem(f"{found.origin.written}: it leaves out exec, so no agent or step may call that."))
+
+
+def has_exec(raw: Table) -> bool:
+    """Whatever is not plainly off is left for validation to judge."""
+    return word_for(raw.get_path(("security", "exec", "enabled"))).lower() not in ("none", "false", "0", "no", "off")
 
 
 def preflight(found: Found) -> None:
     if found.value not in ("auto", "never"):
         raise ValueError("can only be auto or never. No call is made before a turn: `auto` lets the agent plan in it.")
     found.drop()
-    if found.value == "auto" and found.scope.get_path(_INTERNAL) is None:  # A list of the operator's is the last word.
+    if found.value == "never":
+        return
+    warn(found.origin.problem(f"{found.origin.written}: no call is made before a turn here. The agent plans in it."))
+    if found.scope.get_path(_INTERNAL) is None:  # A list of the operator's is the last word.
         _set_internal(found, [*_internal(found), "plan"])
 
 
@@ -66,9 +81,19 @@ def disable(found: Found) -> None:
         raise ValueError("must be a list of the names of tools.")
     if barred := {ours for name in names for ours in _meant_by(name)}:
         _set_internal(found, [name for name in _internal(found) if str(name) not in barred])
-    if others := [glob_for(name) for name in names if not _meant_by(name)]:
-        denied = listed(found.scope.get_path(("agent", "tools", "deny")))
-        found.overwrite("agent.tools.deny", [*denied, *others])
+    servers = {str(server.get("name")) for _, server in items_of(found.scope.get_path(("mcp", "servers")))}
+    if others := [glob_for(name) for name in names if _may_be_a_servers(str(name), servers)]:
+        _deny(found, others)
+
+
+def _may_be_a_servers(name: str, servers: Collection[str]) -> bool:
+    """`*.delete` means a control tool, and any server's too. So does `memory.delete`, beside a server `memory`."""
+    first, dot, _ = name.partition(".")
+    return not _meant_by(name) or any(sign in first for sign in "*?[") or bool(dot and first in servers)
+
+
+def _deny(found: Found, globs: Iterable[Json]) -> None:
+    found.overwrite("agent.tools.deny", [*listed(found.scope.get_path(("agent", "tools", "deny"))), *globs])
 
 
 def withhold_delegate(found: Found) -> None:

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from agentd.app.rust.rules import items_of, listed, steps_of
+from agentd.app.rust.rules import find, items_of, listed, steps_of
 from agentd.app.rust.variables import declares_their_version
 from agentd.config.origin import Table, origin_of
 from agentd.config.warnings import warn
-from agentd.runtime.settings.intelligence import origin_of_url
 from agentd.runtime.settings.root import Settings
 
 _STEP = r"""\bsteps(?:\.([\w-]+)|\[['"]([\w-]+)['"]\])"""
@@ -26,7 +25,8 @@ def warn_of_expectations(raw: Table, settings: Settings) -> None:
                 warn(step.origins[key].problem(f"workflows{place}.{path}.{key}: {text}"))
     if declares_their_version(raw):
         _warn_of_tags(raw)
-        _warn_of_a_shared_token(settings)
+        if settings.is_daemon:
+            _warn_of_a_total(raw)
 
 
 def _of_step(step: Table, steps: dict[str, Table], is_theirs: bool) -> Iterator[tuple[str, str]]:
@@ -74,11 +74,7 @@ def _warn_of_tags(raw: Table) -> None:
             warn(origin_of(tags).problem(f"mcp.servers{place}.tags: {problem}"))
 
 
-def _warn_of_a_shared_token(settings: Settings) -> None:
-    model = settings.intelligence
-    hosts = {origin_of_url(each.url.value) for each in model.endpoints if not each.token}
-    if (model.token or model.token_file) and len(hosts) > 1:
-        warn(
-            "intelligence.token goes to every endpoint here, and not only to the first. "
-            "To keep it from the others, write the first as {url, token}."
-        )
+def _warn_of_a_total(raw: Table) -> None:
+    for found in find(raw, "limits.subagents.total"):
+        problem = "it counts for each run here. To bound all runs together, use intelligence.budget."
+        warn(found.origin.problem(f"{found.origin.written}: {problem}"))

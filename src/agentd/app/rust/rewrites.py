@@ -2,7 +2,7 @@
 
 from pydantic import ValidationError
 
-from agentd.app.rust.control_tools import glob_for
+from agentd.app.rust.control_tools import EXEC, glob_for, has_exec
 from agentd.app.rust.rules import Found, items_of, listed, names_in, steps_of, word_for
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
@@ -45,7 +45,8 @@ def server_tools(found: Found) -> None:
     if (names := names_in(found.value)) == ["all"]:
         found.drop()
     else:
-        found.move("agent.tools.allow", [] if names == ["none"] else list(map(glob_for, names)))
+        globs = [] if names == ["none"] else list(map(glob_for, names))
+        found.move("agent.tools.allow", [*globs, EXEC] if has_exec(found.scope) else globs)
 
 
 def degrade(found: Found) -> None:

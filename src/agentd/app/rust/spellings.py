@@ -23,7 +23,8 @@ SETTINGS: tuple[Rule, ...] = (
     Rewritten(
         "agent.tools.internal",
         control_tools.allow,
-        "Also takes `all`, `none`, and the names and families [below](#control-tools).",
+        "Also takes `all`, `none`, `exec`, and the names and families [below](#control-tools). Under "
+        "`config_version: 2`, a list without `exec` denies that tool, to steps too.",
     ),
     Rewritten(
         "agent.preflight",
@@ -36,7 +37,7 @@ SETTINGS: tuple[Rule, ...] = (
     Rewritten(
         "tools.disabled",
         control_tools.disable,
-        "Taken out of `agent.tools.internal`, or added to `agent.tools.deny`.",
+        "Taken out of `agent.tools.internal`, or added to `agent.tools.deny`. A name that could be either is both.",
     ),
     Rewritten(
         "a2a.peers",

@@ -84,9 +84,9 @@ def give_tokens_to_endpoints(raw: Table, environ: Mapping[str, str]) -> Iterator
     if not isinstance(section := raw.get("intelligence"), Table):
         return
     shared = next((key for key in ("token", "token_file") if isinstance(section.get(key), str)), None)
-    is_theirs = shared is not None and section.origins[shared].source.startswith(_THEIR_PREFIX)
     endpoints = list(map(_as_table, listed(split_commas(section.get("endpoints")))))
-    if not (numbered or (is_theirs and len(endpoints) > 1)) or not endpoints:
+    is_the_firsts = reads_theirs and shared and len(endpoints) > 1 and not endpoints[0].keys() & {"token", "auth"}
+    if not (numbered or is_the_firsts) or not endpoints:
         return
     section["endpoints"] = endpoints
     if shared and "token" not in endpoints[0]:

@@ -34,6 +34,8 @@ _OF_ONE_MODEL = "pricing", "context_window"
 """These would be wrong for any other model, so none inherits them."""
 _OF_ONE_HOST = "token", "token_file", "auth", "headers", "dialect", "provider"
 """These would be wrong at any other host, and some are secret."""
+_VENDORS = {"aws": (".amazonaws.com", ".api.aws"), "google": (".googleapis.com",), "azure": (".azure.com",)}
+"""How the hosts end that a cloud identity is meant for."""
 
 
 def origin_of_url(url: str) -> tuple[str, str]:
@@ -116,6 +118,11 @@ class EndpointSettings(Section):
     tool_calls: ToolCalls | None = setting(None, "In place of `intelligence.tool_calls`.")
     parallel_calls: ParallelCalls | None = setting(None, "In place of `intelligence.parallel_calls`.")
 
+    @property
+    def host(self) -> str:
+        """It is empty for a model that agentd runs itself."""
+        return "" if _is_embedded(self.url.value) else urlsplit(self.url.value).hostname or ""
+
 
 Period = Literal["hour", "day", "week", "month"]
 OnExhausted = Literal["wait", "fail", "degrade"]
@@ -181,7 +188,7 @@ class ModelSettings(Section):
     endpoints: Annotated[Many[Annotated[EndpointSettings, Shorthand("url")]], BeforeValidator(split_commas)] = setting(
         [], "Model endpoints, in failover order. Each is a URL or a map."
     )
-    token: Token | None = setting(None, "Sent as a bearer token.")
+    token: Token | None = setting(None, "Sent as a bearer token, to [one host](providers.md#retries-and-failover).")
     token_file: TokenFile | None = setting(None, "A file that holds the token.")
     auth: ModelAuth | None = setting(None, "A [cloud identity](cloud.md), in place of a token.")
     model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
@@ -221,7 +228,19 @@ class ModelSettings(Section):
         """An endpoint's own token or identity takes the place of both of the model's."""
         if endpoint and (endpoint.token or endpoint.auth):
             return Access(endpoint.token, None if endpoint.token else endpoint.auth)
-        return Access(self.token or self.token_file, self.auth)
+        shared = Access(self.token or self.token_file, self.auth)
+        return shared if endpoint is None or endpoint.host in self._hosts_given(shared) else Access(None, None)
+
+    def _hosts_given(self, shared: Access) -> list[str]:
+        """The host of the first endpoint to use it, or a cloud identity's own vendor's. No other provider sees it."""
+        users = (it for it in self.endpoints if it.token in (None, shared.token) and it.auth in (None, shared.auth))
+        hosts, vendor = [it.host for it in users if it.host], _VENDORS.get(shared.auth.kind, ()) if shared.auth else ()
+        return [host for host in hosts if host.endswith(vendor)] or hosts[:1]
+
+    def with_only(self, endpoint: EndpointSettings) -> Self:
+        """The model with just this one of its endpoints, which has the access that it has among them all."""
+        alone = endpoint.model_copy(update=self.access_to(endpoint)._asdict())
+        return self.model_copy(update={"endpoints": (alone,), "token": None, "token_file": None, "auth": None})
 
     def may_be_listed(self, endpoint: EndpointSettings) -> bool:
         """A model on this machine is not the one that a provider sells under the same name."""

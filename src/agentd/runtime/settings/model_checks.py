@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from agentd.base.errors import suggest
-from agentd.base.urls import show_url
+from agentd.base.urls import is_loopback, show_url
 from agentd.base.wire import has_model_in_path
 from agentd.config.validation import Location, Problem
+from agentd.config.warnings import warn
 from agentd.runtime.settings.intelligence import DEFAULT, Access, IntelligenceSettings, base_and_dialect, origin_of_url
 from agentd.runtime.settings.root import Settings
 
@@ -29,6 +30,7 @@ def check_models(settings: Settings, broken: set[str]) -> Iterator[Problem]:
         yield (), "no model endpoint. Give --intelligence URL, or intelligence.endpoints in a file."
     yield from _check_inheritance(intelligence)
     yield from _check_identities(intelligence)
+    _warn_of_endpoints_left_out(intelligence)
     yield from _check_budget(settings, broken)
     for at, name in _mentions(settings):
         if name not in intelligence.models:
@@ -109,6 +111,15 @@ def _check_identities(intelligence: IntelligenceSettings) -> Iterator[Problem]:
             url, dialect = base_and_dialect(each.url.value, each.dialect or model.dialect)
             if has_model_in_path(url, dialect) and not (each.model or model.model):
                 yield _place_of(name), f"needs a model, since {show_url(url)} lists none."
+
+
+def _warn_of_endpoints_left_out(intelligence: IntelligenceSettings) -> None:
+    """Or the first sign of it would be a refusal, on the day that the endpoint is needed."""
+    for name, model in {DEFAULT: intelligence, **intelligence.models}.items():
+        key = ".".join(map(str, (*_place_of(name), "auth" if model.auth else "token")))
+        for each in model.endpoints if any(model.access_to()) else ():
+            if each.host and not (any(model.access_to(each)) or each.headers or is_loopback(each.url.value)):
+                warn(f"{key} is not sent to {each.host}, which is another host. Give each endpoint its own.")
 
 
 def _check_inheritance(intelligence: IntelligenceSettings) -> Iterator[Problem]:
