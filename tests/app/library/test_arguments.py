@@ -101,6 +101,8 @@ def test_a_wrong_argument_is_named(options, error, words):
         run("Work.", intelligence="http://127.0.0.1:1", **options)
 
 
-def test_a_fleet_takes_no_callbacks():
+def test_a_fleet_takes_no_callbacks(monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://127.0.0.1:1/unused")
+    monkeypatch.setenv("OPERATOR_TOKEN", "a-token-for-the-operator")
     with pytest.raises(ConfigError, match="cannot work on a fleet"):
         run(config=Path(__file__).parents[3] / "examples/fleet.yaml", on_event=print)

@@ -8,13 +8,15 @@ from agentd.base.events import Requested, Resolved
 from agentd.base.messages import Usage
 from agentd.base.outcomes import Deferred, Failure, NeedsApproval, Reply, Tool
 from agentd.base.redaction import Redactor
+from agentd.journal.journal import Journal
+from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.effects.authorize import authorize
 from agentd.runtime.runs.budget import Budget
 from agentd.runtime.settings.intelligence import BudgetSettings
 from agentd.tools.call_policy import CallPolicy
 from agentd.tools.settings import ToolPolicy
 from tests.support.flows import Flow, chain, tool
-from tests.support.world import TOOLS
+from tests.support.world import TOOLS, now
 
 PAY = Tool("box", "pay", "", {"type": "object", "required": ["amount"]})
 SERVERS = {
@@ -29,7 +31,8 @@ def policy(approve=(), **tools):
 
 
 def budget(**limits):
-    return Budget(SimpleNamespace(put=lambda *_: None), BudgetSettings.model_validate(limits))
+    journal = now(Journal.open(SqliteStore()))
+    return Budget(journal, BudgetSettings.model_validate(limits))
 
 
 def call(name, arguments=None, **fields):
