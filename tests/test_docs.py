@@ -27,7 +27,9 @@ def file_name(block):
 
 
 def each(language):
-    found = ((page, number, block) for page in PAGES for number, block in enumerate(blocks(page, language), 1))
+    """Those of the tutorial build on each other, so it has a test of its own."""
+    pages = [page for page in PAGES if page.stem != "tutorial"]
+    found = ((page, number, block) for page in pages for number, block in enumerate(blocks(page, language), 1))
     return [pytest.param(page, block, id=f"{page.stem}-{number}") for page, number, block in found]
 
 

@@ -15,17 +15,19 @@ from tests.support.command import COMMAND, PATIENCE
 _TAKE_THE_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
-class Screen:
-    def __init__(self, site, *arguments, columns=200):
+class Terminal:
+    """Any program on a terminal. `owner` is an `ExitStack`, which ends it."""
+
+    def __init__(self, program, env, owner, columns=200, folder=None):
         self._screen, device = pty.openpty()
         fcntl.ioctl(device, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-        argv = [sys.executable, "-I", "-S", "-c", _TAKE_THE_TERMINAL, COMMAND, *arguments, "-c", site.config]
-        self.process = subprocess.Popen(argv, env=site.agentd.env | {"TERM": "xterm"}, stdin=device)
+        argv = [sys.executable, "-I", "-S", "-c", _TAKE_THE_TERMINAL, *program]
+        self.process = subprocess.Popen(argv, env=env | {"TERM": "xterm"}, stdin=device, cwd=folder)
         os.close(device)
         self._shown, self._read_to = b"", 0
-        site.callback(os.close, self._screen)
-        site.callback(self.process.wait)
-        site.callback(self.process.kill)
+        owner.callback(os.close, self._screen)
+        owner.callback(self.process.wait)
+        owner.callback(self.process.kill)
 
     def until(self, words):
         """Waits for these words, after those last waited for, and returns all that was shown."""
@@ -50,3 +52,10 @@ class Screen:
                 data = os.read(self._screen, 4096)
         self._shown += data
         return data
+
+
+class Screen(Terminal):
+    """The command, with a site's config."""
+
+    def __init__(self, site, *arguments, columns=200):
+        super().__init__([COMMAND, *arguments, "-c", site.config], site.agentd.env, site, columns)

@@ -56,6 +56,7 @@ class Progress:
         self._track(line)
         passing = event in _ROUTINE or (event in _ACTIVITIES and "arguments" not in line)
         passing |= event in _MILESTONES and not self._is_daemon
+        passing |= event == "command" and line["op"] == "request.decide"  # `request.close` says who decided, and how.
         with suppress(OSError):  # A terminal that was closed must not end the agent.
             if event == "request.prompt":  # The terminal is the person's until they have answered.
                 self._was_live = self._live.is_started
