@@ -78,3 +78,13 @@ def test_a_line_names_its_run_once_unless_that_is_the_process_s_own(capsys):
         "w started by a clock, run r1",
         "refused a call to t  run r1",
     ]
+
+
+def test_a_decision_is_told_once(capsys):
+    with Progress() as progress:
+        log = Log(progress.show, context={"run_id": "own"})
+        log.info("proc.start", version="1", pid=2, mode="daemon")
+        log.info("command", op="request.decide", by="ada")
+        log.info("command", op="pause", by="ada")
+    shown = capsys.readouterr().err
+    assert "pause by ada" in shown and "request.decide" not in shown

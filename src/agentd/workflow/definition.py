@@ -33,7 +33,7 @@ class OwnLimits(Section):
 
     steps: Count | None = setting(None, "Model calls.")
     tokens: Count | None = setting(None, "Tokens, in and out.")
-    cost: Cost | None = setting(None, "What may be [spent](providers.md#cost).")
+    cost: Cost | None = setting(None, "What may be [spent](cost.md#prices).")
     deadline: Timeout | None = setting(None, "Time spent executing. Waits do not count.")
     memory: WorkerMemory | None = setting(None, "A worker's address space (`RLIMIT_AS`). At least `128MB`.")
     cpu: Timeout | None = setting(None, "A worker's CPU time (`RLIMIT_CPU`), rounded up to a second.")

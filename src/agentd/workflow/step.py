@@ -108,7 +108,7 @@ class Step(Section):
         None, "What to do about a call that a crash left in doubt. By default, `fail`; an agent is told instead."
     )
     cache: Cache | None = setting(
-        None, "[Reuses the output](caching.md#a-steps-cache) of an earlier run that had the same key, and does nothing."
+        None, "[Reuses the output](cost.md#a-steps-cache) of an earlier run that had the same key, and does nothing."
     )
     output_schema: Schema | None = setting(None, "The step fails unless its output fits.")
 

@@ -180,7 +180,7 @@ class RunLimits(Section):
     tokens: Count | None = setting(
         None, "Tokens in a run, in and out. By default it may have 5,000,000, not counting those read from a cache."
     )
-    cost: Cost | None = setting(None, "What a run may [spend](providers.md#cost).")
+    cost: Cost | None = setting(None, "What a run may [spend](cost.md#prices).")
     deadline: Timeout = setting("3600s", "Time that a run spends executing. Waits do not count.")
 
 
