@@ -86,3 +86,9 @@ def test_console_examples_print_what_they_show(agentd, page, block):
         ["bash", "-ec", script], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=PATIENCE
     )
     assert (run.returncode, run.stdout) == (0, "".join(line for line in lines if not line.startswith("$ "))), run.stderr
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", index.read_text()))
+    assert linked == {page.name for page in index.parent.glob("*.md")} - {index.name}
