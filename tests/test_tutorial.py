@@ -1,4 +1,4 @@
-"""The tutorial works as it is written: a reader saves its files, types its commands at a terminal and sees its output."""
+"""The tutorial works as it is written, for a reader who saves its files and types its commands at a terminal."""
 
 import re
 from contextlib import ExitStack
