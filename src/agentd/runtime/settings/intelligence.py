@@ -133,7 +133,7 @@ class BudgetWindow(Section):
 
     per: Period = required("By the calendar, in UTC. A week starts on Monday.")
     tokens: Count | None = setting(None, "Tokens in each.")
-    cost: Cost | None = setting(None, "What may be [spent](providers.md#cost) in each.")
+    cost: Cost | None = setting(None, "What may be [spent](cost.md#prices) in each.")
     workflow: Word | None = setting(None, "Counts and holds back only the runs of this workflow.")
     on_exhausted: OnExhausted | None = setting(None, "In place of `intelligence.budget.on_exhausted`.")
 
@@ -190,7 +190,7 @@ class ModelSettings(Section):
     )
     token: Token | None = setting(None, "Sent as a bearer token, to [one host](providers.md#retries-and-failover).")
     token_file: TokenFile | None = setting(None, "A file that holds the token.")
-    auth: ModelAuth | None = setting(None, "A [cloud identity](cloud.md), in place of a token.")
+    auth: ModelAuth | None = setting(None, "A [cloud identity](providers.md#cloud-identity), in place of a token.")
     model: Annotated[str, NoSecret] | None = setting(None, "By default, the only one that `/models` lists.")
     dialect: Dialect | None = setting(None, "The wire format. By default the URL decides, and else it is `openai`.")
     provider: Provider | None = setting(

@@ -39,7 +39,7 @@ def _supported(kind: Json) -> Json:
 
 
 class ModelAuth(Section):
-    """A [cloud identity](cloud.md), whose short-lived credentials agentd gets and renews."""
+    """A [cloud identity](providers.md#cloud-identity), whose short-lived credentials agentd gets and renews."""
 
     kind: Annotated[IdentityKind, BeforeValidator(_supported)] = required("Whose identity it is.")
     region: _AwsName | None = setting(None, "For `aws`. By default that of the URL, or else of AWS's own settings.")
