@@ -202,6 +202,7 @@ def test_a_subagent_shows_what_it_finished_with_and_the_question_before_a_kill_i
     page = visit(at="subagents")
     web.run("delegates")
     expect(page.locator(".subagent").first).to_contain_text(re.compile("idle.*The sums agree.", re.DOTALL))
+    expect(page.locator("header.top", has_text="Subagents")).to_have_text("Subagents1 idle")
     run = web.run("helped")
     button(page.locator(".subagent", has_text="stall here").first, "Kill").click()
     expect(page.get_by_role("dialog")).to_contain_text("The step s1 fails, and that ends the run.")

@@ -68,7 +68,7 @@ def operator(shared):
 def test_each_workflow_says_what_starts_it_and_when_it_is_due(operator):
     rows = {each["name"]: each for each in overview(operator)["workflows"]}
     starts = [rows[name]["starts"] for name in ("check", "hourly", "leap", "hears")]
-    assert starts == ["by hand", "every 1h", "cron 0 3 29 2 * Europe/Berlin", "signal bell"]
+    assert starts == ["by hand", "every 1h", "cron 0 3 29 2 * Europe/Berlin", "on the signal bell"]
     assert rows["check"]["due"] is None and rows["leap"]["due"].endswith("-02-29T02:00:00.000Z")
 
 

@@ -43,7 +43,7 @@ def test_a_retried_agent_is_not_shown_as_told_anything_twice():
     retry(flow)
     assert outline(flow)[1:] == [
         *("instructions", "task", "turn", "box.send completed"),
-        *("failed", "failed", "running", "turn", "completed"),
+        *("failed", "running", "turn", "completed"),
     ]
 
 

@@ -84,6 +84,12 @@ async def test_a_runs_page_decides_the_requests_that_hold_it_up_and_no_other(des
     desk.ending(run)
 
 
+async def test_a_run_with_a_request_fits_a_small_terminal(desk, sit_down):
+    async with sit_down(size=(80, 24)) as person:
+        person.app.post_message(Go("runs", desk.start("nests")))
+        await person.sees("Call 1 of 3", "Graph", "Timeline")
+
+
 async def test_a_form_marks_what_is_required_and_outlasts_paging_and_a_refusal(desk, sit_down):
     task = desk.operator.command("workflow.run", name="survey")
     desk.task(task, lambda view: view["requests"])

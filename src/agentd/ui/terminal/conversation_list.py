@@ -79,4 +79,4 @@ class ConversationList(ModalScreen[str]):
 
     def _row(self, each: ConversationInfo) -> RenderableType:
         owner = "" if each.owner == self._session.about.principal else f"{each.owner}: "
-        return one_line(fitted(look.when(each.updated), 10, FAINT), (owner, MUTED), each.title)
+        return one_line(fitted(look.when(each.updated), 14, FAINT), (owner, MUTED), each.title)

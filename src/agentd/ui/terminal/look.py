@@ -88,7 +88,7 @@ def local(timestamp: str) -> datetime:
 
 def when(timestamp: str) -> str:
     at = local(timestamp)
-    return f"{at:%H:%M:%S}" if at.date() == date.today() else f"{at:%b %d}"
+    return f"{at:%H:%M:%S}" if at.date() == date.today() else f"{at:%b %d %H:%M}"
 
 
 def took(run: RunInfo) -> str:

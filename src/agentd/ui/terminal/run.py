@@ -51,6 +51,8 @@ class RunView(Vertical):
     DEFAULT_CSS = """
     RunView #outline { height: 1fr; border: round $border-blurred; padding-left: 1; }
     RunView #outline:focus { border: round $primary; }
+    RunView.asking #graph { height: 2fr; }
+    RunView #timeline { min-height: 3; }
     """
     BINDINGS = [
         Binding("escape", "close", "Back"),
@@ -149,6 +151,7 @@ class RunView(Vertical):
         self._requests.line.focus()
 
     def on_requests_changed(self) -> None:
+        self.set_class(self._requests.shown is not None, "asking")
         self.refresh_bindings()
 
     def on_requests_left(self) -> None:

@@ -75,6 +75,7 @@ class Runs(Browsing):
         self.remove_class("empty")
         self.detail.open(run, agent)
         self.open_detail()
+        self.list.point_at(run)
 
     def hear(self, event: News) -> None:
         if isinstance(event, Reset | RunChanged) or _is_a_reply(event):
@@ -161,6 +162,7 @@ class Runs(Browsing):
         if not self._is_pinned:
             self.set_class(not self._runs, "empty")
             self.detail.open(str(self.list.chosen.key) if self.list.chosen else "")
+            self.list.point_at(self.detail.run)
 
     def on_run_view_run_wanted(self, event: RunView.RunWanted) -> None:
         self.open(event.run)
@@ -215,6 +217,8 @@ class Runs(Browsing):
         self.list.border_title = look.dotted(title, f"{len(self._runs):,}{'+' if self._cursor else ''}", marked)
         self.set_class(not self._runs and not self._is_pinned, "empty")
         self.list.show([Block(run.id, _as_it_is, _Row(run, run.id in self._marked)) for run in self._runs], if_none)
+        if self._is_pinned and not self.list.has_focus:
+            self.list.point_at(self.detail.run)
         self.refresh_bindings()
 
 

@@ -212,6 +212,7 @@ class Picker(Sheet):
 
     _cursor = 0
     _is_empty = True
+    _points_elsewhere = False
 
     @property
     def chosen(self) -> Block | None:
@@ -226,10 +227,18 @@ class Picker(Sheet):
 
     def action_move(self, steps: int) -> None:
         if self.chosen:
+            self._points_elsewhere = False
             self._cursor = at = max(0, min(self._cursor + steps, len(self.blocks) - 1))
             height = len(self._draw(self.blocks[at], max(1, self.scrollable_content_region.width)))
             self._arrange(at, max(min(0, self.scroll_offset.y - self._tops[at]), height - self.size.height))
             self.post_message(self.Moved())
+
+    def point_at(self, key: Hashable) -> None:
+        """Moves the cursor to that block. If there is none, the cursor is hidden until it moves or has the focus."""
+        if (at := self._places.get(key)) is not None and at != self._cursor:
+            self.action_move(at - self._cursor)
+        self._points_elsewhere = at is None
+        self.refresh()
 
     def action_page(self, pages: int) -> None:
         self.action_move(pages * max(1, len(self._in_sight()) - 2))
@@ -243,7 +252,8 @@ class Picker(Sheet):
         self.action_pick()
 
     def _marked(self, strip: Strip, at: int) -> Strip:
-        return self._tinted(strip) if self.chosen and at == self._cursor else strip
+        shows_cursor = self.chosen and (self.has_focus or not self._points_elsewhere)
+        return self._tinted(strip) if shows_cursor and at == self._cursor else strip
 
 
 def _harmless(line: list[Segment]) -> list[Segment]:

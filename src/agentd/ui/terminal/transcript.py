@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -127,11 +126,8 @@ def _progress(value: tuple[TaskView, int]) -> RenderableType:
 
 
 def _holdup(holdup: Holdup) -> RenderableType:
-    until = look.local(holdup.until)
-    when = f"{until:%H:%M:%S}" if until.date() == date.today() else f"{until:%b %d %H:%M}"
-    return Group(
-        plain(holdup.why, YELLOW), plain(dotted(f"since {look.when(holdup.since)}", f"{holdup.then} {when}"), MUTED)
-    )
+    times = dotted(f"since {look.when(holdup.since)}", f"{holdup.then} {look.when(holdup.until)}")
+    return Group(plain(holdup.why, YELLOW), plain(times, MUTED))
 
 
 def _ending(task: TaskView) -> RenderableType:

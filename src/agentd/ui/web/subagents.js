@@ -17,9 +17,9 @@ export function subagents(agent) {
   const listed = view(
     () => command("subagent.list"),
     (found) => {
-      const live = found.filter(isLive).length;
+      const [busy, idle] = ["running", "idle"].map((state) => found.filter((each) => each.state === state).length);
       const advice = "When an agent or a workflow hands work to one, it appears here.";
-      show(tally, live > 0 && `${number(live)} at work`);
+      show(tally, facts(busy > 0 && `${number(busy)} at work`, idle > 0 && `${number(idle)} idle`));
       show(body, found.length ? found.map((each) => card(agent, each)) : empty("subagents", "No subagents", advice));
     },
     (refusal) => show(body, refused(refusal)),

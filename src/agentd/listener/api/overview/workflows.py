@@ -87,6 +87,8 @@ def _start_in_words(step: Step) -> str:
             return "at a set time"
         case starts.Subscribe():
             return f"on {step.uri}"
+        case starts.Signal():
+            return f"on the signal {step.topic}"
         case starts.Loop():
             return "in a loop"
         case starts.Once():

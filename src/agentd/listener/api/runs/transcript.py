@@ -109,9 +109,10 @@ class _Reader:
             case events.Noted(key, delay) if key.endswith(ROOM) and delay is not None:
                 if call := self._calls.get(key.removesuffix(ROOM)):
                     call.state, call.subagent = "running", f"{key.rpartition('/')[0]}/{place_of(call.key)}"
-            case events.StepEnded(key, status):
+            case events.StepEnded(key, status, error=error):
                 self._close_calls("completed" if status == "completed" else "cancelled")
                 if key == self._key or status != "completed":
+                    self._drop_note_of(error)
                     self._note(seq)
             case events.Reopened() | events.Steered(message=None):
                 self._note(seq)
@@ -121,6 +122,11 @@ class _Reader:
         for number, line in enumerate(tell(self._history.summary.id, record)):
             text = excerpt_of(line.text, TextPlace(seq, f"line.{number}"))
             self.entries.append(NoteEntry(timestamp(record.at), text, line.status))
+
+    def _drop_note_of(self, error: str) -> None:
+        """A step's end repeats the error of the model call that ended it."""
+        if self.entries and isinstance(last := self.entries[-1], NoteEntry) and last.text.text == error:
+            self.entries.pop()
 
     def _retried(self, seq: int, reopened: events.Reopened) -> None:
         is_afresh = not set(keys_over(self._key)).isdisjoint((*reopened.afresh, *reopened.forgotten))

@@ -7,6 +7,7 @@ import { icon } from "../base/icons.js";
 import { clock, elapsed, timeTaken } from "../base/time.js";
 import { callout, facts, stateIcon, stateName, toneOf } from "../base/widgets.js";
 import { capital, count, sentence, tokensOf, waitsOf } from "../base/words.js";
+import { exact } from "../base/zone.js";
 import { command } from "../wire.js";
 import { fileChip } from "./files.js";
 import { prose } from "./prose.js";
@@ -69,7 +70,7 @@ function decided(decision) {
 
 function holdup({ why, since, then, until }) {
   const isSoon = new Date(until) - Date.now() < 12 * 3600_000;
-  const when = isSoon ? clock(until) : new Date(until).toLocaleString();
+  const when = isSoon ? clock(until) : exact(until);
   return callout("waiting", capital(why), ["For ", elapsed(since), " now. ", capital(then), " ", when, "."]);
 }
 

@@ -81,7 +81,7 @@ function origin(agent, { asker, run, conversation, why, background }, place) {
   const row = (label, ...text) => [h("dt", label), h("dd", { dir: "auto" }, text)];
   return h(
     "dl.origin",
-    row("Asked by", asker, " ", links),
+    row("Asked by", h("span.asker", asker), " ", links),
     why && row("Why", why),
     place !== "chat" && background.map(({ label, text }) => row(label, text)),
   );

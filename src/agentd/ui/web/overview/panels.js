@@ -43,7 +43,7 @@ export function workflows(agent, page) {
   if (!page.workflows.length) {
     return panel("Workflows", null, h("p.dim.nothing", "There are none. Each would show here with its latest runs."));
   }
-  const key = [["good", "completed"], ["bad", "failed"], ["busy", "unfinished"]];
+  const key = [["good", "completed"], ["bad", "failed"], ["calm", "cancelled"], ["busy", "unfinished"]];
   const legend = key.map(([tone, name]) => h("span", h(`i.cell.${tone}`), name));
   const rows = page.workflows.map((each) => workflow(agent, each));
   return panel("Workflows", h("span.legend", { "aria-hidden": "true" }, legend), h("ul", rows));
