@@ -55,11 +55,11 @@ def test_a_stopped_reply_stays_and_the_model_sees_it_once(desk, stop):
     assert len(desk.heard_after(story)) == 5
 
 
-def test_a_message_that_was_cancelled_in_the_queue_is_seen_too(desk):
+def test_a_message_that_was_cancelled_in_the_queue_is_withdrawn(desk):
     first = desk.send("pay")
     cancel(desk, desk.send("and the tax", conversation=first["conversation"]))
     desk.operator.command("request.submit", id=card_of(desk, first)["id"], approve=False)
-    assert desk.heard_after(first)[-3:-1] == [("user", "and the tax"), ("assistant", "[This turn ended as cancelled.]")]
+    assert [text for role, text in desk.heard_after(first) if role == "user"] == ["pay", "next"]
 
 
 def test_the_model_is_told_once_of_a_workflow_that_was_run_there(desk):
