@@ -14,8 +14,8 @@ PROMPT = "<ready>"
 LOOKS = "agentd runs pending", "agentd status", "agentd ps"
 """Commands that change nothing. A reader who was too quick for the daemon types one again."""
 ID = r"\b[0-9a-f]{19}\b|\b[0-9a-f]{12}\b|(?<=pid )\d+"
-VARYING = r"\d{4}-\d\d-\d\d|\d\d:\d\d(:\d\d)?(\.\d+)?|(?<=127\.0\.0\.1:)\d+| *\b(\d+(\.\d+)?(ms|s|m))+\b"
-"""Dates, times, ports and durations."""
+VARYING = r"\d{4}-\d\d-\d\d|\d\d:\d\d(:\d\d)?(\.\d+)?|(?<=127\.0\.0\.1:)\d+|(?<=write )\d+| *\b(\d+(\.\d+)?(ms|s|m))+\b"
+"""Dates, times, ports, the numbers of writes to the journal, and durations."""
 
 
 def left_on_screen(sent):
