@@ -309,9 +309,10 @@ class ReadArtifact(_Inline, frozen=True, tag="read_artifact"):
 
 
 class DeleteArtifact(_Inline, frozen=True, tag="delete_artifact"):
-    """Deletes an artifact. Its value is `{found}`."""
+    """Deletes an artifact. Its value is `{found}`. One that is sensitive cannot be deleted `by_model`."""
 
     id: str
+    by_model: bool = False
 
     def is_a_change(self, outcome: Outcome) -> bool:
         return True

@@ -103,10 +103,6 @@ SAME = {
         nested("tools.disabled", ["*.run"]),
         tools(internal=[each for each in USUAL if not each.endswith("_run")], deny=["*.run"]),
     ),
-    "disabled beside a server of that name": (
-        nested("tools.disabled", ["memory.delete"]) | server(name="memory"),
-        tools(deny=["memory.delete"]) | server(name="memory"),
-    ),
     "exec among the control tools": (tools(internal=["finish", "exec"]) | EXEC, tools(internal=["finish"]) | EXEC),
     "exec beside no server tools": (tools(mcp="none") | EXEC, tools(allow=["exec.exec"]) | EXEC),
     "preflight": (nested("agent.preflight", "auto"), tools(internal=[*USUAL, "plan"])),

@@ -140,6 +140,13 @@ async def test_a_workflow_carries_the_tags_of_its_named_tools_and_of_those_that_
     assert "sensitive (workflow_run)" in found.message
 
 
+async def test_a_workflow_carries_the_tags_of_a_server_that_offers_only_prompts(bench):
+    await boot(bench, chain("asks", "manual", {"kind": "mcp.resource", "server": "vault", "op": "prompt", "name": "p"}))
+    bench.validator._gate.connections["vault"].has_resources = False
+    found = bench.validator.catalogue(ListTools((Narrowing(HELD),), True), "author")
+    assert "sensitive (workflow_run)" in found.message
+
+
 async def test_one_agent_can_neither_see_nor_replace_nor_be_tainted_by_another_s_workflow(bench):
     other = ("vault.*", "workflow_define")
     await boot(bench, chain("other", {"kind": "schedule", "every": "1d"}, agent(tools=list(other))))

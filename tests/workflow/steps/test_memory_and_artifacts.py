@@ -154,6 +154,19 @@ def test_no_model_is_given_one_that_is_sensitive_or_binary(fields):
     assert ("no model may read it" in told, "c2VjcmV0" in told) == (True, False)
 
 
+@local_only
+@pytest.mark.parametrize("is_by_a_workflow", [False, True])
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_a_model_can_delete_only_one_that_is_not_sensitive(sensitive, is_by_a_workflow):
+    tools = {"tools": {"internal": [*NAMES, "workflow_define"]}}
+    flow = run(create(content="x", sensitive=sensitive), sleep(1), agent(), replies=(replies := []), agent=tools)
+    [made] = artifacts(flow)
+    steps = chain({"kind": "artifact.delete", "id": made.id})["steps"] | {"start": {"kind": "once"}}
+    define, delete = call("workflow_define", name="mine", steps=steps), call("artifact_delete", id=made.id)
+    replies += define if is_by_a_workflow else delete, HANG
+    assert artifacts(flow.after(1).after(1)) == ([made] if sensitive else [])
+
+
 def test_an_agent_that_lists_its_tools_keeps_only_those_that_it_names():
     flow = run(agent(tools=["box.*", "memory_search"]), replies=[HANG], agent=TOOLS)
     assert {tool.name for tool in Run.fold(flow.id, flow.records).node("s1").tools} & set(NAMES) == {"memory_search"}

@@ -1,6 +1,6 @@
 """The Rust agentd's names for the control tools, and the settings that use them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import get_args
 
@@ -81,15 +81,8 @@ def disable(found: Found) -> None:
         raise ValueError("must be a list of the names of tools.")
     if barred := {ours for name in names for ours in _meant_by(name)}:
         _set_internal(found, [name for name in _internal(found) if str(name) not in barred])
-    servers = {str(server.get("name")) for _, server in items_of(found.scope.get_path(("mcp", "servers")))}
-    if others := [glob_for(name) for name in names if _may_be_a_servers(str(name), servers)]:
-        _deny(found, others)
-
-
-def _may_be_a_servers(name: str, servers: Collection[str]) -> bool:
-    """`*.delete` means a control tool, and any server's too. So does `memory.delete`, beside a server `memory`."""
-    first, dot, _ = name.partition(".")
-    return not _meant_by(name) or any(sign in first for sign in "*?[") or bool(dot and first in servers)
+    if others := [glob_for(name) for name in names if not _meant_by(name) or str(name).startswith("*")]:
+        _deny(found, others)  # `*.delete` means a control tool, and any server's too.
 
 
 def _deny(found: Found, globs: Iterable[Json]) -> None:

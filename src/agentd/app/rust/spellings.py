@@ -37,7 +37,7 @@ SETTINGS: tuple[Rule, ...] = (
     Rewritten(
         "tools.disabled",
         control_tools.disable,
-        "Taken out of `agent.tools.internal`, or added to `agent.tools.deny`. A name that could be either is both.",
+        "Taken out of `agent.tools.internal`, or added to `agent.tools.deny`. A glob such as `*.delete` does both.",
     ),
     Rewritten(
         "a2a.peers",

@@ -14,11 +14,11 @@ from agentd.runtime.definitions.registry import Entry, WorkflowRegistry, grant_o
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.gate import Gate
-from agentd.tools.policy import RESOURCES, is_granted, is_wildcard, resource_reader
+from agentd.tools.policy import RESOURCES, is_granted, is_wildcard, resource_reader, tags_of
 from agentd.tools.settings import Tag
 from agentd.workflow.context import StepFailed
 from agentd.workflow.step import Step
-from agentd.workflow.steps.calls import NamedTool
+from agentd.workflow.steps.calls import McpResource, NamedTool
 from agentd.workflow.steps.models import REACHING, AgentStep
 
 _PEER_TAGS: set[Tag] = {"egress"}
@@ -75,6 +75,8 @@ class Validator:
             if isinstance(step, AgentStep) and (verify := step.verify.source if step.verify else config.verify):
                 grants.append((*config.grant, only(verify["server"], verify["tool"])))
             tags.update(*(each for grant in grants if grant is not None for each in self._gate.tags(grant).values()))
+            if isinstance(step, McpResource) and (connection := self._gate.connections.get(step.server)):
+                tags |= tags_of(RESOURCES, connection.server)  # It may offer prompts, and no resources.
             delegates = isinstance(step, AgentStep) and "delegate" in step.control_tools(config.control_tools)
             if step.reaches_outside or (delegates and self._registry.peers):
                 tags.add("egress")

@@ -137,8 +137,8 @@ class InlineEffects:
                 return Done(summary_of(made))
             case effects.ReadArtifact():
                 return await self._instance.artifacts.read(effect)
-            case effects.DeleteArtifact(artifact_id):
-                return Done({"found": await self._instance.artifacts.delete(artifact_id) is not None})
+            case effects.DeleteArtifact(artifact_id, by_model):
+                return Done({"found": await self._instance.artifacts.delete(artifact_id, by_model) is not None})
             case effects.ReadCache(entry):
                 return await self._instance.step_cache.read(entry, self._runs.now)
             case effects.WriteCache():

@@ -79,9 +79,11 @@ class Artifacts:
         artifact, content = await self._whole(artifact_id)
         return Download(artifact, _bytes_of(content.text, content.is_base64))
 
-    async def delete(self, artifact_id: str) -> Artifact | None:
+    async def delete(self, artifact_id: str, by_model: bool = False) -> Artifact | None:
         """Returns what it was, if there was one."""
         if artifact := await self.find(artifact_id):
+            if by_model and artifact.sensitive:
+                raise Denied(f"{artifact.name} is sensitive, so no model may delete it")
             self._journal.put(PREFIX + artifact_id, None)
             self._journal.put(_CONTENT + artifact_id, None)
         return artifact

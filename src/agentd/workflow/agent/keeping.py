@@ -45,7 +45,7 @@ async def _artifact_get(toolbox: Toolbox, name: str, arguments: Json) -> ToolOut
 
 
 async def _artifact_delete(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput:
-    return _told_of_deletion(await toolbox.inline(name, DeleteArtifact(arguments["id"])))
+    return _told_of_deletion(await toolbox.inline(name, DeleteArtifact(arguments["id"], by_model=True)))
 
 
 def _told_of_deletion(result: Json) -> ToolOutput:

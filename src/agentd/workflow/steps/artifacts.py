@@ -31,7 +31,7 @@ class ArtifactCreate(Step):
     from_step: OutputOfStep | None = setting(None, "An earlier step, whose output it holds in place of `content`.")
     mime: TextTemplate | None = setting(None, "Its media type. By default the name decides.")
     encoding: Literal["text", "base64"] = setting("text", "With `base64`, it holds the bytes that the text stands for.")
-    sensitive: bool = setting(False, "No model may read it, and only an operator may download it.")
+    sensitive: bool = setting(False, "No model may read or delete it, and only an operator may download it.")
 
     def problems(self) -> Iterator[tuple[str, str]]:
         if (self.content is None) == (self.from_step is None):
@@ -64,4 +64,4 @@ class ArtifactDelete(Step):
     id: TextTemplate = required("Its id.")
 
     async def run(self, cx: Context, scope: Scope) -> Json:
-        return await cx.inline(DeleteArtifact(self.id.text(scope)))
+        return await cx.inline(DeleteArtifact(self.id.text(scope), cx.run.config.by_model))
