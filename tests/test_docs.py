@@ -69,6 +69,7 @@ def test_yaml_examples_are_valid_settings(page, block):
     rest = {"intelligence": {"endpoints": URL}, "mcp": {"servers": servers}}
     rest |= {} if "workflows:" in block else {"agent": {"instruction": "Work."}}
     secrets = dict.fromkeys(re.findall(r"secret:(\w+)", block), "a-secret-value")
+    secrets["DATABASE_URL"] = "postgresql://127.0.0.1/unused"
     settings = loaded(
         "-c", write("rest.json", json.dumps(rest)), "-c", write("example.yaml", block), **secrets
     ).settings
