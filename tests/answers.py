@@ -97,6 +97,7 @@ def of_an_instance(folder):
         ask("run.transcript", run=turn["id"])
         ask("run.text", run=run, seq=0, part="line.0")
         ask("run.page")
+        ask("overview.view")
         ask("run.usage")
         for op in ("run.list", "conversation.list", "session", "pause", "resume", "reload", "status", "pair"):
             ask(op)
