@@ -17,6 +17,9 @@ class Scene(NamedTuple):
     conversation: str = ""
     typed: str = ""
     """A line that is sent from the composer."""
+    clicked: str = ""
+    keys: tuple[str, ...] = ()
+    """What opens a dialog or an editor once the words are shown: a label in the browser, and keys in the terminal."""
 
 
 def first_day(site):
@@ -47,8 +50,11 @@ def morning(site):
     run("reconcile", "failed", problem="3 payments match no order")
     yield Scene("overview-busy", "overview", "3 payments match no order")
     yield Scene("inbox-busy", "inbox", "Release anyway?")
+    yield Scene("inbox-correct", "inbox", "Release anyway?", clicked="Correct it", keys=("Enter", "C-e"))
     yield Scene("run-busy", "runs", "review", run=waiting)
-    yield Scene("run-failed", "runs", "timed out", run=run("release", "failed", regions=["ap-south"]))
+    broken = run("release", "failed", regions=["ap-south"])
+    yield Scene("run-failed", "runs", "timed out", run=broken)
+    yield Scene("run-retry", "runs", "timed out", run=broken, clicked="Retry…", keys=("r",))
     failed = say("Check every region.", "regions", "failed")
     yield Scene("chat-failed", "chat", "quota", conversation="regions")
     yield Scene("run-agent", "runs", "quota", run=failed)

@@ -38,6 +38,9 @@ class Terminal:
         if scene.typed:
             self._tmux.say(scene.typed)
         self._tmux.sees(scene.words)
+        for key in scene.keys:
+            self._settle()
+            self._tmux.press(key)
 
     def picture(self, width, theme):
         columns, rows = _SIZES[width]

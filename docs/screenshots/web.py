@@ -26,6 +26,8 @@ class Web:
         if scene.typed:
             say(page, scene.typed)
         page.get_by_text(scene.words).locator("visible=true").first.wait_for()
+        if scene.clicked:
+            page.get_by_text(scene.clicked, exact=True).locator("visible=true").first.click()
         page.wait_for_timeout(800)  # For the buttons of a request to settle.
 
     def picture(self, width, theme):
