@@ -123,10 +123,12 @@ async def test_a_long_text_is_fetched_a_page_at_a_time(site, person):
 async def test_the_lists_cursor_is_on_the_run_that_a_link_opened_or_else_on_none(site, person):
     [recent], [old] = (site.operator.command("run.list", limit=1, offset=offset) for offset in (20, 5000))
     runs = person.app.runs.list
+    await person.sees("All runs · 200+")
+    await person.press("f3")
     await open_run(person, recent["id"])
     await person.until(lambda: runs.chosen and runs.chosen.key == recent["id"])
     backgrounds = lambda: {next(iter(runs.render_line(y))).style.bgcolor for y in range(runs.size.height)}  # noqa: E731
-    assert len(backgrounds()) == 2
+    await person.until(lambda: len(backgrounds()) == 2)
     await open_run(person, old["id"])
     await person.until(lambda: len(backgrounds()) == 1)
 

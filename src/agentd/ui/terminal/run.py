@@ -51,8 +51,6 @@ class RunView(Vertical):
     DEFAULT_CSS = """
     RunView #outline { height: 1fr; border: round $border-blurred; padding-left: 1; }
     RunView #outline:focus { border: round $primary; }
-    RunView.asking #graph { height: 2fr; }
-    RunView #timeline { min-height: 3; }
     """
     BINDINGS = [
         Binding("escape", "close", "Back"),

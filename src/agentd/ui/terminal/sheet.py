@@ -230,7 +230,8 @@ class Picker(Sheet):
             self._points_elsewhere = False
             self._cursor = at = max(0, min(self._cursor + steps, len(self.blocks) - 1))
             height = len(self._draw(self.blocks[at], max(1, self.scrollable_content_region.width)))
-            self._arrange(at, max(min(0, self.scroll_offset.y - self._tops[at]), height - self.size.height))
+            room = self.size.height or height  # It has no size while it is hidden.
+            self._arrange(at, max(min(0, self.scroll_offset.y - self._tops[at]), height - room))
             self.post_message(self.Moved())
 
     def point_at(self, key: Hashable) -> None:
