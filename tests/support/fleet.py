@@ -132,6 +132,10 @@ class FleetSupervisor:
         return self.replica.runs
 
     @property
+    def instance(self):
+        return self.replica.engine.instance
+
+    @property
     def journal(self):
         return self.runs.journal
 

@@ -13,7 +13,6 @@ from agentd.workflow.execution import Execution
 from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, body, chain, run, tool, value
 from tests.support.retrying import AGENT, BROKEN, DOWN, FIRST, SECOND, calling, calls, difference, numbers
-from tests.support.temporal import local_only
 from tests.support.world import TOOLS
 
 EARLIER = Path(__file__).with_name("earlier_retries.json")
@@ -22,7 +21,6 @@ RETRY = {"max": 2, "backoff": 1}
 EACH = {"kind": "foreach", "over": [1, 2, 3, 4], "body": body(tool(args={"n": "{{item}}"}))}
 
 
-@local_only
 @pytest.mark.parametrize("crashes", [False, True])
 def test_an_agent_goes_on_from_its_last_turn_and_does_not_pay_again(crashes):
     flow = run(AGENT | {"retry": RETRY}, replies=[calling(), "paid", DOWN, "Done."])
@@ -32,20 +30,17 @@ def test_an_agent_goes_on_from_its_last_turn_and_does_not_pay_again(crashes):
     assert difference(flow) is None
 
 
-@local_only
 def test_the_transcript_holds_each_message_once():
     flow = run(AGENT | {"retry": RETRY}, replies=[calling(), "paid", DOWN, HANG]).after(1)
     transcript = flow.supervisor.result(flow.supervisor.runs.loaded(flow.id)).node("s1/#1").transcript
     assert [type(each).__name__ for each in transcript] == ["System", "User", "Assistant", "ToolResult"]
 
 
-@local_only
 def test_attempts_that_go_on_are_counted_across_a_crash():
     flow = run(AGENT | {"retry": RETRY}, replies=[DOWN] * 3).after(1).crash().after(60)
     assert flow.ended.error == "step s1: HTTP 503 (after 3 attempts)"
 
 
-@local_only
 def test_an_agent_that_its_own_replies_ended_is_told_why_and_gets_another_turn():
     flow = run(AGENT | {"retry": RETRY}, replies=[calling(), "paid", "", "", "", "Done."]).after(1)
     assert flow.output == "Done." and len(calls(flow)) == 1
@@ -53,7 +48,6 @@ def test_an_agent_that_its_own_replies_ended_is_told_why_and_gets_another_turn()
     assert difference(flow) is None
 
 
-@local_only
 def test_a_subagent_whose_failure_the_model_never_heard_of_goes_on_too():
     delegating = calling("subagent_run", '{"instruction": "Pay."}')
     replies = [delegating, calling(), "paid", DOWN, DOWN, "Paid.", "Done."]
@@ -61,14 +55,12 @@ def test_a_subagent_whose_failure_the_model_never_heard_of_goes_on_too():
     assert flow.output == "Done." and len(calls(flow)) == 1 and flow.work[-1].messages[0].text == "Paid."
 
 
-@local_only
 def test_a_foreach_repeats_only_the_item_that_failed_under_its_key():
     flow = run(EACH | {"retry": RETRY}, replies=["a", "b", "c", BROKEN, "d"]).after(1)
     assert flow.output == ["a", "b", "c", "d"] and numbers(flow) == [1, 2, 3, 4, 4]
     assert flow.work[-1] == flow.work[-2] and difference(flow) is None
 
 
-@local_only
 @pytest.mark.parametrize(
     "step",
     [
@@ -85,7 +77,6 @@ def test_no_step_with_a_body_or_a_child_repeats_a_finished_call(step):
     assert difference(flow) is None
 
 
-@local_only
 def test_a_join_has_the_run_that_failed_go_on():
     start = {"kind": "workflow", "name": "child", "mode": "async"}
     join = {"kind": "join", "handles": "{{steps.s1.output}}", "retry": RETRY}
@@ -93,7 +84,6 @@ def test_a_join_has_the_run_that_failed_go_on():
     assert flow.output == ["b"] and numbers(flow) == [1, 2, 2]
 
 
-@local_only
 def test_what_a_child_spent_is_counted_once():
     think = {"kind": "think", "prompt": "Well?"}
     parent = chain({"kind": "workflow", "name": "child", "retry": RETRY})
@@ -101,7 +91,6 @@ def test_what_a_child_spent_is_counted_once():
     assert flow.output == "b" and flow.ended.usage.total_tokens == 30
 
 
-@local_only
 def test_a_finished_assignment_is_not_made_again():
     each = EACH | {"over": [1], "body": body(value("x", mode="append", writes="log"), tool()), "retry": RETRY}
     assert run(each, value("{{vars.log}}"), replies=[BROKEN, "ok"]).after(1).output == ["x"]
@@ -117,7 +106,6 @@ def test_a_foreach_that_may_fail_keeps_the_other_results_and_marks_the_failed():
     }
 
 
-@local_only
 def test_with_retry_it_goes_back_to_the_marked_items_alone():
     flow = run(EACH | {"on_error": "continue", "retry": RETRY}, replies=["a", BROKEN, "c", "d", "b"]).after(1)
     assert flow.output == ["a", "b", "c", "d"] and numbers(flow) == [1, 2, 3, 4, 2]
