@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from agentd.base.attachments import attachment_of
 from agentd.base.messages import Assistant, System, ToolCall, User, attached_to, weight
 from agentd.base.outcomes import Failure, Overflow
-from agentd.runtime.runs.histories import _transcript
+from agentd.runtime.runs.turn_transcripts import transcript_after
 from agentd.tools import content
 from agentd.workflow.agent.compaction import Reduction
 from agentd.workflow.agent.pager import ResultPager
@@ -65,7 +65,7 @@ def test_a_tools_file_that_the_model_refused_is_not_passed_to_the_next_turn():
     flow = Flow({"name": "talk", "steps": steps}, replies=[READ, RESULT, Failure("failed", "it takes no PDFs")])
     ended = Run.fold(flow.id, flow.records)
     assert ended.node("agent").transcript[-1].attachments == (SCAN,)
-    assert not any(map(attached_to, _transcript(ended)))
+    assert not any(map(attached_to, transcript_after(ended)))
 
 
 def test_compaction_takes_the_files_of_earlier_turns_and_keeps_the_tasks():
