@@ -1,7 +1,8 @@
 """The state of a fleet, as one of its replicas has it in memory."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from agentd.base.redaction import Redactor
@@ -48,6 +49,9 @@ class SharedInstance(Instance):
         self.readers: list[asyncio.Future[None]] = []
         """They wait for the next pass to fetch the news."""
         self.has_stopped = False
+        self._waiting_callers = 0
+        self._latest_version = 0
+        """Of the latest change that has been announced."""
         self._presence = presence
         self._inbox = inbox
         duties = SharedDuties(journal, presence)
@@ -72,6 +76,21 @@ class SharedInstance(Instance):
                 raise Stopping("the store is down")
             await asyncio.wait([caught_up], timeout=_LOOK_AT_THE_STORE)
             is_silent = not self._presence.is_in_touch
+
+    @contextmanager
+    def kept_current(self) -> Iterator[None]:
+        self._waiting_callers += 1
+        self.hear_of(self._latest_version, is_urgent=False)
+        try:
+            yield
+        finally:
+            self._waiting_callers -= 1
+
+    def hear_of(self, version: int, *, is_urgent: bool) -> None:
+        """Most news can wait for the next turn or beat, unless a caller may be waiting for it or a budget needs it."""
+        self._latest_version = version
+        if version > self.journal.shared.version and (is_urgent or self._waiting_callers or self.budget.has_limits):
+            self.fetch_news()
 
     async def have_a_turn(self) -> None:
         """Waits for a pass with the turn, which takes in the news, gives out the free slots and claims free duties."""

@@ -168,9 +168,5 @@ class Replica(LocalEngine):
                 await self._waker.until_idle()
 
     def _on_news(self, text: str) -> None:
-        """Most news can wait for the next turn or beat, unless a caller may be waiting for it or a budget needs it."""
         version, _, urgency = text.partition(" ")
-        settings = self.setup.settings
-        has_callers = settings.a2a.listen or settings.webhooks.listen
-        if int(version) > self.store.version and (urgency == URGENT or has_callers or self.instance.budget.has_limits):
-            self.instance.fetch_news()
+        self.instance.hear_of(int(version), is_urgent=urgency == URGENT)

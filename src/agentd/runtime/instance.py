@@ -1,6 +1,7 @@
 """An instance's whole state, as its journal holds it: runs, triggers, memory, and what the model has defined."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import msgspec
 
@@ -92,6 +93,10 @@ class Instance:
         await self.links.load()
         await self.step_cache.load()
         await self._arm()
+
+    def kept_current(self) -> AbstractContextManager[None]:
+        """For as long as a caller waits for runs to change. A replica then hears at once of what the others do."""
+        return nullcontext()
 
     async def catch_up(self) -> None:
         """On a fleet, waits until what is in memory has all that other replicas have saved. Not for within the loop."""

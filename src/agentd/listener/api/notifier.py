@@ -13,6 +13,7 @@ class Notifier:
 
     def __init__(self, engine: Engine) -> None:
         self._journal = engine.instance.journal
+        self._kept_current = engine.instance.kept_current
         self._inbox = engine.inbox
         self._waiting: dict[str, set[asyncio.Event]] = {}
         self._is_closed = False
@@ -23,13 +24,14 @@ class Notifier:
         waiting, woken = self._waiting.setdefault(topic, set()), asyncio.Event()
         waiting.add(woken)
         try:
-            while True:
-                is_last = self._is_closed
-                yield
-                if is_last:
-                    return
-                await woken.wait()
-                woken.clear()
+            with self._kept_current():
+                while True:
+                    is_last = self._is_closed
+                    yield
+                    if is_last:
+                        return
+                    await woken.wait()
+                    woken.clear()
         finally:
             waiting.discard(woken)
             if not waiting:
