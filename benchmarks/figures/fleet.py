@@ -22,6 +22,8 @@ BURST = 300
 CALL_S = 0.5
 LONG_RUNS = 12
 IDLE_S = 30
+_OLD_STEP_MS = 28
+"""A replica's CPU time for the same step in release 0.1.0, on the machine that docs/benchmarks.md names."""
 _WATCHED_S = 20
 _SETTLING_S = 1.5
 """Temporal hears of a run's end a moment after it."""
@@ -207,7 +209,7 @@ FIGURES = [
     ),
     _figure("burst", f"{BURST} runs of one call, all at once, on two replicas", "runs/s", burst_runs_a_second),
     _figure("step", f"One tool step, over {STEPS}", "ms", lambda: step_ms()["wall"]),
-    _figure("step-replica", "The replica's CPU time for it", "ms", lambda: step_ms()["replicas"], 16),
+    _figure("step-replica", "The replica's CPU time for it", "ms", lambda: step_ms()["replicas"], _OLD_STEP_MS / 2),
     _figure("step-postgres", "PostgreSQL's CPU time for it", "ms", lambda: step_ms()["postgres"]),
     *_loss("killed", signal.SIGKILL),
     *_loss("frozen", signal.SIGSTOP),

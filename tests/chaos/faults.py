@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -31,6 +32,9 @@ class Faults:
         self._lasting = {}
         self._offset = 0
         self._wires = count()
+        self._is_over = threading.Event()
+        target.callback(self._pool.shutdown)  # Or a trial that failed would mend a fault, and leave a server running.
+        target.callback(self._is_over.set)
 
     def outlast(self, *victims):
         """Waits until the lasting faults are over: those of these victims, or else all."""
@@ -139,7 +143,7 @@ class Faults:
         def see_through(seconds):
             try:
                 deadline = time.monotonic() + _PATIENCE
-                while not until():
+                while not (self._is_over.is_set() or until()):
                     assert time.monotonic() < deadline, f"agentd never met the fault of the {victim}"
                     time.sleep(0.25)
                 time.sleep(seconds)

@@ -16,6 +16,8 @@ ENGINES = ["local", pytest.param("temporal", marks=pytest.mark.slow)]
 local_only = pytest.mark.parametrize("engine", ["local"], indirect=True)
 """For a test that steps the local supervisor by hand."""
 _PEERS = Path(__file__).parents[2] / ".peers/temporal/bin"
+_TO_START = 300
+"""Its start takes seconds of CPU, and so minutes on a busy machine."""
 _SHARED = pytest.StashKey()
 
 
@@ -38,7 +40,7 @@ class DevServer(ExitStack):
         with (output := Path(self._folder, "output")).open("w") as file:
             self._process = subprocess.Popen(self._argv, cwd=self._folder, env=env, stdout=file, stderr=file)
         self.callback(self.kill)
-        eventually(lambda: f":{self.port}" in output.read_text() or self._process.poll() is not None)
+        eventually(lambda: f":{self.port}" in output.read_text() or self._process.poll() is not None, _TO_START)
         assert self._process.poll() is None, output.read_text()
 
     def ask(self, question):
