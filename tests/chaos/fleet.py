@@ -25,6 +25,9 @@ _REPLICAS = 3
 _PATIENCE = 300
 _IS_DOWN = re.compile("cannot use the store|cannot reach Temporal|refuses the namespace")
 _MARKS = "SELECT COUNT(*) FROM agentd_agentd.state WHERE key LIKE 'notices/replica/%'"
+_IN_OUTBOX = "key LIKE 'outbox/%'"
+_UNSENT = f"SELECT 1 FROM agentd_agentd.state WHERE {_IN_OUTBOX} AND value !~ '\"count\": ?0'"
+_END_QUIETS = f"UPDATE agentd_agentd.state SET value = value::jsonb - 'quiet_until' WHERE {_IN_OUTBOX}"
 
 
 class Host:
@@ -89,6 +92,16 @@ class FleetTarget(Target):
             eventually(host.is_up, _PATIENCE)
 
     def stop(self):
+        """A fleet leaves what a storm has held back to its next start. For that, the storm's quiet is cut short."""
+        last = self._drain_all()
+        if self.fleet.sql(_UNSENT):
+            self.fleet.sql(_END_QUIETS)
+            self.boot()
+            eventually(lambda: not self.fleet.sql(_UNSENT), _PATIENCE)
+            last = self._drain_all()
+        return last
+
+    def _drain_all(self):
         """It first waits until the replicas that were lost have been missed."""
         eventually(lambda: self.fleet.sql(_MARKS) == [(_REPLICAS,)])
         lives = [host.life.stop() for host in self.hosts]
