@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agentd.runtime.effects.endpoints import endpoints_of
 from tests.support.settings import loaded, scratch_folder, write  # noqa: F401
 
 A, B, HERE = "https://a.example/v1", "https://b.example/v1", "http://127.0.0.1:8080/v1"
@@ -39,6 +40,16 @@ def test_no_other_provider_is_sent_it(access, endpoints, given, warned):
     assert sharing(default, shared) == sharing(default.named()["small"], shared) == given
     assert [sharing(default.with_only(each), shared) for each in default.endpoints] == [[each] for each in given]
     assert [each.partition("is not sent to ")[2].partition(",")[0] for each in found.warnings] == warned
+
+
+def test_a_header_that_is_a_credential_is_for_one_host_too():
+    headers = {"api-key": KEY, "x-title": "clerk"}
+    found = load(endpoints=[A, B, {"url": B, "headers": {"Api-Key": OWN}}], headers=headers, models={"small": "s"})
+    sent = [(each.headers.get("api-key"), each.headers["x-title"]) for each in endpoints_of(found.settings)]
+    assert sent == [("the-shared-key", "clerk"), (None, "clerk"), ("a-key-of-its-own", "clerk")] * 2
+    assert [each.partition(",")[0] for each in found.warnings] == [
+        "intelligence.headers.api-key is not sent to b.example"
+    ]
 
 
 def test_a_named_models_token_is_for_one_host_too():

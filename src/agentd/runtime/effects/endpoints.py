@@ -31,8 +31,7 @@ def resolved(each: EndpointSettings, shared: ModelSettings) -> wire.Endpoint:
     token, pricing = shared.access_to(each).token, each.pricing or shared.pricing
     headers = {"authorization": f"Bearer {token.value}"} if token and token.value else {}
     headers |= {"anthropic-version": _ANTHROPIC_VERSION} if dialect == "anthropic" else {}
-    for given in (shared.headers, each.headers):
-        headers |= {name.lower(): value for name, value in reveal(given).items()}
+    headers |= {name.lower(): value for name, value in reveal(shared.headers_for(each)).items()}
     model, params = each.model or shared.model, shared.params | each.params
     provider = each.provider or shared.provider or provider_of(url)
     options = tuple((name, params[name]) for name in _PRICED_PARAMS if isinstance(params.get(name), str))

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from agentd.base.urls import is_loopback
 from agentd.base.values import Json
 from agentd.base.wire import CLAUDE_ON_VERTEX, Dialect, ParallelCalls, ToolCalls
+from agentd.config.credentials import is_credential
 from agentd.config.fields import (
     Amount,
     Cost,
@@ -196,7 +197,9 @@ class ModelSettings(Section):
     provider: Provider | None = setting(
         None, "Whose prices apply behind a gateway, such as `anthropic` or `openai`. By default the URL decides."
     )
-    headers: Headers = setting({}, "Sent with each request.")
+    headers: Headers = setting(
+        {}, "Sent with each request. One that is a credential goes to one host, as `token` does."
+    )
     params: Params = setting({}, "Merged into each request, such as `temperature`. A `null` leaves that field out.")
     timeout: Timeout = setting("10m", "How long an endpoint may send nothing of its reply before the call is retried.")
     context_window: Count | None = setting(
@@ -231,6 +234,15 @@ class ModelSettings(Section):
         shared = Access(self.token or self.token_file, self.auth)
         return shared if endpoint is None or endpoint.host in self._hosts_given(shared) else Access(None, None)
 
+    def headers_for(self, endpoint: EndpointSettings) -> Headers:
+        """Like the token, a header of the model's that is a credential goes to the first host to use it."""
+
+        def is_given(name: str) -> bool:
+            users = (it.host for it in self.endpoints if it.host and name.lower() not in map(str.lower, it.headers))
+            return not is_credential(name) or endpoint.host == next(users, None)
+
+        return {name: value for name, value in self.headers.items() if is_given(name)} | endpoint.headers
+
     def _hosts_given(self, shared: Access) -> list[str]:
         """The host of the first endpoint to use it, or a cloud identity's own vendor's. No other provider sees it."""
         users = (it for it in self.endpoints if it.token in (None, shared.token) and it.auth in (None, shared.auth))
@@ -239,8 +251,9 @@ class ModelSettings(Section):
 
     def with_only(self, endpoint: EndpointSettings) -> Self:
         """The model with just this one of its endpoints, which has the access that it has among them all."""
-        alone = endpoint.model_copy(update=self.access_to(endpoint)._asdict())
-        return self.model_copy(update={"endpoints": (alone,), "token": None, "token_file": None, "auth": None})
+        alone = endpoint.model_copy(update=self.access_to(endpoint)._asdict() | {"headers": self.headers_for(endpoint)})
+        shared = {"token": None, "token_file": None, "auth": None, "headers": {}}
+        return self.model_copy(update={"endpoints": (alone,), **shared})
 
     def may_be_listed(self, endpoint: EndpointSettings) -> bool:
         """A model on this machine is not the one that a provider sells under the same name."""
@@ -278,7 +291,7 @@ class IntelligenceSettings(ModelSettings):
         """The settings of one of the default's endpoints, with those that it takes from `intelligence`."""
         taken = {key: getattr(self, key) for key in (*_OF_ONE_MODEL, "model", "dialect", "provider")}
         given = {key: value for key, value in endpoint if value is not None}
-        return taken | given | self.access_to(endpoint)._asdict() | {"headers": self.headers | endpoint.headers}
+        return taken | given | self.access_to(endpoint)._asdict() | {"headers": self.headers_for(endpoint)}
 
     def _lent(self, endpoint: EndpointSettings, model: ModelSettings) -> EndpointSettings:
         """One of the default's endpoints, for a model with none. What that model says outranks the endpoint."""
@@ -299,7 +312,7 @@ class IntelligenceSettings(ModelSettings):
         same = next((each for each in beside if each.url == endpoint.url), None)
         whole = self._whole(same or beside[0])
         update = _or_inherited(model.access_to(endpoint), whole)
-        update["headers"] = whole["headers"] | model.headers | endpoint.headers
+        update["headers"] = whole["headers"] | model.headers_for(endpoint)
         for key in ("dialect", "provider") if same else ():
             update[key] = getattr(endpoint, key) or getattr(model, key) or whole[key]
         return endpoint.model_copy(update=update)

@@ -116,10 +116,15 @@ def _check_identities(intelligence: IntelligenceSettings) -> Iterator[Problem]:
 def _warn_of_endpoints_left_out(intelligence: IntelligenceSettings) -> None:
     """Or the first sign of it would be a refusal, on the day that the endpoint is needed."""
     for name, model in {DEFAULT: intelligence, **intelligence.models}.items():
-        key = ".".join(map(str, (*_place_of(name), "auth" if model.auth else "token")))
-        for each in model.endpoints if any(model.access_to()) else ():
-            if each.host and not (any(model.access_to(each)) or each.headers or is_loopback(each.url.value)):
-                warn(f"{key} is not sent to {each.host}, which is another host. Give each endpoint its own.")
+        for each in model.endpoints:
+            if not each.host or each.token or each.auth or each.headers or is_loopback(each.url.value):
+                continue
+            withheld = [f"headers.{header}" for header in model.headers if header not in model.headers_for(each)]
+            if any(model.access_to()) and not any(model.access_to(each)):
+                withheld.append("auth" if model.auth else "token")
+            for key in withheld:
+                place = ".".join(map(str, (*_place_of(name), key)))
+                warn(f"{place} is not sent to {each.host}, which is another host. Give each endpoint its own.")
 
 
 def _check_inheritance(intelligence: IntelligenceSettings) -> Iterator[Problem]:
