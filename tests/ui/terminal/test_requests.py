@@ -28,6 +28,20 @@ async def test_a_click_rejects_with_the_reason_that_was_typed(sit_down):
         await person.sees("rejected by operator (bearer): too dear")
 
 
+async def test_a_request_that_has_not_been_drawn_cannot_be_approved(sit_down, monkeypatch):
+    async with sit_down() as person:
+        sheet = person.app.chat.requests.query_one("#request")
+        monkeypatch.setattr(sheet, "_draw", lambda block, width: [[]])
+        await person.begin("work")
+        await person.sees("Press Tab to answer")
+        await person.press("tab", "y", "enter")
+        monkeypatch.undo()
+        sheet.rewind()
+        await person.sees("Allow bank.pay?")
+        await person.press("backspace", "n", "enter")
+        await person.sees("rejected by operator")
+
+
 async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answers_the_next(me, sit_down):
     conversation = me.say("work")["contextId"]
     me.command("workflow.run", name="gate", conversation=conversation)
@@ -76,6 +90,7 @@ async def test_a_question_offers_yes_only_where_that_is_a_whole_answer(me, sit_d
         await person.sees("y to approve")
         await person.press("y", "enter")
         await person.no_longer_sees("Answer yes, or no")
+        await person.until(lambda: person.app.focused is person.app.chat.composer)
         await person.say("/sum ")
         await person.sees("How many?", 'The answer must fit {"type":"integer"}')
         await person.press("tab")

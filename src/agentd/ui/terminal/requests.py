@@ -194,7 +194,7 @@ class Requests(Vertical):
             except (ErrorResponse, Unreachable) as error:
                 warn(self, error)
 
-        if card.may_decide and self._decided != card.id:
+        if card.may_decide and self._sheet.is_drawn and self._decided != card.id:
             self._decided = card.id
             self.run_worker(send())
 

@@ -80,7 +80,14 @@ class Sheet(ScrollView, can_focus=True):
         self._toggled: set[Hashable] = set()
         self._is_all_open = False
         self._is_arranging = False
+        self._width = 0
+        """The width at which it was last arranged."""
         self._style = Style()
+
+    @property
+    def is_drawn(self) -> bool:
+        """It is not, until it has had a width."""
+        return bool(self._drawn)
 
     def show(self, blocks: Sequence[Block]) -> None:
         """What was in sight stays where it was."""
@@ -100,6 +107,9 @@ class Sheet(ScrollView, can_focus=True):
         self._rearrange()
 
     def render_lines(self, crop: Region) -> list[Strip]:
+        if self.scrollable_content_region.width != self._width:
+            # Textual sends neither Show nor Resize if any widget's region was read between a change and its layout.
+            self.call_later(self._rearrange)
         self._style = self.rich_style  # It is worked out anew from every ancestor, which is too slow for each line.
         return super().render_lines(crop)
 
@@ -164,6 +174,7 @@ class Sheet(ScrollView, can_focus=True):
         if self._is_at_end:
             at, by = len(self.blocks), 0
         width, reach = self.scrollable_content_region.width, self.app.size.height
+        self._width = width
         for side in (range(at - 1, -1, -1), range(at, len(self.blocks))) if width > 0 else ():
             wanted = 2 * reach + abs(by)
             for each in side:
