@@ -78,6 +78,8 @@ def _ask_supervisor(found: Found, standing: Standing) -> None:
             standing.state = "paused"
         elif status.reason or status.outages:
             standing.state, standing.reason = "unwell", status.reason or status.outages[0].in_words()
+        elif status.failing_channels:
+            standing.state, standing.reason = "unwell", status.failing_channels[0]
 
 
 def _read_what_is_left(found: Found, standing: Standing) -> None:

@@ -23,7 +23,7 @@ from agentd.runtime.instance import Instance
 from agentd.runtime.lifecycle import Ending, Lifecycle
 from agentd.runtime.loop import Loop
 from agentd.runtime.notices.own_words import words_of_instance
-from agentd.runtime.observe.dependencies import Dependency, endpoints, servers, subscriptions
+from agentd.runtime.observe.dependencies import Dependency, endpoints, failing_channels, servers, subscriptions
 from agentd.runtime.observe.run_log import RunLogger
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.job_starts import job_starts
@@ -205,6 +205,7 @@ class LocalEngine:
             *endpoints(self.setup.settings, self.executor.breakers, outages),
             *servers(self.setup.gate.connections, outages),
             *subscriptions(self.instance.triggers, self.watches),
+            *failing_channels(self.instance.announcer.outbox),
         ]
 
     def commands(self, controls: Controls) -> Commands:

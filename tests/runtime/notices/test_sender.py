@@ -10,6 +10,7 @@ from agentd.runtime.notices import sender as sending
 from agentd.runtime.notices.notice import Notice
 from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.observe import heartbeat
+from agentd.runtime.observe.dependencies import failing_channels
 from agentd.runtime.observe.vitals import Vitals
 from agentd.runtime.runs.duties import Duties
 from agentd.runtime.runs.inbox import Inbox
@@ -48,8 +49,11 @@ async def test_a_channel_that_keeps_failing_is_told_of_on_the_others(bench, chat
     await until(lambda: len(bench.events("notify.sent")) == 2)
     assert other_chat.titles == ["[clerk] it crashed", "[clerk] notify[0] (JSON) has taken no message for 31s"]
     assert (sender.is_failing, bench.events("notify.failing")[0]["level"]) == (True, "error")
+    [shown] = failing_channels(announcer.outbox)
+    assert (shown.name, shown.state, "403" in shown.cause) == ("notify[0] (JSON)", "down", True)
     chat.status, bench.now = 200, bench.now + 32
     await until(lambda: not sender.is_failing)
+    assert announcer.outbox.failing() == []
     assert chat.titles == ["[clerk] it crashed"]
 
 

@@ -201,6 +201,7 @@ class Commands:
             outages=list(map(outage_info, self._instance.outages.values())),
             commands=await audit.latest(self._instance),
             job=runs.job or None,
+            failing_channels=[each.in_words() for each in self._instance.announcer.outbox.failing()],
         )
 
     async def _list(self, query: ops.ListRuns) -> list[RunInfo]:

@@ -76,6 +76,17 @@ class _Lane:
         return len(self.sent_at) == _ONE_BY_ONE and now - self.sent_at[0] < _SHORTEST_QUIET
 
 
+class FailingChannel(Value, frozen=True):
+    """A channel that keeps refusing its messages. With no other channel, nobody can be sent word of that."""
+
+    name: str
+    cause: str
+    since: float
+
+    def in_words(self) -> str:
+        return f"{self.name} takes no messages: {self.cause}"
+
+
 class Queue:
     """One channel's part of the outbox."""
 
@@ -83,6 +94,8 @@ class Queue:
         self.channel = channel
         self.rules: list[ChannelSettings] = []
         """The items of `notify` that have this channel's URL."""
+        self.failing: FailingChannel | None = None
+        """It is known only to the process that sends."""
         self._prefix = f"{PREFIX}{channel}/"
         self._put = put
         self._lanes: dict[tuple[str, str, str], _Lane] = {}
@@ -212,6 +225,9 @@ class Outbox:
                     heir.add(entry.notice, entry.at, entry.count)
             gone.clear()
         return lost
+
+    def failing(self) -> list[FailingChannel]:
+        return [queue.failing for queue in self.queues.values() if queue.failing and queue.waiting]
 
     def takers(self, event: NoticeEvent, workflow: str, to: str = "") -> list[Queue]:
         """If the channel that it is addressed `to` has gone from the settings, it goes where any other would."""

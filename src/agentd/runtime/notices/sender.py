@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from agentd.runtime.notices.announcer import Announcer, made_safe
 from agentd.runtime.notices.channels import Channel, open_channels
 from agentd.runtime.notices.notice import Notice, channel_failing
-from agentd.runtime.notices.outbox import MOST_TRIES, Batch, Entry, Outbox, Queue
+from agentd.runtime.notices.outbox import MOST_TRIES, Batch, Entry, FailingChannel, Outbox, Queue
 from agentd.runtime.notices.rendering import Identity, Renderer
 from agentd.runtime.runs.duties import Duties
 from agentd.runtime.settings.notify import ChannelSettings
@@ -165,6 +165,7 @@ class Sender:
             event = next(iter(batch.values())).notice.event
             log.info("notify.sent", on=event, count=sum(entry.count for entry in batch.values()))
             queue.sent(batch, now)
+            queue.failing = None
             line.failures = line.retry_at = 0
             return
         if not line.failures:
@@ -176,12 +177,13 @@ class Sender:
             log.warn("notify.retry", error=error, delay_ms=None if is_last else delay * 1000)
         else:
             log.error("notify.failing", error=error, messages=sum(entry.count for entry in queue.waiting))
+            queue.failing = FailingChannel(line.channel.name, self._log.redactor.with_stars(error), line.failing_since)
         if line.failures == _FAILING and self._announcer:
             self._announcer.post(channel_failing(line.channel.name, now - line.failing_since, error), but_for=queue)
         if given_up := queue.failed(batch):
             log.error("notify.dropped", messages=given_up, error=f"it refused them {MOST_TRIES:,} times")
         if not queue.waiting:
-            line.failures = 0
+            line.failures, queue.failing = 0, None
 
 
 async def load_channels(rules: Sequence[ChannelSettings]) -> dict[str, Channel]:

@@ -1,4 +1,4 @@
-"""How each thing that runs depend on is doing: the model endpoints, the MCP servers and the subscriptions."""
+"""How each thing outside is doing: model endpoints, MCP servers, subscriptions and channels."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,12 +7,13 @@ from typing import Literal
 from agentd.base.outages import Outage, model_dependency, server_dependency
 from agentd.base.urls import show_url
 from agentd.runtime.effects.endpoints import Breakers, resolved
+from agentd.runtime.notices.outbox import Outbox
 from agentd.runtime.settings.root import Settings
 from agentd.runtime.triggers.registry import Triggers
 from agentd.runtime.triggers.watches import Watches
 from agentd.tools.connection import Connection
 
-DependencyKind = Literal["endpoint", "server", "subscription"]
+DependencyKind = Literal["endpoint", "server", "subscription", "channel"]
 DependencyState = Literal["up", "down", "untried"]
 """Nothing is sent only to find out, so an endpoint is `untried` until a run has called it."""
 
@@ -67,3 +68,7 @@ def subscriptions(triggers: Triggers, watches: Watches) -> Iterator[Dependency]:
             yield Dependency("subscription", uri, server, "down", trouble.reason)
         else:
             yield Dependency("subscription", uri, server, "up" if (server, uri) in watches.attempts else "untried")
+
+
+def failing_channels(outbox: Outbox) -> Iterator[Dependency]:
+    return (Dependency("channel", each.name, "", "down", each.cause, each.since) for each in outbox.failing())

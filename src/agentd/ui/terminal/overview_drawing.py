@@ -33,7 +33,7 @@ _MARKS: dict[ops.Tone, tuple[str, str]] = {
     "calm": ("○", FAINT),
 }
 _STRIP_MARKS = _MARKS | {"good": ("▪", GREEN), "calm": ("_", MUTED)}
-_KINDS = {"endpoint": "model endpoint", "server": "MCP server", "subscription": "subscription"}
+_KINDS = {"endpoint": "model endpoint", "server": "MCP server", "subscription": "subscription", "channel": "channel"}
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _STRIP, _METER, _CHART_HEIGHT, _WIDEST_BAR = 30, 30, 5, 5
 _NAME = 18

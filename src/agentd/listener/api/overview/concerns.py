@@ -46,6 +46,8 @@ def about_dependencies(dependencies: list[Dependency]) -> Iterator[ops.Concern]:
     for each in (each for each in down if not each.outage):
         if each.kind == "subscription":
             yield ops.Concern("bad", f"A subscription on {each.place} is lost", one_line(f"{each.name}: {each.cause}"))
+        elif each.kind == "channel":
+            yield ops.Concern("bad", f"The channel {each.name} takes no messages", one_line(each.cause))
         elif each.kind == "server":
             yield ops.Concern("waiting", f"The MCP server {each.name} is down", one_line(each.cause))
         else:

@@ -34,6 +34,8 @@ class Status(Struct):
     commands: list[AuditEntry]
     job: str | None = None
     """The id of the job that the supervisor is, if it is one."""
+    failing_channels: list[str] = []
+    """In words, each notification channel that keeps refusing its messages."""
 
 
 class GetStatus(Query[Status]):

@@ -68,7 +68,7 @@ class WorkflowRow(Struct):
 class HealthRow(Struct):
     """A model endpoint, an MCP server or a subscription."""
 
-    kind: Literal["endpoint", "server", "subscription"]
+    kind: Literal["endpoint", "server", "subscription", "channel"]
     name: str
     place: str
     state: Literal["up", "down", "untried"]

@@ -9,7 +9,7 @@ import { number } from "../base/words.js";
 import { runWorkflow } from "../run-workflow.js";
 
 const ICONS = { good: "completed", busy: "running", waiting: "unknown", bad: "failed", calm: "pending" };
-const KINDS = { endpoint: "Model endpoint", server: "MCP server", subscription: "Subscription" };
+const KINDS = { endpoint: "Model endpoint", server: "MCP server", subscription: "Subscription", channel: "Channel" };
 
 export const linkTo = ({ screen, path, query }) => href(screen, path, query);
 
