@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from agentd.testing import Call
-from agentd.workflow.state import QUEUED
+from agentd.workflow.node import QUEUED
 from tests.support.command import DIRECT, eventually, free_port, job
 from tests.support.durable import chain, tool
 from tests.support.models import error

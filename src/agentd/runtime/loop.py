@@ -23,7 +23,8 @@ from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.runs.pressure import RECHECK
 from agentd.runtime.triggers.watches import Watches
 from agentd.workflow.execution import Input
-from agentd.workflow.state import QUEUED, Run
+from agentd.workflow.node import QUEUED
+from agentd.workflow.state import Run
 
 _RECORDS_PER_SAVE = 1000
 _LONGEST_NAP = 10.0

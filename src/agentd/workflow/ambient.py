@@ -12,7 +12,7 @@ from agentd.base.errors import suggest
 from agentd.base.values import Json
 from agentd.workflow.cel import Expression
 from agentd.workflow.context import Context
-from agentd.workflow.state import AFRESH
+from agentd.workflow.node import AFRESH
 from agentd.workflow.templates import Scope, Template
 
 AMBIENT = frozenset({"env", "memory"})

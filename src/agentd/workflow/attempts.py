@@ -15,8 +15,8 @@ from agentd.workflow.collecting import Collecting
 from agentd.workflow.computing import WHEN, checked, holds
 from agentd.workflow.context import WORTH_RETRYING, Context, StepCached, StepFailed, StepSkipped
 from agentd.workflow.filling import filled_in
+from agentd.workflow.node import AFRESH
 from agentd.workflow.reopening import Reopening, attempts_of
-from agentd.workflow.state import AFRESH
 from agentd.workflow.step import Instant, Step
 from agentd.workflow.tasks import Cancel, suspend
 from agentd.workflow.templates import Scope

@@ -38,7 +38,8 @@ from agentd.base.redaction import first_marker
 from agentd.base.status import Status
 from agentd.base.units import show_cost, show_duration
 from agentd.base.values import Json
-from agentd.workflow.state import REDACTED, TIMEOUT, Node, Run
+from agentd.workflow.node import REDACTED, TIMEOUT, Node
+from agentd.workflow.state import Run
 from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
 
 T = TypeVar("T")

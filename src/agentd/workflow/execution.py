@@ -16,7 +16,8 @@ from agentd.workflow.cel import wary_of
 from agentd.workflow.context import ComputesApart, Context, Frame, Readings, Redact, StepFailed
 from agentd.workflow.definition import Workflow, recorded
 from agentd.workflow.graph import run_workflow
-from agentd.workflow.state import MARKERS, Node, Run
+from agentd.workflow.node import MARKERS, Node
+from agentd.workflow.state import Run
 from agentd.workflow.tasks import Task
 
 Input = (

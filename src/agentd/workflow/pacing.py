@@ -4,7 +4,7 @@ from collections import deque
 
 from agentd.config.fields import Rate
 from agentd.workflow.context import Context
-from agentd.workflow.state import AFRESH
+from agentd.workflow.node import AFRESH
 
 
 class Pacer:

@@ -11,7 +11,7 @@ from itertools import starmap
 from agentd.base.effects import AwaitSignal, Inline, ListTools, SendHttp, Wait
 from agentd.base.events import Abandoned, Compacted, Reopened, StepEnded, StepStarted
 from agentd.base.outcomes import Done, Failure, InDoubt, Joined, PeerTask, Reply, ToolOutput
-from agentd.workflow.state import AFRESH, ANOTHER_TURN, AWAITED, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
+from agentd.workflow.node import AFRESH, ANOTHER_TURN, AWAITED, FOLLOWS, ROOM, SUBAGENT_KINDS, TIMEOUT, Node
 from agentd.workflow.step import Graph, Step
 
 Place = tuple[str, ...]

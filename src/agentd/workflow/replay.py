@@ -22,8 +22,9 @@ from agentd.workflow.context import WORTH_RETRYING, Readings, Redact
 from agentd.workflow.definition import Workflow
 from agentd.workflow.definition import recorded as workflow_from
 from agentd.workflow.execution import Execution, Input
+from agentd.workflow.node import AFRESH, HELD_UP, MARKERS, QUEUED, REDACTED
 from agentd.workflow.retrying import definition_in
-from agentd.workflow.state import AFRESH, HELD_UP, MARKERS, QUEUED, REDACTED, Run
+from agentd.workflow.state import Run
 
 Milestone = tuple[type[Event], str]
 

@@ -12,8 +12,9 @@ from agentd.base.outcomes import Catalogue
 from agentd.base.values import Json
 from agentd.workflow.agent.subagents import place_of
 from agentd.workflow.definition import Workflow
+from agentd.workflow.node import FOLLOWS, ROOM, Node
 from agentd.workflow.reopening import Place, Reopening, below, is_cut_off, is_subagent
-from agentd.workflow.state import FOLLOWS, ROOM, Node, Run, assigned
+from agentd.workflow.state import Run, assigned
 
 Keyed = tuple[str, Work | Inline]
 """An effect, with its key."""

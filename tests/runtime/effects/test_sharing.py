@@ -10,7 +10,7 @@ import pytest
 
 from agentd.runtime.effects.worker_pool import FIRST_FEW
 from agentd.testing import Call, Hang
-from agentd.workflow.state import QUEUED
+from agentd.workflow.node import QUEUED
 from tests.support.command import PATIENCE, eventually
 from tests.support.durable import agent, chain, tool
 from tests.support.shim import shim

@@ -9,8 +9,8 @@ from agentd.base.outcomes import Reply
 from agentd.base.redaction import Redactor
 from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.access import Principal
+from agentd.workflow.node import TURN
 from agentd.workflow.provenance.tracker import MOST_CARRIED
-from agentd.workflow.state import TURN
 from tests.support.stores import Select
 from tests.support.world import EPOCH, Supervisor, checked_settings, now
 

@@ -25,7 +25,7 @@ from agentd.runtime.access import Denied
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.agent.names import name_tools
 from agentd.workflow.calling import json_or_text
-from agentd.workflow.state import SUMMARY
+from agentd.workflow.node import SUMMARY
 from agentd.workflow.steps.waits import message_signal
 
 Reader = Callable[[str], list[Record]]

@@ -34,7 +34,8 @@ from agentd.runtime.runs.views import Progress, Request, RunInfo, UsageInfo
 from agentd.runtime.settings.invocation import Invocation
 from agentd.runtime.settings.root import check_name
 from agentd.workflow.cel import DataError
-from agentd.workflow.state import SUBAGENT_KINDS, Node, Run
+from agentd.workflow.node import SUBAGENT_KINDS, Node
+from agentd.workflow.state import Run
 
 Write = Callable[[Callable[[], Awaitable[Json]]], Awaitable[Json]]
 """Runs a change in the supervisor's loop, and returns once it is saved."""

@@ -34,7 +34,8 @@ from agentd.tools.call_policy import tool_name
 from agentd.tools.gate import Gate
 from agentd.tools.pausing import Pausable
 from agentd.tools.progress import Listener, ProgressLog
-from agentd.workflow.state import Node, Run
+from agentd.workflow.node import Node
+from agentd.workflow.state import Run
 
 W = TypeVar("W", bound=Work)
 

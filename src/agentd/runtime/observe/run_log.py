@@ -14,8 +14,9 @@ from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
 from agentd.workflow.approvals import proposal_of
 from agentd.workflow.caching import LOOKUP, TOO_LARGE
+from agentd.workflow.node import REDACTED
 from agentd.workflow.people import request_id
-from agentd.workflow.state import REDACTED, Run
+from agentd.workflow.state import Run
 
 _NEVER_TOLD = events.Assigned, events.StepStarted, events.Offered
 _UNDECIDED = {

@@ -17,7 +17,8 @@ from agentd.base.messages import Message, attached_to
 from agentd.base.outcomes import History
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.turn_transcripts import transcript_after
-from agentd.workflow.state import TURN, Run
+from agentd.workflow.node import TURN
+from agentd.workflow.state import Run
 
 _MOST_KEPT = 64
 """Conversations in memory. Any other is read from the store at its next turn."""

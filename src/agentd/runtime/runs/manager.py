@@ -48,7 +48,8 @@ from agentd.runtime.runs.waiters import Waiters
 from agentd.workflow.cel import DataError, wary_of
 from agentd.workflow.definition import Workflow
 from agentd.workflow.execution import Advance, Execution, Input
-from agentd.workflow.state import HELD_UP, SUBAGENT_KINDS, Run
+from agentd.workflow.node import HELD_UP, SUBAGENT_KINDS
+from agentd.workflow.state import Run
 
 MOST_QUEUED = 20_000
 _LOW_STRIDE = 4

@@ -10,7 +10,7 @@ from agentd.base.effects import AwaitRun
 from agentd.base.events import Noted, Resolved, Signalled, Steered
 from agentd.runtime.runs.manager import Runs, joined
 from agentd.workflow.execution import Input
-from agentd.workflow.state import QUEUED
+from agentd.workflow.node import QUEUED
 
 _ENGINE, _DOCKETS = "engine", "docket/"
 _CLAIM, _LAST_TAKEN = "+sent", "+letters"

@@ -10,7 +10,8 @@ from agentd.base.messages import Assistant, Message, ToolCall, ToolResult, User
 from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.workflow.approvals import refusal_of
-from agentd.workflow.state import TURN, Node, Run
+from agentd.workflow.node import TURN, Node
+from agentd.workflow.state import Run
 
 STOPPED = "+stopped"
 """Follows the key of a model call, to note the text of its reply when a person stopped it."""

@@ -252,7 +252,7 @@ class ModelSettings(Section):
     def with_only(self, endpoint: EndpointSettings) -> Self:
         """The model with just this one of its endpoints, which has the access that it has among them all."""
         alone = endpoint.model_copy(update=self.access_to(endpoint)._asdict() | {"headers": self.headers_for(endpoint)})
-        shared = {"token": None, "token_file": None, "auth": None, "headers": {}}
+        shared: dict[str, Json] = {"token": None, "token_file": None, "auth": None, "headers": {}}
         return self.model_copy(update={"endpoints": (alone,), **shared})
 
     def may_be_listed(self, endpoint: EndpointSettings) -> bool:

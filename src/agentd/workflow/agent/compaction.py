@@ -17,7 +17,7 @@ from agentd.workflow.agent.pager import SMALLEST, ResultPager
 from agentd.workflow.agent.plan import place_of_plan
 from agentd.workflow.attempts import run_once
 from agentd.workflow.context import Context, StepFailed, expect
-from agentd.workflow.state import SUMMARY
+from agentd.workflow.node import SUMMARY
 
 MOST_COMPACTIONS = 3
 """For one model call. Each aims at half the size of the one before."""

@@ -25,7 +25,7 @@ from agentd.workflow.agent.today import start_time
 from agentd.workflow.agent.toolbox import Toolbox, arguments_of, signature_of
 from agentd.workflow.calling import ReplayPolicy
 from agentd.workflow.context import BadAnswer, Context, expect
-from agentd.workflow.state import ANOTHER_TURN
+from agentd.workflow.node import ANOTHER_TURN
 
 SYSTEM = (
     "You are an agent running unattended. Carry out the task with your tools, then reply with its result. "

@@ -21,7 +21,7 @@ from agentd.base.values import Json, Value
 from agentd.workflow.attempts import ending_of, run_once
 from agentd.workflow.calling import minding_doubt
 from agentd.workflow.context import Context, Frame, StepFailed
-from agentd.workflow.state import AWAITED, FOLLOWS, ROOM, WARM
+from agentd.workflow.node import AWAITED, FOLLOWS, ROOM, WARM
 from agentd.workflow.step import OnReplay
 from agentd.workflow.tasks import Change
 

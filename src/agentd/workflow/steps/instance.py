@@ -9,7 +9,7 @@ from agentd.base.values import Json, as_text
 from agentd.config.fields import Count, Word, required, setting
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, TextTemplate
-from agentd.workflow.state import TIMEOUT
+from agentd.workflow.node import TIMEOUT
 from agentd.workflow.step import Mention, Step, step_kind
 from agentd.workflow.templates import Scope
 

@@ -15,7 +15,7 @@ from agentd.workflow.cel import Expression
 from agentd.workflow.computing import holds_now
 from agentd.workflow.context import Context, StepFailed
 from agentd.workflow.fields import AnyTemplate, DurationTemplate, Schema, TextTemplate, expression
-from agentd.workflow.state import AFRESH
+from agentd.workflow.node import AFRESH
 from agentd.workflow.step import Step, step_kind
 from agentd.workflow.steps.calls import read_resource
 from agentd.workflow.templates import Scope, Template

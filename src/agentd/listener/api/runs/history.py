@@ -16,8 +16,8 @@ from agentd.runtime.runs.page_views import AgentInfo
 from agentd.workflow.agent.plan import PLAN
 from agentd.workflow.agent.subagents import place_of
 from agentd.workflow.definition import Workflow, recorded
+from agentd.workflow.node import ROOM, TIMEOUT, WARM
 from agentd.workflow.retrying import definition_in
-from agentd.workflow.state import ROOM, TIMEOUT, WARM
 
 _ATTEMPT = re.compile(r"#\d+")
 _NOT_BAD = "completed", "skipped", "pruned", "cancelled", "pending", "running", "waiting", "idle"

@@ -12,7 +12,7 @@ from agentd.listener.api.runs.texts import LONGEST_EXCERPT
 from agentd.listener.api.runs.transcript import entries_of
 from agentd.runtime.runs.page_views import Body, CallEntry, Cause, Parent, PassInfo, StepDetail, StepView
 from agentd.workflow.mermaid import edge_label
-from agentd.workflow.state import WARM
+from agentd.workflow.node import WARM
 from agentd.workflow.step import Graph, Step
 
 Path = tuple[str, ...]

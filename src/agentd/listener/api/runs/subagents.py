@@ -14,7 +14,7 @@ from agentd.runtime.runs.page_views import SubagentMessage, SubagentView
 from agentd.runtime.runs.summaries import timestamp
 from agentd.workflow.agent.subagents import PREFIX
 from agentd.workflow.agent.toolbox import arguments_of
-from agentd.workflow.state import SUBAGENT_KINDS, WARM
+from agentd.workflow.node import SUBAGENT_KINDS, WARM
 
 _MESSAGES_SHOWN = 50
 

@@ -27,7 +27,7 @@ from agentd.runtime.runs.page_views import (
 from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import Decided
 from agentd.workflow.agent.subagents import place_of
-from agentd.workflow.state import ROOM
+from agentd.workflow.node import ROOM
 
 _LONGEST_NAME = 200
 _OPEN = "queued", "running", "waiting"
