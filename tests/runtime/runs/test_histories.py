@@ -1,5 +1,7 @@
 """What a long conversation reads and stores at each turn."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from agentd.base.effects import AskModel
@@ -63,6 +65,22 @@ def test_a_turn_reads_no_earlier_run(talk, monkeypatch):
     talk.turn(), talk.turn()
     monkeypatch.setattr(talk.supervisor.journal, "read", None)
     assert len(talk.turn()) == 5
+
+
+@pytest.mark.parametrize("news", ["a pass was dropped", "another replica retried it"])
+def test_on_a_fleet_the_last_turn_is_read_again_once_it_may_have_ended_otherwise(talk, monkeypatch, news):
+    talk.turn(), talk.turn()
+    journal, last = talk.supervisor.journal, talk.run
+    if news == "a pass was dropped":
+        for forget in journal.on_drop:
+            forget()
+    else:
+        retried = now(journal.summary(last))
+        for react in talk.supervisor.runs.on_mirror:
+            react(None, retried), react(retried, None)
+    monkeypatch.setattr(journal, "read", read := Mock(wraps=journal.read))
+    assert talk.turn() == talk.said[:-1]
+    read.assert_any_call(last)
 
 
 def test_a_late_turn_stores_about_as_much_as_an_early_one(talk):

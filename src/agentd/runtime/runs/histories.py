@@ -15,6 +15,7 @@ from agentd.base import large
 from agentd.base.large import Vetted
 from agentd.base.messages import Message, attached_to
 from agentd.base.outcomes import History
+from agentd.journal.summary import RunSummary
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.turn_transcripts import transcript_after
 from agentd.workflow.node import TURN
@@ -47,6 +48,8 @@ class Histories:
     def __init__(self, runs: Runs) -> None:
         self._runs = runs
         self._kept: dict[str, _Kept] = {}
+        runs.journal.on_drop.append(self._drop_all)
+        runs.on_mirror.append(self._on_mirror)
 
     def note_end(self, conversation: str, turn: Run) -> None:
         if (old := self._kept.get(conversation)) and turn.node(TURN).transcript:
@@ -84,6 +87,16 @@ class Histories:
             self._runs.journal.add_blobs(turn, new)
         large.remember_messages(saved := Vetted(said[: len(said) - len(said) % _BASE], (*chain(*blocks.values()),)))
         return blocks, saved
+
+    def _on_mirror(self, old: RunSummary | None, new: RunSummary | None) -> None:
+        """A turn that another replica has retried will leave another transcript."""
+        if new and (kept := self._kept.get(new.lineage.conversation)) and kept.turn == new.id:
+            self._drop(new.lineage.conversation)
+
+    def _drop_all(self) -> None:
+        """A pass that was dropped may have ended a turn, or staged blocks, that the store never got."""
+        for conversation in list(self._kept):
+            self._drop(conversation)
 
     def _drop(self, conversation: str) -> _Kept | None:
         if (old := self._kept.pop(conversation, None)) and old.saved:
