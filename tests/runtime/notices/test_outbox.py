@@ -62,6 +62,21 @@ def test_a_run_that_keeps_failing_is_told_at_once_and_then_ever_less_often_with_
     assert len([each for each in box.state.values() if each]) == 1
 
 
+@pytest.mark.parametrize("how", ["reload", "restart"])
+def test_what_a_replica_raised_for_the_old_url_while_a_new_one_was_rolled_out_goes_to_the_new(how):
+    late, mended = Box(), rule("json://two")
+    late.add(FAILED)
+    early = late.restarted(mended)
+    saved = {key.removeprefix(PREFIX): each for key, each in late.state.items()}
+    late.outbox.take_in(saved)
+    late.add(request(1))
+    if how == "reload":
+        outbox, lost = late.outbox, late.outbox.configure([mended])
+    else:
+        outbox, lost = (box := early.restarted(mended)).outbox, box.lost
+    assert ([len(queue.waiting) for queue in outbox.queues.values()], lost) == ([2], 0)
+
+
 def test_a_failure_after_a_quiet_spell_is_told_at_once():
     box = Box()
     for now in (0, 30, 60, 500):

@@ -194,10 +194,13 @@ class Outbox:
     def __init__(self, put: Put) -> None:
         self.queues: dict[str, Queue] = {}
         self._put = put
+        self._configured: set[str] = set()
+        """The channels of the last settings. Any other queue was filled by a replica whose settings differ."""
 
     def restore(self, channels: Iterable[str], entries: Mapping[str, Entry]) -> None:
         """Takes on what was saved: the ids of the channels of that time, and the entries under `PREFIX`."""
         self.queues = {channel: Queue(channel, self._put) for channel in channels}
+        self._configured = set(self.queues)
         self.take_in(entries)
 
     def take_in(self, entries: Mapping[str, Entry | None]) -> None:
@@ -209,21 +212,24 @@ class Outbox:
     def configure(self, rules: Sequence[ChannelSettings]) -> int:
         """What waited for a channel that is gone passes to the new ones, so that a mended URL misses nothing.
 
-        Returns how many notices no new channel takes.
+        What a replica with other settings has left passes to every channel, since any may be its successor.
+        Returns how many notices no channel takes.
         """
         old, lost = self.queues, 0
         channels = [channel_id(rule) for rule in rules]
         self.queues = {channel: old.get(channel) or Queue(channel, self._put) for channel in channels}
         for channel, queue in self.queues.items():
             queue.rules = [rule for rule in rules if channel_id(rule) == channel]
-        new = [queue for channel, queue in self.queues.items() if channel not in old]
+        new = [queue for channel, queue in self.queues.items() if channel not in self._configured]
         for gone in (queue for channel, queue in old.items() if channel not in self.queues):
+            successors = new if gone.channel in self._configured else list(self.queues.values())
             for entry in gone.waiting:
-                heirs = [queue for queue in new if queue.takes(entry.notice.event, entry.notice.workflow)]
+                heirs = [queue for queue in successors if queue.takes(entry.notice.event, entry.notice.workflow)]
                 lost += 0 if heirs else entry.count
                 for heir in heirs:
                     heir.add(entry.notice, entry.at, entry.count)
             gone.clear()
+        self._configured = set(channels)
         return lost
 
     def failing(self) -> list[FailingChannel]:
