@@ -34,6 +34,12 @@ class FeedPublisher:
         engine.observe(self._on_saved)
         engine.overhear(self._on_text)
 
+    async def restore_table(self) -> None:
+        """A copy of a store has the mark `IS_KEPT`, but not the table. Call it outside a turn."""
+        store = self._fleet.store
+        if await self._journal.get(feed_table.IS_KEPT) and await store.call(feed_table.is_missing):
+            await store.add_tables(feed_table.SCHEMA)
+
     async def load(self) -> None:
         await self._take_in(await self._journal.items(feed_table.IS_KEPT))
 

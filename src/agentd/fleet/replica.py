@@ -92,6 +92,7 @@ class Replica(LocalEngine):
         """Another replica may hold a subscription, so each is tried here, as one machine would at its start."""
         journal = self.instance.journal
         await self.watches.try_out(self.setup.settings.workflows, self.setup.gate.connections)
+        await self._feed.restore_table()
         await journal.take_first_turn()
         try:
             await self._feed.load()

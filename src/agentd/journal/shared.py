@@ -73,6 +73,7 @@ class SharedJournal(Journal):
 
     def __init__(self, store: RetryingStore, shared: SharedStore, generation: int) -> None:
         super().__init__(store, generation, is_new=False)
+        self.is_new = shared.is_new  # The store has saved its first generation already.
         self.shared = shared
         self.has_turn = False
         self.mirrors: list[Mirror] = []

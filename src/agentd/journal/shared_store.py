@@ -96,6 +96,8 @@ class SharedStore(PostgresStore):
         super().__init__(url, name)
         self.replica = self._writer
         """The name of this replica, which no other has, or ever had."""
+        self.is_new = False
+        """Whether `open` found no instance in the store, and so began one."""
         self.version = 0
         """Of the latest entry in `changes` that this replica has taken in."""
         self.on_write: list[Callable[[Database, Changes], None]] = []
@@ -120,7 +122,8 @@ class SharedStore(PostgresStore):
             if setting(db, "writer") != _FLEET:
                 db.change(tables.SET_INSTANCE, [("writer", _FLEET)])
                 db.connection.execute(_RESTART_LOG)
-            db.change("INSERT INTO instance VALUES ('generation', '1') ON CONFLICT DO NOTHING", [()])
+            begin = "INSERT INTO instance VALUES ('generation', '1') ON CONFLICT DO NOTHING RETURNING name"
+            self.is_new = bool(db.select(begin))
 
         await self._define(join)
 

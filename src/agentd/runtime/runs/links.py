@@ -10,7 +10,7 @@ import secrets
 
 from agentd.base.effects import AskPerson
 from agentd.base.redaction import Redactor
-from agentd.base.values import canonical
+from agentd.base.values import Json, canonical
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.settings.network import LINKS_PATH
 from agentd.workflow.people import request_id
@@ -25,18 +25,20 @@ class Links:
         self._runs = runs
         self._public_url = public_url
         self._key = b""
+        runs.journal.follow(_KEY, self._take_in)
 
     async def load(self) -> None:
         """Reads the signing key, or stages a new one.
 
         The prefix is redacted as a secret is. So a model that reads the chat where a link was posted cannot use it.
+        That also holds at a replica which makes no links itself.
         """
-        if self._public_url is None:
+        journal = self._runs.journal
+        if self._public_url is None and not journal.is_shared:
             return
-        if (key := await self._runs.journal.get(_KEY)) is None:
-            self._runs.journal.put(_KEY, key := secrets.token_hex(32))
-        self._key = bytes.fromhex(key)
-        self._runs.redactor.learn(Redactor([("link", self._prefix())]))
+        if (key := await journal.get(_KEY)) is None and self._public_url is not None:
+            journal.put(_KEY, key := secrets.token_hex(32))
+        await self._take_in({"": key})
 
     def url(self, run: str, key: str, request: AskPerson) -> str | None:
         """`None` without `interface.public_url`, or once the request has closed.
@@ -56,6 +58,11 @@ class Links:
             if isinstance(wait, AskPerson) and hmac.compare_digest(token, self._token(run, key)):
                 return (run, key, wait) if wait.until > self._runs.now else None
         return None
+
+    async def _take_in(self, changed: dict[str, Json]) -> None:
+        if (key := changed[""]) and bytes.fromhex(key) != self._key:
+            self._key = bytes.fromhex(key)
+            self._runs.redactor.learn(Redactor([("link", self._prefix())]))
 
     def _token(self, run: str, key: str) -> str:
         """A run's id can be used again once it is pruned, and a key after a retry. So more than those is signed."""
