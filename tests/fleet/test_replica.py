@@ -141,8 +141,10 @@ def test_a_model_s_workflow_reaches_every_replica_and_a_reload_only_its_own(site
         "mine",
         True,
     )
+    assert "of one replica" in site.text("reload")
     site.configure(engine={"task_queue": "other"})
     assert "a change to engine needs a restart" in site.denial("reload")
+    assert "one replica" in site.text("drain")
 
 
 def test_a_store_passes_between_one_machine_and_a_fleet_with_its_unfinished_runs(site):

@@ -319,12 +319,21 @@ def resume(operator: Operator) -> Iterator[ops.Paused]:
     yield operator.execute(ops.Resume())
 
 
-@_subcommand(lambda _: click.echo("Draining."), sends=ops.Drain)
+def _show_draining(answer: ops.Draining) -> None:
+    click.echo("Draining one replica. Any others go on." if answer.replica_only else "Draining.")
+
+
+def _show_reloaded(answer: ops.Reloaded) -> None:
+    of_a_replica = "Reloaded the settings of one replica. Send SIGHUP to each of the others."
+    click.echo(of_a_replica if answer.replica_only else "Reloaded the settings.")
+
+
+@_subcommand(_show_draining, sends=ops.Drain)
 def drain(operator: Operator) -> Iterator[ops.Draining]:
     yield operator.execute(ops.Drain())
 
 
-@_subcommand(lambda _: click.echo("Reloaded the settings."), sends=ops.Reload)
+@_subcommand(_show_reloaded, sends=ops.Reload)
 def reload(operator: Operator) -> Iterator[ops.Reloaded]:
     yield operator.execute(ops.Reload())
 

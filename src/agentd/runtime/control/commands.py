@@ -120,10 +120,10 @@ class Commands:
                 return command.returns(ops.Paused(self._instance.is_paused))
             case ops.Drain():
                 self._running().drain()
-                return command.returns(ops.Draining())
+                return command.returns(ops.Draining(replica_only=self._instance.journal.is_shared))
             case ops.Reload():
                 self._running()
-                return command.returns(ops.Reloaded())
+                return command.returns(ops.Reloaded(replica_only=self._instance.journal.is_shared))
             case ops.ListRuns():
                 return command.returns(await self._list(command))
             case ops.SumUsage():

@@ -304,7 +304,9 @@ class Chat(Pane):
                 return None if unfinished else plain("Nothing is under way in this conversation.", MUTED)
             case _:
                 change, done = _CHANGES[name]
-                await self.ask(change)
+                answer = await self.ask(change)
+                if isinstance(answer, ops.Reloaded) and answer.replica_only:
+                    done = "One replica read its settings again. Send SIGHUP to each of the others."
                 self.post_message(self.Reloaded())
                 return plain(done)
         return None

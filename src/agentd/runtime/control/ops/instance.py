@@ -91,6 +91,8 @@ class Resume(Change[Paused]):
 
 class Draining(Struct):
     draining: bool = True
+    replica_only: bool = False
+    """On a fleet, the other replicas go on."""
 
 
 class Drain(Change[Draining]):
@@ -102,6 +104,8 @@ class Drain(Change[Draining]):
 
 class Reloaded(Struct):
     reloaded: bool = True
+    replica_only: bool = False
+    """On a fleet, the other replicas keep their settings."""
 
 
 class Reload(Change[Reloaded]):

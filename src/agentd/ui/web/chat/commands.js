@@ -40,9 +40,9 @@ export function commandsOf(agent) {
 
 function order(op, done) {
   return async ({ agent, key }) => {
-    await command(op, {}, key);
+    const answer = await command(op, {}, key);
     agent.refresh();
-    return { notice: done };
+    return { notice: answer.replica_only ? `${done} That was at one replica. Send SIGHUP to each of the others.` : done };
   };
 }
 
