@@ -162,3 +162,18 @@ def test_a_store_passes_between_one_machine_and_a_fleet_with_its_unfinished_runs
     site.daemon("--engine.kind", "local")
     site.runs("signal", "second")
     assert site.ending(run)["output"] == {"found": True, "value": "kept"}
+
+
+def test_a_start_for_each_process_or_reload_fires_once_for_each_replica(site):
+    site.configure(
+        chain("boots", {"kind": "noop"}, start={"kind": "once", "policy": "always"}),
+        chain("reloads", {"kind": "noop"}, start={"kind": "event", "on": "config.reloaded"}),
+        lifecycle={"run_until": "drained"},
+    )
+    replicas = []
+    for number in (1, 2):
+        replicas += site.replicas(1)
+        eventually(lambda: len(site.runs("list")) == number)  # noqa: B023
+    for each in replicas:
+        each.signal(signal.SIGHUP).wait_for("config.reloaded")
+    assert sorted(run["workflow"] for run in site.runs("list")) == ["boots", "boots", "reloads", "reloads"]
