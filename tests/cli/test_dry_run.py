@@ -24,7 +24,7 @@ def dry_run(site, *words):
 
 def stored(site):
     with closing(sqlite3.connect(site.store / "journal.db")) as db:
-        names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'run_search%'")
+        names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE '%_search%'")
         return {repr(row) for (name,) in names.fetchall() for row in db.execute(f"SELECT * FROM {name}")}
 
 
