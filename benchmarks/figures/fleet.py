@@ -22,7 +22,7 @@ BURST = 300
 CALL_S = 0.5
 LONG_RUNS = 12
 IDLE_S = 30
-_OLD_STEP_MS = 28
+_OLD_STEP_MS = 24
 """A replica's CPU time for the same step in release 0.1.0, on the machine that docs/benchmarks.md names."""
 _WATCHED_S = 20
 _SETTLING_S = 1.5
