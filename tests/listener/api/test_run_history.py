@@ -1,5 +1,7 @@
 """The views of a run that went on after a failure, or was stopped, on the fake clock."""
 
+from functools import partial
+
 import pytest
 
 from agentd.base.events import Cancelled, Steered, StepEnded
@@ -21,12 +23,13 @@ REJECTED = Failure("failed", "HTTP 400")
 
 
 def history_of(flow, records=None):
-    return RunHistory(now(flow.supervisor.journal.summary(flow.id)), records or flow.records, flow.supervisor.clock)
+    summary = now(flow.supervisor.journal.summary(flow.id))
+    return RunHistory(summary, records or flow.records, lambda: flow.supervisor.clock)
 
 
 def steps_of(flow, records=None):
     history = history_of(flow, records)
-    return Steps(history, history.workflow)
+    return Steps(history, history.workflow, partial(entries_of, history))
 
 
 def outline(flow, key="s1"):

@@ -1,13 +1,14 @@
 """One reading of a run's records, which says how each step, attempt and subagent stands. Every view starts from it."""
 
 import re
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from agentd.base import effects, events, outcomes
-from agentd.base.events import Record, Reopened, RunEnded, StepEnded
+from agentd.base.events import Record, Reopened, RunEnded, RunStarted, StepEnded
 from agentd.base.messages import Usage
 from agentd.journal.summary import RunSummary
 from agentd.listener.api.runs.texts import Texts
@@ -21,6 +22,11 @@ from agentd.workflow.retrying import definition_in
 
 _ATTEMPT = re.compile(r"#\d+")
 _NOT_BAD = "completed", "skipped", "pruned", "cancelled", "pending", "running", "waiting", "idle"
+
+
+def start_in(records: Sequence[Record]) -> RunStarted | None:
+    """How the run began. It is `None` once the run has been pruned."""
+    return next((each.event for each in records if isinstance(each.event, RunStarted)), None)
 
 
 def is_bad(state: str) -> bool:
@@ -55,11 +61,10 @@ class Pass:
 class RunHistory:
     """A run's records, with its passes and what was spent below each key."""
 
-    def __init__(self, summary: RunSummary, records: Sequence[Record], now: float) -> None:
+    def __init__(self, summary: RunSummary, records: Sequence[Record], clock: Callable[[], float] = time.time) -> None:
         self.summary = summary
         self.records = records
         self.texts = Texts(summary.id, records)
-        self.now = now if summary.is_live else summary.updated_at
         self.passes: dict[str, Pass] = {}
         """Those that stand: a retry sets some aside."""
         self.usage = defaultdict[str, Usage](Usage)
@@ -69,6 +74,7 @@ class RunHistory:
         """For each subagent's name, the key at which it was asked for."""
         self.plans: dict[str, str] = {}
         """The latest of each agent that has written one."""
+        self._clock = clock
         self._owners: set[str] = set()
         self._pending: dict[str, effects.Effect] = {}
         for seq, record in enumerate(records):
@@ -105,7 +111,8 @@ class RunHistory:
         return "waiting" if key in self._waiting else "idle" if found.kind == WARM else "running"
 
     def seconds_of(self, taken: Pass) -> float:
-        return taken.seconds + (0 if taken.end else max(0, self.now - taken.since))
+        now = self._clock() if self.summary.is_live else self.summary.updated_at
+        return taken.seconds + (0 if taken.end else max(0, now - taken.since))
 
     @cached_property
     def subagents_of_steps(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A run's steps as the clients draw them: the graph, one pass in detail, and where the run went wrong."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from agentd.base import effects, events, outcomes
@@ -9,8 +9,7 @@ from agentd.base.text import clip
 from agentd.base.values import as_text
 from agentd.listener.api.runs.history import Pass, RunHistory, is_attempt, is_bad, keys_over
 from agentd.listener.api.runs.texts import LONGEST_EXCERPT
-from agentd.listener.api.runs.transcript import entries_of
-from agentd.runtime.runs.page_views import Body, CallEntry, Cause, Parent, PassInfo, StepDetail, StepView
+from agentd.runtime.runs.page_views import AnyEntry, Body, CallEntry, Cause, Parent, PassInfo, StepDetail, StepView
 from agentd.workflow.mermaid import edge_label
 from agentd.workflow.node import WARM
 from agentd.workflow.step import Graph, Step
@@ -50,7 +49,9 @@ def steps_over(graph: Graph, key: str) -> Iterator[Located]:
 class Steps:
     """A run's passes, grouped by the step that each is a pass of."""
 
-    def __init__(self, history: RunHistory, workflow: Graph) -> None:
+    def __init__(self, history: RunHistory, workflow: Graph, entries_at: Callable[[str], list[AnyEntry]]) -> None:
+        """`entries_at` gives the transcript of the pass at a key."""
+        self._entries_at = entries_at
         self._history = history
         self._workflow = workflow
         self._passes = defaultdict[Path, list[Pass]](list)
@@ -69,7 +70,7 @@ class Steps:
         history, taken = self._history, self._history.passes.get(key)
         passes = [PassInfo(each.key, _label(each.key), self._state(each)) for each in self._passes[found.path]]
         wanted = [each for each in passes if state in (None, each.state)]
-        calls = [each for each in entries_of(history, key) if isinstance(each, CallEntry)] if taken else []
+        calls = [each for each in self._entries_at(key) if isinstance(each, CallEntry)] if taken else []
         has_output = taken and taken.end and taken.end.output is not None
         agent = history.subagents_of_steps.get(key, key)
         return StepDetail(
@@ -134,7 +135,7 @@ class Steps:
     def _error(self, taken: Pass) -> str | None:
         if (subagent := self._failed_subagent(taken)) and subagent.end:
             return f"its subagent ended as {subagent.end.status}: {subagent.end.error}"
-        return taken.end.error or None if taken.end else None
+        return (taken.end.error or None) if taken.end else None
 
     def _notability(self, taken: Pass) -> int:
         state = self._state(taken)

@@ -8,7 +8,10 @@ from agentd.workflow.provenance.tracker import Tracker
 
 
 class Taints:
-    """Is given a run's events in order, and answers for the moment of the latest. A taint is in words for a person."""
+    """Says which untrusted text had reached each step, as of the latest event that it was given.
+
+    A taint names that text, in words for a person.
+    """
 
     def __init__(self, history: RunHistory) -> None:
         defined = history.records[0].event
@@ -39,4 +42,4 @@ class Taints:
     def of_task(self, key: str) -> str | None:
         """A conversation's message is its sender's own, whatever the earlier turns have read."""
         is_message = self._converses and "/" not in key
-        return self._at_start or None if is_message else self.reaching(key)
+        return (self._at_start or None) if is_message else self.reaching(key)
