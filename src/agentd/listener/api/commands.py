@@ -26,7 +26,6 @@ from agentd.runtime.control.commands import Commands, Controls, read_attachments
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
-from agentd.runtime.runs.answers import kind_of
 from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
 from agentd.runtime.runs.typed import read_fields
 from agentd.workflow.definition import Workflow
@@ -100,15 +99,16 @@ class RemoteCommands(Commands):
             case ops.GetTask(id, rendered):
                 return command.returns(await self._task_view(who, await self.task(who, id), rendered))
             case ops.GetInbox():
-                return command.returns(inbox.inbox(await inbox.open_requests(self._runs.journal, who), command, who))
+                requests = inbox.open_requests(self._runs, who)
+                return command.returns(await asyncio.to_thread(inbox.inbox, requests, command, who))
             case ops.ViewRequest(id):
-                found = await inbox.find(self._runs.journal, who, id)
+                found = inbox.find(self._runs, who, id)
                 return command.returns(await inbox.card(self._runs.journal, who, found))
             case ops.PreviewRequest(id, form):
-                found = await inbox.find(self._runs.journal, who, id)
+                found = inbox.find(self._runs, who, id)
                 return command.returns(await asyncio.to_thread(inbox.changes, found.request, form))
             case ops.SubmitRequest(id):
-                found = await inbox.find(self._runs.journal, who, id)
+                found = inbox.find(self._runs, who, id)
                 return command.returns(await self._apply(forms.decision_of(found.request, command), who))
             case ops.ViewRequests(rendered):
                 pending = await self._pending(who)
@@ -205,10 +205,9 @@ class RemoteCommands(Commands):
                 assert_never(meaning)
 
     async def _say(self, who: Principal, line: ops.SendLine, text: str) -> ops.Destination:
-        may_answer = line.may_answer and line.conversation and not line.attachments and who.role in DECIDERS
-        for each in await inbox.open_requests(self._runs.journal, who) if may_answer else ():
-            if each.summary.lineage.conversation == line.conversation and kind_of(each.wait) == "open":
-                return ops.Destination("question", each.id)
+        may_answer = line.may_answer and not line.attachments and who.role in DECIDERS
+        if may_answer and (question := inbox.open_question(self._runs, who, line.conversation)):
+            return ops.Destination("question", question.id)
         return await self._add_task(who, ops.SendMessage(text, line.conversation, attachments=line.attachments))
 
     async def _knows(self, who: Principal, id: str) -> bool:

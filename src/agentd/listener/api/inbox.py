@@ -1,29 +1,32 @@
 """The inbox: the open requests as rows, and each one in full, with who asked and why."""
 
 import asyncio
+import heapq
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
 from agentd.base import exact
-from agentd.base.effects import AskModel, AskPerson
-from agentd.base.events import Record, Requested, Resolved, RunStarted
+from agentd.base.effects import AskModel, AskPerson, Wait
+from agentd.base.events import Record, Requested, Resolved
 from agentd.base.fields import fields_of
 from agentd.base.outcomes import Reply
 from agentd.base.text import clip
 from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import forms
+from agentd.listener.api.runs.history import start_in
 from agentd.runtime.access import APPROVERS, DECIDERS, NotFound, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs.answers import kind_of
+from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.request_views import ExactBlock, ExactLine, Fact, Inbox, Part, RequestCard, RequestRow, Span
 from agentd.runtime.runs.summaries import request_view, timestamp
 from agentd.runtime.runs.views import Request
-from agentd.workflow.people import request_id
+from agentd.runtime.runs.waiters import Waiter
 
 TITLES = {"approval": "Approval needed", "confirmation": "Confirmation needed", "open": "Question"}
 _BUTTONS = {"approval": ("Approve", "Reject"), "confirmation": ("Approve", "Reject"), "open": ("Answer", "Decline")}
@@ -49,41 +52,59 @@ class OpenRequest(NamedTuple):
         return request_view(self.summary, self.key, self.wait)
 
 
-async def open_requests(journal: Journal, who: Principal) -> list[OpenRequest]:
-    """Those that the principal may see. The one that expires first is first."""
+def open_requests(runs: Runs, who: Principal) -> list[OpenRequest]:
+    """Those that the principal may see, in no order. They come from the index of waits, so the store is not asked."""
     now = time.time()
-    found = [
-        OpenRequest(request_id(summary.id, key, wait), summary, key, wait)
-        for summary in await journal.live(AskPerson)
-        if who.sees_requests_of(summary.lineage.owner)
-        for key, wait in summary.waits.items()
-        if isinstance(wait, AskPerson) and wait.until > now
-    ]
-    return sorted(found, key=lambda each: each.wait.until)
+    found = (_open(runs, who, now, id, waiter, wait) for (id,), waiter, wait in runs.waiters.all("person"))
+    return list(filter(None, found))
 
 
-async def find(journal: Journal, who: Principal, id: str) -> OpenRequest:
-    for each in await open_requests(journal, who):
-        if each.id == id:
-            return each
+def open_question(runs: Runs, who: Principal, conversation: str) -> OpenRequest | None:
+    """The question of this conversation that a line of text would answer, if it has one."""
+    asked = open_requests(runs, who) if conversation else []
+    here = (each for each in asked if each.summary.lineage.conversation == conversation)
+    return next(iter(first_to_expire((each for each in here if kind_of(each.wait) == "open"), 1)), None)
+
+
+def find(runs: Runs, who: Principal, id: str) -> OpenRequest:
+    for waiter, wait in runs.waiters.on("person", id).items():
+        if found := _open(runs, who, time.time(), id, waiter, wait):
+            return found
     raise NotFound(f"no open request has the id {clip(id, 100)!r}: it may have been decided, or have expired")
 
 
+def _open(runs: Runs, who: Principal, now: float, id: str, waiter: Waiter, wait: Wait) -> OpenRequest | None:
+    run, key = waiter
+    if isinstance(wait, AskPerson) and wait.until > now and who.sees_requests_of(runs.live[run].lineage.owner):
+        return OpenRequest(id, runs.live[run], key, wait)
+    return None
+
+
+def first_to_expire(requests: Iterable[OpenRequest], most: int) -> list[OpenRequest]:
+    """Those that expire together are in the order of their runs, so that every replica lists them alike."""
+    return heapq.nsmallest(most, requests, key=lambda each: (each.wait.until, each.summary.started_at, each.summary.id))
+
+
 def inbox(requests: list[OpenRequest], query: ops.GetInbox, who: Principal) -> Inbox:
+    """A search reads the arguments of every request, so call it beside the loop."""
     words = query.search.casefold().split()
     matching = [
         each
         for each in requests
         if query.conversation in (None, each.summary.lineage.conversation) and (not words or _holds(each, words))
     ]
-    shown = matching[query.offset : query.offset + query.limit]
+    shown = first_to_expire(matching, query.offset + query.limit)[query.offset :]
     return Inbox(len(requests), len(matching), [_row(each, who) for each in shown])
 
 
 async def card(journal: Journal, who: Principal, found: OpenRequest) -> RequestCard:
     """An approver sees requests and nothing else of a run, so it is told who asked but not what was said."""
-    request = found.request
     records = await journal.read_abridged(found.summary.id) if who.sees(found.summary.lineage.owner) else []
+    return await asyncio.to_thread(_card, who, found, records)
+
+
+def _card(who: Principal, found: OpenRequest, records: Sequence[Record]) -> RequestCard:
+    request = found.request
     yes, no = buttons_of(request)
     return RequestCard(
         **asdict(_row(found, who)),
@@ -91,7 +112,7 @@ async def card(journal: Journal, who: Principal, found: OpenRequest) -> RequestC
         hint=request.hint,
         why=_why(found.wait),
         background=list(_background(found, records, who)),
-        parts=await asyncio.to_thread(_parts, request),
+        parts=_parts(request),
         may_decide=who.role in (APPROVERS if request.tool else DECIDERS),
         yes=yes,
         no=no,
@@ -157,7 +178,7 @@ def _why(wait: AskPerson) -> str:
 
 def _background(found: OpenRequest, records: Sequence[Record], who: Principal) -> Iterator[Fact]:
     is_turn = found.summary.workflow == CONVERSATION
-    started = next((each.event for each in records if isinstance(each.event, RunStarted)), None)
+    started = start_in(records)
     task, said = _latest_words(records, found.key.rpartition("/")[0]) if who.sees_all else ("", "")
     if started and is_turn:
         yield _fact("The message", str(started.inputs.get("text", "")) or "(files alone)")

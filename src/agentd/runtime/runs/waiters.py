@@ -39,6 +39,11 @@ class Waiters:
     def on(self, kind: str, *topic: str) -> dict[Waiter, Wait]:
         return dict(self._topics.get(kind, {}).get(topic, {}))
 
+    def all(self, kind: str) -> Iterator[tuple[Topic, Waiter, Wait]]:
+        for topic, waiting in self._topics.get(kind, {}).items():
+            for waiter, wait in waiting.items():
+                yield topic, waiter, wait
+
     def topics(self, kind: str) -> list[Topic]:
         return list(self._topics.get(kind, ()))
 

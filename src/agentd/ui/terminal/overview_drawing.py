@@ -75,7 +75,7 @@ def workflow_in_words(row: ops.WorkflowRow) -> RenderableType:
     return Group(workflow(row), beside(Text("    "), plain(words, MUTED)))
 
 
-def request(row: ops.RequestRow) -> RenderableType:
+def request(row: ops.RequestLink) -> RenderableType:
     end = Text(f" expires {relative(row.expires)} ", MUTED)
     return beside(_margin("waiting"), one_line(fitted(row.workflow, _NAME - 1), " ", row.question), end)
 

@@ -64,7 +64,7 @@ def about_budget(allowances: list[Allowance]) -> Iterator[ops.Concern]:
             yield ops.Concern("waiting", f"{title} nearly spent", f"{each.shown}.")
 
 
-def about_requests(requests: list[ops.RequestRow], total: int) -> Iterator[ops.Concern]:
+def about_requests(requests: list[ops.RequestLink], total: int) -> Iterator[ops.Concern]:
     if total:
         title = f"{count(total, 'request')} {'waits' if total == 1 else 'wait'} for a decision"
         link = requests[0].link if total == 1 else ops.Address("inbox")

@@ -1,13 +1,12 @@
 """Puts the Overview together, from one query to the store and what the supervisor has in memory."""
 
-import heapq
 import time
 from dataclasses import replace
 
-from agentd.base.effects import AskPerson
 from agentd.base.text import count
 from agentd.base.units import show_cost
 from agentd.journal.activity import Activity, Span
+from agentd.listener.api import inbox
 from agentd.listener.api.overview import charts, concerns
 from agentd.listener.api.overview.activity_reader import ActivityReader
 from agentd.listener.api.overview.endings import Endings, recent_failures_link, runs_link
@@ -19,7 +18,6 @@ from agentd.runtime.observe.dependencies import Dependency
 from agentd.runtime.runs.budget import Allowance
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.summaries import timestamp
-from agentd.workflow.people import request_id
 
 MOST_REQUESTS = 5
 _HEALTH_TONES: dict[str, ops.Tone] = {"up": "good", "down": "bad", "untried": "calm"}
@@ -33,12 +31,13 @@ async def overview_page(
     activity = await reader.read(charts.midnights(query.days, zone, now), list(entries), now)
     allowances, redact = list(instance.budget.allowances(now)), instance.log.redactor.with_markers
     dependencies = [replace(it, name=redact(it.name), cause=redact(it.cause)) for it in engine.dependencies()]
-    open_requests, requests = _requests(instance.runs, now)
+    open_requests = inbox.open_requests(instance.runs, who)
+    requests = list(map(_request_link, inbox.first_to_expire(open_requests, MOST_REQUESTS)))
     found = [
         *concerns.about_readiness(engine.unreadiness()),
         *concerns.about_dependencies(dependencies),
         *concerns.about_budget(allowances),
-        *concerns.about_requests(requests, open_requests),
+        *concerns.about_requests(requests, len(open_requests)),
         *concerns.about_failures(activity, entries, now),
     ]
     tone, headline = concerns.headline(found)
@@ -49,26 +48,17 @@ async def overview_page(
         figures=[*_run_figures(activity, instance.runs), _spent_today(activity.spans, allowances)],
         workflows=list(workflow_rows(instance, activity.workflows, who)),
         health=list(map(_health_row, dependencies)),
-        open_requests=open_requests,
+        open_requests=len(open_requests),
         requests=requests,
         budget=list(map(_budget_row, allowances)),
         charts=[charts.runs_chart(activity.spans, zone), charts.spending_chart(activity.spans, zone, allowances)],
     )
 
 
-def _requests(runs: Runs, now: float) -> tuple[int, list[ops.RequestRow]]:
-    """How many are open, and those that expire first."""
-    asked = [
-        (run, key, wait)
-        for run in runs.live.values()
-        for key, wait in run.waits.items()
-        if isinstance(wait, AskPerson) and wait.until > now
-    ]
-    rows = []
-    for run, key, wait in heapq.nsmallest(MOST_REQUESTS, asked, key=lambda each: each[2].until):
-        link = ops.Address("inbox", request_id(run.id, key, wait))
-        rows.append(ops.RequestRow(run.workflow, concerns.one_line(wait.question), timestamp(wait.until), link))
-    return len(asked), rows
+def _request_link(request: inbox.OpenRequest) -> ops.RequestLink:
+    id, summary, _, wait = request
+    question = concerns.one_line(wait.question)
+    return ops.RequestLink(summary.workflow, question, timestamp(wait.until), ops.Address("inbox", id))
 
 
 def _run_figures(activity: Activity, runs: Runs) -> list[ops.Figure]:

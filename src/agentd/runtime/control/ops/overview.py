@@ -77,7 +77,7 @@ class HealthRow(Struct):
     link: Address | None
 
 
-class RequestRow(Struct):
+class RequestLink(Struct):
     """An open request, in one line."""
 
     workflow: str
@@ -137,7 +137,7 @@ class OverviewPage(Struct):
     workflows: list[WorkflowRow]
     health: list[HealthRow]
     open_requests: int
-    requests: list[RequestRow]
+    requests: list[RequestLink]
     budget: list[BudgetRow]
     charts: list[Chart]
 
