@@ -22,6 +22,7 @@ DONE = ToolOutput("done")
 @pytest.fixture
 def no_rescue(monkeypatch):
     monkeypatch.setattr(rescue, "OVERDUE", float("inf"))
+    monkeypatch.setattr(rescue, "LATE", float("inf"))
 
 
 def calls(fleet):
@@ -157,6 +158,25 @@ async def test_a_run_whose_wake_up_or_timer_is_lost_is_found_in_the_store(fleet,
     replica.engine._temporal.wake = lambda run: asyncio.sleep(0)
     assert (await fleet.ending(await fleet.start(replica))).status == "completed"
     await fleet.until(lambda: len(replica.logged("fleet.rescue")) == 2)
+
+
+async def test_a_new_run_that_temporal_gave_to_a_frozen_replica_is_taken_by_the_one_that_woke_it(fleet, monkeypatch):
+    monkeypatch.setattr(rescue, "OVERDUE", float("inf"))
+    monkeypatch.setattr(rescue, "LATE", 0.05)
+    [replica] = await fleet.of(1, chain(tool()))
+    replica.engine._temporal.wake = lambda run: asyncio.sleep(0)  # It takes the signal, and delivers nothing here.
+    (await fleet.holder_of(run := await fleet.start(replica)))[2].set_result(DONE)
+    assert ((await fleet.ending(run)).status, len(replica.logged("fleet.rescue"))) == ("completed", 1)
+
+
+async def test_a_backlog_of_new_runs_is_left_for_temporal_to_share_out(fleet, no_rescue, monkeypatch):
+    [replica] = await fleet.of(1, chain(tool(), concurrency={"max_runs": 20}))
+    replica.engine._temporal.wake = lambda run: asyncio.sleep(0)
+    runs, rescuer = [await fleet.start(replica) for _ in range(9)], replica.engine._rescuer
+    await fleet.until(lambda: rescuer._woken_at.keys() == set(runs))
+    monkeypatch.setattr(rescue, "LATE", 0)
+    await rescuer._follow_up()
+    assert not rescuer._woken_at and not replica.runs.executing
 
 
 async def test_a_run_stays_with_its_replica_and_its_call_if_its_workflow_is_ended_and_begun_again(fleet):

@@ -21,6 +21,7 @@ async def test_a_run_that_waits_often_goes_on_in_a_new_history(fleet, monkeypatc
     monkeypatch.setattr(workflows, "LONG_HISTORY", 20)
     monkeypatch.setattr(activity, "SHORT_WAIT", 0)
     monkeypatch.setattr(rescue, "OVERDUE", float("inf"))
+    monkeypatch.setattr(rescue, "LATE", float("inf"))
     [replica] = await fleet.of(1, chain(*[sleep("1s")] * 3))
     run = await fleet.start(replica)
     assert (await fleet.ending(run)).status == "completed"

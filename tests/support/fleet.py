@@ -150,6 +150,7 @@ class FleetSupervisor:
                 stack.enter_context(patch(f"agentd.{module}.time", clock))
             stack.enter_context(patch("agentd.fleet.activity.SHORT_WAIT", 0))
             stack.enter_context(patch("agentd.fleet.rescue.OVERDUE", math.inf))  # Temporal must deliver every run.
+            stack.enter_context(patch("agentd.fleet.rescue.LATE", math.inf))
             return self._loop.run_until_complete(asyncio.wait_for(coroutine, PATIENCE))
 
     def start(self, workflow, inputs):

@@ -107,8 +107,12 @@ class Replica(LocalEngine):
         namespace = self.setup.settings.engine.namespace
         try:
             async with self.presence.kept(), super().started(), asyncio.TaskGroup() as owner:
-                chores = self._waker.keep_waking, self._rescuer.keep_looking, self._feed.keep_telling
-                tasks = [owner.create_task(chore()) for chore in chores]
+                tasks = [
+                    owner.create_task(self._waker.keep_waking()),
+                    owner.create_task(self._rescuer.keep_looking()),
+                    owner.create_task(self._rescuer.keep_following_up()),
+                    owner.create_task(self._feed.keep_telling()),
+                ]
                 self._log.info(
                     "fleet.join", replica=self.presence.name, namespace=namespace, task_queue=self._temporal.queue
                 )

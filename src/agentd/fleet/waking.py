@@ -1,7 +1,7 @@
 """Telling Temporal of the runs that need it, once the change that says so is saved."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from temporalio.service import RPCError
@@ -17,6 +17,8 @@ class Waker:
     """Signals the runs' workflows, oldest first, and waits out an outage. What it loses by dying, `Rescuer` finds."""
 
     def __init__(self, temporal: Temporal, log: Log) -> None:
+        self.on_woken: list[Callable[[str], None]] = []
+        """Each is told of a run once Temporal has taken its signal."""
         self._temporal = temporal
         self._log = log
         self._owed: dict[str, None] = {}
@@ -56,4 +58,6 @@ class Waker:
                 self._log.error("fleet.error", error=f"Temporal is down: {error}. Runs are late until it is back.")
             self._is_down, self._owed[run_id] = True, None
             return False
+        for react in self.on_woken:
+            react(run_id)
         return True
