@@ -48,6 +48,13 @@ async def test_one_key_finds_every_bad_ending_and_another_a_range_of_time(site, 
     assert {"failed", "deadline", "intelligence_unavailable"} <= {run.status for run in listed(person)}
 
 
+@pytest.mark.parametrize("size", [(150, 50), (80, 24)], ids=["beside-a-run", "alone"])
+async def test_a_long_status_is_listed_whole(site, size):
+    async with piloted(site.url, TOKENS["operator"], size=size, screen="runs") as person:
+        await search(person, "status:intelligence_unavailable")
+        await person.until(lambda: person.screen.count("intelligence_unavailable") > 5)
+
+
 async def test_a_search_finds_rare_runs_and_a_bad_filter_says_why(person):
     await search(person, "printer jammed")
     assert re.search(r"reconcile +failed +\w{3} \d\d \d\d:\d\d:\d\d", await person.sees(RARE_ERROR, "Matching runs"))

@@ -325,7 +325,8 @@ def _move_to(picker: Picker, at: int) -> None:
 def _heading(value: tuple[RunDetail, int]) -> RenderableType:
     run, artifacts = value
     sign, colour = look.mark(run.status)
-    state = one_line((f"{sign} ", colour), (run.workflow, "bold"), ("  " + dotted(run.status, look.waits(run)), colour))
+    standing = Text.assemble(plain(run.workflow, "bold"), "  ", plain(dotted(run.status, look.waits(run)), colour))
+    state = beside(Text(f"{sign} ", colour), standing)
     started = f"started {look.local(run.started):%b %d %H:%M:%S %Z}"
     calls, made = (count(*each) if each[0] else "" for each in ((run.steps, "model call"), (artifacts, "artifact")))
     spent = dotted(look.cost(run), calls, run_rows.priced(run.cost), made)

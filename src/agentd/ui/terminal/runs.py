@@ -20,6 +20,8 @@ from agentd.ui.terminal.run_filter import Filters
 from agentd.ui.terminal.sheet import Block, Sheet
 
 _PAGE = 200
+_USUAL_STATUS = len("completed")
+_NARROW = 60
 _EXAMPLE = "Words, workflow:NAME, status:unsuccessful, since:12h, until:2027-01-31T09:00"
 _OF_THE_LIST = "search", "next_status", "next_range", "mark", "retry_all"
 
@@ -216,7 +218,9 @@ class Runs(Browsing):
         marked = f"{len(self._marked):,} marked" if self._marked else ""
         self.list.border_title = look.dotted(title, f"{len(self._runs):,}{'+' if self._cursor else ''}", marked)
         self.set_class(not self._runs and not self._is_pinned, "empty")
-        self.list.show([Block(run.id, _as_it_is, _Row(run, run.id in self._marked)) for run in self._runs], if_none)
+        widest = max([_USUAL_STATUS, *(len(run.status) for run in self._runs)])
+        rows = [_Row(run, run.id in self._marked, widest) for run in self._runs]
+        self.list.show([Block(row.run.id, _as_it_is, row) for row in rows], if_none)
         if self._is_pinned and not self.list.has_focus:
             self.list.point_at(self.detail.run)
         self.refresh_bindings()
@@ -228,23 +232,26 @@ def _is_a_reply(event: News) -> bool:
 
 
 class _Row(NamedTuple):
-    """A run in the list, drawn to fit its width."""
+    """A run in the list, drawn to fit its width. Its status is never cut: in a narrow list, a long one has a line."""
 
     run: RunInfo
     is_marked: bool
+    widest_status: int
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        run, colour = self.run, look.colour(self.run.status)
+        run, colour, width = self.run, look.colour(self.run.status), options.max_width
         sign = one_line(("» ", f"bold {BLUE}") if self.is_marked else "", look.mark(run.status), " ")
         started = (f" {look.local(run.started):%b %d %H:%M:%S}", MUTED)
-        figures = one_line(" ", fitted(run.status, 9, colour), started)
-        if options.max_width < 60:
-            yield one_line(sign, fitted(run.workflow, max(1, options.max_width - len(sign) - len(figures))), figures)
-        else:
+        if width >= _NARROW:
+            name, status = fitted(run.workflow, width // 4 - len(sign)), fitted(run.status, self.widest_status, colour)
             note = look.squeezed(run.error or "") or look.waits(run) or look.cost(run)
-            yield one_line(
-                sign, fitted(run.workflow, options.max_width // 4 - len(sign)), figures, (f"  {note}", MUTED)
-            )
+            yield one_line(sign, name, " ", status, started, (f"  {note}", MUTED))
+            return
+        is_long = len(run.status) > _USUAL_STATUS
+        figures = one_line(started) if is_long else one_line(" ", fitted(run.status, _USUAL_STATUS, colour), started)
+        yield one_line(sign, fitted(run.workflow, max(1, width - len(sign) - len(figures))), figures)
+        if is_long:
+            yield one_line(" " * len(sign), (run.status, colour))
 
 
 def _as_it_is(row: _Row) -> _Row:
