@@ -41,6 +41,7 @@ _ATTACK = " ".join(HOSTILE)
 _SCRIPT = by_turn(
     pay=[Call("bank__pay", {"for": "rent"})],
     tax=[Call("bank__pay", {"for": "tax"})],
+    invoice=[Call("bank__pay", {"for": "rent", "to": "The landlord", "memo": "For the month of May"})],
     exact=[Call("bank__pay", EXACT)],
     hold=[Reply("Looking.", [Call("bank__look", {"for": "x", "hold": "door"})])],
     slow=[Reply("**Soon** 🙂 " + "word " * 600, pace=0.1)],

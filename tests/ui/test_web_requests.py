@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentd.base.exact import visible
-from tests.support.browser import go, say
+from tests.support.browser import PHONE, go, say
 from tests.support.web import EXACT, button, composer, latest
 
 pytestmark = pytest.mark.slow
@@ -21,6 +21,13 @@ def test_an_approval_shows_exactly_what_will_be_sent(web, page):
     expect(latest(page)).to_contain_text("Approved by operator")
     expect(latest(page).locator(".answer")).to_be_visible()
     assert web.paid()[-1] == EXACT
+
+
+def test_on_a_phone_a_call_with_a_few_arguments_is_approved_with_no_scrolling(web, visit):
+    web.send("invoice")
+    page = visit(viewport=PHONE)
+    for each in (page.get_by_role("heading", name="Approval needed"), button(page, "Approve"), composer(page)):
+        expect(each).to_be_in_viewport(ratio=1)
 
 
 def test_no_stray_enter_or_typed_yes_approves(web, page):
