@@ -63,7 +63,9 @@ def _told(run: ops.RetryResult, headline: str) -> str:
     if run.reason:
         return _line(f"{summary}: {run.reason}.")
     lines = [f"{summary}, from {', '.join(run.steps)}." if run.steps else f"{summary}."]
-    lines += (f"  {each}" for each in run.details(" To do one again, give --from."))
+    lines += (f"  {each}" for each in run.details)
+    if run.outdated:
+        lines.append("  To do an edited step again, give --from.")
     return "\n".join(map(_line, lines))
 
 

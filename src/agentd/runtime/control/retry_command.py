@@ -1,13 +1,15 @@
 """Carries out `run.retry`, for one run or for all that a filter selects."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
 
 from agentd.base.effects import AwaitRun, Notify, SendSignal, StartRun
 from agentd.base.events import Requested, RunStarted
-from agentd.base.text import clip
+from agentd.base.text import clip, count
 from agentd.journal.reports import RunFilter
 from agentd.journal.summary import RunSummary
 from agentd.runtime.access import Denied
@@ -25,7 +27,7 @@ async def retry_one(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by:
     result = await _retry(runs, summary, command, by)
     if result.outcome == "refused":
         raise Denied(f"the run {summary.id} cannot be retried: {result.reason}")
-    return ops.Retries([result])
+    return _in_words([result], command)
 
 
 async def retry_matching(runs: Runs, wanted: RunFilter, command: ops.RetryRuns, by: str) -> ops.Retries:
@@ -41,7 +43,7 @@ async def retry_matching(runs: Runs, wanted: RunFilter, command: ops.RetryRuns, 
         else:
             results.append(await _retry(runs, summary, command, by))
             covered.update(results[-1].runs)
-    return ops.Retries(results, more=page.cursor is not None)
+    return _in_words(results, command, more=page.cursor is not None)
 
 
 async def retry_listed(runs: Runs, summaries: list[RunSummary], command: ops.RetryRuns, by: str) -> ops.Retries:
@@ -52,7 +54,20 @@ async def retry_listed(runs: Runs, summaries: list[RunSummary], command: ops.Ret
         if summary.id not in covered:
             results.append(await _retry(runs, summary, command, by))
             covered.update((summary.id, *results[-1].runs))
-    return ops.Retries(results)
+    return _in_words(results, command)
+
+
+def _in_words(results: list[ops.RetryResult], command: ops.RetryRuns, *, more: bool = False) -> ops.Retries:
+    outcomes = Counter(each.outcome for each in results)
+    if not command.dry_run:
+        return ops.Retries(results, more, report=f"Retrying {count(outcomes['retried'], 'run')}.")
+    question, notes = "Nothing can be retried", [] if results else ["No run matches."]
+    if planned := outcomes["planned"]:
+        question = "Retry this run?" if planned == 1 else f"Retry {count(planned, 'run')}?"
+        notes.append("Finished steps and turns are kept. The rest goes on under today's settings.")
+    if more:
+        notes.append("More runs match than one retry takes. Retry again for the rest.")
+    return ops.Retries(results, more, question, notes)
 
 
 async def _retry(runs: Runs, summary: RunSummary, command: ops.RetryRuns, by: str) -> ops.RetryResult:
@@ -87,7 +102,17 @@ def _described(summary: RunSummary, planned: list[retries.Retry]) -> ops.RetryRe
         repeats=repeats,
     )
     digest = hashlib.sha256(msgspec.json.encode((result, summary.updated_at)))
-    return replace(result, plan=digest.hexdigest()[:16])
+    return replace(result, plan=digest.hexdigest()[:16], details=list(_details(result)))
+
+
+def _details(result: ops.RetryResult) -> Iterator[str]:
+    if result.runs:
+        yield f"With the runs that it waits for: {', '.join(result.runs)}"
+    if result.outdated:
+        yield f"Kept, although edited since: {', '.join(result.outdated)}."
+    for each in result.repeats:
+        where = each.key if each.run == result.id else f"{each.key} of {each.run}"
+        yield f"Repeats {where}, which {'may have run' if each.in_doubt else 'finished'}: {each.call}"
 
 
 async def _why_to_pass_over(runs: Runs, summary: RunSummary, wanted: RunFilter) -> str | None:

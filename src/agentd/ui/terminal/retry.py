@@ -26,9 +26,9 @@ async def retry(owner: Widget, client: Client, wanted: ops.RetryRuns) -> None:
         if agreed := await owner.app.push_screen_wait(RetryPlan(plan)):
             done = await client.command(replace(agreed, from_step=wanted.from_step), new_once())
             failed = [each for each in done.runs if each.outcome != "retried"]
-            owner.notify(f"Retrying {count(len(done.runs) - len(failed), 'run')}.")
+            owner.notify(done.report)
             if failed:
-                why = f"{failed[0].id}: {failed[0].reason or 'it would now repeat a call'}"
+                why = f"{failed[0].id}: {failed[0].reason}"
                 problem = printable(f"{count(len(failed), 'run')} could not be retried. {why}")
                 owner.notify(problem, severity="error", markup=False)
     except (ErrorResponse, Unreachable) as error:
@@ -56,12 +56,11 @@ class RetryPlan(ModalScreen[ops.RetryRuns | None]):
         self._sheet = Sheet("plan")
 
     def compose(self) -> ComposeResult:
-        question = f"Retry {count(len(self._planned), 'run')}? Finished steps and turns are kept."
         buttons = [button(f"y  Retry {count(len(self._safe), 'run')}", "safe")] if self._safe else []
         if self._repeats:
             buttons.append(button(f"a  Retry, and make {count(self._repeats, 'call')} again", "all"))
         with Vertical():
-            yield Static(plain(question if self._planned else "Nothing can be retried.", "bold"))
+            yield Static(plain(self._plan.question, "bold"))
             yield self._sheet
             yield Horizontal(*buttons, button("n  Not now", "leave"))
 
@@ -82,12 +81,11 @@ class RetryPlan(ModalScreen[ops.RetryRuns | None]):
 
     def _lines(self) -> Iterator[tuple[str, str]]:
         """Each with its style. The runs that would repeat a call come first, and those that are left out last."""
-        if self._plan.more:
-            yield "More runs match than one retry takes. Retry again for the rest.", MUTED
+        yield from ((note, MUTED) for note in self._plan.notes)
         for run in sorted(self._plan.runs, key=lambda each: (each.outcome != "planned", not each.repeats)):
             name = f"{run.workflow} #{run.id} ({run.status})"
             if run.outcome != "planned":
                 yield f"{name} is left out: {run.reason}.", MUTED
             else:
                 yield name + (f", from {', '.join(run.steps)}" if run.steps else ""), ""
-                yield from ((f"  {each}", YELLOW) for each in run.details())
+                yield from ((f"  {each}", YELLOW) for each in run.details)

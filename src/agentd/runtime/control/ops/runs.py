@@ -171,21 +171,21 @@ class RetryResult(Struct):
     repeats: list[Repeat] = []
     plan: str | None = None
     """A digest of all that, and of the ending that it goes on from."""
-
-    def details(self, about_edits: str = "") -> list[str]:
-        """What a person should know before it goes on, a sentence a line. They are not yet safe to print."""
-        lines = [f"With the runs that it waits for: {', '.join(self.runs)}"] if self.runs else []
-        if self.outdated:
-            lines.append(f"Kept, although edited since: {', '.join(self.outdated)}.{about_edits}")
-        for each in self.repeats:
-            where = each.key if each.run == self.id else f"{each.key} of {each.run}"
-            lines.append(f"Repeats {where}, which {'may have run' if each.in_doubt else 'finished'}: {each.call}")
-        return lines
+    details: list[str] = []
+    """The `runs`, `outdated` and `repeats` in words, a sentence each. They are not yet safe to print."""
 
 
 class Retries(Struct):
+    """What became of each run. With `more`, other runs match too.
+
+    A client shows a dry run under its `question` and `notes`, and a real one by its `report`.
+    """
+
     runs: list[RetryResult]
     more: bool = False
+    question: str = ""
+    notes: list[str] = []
+    report: str = ""
 
 
 class RetryRuns(Change[Retries]):

@@ -26,13 +26,13 @@ export async function retry(wanted) {
 async function planAndRetry(wanted) {
   const plan = await command("run.retry", { ...wanted, dry_run: true });
   const planned = plan.runs.filter((run) => run.outcome === "planned");
-  if (!planned.length) return tell("Nothing can be retried", plan.runs.length ? leftOut(plan.runs) : "No run matches.");
+  if (!planned.length) return tell(plan.question, notesOf(plan), leftOut(plan.runs));
   const agreed = await agreement(plan, planned);
   if (!agreed) return;
   const fields = { ...agreed, from_step: wanted.from_step };
-  const { runs } = await command("run.retry", fields, newKey());
+  const { runs, report } = await command("run.retry", fields, newKey());
   const failed = runs.filter((run) => run.outcome !== "retried");
-  announce(`Retrying ${count(runs.length - failed.length, "run")}.`);
+  announce(report);
   if (failed.length) await tell(`${count(failed.length, "run")} could not be retried`, leftOut(failed));
 }
 
@@ -51,37 +51,30 @@ async function agreement(plan, planned) {
   const others = plan.runs.filter((run) => !planned.includes(run));
   const body = h(
     "div.retry-plan",
-    h("p", "Finished steps and turns are kept. The rest goes on under today's settings."),
+    notesOf(plan),
     h("ul", [...risky, ...safe.slice(0, MOST_LISTED)].map(planOf), rest(safe)),
     others.length > 0 && h("details", h("summary", `${count(others.length, "run")} left out`), leftOut(others)),
-    plan.more && h("p.dim", "More runs match than one retry takes. Retry again for the rest."),
   );
   const consent = risky.length > 0 && h("label.consent", tick, `Make ${calls} again`);
-  const title = planned.length === 1 ? "Retry this run?" : `Retry ${count(planned.length, "run")}?`;
-  const answer = await ask(title, body, [consent, h("button", { autofocus: true }, "Not now"), go]);
+  const answer = await ask(plan.question, body, [consent, h("button", { autofocus: true }, "Not now"), go]);
   const plans = Object.fromEntries(chosen().map((run) => [run.id, run.plan]));
   return answer === "yes" && { runs: chosen().map((run) => run.id), plans, repeat_calls: tick.checked };
 }
 
-function planOf({ id, workflow, status, steps, outdated, runs, repeats }) {
-  const repeated = ({ run, key, call, in_doubt }) => {
-    const where = run === id ? key : `${key} of ${run}`;
-    return h("p.repeat", `Repeats ${where}, which ${in_doubt ? "may have run" : "finished"}: `, h("code", call));
-  };
+const notesOf = ({ notes }) => notes.map((note) => h("p", note));
+
+function planOf({ id, workflow, status, steps, details }) {
   return h(
     "li",
     h("p", h("strong", workflow), " ", h("code.dim", id), ` ${stateName(status)}`),
     steps.length > 0 && h("p.dim", `Goes on from ${steps.join(", ")}.`),
-    runs.length > 0 && h("p.dim", `With the runs that it waits for: ${runs.join(", ")}`),
-    outdated.length > 0 && h("p.dim", `Kept, although edited since: ${outdated.join(", ")}.`),
-    repeats.map(repeated),
+    details.map((line) => h("p.caution", line)),
   );
 }
 
 function leftOut(runs) {
   const item = ({ id, workflow, reason }) => {
-    const why = sentence(reason ?? "it would now repeat a call");
-    return h("li", h("p", h("strong", workflow), " ", h("code.dim", id)), h("p.dim", why));
+    return h("li", h("p", h("strong", workflow), " ", h("code.dim", id)), h("p.dim", sentence(reason)));
   };
   return h("div.retry-plan", h("ul", runs.slice(0, MOST_LISTED).map(item), rest(runs)));
 }
