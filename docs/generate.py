@@ -10,6 +10,7 @@ from agentd.app.short_flags import SHORT_FLAGS
 from agentd.config.paths import variable_for
 from agentd.config.reference import table
 from agentd.workflow.step import Step, all_kinds
+from agentd.workflow.steps.models import AgentStep, ModelStep
 from agentd.workflow.steps.starts import Start
 
 MARK = "<!-- generated -->\n"
@@ -28,10 +29,14 @@ SECTIONS = {
     "network": "Webhooks and other agents",
     "notify": "Messages",
 }
+SECTION_BASES = {Start: "Every start takes:", ModelStep: "Every step that calls a model takes:"}
+"""The classes whose fields are listed once, at the top of their section, after these words."""
+REPEATED_KEYS = "intelligence.models.*.", "intelligence.endpoints[].auth.", "intelligence.endpoints[].pricing."
+"""The keys under these are those of the same name under `intelligence`."""
 
 
-def fields(schema: dict, definitions: dict, keep) -> str:
-    kept = {name: field for name, field in schema["properties"].items() if keep(name)}
+def fields(schema: dict, definitions: dict, keys: set[str]) -> str:
+    kept = {name: field for name, field in schema["properties"].items() if name in keys}
     return table(schema | {"properties": kept}, definitions) if kept else ""
 
 
@@ -39,8 +44,15 @@ def settings_page() -> str:
     schema = settings_schema()
     definitions = schema["$defs"] | {"Workflow": {"x-type": "workflow"}}
     flags = "\n".join(f"| `{flag}` | `{variable_for(flag)}` | `{short.path}` |" for flag, short in SHORT_FLAGS.items())
-    heading = "| Flag | Variable | Key |\n|---|---|---|"
-    return f"\n## Short flags\n\n{heading}\n{flags}\n\n## Keys\n\n{table(schema, definitions)}\n"
+    rows = table(schema, definitions).splitlines()
+    parts = [
+        "## Short flags",
+        f"| Flag | Variable | Key |\n|---|---|---|\n{flags}",
+        "## Keys",
+        "A named model, an endpoint's `auth` and its `pricing` take the same keys as under `intelligence`.",
+        "\n".join(row for row in rows if not row.removeprefix("| `").startswith(REPEATED_KEYS)),
+    ]
+    return "\n" + "\n\n".join(parts) + "\n"
 
 
 def steps_page() -> str:
@@ -49,19 +61,23 @@ def steps_page() -> str:
         "## A definition",
         table(definitions["Definition"], definitions),
         "## Every step",
-        fields(definitions["Noop"], definitions, lambda _: True),
+        fields(definitions["Noop"], definitions, Step.model_fields.keys() | {"kind"}),
     ]
     names: dict[type[Step], list[str]] = {}
     for name, kind in all_kinds().items():
         names.setdefault(kind, []).append(f"`{name}`")
     for kind, kind_names in names.items():
+        schema = definitions[definition_name(kind, definitions)]
         if (heading := f"## {SECTIONS[kind.__module__.rpartition('.')[2]]}") not in parts:
             parts.append(heading)
-            if heading == "## Starts":
-                parts.append(fields(definitions[kind.__name__], definitions, lambda name: name == "inputs"))
-        common = (Start if issubclass(kind, Start) else Step).model_fields.keys() - inspect.get_annotations(kind).keys()
-        own = fields(definitions[definition_name(kind, definitions)], definitions, lambda name, c=common: name not in c)
-        parts += [f"### {', '.join(kind_names)}", inspect.getdoc(kind), own]
+            for base, lead in SECTION_BASES.items():
+                if issubclass(kind, base):
+                    parts += [lead, fields(schema, definitions, base.model_fields.keys() - Step.model_fields.keys())]
+        parent = next(base for base in kind.__mro__[1:] if base in (AgentStep, *SECTION_BASES, Step))
+        own = kind.model_fields.keys() - (parent.model_fields.keys() - inspect.get_annotations(kind).keys())
+        keys = {kind.model_fields[name].alias or name for name in own}
+        lead = "It takes the keys of [`agent`](#agent), and:" if parent is AgentStep else ""
+        parts += [f"### {', '.join(kind_names)}", inspect.getdoc(kind), lead, fields(schema, definitions, keys)]
     return "\n" + "\n\n".join(filter(None, parts)) + "\n"
 
 
