@@ -12,7 +12,7 @@ from agentd.base.outcomes import Decision
 from agentd.base.values import as_text
 from agentd.journal.summary import RunSummary
 from agentd.listener.a2a.parts import parts_of
-from agentd.listener.api.transcript import asked
+from agentd.listener.api.task_transcript import asked
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.summaries import holding_up

@@ -1,34 +1,30 @@
 """The commands as the listener offers them: an operator's own, and those for conversations and for the clients."""
 
 import asyncio
-import time
 from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, assert_never, cast
 
-from msgspec.structs import asdict
-
-from agentd.base.events import RunStarted
 from agentd.base.text import clip
 from agentd.base.values import Json
-from agentd.base.version import __version__
 from agentd.journal.summary import RunSummary
-from agentd.listener.api import addressed, composer, forms, holdups, inbox, rendering
+from agentd.listener.api import addressed, composer, forms, inbox, rendering
+from agentd.listener.api.chat_queries import ChatQueries, can_resend
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.overview.activity_reader import ActivityReader
 from agentd.listener.api.overview.page import overview_page
+from agentd.listener.api.runs.history import start_in
 from agentd.listener.api.runs.queries import RunQueries
-from agentd.listener.api.transcript import asked, files_of, transcript
+from agentd.listener.api.session import session_of
 from agentd.listener.auth.pairing import Pairing
-from agentd.runtime.access import DECIDERS, TASK_READERS, Denied, NotFound, Principal
+from agentd.runtime.access import DECIDERS, Denied, NotFound, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands, Controls, read_attachments
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
-from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
+from agentd.runtime.runs.summaries import holding_up
 from agentd.runtime.runs.typed import read_fields
-from agentd.workflow.definition import Workflow
 
 
 class Ended(Denied):
@@ -52,8 +48,8 @@ class RemoteCommands(Commands):
         self._engine = engine
         self._activity = ActivityReader(engine.instance.journal)
         self._conversations = engine.instance.conversations
-        self._feed = feed
         self._pairing = pairing
+        self._chat_queries = ChatQueries(engine, feed)
         self._run_queries = RunQueries(self._runs)
 
     def resolved(self, op: str, arguments: dict[str, Json]) -> tuple[str, dict[str, Json]]:
@@ -77,7 +73,7 @@ class RemoteCommands(Commands):
             return await super()._dispatch(offered, who)
         match command := cast(ops.ListenerCommand, offered):
             case ops.GetSession():
-                return command.returns(self._session(who))
+                return command.returns(session_of(self._engine, who))
             case ops.ViewOverview():
                 return command.returns(await overview_page(self._engine, self._activity, who, command))
             case ops.Pair():
@@ -93,11 +89,11 @@ class RemoteCommands(Commands):
             case ops.ResendMessage(task):
                 return command.returns(await self._resend(who, await self.task(who, task)))
             case ops.ListConversations():
-                return command.returns(await self._list_conversations(who, command))
+                return command.returns(await self._chat_queries.conversations(who, command))
             case ops.GetConversation():
-                return command.returns(await self._conversation_page(who, command))
+                return command.returns(await self._chat_queries.conversation(who, command))
             case ops.GetTask(id, rendered):
-                return command.returns(await self._task_view(who, await self.task(who, id), rendered))
+                return command.returns(await self._chat_queries.task(who, await self.task(who, id), rendered))
             case ops.GetInbox():
                 requests = inbox.open_requests(self._runs, who)
                 return command.returns(await asyncio.to_thread(inbox.inbox, requests, command, who))
@@ -145,10 +141,9 @@ class RemoteCommands(Commands):
         return self._new_task(turn)
 
     async def _resend(self, who: Principal, turn: RunSummary) -> ops.NewTask:
-        if not _can_resend(turn):
+        if not can_resend(turn):
             raise Denied(f"the task {turn.id} is not a message that ended badly")
-        records = await self._runs.journal.read(turn.id)
-        if (started := next((each.event for each in records if isinstance(each.event, RunStarted)), None)) is None:
+        if (started := start_in(await self._runs.journal.read(turn.id))) is None:
             raise Denied(f"the records of the task {turn.id} have been pruned")
         if started.provenance != who.provenance:  # Another agent's words must not become a person's own.
             raise Denied(f"only {turn.lineage.owner} can send that message again")
@@ -185,8 +180,8 @@ class RemoteCommands(Commands):
         return ops.NewTask(id, self._runs.live[id].lineage.conversation)
 
     async def _send_line(self, who: Principal, line: ops.SendLine) -> ops.Destination:
-        session = self._session(who)
-        usage = await self._tokens_by_task(who, line.conversation) if "$" in line.text else {}
+        session = session_of(self._engine, who)
+        usage = await self._chat_queries.tokens_by_task(who, line.conversation) if "$" in line.text else {}
         values = ops.composer_values(session, line.conversation, max(usage, default=""), sum(usage.values()))
         grammar = composer.Grammar(line.commands, [each.name for each in session.workflows], values, line.pasted)
         match meaning := grammar.read(line.text):
@@ -241,87 +236,3 @@ class RemoteCommands(Commands):
             await self._conversations.get(who, id)
             return id, []
         raise NotFound(f"no task or conversation has the id {clip(id, 100)!r}. To send a #, put a word before it")
-
-    async def _tokens_by_task(self, who: Principal, conversation: str) -> dict[str, int]:
-        try:
-            entries = await self._conversations.tasks(who, conversation) if conversation else {}
-        except NotFound:  # The line may be about to begin it.
-            return {}
-        live = self._runs.live
-        return {
-            id: live[id].usage.total_tokens if id in live else each.get("tokens", 0) for id, each in entries.items()
-        }
-
-    def _session(self, who: Principal) -> ops.SessionInfo:
-        settings, registry = self._engine.configuration().settings, self._runs.registry
-        offered = registry.workflows if who.role == "operator" else registry.manual
-        workflows = [each.workflow for name, each in offered.items() if who.may_run(name)]
-        may = [op for op, roles in ops.PERMISSIONS.items() if who.role in roles]
-        if who.is_paired and ops.Pair.op in may:
-            may.remove(ops.Pair.op)
-        skills = registry.skills.by_name.values() if who.role in TASK_READERS else ()
-        return ops.SessionInfo(
-            principal=who.name,
-            role=who.role,
-            may=may,
-            agent=settings.agent.name or "agentd",
-            version=__version__,
-            model=settings.intelligence.model if who.sees_all else None,
-            converses=registry.conversation is not None,
-            web=settings.interface.enabled,
-            debug=settings.interface.debug and who.role in TASK_READERS,
-            pairing=settings.interface.pairing.enabled,
-            workflows=list(map(_workflow_info, workflows)),
-            skills=[ops.SkillInfo(each.name, each.description) for each in skills],
-        )
-
-    async def _list_conversations(self, who: Principal, query: ops.ListConversations) -> list[views.ConversationInfo]:
-        found = await self._conversations.owned_by(None if who.role == "observer" else who.name)
-        for word in query.search.casefold().split():
-            found = [each for each in found if word in f"{each['title']} {each['owner']} {each['id']}".casefold()]
-        return list(map(_conversation_info, found[query.offset : query.offset + query.limit]))
-
-    async def _conversation_page(self, who: Principal, query: ops.GetConversation) -> views.ConversationPage:
-        info = _conversation_info(await self._conversations.get(who, query.id))
-        entries = await self._conversations.tasks(who, query.id)
-        ids = [each for each in entries if query.before is None or each < query.before]
-        earlier, shown = ids[: -query.limit], ids[-query.limit :]
-        summaries = [summary for each in shown if (summary := await self._runs.journal.summary(each))]
-        return views.ConversationPage(
-            **asdict(info),
-            tasks=[await self._task_view(who, summary, query.rendered) for summary in summaries],
-            earlier=len(earlier),
-            earlier_tokens=sum(entries[each].get("tokens", 0) for each in earlier),
-        )
-
-    async def _task_view(self, who: Principal, summary: RunSummary, rendered: bool) -> views.TaskView:
-        records = await self._runs.journal.read_abridged(summary.id, longest=None)
-        drafts = await self._feed.drafts(summary.id, records)
-        texts = {key: draft.text for key, draft in drafts.items()}
-        items, answer = transcript(summary, records, texts, in_full=who.sees_all)
-        view = views.TaskView(
-            **asdict(run_info(summary, self._runs)),
-            text=asked(summary, records),
-            items=items,
-            answer=answer,
-            requests=holding_up(summary, self._runs),
-            files=files_of(records),
-            can_resend=_can_resend(summary) and who.role in ops.ResendMessage.roles,
-        )
-        if summary.is_live:
-            settings = self._engine.configuration().settings
-            view.holdup = holdups.holdup(records, drafts, settings, time.time())
-        return await asyncio.to_thread(rendering.task, view) if rendered else view
-
-
-def _can_resend(task: RunSummary) -> bool:
-    return task.workflow == CONVERSATION and not task.is_live and task.status != "completed"
-
-
-def _workflow_info(workflow: Workflow) -> ops.WorkflowInfo:
-    schema = workflow.inputs.schema_
-    return ops.WorkflowInfo(workflow.name, workflow.description, schema, forms.workflow_inputs(schema))
-
-
-def _conversation_info(stored: Json) -> views.ConversationInfo:
-    return views.ConversationInfo(stored["id"], stored["owner"], stored["title"], timestamp(stored["at"]))

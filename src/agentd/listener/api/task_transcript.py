@@ -1,4 +1,7 @@
-"""The transcript of a task: what was asked, what the agent said and did on the way, and how it ended."""
+"""A task as the chat shows it: what was asked, what the agent said and did on the way, and how it ended.
+
+The full transcript of one agent, for a run's page, is in `runs/transcript.py`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,12 +9,13 @@ from typing import NamedTuple
 
 from agentd.base import effects, outcomes
 from agentd.base.effects import Effect
-from agentd.base.events import CallDropped, Noted, Record, Requested, Resolved, Retried, RunEnded, RunStarted
+from agentd.base.events import CallDropped, Noted, Record, Requested, Resolved, Retried, RunEnded
 from agentd.base.messages import ToolResult
 from agentd.base.outcomes import Outcome
 from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.journal.summary import RunSummary
+from agentd.listener.api.runs.history import start_in
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs.turn_transcripts import STOPPED
 from agentd.runtime.runs.views import CallItem, Decided, DraftItem, FileInfo, Item, QuestionItem, ReplyItem
@@ -29,7 +33,7 @@ def is_said_to_caller(summary: RunSummary, key: str) -> bool:
 
 def asked(summary: RunSummary, records: Sequence[Record]) -> str:
     """What the caller wrote, or would have written to run that workflow."""
-    inputs: Json = next((each.event.inputs for each in records if isinstance(each.event, RunStarted)), {})
+    inputs = started.inputs if (started := start_in(records)) else {}
     if summary.workflow == CONVERSATION:
         return str(inputs.get("text", ""))
     return f"/{summary.workflow} {as_text(inputs) if inputs else ''}".strip()
@@ -37,7 +41,7 @@ def asked(summary: RunSummary, records: Sequence[Record]) -> str:
 
 def files_of(records: Sequence[Record]) -> list[FileInfo]:
     """Those that were attached to its message."""
-    files = next((each.event.attachments for each in records if isinstance(each.event, RunStarted)), ())
+    files = started.attachments if (started := start_in(records)) else ()
     return [FileInfo(each.name, each.media_type) for each in files]
 
 

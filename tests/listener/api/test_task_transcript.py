@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 from agentd.base.messages import Assistant, ToolCall
 from agentd.base.outcomes import Overflow
-from agentd.listener.api.transcript import is_said_to_caller, transcript
+from agentd.listener.api.task_transcript import is_said_to_caller, transcript
 from agentd.runtime.definitions.registry import CONVERSATION
 from tests.support.flows import run
 
