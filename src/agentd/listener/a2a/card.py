@@ -16,6 +16,7 @@ _MODES = "text/plain", "application/json"
 
 
 def card(settings: Settings, registry: WorkflowRegistry, url: str, *, is_open: bool) -> a2a.AgentCard:
+    runs_once = a2a.AgentExtension(uri=RUNS_ONCE, description="A repeated messageId does not run twice.")
     made = a2a.AgentCard(
         name=settings.agent.name or "agentd",
         description=settings.a2a.description or "An agent run by agentd.",
@@ -28,8 +29,7 @@ def card(settings: Settings, registry: WorkflowRegistry, url: str, *, is_open: b
         capabilities=a2a.AgentCapabilities(
             streaming=True,
             push_notifications=False,
-            extensions=[a2a.AgentExtension(uri=RUNS_ONCE, description="A repeated messageId does not run twice.")]
-            * (settings.store_kind != "memory"),
+            extensions=[] if settings.store_kind == "memory" else [runs_once],
         ),
         default_input_modes=(*_MODES, *MEDIA_TYPES),
         default_output_modes=_MODES,
