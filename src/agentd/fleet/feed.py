@@ -9,8 +9,7 @@ from agentd.base.wire import Setback
 from agentd.journal.changes import Changes
 from agentd.journal.store import Database, StoreUnavailable
 from agentd.journal.summary import RunSummary
-from agentd.runtime.control.ports import Fleet
-from agentd.runtime.local_engine import LocalEngine
+from agentd.runtime.control.ports import Engine, Fleet
 from agentd.runtime.runs import feed_table
 from agentd.runtime.runs.drafts import Drafts
 
@@ -20,7 +19,7 @@ _TRIMMED_EVERY = feed_table.MOST_KEPT // 10
 class FeedPublisher:
     """Adds what this replica saves and hears to the feed's table. It is idle in a fleet that never had a listener."""
 
-    def __init__(self, engine: LocalEngine, fleet: Fleet) -> None:
+    def __init__(self, engine: Engine, fleet: Fleet) -> None:
         self._fleet = fleet
         self._journal = engine.instance.journal
         self._drafts = Drafts(engine.instance.log.redactor)

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from functools import partial
 
 from agentd.base.redaction import Redactor
+from agentd.fleet.charges import PendingCharges
 from agentd.fleet.holds import Holds, SharedDuties
 from agentd.fleet.presence import Presence
 from agentd.fleet.runs import SharedRuns
-from agentd.fleet.tab import Tab
 from agentd.journal.shared import RUN_HOLDS, SharedJournal
 from agentd.journal.summary import RunSummary
 from agentd.runtime.access import Stopping
@@ -111,4 +111,6 @@ class SharedInstance(Instance):
     def _new_runs(self, redactor: Redactor, admission: Admission, job: str) -> SharedRuns:
         holds = Holds(RUN_HOLDS, self.journal, self._presence, is_urgent=False)
         capacity = self._settings.engine.capacity
-        return SharedRuns(self.journal, self.registry, redactor, admission, Tab(self.budget), holds, capacity)
+        return SharedRuns(
+            self.journal, self.registry, redactor, admission, PendingCharges(self.budget), holds, capacity
+        )

@@ -20,7 +20,10 @@ _FRESH_FOR = SILENCE / 2
 
 
 class SharedLoop(Loop):
-    """Nothing is acted on before it is saved, so a pass that is overtaken is simply dropped and made again."""
+    """The loop of a replica, which takes in what the others have done before each pass.
+
+    Nothing is acted on before it is saved, so a pass that is overtaken is simply dropped and made again.
+    """
 
     _instance: SharedInstance
     _runs: SharedRuns

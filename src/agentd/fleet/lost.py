@@ -13,7 +13,10 @@ _MARKS = "notices/replica/"
 
 
 class LostReplicas:
-    """Each replica leaves a mark. Whoever first finds one whose replica is gone removes it, and tells of a loss."""
+    """Posts one notice for each replica that is lost.
+
+    Each replica leaves a mark in the store. The first to find a mark whose replica is gone removes it, and posts.
+    """
 
     def __init__(self, instance: SharedInstance, inbox: Inbox, presence: Presence) -> None:
         self._instance = instance

@@ -11,8 +11,8 @@ from agentd.base.effects import AskModel
 from agentd.base.events import Abandoned, Record, Refreshed, RunEnded, RunStarted
 from agentd.base.redaction import Redactor
 from agentd.base.values import Json
+from agentd.fleet.charges import PendingCharges
 from agentd.fleet.holds import Holds
-from agentd.fleet.tab import Tab
 from agentd.journal.shared import News, SharedJournal
 from agentd.journal.summary import RunStatus, RunSummary
 from agentd.runtime.definitions.registry import WorkflowRegistry
@@ -27,7 +27,10 @@ _HELD = "held/"
 
 
 class SharedRuns(Runs):
-    """Any replica gives out slots and posts to any run, in a turn. A run with a slot executes where it is delivered."""
+    """The unfinished runs of a whole fleet, of which some execute here.
+
+    Any replica gives out slots and posts to any run, in a turn. A run with a slot executes where it is delivered.
+    """
 
     journal: SharedJournal
 
@@ -37,11 +40,11 @@ class SharedRuns(Runs):
         registry: WorkflowRegistry,
         redactor: Redactor,
         admission: Admission,
-        tab: Tab,
+        charges: PendingCharges,
         holds: Holds,
         capacity: int | None,
     ) -> None:
-        super().__init__(journal, registry, redactor, admission, tab.add, job="")
+        super().__init__(journal, registry, redactor, admission, charges.add, job="")
         self.executing = {}
         self.timers = Waiters()
         self.holds = holds
@@ -62,7 +65,7 @@ class SharedRuns(Runs):
         """The runs whose executions here are not what the store holds."""
         self.heard: dict[str, RunSummary] = {}
         """Like `changed`, for what other replicas have saved."""
-        self._tab = tab
+        self._charges = charges
         self._departed: dict[str, Run] = {}
         self._touched: set[str] = set()
         """The runs that this pass has posted to, or advanced."""
@@ -123,7 +126,7 @@ class SharedRuns(Runs):
                 await self.journal.take_turn()
                 self.holds.release(run_id)
                 self._let_go(run_id)
-                self._tab.pay(self.now)
+                self._charges.pay(self.now)
 
     def here(self, run_id: str) -> Run | None:
         return self._loaded[run_id].run if run_id in self.executing else None
@@ -138,7 +141,7 @@ class SharedRuns(Runs):
             for react in self.on_departed:
                 react(run)
         self._departed = {}
-        self._tab.note_saved()
+        self._charges.note_saved()
         self._begin_pass()
         return departed
 
@@ -219,9 +222,9 @@ class SharedRuns(Runs):
         await super()._absorb(execution, records)
         if self.is_leaving:
             self.ready.clear()
-        if self._tab.is_due or self.journal.has_turn:
+        if self._charges.is_due or self.journal.has_turn:
             await self.journal.take_turn()
-            self._tab.pay(self.now)
+            self._charges.pay(self.now)
 
     def _only_steps(self, execution: Execution, records: list[Record]) -> bool:
         """Whether these records leave the run's summary as it is."""
@@ -298,7 +301,7 @@ class SharedRuns(Runs):
             self._forget_waits(old)
             self.waiters.update(None, new)
             self.live[new.id] = new
-            self._seat(new)
+            self._mirror_slot(new)
         else:
             if old:
                 self._forget(old)
@@ -316,8 +319,8 @@ class SharedRuns(Runs):
             if (new := self.live.get(run_id) or await self.journal.summary(run_id)) != before.get(run_id):
                 self._tell_of(before.get(run_id), new)
 
-    def _seat(self, summary: RunSummary) -> None:
-        """Puts a run where its summary says. One that was queued already keeps its place."""
+    def _mirror_slot(self, summary: RunSummary) -> None:
+        """Gives a run the slot or the place in the queue that its summary says. A queued run keeps its place."""
         if summary.status == "running":
             self.admission.give_slot(summary.id, summary.workflow)
             return
@@ -354,7 +357,7 @@ class SharedRuns(Runs):
     def _drop_pass(self) -> None:
         self.stale |= self._touched
         self.outbox, self.changed = [], {}
-        self._tab.go_back()
+        self._charges.roll_back()
         self._begin_pass()
 
     def _begin_pass(self) -> None:

@@ -11,6 +11,8 @@ _PATIENCE = 1.0
 
 
 class Events:
+    """Writes init's events to stderr."""
+
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
 

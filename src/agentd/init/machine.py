@@ -35,7 +35,10 @@ class Unbootable(Exception):
 
 
 class Machine:
-    """`read_plan` and `supervise` take the command's arguments. They are called in forks, and may import anything."""
+    """Boots a machine, keeps a supervisor running on it, and shuts it down.
+
+    `read_plan` and `supervise` take the command's arguments. They are called in forks, and may import anything.
+    """
 
     def __init__(
         self, reaper: Reaper, read_plan: Callable[[list[str]], Plan], supervise: Callable[[list[str]], int]

@@ -20,6 +20,8 @@ _SI_KERNEL = 0x80
 
 
 class Reaper:
+    """Runs one child at a time, passes signals on to it, and reaps every orphan meanwhile."""
+
     def __init__(self) -> None:
         keep_private()  # The supervisor is given this environment.
         signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)

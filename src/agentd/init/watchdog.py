@@ -17,6 +17,8 @@ _PET, _MAGIC_CLOSE = b".", b"V"
 
 
 class Watchdog:
+    """A hardware watchdog, which is petted for as long as the supervisor is well."""
+
     def __init__(self, wanted: settings.Watchdog, events: Events) -> None:
         self._wanted = wanted
         self._events = events

@@ -12,7 +12,10 @@ from agentd.telemetry.log import Log
 
 
 class Certificates:
-    """The files are looked at on each handshake. Ones that do not load, such as half a renewal, change nothing."""
+    """A server's TLS context, which is loaded again at the first handshake after its files have changed.
+
+    Files that do not load, such as half a renewal, change nothing.
+    """
 
     def __init__(self, section: str, files: Certificate, client_ca: Path | None, log: Log) -> None:
         assert files.cert and files.key

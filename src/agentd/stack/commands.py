@@ -45,6 +45,8 @@ def reporting(command: Callable[[], Report], failed: Json = None) -> Report:
 
 
 class Commands:
+    """The commands on the stack of the project that the client is in. Each gives a `Report`."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
 

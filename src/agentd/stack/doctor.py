@@ -16,6 +16,8 @@ from agentd.stack.root import find_root
 
 
 class _Checks(list[dict[str, Json]]):
+    """The results of the checks so far, in the order in which they are reported."""
+
     @contextmanager
     def making(self, name: str) -> Iterator[list[str]]:
         """The block passes by saying something, and fails by raising."""

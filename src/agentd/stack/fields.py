@@ -58,7 +58,7 @@ class Fields:
         """Warns of the keys that nothing asked for."""
         for key in [key for key in self.table if key not in self._known][:20]:
             hint = suggest(key, self._known)
-            self.warn(key, f"is not a key that agentd knows.{f' {hint}' * hint.startswith('Did')}")
+            self.warn(key, "is not a key that agentd knows." + (f" {hint}" if hint.startswith("Did") else ""))
 
     def warn(self, key: str, message: str) -> None:
         self._warnings.append(self._at(key, message))

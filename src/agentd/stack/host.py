@@ -15,6 +15,8 @@ _TIMEOUT = 20
 
 
 class Host:
+    """This machine, as a client with that environment finds it."""
+
     def __init__(self, env: Mapping[str, str]) -> None:
         self.env = env
 

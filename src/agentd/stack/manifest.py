@@ -86,7 +86,9 @@ def _health_path(fields: Fields, kind: Type) -> str | None:
 def _watch(dev: Fields) -> tuple[str, ...]:
     """Its globs, with each choice in braces spelt out."""
     watch = dev.take("watch", tuple[_Glob, ...] | _Glob | bool, 'globs from the service\'s folder, like ["src/**"]', ())
-    patterns = (".",) * watch if isinstance(watch, bool) else (watch,) if isinstance(watch, str) else watch
+    if isinstance(watch, bool):
+        watch = "." if watch else ()
+    patterns = (watch,) if isinstance(watch, str) else watch
     globs = tuple(islice(chain.from_iterable(map(_choices, patterns)), _MAX_GLOBS + 1))
     if len(globs) > _MAX_GLOBS:
         raise dev.error("watch", f"makes more than {_MAX_GLOBS} globs, which is the limit.", "Name whole folders.")

@@ -14,7 +14,7 @@ Restart = Literal["no", "on-failure", "always", "unless-stopped"]
 
 
 class _Part(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    """The base of all that a plan is made of."""
 
 
 class Service(_Part, frozen=True, kw_only=True):
@@ -64,6 +64,8 @@ class Launch(_Part, frozen=True, kw_only=True):
 
 
 class Plan(_Part, frozen=True, kw_only=True):
+    """All that the daemon needs to bring a project's stack up."""
+
     root: str
     name: str
     services: tuple[Service, ...]

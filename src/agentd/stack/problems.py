@@ -25,12 +25,16 @@ Code = Literal[
 
 
 class Problem(msgspec.Struct, frozen=True):
+    """One thing that is wrong, and what to do about it."""
+
     code: Code
     message: str
     suggestions: tuple[str, ...]
 
 
 class StackError(Exception):
+    """The problems that keep a command from going on."""
+
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)
         self.problems = problems
@@ -41,6 +45,8 @@ class StackError(Exception):
 
 
 class Report(NamedTuple):
+    """What a command gives back: its data, and any problems."""
+
     data: Json
     problems: Sequence[Problem] = ()
 

@@ -22,6 +22,8 @@ _Globs = Annotated[tuple[Annotated[str, Meta(pattern=r"^[^\x00\\]+\Z", max_lengt
 
 
 class Project(NamedTuple):
+    """A project as its files describe it, with the warnings from reading them."""
+
     root: Path
     name: str
     paths: tuple[str, ...]

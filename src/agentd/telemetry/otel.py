@@ -64,6 +64,8 @@ class Delivery:
 
 
 class Spans:
+    """Turns the log's events into spans. It is also the SDK's generator of ids, since ours derive from the runs'."""
+
     def __init__(self, name: str, log: Log, upstream: Upstream | None = None) -> None:
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
         from opentelemetry.sdk.resources import Resource

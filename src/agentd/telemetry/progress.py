@@ -23,7 +23,10 @@ _LONGEST_LINE = 2000
 
 
 class Progress:
-    """The live line appears with `proc.start`. A level that hides that hides all that the line shows."""
+    """The sink for a terminal, which prints events above a live line.
+
+    That line appears with `proc.start`, so a log level that hides that event also hides the line.
+    """
 
     def __init__(self) -> None:
         self._began = time.monotonic()

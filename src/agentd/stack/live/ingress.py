@@ -17,6 +17,8 @@ _PORTS = range(8080, 8180)
 
 
 class Ingress:
+    """The reverse proxy in front of a stack's services."""
+
     def __init__(self, machines: Mapping[str, Machine], avoid: Container[int]) -> None:
         self._machines = machines
         self._domain = ""

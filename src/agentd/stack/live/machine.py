@@ -34,6 +34,8 @@ RELAPSE = 10.0
 
 
 class MachineDeps(NamedTuple):
+    """What all the machines of a stack share."""
+
     kernel: Kernel
     machines: Mapping[str, "Machine"]
     news: News
@@ -41,11 +43,14 @@ class MachineDeps(NamedTuple):
 
 
 class _CannotStart(Exception):
-    pass
+    """A service's build failed, or its port is taken."""
 
 
 class Machine:
-    """`failure` stands, through any restarts, until the service is healthy or somebody changes something."""
+    """Keeps one service running, and knows its state. Making one starts it.
+
+    `failure` stands, through any restarts, until the service is healthy or somebody changes something.
+    """
 
     def __init__(self, job: Job, env: Mapping[str, str], timeout: float, deps: MachineDeps) -> None:
         self.job = job

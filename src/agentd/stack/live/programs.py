@@ -20,6 +20,8 @@ _JANITOR = 'read -r _; { "$0" kill "$1"; "$0" rm --force --volumes "$1"; } </dev
 
 
 class Programs:
+    """Builds, runs and cleans up after one service, for as long as its settings stay the same."""
+
     def __init__(self, job: Job, env: Mapping[str, str], kernel: Kernel, log: Log) -> None:
         self._job = job
         self._env = env

@@ -17,6 +17,8 @@ from agentd.stack.plan import Plan, Service
 
 
 class Stack:
+    """The running services of one project."""
+
     def __init__(self, kernel: Kernel, root: str, avoid: Container[int]) -> None:
         self.root = root
         self.news = News()

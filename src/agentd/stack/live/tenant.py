@@ -25,11 +25,15 @@ MAX_STACKS = 20
 
 
 class _Up(msgspec.Struct, forbid_unknown_fields=True):
+    """The arguments of `stack.up`."""
+
     plan: Plan
     force: bool
 
 
 class _About(msgspec.Struct, forbid_unknown_fields=True):
+    """The arguments of every other op: the stack's root, and the options of `progress` and `logs`."""
+
     root: str
     timeout: float = 0
     services: tuple[str, ...] = ()
@@ -39,6 +43,8 @@ class _About(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Stacks:
+    """The daemon's `Tenant` that keeps the running stacks, by their projects' roots."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._stacks: dict[str, Stack] = {}

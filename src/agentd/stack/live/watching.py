@@ -21,6 +21,8 @@ _NOISE = DefaultFilter()
 
 
 class Glob(NamedTuple):
+    """A pattern of paths, split where its first wildcard is."""
+
     base: Path
     """The part with no wildcard."""
     rest: tuple[str, ...]
@@ -53,6 +55,8 @@ class Glob(NamedTuple):
 
 
 class Watch(NamedTuple):
+    """The files that one service is restarted for."""
+
     folder: str
     wanted: list[Glob]
     unwanted: list[Glob]
@@ -75,6 +79,8 @@ class Watch(NamedTuple):
 
 
 class Watcher:
+    """Follows the file system for all of a stack's watches, and tells each of its own changes."""
+
     def __init__(self) -> None:
         self._watches: Sequence[Watch] = ()
         self._anchors: set[Path] = set()

@@ -66,7 +66,7 @@ class Tab(Static):
 
 
 class Hints(Footer):
-    """Textual's own footer mounts all its keys again whenever they may have changed. Mostly they have not."""
+    """The footer of keys, drawn again only when they have changed. Textual's own is whenever they may have."""
 
     _shown: dict[str, ActiveBinding] | None = None
 

@@ -28,17 +28,23 @@ class Fold:
 
 @dataclass(frozen=True)
 class ShowRun:
+    """Opens another run."""
+
     run: str
 
 
 @dataclass(frozen=True)
 class ShowTranscript:
+    """Opens an agent's transcript, from the entry at `offset`."""
+
     key: str = ""
     offset: int | None = None
 
 
 @dataclass(frozen=True)
 class ShowStep:
+    """Opens one pass of a step, with a page of the passes in that `state`."""
+
     key: str
     state: str | None = None
     offset: int = 0
@@ -46,11 +52,15 @@ class ShowStep:
 
 @dataclass(frozen=True)
 class RetryFrom:
+    """Retries the run from that step."""
+
     step: str
 
 
 @dataclass(frozen=True)
 class Download:
+    """Saves an artifact."""
+
     artifact: str
 
 

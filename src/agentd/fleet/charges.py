@@ -8,8 +8,11 @@ _Owed = tuple[tuple[str, Usage | None], ...]
 """The workflow of each model call, and what it used."""
 
 
-class Tab:
-    """Lets a model's reply be saved without a turn. With a limit to keep to, it is due at once."""
+class PendingCharges:
+    """The usage that is yet to be charged to the budget, so that a model's reply can be saved without a turn.
+
+    If the budget has a limit, a charge is due at once.
+    """
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -32,6 +35,6 @@ class Tab:
     def note_saved(self) -> None:
         self._owed_when_saved = self._owed
 
-    def go_back(self) -> None:
-        """To the last save, for a pass that is dropped."""
+    def roll_back(self) -> None:
+        """Goes back to the last save, for a pass that is dropped."""
         self._owed = self._owed_when_saved
