@@ -47,7 +47,7 @@ class LogFile:
 
         return write
 
-    def read(self, last: int | None, follows: Callable[[], bool] = bool) -> Iterator[bytes]:
+    def read(self, last: int | None, follows: Callable[[], bool] = lambda: False) -> Iterator[bytes]:
         """The `last` lines, or all. For as long as it `follows`, then each new one. Raises `OSError`."""
         file = self.path.open("rb")
         try:

@@ -35,7 +35,7 @@ _HIDDEN_BY_A_QUESTION = "show", "next"
 
 
 async def attach(
-    address: Address, code: str | None = None, has_ended: Callable[[], bool] = bool, *, is_light: bool = False
+    address: Address, code: str | None = None, has_ended: Callable[[], bool] = lambda: False, *, is_light: bool = False
 ) -> int:
     """Until it is quit, or the daemon `has_ended`. Returns an exit code. Raises `ErrorResponse` or `Unreachable`."""
     async with aclosing(Client(address)) as client, AsyncExitStack() as on_leaving:
@@ -95,7 +95,9 @@ class Terminal(InOrder[ErrorResponse]):
         ),
     ]
 
-    def __init__(self, session: Session, has_ended: Callable[[], bool] = bool, *, is_light: bool = False) -> None:
+    def __init__(
+        self, session: Session, has_ended: Callable[[], bool] = lambda: False, *, is_light: bool = False
+    ) -> None:
         super().__init__()
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = DARK.palette(), LIGHT.palette()
@@ -119,7 +121,7 @@ class Terminal(InOrder[ErrorResponse]):
         yield Hints()
 
     def on_mount(self) -> None:
-        self._vigil = self.set_interval(0.2, lambda: self.exit() if self._has_ended() else None, pause=True)
+        self._exit_check = self.set_interval(0.2, lambda: self.exit() if self._has_ended() else None, pause=True)
         self.action_show(self._home())
         self.run_worker(self._follow())
 
@@ -155,10 +157,6 @@ class Terminal(InOrder[ErrorResponse]):
     def on_chat_reloaded(self) -> None:
         self._reread_session()
 
-    def on_chat_run_wanted(self, event: Chat.RunWanted) -> None:
-        self.action_show("runs")
-        self.runs.open(event.run)
-
     def on_go(self, link: Go) -> None:
         if (pane := self._switcher.get_child_by_id(link.screen, Pane)).is_allowed:
             self.action_show(link.screen)
@@ -186,7 +184,7 @@ class Terminal(InOrder[ErrorResponse]):
     def _hear(self, event: News) -> None:
         if isinstance(event, Online | Offline):
             self._is_online = isinstance(event, Online)
-            (self._vigil.pause if self._is_online else self._vigil.resume)()
+            (self._exit_check.pause if self._is_online else self._exit_check.resume)()
             self._draw_bar()
         elif isinstance(event, Reset):
             self._reread_session()

@@ -1,7 +1,6 @@
 """The Chat screen: the conversation, the open requests and the composer."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import Any
 
 from rich.console import RenderableType
@@ -27,7 +26,7 @@ from agentd.ui.terminal.conversation_list import ConversationList
 from agentd.ui.terminal.files import with_files
 from agentd.ui.terminal.form import run_workflow
 from agentd.ui.terminal.look import BLUE, MUTED, RED, one_line, plain
-from agentd.ui.terminal.pane import Pane, Refresher, Session, sentence
+from agentd.ui.terminal.pane import Go, Pane, Refresher, Session, sentence
 from agentd.ui.terminal.requests import Requests
 from agentd.ui.terminal.sheet import Block, Picker, Sheet, fixed, remark
 from agentd.ui.terminal.vocabulary import COMMANDS, Vocabulary
@@ -53,10 +52,6 @@ class Chat(Pane):
         Binding("ctrl+n", "send_as_message", "As a message"),
         Binding("escape", "close_note", show=False),
     ]
-
-    @dataclass
-    class RunWanted(Message):
-        run: str
 
     class Reloaded(Message):
         """The session may have changed."""
@@ -245,7 +240,7 @@ class Chat(Pane):
             self._tell(notes.offer(row.question if row else "the open question"))
             self._offered = line.text, destination.id
         elif destination.show == "run":
-            self.post_message(self.RunWanted(destination.id))
+            self.post_message(Go("runs", destination.id))
         elif destination.task:
             self._set_files(())
             self._join(destination.id, destination.task)

@@ -112,7 +112,8 @@ class Composer(TextArea):
     def _offer(self) -> None:
         """They stay as they are, chosen or dismissed, until the word changes."""
         row, column = self.cursor_location
-        word, found = self._vocabulary().complete("\n" * bool(row) + self.document[row][max(0, column - 400) : column])
+        before = self.document[row][max(0, column - 400) : column]
+        word, found = self._vocabulary().complete(f"\n{before}" if row else before)  # `/` and `#` only begin a message.
         if word != self._word:
             self._word = word
             self._show([] if self._is_pasted and word.startswith("$") else found)

@@ -121,7 +121,9 @@ class Form(ModalScreen[bool]):
         elif section.heading:
             yield Static(plain(section.heading), classes="heading")
         for each in section.inputs:
-            yield Static(one_line((each.label, "bold"), (" (required)" * each.required, YELLOW)), classes="name")
+            yield Static(
+                one_line((each.label, "bold"), (" (required)" if each.required else "", YELLOW)), classes="name"
+            )
             if advice := f"{each.advice} {_SPELT_OUT if _hides_something(each) else ''}".strip():
                 yield Static(plain(advice), classes="advice")
             control = _control(each, self._edits.typed.get(each.id, _as_shown(each)))

@@ -1,6 +1,7 @@
 """A workflow as a graph that runs down the screen: a step on each row, and rails from parents to their children."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -73,7 +74,7 @@ def _line(above: Rails, below: Rails, joined: set[int], step: int | None = None)
         if at == step:
             cells += "*"
         elif at in joined and first < last:
-            cells += _JOINTS["u" * is_up + "l" * (at > first) + "r" * (at < last) + "d" * bool(rail)]
+            cells += _JOINTS["".join(compress("ulrd", (is_up, at > first, at < last, rail)))]
         else:
             cells += "│" if rail else "─" if first < at < last else " "
         cells += "─" if first <= at < last else " "
@@ -90,7 +91,8 @@ def blocks(steps: list[StepView], *, has_ended: bool) -> list[Block]:
     ]
     if is_tangled := any(len(row.rails) > 2 * _MOST_RAILS for row in found):
         found = [
-            row._replace(rails=" " * (len(row.path) - 1) + "*" * bool(row.step), joins="", passing="") for row in found
+            row._replace(rails=" " * (len(row.path) - 1) + ("*" if row.step else ""), joins="", passing="")
+            for row in found
         ]
     indent = max((len(line) for row in found for line in (row.rails, row.joins)), default=0) + 2
     name = min(max((cell_len(row.path[-1]) for row in found), default=0), _WIDEST_NAME)

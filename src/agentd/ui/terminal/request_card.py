@@ -48,7 +48,8 @@ def _hint(card: RequestCard) -> str:
     if part.blocks:
         return ""
     if is_a_form(card) or (part.inputs and card.kind == "confirmation"):
-        return f"Its form has: {', '.join(each.label + ' (required)' * each.required for each in part.inputs)}"
+        labels = (f"{each.label} (required)" if each.required else each.label for each in part.inputs)
+        return f"Its form has: {', '.join(labels)}"
     choices = part.inputs[0].choices if part.inputs else ()
     return f"Answer one of: {', '.join(choices)}" if choices else card.hint
 

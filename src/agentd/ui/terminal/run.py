@@ -10,7 +10,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
-from textual.message import Message
 
 from agentd.base.artifacts import Artifact, save
 from agentd.base.text import abridge, count, printable
@@ -21,7 +20,7 @@ from agentd.ui.client import ErrorResponse
 from agentd.ui.terminal import graph, look, run_rows
 from agentd.ui.terminal.look import FAINT, MUTED, RED, beside, dotted, fitted, one_line, plain
 from agentd.ui.terminal.outline import Download, Fold, Outline, RetryFrom, ShowRun, ShowStep, ShowTranscript
-from agentd.ui.terminal.pane import Refresher, Session, warn
+from agentd.ui.terminal.pane import Go, Refresher, Session, warn
 from agentd.ui.terminal.requests import Requests
 from agentd.ui.terminal.retry import retry
 from agentd.ui.terminal.sheet import Block, Picker, Sheet, remark
@@ -61,12 +60,6 @@ class RunView(Vertical):
         Binding("a", "artifacts", "Artifacts"),
         Binding("p", "parent", "Parent"),
     ]
-
-    @dataclass
-    class RunWanted(Message):
-        """A link to another run was followed."""
-
-        run: str
 
     def __init__(self, session: Session) -> None:
         super().__init__(classes="detail")
@@ -169,7 +162,7 @@ class RunView(Vertical):
 
     def action_parent(self) -> None:
         if self.shown and self.shown.parent:
-            self.post_message(self.RunWanted(self.shown.parent))
+            self.post_message(Go("runs", self.shown.parent))
 
     def on_picker_moved(self, event: Picker.Moved) -> None:
         event.stop()
@@ -187,7 +180,7 @@ class RunView(Vertical):
             case TextPlace():
                 self.run_worker(self._fetch_text(self.run, action))
             case ShowRun(run):
-                self.post_message(self.RunWanted(run))
+                self.post_message(Go("runs", run))
             case ShowStep() | ShowTranscript():
                 self._turn_to(action)
             case RetryFrom(step):

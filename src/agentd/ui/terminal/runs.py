@@ -166,9 +166,6 @@ class Runs(Browsing):
             self.detail.open(str(self.list.chosen.key) if self.list.chosen else "")
             self.list.point_at(self.detail.run)
 
-    def on_run_view_run_wanted(self, event: RunView.RunWanted) -> None:
-        self.open(event.run)
-
     def on_sheet_near_edge(self, event: Sheet.NearEdge) -> None:
         if event.sheet is self.list and not event.is_top and self._cursor:
             self._wants_more = True

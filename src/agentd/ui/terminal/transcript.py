@@ -131,7 +131,8 @@ def _holdup(holdup: Holdup) -> RenderableType:
 
 
 def _ending(task: TaskView) -> RenderableType:
-    about = one_line((f"  {dotted(look.cost(task), '#' + task.id, '/resend sends it again' * task.can_resend)}", FAINT))
+    advice = "/resend sends it again" if task.can_resend else ""
+    about = one_line(("  " + dotted(look.cost(task), f"#{task.id}", advice), FAINT))
     if task.status == "completed":
         return about
     sign, colour = look.mark(task.status)

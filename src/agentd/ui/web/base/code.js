@@ -9,7 +9,7 @@ const DEEPEST_INDENT = 12;
 const LONGEST_COLOURED = 50_000;
 
 /** The text, with each invisible or direction-changing character as its JSON escape. */
-export function exactly(text) {
+function exactly(text) {
   const parts = text.split(UNSEEN).map((part, at) => (at % 2 ? escaped(part) : part));
   if (text.length > LONGEST_COLOURED) return parts.join("");
   return parts.map((part, at) => (at % 2 ? h("mark", { title: "An invisible character" }, part) : part));

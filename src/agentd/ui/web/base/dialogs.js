@@ -7,11 +7,15 @@ export function tell(title, ...body) {
   return ask(title, body, h("button", { autofocus: true }, "Close"));
 }
 
+export function tellOfRefusal(error, title = "That was not done") {
+  return tell(title, h("p", sentence(error.message)));
+}
+
 /** Asks first, with the focus on the safe choice. A refusal is shown. */
 export async function confirmed({ title, text, verb }, act) {
   const choices = [h("button", { autofocus: true }, "Keep it"), h("button.danger", { value: "yes" }, verb)];
   if ((await ask(title, h("p", text), choices)) !== "yes") return;
-  await act().catch((error) => tell("That was not done", h("p", sentence(error.message))));
+  await act().catch((error) => tellOfRefusal(error));
 }
 
 /** Rows of a term and its meaning. */

@@ -31,6 +31,10 @@ export function money(cost) {
   return cost.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
+export function decisionOf({ verdict, by, text }) {
+  return capital(verdict) + (by ? ` by ${by}` : "") + (text ? `: ${text}` : "");
+}
+
 /** What is down, since when and why. */
 export function outageOf({ dependency, since, cause }) {
   const what = dependency.startsWith("mcp:") ? `MCP server ${dependency.slice(4)}` : dependency;

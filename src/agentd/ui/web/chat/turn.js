@@ -1,12 +1,13 @@
 // One task as the chat shows it: what was sent, what the agent said and did, and how it ended.
 
+import { href } from "../base/address.js";
 import { code } from "../base/code.js";
-import { confirmed, tell } from "../base/dialogs.js";
+import { confirmed, tellOfRefusal } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { clock, elapsed, timeTaken } from "../base/time.js";
 import { callout, facts, stateIcon, stateName, toneOf } from "../base/widgets.js";
-import { capital, count, sentence, tokensOf, waitsOf } from "../base/words.js";
+import { capital, count, decisionOf, tokensOf, waitsOf } from "../base/words.js";
 import { exact } from "../base/zone.js";
 import { command } from "../wire.js";
 import { fileChip } from "./files.js";
@@ -63,9 +64,7 @@ function answered(decision) {
 }
 
 function decided(decision) {
-  if (!decision) return null;
-  const { verdict, by, text } = decision;
-  return h("p.decision", capital(verdict), by && ` by ${by}`, text && `: ${text}`);
+  return decision && h("p.decision", decisionOf(decision));
 }
 
 function holdup({ why, since, then, until }) {
@@ -75,21 +74,25 @@ function holdup({ why, since, then, until }) {
 }
 
 function resend({ id }) {
-  command("message.resend", { task: id }).catch((error) => tell("It was not sent", h("p", sentence(error.message))));
+  command("message.resend", { task: id }).catch((error) => tellOfRefusal(error, "It was not sent"));
+}
+
+/** A holdup has its own callout, which says what the task waits for. */
+function doing(task) {
+  if (task.status === "waiting") return (!task.holdup && waitsOf(task)) || "waiting";
+  return task.status === "running" ? "working" : "queued";
 }
 
 function footer(agent, task) {
-  const isWaiting = task.status !== "running";
-  const doing = task.status === "waiting" ? (!task.holdup && waitsOf(task)) || "waiting" : isWaiting ? "queued" : "working";
   const question = { title: "Cancel this task?", text: "What it has done so far stays done.", verb: "Cancel the task" };
   const cancel = () => confirmed(question, () => command("workflow.cancel", { run: task.id }));
   return h(
     "footer",
-    !task.ended && h(`span.state.${toneOf(task.status)}`, stateIcon(task.status), capital(doing)),
+    !task.ended && h(`span.state.${toneOf(task.status)}`, stateIcon(task.status), capital(doing(task))),
     facts(
       timeTaken(task),
       tokensOf(task) > 0 && count(tokensOf(task), "token"),
-      agent.may("run.view") && h("a", { href: `#/runs/${encodeURIComponent(task.id)}` }, "View run"),
+      agent.may("run.view") && h("a", { href: href("runs", task.id) }, "View run"),
       !task.ended && agent.may("workflow.cancel") && h("button.link", { onclick: cancel }, "Cancel"),
       task.can_resend && h("button.link", { onclick: (event) => event.detail < 2 && resend(task) }, "Send again"),
     ),

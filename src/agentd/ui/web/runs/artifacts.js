@@ -1,10 +1,10 @@
 // The files that a run made. Each is saved as plain bytes, so that the browser never opens one.
 
-import { tell } from "../base/dialogs.js";
+import { tellOfRefusal } from "../base/dialogs.js";
 import { h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { facts } from "../base/widgets.js";
-import { count, sentence } from "../base/words.js";
+import { count } from "../base/words.js";
 import { command } from "../wire.js";
 
 const TIME_TO_BEGIN_SAVING = 60_000;
@@ -26,6 +26,6 @@ async function download(id) {
     h("a", { href: url, download: artifact.name }).click();
     setTimeout(() => URL.revokeObjectURL(url), TIME_TO_BEGIN_SAVING);
   } catch (error) {
-    tell("That was not downloaded", h("p", sentence(error.message)));
+    tellOfRefusal(error, "That was not downloaded");
   }
 }

@@ -6,7 +6,7 @@ import { h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { clock } from "../base/time.js";
 import { facts, stateIcon, stateName, toneOf } from "../base/widgets.js";
-import { capital, count, duration, money, number } from "../base/words.js";
+import { count, decisionOf, duration, money, number } from "../base/words.js";
 
 const LONGEST_GLIMPSE = 200;
 const FOLDED = ["tools", "history", "compaction"];
@@ -47,7 +47,7 @@ export function entriesOf(run, long) {
     );
     const inside = [
       section("Arguments", given),
-      decision && h("p.dim", decided(decision)),
+      decision && h("p.dim", decisionOf(decision)),
       section("As corrected", entry.corrected),
       source("Untrusted text", untrusted),
       section("Result", result),
@@ -75,4 +75,3 @@ export function entriesOf(run, long) {
 const warning = (untrusted) => untrusted && h("span.pill.waiting", icon("shield"), "untrusted");
 const source = (claim, untrusted) => untrusted && h("p.source", `${claim}: ${untrusted}.`);
 const glimpse = (excerpt) => (excerpt?.text === "{}" ? "" : excerpt?.text.slice(0, LONGEST_GLIMPSE).toWellFormed());
-const decided = ({ verdict, by, text }) => capital(verdict) + (by ? ` by ${by}` : "") + (text ? `: ${text}` : "");

@@ -1,6 +1,6 @@
 // Retrying runs: the plan is shown first, and no call is made twice unless a person ticks that.
 
-import { ask, tell } from "../base/dialogs.js";
+import { ask, tell, tellOfRefusal } from "../base/dialogs.js";
 import { announce, h } from "../base/dom.js";
 import { stateName } from "../base/widgets.js";
 import { count, number, sentence } from "../base/words.js";
@@ -17,7 +17,7 @@ export async function retry(wanted) {
   try {
     await planAndRetry(wanted);
   } catch (error) {
-    await tell("That was not done", h("p", sentence(error.message)));
+    await tellOfRefusal(error);
   } finally {
     isAsking = false;
   }
