@@ -40,7 +40,8 @@ class MonitoredReplica(Protocol):
 class Monitored(Protocol):
     """What `Vitals` reads from an engine."""
 
-    instance: Instance
+    @property
+    def instance(self) -> Instance: ...
 
     @property
     def runs(self) -> Runs: ...
