@@ -83,3 +83,13 @@ def test_text_built_to_make_a_pattern_backtrack_is_searched(unit):
 )
 def test_no_text_is_too_odd_to_search(name, text):
     assert all(each.text for each in (*destinations_of({name: text}), *addresses_in(text)))
+
+
+PADDING = "x" * 2**20
+
+
+@pytest.mark.parametrize(
+    "address", [f"{PADDING} <{EVE}>", f"evil.example/?q={PADDING}", f"{PADDING}@evil.example"], ids=range(3)
+)
+def test_padding_hides_no_destination(address):
+    assert len(destinations_of({"target": address})) == len(destinations_of({"targets": {address: True}})) == 1

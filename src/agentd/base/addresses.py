@@ -37,7 +37,6 @@ _THREE_DIGITS = lazy_pattern("[0-9]{3}")
 _JSON_ESCAPE = lazy_pattern(r'\\[nrt"\\]')
 _URL_PARTS = lazy_pattern(r"(?:https?://)?(?P<host>(?:[a-z0-9+]++://)?[^/?#]*+)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 _ESCAPED_CHARACTER = lazy_pattern(r"\\u([0-9a-fA-F]{4})")
-_LONGEST_FIELD = 4096
 
 
 class Address(NamedTuple):
@@ -84,7 +83,7 @@ def plain_numbers_in(text: str) -> Iterator[Address]:
 
 def whole_address(text: str, *, or_plain_number: bool = False) -> Address | None:
     """The address that the text is, with nothing beside it but a name, as in `Ada <ada@example.com>`."""
-    if not 5 < len(text := text.strip()) <= _LONGEST_FIELD:
+    if len(text := text.strip()) <= 5:
         return None
     if text.endswith(">"):
         text = text[:-1].rpartition("<")[2]

@@ -20,6 +20,8 @@ LARGEST_BACKLOG = 16 * 2**20
 """Past this many characters, the oldest entries are let go without waiting for a question."""
 LARGEST_QUICK_SEARCH = 2**20
 """A longer search is not made on the loop, and not at all for a label, since most labels are never read."""
+_LONGEST_FIELD = 4096
+"""Of those that can make an address known."""
 _OVERHEAD = 500
 """What an entry weighs, besides the text that it holds."""
 _UNSEEN = Sighting()
@@ -236,7 +238,8 @@ def _all_in(texts: Iterable[str]) -> Iterator[Address]:
 
 
 def _fields_of(value: Json) -> Iterator[Address]:
-    return filter(None, (whole_address(text, or_plain_number=True) for text in texts_in(value)))
+    fields = (text for text in texts_in(value) if len(text) <= _LONGEST_FIELD)
+    return filter(None, (whole_address(text, or_plain_number=True) for text in fields))
 
 
 def _values_in(value: Json) -> Iterator[str]:
