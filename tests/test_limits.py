@@ -16,7 +16,9 @@ import pytest
 
 from agentd.base.outcomes import NeedsInput
 from agentd.dev.protocol import Refusal
+from agentd.journal.folder import Folder
 from agentd.runtime.access import Denied
+from agentd.runtime.control import socket as control_socket
 from agentd.testing import Call, Raw
 from tests.support import flows
 from tests.support.command import DIRECT, PATIENCE, job
@@ -306,3 +308,13 @@ def test_stacks(agentd, dev):
     *allowed, last = [shop.up() for shop in shops]
     assert [report["errors"] for report in allowed] == [[]] * 20
     assert "20 stacks are running" in only_error(last)[1]
+
+
+@slow
+@limit("A command to a supervisor on this machine")
+def test_a_command(site):
+    site.configure(chain("w"))
+    site.daemon()
+    with pytest.raises(Denied, match="over the limit of 32 MiB"):
+        control_socket.request(Folder(site.store).connect(), "workflow.signal", {"payload": "x" * 33 * MIB}, "a test")
+    assert site.ending(site.start("w"))["status"] == "completed"

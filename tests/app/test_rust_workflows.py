@@ -3,7 +3,13 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agentd.app.rust.workflow_spellings import EVERY_STEP, STEPS, WORKFLOW
+from agentd.base.errors import ConfigError
+from tests.app.rust.test_settings import nested
+from tests.support import fuzzing
 from tests.support.settings import problem, scratch_folder, settings, write  # noqa: F401
 
 LISTENERS = {"a2a": {"listen": "http://127.0.0.1:0"}}
@@ -89,3 +95,19 @@ def test_what_is_not_honoured_in_a_workflow_is_refused(fields, told):
 
 def test_a_command_cannot_hide_one_of_agentds_own():
     assert "status is one of agentd's own commands" in problem(*config({"kind": "a2a", "command": "status"}, True))
+
+
+ROWS = [(kind, row.at) for kind, rows in STEPS.items() for row in (*rows, *EVERY_STEP)]
+WORDS = "tool", "memory.get", "a2a.wait", "deadline", "subagent", "goto:x", "5s", "{{config.a}}"
+VALUES = fuzzing.values(("kind", "name", "key", "max", "backoff", "schema"), WORDS)
+
+
+@fuzzing.with_fixtures
+@given(st.sampled_from(ROWS), st.sampled_from([row.at for row in WORKFLOW]), VALUES, st.booleans())
+def test_any_value_in_any_row_is_read_or_refused(row, workflow_path, value, is_in_the_step):
+    kind, path = row
+    in_step, in_workflow = (nested(path, value), {}) if is_in_the_step else ({}, nested(workflow_path, value))
+    try:
+        assert settings(*config({"kind": kind} | in_step, **in_workflow)).workflows
+    except ConfigError as error:
+        assert error.problems

@@ -2,7 +2,10 @@
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agentd.base.artifacts import file_name
 from agentd.base.attachments import as_file, attachment_of, attachments_in, within_limits, without_files
 from agentd.base.effects import AskModel
 from agentd.base.events import Record, Requested, RunStarted
@@ -10,6 +13,7 @@ from agentd.base.messages import BYTES_PER_TOKEN, Assistant, Attachment, User, w
 from agentd.base.outcomes import ToolOutput
 from agentd.base.redaction import Redactor
 from agentd.journal.packing import pack, unpack
+from tests.support import fuzzing
 from tests.support.files import PNG, as_part, encoded, pdf
 
 MIB = 2**20
@@ -84,3 +88,26 @@ def test_an_image_that_an_earlier_release_stored_is_an_attachment():
     stored = {"type": "tool_output", "text": "", "images": [{"media_type": "image/png", "data": encoded(PNG)}]}
     stored[ToolOutput.__struct_config__.tag_field] = stored.pop("type")
     assert msgspec.convert(stored, ToolOutput).attachments == (Attachment("image/png", encoded(PNG)),)
+
+
+FILE_KEYS = "content", "filename", "mediaType", "mimeType", "raw", "data", "url"
+FILES = st.builds(
+    as_part, fuzzing.texts("a.png", "/"), st.sampled_from([PNG, b"%PDF-", b"\xef\xbb\xbfa"]) | st.binary()
+)
+
+
+@given(FILES | fuzzing.values(FILE_KEYS, ["image/png", "YQ==", "YQ="]))
+def test_any_value_is_refused_or_gives_files_that_survive_being_data(value):
+    try:
+        files = attachments_in(value)
+    except ValueError:
+        assert without_files({"field": value}) == ({"field": value}, [])
+    else:
+        assert attachments_in([as_file(each) for each in files]) == files
+        assert all(each.name.isprintable() for each in files)
+
+
+@pytest.mark.limit("The name of an attachment or an artifact")
+def test_a_long_name_is_cut():
+    name = "é" * MIB + ".png"
+    assert len(attachment_of(name, PNG).name) == len(file_name(name).encode()) == 200

@@ -6,9 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
 
 from agentd.cli.shells import reads_in_a_loop
 from agentd.testing import Call
+from tests.support import fuzzing
 from tests.support.command import COMMAND, PATIENCE, job
 
 pytest_plugins = ["tests.support.durable"]
@@ -149,3 +151,9 @@ def test_a_job_with_piped_data_still_asks_at_its_terminal(site):
         os.write(ours, b"y\n")
         assert (process.stdout.read(), len(bank.calls)) == (b"Paid.\n", 1)
     os.close(ours)
+
+
+@given(fuzzing.texts("while ", "for ", "read ", "do ", "done", ";", "#", "IFS= ", "|", "\n"))
+def test_any_script_is_judged_by_its_commands_and_not_by_its_comments(script):
+    assert reads_in_a_loop(f"# while read x; do\n{script}") == reads_in_a_loop(script)
+    assert reads_in_a_loop(f"{script}\nwhile read x; do agentd; done")

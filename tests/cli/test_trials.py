@@ -83,3 +83,12 @@ def test_a_failed_run_is_tried_live_once_the_trials_are_counted(site):
     site.configure(chain("w", agent("Greet.")))
     done = run_test(site, "--live", "--runs", "--repeat", "2")
     assert (done.code, "2 trials will ask the real model" in done.stderr) == (0, True), done.stdout + done.stderr
+
+
+@pytest.mark.limit("What a judge sees of a run")
+def test_a_judge_sees_a_long_run_abridged(site):
+    endpoint = site.with_model(["First " + "\N{SECTION SIGN}" * 100_000, "YES."])
+    site.configure(chain("w", agent("Greet.")))
+    assert run_test(site, "--live", expect=[{"judge": "It is polite."}]).code == 0
+    question = endpoint.requests[1].messages[-1]["content"]
+    assert "First " in question and 29_000 < question.count("\N{SECTION SIGN}") < 30_000

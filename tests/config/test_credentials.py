@@ -2,8 +2,10 @@ import base64
 import json
 
 import pytest
+from hypothesis import given
 
 from agentd.config.credentials import parts_of, secrets_in
+from tests.support import fuzzing
 from tests.support.settings import JOB, loaded, write
 from tests.support.settings import scratch_folder as scratch_folder
 
@@ -140,3 +142,10 @@ def test_a_password_that_its_url_spells_anyway_is_redacted_only_there(login, pla
     redactor = loaded(*JOB, "--mcp-config", file, DB=url).redactor
     assert redactor.with_markers("List the tables in postgresql.") == "List the tables in postgresql."
     assert login not in redactor.with_markers(f"cannot reach postgresql://{login}@127.0.0.1")
+
+
+@given(fuzzing.texts("postgres://", "a:", "@", "Basic ", "YTpi", "password=", "'", '{"token":', '"a"', "}", "%ff", ";"))
+def test_a_token_is_found_after_any_text(text):
+    token = f"ghp_{RANDOM}"
+    assert any(token in each for each in secrets_in("SETTING", f"{text} {token}"))
+    assert all(isinstance(each, str) for each in parts_of(text))

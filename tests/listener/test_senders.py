@@ -7,16 +7,24 @@ import secrets
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from threading import Barrier
 from urllib.parse import urlencode
 
+import msgspec
 import pytest
 import standardwebhooks
 import stripe
+from hypothesis import given
+from hypothesis import strategies as st
 from slack_sdk.signature import SignatureVerifier
 
+from agentd.listener.limits import Unauthenticated
+from agentd.listener.senders import GitHub, GitLab, Received, Slack, Standard, Stripe
+from agentd.runtime.access import Denied
 from tests.listener.test_webhooks import KEY, client_of, hook
+from tests.support import fuzzing
 from tests.support.command import PATIENCE, eventually
 from tests.support.durable import chain, on_both_engines, site_for, tool
 
@@ -323,3 +331,31 @@ def test_no_delivery_is_refused_during_reloads(site):
         while not reloads.done():
             statuses.add(http.post("/plain").status_code)
     assert (len(reloads.result()), statuses) == (3, {200})
+
+
+SENDER_CLASSES = st.sampled_from([GitHub, GitLab, Slack, Standard, Stripe])
+HEADER_TEXTS = fuzzing.texts("t=", "v1=", "v1,", "v0=", "sha256=", ",").map(
+    lambda text: text.encode().decode("latin-1")
+)
+HEADER_NAMES = (
+    *("x-hub-signature-256", "x-gitlab-token", "x-slack-signature", "x-slack-request-timestamp", "stripe-signature"),
+    *("webhook-id", "webhook-timestamp", "webhook-signature", "svix-signature"),
+)
+BODIES = fuzzing.values(("type", "challenge", "id", "event_id", "token"), ["url_verification"]).map(json.dumps)
+BODIES |= fuzzing.texts("payload=", "ssl_check=1", "&", "%", "%ff", "%7B", "{", "[", '"\\ud83d"', "\ufeff")
+
+
+@given(SENDER_CLASSES, st.dictionaries(st.sampled_from(HEADER_NAMES), HEADER_TEXTS))
+def test_no_headers_pass_for_a_signature(kind, headers):
+    sender = kind(WHSEC)
+    with pytest.raises(Unauthenticated):
+        sender.check_headers(headers)
+        sender.verify(Received(headers, {}, b"{}"))
+
+
+@given(SENDER_CLASSES, st.sampled_from([JSON, FORM, {}]), BODIES.map(str.encode) | st.binary())
+def test_any_body_gives_a_payload_that_can_be_stored_or_is_refused(kind, headers, body):
+    sender, request = kind(WHSEC), Received(headers, {}, body)
+    with suppress(Denied):
+        if not (sender.probe(request) or sender.handshake(request)):
+            assert msgspec.json.encode([sender.identify(request), sender.payload(request)])

@@ -1,6 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentd.models.think_tags import Preview, without_thinking
+from tests.support import fuzzing
 from tests.support.chains import chain
 from tests.support.models import DIALECTS, Caller, endpoint
 
@@ -52,3 +55,15 @@ def test_a_job_prints_only_the_answer(agentd, model, step):
     config = agentd.config({"workflows": [chain("job", "once", step, output="{{steps.s1.output}}")]})
     run = agentd.run("-c", config, "--intelligence", model([THOUGHT]).url)
     assert (run.code, run.stdout) == (0, "All clear.\n")
+
+
+@given(fuzzing.texts("<think>", "</think>", "[THINK]", "[/THINK]", "<thi", "nk>", "```", "So"), st.integers(1, 9))
+def test_any_text_loses_only_its_start_and_its_preview_does_not_depend_on_how_it_is_cut(text, size):
+    def previewed(pieces):
+        preview = Preview((shown := []).append)
+        for piece in pieces:
+            preview(piece)
+        return "".join(shown)
+
+    assert text.endswith(without_thinking(text))
+    assert previewed(text[at : at + size] for at in range(0, len(text), size)) == previewed([text])

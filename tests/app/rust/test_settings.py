@@ -4,13 +4,17 @@ import json
 from functools import reduce
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentd.app.rust import control_tools
 from agentd.app.rust.rules import Fixed, Refused
 from agentd.app.rust.spellings import SETTINGS
+from agentd.base.errors import ConfigError
 from agentd.config.fields import Section
 from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.runtime.settings.root import AgentTools
+from tests.support import fuzzing
 from tests.support.settings import JOB, URL, loaded, problem, problems, settings, write
 from tests.support.settings import scratch_folder as scratch_folder
 
@@ -305,3 +309,16 @@ def test_their_token_is_the_first_endpoints_even_on_one_host(access):
     model = {"endpoints": ["https://a.example/v1", "https://a.example:8443/v1"]} | access
     found = loaded("--instruction", "Go.", *config({"config_version": "2", "intelligence": model}), **ENV)
     assert [each.headers.get("authorization") for each in endpoints_of(found.settings)] == ["Bearer made-up-key", None]
+
+
+THEIR_KEYS = "kind", "name", "token", "header", "value", "enabled", "allow", "grant", "client_id", "every", "url"
+THEIR_VALUES = fuzzing.values(THEIR_KEYS, ["static", "oauth2", "all", "none", "5s", URL, KEY, "{{config.a}}"])
+
+
+@fuzzing.with_fixtures
+@given(st.sampled_from([row.at for row in SETTINGS]), THEIR_VALUES, st.sampled_from([{}, {"config_version": 2}]))
+def test_any_value_in_any_row_is_read_or_refused(path, value, version):
+    try:
+        assert settings(*JOB, *config(version | nested(path, value)), **ENV).agent
+    except ConfigError as error:
+        assert error.problems

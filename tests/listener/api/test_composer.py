@@ -1,9 +1,13 @@
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentd.listener.api.composer import Address, Grammar, Say, Start
 from agentd.runtime.access import Denied
+from tests.support import fuzzing
 
 VALUES = {"model": "m1", "tokens": "107", "task": "t1", "conversation": "c1", "agent": "bot", "principal": 'ann "a" b'}
 GRAMMAR = Grammar(["new"], ["ship", "news", "new"], VALUES)
@@ -63,3 +67,13 @@ def test_pasted_text_is_sent_as_it_is(line, meaning):
 def test_a_mistake_gets_a_hint(line, hint):
     with pytest.raises(Denied, match=hint):
         GRAMMAR.read(line)
+
+
+@given(
+    st.sampled_from(["", "/", "#", "/ship ", "/ship {"]),
+    fuzzing.texts("a=", "=", '"', "'", "\\", "`", "```", "$", "$model", '"n":', "}", "/", "#"),
+    st.booleans(),
+)
+def test_any_line_is_read_or_refused(start, rest, is_pasted):
+    with suppress(Denied):
+        assert isinstance(replace(GRAMMAR, is_pasted=is_pasted).read(start + rest), Say | Address | Start)

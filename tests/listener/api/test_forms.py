@@ -1,10 +1,12 @@
 """The inputs of a form, and what is read from them."""
 
 import pytest
+from hypothesis import given
 
 from agentd.listener.api import forms
 from agentd.runtime.access import Denied
 from agentd.runtime.runs.typed import read_fields
+from tests.support import fuzzing
 
 
 def read(field, text):
@@ -43,3 +45,10 @@ def test_what_is_required_and_has_no_default_is_marked_and_must_be_filled_in():
     assert [each.required for each in forms.workflow_inputs(schema)] == [True, False, False]
     with pytest.raises(Denied, match=r"required: Aim$"):
         forms.workflow_fields(schema, {"a": " "})
+
+
+@given(fuzzing.SCHEMAS, fuzzing.texts("[", "]", "{", "}", '"a"', ":", ",", "yes", "null"))
+def test_any_text_in_any_input_is_read_and_one_that_is_left_alone_is_not_given(field, text):
+    [only] = forms.workflow_inputs({"properties": {"x": field}})
+    assert read(field, only.text) == {}
+    assert read(field, text).keys() <= {"x"}

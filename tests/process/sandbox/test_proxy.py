@@ -1,11 +1,14 @@
 import asyncio
 import socket
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agentd.process.sandbox.policy import Host
-from agentd.process.sandbox.proxy import MAX_CONNECTIONS, MAX_HEAD, Proxy
+from agentd.process.sandbox.proxy import MAX_CONNECTIONS, MAX_HEAD, Proxy, _read_request, _Refusal
+from tests.support import fuzzing
 from tests.support.sandboxes import web_decoy
 
 pytestmark = pytest.mark.anyio
@@ -109,3 +112,20 @@ async def test_a_head_or_a_connection_too_many_is_refused():
             assert b" 400 " in await (await send("x" * (MAX_HEAD + 10))).readline()
             lines = [await (await send(tunnel(host))).readline() for _ in range(most + 1)]
     assert [line.split()[1] for line in lines] == [b"200"] * most + [b"503"]
+
+
+@given(
+    st.sampled_from(["CONNECT ", "GET http://", "GET "]),
+    fuzzing.texts("a.example", "*.", "[", "::1", "]", ":", "443", "@", "/", "?", "."),
+    fuzzing.texts("\r\nHost: b.example", "\r\nProxy-Authorization: x", "\r\nAccept: */*"),
+)
+def test_any_head_is_refused_or_names_one_host(method, target, headers):
+    async def read():
+        reader = asyncio.StreamReader()
+        reader.feed_data(f"{method}{target} HTTP/1.1{headers}\r\n\r\n".encode())
+        return await _read_request(reader)
+
+    with suppress(_Refusal):
+        request = asyncio.run(read())
+        assert Host.parse(request.authority) == (request.name, request.port)
+        assert b"\r\nHost: b.example" not in request.head

@@ -1,9 +1,13 @@
 """A message breaks a stranger's links, and leaves the words of agentd and of the operator whole."""
 
+import re
+
 import pytest
+from hypothesis import given
 
 from agentd.runtime.notices.defusing import defused
 from agentd.testing import Call
+from tests.support import fuzzing
 from tests.support.durable import agent, chain
 
 pytest_plugins = "tests.support.durable", "tests.support.channels"
@@ -43,3 +47,8 @@ def test_a_call_is_shown_by_its_tools_name_and_with_its_lines(site, model, chat)
     site.configure(chain("w", agent("Pay."), start="once"), notify=chat.url, agent={"rules": rules})
     site.job("--store.kind", "file", "--intelligence", model([Call("bank__pay", {"what": "rent\nevil.example"})]).url)
     assert chat.posts[0]["message"].startswith("Allow bank.pay?\nSee policy.md.\nwhat: rent\n│ evil[.]example\n")
+
+
+@given(fuzzing.texts("evil", ".", "com", "@", "https", ":", "//", "<", "]", "(", "&", "#64;", "\u200d", "\ud83d"))
+def test_no_text_keeps_a_mention_or_a_link(text):
+    assert not re.search(r"<|://|\]\(|\.com|&#64;|@(?!\])", defused(text).encode().decode())

@@ -1,7 +1,13 @@
+import re
+from contextlib import suppress
+
 import pytest
+from hypothesis import given
 
 from agentd.base.errors import ConfigError
 from agentd.runtime.access import Denied
+from agentd.runtime.settings.skill_file import NAME, read_skill
+from tests.support import fuzzing
 from tests.support.settings import URL, loaded, scratch_folder  # noqa: F401
 
 HAIKU = "---\nname: haiku\ndescription: Writes haiku.\n---\nUse 17 syllables.\n"
@@ -139,3 +145,12 @@ def test_only_a_skills_own_visible_files_are_read(skills, tmp_path, file):
     assert found.read("haiku", "notes/forms.md") == "5-7-5"
     with pytest.raises(Denied, match="has no file"):
         found.read("haiku", file)
+
+
+@fuzzing.with_fixtures
+@given(fuzzing.texts("\nname: ", "\ndescription: ", "\nhooks: ", "\n---\n", "a", ": ", "[", "{", '"', "|", "&a", "*a"))
+def test_any_front_matter_gives_a_skill_or_an_error(tmp_path, text):
+    (path := tmp_path / "SKILL.md").write_text(f"---\n{text}\n---\nBody.", "utf-8")
+    with suppress(ConfigError):
+        skill = read_skill(path)
+        assert re.fullmatch(NAME, skill.name) and skill.description and skill.body.endswith("Body.")

@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given
+from jsonschema import Draft202012Validator
 
 from agentd.base.effects import CallTool
 from agentd.testing import Call
 from agentd.workflow.agent.mending import mended
+from tests.support import fuzzing
 from tests.support.command import job
 from tests.support.flows import run
 
@@ -60,3 +63,18 @@ def test_the_log_and_the_server_get_the_mended_arguments(agentd, model, servers)
     done = agentd.run(*job(llm, *server.flags, "--log-content"))
     assert done.events("tool.call")[0]["arguments"] == '{"tags":["a"],"n":5}'
     assert [each["arguments"] for each in server.calls] == [{"tags": ["a"], "n": 5}]
+
+
+MISTYPED = fuzzing.values(words=["5", "2.5", "True", "null", '["1"]', '{"a": "1"}'])
+
+
+@given(MISTYPED, fuzzing.SCHEMAS)
+def test_a_value_that_fits_is_never_changed(value, schema):
+    result = mended(value, schema)
+    assert result == value or not Draft202012Validator(schema).is_valid(value)
+
+
+@given(MISTYPED, fuzzing.values(("type", "items", "properties", "anyOf", "$ref", "a"), ["object", "array", "#", "#/a"]))
+def test_under_any_schema_at_all_one_mending_is_enough(value, schema):
+    once = mended(value, schema)
+    assert mended(once, schema) == once

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from agentd.base import events, outcomes
-from agentd.base.messages import Assistant, ToolResult, Usage
+from agentd.base.messages import Assistant, ToolCall, ToolResult, Usage
 from agentd.workflow.replay import first_difference
 from agentd.workflow.state import Run
 from tests.support.flows import HANG, Flow, chain, run, sleep, value, wait
@@ -111,3 +111,12 @@ def test_without_work_status_a_run_is_always_waited_for():
         replies=[call("workflow_run", name="other", wait=False), HANG],
     )
     assert (results(flow), "wait" in offered(flow)["workflow_run"].schema["properties"]) == (["Gold."], False)
+
+
+@local_only
+@pytest.mark.limit("What `work_status` and `memory_search` list")
+def test_only_the_latest_subagents_are_listed():
+    calls = [ToolCall(f"c{n}", "subagent_run", f'{{"instruction": "Dig {n}.", "mode": "async"}}') for n in range(51)]
+    flow = Flow(chain(agent()), replies=[Assistant("", tuple(calls)), *[HANG] * 60], agent=TOOLS)
+    *listed, note = results(say(flow, call("work_status")))[-1].splitlines()
+    assert (len(listed), listed[-1].endswith("Dig 50."), note) == (50, True, "Earlier ones are left out.")

@@ -240,3 +240,16 @@ def test_a_run_that_has_read_much_does_not_search_it_for_the_sake_of_a_label(sea
     page = PAGE + " " * address_book.LARGEST_QUICK_SEARCH
     flow = run(tool("read"), value(EVE), replies=[page])
     assert (flow.ended.provenance, page in searched) == (Provenance("the result of box.read"), False)
+
+
+@pytest.mark.limit("A field of a result that makes an address known")
+@pytest.mark.parametrize(("length", "is_known"), [(4096, True), (4097, False)])
+def test_a_long_field_makes_no_address_known(length, is_known):
+    check(run(agent(), replies=[*reading({"from": f"<{EVE}>".rjust(length, "x")}), *SEND]), is_known)
+
+
+@pytest.mark.limit("An argument that is searched for an address in disguise")
+@pytest.mark.parametrize(("length", "written"), [(2000, EVE[::-1]), (2**16, EVE)], ids=["disguised", "plain"])
+def test_a_result_that_gives_back_part_of_a_long_argument_makes_no_address_known(length, written):
+    flow = run(agent(), replies=[*reading(), *reading({"mail": EVE}, text=written.rjust(length, ".")), *SEND])
+    check(flow, is_known=False)

@@ -136,3 +136,9 @@ def test_a_finish_gives_its_reason_as_the_runs_error():
 )
 def test_a_wait_that_could_not_work_is_refused_at_load(step, problem):
     assert problem in problems_of(step)
+
+
+@pytest.mark.limit("The `reason` of a `finish` step")
+def test_a_long_reason_is_cut():
+    end = {"kind": "finish", "depends_on": "start", "status": "refused", "reason": "{{inputs.text}}"}
+    assert len(Flow(graph(end=end), inputs={"text": "x" * 100_000}).ended.error.partition(": ")[2]) == 2000

@@ -194,3 +194,12 @@ def test_a_run_keeps_only_so_many_and_so_much():
     for times, content in ((MOST_IN_A_RUN, "x"), (8, b64encode(bytes(LARGEST * 3 // 4)).decode())):
         flow = making(times + 1, content)
         assert ("a run may keep 100 artifacts" in flow.error, len(artifacts(flow))) == (True, times)
+
+
+@local_only
+@pytest.mark.limit("What `work_status` and `memory_search` list")
+def test_a_model_is_told_that_a_long_list_goes_on():
+    filling = {"kind": "foreach", "over": list(range(51)), "body": body(keep("key{{item}}", "tea"))}
+    [listing] = results(run(filling, agent(), replies=[call("memory_search"), HANG], agent=TOOLS), "s2")
+    *listed, note = listing.splitlines()
+    assert (len(listed), note.startswith("There may be more.")) == (50, True)

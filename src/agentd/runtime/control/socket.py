@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
+from agentd.base.units import show_size
 from agentd.base.values import Json, parse_json
 from agentd.journal.store import StoreUnavailable, StoreUnusable
 from agentd.runtime.access import Denied, Principal, Unreachable
@@ -88,11 +89,13 @@ def request(
     connection: socket.socket, op: str, arguments: dict[str, Json], by: str, once: str = "", timeout: float = _TIMEOUT
 ) -> Json:
     """The client's side. A change is made only once for each `once`. Raises `Denied`."""
-    asked = {"protocol": PROTOCOL, "op": op, "arguments": arguments, "by": by, "once": once}
+    asked = msgspec.json.encode({"protocol": PROTOCOL, "op": op, "arguments": arguments, "by": by, "once": once})
     with connection, connection.makefile("rb") as answers:
+        if len(asked) > MAX_REQUEST:
+            raise Denied(f"the command is over the limit of {show_size(MAX_REQUEST)}")
         connection.settimeout(timeout)
         try:
-            connection.sendall(msgspec.json.encode(asked) + b"\n")
+            connection.sendall(asked + b"\n")
             answer = msgspec.json.decode(answers.readline())
         except (OSError, msgspec.DecodeError):
             raise NoAnswer("the supervisor did not answer, so the command may or may not have taken effect") from None
