@@ -9,12 +9,12 @@ from agentd.app.instances import Exit, Found, is_answering
 from agentd.app.loading import Sources
 from agentd.app.operating import Local
 from agentd.base.errors import ConfigError
+from agentd.base.times import timestamp
 from agentd.config.origin import Origin, sourced
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
 from agentd.runtime.control import socket as control_socket
 from agentd.runtime.control.commands import operator
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import OutageInfo
 
 State = Literal["starting", "running", "paused", "unwell", "stopping", "stopped", "failed", "died"]

@@ -1,7 +1,7 @@
-"""Formatting and parsing of durations and timestamps, for the dev tools."""
+"""Durations and times, as the dev tools write and read them."""
 
 import time
-from datetime import UTC, datetime
+from datetime import datetime
 
 from agentd.base.text import clip
 from agentd.base.units import parse_duration
@@ -15,10 +15,6 @@ def show_span(seconds: float) -> str:
     minutes, rest = divmod(int(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes}m {rest}s".removeprefix("0h ").removeprefix("0m ")
-
-
-def show_moment(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def parse_since(text: str) -> float:

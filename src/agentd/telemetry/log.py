@@ -1,13 +1,14 @@
 """Making events: their common fields, their level, and what they may reveal."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
 from agentd.base.redaction import Redactor
 from agentd.base.text import clip, well_formed
+from agentd.base.times import timestamp
 from agentd.base.values import as_text
 
 Line = dict[str, Any]
@@ -84,8 +85,7 @@ class Log:
         self._sink(self._observed(level, event, fields))
 
     def _observed(self, level: str, event: str, fields: dict[str, object]) -> Line:
-        ts = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        line: Line = {"ts": ts, "level": level, "event": event, **self._context}
+        line: Line = {"ts": timestamp(time.time()), "level": level, "event": event, **self._context}
         for name, value in self.redactor.with_stars(fields).items():
             if value is not None:  # Masked first, since cutting could leave half of a secret.
                 line[name] = clip(well_formed(value), _LONGEST_TEXT) if isinstance(value, str) else value

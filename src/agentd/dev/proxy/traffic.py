@@ -9,9 +9,10 @@ from contextlib import suppress
 import h11
 
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.base.values import Json
 from agentd.dev import arguments
-from agentd.dev.clock import parse_since, show_moment
+from agentd.dev.clock import parse_since
 from agentd.dev.protocol import encode
 from agentd.dev.proxy.masking import mask_body, mask_header, mask_url
 from agentd.dev.proxy.rewriting import header
@@ -92,7 +93,7 @@ class Exchange:
         sides = ("request", self.request, self.request_body), ("response", self.response, self.response_body)
         for side, head, body in sides:
             data |= {f"{side}_headers": _headers(head), f"{side}_body": body.text(head), f"{side}_size": body.size}
-        return {"type": "http", "timestamp": show_moment(self.time), "data": data}
+        return {"type": "http", "timestamp": timestamp(self.time), "data": data}
 
 
 class Traffic:

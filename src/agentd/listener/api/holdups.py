@@ -6,8 +6,8 @@ from agentd.base.effects import AskModel, AwaitRecovery, Effect, Sleep
 from agentd.base.events import Abandoned, Record, Requested, Resolved
 from agentd.base.outages import in_words
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.runtime.runs.drafts import Draft, Pulse
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import Holdup
 from agentd.runtime.settings.root import Settings
 from agentd.workflow.context import BUDGET

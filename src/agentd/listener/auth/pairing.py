@@ -9,13 +9,13 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from agentd.base.times import timestamp
 from agentd.base.values import Json, Value
 from agentd.journal.journal import Journal
 from agentd.listener.limits import Unauthenticated
 from agentd.runtime.access import OPERATOR, Denied, Forbidden, Principal
 from agentd.runtime.control.ops import PairingCode, SignedIn
 from agentd.runtime.runs.inbox import Inbox
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.settings.network import PairingSettings
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log

@@ -9,11 +9,11 @@ from itertools import count
 from agentd.base.errors import ConfigError
 from agentd.base.outages import INSTRUCTION, Trouble
 from agentd.base.outcomes import Failure, ToolOutput
+from agentd.base.times import timestamp
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
 from agentd.config.files import read_stream
 from agentd.runtime.effects.outage_probe import backoff
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.settings.instruction import Instruction, artifact_at
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log

@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.runtime.access import Principal
 from agentd.runtime.control.ops import AuditEntry, Command
 from agentd.runtime.instance import Instance
 from agentd.runtime.runs import audit_trail
-from agentd.runtime.runs.summaries import timestamp
 
 _SHOWN = 20
 

@@ -1,9 +1,10 @@
 """An instance at a glance: the command behind `agentd ps` and `agentd status`."""
 
+from agentd.base.times import timestamp
 from agentd.journal.reports import RunFilter
 from agentd.runtime.control import ops
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs.summaries import requests, run_info, timestamp
+from agentd.runtime.runs.summaries import requests, run_info
 
 
 async def overview(instance: Instance, since: float) -> ops.Overview:

@@ -1,10 +1,6 @@
 """Reads the arguments by which a command selects runs."""
 
-import time
-from datetime import datetime
-
-from agentd.base.text import clip
-from agentd.base.units import parse_duration
+from agentd.base.times import parse_time
 from agentd.journal.reports import RunFilter
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
@@ -26,14 +22,3 @@ def time_in(name: str, text: str | None) -> float | None:
         return parse_time(text)
     except ValueError as error:
         raise Denied(f"{name}: {error}") from None
-
-
-def parse_time(text: str) -> float:
-    """One with no zone is in this machine's. Raises `ValueError`."""
-    text = clip(text.strip(), 100)
-    if text[4:5] != "-":
-        return max(time.time() - parse_duration(text), 0)
-    try:
-        return max(datetime.fromisoformat(text).timestamp(), 0)
-    except (ValueError, OverflowError, OSError):
-        raise ValueError(f"{text!r} is not a time. Write it like 2027-01-31 or 2027-01-31T09:00Z.") from None

@@ -28,6 +28,7 @@ from agentd.base.outages import (
 from agentd.base.outcomes import Done, Failure, Outcome, Overflow, Reply, ToolOutput, Unavailable
 from agentd.base.retry_after import LONGEST_HEEDED
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
 from agentd.base.values import canonical
@@ -39,7 +40,6 @@ from agentd.runtime.effects.parked_runs import ParkedRuns
 from agentd.runtime.effects.worker_pool import briefings
 from agentd.runtime.effects.worker_process import Persistence
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection

@@ -6,11 +6,11 @@ from agentd.base.fields import fields_of
 from agentd.base.notices import NoticeEvent
 from agentd.base.status import Status
 from agentd.base.text import count
+from agentd.base.times import timestamp
 from agentd.base.units import show_duration
 from agentd.base.values import Json, Value, as_text
 from agentd.runtime.runs.answers import draft_of, kind_of
 from agentd.runtime.runs.budget import Allowance
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.triggers.kinds import Missed
 
 _REMEDIES: dict[Status, str] = {

@@ -14,8 +14,8 @@ import msgspec
 from agentd.base.errors import ConfigError
 from agentd.base.outages import in_words
 from agentd.base.serving import bind
+from agentd.base.times import timestamp
 from agentd.runtime.observe.vitals import Vitals
-from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 
 HEARTBEAT_INTERVAL = 5.0

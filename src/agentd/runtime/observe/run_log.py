@@ -7,9 +7,9 @@ from agentd.base.effects import Effect
 from agentd.base.events import Record
 from agentd.base.outcomes import Outcome
 from agentd.base.redaction import first_marker
+from agentd.base.times import timestamp
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.runs.manager import Runs
-from agentd.runtime.runs.summaries import timestamp
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
 from agentd.workflow.approvals import proposal_of

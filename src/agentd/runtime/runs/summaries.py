@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 import msgspec
 
 from agentd.base.effects import AskPerson, AwaitRecovery, AwaitRun
 from agentd.base.events import Record, Requested
 from agentd.base.outages import Outage
+from agentd.base.times import timestamp as timestamp
 from agentd.base.values import Json
 from agentd.journal.reports import UsageTotal
 from agentd.journal.summary import RunSummary
@@ -18,10 +18,6 @@ from agentd.runtime.runs.views import LaterCall, OutageInfo, Request, RunInfo, U
 from agentd.runtime.runs.waiters import topic_of
 from agentd.workflow.approvals import proposal_of
 from agentd.workflow.people import request_id
-
-
-def timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def outage_info(outage: Outage) -> OutageInfo:

@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from agentd.base.redaction import SHORTEST, Redactor
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.base.values import Json
 from agentd.config.credentials import parts_of
-from agentd.dev.clock import show_moment
 from agentd.dev.procs.output import Cursor, Line, News, Output, Stream, merged
 
 MAX_LINE = 2000
@@ -106,4 +106,4 @@ class Logs:
     def _shown(self, line: Line, name: str) -> Json:
         text = clip(self.mask(line.text), MAX_LINE)
         level = "warn" if _WARNING.search(text[:40]) else "error" if _ERROR.search(text) else "info"
-        return {"time": show_moment(line.time), "resource": name, "level": level, "text": text}
+        return {"time": timestamp(line.time), "resource": name, "level": level, "text": text}

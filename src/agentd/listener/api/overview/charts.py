@@ -6,12 +6,12 @@ from datetime import datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 from agentd.base.text import count
+from agentd.base.times import timestamp
 from agentd.base.units import show_cost
 from agentd.journal.activity import Span
 from agentd.listener.api.overview.endings import Endings, runs_link
 from agentd.runtime.control import ops
 from agentd.runtime.runs.budget import Allowance
-from agentd.runtime.runs.summaries import timestamp
 
 _ROUND_FIGURES = 1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10
 _LARGEST_LIMIT_IN_SCALE = 5

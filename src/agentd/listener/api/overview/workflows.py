@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from agentd.base.text import count
+from agentd.base.times import timestamp
 from agentd.base.units import show_duration
 from agentd.journal.activity import WorkflowActivity
 from agentd.journal.summary import RunSummary
@@ -11,7 +12,6 @@ from agentd.listener.api.overview.endings import Endings, runs_link, tone_of
 from agentd.runtime.access import Principal
 from agentd.runtime.control import ops
 from agentd.runtime.instance import Instance
-from agentd.runtime.runs.summaries import timestamp
 from agentd.workflow.step import Step
 from agentd.workflow.steps import starts
 

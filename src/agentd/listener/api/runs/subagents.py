@@ -6,12 +6,12 @@ from contextlib import suppress
 from agentd.base import effects, events, outcomes
 from agentd.base.messages import Assistant, User
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.base.values import as_text
 from agentd.listener.api.runs.history import Pass, RunHistory, is_attempt
 from agentd.listener.api.runs.steps import steps_over
 from agentd.listener.api.runs.texts import LONGEST_EXCERPT
 from agentd.runtime.runs.page_views import SubagentMessage, SubagentView
-from agentd.runtime.runs.summaries import timestamp
 from agentd.workflow.agent.subagents import PREFIX
 from agentd.workflow.agent.toolbox import arguments_of
 from agentd.workflow.node import SUBAGENT_KINDS, WARM

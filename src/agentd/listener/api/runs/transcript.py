@@ -8,6 +8,7 @@ from agentd.base.events import Record
 from agentd.base.messages import Assistant, Message, System, ToolResult, ToolSpec, User, attached_to
 from agentd.base.outcomes import Outcome
 from agentd.base.text import clip, count
+from agentd.base.times import timestamp
 from agentd.base.units import show_duration
 from agentd.base.values import as_text
 from agentd.listener.api.runs.history import RunHistory, is_attempt, keys_over
@@ -24,7 +25,6 @@ from agentd.runtime.runs.page_views import (
     ToldEntry,
     TurnEntry,
 )
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import Decided
 from agentd.workflow.agent.subagents import place_of
 from agentd.workflow.node import ROOM
