@@ -74,7 +74,7 @@ def test_a_dry_run_shows_what_it_would_keep_and_searches_the_real_memory(site):
 
 @pytest.mark.parametrize("name", ["../../x", "/etc/x", ".bashrc", "-rf", "a\nb", "", "é" * 300 + ".txt"])
 def test_a_name_from_another_machine_cannot_leave_the_folder_or_hide(tmp_path, name):
-    path = save(tmp_path, Artifact("art-1", name, "text/plain", 1, "r", 0, ""), b"x")
+    path = save(tmp_path, Artifact("art-1", name, "text/plain", 1, "r", "2030-01-31T09:00:00.000Z", ""), b"x")
     assert (path.parent, path.name[0] in ".-", path.name.isprintable(), path.read_bytes()) == (
         tmp_path,
         False,

@@ -14,6 +14,9 @@ pytestmark = pytest.mark.slow
         (["start", "-c", "missing.yaml"], 2),
         (["memory", "get"], 2),
         (["memory", "get", "k"], 1),
+        (["tools", "-c", "missing.yaml"], 2),
+        (["logs", "-c", "a.yaml"], 1),
+        (["new", "b", "--template", "none"], 2),
     ],
 )
 def test_a_failure_is_printed_as_json(agentd, words, code):

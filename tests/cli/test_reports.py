@@ -22,7 +22,7 @@ def test_filters_and_usage_answer_alike_with_and_without_a_supervisor(site):
     def check():
         assert listed("--since", "12h", "--status", "unsuccessful") == {cancelled}
         assert listed("--search", "INVOICE 17") == {completed}
-        assert listed("--since", "0s") == {waiting}
+        assert listed("--since", "0s") == listed("--since", "2999-01-31") == {waiting}
         [total] = site.runs("usage", "--since", "7d")
         assert (total["name"], total["calls"], total["unpriced_calls"], total["cost"]) == ("asks", 1, 1, None)
         assert site.text("usage", "--by", "day").endswith("unknown\n")
@@ -62,6 +62,7 @@ def test_a_running_run_shows_its_totals_so_far(site):
     [
         (("list", "--status", "faild"), "'unsuccessful', 'queued'"),
         (("list", "--since", "yesterday"), "not a duration"),
+        (("list", "--since", "2027-13-01"), "not a time"),
         (("usage", "--by", "week"), "'workflow', 'model', 'day'"),
     ],
 )

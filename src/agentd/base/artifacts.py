@@ -21,7 +21,8 @@ class Artifact(Value, frozen=True, omit_defaults=False):
     mime: str
     size: int
     run: str
-    at: float
+    created: str
+    """In ISO 8601."""
     source: str
     taint: str = ""
     sensitive: bool = False

@@ -31,7 +31,7 @@ def table(found: list[Artifact]) -> None:
 
 def _row(artifact: Artifact) -> tuple[str, ...]:
     notes = ["sensitive" if artifact.sensitive else "", artifact.taint and f"made after reading {artifact.taint}"]
-    made = f"{datetime.fromtimestamp(artifact.at):%Y-%m-%d %H:%M}"
+    made = f"{datetime.fromisoformat(artifact.created).astimezone():%Y-%m-%d %H:%M}"
     return artifact.id, artifact.name, show_size(artifact.size), made, artifact.run, ", ".join(filter(None, notes))
 
 

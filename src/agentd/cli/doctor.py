@@ -9,7 +9,7 @@ from agentd.app.doctor.check import Check
 from agentd.app.doctor.examination import examine
 from agentd.base.text import clip, count, printable
 from agentd.cli import flags, project
-from agentd.cli.reporting import JSON, report
+from agentd.cli.reporting import JSON, ReportingCommand, report
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 _LONGEST_MESSAGE = 600
@@ -22,7 +22,7 @@ class Report(msgspec.Struct):
     checks: list[Check]
 
 
-@click.command(params=[*flags.all_options(), JSON])
+@click.command(cls=ReportingCommand, params=[*flags.all_options(), JSON])
 @click.option("--send", is_flag=True, help="Send a test message to each channel.")
 def command(send: bool, as_json: bool, **values: Any) -> int:
     """Try what a run will need, and say how to mend it. Exit 1 if any fails.

@@ -11,7 +11,7 @@ import msgspec
 from agentd.base.text import printable
 from agentd.base.values import as_text
 from agentd.cli import choosing
-from agentd.cli.reporting import JSON, refusals
+from agentd.cli.reporting import JSON, ReportingCommand
 from agentd.runtime.access import Denied
 from agentd.telemetry.log import Line
 from agentd.telemetry.log_file import LogFile
@@ -21,13 +21,12 @@ _CLOCK_GRAIN = 2.0
 """A file's time can be this far behind the clock."""
 
 
-@click.command(params=[*choosing.PARAMETERS, JSON])
+@click.command(cls=ReportingCommand, params=[*choosing.PARAMETERS, JSON])
 @click.option("-f", "--follow", is_flag=True, help="Go on printing new lines, until Ctrl-C.")
 @click.option(
-    "-n", "--lines", type=click.IntRange(0, 10**9), default=100, metavar="N", help="The last N, or 0 for all (100)."
+    "-n", "--tail", type=click.IntRange(0, 10**9), default=100, metavar="N", help="The last N, or 0 for all (100)."
 )
-@refusals()
-def command(follow: bool, lines: int, as_json: bool, **values: Any) -> None:
+def command(follow: bool, tail: int, as_json: bool, **values: Any) -> None:
     """Print the log of an instance that agentd start, tui or ui has started.
 
     \b
@@ -44,7 +43,7 @@ def command(follow: bool, lines: int, as_json: bool, **values: Any) -> None:
     gc.enable()
     try:
         with suppress(KeyboardInterrupt, BrokenPipeError):
-            for raw in log.read(lines or None, lambda: follow):
+            for raw in log.read(tail or None, lambda: follow):
                 line = _parsed(raw)
                 click.echo(msgspec.json.encode(line) if as_json else printable(_in_words(line)))
     except OSError as error:

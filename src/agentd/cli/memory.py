@@ -67,7 +67,7 @@ def _in_words(hit: Hit) -> str:
 @click.argument("key")
 @click.argument("value")
 @click.option("--text", "is_text", is_flag=True, help="Keep it as text, even if it is JSON.")
-@click.option("--ttl", callback=seconds, metavar="DURATION", help="Forget it after this long.")
+@click.option("--ttl", callback=seconds, metavar="TIME", help="Forget it after this long.")
 def set_value(key: str, value: str, is_text: bool, ttl: float | None, as_json: bool, **values: Any) -> None:
     """Set a key's value. VALUE is read as JSON if it is that, and else as text."""
     report(_execute(ops.SetMemory(key, value if is_text else _parsed(value), ttl), values), as_json, f"Set {key}.")

@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from agentd.app.scaffold import TEMPLATES, Project, write_project
-from agentd.cli.reporting import JSON, report
+from agentd.cli.reporting import JSON, ReportingCommand, report
 
 _LISTED = "\b\nTemplates:\n" + "\n".join(f"  {name:9}{each.description}" for name, each in TEMPLATES.items())
 _COMMAND_WIDTH = 37
 
 
-@click.command(params=[JSON], epilog=_LISTED)
+@click.command(cls=ReportingCommand, params=[JSON], epilog=_LISTED)
 @click.argument("name", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--template", type=click.Choice(list(TEMPLATES)), default="job", metavar="KIND", help="What kind (job).")
 def command(name: Path, template: str, as_json: bool) -> None:

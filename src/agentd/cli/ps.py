@@ -5,10 +5,10 @@ import click
 from agentd.app.instances import all_instances
 from agentd.app.standing import standing_of
 from agentd.cli import standing_views
-from agentd.cli.reporting import JSON, report
+from agentd.cli.reporting import JSON, ReportingCommand, report
 
 
-@click.command(params=[JSON])
+@click.command(cls=ReportingCommand, params=[JSON])
 def command(as_json: bool) -> None:
     """List your instances: state, next due, last result, open requests and today's cost.
 

@@ -72,4 +72,4 @@ def seconds(context: click.Context, parameter: click.Parameter, text: str | None
 
 def timeout_option(default: str | None, purpose: str) -> click.Option:
     shown = f"{purpose} ({default})." if default else f"{purpose}."
-    return click.Option(["--timeout"], default=default, callback=seconds, metavar="DURATION", help=shown)
+    return click.Option(["--timeout"], default=default, callback=seconds, metavar="TIME", help=shown)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from agentd.base.units import parse_duration
+from agentd.base.times import parse_time
 from agentd.journal.reports import STATUS_FILTERS
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,16 +15,18 @@ LATEST = 50
 """How many runs are selected, unless `--limit` says otherwise."""
 
 
-def _duration(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+def _checked_time(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
     if text is not None:
         try:
-            parse_duration(text)
+            parse_time(text)
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
     return text
 
 
-since = partial(click.option, "--since", callback=_duration, metavar="DURATION", help="Only the last 12h, 7d or so.")
+since = partial(
+    click.option, "--since", callback=_checked_time, metavar="TIME", help="Only from then on: 12h, 7d or 2027-01-31."
+)
 
 
 def options(function: F, kind: type[click.Option] = click.Option) -> F:

@@ -194,6 +194,7 @@ def delete_artifact(operator: Operator, id: str) -> Iterator[Artifact]:
 @_subcommand(run_views.timeline)
 @click.argument("run")
 @click.option(
+    "-f",
     "--follow",
     is_flag=True,
     help="Go on until the run ends, and exit with its code. With --json, print a list for each batch.",

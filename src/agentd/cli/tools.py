@@ -11,12 +11,12 @@ from agentd.app.tool_report import AgentInfo, ToolInfo, agents_of
 from agentd.cli import flags, project
 from agentd.cli.columns import columns
 from agentd.cli.invoke import complain
-from agentd.cli.reporting import JSON, report
+from agentd.cli.reporting import JSON, ReportingCommand, report
 
 _HEADINGS = "TOOL", "HINTS", "TAGS", "APPROVAL", "WHY"
 
 
-@click.command(params=[*flags.all_options(), JSON])
+@click.command(cls=ReportingCommand, params=[*flags.all_options(), JSON])
 def command(as_json: bool, **values: Any) -> int:
     """List what each agent may call, and what needs approval.
 

@@ -105,7 +105,7 @@ class Instance:
         """Sets the time for what is decided next, and follows a clock that has been set."""
         self.runs.now = reading.wall
         if step := self.clock.observe(reading):
-            self.log.warn("clock.step", seconds=round(step.seconds, 3))
+            self.log.warn("clock.step", step_ms=round(step.seconds * 1000))
             await self._follow_clock(step)
 
     async def _follow_clock(self, step: ClockStep) -> None:

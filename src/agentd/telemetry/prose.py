@@ -174,7 +174,7 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     ),
     "trigger.skipped": lambda e: f"{e['workflow']} skipped {count(e['missed'], 'time')}, since {e['reason']}",
     "clock.step": lambda e: (
-        f"the clock was set {'forward' if e['seconds'] > 0 else 'back'} by {show_duration(abs(e['seconds']))}"
+        f"the clock was set {'forward' if e['step_ms'] > 0 else 'back'} by {show_duration(abs(e['step_ms']) / 1000)}"
     ),
     "store.wait": lambda e: f"waiting for the store, which is in use by {e['holder']}",
     "subscription.unreadable": lambda e: f"cannot read {e['uri']} on {e['server']}{_because(e)}",
@@ -206,7 +206,7 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "peer.retry": lambda e: f"peer {e['peer']}{_because(e)}; retrying in {show_duration(e['delay_ms'] / 1000)}",
     "peer.uncancelled": lambda e: f"the task {e['task']} may still be running at the peer {e['peer']}{_because(e)}",
     "command": lambda e: f"{e['op']} by {e['by']}",
-    "notify.sent": lambda e: f"told {e['channel']} of {count(e['count'], e['on'] + ' event')}",
+    "notify.sent": lambda e: f"told {e['channel']} of {count(e['messages'], e['on'] + ' event')}",
     "notify.retry": lambda e: (
         f"{e['channel']}{_because(e)}"
         + (f" Retrying in {show_duration(e['delay_ms'] / 1000)}" if "delay_ms" in e else "")
@@ -214,6 +214,6 @@ _PHRASES: dict[str, Callable[[Line], str]] = {
     "notify.failing": lambda e: f"{e['channel']} keeps failing, with {e['messages']:,} waiting{_because(e)}",
     "notify.unsent": lambda e: f"could not send {count(e['messages'], 'message')} to {e['channel']}",
     "notify.dropped": lambda e: f"gave up {count(e['messages'], 'message')}{_because(e)}",
-    "heartbeat.failed": lambda e: f"cannot ping the heartbeat URL{_because(e)}",
+    "heartbeat.error": lambda e: f"cannot ping the heartbeat URL{_because(e)}",
     "config.warning": lambda e: str(e["problem"]),
 }

@@ -42,7 +42,7 @@ def site(tmp_path_factory):
 def target(request, site):
     if request.param == "config":
         return {"target": site.config}
-    return {"target": site.url, "token": site.agentd.env["OPERATOR"]}
+    return {"target": site.url, "bearer": site.agentd.env["OPERATOR"]}
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_what_the_daemon_refuses_is_denied(client, site):
     with pytest.raises(Denied, match="no run has the id"):
         client.wait("none")
     with pytest.raises(Denied):
-        agentd.connect(site.url, token="wrong").runs()
+        agentd.connect(site.url, bearer="wrong").runs()
 
 
 @pytest.mark.slow
@@ -160,7 +160,7 @@ def test_a_user_waits_for_its_own_run_and_no_other(tmp_path):
         site.configure(*WORKFLOWS)
         site.with_principals(grants=["asks"])
         site.daemon()
-        user, other = (agentd.connect(site.url, token=TOKENS[name]) for name in ("user", "other"))
+        user, other = (agentd.connect(site.url, bearer=TOKENS[name]) for name in ("user", "other"))
         run = user.start("asks")
         assert user.wait(run, on_request=lambda request: Answer({"cents": 1})).output == {"cents": 1}
         with pytest.raises(Denied, match="no run has the id"):

@@ -333,7 +333,7 @@ def test_a_job_pings_only_if_it_has_completed(site, chat, steps, pings):
 def test_a_daemon_pings_once_it_is_ready_and_logs_a_ping_that_fails(site, chat):
     chat.status = 404
     site.configure(chain("w"), observability={"heartbeat_url": f"http://{chat.address}/ping"})
-    assert site.daemon().wait_for("heartbeat.failed")["error"] == "HTTP 404"
+    assert site.daemon().wait_for("heartbeat.error")["error"] == "HTTP 404"
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ async def test_a_sleep_lasts_as_long_as_it_was_meant_to(bench, step):
     await bench.boot(NAPPER)
     await bench.live(600)
     await bench.set_clock(step)
-    assert [line["seconds"] for line in bench.events("clock.step")] == [step]
+    assert [line["step_ms"] for line in bench.events("clock.step")] == [step * 1000]
     await bench.boot(NAPPER)
     await assert_ends_after(bench, 3000)
 

@@ -25,9 +25,9 @@ T = TypeVar("T")
 
 
 class Credentials(TypedDict, total=False):
-    """What a listener is shown, and what is trusted to be one."""
+    """How to sign in to a listener, and whom to trust as one. Each is named as its flag of `agentd runs` is."""
 
-    token: str
+    bearer: str
     tls_ca: FilePath
     client_cert: FilePath
     client_key: FilePath
@@ -69,7 +69,7 @@ def aconnect(target: FilePath | Sequence[FilePath], **credentials: Unpack[Creden
     ca, cert, key = (Path(each) if each else None for each in files)
     if key and not cert:
         raise TypeError("client_key needs client_cert")
-    return AsyncClient(Remote(Address(target, credentials.get("token"), ca, cert, key), Sources()))
+    return AsyncClient(Remote(Address(target, credentials.get("bearer"), ca, cert, key), Sources()))
 
 
 class AsyncClient:

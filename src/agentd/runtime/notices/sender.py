@@ -163,7 +163,7 @@ class Sender:
         log = self._log.bind(channel=line.channel.name)
         if error is None:
             event = next(iter(batch.values())).notice.event
-            log.info("notify.sent", on=event, count=sum(entry.count for entry in batch.values()))
+            log.info("notify.sent", on=event, messages=sum(entry.count for entry in batch.values()))
             queue.sent(batch, now)
             queue.failing = None
             line.failures = line.retry_at = 0

@@ -33,4 +33,4 @@ async def ping(url: str, tls_ca: str | None, log: Log) -> None:
         async with asyncio.timeout(_PATIENCE), fetcher(url, tls_ca) as http:
             (await http.get(url)).checked()
     except (ValueError, TimeoutError) as error:
-        log.warn("heartbeat.failed", error=str(error) or "no answer in time")
+        log.warn("heartbeat.error", error=str(error) or "no answer in time")

@@ -17,7 +17,7 @@ _TROUBLES = {
     *("model.retry", "model.failover", "model.error", "worker.restart", "mcp.disconnect", "tool.refused"),
     *("model.warning", "model.breaker", "outage.start", "fleet.error", "fleet.takeover", "fleet.rescue"),
     *("model.unpriced", "prices.error", "budget.degrade"),
-    *("notify.retry", "notify.failing", "notify.dropped", "heartbeat.failed"),
+    *("notify.retry", "notify.failing", "notify.dropped", "heartbeat.error"),
     *("call.in_doubt", "subscription.lost", "trigger.dropped", "trigger.skipped", "trigger.error"),
     *("store.error", "pressure.shed", "budget.wait", "config.reload.invalid", "mcp.breaker", "otel.error"),
 }

@@ -17,6 +17,7 @@ from agentd.base.effects import CreateArtifact, ReadArtifact
 from agentd.base.outcomes import Done
 from agentd.base.provenance import Provenance
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.base.units import show_size
 from agentd.base.values import Value
 from agentd.journal.journal import Journal
@@ -59,9 +60,9 @@ class Artifacts:
             raise Denied(f"a run may keep {MOST_IN_A_RUN} artifacts, of {show_size(LARGEST_IN_A_RUN)} together")
         label = effect.provenance
         taint, mime = label.taint if label else "", _media_type(effect, name)
-        artifact = Artifact(artifact_id, name, mime, size, run, now, source, taint, effect.sensitive)
+        artifact = Artifact(artifact_id, name, mime, size, run, timestamp(now), source, taint, effect.sensitive)
         content = _Content(now, effect.content, effect.is_base64, label)
-        self._journal.put_dated(PREFIX + artifact_id, msgspec.to_builtins(artifact))
+        self._journal.put_dated(PREFIX + artifact_id, msgspec.to_builtins(artifact) | {"at": now})
         self._journal.put_dated(_CONTENT + artifact_id, msgspec.to_builtins(content))
         return artifact
 
@@ -92,7 +93,7 @@ class Artifacts:
         """Of one run or of all, newest first."""
         saved = await self._journal.items(PREFIX + ("" if run is None else _start_of_ids(run)))
         found = (each for each in msgspec.convert(list(saved.values()), list[Artifact]) if run in (None, each.run))
-        return sorted(found, key=lambda each: (-each.at, each.name))
+        return sorted(sorted(found, key=lambda each: each.name), key=lambda each: each.created, reverse=True)
 
     async def find(self, artifact_id: str) -> Artifact | None:
         saved = await self._journal.get(PREFIX + artifact_id)
