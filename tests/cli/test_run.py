@@ -114,6 +114,8 @@ def test_a_flag_that_the_daemon_would_ignore_is_refused(site):
     site.daemon()
     run = site.agentd.run("run", "--max-steps", "3")
     assert (run.code, "No flag can set limits.run.steps" in run.stderr) == (2, True)
+    run = site.agentd.run("run", "--a2a-peer", "other=http://127.0.0.1:9")
+    assert (run.code, "No flag can set a2a.peers" in run.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

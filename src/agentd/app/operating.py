@@ -49,6 +49,7 @@ _PATIENCE = 90.0
 """A supervisor takes the lock before its servers are up, and answers only once they are."""
 _SHORTEST_POLL = 0.01
 _LONGEST_POLL = 0.25
+_START = ops.StartRun | ops.StartRunOnce
 
 
 class Send(Protocol):
@@ -247,7 +248,7 @@ class Local(Operator):
             raise Denied(
                 f"no supervisor of {self._name} is running here, and only it can {verb} its {kind} store{advice}"
             )
-        if isinstance(command, ops.StartRun) and (settings := self.settings()).store_kind == "file":
+        if isinstance(command, _START) and (settings := self.settings()).store_kind == "file":
             if job_starts(settings, WorkflowRegistry(settings, "")):
                 raise Denied("no supervisor is running, and a job takes on no runs but its own")
             self._folder.create()
@@ -280,7 +281,7 @@ class Local(Operator):
             return result
 
         instruction = settings.agent.instruction
-        if isinstance(command, ops.StartRun | ops.RetryRuns) and instruction and instruction.uri:
+        if isinstance(command, _START | ops.RetryRuns) and instruction and instruction.uri:
             raise Denied("only a running supervisor can fetch agent.instruction, so start it first")
         registry = WorkflowRegistry(settings, instruction.text if instruction else "")
         instance = Instance(journal, registry, settings, Redactor(), Log(lambda _: None), fires_once=False)

@@ -83,6 +83,7 @@ def _refuse_settings(sources: Sources) -> None:
     ignored = [path for path in _paths_in(sources.overrides) if not path.startswith(_NOT_FOR_THE_DAEMON)]
     if sources.mcp_servers or sources.mcp_files or sources.mcp_tags:
         ignored.append("mcp.servers")
+    ignored += dict.fromkeys(path for path, _ in sources.additions)
     if ignored:
         raise ConfigError(f"the daemon is up, and runs under its own settings. No flag can set {', '.join(ignored)}.")
 

@@ -277,7 +277,13 @@ def start(operator: Operator, workflow: str, pairs: tuple[str, ...], inputs: Jso
     from agentd.runtime.runs.manager import new_run_id
 
     given = inputs_from(pairs, _entry(operator, workflow).workflow)
-    yield operator.execute(ops.StartRunOnce(workflow, given.inputs, new_run_id(), untrusted=given.has_foreign_inputs))
+    if isinstance(operator, Local):
+        order = ops.StartRunOnce(workflow, given.inputs, new_run_id(), untrusted=given.has_foreign_inputs)
+        yield operator.execute(order)
+    elif given.has_foreign_inputs:
+        raise Denied("a listener would trust a file's text as your own words. If it may, give that text in --inputs")
+    else:
+        yield operator.execute(ops.StartRun(workflow, given.inputs))
 
 
 @_subcommand(run_views.reached, sends=ops.SendSignal)
