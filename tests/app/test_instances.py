@@ -7,8 +7,8 @@ import pytest
 
 from agentd.app import instances
 from agentd.app.instances import Registration, all_instances, named
-from agentd.app.loading import Sources
 from agentd.app.operating import Local
+from agentd.app.sources import Sources
 from agentd.config.origin import Origin, sourced
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops

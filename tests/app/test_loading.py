@@ -5,8 +5,8 @@ from functools import reduce
 
 import pytest
 
-from agentd.app.loading import SETTINGS
 from agentd.app.short_flags import SHORT_FLAGS
+from agentd.app.sources import SETTINGS
 from agentd.base.errors import ConfigError
 from tests.support.settings import JOB, URL, loaded, problem, problems, settings, write
 from tests.support.settings import scratch_folder as scratch_folder

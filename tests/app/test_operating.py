@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from agentd.app import operating
-from agentd.app.loading import Sources
+from agentd.app.sources import Sources
 from agentd.runtime.control import ops
 from tests.app.test_api import alive
 from tests.cli.test_store import STATE_SERVER

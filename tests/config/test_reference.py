@@ -1,5 +1,5 @@
-from agentd.app.loading import SETTINGS
 from agentd.app.settings import Settings
+from agentd.app.sources import SETTINGS
 from agentd.config.reference import table
 
 

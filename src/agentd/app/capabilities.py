@@ -3,8 +3,8 @@
 import copy
 
 from agentd.app.cases.loading import NoSecrets
-from agentd.app.loading import Sources, with_servers
 from agentd.app.settings import Settings
+from agentd.app.sources import Sources, with_servers
 from agentd.app.workflows import include_workflows
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json

@@ -16,8 +16,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from agentd.app.loading import VARIABLES, Loaded, Sources, merged
+from agentd.app.loading import Loaded
 from agentd.app.rust.variables import our_name
+from agentd.app.sources import VARIABLES, Sources, merged
 from agentd.base.errors import suggest
 from agentd.base.folders import state_folder
 from agentd.config.origin import Table

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from agentd.app.loading import Loaded, Sources, merged
+from agentd.app.loading import Loaded
 from agentd.app.settings import Settings
+from agentd.app.sources import Sources, merged
 from agentd.base.errors import ConfigError
 from agentd.base.values import Json
 from agentd.config.origin import Origin

@@ -21,8 +21,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 
 from agentd.app.instances import placed_elsewhere
-from agentd.app.loading import Sources, load_without_secrets
+from agentd.app.loading import load_without_secrets
 from agentd.app.settings import Settings
+from agentd.app.sources import Sources
 from agentd.app.stores import DialledStore, dial
 from agentd.base.redaction import Redactor
 from agentd.base.threads import on_a_thread

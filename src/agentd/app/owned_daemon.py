@@ -11,7 +11,8 @@ from pathlib import Path
 import msgspec
 
 from agentd.app.detached import NotStarted, leave_terminal, writable_log
-from agentd.app.loading import Loaded, Sources, load
+from agentd.app.loading import Loaded, load
+from agentd.app.sources import Sources
 from agentd.config.origin import Origin, sourced
 from agentd.process.privacy import keep_private
 from agentd.telemetry.log import Line

@@ -3,7 +3,8 @@
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from agentd.app.loading import Sources, load
+from agentd.app.loading import load
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError
 from agentd.config.origin import Origin, sourced
 from agentd.runtime.boot.storage import folder_of

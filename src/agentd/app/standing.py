@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from agentd.app.instances import Exit, Found, is_answering
-from agentd.app.loading import Sources
 from agentd.app.operating import Local
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError
 from agentd.base.times import timestamp
 from agentd.config.origin import Origin, sourced

@@ -2,7 +2,8 @@
 
 from contextlib import AsyncExitStack, closing
 
-from agentd.app.loading import Sources, load_without_secrets
+from agentd.app.loading import load_without_secrets
+from agentd.app.sources import Sources
 from agentd.app.stores import dial
 from agentd.journal.copying import check_can_copy, copy_instance
 from agentd.journal.folder import Locked

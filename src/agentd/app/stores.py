@@ -7,8 +7,9 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Protocol
 
-from agentd.app.loading import Sources, load_store
+from agentd.app.loading import load_store
 from agentd.app.settings import Settings
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError
 from agentd.base.redaction import Redactor
 from agentd.journal.state_server import TOOLS

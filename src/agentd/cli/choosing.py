@@ -7,7 +7,8 @@ import click
 
 from agentd.app import instances
 from agentd.app.instances import Found
-from agentd.app.loading import Sources, load_without_secrets
+from agentd.app.loading import load_without_secrets
+from agentd.app.sources import Sources
 from agentd.cli import flags, project
 from agentd.cli.helping import HELP_ALL
 from agentd.runtime.access import Denied

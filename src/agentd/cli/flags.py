@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from agentd.app.loading import SETTABLE, Sources
 from agentd.app.rust.flags import THEIR_FLAGS
 from agentd.app.rust.variables import config_files
 from agentd.app.short_flags import SHORT_FLAGS
+from agentd.app.sources import SETTABLE, Sources
 from agentd.base.errors import ConfigError
 from agentd.cli.helping import HELP_ALL, Rare
 from agentd.config.origin import Origin, Table, Text, sourced

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agentd.app.loading import Sources
 from agentd.app.rust.variables import config_files
+from agentd.app.sources import Sources
 from agentd.cli import flags
 
 CONFIG_FILE = Path("agentd.yaml")

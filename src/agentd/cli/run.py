@@ -8,9 +8,10 @@ from typing import Any, cast
 import click
 
 from agentd.app import invoking
-from agentd.app.loading import Sources, load
+from agentd.app.loading import load
 from agentd.app.operating import Local
 from agentd.app.settings import Settings
+from agentd.app.sources import Sources
 from agentd.base.attachments import as_file
 from agentd.base.errors import ConfigError
 from agentd.base.status import EXIT_CODES, Status

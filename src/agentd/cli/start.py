@@ -9,7 +9,8 @@ import click
 
 from agentd.app import detached, instances
 from agentd.app.instances import Found
-from agentd.app.loading import Loaded, Sources, load
+from agentd.app.loading import Loaded, load
+from agentd.app.sources import Sources
 from agentd.app.standing import standing_of
 from agentd.base.errors import ConfigError
 from agentd.cli import choosing, standing_views

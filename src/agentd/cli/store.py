@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from agentd.app.loading import Sources
+from agentd.app.sources import Sources
 from agentd.app.store_copy import copy_store
 from agentd.base.text import count, printable
 from agentd.cli import flags, project

@@ -11,8 +11,8 @@ from agentd.app.cases import report
 from agentd.app.cases.case import Case, case_from
 from agentd.app.cases.crashes import Survey, survey
 from agentd.app.cases.result import Result
-from agentd.app.loading import Sources
 from agentd.app.settings import Settings
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError, innermost
 from agentd.base.status import EXIT_CODES
 from agentd.base.text import count, printable

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from agentd.app.detached import NotStarted
-from agentd.app.loading import Sources
 from agentd.app.owned_daemon import owned_daemon
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError
 from agentd.base.text import printable
 from agentd.cli import attaching, project

@@ -29,7 +29,7 @@ def run_workflow(
     from agentd.app.cases.loading import load_for_cases
     from agentd.app.cases.report import explanation
     from agentd.app.cases.runner import run_case
-    from agentd.app.loading import Sources
+    from agentd.app.sources import Sources
     from agentd.config.document import read_document
     from agentd.config.origin import Origin, Table, sourced
 

@@ -7,9 +7,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from agentd.app.capabilities import capabilities_of
-from agentd.app.loading import Sources, load
+from agentd.app.loading import load
 from agentd.app.rust.flags import REFUSED_FLAGS
 from agentd.app.schema import workflow_schema
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError
 from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.testing import Call

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from agentd.app.loading import Sources, load
+from agentd.app.loading import load
 from agentd.app.machine import launch_under_init, plan_from
+from agentd.app.sources import Sources
 from tests.support.chains import chain, operate, tool
 
 WAITER = chain("w", "once", {"kind": "wait", "on": "signal", "signal": "go"}, output="{{config.where}}")

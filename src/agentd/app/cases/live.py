@@ -13,7 +13,8 @@ from agentd.app.cases.loading import load_for_cases
 from agentd.app.cases.result import Result
 from agentd.app.cases.runner import run_case
 from agentd.app.cases.servers import gate_to
-from agentd.app.loading import Sources, load_sections
+from agentd.app.loading import load_sections
+from agentd.app.sources import Sources
 from agentd.base.authorized import Authorized
 from agentd.base.effects import AskModel
 from agentd.base.errors import ConfigError

@@ -3,8 +3,8 @@
 import copy
 from pathlib import Path
 
-from agentd.app.loading import Sources, with_servers
 from agentd.app.settings import Settings, check_workflows
+from agentd.app.sources import Sources, with_servers
 from agentd.app.workflows import include_workflows
 from agentd.base.errors import ConfigError
 from agentd.config.secrets import REFERENCE, Vault

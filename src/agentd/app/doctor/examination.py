@@ -7,7 +7,8 @@ from agentd.app.doctor import machine
 from agentd.app.doctor.check import Check
 from agentd.app.doctor.models import check_models
 from agentd.app.inspection import Inspection, inspecting, is_running
-from agentd.app.loading import Loaded, Sources, load
+from agentd.app.loading import Loaded, load
+from agentd.app.sources import Sources
 from agentd.base.errors import ConfigError
 from agentd.base.text import count
 from agentd.runtime.boot.startup import read_instruction

@@ -54,8 +54,8 @@ def connect(target: FilePath | Sequence[FilePath], **credentials: Unpack[Credent
 
 def aconnect(target: FilePath | Sequence[FilePath], **credentials: Unpack[Credentials]) -> "AsyncClient":
     """`connect`, for asyncio. It is the client's methods that are awaited."""
-    from agentd.app.loading import Sources
     from agentd.app.operating import Local, Remote
+    from agentd.app.sources import Sources
 
     for name in credentials.keys() - Credentials.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {name!r}")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from agentd.app.invoking import invoked
 from agentd.app.library.channel import Order
-from agentd.app.loading import Loaded, Sources, load
+from agentd.app.loading import Loaded, load
+from agentd.app.sources import Sources
 from agentd.base.attachments import LARGEST_TOTAL, attachment_of
 from agentd.base.errors import ConfigError
 from agentd.base.messages import Attachment
