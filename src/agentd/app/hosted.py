@@ -27,7 +27,7 @@ def main() -> int:
     def deliver(ended: Ending, run_id: str, code: int) -> None:
         result = Result(
             status=ended.status,
-            output=ended.outputs if len(ended.outputs) > 1 else next(iter(ended.outputs), None),
+            output=ended.output,
             usage=ended.usage,
             error=ended.error or None,
             exit_code=code,

@@ -8,8 +8,7 @@ import msgspec
 from agentd.app.loading import Loaded
 from agentd.app.settings import Settings
 from agentd.base.attachments import within_limits
-from agentd.base.errors import ConfigError, suggest
-from agentd.base.text import clip
+from agentd.base.errors import ConfigError
 from agentd.base.units import show_size
 from agentd.runtime.access import Denied
 from agentd.runtime.definitions.registry import WorkflowRegistry
@@ -76,9 +75,10 @@ def workflows_to_run(settings: Settings, name: str | None) -> list[Workflow]:
     registry = WorkflowRegistry(settings, "")
     if name is None:
         return [entry.workflow for entry, _ in job_starts(settings, registry)]
-    if name not in registry.workflows:
-        raise ConfigError(f"no workflow is named {clip(name, 100)!r}. {suggest(name, registry.workflows)}")
-    return [registry.workflows[name].workflow]
+    try:
+        return [registry.named(name).workflow]
+    except Denied as denial:
+        raise ConfigError(str(denial)) from None
 
 
 def shows_attachments(workflows: Iterable[Workflow]) -> bool:

@@ -6,6 +6,7 @@ A provider refuses a file whose label is wrong, and then every later request of 
 import binascii
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from agentd.base.messages import PDF, TEXT, Attachment
 from agentd.base.text import clip
@@ -49,6 +50,12 @@ def attachment_of(name: str, content: bytes) -> Attachment:
         return Attachment(TEXT, _text_in(content, name or "it"), name)
     pages = len(_PAGE.findall(content)) or len(content) // _BYTES_PER_PAGE + 1 if kind == PDF else 1
     return Attachment(kind, binascii.b2a_base64(content, newline=False).decode(), name, pages)
+
+
+def attachment_at(path: Path) -> Attachment:
+    """Raises `OSError`, or `ValueError` as `attachment_of` does. It reads no more than the limit allows."""
+    with path.open("rb") as file:
+        return attachment_of(path.name, file.read(LARGEST_TOTAL + 1))
 
 
 def within_limits(attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from agentd.base.fields import Field, Path, fields_of
 from agentd.base.outcomes import Correction
 from agentd.base.patterns import lazy_pattern
+from agentd.base.text import shared_start
 from agentd.base.values import Json
 
 MOST_LINES_MATCHED = 500
@@ -89,8 +90,8 @@ def blocks_of_corrections(corrections: Sequence[Correction]) -> list[Block]:
 
 def diff(old: str, new: str) -> list[Line]:
     before, after = (text.split("\n") if text else [] for text in (old, new))
-    head = _shared_start(before, after)
-    tail = _shared_start(before[head:][::-1], after[head:][::-1])
+    head = shared_start(before, after)
+    tail = shared_start(before[head:][::-1], after[head:][::-1])
     gone, come = before[head : len(before) - tail], after[head : len(after) - tail]
     can_match = max(len(gone), len(come)) <= MOST_LINES_MATCHED
     changes = (
@@ -116,15 +117,9 @@ def contrasted(lines: list[Line]) -> Iterator[Contrast]:
             if (other := next(others, None)) is None:
                 yield Contrast(sign, text)
                 continue
-            start = _shared_start(text, other)
-            end = len(text) - _shared_start(text[start:][::-1], other[start:][::-1])
+            start = shared_start(text, other)
+            end = len(text) - shared_start(text[start:][::-1], other[start:][::-1])
             yield Contrast(sign, text[:start], text[start:end], text[end:])
-
-
-def _shared_start(one: Sequence[str], other: Sequence[str]) -> int:
-    """How many lines, or characters, the two have in common at their start."""
-    differences = (at for at, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
-    return next(differences, min(len(one), len(other)))
 
 
 def _new_side(field: Field, fields: dict[Path, Field]) -> Field | None:

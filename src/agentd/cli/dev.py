@@ -10,9 +10,10 @@ from pathlib import Path
 import click
 
 from agentd.base.text import printable
-from agentd.base.units import parse_duration, parse_size
+from agentd.base.units import parse_size
 from agentd.base.values import Json
 from agentd.cli.columns import columns
+from agentd.cli.durations import seconds
 from agentd.dev.daemon.address import Address
 from agentd.dev.daemon.client import Client, NotRunning
 from agentd.dev.protocol import Caller, Refusal, presentable
@@ -94,7 +95,7 @@ def _sandbox(read: Sequence[Path], write: Sequence[Path], network: Sequence[str]
 @command.command("exec")
 @click.option("--allow", multiple=True, required=True, metavar="PROGRAM,...", help="It may run only these.")
 @click.option("--root", type=_FOLDER, required=True, metavar="DIR", help="And only in here.")
-@click.option("--timeout", type=parse_duration, default="30s", metavar="TIME", help="The longest command (30s).")
+@click.option("--timeout", callback=seconds, default="30s", metavar="TIME", help="The longest command (30s).")
 @click.option("--max-output", type=parse_size, default="1MiB", metavar="SIZE", help="Output that is kept (1MiB).")
 @click.option("--pass", "names", multiple=True, metavar="NAME,...", help="The only variables that a command gets.")
 def serve_exec(allow: list[str], root: Path, timeout: float, max_output: int, names: list[str]) -> None:

@@ -139,3 +139,7 @@ def _takes_many(flag: str) -> bool:
 def parameter(flag: str) -> str:
     """The name under which click hands over the flag's value."""
     return "set" + flag.replace("-", "_").replace(".", "__")
+
+
+STORE = [option(flag) for flag in ("--store.file.path", "--store.kind", "--agent.name")]
+"""The settings that say where an instance's store is."""

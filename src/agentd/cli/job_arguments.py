@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from agentd.app.settings import Settings
-from agentd.base.attachments import LARGEST_TOTAL, STDIN, as_file, attachment_of
+from agentd.base.attachments import LARGEST_TOTAL, STDIN, as_file, attachment_at, attachment_of
 from agentd.base.errors import ConfigError, suggest
 from agentd.base.messages import Attachment
 from agentd.base.text import clip, well_formed
@@ -120,8 +120,9 @@ def _attachment(flag: str, path: str) -> Attachment:
     if path == "-":
         return _understood(flag, STDIN, stdin.read_all(LARGEST_TOTAL))
     try:
-        with Path(path).open("rb") as file:
-            return _understood(flag, Path(path).name, file.read(LARGEST_TOTAL + 1))
+        return attachment_at(Path(path))
+    except ValueError as error:
+        raise ConfigError(f"{flag}: {error}.") from None
     except OSError as error:
         raise ConfigError(f"{flag}: {clip(path, 200)} cannot be read: {error.strerror}.") from None
 

@@ -25,8 +25,7 @@ def print_outputs(ending: "Ending", run_id: str, code: int) -> None:
 
 
 def print_json(ending: "Ending", run_id: str, code: int) -> None:
-    output = ending.outputs if len(ending.outputs) > 1 else next(iter(ending.outputs), None)
-    _print_object(ending.status, output, ending.error, ending.usage, run_id, code)
+    _print_object(ending.status, ending.output, ending.error, ending.usage, run_id, code)
 
 
 @contextmanager

@@ -10,13 +10,13 @@ from agentd.app.operating import Local
 from agentd.base.effects import MOST_HITS
 from agentd.base.values import Json, as_text, parse_json
 from agentd.cli import flags, project
+from agentd.cli.durations import seconds
 from agentd.cli.helping import HELP_ALL
-from agentd.cli.reporting import JSON, ReportingCommand, report, seconds
+from agentd.cli.reporting import JSON, ReportingCommand, report
 from agentd.runtime.control import ops
 from agentd.runtime.runs.memory import Hit
 
-_PLACES = [flags.option(each) for each in ("--store.file.path", "--store.kind", "--agent.name")]
-_SHARED = [flags.CONFIG, flags.ENV, HELP_ALL, *_PLACES, JSON]
+_SHARED = [flags.CONFIG, flags.ENV, HELP_ALL, *flags.STORE, JSON]
 
 
 class _Group(click.Group):

@@ -20,6 +20,7 @@ from agentd.base.text import clip
 from agentd.base.values import Json, parse_json
 from agentd.cli import artifacts, attaching, flags, project, replaying, retrying, run_filters, run_views
 from agentd.cli.helping import HELP_ALL
+from agentd.cli.reporting import JSON, refusals
 from agentd.journal.summary import Grouping
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
@@ -97,23 +98,14 @@ def _subcommand(
             values |= {name: shared[name] for name in shared.keys() & values.keys() if values[name] is None}
             sources, address = project.sources_from(values), attaching.address_from(values)
             operator = Remote(address, sources) if address else Local(sources)
-            try:
+            with refusals():
                 for result in function(operator, **arguments):
                     show(result)
-            except Denied as denial:
-                raise click.ClickException(str(denial)) from None
             if operator.changed_alone and show is view:
                 click.echo("No supervisor is running, so the next one acts on this.", err=True)
 
         declared = command.command(name or function.__name__, help=(sends or function).__doc__)(invoke)
-        declared.params += [
-            flags.CONFIG,
-            flags.ENV,
-            *attaching.OPTIONS,
-            HELP_ALL,
-            *map(flags.option, ("--store.file.path", "--store.kind", "--agent.name")),
-        ]
-        declared.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))
+        declared.params += [flags.CONFIG, flags.ENV, *attaching.OPTIONS, HELP_ALL, *flags.STORE, JSON]
         return declared
 
     return declare

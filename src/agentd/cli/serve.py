@@ -8,19 +8,16 @@ import click
 from click.core import ParameterSource
 
 from agentd.base.errors import ConfigError
-from agentd.base.units import parse_duration
+from agentd.cli.durations import seconds
 from agentd.serve.options import Options
 
 _NETWORK = "port", "host", "path", "stateless", "api_key", "api_key_env", "allow_host"
 
 
-def _duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
-    try:
-        if text is not None and not parse_duration(text):
-            raise ValueError("it must be more than zero.")
-        return None if text is None else parse_duration(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+def _above_zero(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if (duration := seconds(context, parameter, text)) == 0:
+        raise click.BadParameter("it must be more than zero.")
+    return duration
 
 
 def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,7 +30,7 @@ def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--api-key", metavar="KEY", help="The key itself, which other users can see in `ps`."),
         click.option("--allow-host", multiple=True, metavar="HOST", help="Answer to this Host or Origin too."),
         click.option("--store", metavar="DIR", help="Where paused nodes are kept."),
-        click.option("--pause-ttl", callback=_duration, metavar="TIME", help="How long a pause can be resumed (7d)."),
+        click.option("--pause-ttl", callback=_above_zero, metavar="TIME", help="How long a pause can be resumed (7d)."),
         click.option("--standalone", is_flag=True, help="Serve nothing, and write STEM.server.pyz."),
     ]
     for option in reversed(options):

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from agentd.base.units import parse_duration
 from agentd.base.values import Json
 from agentd.cli import stack_views as views
+from agentd.cli.durations import seconds
 from agentd.dev.daemon.client import Client
 from agentd.dev.protocol import Caller, Refusal
 from agentd.stack.arguments import MAX_TAIL, TAIL
@@ -50,13 +50,6 @@ def _spread(arguments: list[str]) -> list[str]:
 
 def _names(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
     return [name.strip() for value in values for name in value.split(",")]
-
-
-def _duration(context: click.Context, parameter: click.Parameter, text: str | None) -> float:
-    try:
-        return TIMEOUT if text is None else parse_duration(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
 
 
 def _print_json(report: Report) -> int:
@@ -116,7 +109,13 @@ def doctor(commands: Commands) -> Report:
 @click.option("--force", is_flag=True, help="Stop what is running first.")
 @click.option("--dry-run", is_flag=True, help="Make the checks, and name what would start.")
 @click.option("--containers", is_flag=True, help="Run as a container each service that can be one.")
-@click.option("--timeout", callback=_duration, metavar="TIME", help="How long it may take to be healthy (5m).")
+@click.option(
+    "--timeout",
+    default=f"{TIMEOUT}s",
+    callback=seconds,
+    metavar="TIME",
+    help="How long it may take to be healthy (5m).",
+)
 @_reported(views.up, FAILED_UP)
 def up(commands: Commands, stack: str | None, only: list[str], **options: Any) -> Report:
     """Start the services, and wait until they are healthy."""

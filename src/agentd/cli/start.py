@@ -14,8 +14,9 @@ from agentd.app.sources import Sources
 from agentd.app.standing import standing_of
 from agentd.base.errors import ConfigError
 from agentd.cli import choosing, standing_views
+from agentd.cli.durations import timeout_option
 from agentd.cli.invoke import complain
-from agentd.cli.reporting import JSON, CommandFailed, ReportingCommand, report, timeout_option
+from agentd.cli.reporting import JSON, CommandFailed, ReportingCommand, report
 from agentd.runtime.access import Denied
 
 TIMEOUT = timeout_option("2m", "How long to wait for it to be ready")

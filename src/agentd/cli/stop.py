@@ -8,8 +8,9 @@ from agentd.app import detached
 from agentd.app.instances import Found
 from agentd.app.standing import standing_of
 from agentd.cli import choosing
+from agentd.cli.durations import timeout_option
 from agentd.cli.invoke import complain
-from agentd.cli.reporting import JSON, ReportingCommand, report, timeout_option
+from agentd.cli.reporting import JSON, ReportingCommand, report
 
 TIMEOUT = timeout_option(None, "Kill it after this long. By default, once its own drain is overdue")
 

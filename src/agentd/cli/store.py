@@ -10,7 +10,7 @@ from agentd.app.store_copy import copy_store
 from agentd.base.text import count, printable
 from agentd.cli import flags, project
 from agentd.cli.helping import HELP_ALL
-from agentd.runtime.access import Denied
+from agentd.cli.reporting import refusals
 
 
 @click.group(invoke_without_command=True)
@@ -43,9 +43,7 @@ def copy(config: tuple[Path, ...], env: tuple[Path, ...], to: tuple[Path, ...]) 
     source = project.sources_from({"config": config, "env": env})
     if not source.files:
         raise click.UsageError("Give the instance to copy, with -c FILE.")
-    try:
+    with refusals():
         runs = asyncio.run(copy_store(source, Sources(files=to, env_files=source.env_files)))
-    except Denied as denial:
-        raise click.ClickException(str(denial)) from None
     click.echo(printable(f"Copied and verified the instance, with {count(runs, 'run')}. Start it with {to[0]}."))
     click.echo("The original keeps its data. Do not start it too, or its unfinished runs will run twice.")

@@ -18,6 +18,7 @@ from agentd.base.status import EXIT_CODES
 from agentd.base.text import count, printable
 from agentd.base.values import Json
 from agentd.cli.invoke import complain
+from agentd.cli.reporting import refusals
 from agentd.cli.tally import Tally
 from agentd.runtime.access import Denied
 from agentd.runtime.control import ops
@@ -94,10 +95,8 @@ def past_runs(sources: Sources, query: ops.ListRuns, is_live: bool) -> dict[str,
     from agentd.app.operating import Local
 
     operator, cases = Local(sources), dict[str, Case]()
-    try:
+    with refusals():
         runs = [run for run in operator.execute(query) if run.ended]
-    except Denied as denial:
-        raise click.ClickException(str(denial)) from None
     for run in Tally("runs read").over(runs):
         try:
             raw = export(run.id, lambda each: operator.execute(ops.GetRun(each)).records).case

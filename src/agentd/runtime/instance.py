@@ -13,7 +13,7 @@ from agentd.base.redaction import Redactor
 from agentd.base.values import Json, canonical
 from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
-from agentd.runtime.access import Conflict, Denied, Overloaded, Stopping
+from agentd.runtime.access import Denied, Overloaded, Stopping
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.runtime.notices.announcer import Announcer
 from agentd.runtime.runs.admission import Admission
@@ -27,6 +27,7 @@ from agentd.runtime.runs.links import Links
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.memory import Memory
 from agentd.runtime.runs.pressure import Pressure
+from agentd.runtime.runs.receipts import once, receipt_key
 from agentd.runtime.runs.step_cache import StepCache
 from agentd.runtime.settings.root import Settings
 from agentd.runtime.triggers.registry import Triggers
@@ -178,13 +179,8 @@ class Instance:
 
     async def once(self, name: tuple[str, ...], arguments: Json, change: Callable[[], Awaitable[Json]]) -> Json:
         """Makes a change that may be asked for again, and keeps its result under this name. Raises `Conflict`."""
-        fingerprint = digest(canonical(arguments).decode())
-        if (receipt := await self.journal.get(key := f"receipt/{digest(*name)}")) is None:
-            receipt = {"result": await change(), "fingerprint": fingerprint, "at": self.runs.now}
-            self.journal.put_dated(key, receipt)
-        elif receipt.get("fingerprint", fingerprint) != fingerprint:
-            raise Conflict("this idempotency key was used with other arguments. Give each command a key of its own")
-        return receipt["result"]
+        conflict = "this idempotency key was used with other arguments. Give each command a key of its own"
+        return await once(self.runs, receipt_key(*name), digest(canonical(arguments).decode()), change, conflict)
 
     def check_room(self, workflow: str) -> None:
         """Turns away a run that would only be held back, since its caller can try again. Raises `Denied`."""

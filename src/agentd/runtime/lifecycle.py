@@ -31,6 +31,11 @@ class Ending:
     outputs: list[Json] = field(default_factory=list)
     usage: Usage = Usage()  # noqa: RUF009 - it is frozen
 
+    @property
+    def output(self) -> Json:
+        """The only output, or a list if several runs gave one."""
+        return self.outputs if len(self.outputs) > 1 else next(iter(self.outputs), None)
+
 
 class Lifecycle:
     """Decides when the process ends: a daemon once it is drained, and a job when no work is left."""

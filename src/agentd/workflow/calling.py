@@ -10,7 +10,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from agentd.base.effects import CallTool, ListTools, only
+from agentd.base.effects import AskPerson, CallTool, ListTools, only
 from agentd.base.outcomes import CallOutcome, Catalogue, Failure, InDoubt, NeedsInput, ToolOutput
 from agentd.base.values import Json, parse_json
 from agentd.workflow import people
@@ -22,6 +22,7 @@ from agentd.workflow.templates import Scope, Template
 
 MAX_ROUNDS = 25
 _CRASHED = "agentd stopped during the call"
+_ASKS_OF_DOUBT = "agentd stopped during a call to"
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,17 @@ class ReplayPolicy:
             raise StepSkipped
         reason = "set idempotent or on_replay on the step to say what should happen"
         if self.on_replay == "ask":
-            question = f"agentd stopped during a call to {what}, which may have run. Run it again?"
+            question = f"{_ASKS_OF_DOUBT} {what}, which may have run. Run it again?"
             decision = await people.approve(cx, name, question, what, arguments)
             if decision.verdict == "approved":
                 return True
             reason = people.why_not_granted(decision)
         raise StepFailed(f"{_CRASHED} to {what}, so it is in doubt and was not repeated: {reason}", final=True)
+
+
+def is_about_a_doubt(request: AskPerson) -> bool:
+    """Whether it asks if a call that a crash left in doubt is to be made again."""
+    return request.tool is not None and request.question.startswith(_ASKS_OF_DOUBT)
 
 
 async def minding_doubt(cx: Context, body: Awaitable[Json]) -> Json:

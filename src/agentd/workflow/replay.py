@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from agentd.base import effects, events, outcomes
 from agentd.base.events import Defined, Event, Record
 from agentd.base.redaction import MARKER, first_marker
-from agentd.base.text import clip
+from agentd.base.text import clip, shared_start
 from agentd.base.values import Json, as_text
 from agentd.workflow.cel import wary_of
 from agentd.workflow.computing import outcome_of
@@ -276,11 +276,7 @@ def _differ(old: Json, new: Json, path: str) -> str | None:
         return None
     else:
         before, after = (as_text(float(each) if isinstance(each, _Near) else each) for each in (old, new))
-        same = next(
-            (at for at, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]),
-            min(len(before), len(after)),
-        )
-        skipped = max(0, same - 40)
+        skipped = max(0, shared_start(before, after) - 40)
         ellipsis = "…" if skipped else ""
         shown = [ellipsis + clip(each[skipped:], 160) for each in (before, after)]
         return f"{path.removeprefix('.')}: it was {shown[0]!r}, and is now {shown[1]!r}"

@@ -23,6 +23,7 @@ from agentd.journal.reports import RunFilter
 from agentd.runtime.access import Denied
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.settings.root import Settings
+from agentd.workflow.calling import is_about_a_doubt
 from agentd.workflow.cel import DataError
 from agentd.workflow.definition import recorded
 from agentd.workflow.state import Run
@@ -136,7 +137,7 @@ class _WatchfulOutside(ScriptedOutside):
 
     def decide(self, life: Life[Self], run: Run, key: str, request: effects.AskPerson) -> outcomes.Decision | None:
         """A person who is asked about a call in doubt has it made again."""
-        if request.question.endswith("Run it again?") and not request.calls:
+        if is_about_a_doubt(request):
             return outcomes.Decision("approved", True)
         return super().decide(life, run, key, request)
 

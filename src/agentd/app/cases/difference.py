@@ -5,7 +5,7 @@ from itertools import islice
 
 import msgspec
 
-from agentd.base.text import clip
+from agentd.base.text import clip, shared_start
 from agentd.base.values import Json
 
 _MOST_LINES = 400
@@ -31,22 +31,16 @@ def diff(expected: Json, got: Json) -> str:
     """Lines that were expected begin with `-`, and those that came in their place with `+`."""
     are_texts = isinstance(expected, str) and isinstance(got, str) and expected.splitlines() != got.splitlines()
     old, new = (each.splitlines() if are_texts else _laid_out(each) for each in (expected, got))
-    first = max(0, _shared(old, new) - 2)
+    first = max(0, shared_start(old, new) - 2)
     old, new = old[first : first + _MOST_LINES], new[first : first + _MOST_LINES]
     lines = islice(unified_diff(old, new, n=2, lineterm=""), 3, None)  # Its three headings say nothing here.
     changed = next((pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]), ("", ""))
-    column = max(0, _shared(*changed) - _WIDTH // 2)
+    column = max(0, shared_start(*changed) - _WIDTH // 2)
     return "\n".join("  …" if line.startswith("@@") else f"{line[0]} {_window(line[1:], column)}" for line in lines)
 
 
 def _laid_out(value: Json) -> list[str]:
     return msgspec.json.format(msgspec.json.encode(value, order="deterministic")).decode().split("\n")
-
-
-def _shared(one: list[str] | str, other: list[str] | str) -> int:
-    """The length of the beginning that they have in common."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
 
 
 def _window(line: str, column: int) -> str:

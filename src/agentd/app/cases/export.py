@@ -24,7 +24,7 @@ from agentd.config.credentials import is_credential, parts_of, secrets_in_text
 from agentd.runtime.access import Denied
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.agent.names import name_tools
-from agentd.workflow.calling import json_or_text
+from agentd.workflow.calling import is_about_a_doubt, json_or_text
 from agentd.workflow.node import SUMMARY
 from agentd.workflow.steps.waits import message_signal
 
@@ -303,7 +303,7 @@ def _people(exchanges: list[_Exchange]) -> list[Json] | str:
 
 def _is_from_outside(request: effects.AskPerson) -> bool:
     """A server's or a peer's question, or one about a crash. A case has only how that call ended."""
-    return bool(re.match(r"\S+ asks: |agentd stopped during a call", request.question))
+    return is_about_a_doubt(request) or bool(re.match(r"\S+ asks: ", request.question))
 
 
 def _notes(

@@ -6,7 +6,7 @@ from agentd.app.invoking import invoked
 from agentd.app.library.channel import Order
 from agentd.app.loading import Loaded, load
 from agentd.app.sources import Sources
-from agentd.base.attachments import LARGEST_TOTAL, attachment_of
+from agentd.base.attachments import attachment_at, attachment_of
 from agentd.base.errors import ConfigError
 from agentd.base.messages import Attachment
 from agentd.config.origin import Origin, sourced
@@ -38,10 +38,7 @@ def load_order(order: Order) -> Loaded:
 
 def _attachment(name: str, content: bytes | None) -> Attachment:
     try:
-        if content is not None:
-            return attachment_of(name, content)
-        with Path(name).open("rb") as file:
-            return attachment_of(Path(name).name, file.read(LARGEST_TOTAL + 1))
+        return attachment_at(Path(name)) if content is None else attachment_of(name, content)
     except OSError as error:
         raise ConfigError(f"attachments: {name}: {error.strerror}.") from None
     except ValueError as error:

@@ -12,6 +12,7 @@ from agentd.runtime.notices.notice import Notice
 from agentd.runtime.runs.chains import lineage_of_request
 from agentd.runtime.runs.conversations import digest
 from agentd.runtime.runs.inbox import Inbox
+from agentd.runtime.runs.receipts import once, receipt_key
 from agentd.runtime.triggers.kinds import Trigger
 from agentd.workflow.cel import DataError
 from agentd.workflow.steps.network import Webhook
@@ -88,16 +89,13 @@ class Hooks:
         id = _own_id(trigger, payload) or delivery.id
         if not id.key:
             return await self._start(trigger, delivery)
-        journal, place = self._instance.journal, f"receipt/{digest('webhook', delivery.start, id.key)}"
-        if (receipt := await journal.get(place)) is None:
-            receipt = {
-                "result": msgspec.to_builtins(await self._start(trigger, delivery)),
-                "fingerprint": id.fingerprint,
-            }
-            journal.put_dated(place, receipt | {"at": self._instance.runs.now})
-        elif receipt.get("fingerprint", id.fingerprint) != id.fingerprint:
-            raise Conflict("this Idempotency-Key was used for another body. Give each request a key of its own")
-        return msgspec.convert(receipt["result"], Fired)
+
+        async def start() -> Json:
+            return msgspec.to_builtins(await self._start(trigger, delivery))
+
+        key = receipt_key("webhook", delivery.start, id.key)
+        conflict = "this Idempotency-Key was used for another body. Give each request a key of its own"
+        return msgspec.convert(await once(self._instance.runs, key, id.fingerprint, start, conflict), Fired)
 
     async def _check_replay(self, delivery: Delivery) -> None:
         """Whoever has seen a signed body could send it again as another event, so the first event's name is kept.
@@ -105,7 +103,7 @@ class Hooks:
         A new id proves nothing: two real events of one kind can have equal bodies.
         """
         journal, id = self._instance.journal, delivery.id
-        place = f"receipt/{digest('signed', delivery.start, id.signed)}"
+        place = receipt_key("signed", delivery.start, id.signed)
         if (first := await journal.get(place)) is None:
             journal.put_dated(place, {"event": id.event, "at": self._instance.runs.now})
         elif first["event"] != id.event:

@@ -7,11 +7,14 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from agentd.base.effects import DefineWorkflow, Grant, only, only_named
+from agentd.base.errors import suggest
 from agentd.base.events import Defined, Limits, RunConfig
+from agentd.base.text import clip
 from agentd.base.values import Json, as_text
 from agentd.config.origin import Origin, sourced
 from agentd.config.secrets import mentions_secret
 from agentd.config.validation import describe, problem_at
+from agentd.runtime.access import NotFound
 from agentd.runtime.definitions.model_defined import may_define, overreach
 from agentd.runtime.settings.root import Settings
 from agentd.runtime.settings.skills import SkillSet
@@ -86,6 +89,12 @@ class WorkflowRegistry:
     def manual(self) -> dict[str, Entry]:
         """The operator's own that have a `manual` start."""
         return {entry.workflow.name: entry for entry in self.runnable(()) if not entry.config.by_model}
+
+    def named(self, name: str) -> Entry:
+        """One that can be started by name. Raises `NotFound`."""
+        if (entry := self.workflows.get(name)) is None:
+            raise NotFound(f"no workflow is named {clip(name, 100)!r}. {suggest(name, self.workflows)}")
+        return entry
 
     def become(self, other: "WorkflowRegistry") -> None:
         """Takes on a reloaded registry's workflows and checks, in place, since many hold this one."""

@@ -4,13 +4,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from agentd.base.errors import suggest
 from agentd.base.events import RunStarted
 from agentd.base.provenance import TRUSTED
-from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import Lineage
-from agentd.runtime.access import Denied, NotFound
+from agentd.runtime.access import Denied
 from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.settings.invocation import Invocation
@@ -51,8 +49,7 @@ def first_event(entry: Entry, start: str, invocation: Invocation, by: str = "job
 async def start_once(runs: Runs, run_id: str, invocation: Invocation, by: str, lineage: Lineage) -> None:
     """Starts the workflow under that id, unless the same was asked under it before. Raises `Denied`."""
     name = invocation.workflow or ""
-    if (entry := runs.registry.workflows.get(name)) is None:
-        raise NotFound(f"no workflow is named {clip(name, 100)!r}. {suggest(name, runs.registry.workflows)}")
+    entry = runs.registry.named(name)
     earlier = await runs.journal.summary(run_id)
     if earlier and earlier.workflow == name and not (invocation.inputs or invocation.attachments):
         return

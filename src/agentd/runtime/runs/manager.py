@@ -12,7 +12,6 @@ from collections.abc import Awaitable, Callable, Container, Iterable
 from msgspec.structs import replace
 
 from agentd.base.effects import AskModel, AwaitRun
-from agentd.base.errors import suggest
 from agentd.base.events import (
     Abandoned,
     Cancelled,
@@ -33,12 +32,12 @@ from agentd.base.messages import Usage
 from agentd.base.outcomes import Failure, Joined, Reply
 from agentd.base.provenance import Provenance
 from agentd.base.redaction import Redactor
-from agentd.base.text import abridge, clip
+from agentd.base.text import abridge
 from agentd.base.values import Json
 from agentd.journal.journal import Journal
 from agentd.journal.reports import BadQuery, RunFilter, RunPage
 from agentd.journal.summary import LIVE, Lineage, RunStatus, RunSummary
-from agentd.runtime.access import Denied, NotFound, Overloaded
+from agentd.runtime.access import Denied, Overloaded
 from agentd.runtime.definitions.registry import Entry, WorkflowRegistry
 from agentd.runtime.runs.admission import Admission
 from agentd.runtime.runs.chains import check_chain
@@ -167,10 +166,7 @@ class Runs:
         provenance: Provenance | None = None,
     ) -> str:
         """Without a `provenance`, the inputs are a stranger's. Raises `Denied`."""
-        if (entry := self.registry.workflows.get(workflow)) is None:
-            raise NotFound(
-                f"no workflow is named {clip(workflow, 100)!r}. {suggest(workflow, self.registry.workflows)}"
-            )
+        entry = self.registry.named(workflow)
         try:
             with wary_of(self.redactor.markers):
                 started = entry.workflow.started_by_hand(inputs, by, entry.config.vars)
