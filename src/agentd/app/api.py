@@ -9,7 +9,7 @@ from agentd.app.library.blocking import CallBack, call_here, wait_for
 from agentd.app.library.channel import Order
 from agentd.app.library.client import AsyncClient, Client, aconnect, connect
 from agentd.app.library.decisions import Answer, Approve, Decision, OnRequest, Reject
-from agentd.app.library.host import Duties, supervise
+from agentd.app.library.host import HostCode, supervise
 from agentd.app.library.results import Event, Incomplete, Result
 from agentd.app.library.typed import FilePath, OutputType, paths_of
 from agentd.base.errors import ConfigError
@@ -106,7 +106,7 @@ async def _run(
 
         tools = LocalTools(functions)
     wanted = None if output_type is None else OutputType(output_type)
-    duties = Duties(tools, options.get("on_event"), options.get("on_request"), call_back)
+    host_code = HostCode(tools, options.get("on_event"), options.get("on_request"), call_back)
     order = Order(
         files=paths_of(options.get("config") or ()),
         settings=_settings(instruction, options),
@@ -116,10 +116,10 @@ async def _run(
         attachments=_attachments(options.get("attachments") or ()),
         output_schema=wanted.schema if wanted else None,
         tools=tools.offers if tools else [],
-        wants_events=duties.on_event is not None,
-        decides=duties.on_request is not None,
+        wants_events=host_code.on_event is not None,
+        decides=host_code.on_request is not None,
     )
-    result = await supervise(order, duties)
+    result = await supervise(order, host_code)
     return wanted.applied_to(result) if wanted else result
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Trouble = Literal[
+TroubleEvent = Literal[
     "request.open",
     "run.failed",
     "outage",
@@ -15,7 +15,7 @@ Trouble = Literal[
 ]
 """What needs a person. The names are stored in outboxes: never rename one."""
 
-NoticeEvent = Literal[Trouble, "run.completed", "message"]
+NoticeEvent = Literal[TroubleEvent, "run.completed", "message"]
 """A `message` is what a `notify` step sends."""
 
 Occurrence = Literal["subagent.finished", "human.timeout", "config.reloaded", "budget.exhausted"]

@@ -35,8 +35,8 @@ from agentd.runtime.local_engine import LocalEngine, NewExecutor
 from agentd.runtime.notices.fleet_sender import FleetSender
 from agentd.runtime.notices.rendering import Identity
 from agentd.runtime.notices.sender import Sender, load_channels
-from agentd.runtime.observe.alerts import sign_off
 from agentd.runtime.observe.heartbeat import keep_pinging
+from agentd.runtime.observe.sign_off import sign_off
 from agentd.runtime.observe.vitals import Companion, Vitals
 from agentd.runtime.runs.inbox import Inbox
 from agentd.runtime.settings.root import Settings
@@ -272,12 +272,12 @@ class Supervisor:
     def _companions(self) -> list[Companion]:
         companions, shown = list(self._launch.companions), self.settings.observability
         if shown.metrics_addr or shown.health_file:
-            from agentd.runtime.observe.health import keep_heartbeat, serve_health
+            from agentd.runtime.observe.health import keep_health_file, serve_health
 
             if shown.metrics_addr:
                 companions.append(partial(serve_health, shown.metrics_addr, self._log))
             if shown.health_file:
-                companions.append(partial(keep_heartbeat, shown.health_file, self._log))
+                companions.append(partial(keep_health_file, shown.health_file, self._log))
         if shown.heartbeat_url and self.settings.is_daemon:
             url, tls_ca = shown.heartbeat_url.value, self.settings.tls_ca
             companions.append(partial(keep_pinging, url, tls_ca, self._is_troubled, self._log))

@@ -8,12 +8,12 @@ from pydantic import BaseModel
 
 from agentd.base.errors import suggest
 from agentd.base.values import Json
-from agentd.workflow.addresses import request_problems
 from agentd.workflow.ambient import AMBIENT, ambient_problems
 from agentd.workflow.cel import Expression
 from agentd.workflow.definition import Workflow
 from agentd.workflow.fields import NAMES
 from agentd.workflow.filling import data_templates, unfilled_templates
+from agentd.workflow.http_checks import request_problems
 from agentd.workflow.step import Graph, Step, templated
 from agentd.workflow.steps.calls import Http
 from agentd.workflow.steps.flow import Finish

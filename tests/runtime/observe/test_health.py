@@ -184,7 +184,7 @@ def test_a_health_file_that_cannot_be_one_exits_2_and_harms_nothing(agentd, name
 @pytest.mark.anyio
 async def test_a_stuck_loop_fails_both_checks_and_stops_the_heartbeat_until_it_turns(tmp_path, monkeypatch):
     monkeypatch.setattr(health, "_LIVENESS_TIMEOUT", 0.01)
-    monkeypatch.setattr(health, "HEARTBEAT_INTERVAL", 0.01)
+    monkeypatch.setattr(health, "REWRITE_INTERVAL", 0.01)
     lines, path, vitals = [], tmp_path / "beat", Vitals(inbox := Inbox())
     vitals.watch(
         SimpleNamespace(
@@ -201,7 +201,7 @@ async def test_a_stuck_loop_fails_both_checks_and_stops_the_heartbeat_until_it_t
 
     async with asyncio.TaskGroup() as group:
         log = Log(lines.append)
-        companions = health.serve_health(("127.0.0.1", 0), log, vitals), health.keep_heartbeat(path, log, vitals)
+        companions = health.serve_health(("127.0.0.1", 0), log, vitals), health.keep_health_file(path, log, vitals)
         tasks = list(map(group.create_task, companions))
         port = (await wait(lambda: lines))[0]["port"]
         for check in ("/healthz", "/readyz"):

@@ -34,7 +34,7 @@ _SUPERVISOR = [sys.executable, "-P", "-m", "agentd.app.hosted"]
 
 
 @dataclass(frozen=True)
-class Duties:
+class HostCode:
     """The host's own code, which the supervisor calls on."""
 
     tools: "LocalTools | None"
@@ -43,7 +43,7 @@ class Duties:
     call_back: CallBack[Any]
 
 
-async def supervise(order: Order, duties: Duties) -> Result[Any]:
+async def supervise(order: Order, host_code: HostCode) -> Result[Any]:
     """However it returns or raises, the supervisor and all that it started are gone by then."""
     fields = msgspec.structs.asdict(order) | {"attachments": msgspec.to_builtins(order.attachments)}
     line = json.dumps(plain(fields)).encode() + b"\n"
@@ -62,7 +62,7 @@ async def supervise(order: Order, duties: Duties) -> Result[Any]:
         try:
             theirs.close()
             child.stdin.write(line)
-            await _Attendance(link, duties).attend()
+            await _Attendance(link, host_code).attend()
             answer = await child.stdout.read()
         finally:
             if not child.stdin.is_closing():  # The lifeline. A fork may hold it open, so a byte cuts it too.
@@ -78,9 +78,9 @@ async def supervise(order: Order, duties: Duties) -> Result[Any]:
 class _Attendance:
     """Does all that one supervisor asks, each thing in a task of its own."""
 
-    def __init__(self, link: Channel[FromSupervisor], duties: Duties) -> None:
+    def __init__(self, link: Channel[FromSupervisor], host_code: HostCode) -> None:
         self._link = link
-        self._duties = duties
+        self._host_code = host_code
         self._events: asyncio.Queue[Event | None] = asyncio.Queue()
         self._replying: dict[int, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -100,12 +100,12 @@ class _Attendance:
                 with anyio.CancelScope(shield=True):
                     await asyncio.wait(self._tasks)
 
-    def _start(self, duty: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+    def _start(self, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
         """A task group would wrap a callback's exception, and its `SystemExit` would stop the host's loop."""
 
         async def do() -> None:
             try:
-                await duty()
+                await work()
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 if not is_cancelling():
                     self._end(error)
@@ -136,18 +136,18 @@ class _Attendance:
 
     async def _tell_events(self) -> None:
         while event := await self._events.get():
-            assert self._duties.on_event is not None
-            await self._duties.call_back(self._duties.on_event, event)
+            assert self._host_code.on_event is not None
+            await self._host_code.call_back(self._host_code.on_event, event)
         self._end(None)
 
     async def _reply(self, message: channel.CallTool | channel.Decide) -> None:
-        duties = self._duties
+        host_code = self._host_code
         if isinstance(message, channel.CallTool):
-            assert duties.tools is not None
-            reply = await duties.tools.call(message)
+            assert host_code.tools is not None
+            reply = await host_code.tools.call(message)
         else:
-            assert duties.on_request is not None
-            decision = await duties.call_back(duties.on_request, message.request)
+            assert host_code.on_request is not None
+            decision = await host_code.call_back(host_code.on_request, message.request)
             reply = Reply(message.id, None if decision is None else arguments_of(decision))
         self._replying.pop(message.id, None)
         self._link.send(reply)

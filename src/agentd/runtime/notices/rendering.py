@@ -29,7 +29,10 @@ class Message(NamedTuple):
 
 
 class Identity(NamedTuple):
-    """What messages call an instance, and the flags with which `agentd runs` finds it, unless it leaves nothing."""
+    """What messages call an instance, and the flags with which `agentd runs` finds it.
+
+    `flags` is `None` for a job with a memory store, which no command can reach.
+    """
 
     name: str
     flags: list[str] | None

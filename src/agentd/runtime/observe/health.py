@@ -1,4 +1,4 @@
-"""Health checks: `/healthz`, `/readyz` and `/metrics` on a port, and a heartbeat in a file."""
+"""Health checks: `/healthz`, `/readyz` and `/metrics` on a port, and a file whose age tells the same."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ from agentd.base.times import timestamp
 from agentd.runtime.observe.vitals import Vitals
 from agentd.telemetry.log import Log
 
-HEARTBEAT_INTERVAL = 5.0
+REWRITE_INTERVAL = 5.0
 _LIVENESS_TIMEOUT = 5.0
 _REQUEST_TIMEOUT = 10.0
 _MOST_CLIENTS = 64
@@ -93,7 +93,7 @@ async def _attend(
         writer.close()
 
 
-async def keep_heartbeat(path: Path, log: Log, vitals: Vitals) -> None:
+async def keep_health_file(path: Path, log: Log, vitals: Vitals) -> None:
     """Rewrites a file while the loop is live, so that its age is a health check. It is removed on a clean end."""
     if os.path.exists(path) and not path.is_file():  # noqa: PTH110 - `Path.exists` can raise
         raise ConfigError(f"observability.health_file: cannot write {path}: it is not a plain file.")
@@ -111,7 +111,7 @@ async def keep_heartbeat(path: Path, log: Log, vitals: Vitals) -> None:
                         raise ConfigError(problem) from None
                     log.warn("config.warning", problem=problem)
             is_first = False
-            await asyncio.sleep(HEARTBEAT_INTERVAL if vitals.runs else HEARTBEAT_INTERVAL / 25)
+            await asyncio.sleep(REWRITE_INTERVAL if vitals.runs else REWRITE_INTERVAL / 25)
     finally:
         with suppress(OSError):
             path.unlink()

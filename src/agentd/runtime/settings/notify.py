@@ -7,7 +7,7 @@ from typing import Annotated, get_args
 from pydantic import ValidationInfo
 
 from agentd.base.errors import suggest
-from agentd.base.notices import NoticeEvent, Trouble
+from agentd.base.notices import NoticeEvent, TroubleEvent
 from agentd.base.values import Json
 from agentd.config.fields import Many, Section, Shorthand, Word, parsed, required, setting, text_of
 from agentd.config.secrets import Secret, vault_of
@@ -28,7 +28,7 @@ class ChannelSettings(Section):
     )
     name: Word | None = setting(None, "A name for a `human` step's `to`. It gets such a request whatever it takes.")
     on: Many[NoticeEvent] = setting(
-        [*get_args(Trouble), "message"], "The events that it takes. By default, all but `run.completed`."
+        [*get_args(TroubleEvent), "message"], "The events that it takes. By default, all but `run.completed`."
     )
     workflows: Many[Word] = setting(
         "*", "Globs over the workflows whose events it takes. An event of the whole instance belongs to all."

@@ -236,16 +236,16 @@ class LifecycleSettings(Section):
         return self.exit_code_map.get(status, self.exit_code_map.get(str(code), code))
 
 
-class FileStore(Section):
+class FileStoreSettings(Section):
     path: FilePath | None = setting(None, "The folder. By default, `$XDG_STATE_HOME/agentd/NAME`.")
     min_free: Size = setting("256MB", "Under twice this much free disk, `low` work is shed. Under it, all but `high`.")
 
 
-class McpStore(Section):
+class McpStoreSettings(Section):
     server: Word | None = setting(None, "The MCP server that offers the `state.*` tools.")
 
 
-class PostgresStore(Section):
+class PostgresStoreSettings(Section):
     url: DatabaseUrl | None = setting(None, "The database, as `postgresql://USER:PASSWORD@HOST/DATABASE`.")
 
 
@@ -253,9 +253,9 @@ class StoreSettings(Section):
     kind: Literal[StoreKind, "none"] | None = setting(
         None, "By default, the one that is set up below. Otherwise `file`, or `memory` for a job with no `run_id`."
     )
-    file: FileStore = section()
-    mcp: McpStore = section()
-    postgres: PostgresStore = section()
+    file: FileStoreSettings = section()
+    mcp: McpStoreSettings = section()
+    postgres: PostgresStoreSettings = section()
     retention: Duration = setting("30d", "How long an ended run is kept.")
 
     @property

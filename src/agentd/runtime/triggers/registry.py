@@ -18,7 +18,7 @@ from agentd.runtime.triggers.subscriptions import SubscribeTrigger
 from agentd.telemetry.log import Log
 from agentd.workflow.state import Run
 
-MOST_LETTERS = 1000
+MOST_UNREAD_SIGNALS = 1000
 _FAILED = "workflow.failed"
 _KINDS: dict[str, type[Trigger[Any]]] = {
     "once": OnceTrigger,
@@ -110,8 +110,8 @@ class Triggers:
         if run_id is not None:
             if run_id not in runs.live:
                 raise Denied(f"no unfinished run has the id {run_id!r}")
-            if sum(map(len, (await runs.loaded(run_id)).mailbox.values())) >= MOST_LETTERS:
-                raise Denied(f"the run {run_id} has {MOST_LETTERS:,} signals unread, which is the limit")
+            if sum(map(len, (await runs.loaded(run_id)).mailbox.values())) >= MOST_UNREAD_SIGNALS:
+                raise Denied(f"the run {run_id} has {MOST_UNREAD_SIGNALS:,} signals unread, which is the limit")
         listening = [] if run_id else self.listening("signal", signal.name)
         if starts := [each for each in listening if each.wants(signal.payload)]:
             check_chain(lineage.depth)  # Before anything is sent, and so that the sender is told.

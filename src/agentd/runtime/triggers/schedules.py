@@ -15,7 +15,7 @@ from agentd.runtime.runs.clock import NEVER_SET, SMALLEST_STEP, ClockStep
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.triggers.kinds import Missed, Reports, State, StatefulTrigger
 from agentd.telemetry.log import Log
-from agentd.workflow.slots import latest_slots, slots_after
+from agentd.workflow.due_times import due_times_after, latest_due_times
 from agentd.workflow.steps import starts
 
 MOST_CATCH_UP = 1000
@@ -139,7 +139,7 @@ class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
         """Owes a run for each time that has come due and is worth one, and skips the rest."""
         assert self._next is not None
         state, until = self.state, max(self._next, now - self.step.jitter)
-        due = latest_slots(self.step, state.origin, state.last, until, MOST_CATCH_UP)
+        due = latest_due_times(self.step, state.origin, state.last, until, MOST_CATCH_UP)
         wanted = self._worth_firing(due, now)
         counted = islice(self._upcoming(), _MOST_COUNTED)
         skipped = len(list(takewhile(lambda at: at < wanted[0] if wanted else at <= until, counted)))
@@ -178,7 +178,7 @@ class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
         self._next = next(self._upcoming(), None)
 
     def _upcoming(self) -> Iterator[float]:
-        return slots_after(self.step, self.state.origin, self.state.last)
+        return due_times_after(self.step, self.state.origin, self.state.last)
 
     def _jitter(self, at: float) -> float:
         """How late to fire for this time. It looks random, but is the same after a restart."""

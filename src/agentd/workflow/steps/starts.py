@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator
 
-from agentd.base.notices import Occurrence, Trouble
+from agentd.base.notices import Occurrence, TroubleEvent
 from agentd.base.values import Json
 from agentd.config.fields import Count, Duration, Section, Timeout, Word, parsed, required, setting, text_of
 from agentd.workflow.cel import Expression
@@ -201,7 +201,7 @@ class Event(Start):
 
     long_lived = False
 
-    on: Literal["workflow.finished", "workflow.failed", "emit", Occurrence, "run.completed", Trouble] = required(
+    on: Literal["workflow.finished", "workflow.failed", "emit", Occurrence, "run.completed", TroubleEvent] = required(
         "`workflow.finished` is a run that completed. `workflow.failed` is any other end but a cancellation."
     )
     filter: Annotated[Expression, *expression("payload")] | None = setting(None, "Which payloads count.")
