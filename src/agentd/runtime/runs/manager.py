@@ -63,7 +63,7 @@ OnMirror = Callable[[RunSummary | None, RunSummary | None], None]
 
 
 def new_run_id() -> str:
-    """They sort by age, so that runs queued in one instant keep their order across a restart."""
+    """A new id. Ids sort by age, so that runs queued in one instant keep their order across a restart."""
     return f"{time.time_ns() // 1000:x}{secrets.token_hex(3)}"
 
 
@@ -87,7 +87,7 @@ class Runs:
         self.admission = admission
         self.waiters = Waiters()
         self.timers = self.waiters
-        """Has the alarms that this process must keep."""
+        """The waits whose alarms this process must ring. On one machine that is all of them."""
         self.live: dict[str, RunSummary] = {}
         self.executing = admission.executing
         """The workflow of each run that executes in this process."""
@@ -99,8 +99,9 @@ class Runs:
         self.held: dict[str, float] = {}
         """Runs that may not begin before `release`, unless they get their slot at the time given here."""
         self.outbox: list[tuple[Run, Record]] = []
+        """The records that are staged. Observers are told of them once they are saved."""
         self.changed: dict[str, RunSummary] = {}
-        """Like `outbox`, to be told once it is saved."""
+        """The same for summaries."""
         self.on_end: list[Callable[[RunSummary, Run], Awaitable[None]]] = []
         self.on_retry: list[Callable[[RunSummary], Awaitable[None]]] = []
         self.on_cancel: list[Callable[[RunSummary], Awaitable[None]]] = []
@@ -262,11 +263,8 @@ class Runs:
 
     async def outcome_of(self, run_id: str) -> RunEnded | None:
         """How a run ended, if it has. Of a pruned run with a chosen id, only the status is left."""
-        if (summary := await self.journal.summary(run_id)) is None or summary.status in (
-            "queued",
-            "running",
-            "waiting",
-        ):
+        summary = await self.journal.summary(run_id)
+        if summary is None or summary.status in ("queued", "running", "waiting"):
             return None
         records = await self.journal.read(run_id)
         ended = records[-1].event if records else RunEnded(summary.status, None, summary.error, summary.usage)
@@ -274,10 +272,9 @@ class Runs:
         return ended
 
     def status_of(self, summary: RunSummary) -> RunStatus:
-        """One that was running has lost its slot, if its supervisor has ended."""
-        return (
-            "queued" if summary.status == "running" and summary.id not in self.admission.executing else summary.status
-        )
+        """A run's status now. One that was stored as running is queued, if its slot went with its supervisor."""
+        has_lost_its_slot = summary.status == "running" and summary.id not in self.admission.executing
+        return "queued" if has_lost_its_slot else summary.status
 
     async def page(
         self,
@@ -360,7 +357,7 @@ class Runs:
         return execution
 
     def _idle(self, execution: Execution, admitted: bool = False, now: float | None = None) -> list[Record]:
-        """A stall, or time without a slot, does not count towards a run's deadline."""
+        """Records any time that a run lost to a stall or spent without a slot, so that its deadline leaves it out."""
         run, now = execution.run, self.now if now is None else now
         had_slot = self._is_being_executed(run.id) and not admitted
         if (stall := self._excused.pop(run.id, 0)) and had_slot:
@@ -380,10 +377,22 @@ class Runs:
         self.ready.pop(run.id, None)
         if run.id in self.executing and execution.is_ready and run.id not in self.held:
             self.ready[run.id] = None
-        spawned = starts_a_subagent(records)
         is_held_up = run.root.is_held_up and not run.ended
-        if (status, run.waits, is_held_up) != (old.status, old.waits, old.is_held_up) or not old.updated_at or spawned:
-            error = abridge(run.ended.error, 500) if run.ended else ""
+        self._summarise(run, status, is_held_up, starts_a_subagent(records))
+        if run.ended:
+            self._loaded.pop(run.id).close()
+            await self._end(run, run.ended)
+        await self._review_awaited_runs(run, old, records)
+        if is_held_up != old.is_held_up:
+            for awaited in {run.id, *self.admission.lines.runs_with(old.workflow, old.key)}:
+                for waiter, key in self.waiters.on("run", awaited):
+                    await self._tell_held_up(waiter, key, awaited)
+
+    def _summarise(self, run: Run, status: RunStatus, is_held_up: bool, has_spawned: bool) -> None:
+        """Brings a run's summary up to date. If only its totals have changed, they are shown but not saved."""
+        old = self.live[run.id]
+        has_changed = (status, run.waits, is_held_up) != (old.status, old.waits, old.is_held_up)
+        if has_changed or has_spawned or not old.updated_at:
             summary = replace(
                 old,
                 status=status,
@@ -391,27 +400,25 @@ class Runs:
                 waits=dict(run.waits),
                 steps=run.root.steps,
                 usage=run.root.usage,
-                error=error,
-                has_subagents=old.has_subagents or spawned,
+                error=abridge(run.ended.error, 500) if run.ended else "",
+                has_subagents=old.has_subagents or has_spawned,
                 is_held_up=is_held_up,
             )
             self._keep(summary, run)
         elif (run.root.steps, run.root.usage) != (old.steps, old.usage):
             self.live[run.id] = replace(old, steps=run.root.steps, usage=run.root.usage)
             self.journal.show_totals(self.live[run.id])
-        if run.ended:
-            self._loaded.pop(run.id).close()
-            await self._end(run, run.ended)
+
+    async def _review_awaited_runs(self, run: Run, old: RunSummary, records: list[Record]) -> None:
+        """Cancels the runs that it owns and waits for no longer, and tells it if a newly awaited one is held up."""
         asked = {each.event.key: each.event.effect for each in records if isinstance(each.event, Requested)}
         for key, wait in (old.waits | asked).items():
-            if isinstance(wait, AwaitRun) and wait.owned and key not in run.waits:
-                await self._disown(wait.run, run.id)
-            elif isinstance(wait, AwaitRun) and key in asked and self._is_held_up(wait.run):
+            if not isinstance(wait, AwaitRun):
+                continue
+            if wait.owned and key not in run.waits:
+                await self.cancel(wait.run, f"the run {run.id}, which started it, no longer waits for it")
+            elif key in asked and self._is_held_up(wait.run):
                 await self._tell_held_up(run.id, key, wait.run)
-        if is_held_up != old.is_held_up:
-            for awaited in {run.id, *self.admission.lines.runs_with(old.workflow, old.key)}:
-                for waiter, key in self.waiters.on("run", awaited):
-                    await self._tell_held_up(waiter, key, awaited)
 
     def _charge(self, run: Run, records: list[Record]) -> None:
         """Tells of each model call that has ended. The provider also bills one that a cancel or a deadline cuts off."""
@@ -422,27 +429,25 @@ class Runs:
                     self._model_calls.add((run.id, key))
                 case Resolved(_, Reply() as reply):
                     self.on_spend(workflow, reply.usage, record.at)
-                case Abandoned(key) | Resolved(key, Failure("deadline" | "killed")) if (
-                    run.id,
-                    key,
-                ) in self._model_calls:
-                    self.on_spend(workflow, None, record.at)
+                case Abandoned(key) | Resolved(key, Failure("deadline" | "killed")):
+                    if (run.id, key) in self._model_calls:
+                        self.on_spend(workflow, None, record.at)
             if isinstance(record.event, Resolved | Abandoned):
                 self._model_calls.discard((run.id, record.event.key))
 
     def _is_held_up(self, run_id: str) -> bool:
-        """One that waits its turn is held up if the run whose turn it is, is."""
+        """Whether an outage holds a run up, or holds up the run that it is behind in its line."""
         summary = self.live.get(self.admission.lines.held_by(run_id) or run_id)
         return summary is not None and summary.is_held_up
 
     async def _tell_held_up(self, waiter: str, key: str, awaited: str) -> None:
-        """Runs that wait for each other are not told, or each would keep the other's timeout stopped for ever."""
+        """Notes in a waiting run whether an outage holds up the run that it awaits, which stops its timeouts.
+
+        Runs that wait for each other do not count as held up, or their timeouts would stay stopped for ever.
+        """
         if waiter in self.live and key in self.live[waiter].waits:
             is_held_up = self._is_held_up(awaited) and waiter not in self._needed_by(awaited)
             await self.post(waiter, Noted(key + HELD_UP, is_held_up))
-
-    async def _disown(self, run_id: str, owner: str) -> None:
-        await self.cancel(run_id, f"the run {owner}, which started it, no longer waits for it")
 
     def _place(self, run_id: str, is_busy: bool, ended: RunEnded | None = None) -> RunStatus:
         """Puts a run where it belongs: in its slot, in the queue, or nowhere."""
@@ -486,6 +491,7 @@ def starts_a_subagent(records: list[Record]) -> bool:
 
 
 def joined(run_id: str, ended: RunEnded | None) -> Joined | Failure:
+    """The outcome of a wait for a run that has ended, or that does not exist."""
     if ended is None:
         return Failure("failed", f"there is no run {run_id!r} to wait for")
     return Joined(ended.status, ended.output, ended.error, ended.usage, ended.final, ended.provenance)
