@@ -125,8 +125,8 @@ async def _run(
 
 def _check(options: Options) -> None:
     """Raises `TypeError` for the slips that would otherwise show only late in a run, or obscurely."""
-    for name in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     for name in ("on_event", "on_request"):
         if (callback := options.get(name)) is not None and not callable(callback):
             raise TypeError(f"{name} must be a function")

@@ -42,7 +42,7 @@ def borrowing(loaded: Loaded) -> tuple[Loaded, DryRun]:
 
 
 def launch_and_charge(loaded: Loaded, deliver: Deliver, warn: Callable[[str], None], **options: Any) -> int:
-    """The model's calls are real, so they count against the real budget once the dry run has ended."""
+    """Runs the dry run, and returns its exit code. Its model calls are real, so it then charges the real budget."""
     spent: dict[str, Usage] = {}
     made_up: list[str] = []
 

@@ -47,7 +47,7 @@ def is_running(loaded: Loaded) -> bool:
 
 @asynccontextmanager
 async def inspecting(loaded: Loaded, beside_supervisor: bool) -> AsyncIterator[Inspection]:
-    """Nothing that it starts outlives the block."""
+    """Starts the servers, and tries once to connect to each. Nothing that it starts outlives the block."""
     keep_private()
     os.environ.update(loaded.dotenv)  # For the proxy and CA variables, as the agent would have them.
     settings, log = loaded.settings, Log(lambda _: None, loaded.redactor)
@@ -75,5 +75,5 @@ async def inspecting(loaded: Loaded, beside_supervisor: bool) -> AsyncIterator[I
 
 
 def as_dialled(server: Server) -> Server:
-    """A driver that the supervisor has started holds its port, so no second one could."""
+    """The server, to be connected to and not started, if it is a driver: a running supervisor holds its port."""
     return server.model_copy(update={"command": None, "args": (), "sandbox": None}) if server.endpoint else server

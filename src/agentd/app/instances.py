@@ -183,7 +183,7 @@ def all_instances() -> list[Found]:
 
 
 def named(name: str) -> Found:
-    """Of several with that name, it is the one that is running. Raises `Denied`."""
+    """The instance of that name. Of several, it is the one that is running. Raises `Denied`."""
     everyone = all_instances()
     matching = [each for each in everyone if each.record.name == name]
     if not matching:
@@ -256,7 +256,7 @@ def _system_folders() -> list[Path]:
 
 
 def _hold(path: Path) -> None:
-    """Raises `OSError` if another process holds it. The kernel lets go when this one ends, and no child inherits it."""
+    """Locks the file for the life of this process, and not of its children. Raises `OSError` if another holds it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         os.lockf(descriptor, os.F_TLOCK, 0)
@@ -284,7 +284,7 @@ def _new_link_to(path: Path) -> Path | None:
 
 
 def spelt(paths: Sequence[Path]) -> list[str]:
-    """With their links kept, since the default name of an instance comes from these."""
+    """The paths as absolute text. Links are kept, since the default name of an instance comes from these."""
     return [os.path.normpath(path.absolute()) for path in paths]
 
 

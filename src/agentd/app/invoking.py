@@ -93,7 +93,10 @@ def _as_a_dry_run(settings: Settings) -> Settings:
 
 
 def _as_a_job(settings: Settings) -> Settings:
-    """It has the daemon's store. It opens none of its ports, and must not tell a monitor that the daemon is well."""
+    """A daemon's settings, made into those of a job on the same store.
+
+    The job opens none of the daemon's ports, and must not tell a monitor that the daemon is well.
+    """
     if settings.store_kind == "mcp":  # The newer of two supervisors would take that store from the other.
         raise ConfigError("no daemon is running here, and one may hold its mcp store elsewhere. Start it first.")
     changes: dict[str, dict[str, object]] = {

@@ -14,7 +14,7 @@ from agentd.config.validation import validate
 
 
 def plan_from(sources: Sources) -> dict[str, object]:
-    """Judges only `init`. Secrets and other files may be on a disk that is not mounted yet."""
+    """What PID 1 is to set up. It checks only `init`, since other files may be on a disk that is not mounted yet."""
     raw = merged(sources)
     for key in raw.keys() - {"init", "lifecycle"}:
         del raw[key]

@@ -90,7 +90,7 @@ class Operator(ABC):
 
     @asynccontextmanager
     async def polling(self) -> AsyncIterator[Poll]:
-        """Once the instance has answered, a poll waits for it to come back from a restart."""
+        """Gives a way to send queries in a series. Once the instance has answered one, the rest wait out a restart."""
         pause = 0.0
 
         async def poll(query: ops.Query[ops.R]) -> ops.R:

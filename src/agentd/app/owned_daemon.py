@@ -56,7 +56,7 @@ class OwnedDaemon:
 
 @contextmanager
 def owned_daemon(sources: Sources) -> Iterator[OwnedDaemon]:
-    """It is ready within the block, and drains at its end. Raises `ConfigError` or `NotStarted`.
+    """Starts a daemon, which is ready within the block and drains at its end. Raises `ConfigError` or `NotStarted`.
 
     It forks, so call it before there is any thread.
     """

@@ -28,7 +28,7 @@ class Settings(runtime.Settings):
 
 
 def cross_check(settings: Settings, broken: set[str]) -> Iterator[Problem]:
-    """Says nothing that rests on a section which is `broken`, since that holds only defaults."""
+    """The problems that lie between sections, less any that rests on a `broken` one, which holds only defaults."""
     workflows, has_work = settings.workflows, settings.agent.instruction or settings.a2a.listen
     if not broken & {"agent", "workflows", "a2a"} and not workflows and not has_work:
         yield (), f"nothing to do. Give --instruction TEXT, or workflows in a file. {_where_to_look()}"

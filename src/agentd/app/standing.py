@@ -40,7 +40,7 @@ class Standing(msgspec.Struct, kw_only=True):
 
 
 def standing_of(found: Found) -> Standing:
-    """It waits only a few seconds for a supervisor that is stuck."""
+    """How an instance stands now. It waits only a few seconds for a supervisor that is stuck."""
     record = found.record
     standing = Standing(name=record.name, state="starting", files=record.files, folder=str(found.folder.path))
     if is_alive := found.is_alive:

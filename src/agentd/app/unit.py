@@ -22,7 +22,7 @@ def unit_name(loaded: Loaded) -> str:
 
 
 def unit_for(loaded: Loaded, *, is_users: bool) -> str:
-    """One that `is_users` is for `systemctl --user`. Raises `ConfigError`."""
+    """The text of the unit, for `systemctl --user` if it `is_users`. Raises `ConfigError`."""
     settings, sources = loaded.settings, loaded.sources
     files = [word for path in spelt(sources.files) for word in ("-c", path)]
     env_files = [word for path in spelt(sources.env_files) for word in ("--env", path)]

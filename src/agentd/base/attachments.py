@@ -48,7 +48,7 @@ def attachment_of(name: str, content: bytes) -> Attachment:
         raise ValueError(f"{name or 'it'} is over the limit of {show_size(limit)}")
     if kind is None:
         return Attachment(TEXT, _text_in(content, name or "it"), name)
-    pages = len(_PAGE.findall(content)) or len(content) // _BYTES_PER_PAGE + 1 if kind == PDF else 1
+    pages = _pages_in(content) if kind == PDF else 1
     return Attachment(kind, binascii.b2a_base64(content, newline=False).decode(), name, pages)
 
 
@@ -94,6 +94,10 @@ def without_files(payload: Json) -> tuple[Json, list[Attachment]]:
             rest[key] = f"[attached: {', '.join(each.name or each.media_type for each in files)}]"
             found += files
     return rest, found
+
+
+def _pages_in(pdf: bytes) -> int:
+    return len(_PAGE.findall(pdf)) or len(pdf) // _BYTES_PER_PAGE + 1
 
 
 def _flattened(value: Json) -> list[Json]:

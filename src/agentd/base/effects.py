@@ -28,6 +28,7 @@ class Narrowing(Value, frozen=True):
 
 
 def only(server: str, tool: str) -> Narrowing:
+    """Keeps just this one tool."""
     return Narrowing((f"{server}.{_literal(tool)}",), (server,))
 
 

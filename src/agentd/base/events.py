@@ -100,6 +100,8 @@ class Refreshed(Value, frozen=True, tag="run.refreshed"):
 
 
 class StepStarted(Value, frozen=True, tag="step.started"):
+    """The step or subagent at `key` has begun."""
+
     key: str
     kind: str
 
@@ -128,6 +130,8 @@ class Requested(Value, frozen=True, tag="effect.requested"):
 
 
 class Resolved(Value, frozen=True, tag="effect.resolved"):
+    """The effect at `key` has this outcome."""
+
     key: str
     outcome: Outcome
 
@@ -154,12 +158,16 @@ class Noted(Value, frozen=True, tag="value.noted"):
 
 
 class Assigned(Value, frozen=True, tag="var.assigned"):
+    """A step has written to one of the run's variables."""
+
     name: str
     mode: Literal["overwrite", "append", "merge", "extend", "union"]
     value: Json
 
 
 class StepEnded(Value, frozen=True, tag="step.ended"):
+    """The step at `key` has ended. A failure that is `final` is never retried."""
+
     key: str
     status: StepStatus
     output: Json = None
@@ -204,10 +212,14 @@ class ClockSet(Value, frozen=True, tag="run.clock_set"):
 
 
 class Cancelled(Value, frozen=True, tag="run.cancelled"):
+    """The run has been told to stop."""
+
     reason: str
 
 
 class RunEnded(Value, frozen=True, tag="run.ended"):
+    """The run's end, with its totals. Only a `Retried` can follow it."""
+
     status: Status
     output: Json = None
     error: str = ""

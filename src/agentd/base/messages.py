@@ -96,11 +96,13 @@ class Attachment(Value, frozen=True):
 
 
 class System(Value, frozen=True, tag="system", tag_field="role"):
+    """The system message, with which a transcript begins."""
+
     text: str
 
 
 class User(Value, frozen=True, tag="user", tag_field="role"):
-    """A message that gives a task has the `time` at which its run began, in words."""
+    """A message to the model. One that gives a task has the `time` at which its run began, in words."""
 
     text: str
     time: str = ""
@@ -119,6 +121,8 @@ class Assistant(Value, frozen=True, tag="assistant", tag_field="role"):
 
 
 class ToolResult(Value, frozen=True, tag="tool", tag_field="role"):
+    """What the model is told came of one of its calls."""
+
     call_id: str
     text: str
     is_error: bool = False

@@ -20,7 +20,7 @@ class Tokens(NamedTuple):
 
 
 class Prices(Value, frozen=True):
-    """Each is of a million tokens."""
+    """What a million tokens of each kind cost."""
 
     input: float
     output: float

@@ -33,6 +33,8 @@ _NAMING_KEYS = {"kind", "name", "workflow", "depends_on", "server", "servers", "
 
 
 class _Find(NamedTuple):
+    """Where a secret lies in a text, and the marker that will replace it."""
+
     start: int
     end: int
     marker: str

@@ -36,7 +36,10 @@ def host_of(place: str) -> str | None:
 
 
 class Hosts:
-    """A page elsewhere can point a name of its own at our address, but its requests then bear that name."""
+    """The host names that a server answers to.
+
+    A page elsewhere can point a name of its own at our address, but its requests then bear that name.
+    """
 
     def __init__(self, bound_to: str, others: Iterable[str] = ()) -> None:
         self.names = {"localhost", "127.0.0.1", "::1", bound_to.lower(), *(host_of(each) or each for each in others)}

@@ -18,11 +18,15 @@ class Arguments(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
 
 class Answer(NamedTuple):
+    """What a tool gives its caller."""
+
     value: dict[str, Json]
     is_error: bool = False
 
 
 class Tool(NamedTuple):
+    """A tool: its name, the class of its arguments, and the function that answers a call."""
+
     name: str
     takes: type[Arguments]
     effect: Literal["read_only", "destructive"]

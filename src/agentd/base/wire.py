@@ -182,6 +182,8 @@ class Exchange(Value, frozen=True, tag=True):
 
 
 class Notice(Value, frozen=True, tag=True):
+    """A worker's warning about an endpoint, for the log."""
+
     endpoint: str
     problem: str
 

@@ -18,6 +18,8 @@ STDOUT = "-"
 
 
 class Saved(Struct):
+    """The result of `agentd runs download`."""
+
     artifact: Artifact
     path: str
 
@@ -36,7 +38,7 @@ def _row(artifact: Artifact) -> tuple[str, ...]:
 
 
 def print_content(file: ops.ArtifactFile) -> None:
-    """A pipe gets the very bytes. A terminal gets no control character, which it might obey."""
+    """Prints a file. A pipe gets the very bytes, and a terminal no control character, which it might obey."""
     if sys.stdout.isatty():
         click.echo(printable(file.data.decode(errors="replace")))
     else:

@@ -22,7 +22,7 @@ OPTIONS = [
 
 
 def address_from(values: Mapping[str, Any]) -> "Address | None":
-    """`None` without `--endpoint`."""
+    """The listener that the flags name, or `None` without `--endpoint`."""
     if values["endpoint"] is None:
         source = click.get_current_context().get_parameter_source
         for name in ("bearer", "client_cert", "client_key"):
@@ -38,7 +38,10 @@ def address_from(values: Mapping[str, Any]) -> "Address | None":
 
 
 def attached(values: Mapping[str, Any], code: str | None, settings: Sequence[click.Parameter]) -> "Address | None":
-    """For a client that can also start an agent, from the flags for `settings`. `None` if it is to."""
+    """The running agent that `tui` or `ui` is to attach to, or `None` if it is to start one.
+
+    `settings` are the options for starting one, which are refused beside `--endpoint`.
+    """
     address = address_from({"client_cert": None, "client_key": None, **values, "tls_ca": values["set__tls_ca"]})
     given = [each.opts[-1] for each in settings if values.get(str(each.name)) and each.opts != ["--tls-ca"]]
     if address is None and code is not None:

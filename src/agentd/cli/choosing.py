@@ -19,14 +19,14 @@ NEVER_STARTED = "it has not been started yet. Start it with agentd start"
 
 
 def sources_from(values: Mapping[str, Any]) -> Sources:
-    """For when no name is given."""
+    """The settings of the instance, when no name is given."""
     if not (sources := project.sources_from(values)).files:
         raise click.UsageError("There is no agentd.yaml here. Give -c FILE, or a name from agentd ps.")
     return sources
 
 
 def find(values: Mapping[str, Any]) -> Found | None:
-    """`None` if it has never been started. Raises `Denied`."""
+    """The instance that the arguments mean, or `None` if it has never been started. Raises `Denied`."""
     if name := values["name"]:
         if values["config"] or values["env"]:
             raise click.UsageError("Give a name, or -c and --env, and not both.")
@@ -40,7 +40,7 @@ def find(values: Mapping[str, Any]) -> Found | None:
 
 
 def require(values: Mapping[str, Any]) -> Found:
-    """Raises `Denied`."""
+    """As `find`, but raises `Denied` if it has never been started."""
     if (found := find(values)) is None:
         raise Denied(NEVER_STARTED)
     return found

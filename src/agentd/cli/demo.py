@@ -36,7 +36,7 @@ def command(intelligence: str | None, model: str | None, tui: bool, ui: bool) ->
     """
     if tui and ui:
         raise click.UsageError("Give --tui or --ui. In either, /pair lets the other in.")
-    client = ["tui"] * tui + ["ui"] * ui
+    client = ["tui"] if tui else ["ui"] if ui else []
     folder = Path(tempfile.mkdtemp(prefix="agentd-demo-"))
     flags = (tour if client else demo).prepare(folder)
     with ExitStack() as stack:

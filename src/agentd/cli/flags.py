@@ -132,7 +132,7 @@ def _override(overrides: Table, path: str, value: object, origin: Origin) -> Non
 
 
 def _takes_many(flag: str) -> bool:
-    """Such a flag looks as if repeating it would add, so a repeat must not quietly replace."""
+    """Whether the flag sets a list or a map. A repeat looks as if it would add, so it must not quietly replace."""
     return SETTABLE[_PATHS[flag]].shape in (tuple, dict)
 
 

@@ -8,7 +8,7 @@ _SHOWS_ALL = "agentd.help_all"
 
 
 class Rare(click.Option):
-    """Only `--help-all` lists it."""
+    """An option that only `--help-all` lists."""
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
         return super().get_help_record(ctx) if ctx.meta.get(_SHOWS_ALL) else None

@@ -28,7 +28,8 @@ def invoke(module: str, name: str, arguments: list[str]) -> int:
         return EXIT_CODES["invalid_config"]
     except click.UsageError as error:
         said = " ".join(error.format_message().split())
-        complain(f"{said}{'.' * (said[-1] not in '.?')} See {error.ctx.command_path if error.ctx else name} --help.")
+        sentence = said if said.endswith((".", "?")) else f"{said}."
+        complain(f"{sentence} See {error.ctx.command_path if error.ctx else name} --help.")
         return EXIT_CODES["invalid_config"]
     except click.ClickException as error:
         complain(error.format_message())
@@ -44,7 +45,7 @@ def invoke(module: str, name: str, arguments: list[str]) -> int:
 
 @contextmanager
 def stops_held() -> Iterator[None]:
-    """Around a slow import, which would turn the `KeyboardInterrupt` into another error, or lose it."""
+    """Holds Ctrl-C and SIGTERM back during a slow import, which would lose them or turn them into another error."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         yield

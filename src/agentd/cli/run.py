@@ -63,7 +63,7 @@ def command(workflow: str | None, as_json: bool, **values: Any) -> int:
 
 
 def _daemon_of(sources: Sources) -> Local | None:
-    """A job has a socket too, but takes on no runs but its own."""
+    """The daemon that is up with these settings, if one is. A job does not count: it takes on no runs but its own."""
     with suppress(Denied, ConfigError):  # Loading all the settings will say what is wrong.
         if not (instance := Local(sources)).execute(ops.GetStatus()).job:
             return instance
@@ -117,7 +117,7 @@ def _start_in(daemon: Local, order: ops.StartRunOnce) -> None:
 
 
 def _run_in(daemon: Local, order: ops.StartRunOnce) -> Ending:
-    """An interrupt cancels the run, even if it comes before the daemon has said that it began."""
+    """Starts the run in the daemon, and waits for its end. An interrupt cancels it, however early that comes."""
     run_id = order.id
     try:
         try:
@@ -133,7 +133,7 @@ def _run_in(daemon: Local, order: ops.StartRunOnce) -> Ending:
 
 
 def _follow(daemon: Local, run_id: str) -> Progress:
-    """Raises `Denied` if the daemon stops first."""
+    """Waits for the run to end, and says what holds it up. Raises `Denied` if the daemon stops first."""
     pause, told = 0.01, set[str]()
     while not (progress := daemon.execute(ops.GetProgress(run_id))).ended:
         try:

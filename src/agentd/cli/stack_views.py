@@ -62,7 +62,7 @@ def up(data: Json) -> None:
         return
     click.echo(err=True)
     _table(data["resources"])
-    click.echo(f"\nThe stack {'was already running, and ' * data['alreadyRunning']}is ready.")
+    click.echo("\nThe stack was already running, and is ready." if data["alreadyRunning"] else "\nThe stack is ready.")
 
 
 def status(data: Json) -> None:
@@ -98,6 +98,8 @@ def written(data: Json, next_command: str) -> None:
 
 
 class Lines:
+    """Prints batches of log lines, each under its service's name, in a column that only ever widens."""
+
     def __init__(self) -> None:
         self._width = 0
 

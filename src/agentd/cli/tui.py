@@ -65,7 +65,7 @@ def _launch(sources: Sources, is_light: bool) -> int:
     return code or ending
 
 
-def _attach(address: Address, code: str | None, is_light: bool, has_ended: Callable[[], bool] = bool) -> int:
+def _attach(address: Address, code: str | None, is_light: bool, has_ended: Callable[[], bool] = lambda: False) -> int:
     from agentd.ui.terminal.app import attach
 
     gc.freeze()

@@ -126,6 +126,8 @@ def _not_a_flag(value: Json) -> Json:
 
 
 class Rate(NamedTuple):
+    """At most `burst` times in each `period` of seconds."""
+
     burst: int
     period: float
 

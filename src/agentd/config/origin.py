@@ -27,6 +27,8 @@ class Origin(NamedTuple):
 
 
 class Text(str):
+    """A string that remembers where it was written, so that an error can point there."""
+
     origin: Origin
 
     def __new__(cls, text: str, origin: Origin = Origin()) -> "Text":  # noqa: B008

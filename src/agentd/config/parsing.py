@@ -55,6 +55,8 @@ def _hint(problem: str, text: str, line: int, column: int) -> str:
 
 
 class _Builder:
+    """Builds a document from a YAML parser's events, and counts its size and depth as it goes."""
+
     def __init__(self, stream: Iterator[Any], origin: Origin, is_json: bool) -> None:
         self._stream = stream
         self._is_json = is_json

@@ -51,6 +51,8 @@ class Group:
 
 
 class Keeper:
+    """The keeper's loop, which carries out its owner's orders and reports on each child."""
+
     def __init__(self, lifeline: socket.socket, warm_main: Callable[[], None] | None) -> None:
         self._lifeline = lifeline
         self._warm_main = warm_main

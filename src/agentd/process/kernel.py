@@ -27,6 +27,8 @@ _KEEPER_EXIT_TIMEOUT = 5.0
 
 
 class Program(NamedTuple):
+    """A program to start, with all of its environment."""
+
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: str | None = None

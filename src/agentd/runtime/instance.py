@@ -141,12 +141,14 @@ class Instance:
                     await self.runs.post(run_id, Resolved(key, Done()))
 
     async def _arm(self) -> None:
-        for entry in self.registry.entries.values() if self._arms else ():
-            await self.triggers.arm(entry, self._fires_once)
+        if self._arms:
+            for entry in self.registry.entries.values():
+                await self.triggers.arm(entry, self._fires_once)
         await self._take_in_definitions(await self.journal.items("defined/"))
 
     @property
     def _arms(self) -> bool:
+        """Whether it has triggers. A job that was asked for one workflow has none."""
         return self._settings.invocation.workflow is None
 
     async def _take_in_pause(self, changed: dict[str, Json]) -> None:

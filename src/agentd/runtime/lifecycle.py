@@ -88,7 +88,7 @@ class Lifecycle:
 
     @property
     def is_daemon(self) -> bool:
-        """A job becomes one if its model arms something long-lived."""
+        """Whether it lives until it is drained. A job does too, once its model arms something long-lived."""
         armed = any(each.step.long_lived for each in self._instance.triggers.armed.values())
         return self._settings.is_daemon or (self._settings.lifecycle.run_until == "auto" and armed)
 

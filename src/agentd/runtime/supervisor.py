@@ -164,7 +164,7 @@ class Supervisor:
             task.cancel()
 
     async def _claim(self, storage: Storage) -> None:
-        """A job may wait long for its turn at a store, so a signal ends that wait."""
+        """Claims the store. A job may wait long for its turn there, so a signal ends that wait."""
         self._claiming = claiming = asyncio.create_task(storage.claim(self._launch.layers))
         await asyncio.wait([claiming])
         if not claiming.cancelled():
@@ -191,7 +191,7 @@ class Supervisor:
         return ending
 
     async def _sign_off(self, ending: Ending, can_save: bool) -> Ending:
-        """A pass that was cut short may have staged half of a change, and then nothing more can be saved."""
+        """Sends the last messages, once. Nothing can be saved after a pass that was cut short halfway."""
         if self._has_signed_off:
             return ending
         self._has_signed_off = True

@@ -10,6 +10,8 @@ from agentd.serve.declare import Rejected, recording
 
 
 class _Answers:
+    """Stands in for a node's recorder: it runs each step, and answers each interrupt from a list."""
+
     def __init__(self, answers: tuple[Any, ...]) -> None:
         self.asked: list[tuple[str, str, Any]] = []
         self._answers = deque(answers)

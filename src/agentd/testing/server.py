@@ -160,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
         for piece in early:
             self.wfile.write(_chunk(piece))
             time.sleep(raw.pace)
-        self.wfile.write(_chunk(last) + b"0\r\n\r\n" * (not raw.drop))
+        self.wfile.write(_chunk(last) if raw.drop else _chunk(last) + b"0\r\n\r\n")
 
     def log_message(self, format: str, *arguments: Any) -> None:
         pass

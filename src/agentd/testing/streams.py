@@ -26,5 +26,9 @@ def pieces(text: str, pace: float = 0) -> list[str]:
 
 def stream(reply: Reply, events: Iterable[dict[str, Any]], end: str = "") -> Raw:
     """An event that has a `type` is named by it."""
-    texts = (f"event: {each.get('type')}\n" * ("type" in each) + f"data: {json.dumps(each)}\n\n" for each in events)
-    return Raw("".join(texts) + end, headers={"content-type": "text/event-stream"}, pace=reply.pace)
+    return Raw("".join(map(_event, events)) + end, headers={"content-type": "text/event-stream"}, pace=reply.pace)
+
+
+def _event(data: dict[str, Any]) -> str:
+    name = f"event: {data['type']}\n" if "type" in data else ""
+    return f"{name}data: {json.dumps(data)}\n\n"

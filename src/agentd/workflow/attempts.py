@@ -162,7 +162,7 @@ async def _timed(cx: Context, step: Step, scope: Scope) -> Json:
 
 
 def _does_its_own_work(step: Step) -> bool:
-    """Any other step waits for something, or for other steps, and those may rightly take days."""
+    """Whether `limits.step_timeout` applies. A step that waits, or runs other steps, may rightly take days."""
     return not (step.only_waits or step.kind in ("workflow", "join") or any(step.bodies()))
 
 

@@ -34,6 +34,7 @@ async def look_up(cx: Context, step: Step, cache: Cache, scope: Scope) -> str:
 
 
 async def keep(cx: Context, entry: str, cache: Cache, output: Json) -> None:
+    """Puts the output in the cache, or notes that it is too large for that."""
     if (size := check_output(output)) <= LARGEST_CACHED:
         await cx.inline(WriteCache(entry, output, cache.ttl), KEEP)
     elif cx.is_new(TOO_LARGE):

@@ -89,7 +89,7 @@ def names_from(name: str) -> Iterator[str]:
 async def call_tool(
     cx: Context, name: str, call: CallTool, replay_policy: ReplayPolicy, approvals: Approvals | None = None
 ) -> ToolOutput:
-    """`approvals` are those of the turn that the call is part of, if a model made it."""
+    """Makes a call, and sees it through to its output. `approvals` are those of its turn, if a model made it."""
     approvals = approvals or Approvals(cx)
     names, tool, rounds = names_from(name), f"{call.server}.{call.tool}", 0
     call = replace(call, repeatable=replay_policy.always_repeats)
@@ -125,7 +125,10 @@ async def _is_safe(cx: Context, name: str, call: CallTool) -> bool:
 
 
 def rendered_once(cx: Context, name: str, template: Template, scope: Scope) -> Json:
-    """CEL walks a map in another order in each process, and a repeat must send what was first sent."""
+    """Renders a template, and records the result if CEL had a part in it.
+
+    CEL walks a map in another order in each process, and a repeat must send what was first sent.
+    """
     if any(isinstance(hole, Expression) for hole in template.holes):
         return cx.remember(name, lambda: template.render(scope))
     return template.render(scope)

@@ -260,7 +260,9 @@ class Context:
     async def sleep(self, name: str, seconds: float, is_timeout: bool = False) -> None:
         await self.perform(name, Sleep(self.now + seconds, is_timeout), Done)
 
-    async def within(self, seconds: float, body: Coroutine[None, None, T], is_final: Callable[[], bool] = bool) -> T:
+    async def within(
+        self, seconds: float, body: Coroutine[None, None, T], is_final: Callable[[], bool] = lambda: False
+    ) -> T:
         """Fails the step unless the body ends in time. `is_final` is asked as the time runs out."""
         with self.group() as group:
             group.start("body", body)

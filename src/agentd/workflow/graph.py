@@ -95,7 +95,8 @@ class Walk:
                 ready = []
                 for child in graph.children[task.name]:
                     blockers[child] -= 1
-                    ready += [] if blockers[child] else [child]
+                    if not blockers[child]:
+                        ready.append(child)
         if self.finish is not None:
             self._record_steps_cut_off(self.finish)
 

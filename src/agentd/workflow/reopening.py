@@ -177,7 +177,7 @@ def below(node: Node) -> Iterator[Node]:
 
 
 def _with_its_outage(node: Node) -> list[Node]:
-    """A call that was parked is made again from the start, since the outage that it met may be long over."""
+    """The node, or if it is part of a call that was parked, all of that call, since its outage may be long over."""
     if (call := _PARKED.sub("", node.name)) == node.name or node.parent is None:
         return [node]
     return [each for each in node.parent.children.values() if _PARKED.sub("", each.name) == call]
@@ -205,7 +205,7 @@ def _is_unanswered(node: Node) -> bool:
 
 
 def _has_failed(node: Node, is_of_an_agent: bool) -> bool:
-    """An agent does not fail with its control tools: its model is told what came of them."""
+    """Whether an effect failed its step. A control tool never fails an agent, whose model is told what came of it."""
     if isinstance(node.outcome, Joined):
         return node.outcome.status != "completed" and not is_of_an_agent
     is_told = is_of_an_agent and isinstance(node.effect, Inline) and not isinstance(node.effect, ListTools)
@@ -213,7 +213,7 @@ def _has_failed(node: Node, is_of_an_agent: bool) -> bool:
 
 
 def _has_failed_at_a_peer(node: Node, step: Step) -> bool:
-    """A peer answers the same key with the same task, so only a new key gets another try."""
+    """Whether the step's task ended badly at a peer, which would answer the same key with that same task again."""
     tasks = [each.outcome for each in _effects(node) if isinstance(each.outcome, PeerTask)]
     return bool(tasks) and tasks[-1].is_over and tasks[-1].state != "completed" and not step.keeps_progress
 

@@ -32,11 +32,12 @@ _ABSENT = "(absent)"
 
 
 def first_difference(run_id: str, records: list[Record], workflow: Workflow, config: events.RunConfig) -> str | None:
-    """The recorded outcomes are fed in at their recorded times, so nothing is called.
+    """How the run would first go otherwise under this definition, in words, or `None` if it would not.
+
+    The recorded outcomes are fed in at their recorded times, so nothing is called.
 
     A run that is resumed in the middle of an advance may take steps that were ready together in another order.
     Its journal says when it was idle, but not whether that was a restart, so both are tried.
-
     A run that was retried under another definition is replayed from there: what came before is taken as recorded.
     """
     first = _last_redefinition(records)

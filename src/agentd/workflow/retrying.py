@@ -86,7 +86,10 @@ def _written_at(defined: Defined, place: Place) -> Json:
 
 
 def _is_outdated(then: Defined, today: Defined, name: str, node: Node) -> bool:
-    """An agent that goes on keeps its transcript, and so its instruction. All else in it is read anew."""
+    """Whether a step's kept work rests on a part of its definition that has changed since.
+
+    An agent that goes on keeps its transcript, and so its instruction. All else in it is read anew.
+    """
     place = ("steps", name) if node.status in ("completed", "skipped") else ("steps", name, "instruction")
     was_read = node.status in ("completed", "skipped") or node.usage.total_tokens > 0
     return was_read and _differs_at(then, today, place)
@@ -109,7 +112,7 @@ def _spawners(records: Sequence[Record]) -> dict[str, str]:
 
 
 def _reopen_subagents(reopening: Reopening, run: Run) -> None:
-    """Those that belong to the run. One that failed stays so if a step has gone on from that failure."""
+    """Reopens the run's own subagents. One that failed stays so if a step has gone on from that failure."""
     notes = {node.name for node in reopening.forgotten.values()}
     for name, node in run.root.children.items():
         if not is_subagent(node) or name in reopening.afresh:
@@ -162,7 +165,7 @@ def _changes(records: Sequence[Record]) -> Iterator[Keyed]:
 
 
 def _is_worth_telling(effect: Work | Inline, start: str | None) -> bool:
-    """A task for a peer counts once. Without `start`, it is sent again only because it failed."""
+    """Whether to list a repeat. A task for a peer counts once, and not at all if it is sent again only for failing."""
     return not isinstance(effect, effects.CallPeer) or (effect.op == "send" and start is not None)
 
 

@@ -55,7 +55,10 @@ class Survey:
 
 
 async def survey(case: Case, settings: Settings) -> AsyncIterator[Survey]:
-    """Yields after each fault. What the case leaves in doubt or repeats with no fault is its own business."""
+    """Runs the case under each fault, and yields the findings so far after each.
+
+    What the case leaves in doubt or repeats with no fault at all is not a finding.
+    """
     crash_points: list[CrashPoint[_WatchfulOutside]] = []
     untroubled = await _followed(begin_life(_WatchfulOutside(case, settings), crash_points=crash_points))
     so_far = Survey(len(crash_points) + untroubled.performed)

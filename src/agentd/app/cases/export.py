@@ -54,7 +54,7 @@ class _Exchange(NamedTuple):
 
 
 def export(run: str, read: Reader) -> Exported:
-    """The case covers the runs that this one started too. Raises `Denied`."""
+    """The case of a run that has ended, which covers the runs that it started too. Raises `Denied`."""
     whole = read(run)
     if not whole:
         raise Denied(f"the run {run} was pruned")
@@ -112,7 +112,7 @@ def _family(run: str, records: list[Record], read: Reader) -> Iterator[tuple[str
 
 
 def _exchanges(records: list[Record]) -> list[_Exchange]:
-    """Those of a compaction are left out, since a case's model has no window to overflow."""
+    """A run's effects with their outcomes, less those of a compaction: a case's model has no window to overflow."""
     exchanges: list[_Exchange] = []
     summaries: set[str] = set()
     places: dict[str, int] = {}

@@ -33,6 +33,8 @@ class Question(msgspec.Struct, frozen=True):
 
 
 class StepResult(msgspec.Struct, frozen=True):
+    """How one step ended."""
+
     status: str
     output: Json
     error: str

@@ -35,7 +35,8 @@ def examine(sources: Sources, *, notifies: bool) -> Iterator[Check]:
 def _checks(loaded: Loaded, notifies: bool) -> Iterator[Check]:
     settings, running = loaded.settings, is_running(loaded)
     kind = "daemon" if settings.is_daemon else "job"
-    yield Check("settings", "ok", f"they are valid, for the {kind} {loaded.name}{', which is running' * running}")
+    state = ", which is running" if running else ""
+    yield Check("settings", "ok", f"they are valid, for the {kind} {loaded.name}{state}")
     yield from (Check("settings", "warning", warning) for warning in loaded.warnings)
     yield Check("secrets", "ok", "each one that the settings name is set")
     if settings.store_kind == "memory":

@@ -57,8 +57,8 @@ def aconnect(target: FilePath | Sequence[FilePath], **credentials: Unpack[Creden
     from agentd.app.operating import Local, Remote
     from agentd.app.sources import Sources
 
-    for name in credentials.keys() - Credentials.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}")
+    if unknown := credentials.keys() - Credentials.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if not (isinstance(target, str) and "://" in target):
         if credentials:
             raise TypeError(f"{min(credentials)} is for a listener's URL, and not for a config")

@@ -44,7 +44,7 @@ class HostCode:
 
 
 async def supervise(order: Order, host_code: HostCode) -> Result[Any]:
-    """However it returns or raises, the supervisor and all that it started are gone by then."""
+    """Runs a supervisor to its end. However this returns or raises, all that it started is gone by then."""
     fields = msgspec.structs.asdict(order) | {"attachments": msgspec.to_builtins(order.attachments)}
     line = json.dumps(plain(fields)).encode() + b"\n"
     ours, theirs = socket.socketpair()

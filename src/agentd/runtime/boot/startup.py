@@ -55,7 +55,7 @@ async def connect(connections: Mapping[str, Connection], starting: Settings | No
 
 
 def _is_worth_waiting(settings: Settings, trouble: Trouble | None) -> bool:
-    """What a job cannot reach at its start is most likely a typo."""
+    """Whether to start without a server, and wait for it. What a job cannot reach at its start is likely a typo."""
     if trouble is None or not settings.outage_limit:
         return False
     return settings.is_daemon or (trouble.kind == "busy" and trouble.retry_after <= settings.outage_limit)

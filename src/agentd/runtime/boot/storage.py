@@ -107,7 +107,10 @@ class Storage(ExitStack):
         return not (self._settings.store.chosen_kind or self._settings.is_daemon)
 
     async def _lock(self) -> None:
-        """`agentd runs` holds it only for a moment. A name is read twice, since at first it may be the last one's."""
+        """Waits for the store's lock, which `agentd runs` holds only for a moment, and jobs take in turns.
+
+        It gives up on a supervisor only after reading its name twice, since the first reading may be the last holder's.
+        """
         give_up_at, seen = time.monotonic() + _LOCK_PATIENCE, ""
         takes_turns = self._is_for_run_id or self._settings.invocation.workflow is not None
         while True:

@@ -356,7 +356,10 @@ class Commands:
 
 
 def _completions(typed: str, ids: Iterable[str]) -> str:
-    """Part of an id is never acted on: `nightly-1`, once it is pruned, must not come to mean `nightly-10`."""
+    """A hint that names the ids which begin with what was typed.
+
+    Part of an id is never acted on: `nightly-1`, once it is pruned, must not come to mean `nightly-10`.
+    """
     whole = [each for each in ids if each.startswith(typed)]
     return f"Give the whole id: {', '.join(whole[:10])}" if typed and whole else ""
 

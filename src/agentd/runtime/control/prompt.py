@@ -16,7 +16,7 @@ from agentd.telemetry.log import Log
 
 
 def has_person() -> bool:
-    """In the background, reading the terminal would stop the process."""
+    """Whether the job has a terminal, and is in its foreground. In the background, a read would stop the process."""
     try:
         return sys.stderr.isatty() and os.tcgetpgrp(0) == os.getpgrp()
     except OSError:

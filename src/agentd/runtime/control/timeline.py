@@ -38,7 +38,7 @@ class Line(NamedTuple):
 
 
 def key_of(event: Event) -> str:
-    """It is empty for an event that is about the whole run."""
+    """The key of the step or effect that an event is about. It is empty for an event about the whole run."""
     return getattr(event, "key", "")
 
 

@@ -76,7 +76,8 @@ class WorkflowRegistry:
         workflows = [_job(instruction, settings.invocation.output_schema)] if is_job else settings.workflows
         self.entries = {workflow.name: _entry(workflow, self._config) for workflow in workflows}
         self.conversation = _conversation(settings, self._config) if settings.converses else None
-        self.entries |= {CONVERSATION: self.conversation} if self.conversation else {}
+        if self.conversation:
+            self.entries[CONVERSATION] = self.conversation
         self.checks: list[Callable[[Entry], Iterable[str]]] = []
         """Further checks of a model's workflow, by whoever knows the servers."""
 
@@ -237,7 +238,8 @@ def _as_written(value: Json) -> Json:
 def _conversation(settings: Settings, config: RunConfig) -> Entry:
     source = one_agent(CONVERSATION, {"kind": "manual"}, "")
     source["steps"]["agent"] |= {"instruction": "{{inputs.text}}{{inputs.skills}}", "context": "none"}
-    source["steps"]["agent"] |= {} if settings.a2a.tools is None else {"tools": settings.a2a.tools}
+    if settings.a2a.tools is not None:
+        source["steps"]["agent"]["tools"] = settings.a2a.tools
     at_once = settings.agent.max_parallel_turns or settings.limits.max_runs
     workflow = recorded(source | {"concurrency": {"max_runs": at_once}})
     return Entry(workflow, replace(config, converses=True, is_bare=True))

@@ -93,7 +93,8 @@ class Validator:
         if isinstance(step, AgentStep):
             held = step.control_tools(entry.config.control_tools)
             yield from self._unmatched("tools", [each for each in step.tools or () if each not in REACHING])
-            yield from self._call_problems(step.verify, entry.config) if step.verify else ()
+            if step.verify:
+                yield from self._call_problems(step.verify, entry.config)
         elif isinstance(step, NamedTool):
             yield from self._naming_problems(step, grant, entry.config)
         else:

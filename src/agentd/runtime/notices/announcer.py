@@ -256,7 +256,7 @@ class Announcer:
 
 
 def made_safe(notice: Notice, log: Log, spared: Container[str] = ()) -> Notice:
-    """Secrets go first, since one that was cut or defused would not be found."""
+    """The notice, redacted, cut and defused. Secrets go first, since one that was cut or defused would not be found."""
     longest = LONGEST_TEXT if notice.event == "run.completed" else _LONGEST_DETAIL
     title, detail, text = log.redactor.with_markers((notice.title, notice.detail, notice.text))
     return replace(notice, title=title, detail=defused(abridge(detail, longest), spared), text=text)

@@ -11,6 +11,8 @@ _QUIET = 3600
 
 
 class _Tally(Value, frozen=True):
+    """When a failed start was last told of, and how many there have been since."""
+
     told_at: float = 0
     untold: int = 0
 

@@ -58,7 +58,7 @@ class _Lane:
         return next(iter(self.entries.values()))
 
     def due_at(self, now: float) -> float:
-        """A wait that is longer than it ever was shows that the clock has been set back."""
+        """When its next message may go. A wait that is longer than it ever was means that the clock was set back."""
         first = self.first
         if first.notice.is_countable:
             due_at, longest = first.quiet_until, first.quiet
@@ -140,7 +140,10 @@ class Queue:
         return lane.batch(now) if lane else {}
 
     def sent(self, batch: Batch, now: float) -> None:
-        """A countable entry stays, to count what has come since, and to keep a quiet twice as long as the last."""
+        """Notes that the channel has taken a batch.
+
+        A countable entry stays, to count what has come since, and to keep a quiet twice as long as the last.
+        """
         for key, sent in batch.items():
             lane = self._lane(sent.notice)
             if not sent.notice.is_countable:
@@ -236,7 +239,7 @@ class Outbox:
         return [queue.failing for queue in self.queues.values() if queue.failing and queue.waiting]
 
     def takers(self, event: NoticeEvent, workflow: str, to: str = "") -> list[Queue]:
-        """If the channel that it is addressed `to` has gone from the settings, it goes where any other would."""
+        """The queues that a notice goes to. If the channel that it is addressed `to` is gone, it goes as any would."""
         named = [queue for queue in self.queues.values() if to and any(rule.name == to for rule in queue.rules)]
         return named or [queue for queue in self.queues.values() if queue.takes(event, workflow)]
 

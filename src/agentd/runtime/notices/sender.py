@@ -73,7 +73,7 @@ class Sender:
         self._wake_loop()
 
     def attach(self, announcer: Announcer, duties: Duties) -> None:
-        """A supervisor that works alone has every duty."""
+        """From now on, sends from the instance's outbox. Only a fleet's sender needs the `duties`."""
         self._outbox, self._announcer = announcer.outbox, announcer
         self._renderer = replace(self._renderer, find_request=announcer.find_request)
 
@@ -110,7 +110,7 @@ class Sender:
         self._news.set()
 
     def _served(self) -> list[tuple[Line, Queue]]:
-        """During a reload, the outbox has the new channels a moment before the sender does."""
+        """Each channel with its queue. In a reload, the outbox has the new channels a moment before the sender."""
         return [(line, queue) for key, line in self._lines.items() if (queue := self._outbox.queues.get(key))]
 
     async def _send_all(self) -> None:
@@ -124,7 +124,7 @@ class Sender:
                     await self._news.wait()
 
     def _tend(self, now: float, hurry: bool) -> list[float]:
-        """Returns when each idle channel next has something to send."""
+        """Takes in the answers, and starts what is due. Returns when each idle channel next has something to send."""
         for line, queue in self._served():
             if line.flight and line.flight[1].done():
                 (batch, answer), line.flight = line.flight, None
@@ -142,7 +142,7 @@ class Sender:
         return alarms
 
     def _start(self, line: Line, batch: Batch, now: float) -> None:
-        """The thread is a daemon's, so that a service which never answers cannot hold up the exit."""
+        """Sends a batch on a daemon thread, so that a service which never answers cannot hold up the exit."""
         message, batch = self._renderer.render(batch, line.channel.room, now)
         loop, channel = asyncio.get_running_loop(), line.channel
         line.flight = batch, (answer := loop.create_future())

@@ -61,9 +61,10 @@ async def _tell_of_failed_start(notice: Notice, failed_starts: FailedStarts, sen
 
 
 def _last_word(ending: Ending, settings: Settings, instance: Instance | None) -> Notice | None:
-    """A job whose run failed has said so already, and so has one that waits for a person.
+    """The notice of a process that ends badly, or `None` if there is nothing new to tell.
 
-    A daemon that is interrupted was only told to stop.
+    A job whose run failed has said so already, and so has one that waits for a person. A daemon that is interrupted
+    was only told to stop.
     """
     if not EXIT_CODES[ending.status] or (settings.is_daemon and ending.status == "interrupted"):
         return None

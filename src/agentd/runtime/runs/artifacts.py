@@ -33,6 +33,8 @@ _BINARY_TYPES = {"jpeg": "image/jpeg", "jpg": "image/jpeg", "pdf": "application/
 
 
 class _Content(Value, frozen=True):
+    """An artifact's content, as it is stored."""
+
     at: float
     text: str
     is_base64: bool = False
@@ -40,6 +42,8 @@ class _Content(Value, frozen=True):
 
 
 class Download(NamedTuple):
+    """An artifact, with its bytes."""
+
     artifact: Artifact
     content: bytes
 
@@ -51,7 +55,7 @@ class Artifacts:
         self._journal = journal
 
     async def create(self, effect: CreateArtifact, run: str, source: str, now: float, given_id: str = "") -> Artifact:
-        """A step that is done again replaces what it made before. Only a test's case has a `given_id`."""
+        """Keeps a file, in place of any that the same step made before. Only a test's case has a `given_id`."""
         artifact_id, name = given_id or _start_of_ids(run) + _digest(effect.place, 10), file_name(effect.file_name)
         if len(effect.content) > 2 * LARGEST or (size := len(_bytes_of(effect.content, effect.is_base64))) > LARGEST:
             raise Denied(f"an artifact may be at most {show_size(LARGEST)}")
@@ -67,7 +71,7 @@ class Artifacts:
         return artifact
 
     async def read(self, effect: ReadArtifact) -> Done:
-        """For a run, which is tainted if the artifact's maker was."""
+        """Reads an artifact for a run, which is then tainted if the artifact's maker was."""
         artifact, content = await self._whole(effect.id)
         if effect.by_model and (artifact.sensitive or content.is_base64):
             raise Denied(

@@ -74,7 +74,7 @@ def _extended(history: History, task: RunSummary, records: Sequence[Record]) -> 
 
 
 def _exchange(task: RunSummary, started: RunStarted, ended: RunEnded | None) -> tuple[Message, Message]:
-    """Some models take only messages whose roles alternate."""
+    """An aside as a message and a reply, since some models take only roles that alternate."""
     if task.workflow == CONVERSATION:
         text = clip(str(started.inputs.get("text", "")), LONGEST_ASIDE) or "(files alone)"
         return User(text), Assistant(ending_note(task.status))

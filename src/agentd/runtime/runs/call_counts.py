@@ -17,7 +17,7 @@ class CallCounts:
 
     async def before_this_call(self, counters: Iterable[str]) -> dict[str, int]:
         counted = await self._counted()
-        return {name: await self._total(name) - (name in counted) for name in counters}
+        return {name: await self._total(name) - (1 if name in counted else 0) for name in counters}
 
     async def add_this_call(self, counters: Iterable[str], now: float) -> None:
         counted = await self._counted()

@@ -31,7 +31,7 @@ _FOR_OPERATORS = "workflow_define", "subscribe"
 
 
 def digest(*names: str) -> str:
-    """Stands for them in a key, where a name could hold anything."""
+    """A digest of the names, to stand for them in a key of the state, since a name could hold anything."""
     return hashlib.sha256("\0".join(names).encode()).hexdigest()[:32]
 
 
@@ -158,7 +158,7 @@ class Conversations:
         return pointer and await self._journal.get(f"conversation/{digest(pointer['owner'])}/{digest(conversation)}")
 
     async def _save(self, record: Json) -> None:
-        """It starts to age only when it has no unfinished task."""
+        """Stages a conversation's record. It starts to age only when it has no unfinished task."""
         put = self._journal.put if record["id"] in self._live else self._journal.put_dated
         owner, name, at = record["owner"], digest(record["id"]), {"at": self._runs.now}
         put(f"owner/{name}", {"owner": owner} | at)

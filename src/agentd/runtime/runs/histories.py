@@ -89,7 +89,7 @@ class Histories:
         return blocks, saved
 
     def _on_mirror(self, old: RunSummary | None, new: RunSummary | None) -> None:
-        """A turn that another replica has retried will leave another transcript."""
+        """Forgets the transcript of a turn that another replica has retried, since it will leave another."""
         if new and (kept := self._kept.get(new.lineage.conversation)) and kept.turn == new.id:
             self._drop(new.lineage.conversation)
 

@@ -13,6 +13,8 @@ MOST_PATIENT_AT_ONCE = 250
 
 
 class _Change(NamedTuple):
+    """A change that waits for the loop, and the future that takes its result."""
+
     make: Callable[[], Awaitable[Any]]
     answer: asyncio.Future[Any]
     is_patient: bool
@@ -37,7 +39,9 @@ class Inbox:
     def submit(
         self, change: Callable[[], Awaitable[T]], *, is_patient: bool = False, is_private: bool = False
     ) -> asyncio.Future[T]:
-        """A pass makes only so many changes that are patient. The rest wait for the next, and others overtake them.
+        """Queues a change for the loop to make. The future has its result once that is saved.
+
+        A pass makes only so many changes that are patient. The rest wait for the next, and others overtake them.
 
         On a fleet, a change is made in a turn unless it is private to a run that executes here. It may be made again,
         if its pass is dropped.

@@ -57,7 +57,10 @@ class Memory:
         self._journal = journal
 
     async def use(self, effect: UseMemory, source: str, now: float) -> Done:
-        """Whoever is given part of an entry, if only its key, is given its label too. Raises `Denied`."""
+        """Carries out a read or a write. Raises `Denied`.
+
+        Whoever is given part of an entry, if only its key, is given its provenance too.
+        """
         key, is_prefix = effect.key, effect.op in ("list", "search")
         if len(key) > LONGEST_KEY or not key.isprintable() or not (key or is_prefix):
             raise Denied(f"a memory key is 1 to {LONGEST_KEY} printable characters")

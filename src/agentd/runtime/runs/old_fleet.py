@@ -17,6 +17,8 @@ _CLAIM, _LAST_TAKEN = "+sent", "+letters"
 
 
 class _Docket(msgspec.Struct):
+    """The events that had been posted to one run, by number."""
+
     letters: dict[int, Input] = {}
 
 

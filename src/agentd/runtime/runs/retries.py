@@ -26,7 +26,10 @@ class Retry:
 
 
 async def plan(runs: Runs, summary: RunSummary, by: str, from_step: str | None = None) -> list[Retry]:
-    """The run itself comes first. It changes nothing. Raises `Denied` if one of them cannot go on."""
+    """How the run would go on, and then each that it would wait for. It changes nothing.
+
+    Raises `Denied` if one of them cannot go on.
+    """
     retries = [await _plan_one(runs, summary, by, from_step)]
     seen = {summary.id}
     for retry in retries:  # The list grows as it is walked.

@@ -30,7 +30,7 @@ class _Output(Value, frozen=True):
 
 
 class StepCache:
-    """Holds only each entry's terms in memory, the oldest first, which is the order in which they make room."""
+    """The cache of one instance. Only the age and size of each entry are in memory, and the oldest makes room first."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal

@@ -191,6 +191,8 @@ class StatefulTrigger(Trigger[S], Generic[S, R]):
 
 
 class OnceState(State, frozen=True):
+    """Whether a `once` start has fired."""
+
     run: str | UnsetType | None = UNSET
     """Unset until it has fired, and `None` if it was then denied its run."""
 
@@ -218,6 +220,8 @@ class OnceTrigger(StatefulTrigger[starts.Once, OnceState]):
 
 
 class LoopState(State, frozen=True):
+    """How far a `loop` start has come."""
+
     iterations: int = 0
     run: str | None = None
     """The latest run."""

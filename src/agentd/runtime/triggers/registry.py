@@ -150,7 +150,10 @@ class Triggers:
             await self._fire_event(summary, run.ended)
 
     async def _fire_event(self, summary: RunSummary, ended: RunEnded) -> None:
-        """A handler's failure starts other handlers, but failing handlers do not set each other off again."""
+        """Fires the `event` starts for a run's end.
+
+        A handler's failure starts other handlers, but failing handlers do not set each other off again.
+        """
         on = "workflow.finished" if ended.status == "completed" else _FAILED
         payload: dict[str, Json] = {"run": summary.id, "workflow": summary.workflow, "status": ended.status}
         payload |= {"output": ended.output, "error": ended.error or None}

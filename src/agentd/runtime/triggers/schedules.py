@@ -30,6 +30,8 @@ _TOLD_EVERY = 60.0
 
 
 class ScheduleState(State, frozen=True):
+    """Which times of a schedule have been dealt with."""
+
     origin: float
     """When it was first armed."""
     last: float
@@ -90,7 +92,10 @@ class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
         self._not_before = self._runs.now + min(_SETTLING, self._gap) if step.seconds > 0 else -math.inf
 
     def rewind(self, now: float) -> None:
-        """A setback that is shorter than the gap between two times is sat out, so that neither fires twice."""
+        """Follows a clock that was set back.
+
+        A setback that is shorter than the gap between two times is sat out, so that neither fires twice.
+        """
         state, every = self.state, self.step.every
         if state.last - now < SMALLEST_STEP or self.step.at or state.last - now < min(self._gap, _LONGEST_SAT_OUT):
             return
@@ -121,7 +126,7 @@ class ScheduleTrigger(StatefulTrigger[starts.Schedule, ScheduleState]):
 
     @property
     def _is_held_up(self) -> bool:
-        """A workflow that drops or replaces runs has said for itself what happens when they meet."""
+        """Whether the next run must wait for the last to end. It need not if the workflow drops or replaces runs."""
         may_overlap = self.step.overlap or self.entry.workflow.concurrency.on_overflow != "queue"
         return not may_overlap and self.state.run in self._runs.live
 

@@ -25,6 +25,8 @@ class Burst(msgspec.Struct, frozen=True):
 
 
 class SubscribeState(State, frozen=True):
+    """What a `subscribe` start has read of its resource, and what it has yet to fire for."""
+
     seen: str | UnsetType | None = UNSET
     """A digest of the last content. Unset before the first reading, and `None` while none has been read."""
     window: tuple[Json, ...] = ()

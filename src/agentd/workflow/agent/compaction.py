@@ -71,11 +71,9 @@ class Reduction:
         self._pager = pager
         self._weights = [weight(message) for message in messages]
         self._plan = plan = place_of_plan(messages)
-        self._kept = [
-            0,
-            *tasks,
-            *([plan.at] if plan and plan.note is messages[plan.at] and plan.at not in tasks else []),
-        ]
+        self._kept = [0, *tasks]
+        if plan and plan.note is messages[plan.at] and plan.at not in tasks:
+            self._kept.append(plan.at)
         self._movable = [at for at in range(len(messages)) if at not in self._kept]
         self.room = (tools + sum(self._weights)) * overflow.room // overflow.tokens
         # With a long instruction, a little must still be let be, or every turn would need a summary.
@@ -143,7 +141,8 @@ class Reduction:
                 yield current
                 current = []
             current.append(at)
-        yield from [current] if current else []
+        if current:
+            yield current
 
     def _shrink(self, at: int, limit: int) -> int:
         """Returns how much that saved. Found tools and attachments go only if they do not fit by themselves."""
@@ -217,7 +216,8 @@ def _lines(message: Message) -> Iterator[str]:
         found = ", ".join(tool.name for tool in message.tools)
         yield f"{'Error' if message.is_error else 'Result'}: {found}{message.text}{files}"
     elif isinstance(message, Assistant):
-        yield from [f"Agent: {message.text}"] if message.text else []
+        if message.text:
+            yield f"Agent: {message.text}"
         yield from (f"Call: {call.name} {call.arguments}" for call in message.calls)
     else:
         yield f"User: {message.text}{files}"

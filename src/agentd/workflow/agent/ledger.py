@@ -11,7 +11,7 @@ _FAILED = "which failed. A call counts as a change unless its tool is marked rea
 
 
 class Ledger:
-    """Covers one task. Calls go by the names that the model knows."""
+    """What came of an agent's calls during one task. Calls go by the names that the model knows."""
 
     def __init__(self) -> None:
         self._done: set[Intent] = set()

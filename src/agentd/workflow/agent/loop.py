@@ -50,6 +50,8 @@ _NOT_TAKEN = ToolOutput("This had no effect.", error="refused")
 
 
 class Brief(NamedTuple):
+    """What an agent is given: its task, and the tools that it may use."""
+
     instruction: str
     payload: Json
     grant: Grant
@@ -61,12 +63,16 @@ class Brief(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """An agent's answer to its task."""
+
     output: Json
     owed: tuple[Message, ...] = ()
     """Results for the calls of the turn that gave it, in case the conversation goes on."""
 
 
 class Agent:
+    """One agent, from its task to an answer that stands. A warm subagent then takes further messages."""
+
     def __init__(self, cx: Context, brief: Brief, acceptance: Acceptance, subagents: Subagents | None = None) -> None:
         self._cx = cx
         self._brief = brief
@@ -81,6 +87,7 @@ class Agent:
         self._is_turn = cx.run.config.converses and subagents is not None
 
     async def work(self) -> Json:
+        """Carries out the task, and returns its answer. It comes before any other method, and lists the tools."""
         cx, brief = self._cx, self._brief
         history = await cx.perform("turn", AwaitTurn(), History) if self._is_turn else None
         catalogue = await self._list_tools("tools")
@@ -149,7 +156,7 @@ class Agent:
         return self._toolbox.ledger.shortfall() or self._follow_through.shortfall()
 
     async def _ask(self, turn: str, request: AskModel) -> Reply:
-        """First the tools are brought up to date, and the transcript is made to fit."""
+        """Calls the model for one turn. If the tools have changed or the window is full, it mends that first."""
         cx, toolbox = self._cx, self._toolbox
         shape = None if self._follow_through.is_asking else self._acceptance.shape(toolbox.ledger.has_called_any)
         request = replace(request, revision=toolbox.catalogue.revision, shape=shape)
@@ -173,7 +180,10 @@ class Agent:
         )
 
     async def _accept(self, answer: Json, reply: Reply) -> Json:
-        """Raises `ValueError` to send the answer back. None stands until the model has heard from its subagents."""
+        """The output, if the answer stands. Raises `ValueError` with what to tell the model instead.
+
+        No answer stands until the model has heard from its subagents.
+        """
         if self._follow_through.is_asking:
             answer = self._follow_through.hear(as_text(answer))
         if late := await self._from_subagents(wait=True):
@@ -202,6 +212,7 @@ class Agent:
         return [System("\n\n".join(parts).strip()), *earlier, User(task, start_time(self._cx.run), files)]
 
     async def _hear(self, reply: Reply) -> Answer | list[Message]:
+        """Takes a reply that has no calls. Gives its answer, or else what the model is told next."""
         check_ending(reply)
         text = reply.message.text
         if not text.strip() or reply.ending == "commentary":
@@ -230,6 +241,7 @@ class Agent:
         return _MAY_FINISH if self._toolbox.can_finish else _MAY_BE_EMPTY
 
     async def _act(self, turn: str, reply: Reply, toolbox: Toolbox) -> Answer | list[Message]:
+        """Makes a reply's calls. Gives the answer of a `finish` among them, or else their results."""
         self._silences, self._has_leaked = 0, False
         if any(call.name != "finish" for call in reply.message.calls):
             self._follow_through.is_asking = False
@@ -259,7 +271,8 @@ class Agent:
             raise BadAnswer(f"the model repeated {calls[last].name} {repeats} times, to no effect", "loop_detected")
         *results, final = (toolbox.result(name, call, outputs[name]) for name, call in calls.items())
         # Not as a message of their own: some providers refuse one after a result.
-        notes = _REPEATING.format(repeats) * (repeats >= WARN_AT) + await self._from_subagents(wait=False)
+        notes = _REPEATING.format(repeats) if repeats >= WARN_AT else ""
+        notes += await self._from_subagents(wait=False)
         results.append(replace(final, text=final.text + notes))
         for result in results:
             toolbox.pager.keep(result.call_id, result.text)

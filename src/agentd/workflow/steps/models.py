@@ -285,7 +285,8 @@ class Summarize(Preset):
 
     def task(self, scope: Scope) -> tuple[str, Json]:
         length = self.length.text(scope)
-        return f"Summarize the input. Length: {length}{' words' * length.isdecimal()}.", self.output_schema
+        unit = " words" if length.isdecimal() else ""
+        return f"Summarize the input. Length: {length}{unit}.", self.output_schema
 
 
 _VERDICT = {

@@ -30,13 +30,12 @@ class SendMessage(Change[NewTask]):
     conversation: str = ""
     task: str = ""
     id: str = ""
+    attachments: list[Json] = []
+    """Each is a map of `filename`, `mediaType` and `raw` (base64)."""
 
     def essence(self) -> Json:
         """In A2A, a message is known by its id alone."""
         return self.id or self.arguments()
-
-    attachments: list[Json] = []
-    """Each is a map of `filename`, `mediaType` and `raw` (base64)."""
 
 
 class ResendMessage(Change[NewTask]):
