@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import asdict
 
+from agentd.base.times import timestamp
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import holdups, rendering
@@ -15,7 +16,7 @@ from agentd.runtime.control import ops
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
-from agentd.runtime.runs.summaries import holding_up, run_info, timestamp
+from agentd.runtime.runs.summaries import holding_up, run_info
 
 
 class ChatQueries:

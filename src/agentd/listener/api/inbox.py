@@ -14,6 +14,7 @@ from agentd.base.events import Record, Requested, Resolved
 from agentd.base.fields import fields_of
 from agentd.base.outcomes import Reply
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import forms
@@ -24,7 +25,7 @@ from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs.answers import kind_of
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.request_views import ExactBlock, ExactLine, Fact, Inbox, Part, RequestCard, RequestRow, Span
-from agentd.runtime.runs.summaries import request_view, timestamp
+from agentd.runtime.runs.summaries import request_view
 from agentd.runtime.runs.views import Request
 from agentd.runtime.runs.waiters import Waiter
 

@@ -8,7 +8,7 @@ import msgspec
 from agentd.base.effects import AskPerson, AwaitRecovery, AwaitRun
 from agentd.base.events import Record, Requested
 from agentd.base.outages import Outage
-from agentd.base.times import timestamp as timestamp
+from agentd.base.times import timestamp
 from agentd.base.values import Json
 from agentd.journal.reports import UsageTotal
 from agentd.journal.summary import RunSummary

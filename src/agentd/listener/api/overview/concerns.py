@@ -6,13 +6,13 @@ from itertools import takewhile
 
 from agentd.base.outages import in_words
 from agentd.base.text import abridge, count
+from agentd.base.times import timestamp
 from agentd.journal.activity import Activity, WorkflowActivity
 from agentd.listener.api.overview.endings import RECENT, Endings, is_failure, recent_failures_link, runs_link
 from agentd.runtime.control import ops
 from agentd.runtime.definitions.registry import Entry
 from agentd.runtime.observe.dependencies import Dependency
 from agentd.runtime.runs.budget import Allowance
-from agentd.runtime.runs.summaries import timestamp
 from agentd.workflow.steps.starts import Manual
 
 NEARLY_SPENT = 0.8

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 
 from agentd.base.text import count
+from agentd.base.times import timestamp
 from agentd.base.units import show_cost
 from agentd.journal.activity import Activity, Span
 from agentd.listener.api import inbox
@@ -17,7 +18,6 @@ from agentd.runtime.control.ports import Engine
 from agentd.runtime.observe.dependencies import Dependency
 from agentd.runtime.runs.budget import Allowance
 from agentd.runtime.runs.manager import Runs
-from agentd.runtime.runs.summaries import timestamp
 
 MOST_REQUESTS = 5
 _HEALTH_TONES: dict[str, ops.Tone] = {"up": "good", "down": "bad", "untried": "calm"}

@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from agentd.base.events import Record
 from agentd.base.text import clip
+from agentd.base.times import timestamp
 from agentd.journal.summary import RunSummary
 from agentd.listener.api.runs.history import RunHistory, start_in
 from agentd.listener.api.runs.steps import Steps
@@ -17,7 +18,6 @@ from agentd.runtime.control import ops
 from agentd.runtime.control.timeline import key_of, parent_of, tell
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs.page_views import RunDetail, StepDetail, TextPlace, TimelineLine, TranscriptPage
-from agentd.runtime.runs.summaries import timestamp
 from agentd.runtime.runs.views import Request, RunInfo
 from agentd.workflow.definition import Workflow
 
