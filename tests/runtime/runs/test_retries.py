@@ -1,11 +1,14 @@
 """Taking up a run that has ended, through the command, on the fake clock."""
 
+from functools import partial
+
 import pytest
 
 from agentd.base.outcomes import Failure, ToolOutput
 from agentd.journal.reports import RunFilter
 from agentd.listener.api.runs.history import RunHistory
 from agentd.listener.api.runs.steps import Steps
+from agentd.listener.api.runs.transcript import entries_of
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
@@ -325,7 +328,8 @@ def test_the_graph_shows_each_step_as_it_now_stands():
     def states():
         summary = now(flow.supervisor.journal.summary(flow.id))
         history = RunHistory(summary, flow.records, 0)
-        return {each.id: (each.state, each.passes, each.error) for each in Steps(history, history.workflow).graph()}
+        graph = Steps(history, history.workflow, partial(entries_of, history)).graph()
+        return {each.id: (each.state, each.passes, each.error) for each in graph}
 
     flow = run(FIRST, SECOND, replies=["a", BROKEN, HANG])
     edit(flow, chain(FIRST, SECOND, value(1)))
