@@ -209,7 +209,7 @@ class Handler(RequestHandler):
             if summary := runs.live.get(id):
                 state, at = status_of(summary, runs).state, summary.updated_at
             else:
-                state, at = ending_of(entry.get("status", "")), entry.get("at", 0)
+                state, at = ending_of(entry.status), entry.at
             nanoseconds = round(at * 1000) * 10**6
             if params.status in (0, state) and nanoseconds >= params.status_timestamp_after.ToNanoseconds():
                 found.append((nanoseconds, id))

@@ -84,5 +84,5 @@ async def deliver(
 
 async def _is_anothers(instance: Instance, who: Principal, conversation: str) -> bool:
     with suppress(NotFound):
-        return not who.sees((await instance.conversations.get(Principal(OPERATOR), conversation))["owner"])
+        return not who.sees((await instance.conversations.get(Principal(OPERATOR), conversation)).owner)
     return False

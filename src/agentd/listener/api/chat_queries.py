@@ -6,7 +6,6 @@ import time
 from msgspec.structs import asdict
 
 from agentd.base.times import timestamp
-from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import holdups, rendering
 from agentd.listener.api.feed import Feed
@@ -16,6 +15,7 @@ from agentd.runtime.control import ops
 from agentd.runtime.control.ports import Engine
 from agentd.runtime.definitions.registry import CONVERSATION
 from agentd.runtime.runs import views
+from agentd.runtime.runs.conversation_index import Conversation
 from agentd.runtime.runs.summaries import holding_up, run_info
 
 
@@ -31,7 +31,7 @@ class ChatQueries:
     async def conversations(self, who: Principal, query: ops.ListConversations) -> list[views.ConversationInfo]:
         found = await self._conversations.owned_by(None if who.role == "observer" else who.name)
         for word in query.search.casefold().split():
-            found = [each for each in found if word in f"{each['title']} {each['owner']} {each['id']}".casefold()]
+            found = [each for each in found if word in f"{each.title} {each.owner} {each.id}".casefold()]
         return list(map(_conversation_info, found[query.offset : query.offset + query.limit]))
 
     async def conversation(self, who: Principal, query: ops.GetConversation) -> views.ConversationPage:
@@ -44,7 +44,7 @@ class ChatQueries:
             **asdict(info),
             tasks=[await self.task(who, summary, query.rendered) for summary in summaries],
             earlier=len(earlier),
-            earlier_tokens=sum(entries[each].get("tokens", 0) for each in earlier),
+            earlier_tokens=sum(entries[each].tokens for each in earlier),
         )
 
     async def task(self, who: Principal, summary: RunSummary, rendered: bool) -> views.TaskView:
@@ -72,14 +72,12 @@ class ChatQueries:
         except NotFound:  # A line may be about to begin it.
             return {}
         live = self._runs.live
-        return {
-            id: live[id].usage.total_tokens if id in live else each.get("tokens", 0) for id, each in entries.items()
-        }
+        return {id: live[id].usage.total_tokens if id in live else each.tokens for id, each in entries.items()}
 
 
 def can_resend(task: RunSummary) -> bool:
     return task.workflow == CONVERSATION and not task.is_live and task.status != "completed"
 
 
-def _conversation_info(stored: Json) -> views.ConversationInfo:
-    return views.ConversationInfo(stored["id"], stored["owner"], stored["title"], timestamp(stored["at"]))
+def _conversation_info(stored: Conversation) -> views.ConversationInfo:
+    return views.ConversationInfo(stored.id, stored.owner, stored.title, timestamp(stored.at))

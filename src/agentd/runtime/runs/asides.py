@@ -13,17 +13,15 @@ from agentd.base.messages import Assistant, Message, System, User
 from agentd.base.outcomes import History
 from agentd.base.provenance import Provenance
 from agentd.base.text import clip
-from agentd.base.values import Json, as_text
+from agentd.base.values import as_text
 from agentd.journal.journal import Journal
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.registry import CONVERSATION
+from agentd.runtime.runs.conversation_index import Conversation
 from agentd.runtime.runs.turn_transcripts import ending_note
 
 MOST_ASIDES = 20
 LONGEST_ASIDE = 10_000
-_WAITING = "asides"
-_DUE = "asides_due"
-"""Those that the next turn is told of. They are fixed when that turn becomes the next, so none is told twice."""
 _NEVER_TOLD = "cancelled", "failed", "refused"
 """A message that ended so before any reply was withdrawn, or the model may have refused it and would do so again."""
 _RAN = "[I ran a workflow here: /{} {}\n{}]"
@@ -36,32 +34,33 @@ def leaves_a_transcript(task: RunSummary) -> bool:
     return task.workflow == CONVERSATION and (task.usage.total_tokens > 0 or is_stopped)
 
 
-def after_start(record: Json, task: RunSummary) -> Json:
+def after_start(record: Conversation, task: RunSummary) -> Conversation:
     """A conversation's record, once this task has been added."""
     return record if task.workflow == CONVERSATION else _with_aside(record, task)
 
 
-def after_end(record: Json, task: RunSummary) -> Json:
+def after_end(record: Conversation, task: RunSummary) -> Conversation:
+    """A conversation's record, once this task has ended."""
     if leaves_a_transcript(task):
-        return record | {"last": task.id, _DUE: []}
+        return replace(record, last=task.id, asides_due=())
     return record if task.workflow == CONVERSATION and task.status in _NEVER_TOLD else _with_aside(record, task)
 
 
-def before_turn(record: Json) -> Json:
+def before_turn(record: Conversation) -> Conversation:
     """A conversation's record, once another turn has become its next."""
-    due = list(dict.fromkeys([*record.get(_DUE, ()), *record.get(_WAITING, ())]))
-    return record | {_DUE: due[-MOST_ASIDES:], _WAITING: []}
+    due = tuple(dict.fromkeys(record.asides_due + record.asides))
+    return replace(record, asides_due=due[-MOST_ASIDES:], asides=())
 
 
-async def with_asides(history: History, record: Json, journal: Journal) -> History:
-    for id in record.get(_DUE, ()):
+async def with_asides(history: History, record: Conversation, journal: Journal) -> History:
+    for id in record.asides_due:
         if (task := await journal.summary(id)) and (records := await journal.read_abridged(id, LONGEST_ASIDE)):
             history = _extended(history, task, records)
     return history
 
 
-def _with_aside(record: Json, task: RunSummary) -> Json:
-    return record | {_WAITING: [*record.get(_WAITING, ()), task.id][-2 * MOST_ASIDES :]}
+def _with_aside(record: Conversation, task: RunSummary) -> Conversation:
+    return replace(record, asides=(*record.asides, task.id)[-2 * MOST_ASIDES :])
 
 
 def _extended(history: History, task: RunSummary, records: Sequence[Record]) -> History:

@@ -7,18 +7,19 @@ import hashlib
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
-from msgspec.structs import replace
+import msgspec
+from msgspec.structs import asdict, replace
 
 from agentd.base.effects import AwaitTurn
 from agentd.base.events import Resolved
 from agentd.base.messages import Attachment
 from agentd.base.outcomes import History
 from agentd.base.text import clip
-from agentd.base.values import Json
 from agentd.journal.summary import Lineage, RunSummary
 from agentd.runtime.access import Denied, NotFound, Overloaded, Principal
 from agentd.runtime.definitions.registry import CONVERSATION, Entry
 from agentd.runtime.runs import asides
+from agentd.runtime.runs.conversation_index import Conversation, TaskEntry
 from agentd.runtime.runs.histories import Histories
 from agentd.runtime.runs.manager import Runs, new_run_id
 from agentd.workflow.state import Run
@@ -81,51 +82,52 @@ class Conversations:
         conversation = conversation or new_run_id()
         if (record := await self._record(conversation)) is None:
             title = " ".join(self._runs.redactor.with_markers(title)[:1000].split())
-            record = {"id": conversation, "owner": who.name, "title": clip(title, 80)}
-        elif not who.sees(record["owner"]):
+            record = Conversation(conversation, who.name, clip(title, 80), self._runs.now)
+        elif not who.sees(record.owner):
             raise _unknown(conversation)
         if len(self._live.get(conversation, ())) >= MOST_TURNS_QUEUED:
             raise Overloaded(f"the conversation has {MOST_TURNS_QUEUED} unfinished tasks, which is the limit")
-        if self._held[record["owner"]] >= MOST_TASKS_EACH:
-            raise Overloaded(f"{record['owner']} has {MOST_TASKS_EACH:,} unfinished tasks, which is the limit")
+        if self._held[record.owner] >= MOST_TASKS_EACH:
+            raise Overloaded(f"{record.owner} has {MOST_TASKS_EACH:,} unfinished tasks, which is the limit")
         turn = max((each.lineage.turn + 1 for each in self._live.get(conversation, {}).values()), default=0)
-        summary = self._runs.live[await start(Lineage(owner=record["owner"], conversation=conversation, turn=turn))]
+        summary = self._runs.live[await start(Lineage(owner=record.owner, conversation=conversation, turn=turn))]
         self._adopt(summary)
-        self._journal.put(_task_key(summary), {"message": message})
+        self._journal.put(_task_key(summary), TaskEntry(message))
         record = await self._record(conversation) or record  # Making room may have ended an earlier task.
         record = asides.after_start(record, summary)
         await self._save(asides.before_turn(record) if self._next_turn(conversation) == summary.id else record)
         return summary.id
 
-    async def get(self, who: Principal, conversation: str) -> Json:
-        if (record := await self._record(conversation)) is None or not who.sees(record["owner"]):
+    async def get(self, who: Principal, conversation: str) -> Conversation:
+        if (record := await self._record(conversation)) is None or not who.sees(record.owner):
             raise _unknown(conversation)
         return record
 
-    async def owned_by(self, owner: str | None) -> list[Json]:
+    async def owned_by(self, owner: str | None) -> list[Conversation]:
         """Latest first. With no owner, they are everyone's."""
         records = (await self._journal.items("conversation/" + (f"{digest(owner)}/" if owner else ""))).values()
-        return sorted(records, key=lambda record: -record["at"])
+        return sorted(msgspec.convert(list(records), list[Conversation]), key=lambda record: -record.at)
 
-    async def tasks(self, who: Principal, conversation: str = "") -> dict[str, Json]:
-        """Each that it may see, by id and oldest first. One that has ended has its `status`, `tokens` and end `at`."""
+    async def tasks(self, who: Principal, conversation: str = "") -> dict[str, TaskEntry]:
+        """Each task that the principal may see, by id and oldest first."""
         prefix = "task/" if who.sees_all else f"task/{digest(who.name)}/"
         if conversation:
-            prefix = f"task/{digest((await self.get(who, conversation))['owner'])}/{digest(conversation)}/"
-        found = await self._journal.items(prefix)
-        return dict(sorted((key.rpartition("/")[2], entry) for key, entry in found.items()))
+            prefix = f"task/{digest((await self.get(who, conversation)).owner)}/{digest(conversation)}/"
+        found = msgspec.convert(await self._journal.items(prefix), dict[str, TaskEntry])
+        by_id = {key.rpartition("/")[2]: entry for key, entry in found.items()}
+        return dict(sorted(by_id.items()))
 
     async def message_of(self, summary: RunSummary) -> str:
         """The id of the message that asked for a task."""
-        return str((await self._journal.get(_task_key(summary)) or {}).get("message", ""))
+        return msgspec.convert(await self._journal.get(_task_key(summary)) or {}, TaskEntry).message
 
     async def history(self, run_id: str) -> History | None:
         """`None` until it is that run's turn."""
         conversation = self._runs.live[run_id].lineage.conversation
         if self._next_turn(conversation) != run_id:
             return None
-        last = (record := await self._record(conversation)).get("last")
-        history = await self._histories.after(conversation, last, run_id) if last else History()
+        record = await self._record_of_live(conversation)
+        history = await self._histories.after(conversation, record.last, run_id) if record.last else History()
         return await asides.with_asides(history, record, self._journal)
 
     def _adopt(self, summary: RunSummary) -> None:
@@ -153,22 +155,29 @@ class Conversations:
         tasks = self._live.get(conversation, {}).values()
         return next((each.id for each in tasks if each.workflow == CONVERSATION), None)
 
-    async def _record(self, conversation: str) -> Json:
-        pointer = await self._journal.get(f"owner/{digest(conversation)}")
-        return pointer and await self._journal.get(f"conversation/{digest(pointer['owner'])}/{digest(conversation)}")
+    async def _record(self, conversation: str) -> Conversation | None:
+        if (pointer := await self._journal.get(f"owner/{digest(conversation)}")) is None:
+            return None
+        saved = await self._journal.get(f"conversation/{digest(pointer['owner'])}/{digest(conversation)}")
+        return None if saved is None else msgspec.convert(saved, Conversation)
 
-    async def _save(self, record: Json) -> None:
+    async def _record_of_live(self, conversation: str) -> Conversation:
+        record = await self._record(conversation)
+        assert record is not None, "a conversation is not pruned while it has an unfinished task"
+        return record
+
+    async def _save(self, record: Conversation) -> None:
         """Stages a conversation's record. It starts to age only when it has no unfinished task."""
-        put = self._journal.put if record["id"] in self._live else self._journal.put_dated
-        owner, name, at = record["owner"], digest(record["id"]), {"at": self._runs.now}
-        put(f"owner/{name}", {"owner": owner} | at)
-        put(f"conversation/{digest(owner)}/{name}", record | at)
+        put = self._journal.put if record.id in self._live else self._journal.put_dated
+        name, now = digest(record.id), self._runs.now
+        put(f"owner/{name}", {"owner": record.owner, "at": now})
+        put(f"conversation/{digest(record.owner)}/{name}", msgspec.to_builtins(replace(record, at=now)))
 
     async def _on_retry(self, summary: RunSummary) -> None:
         if summary.lineage.is_task:
             self._adopt(summary)
-            self._journal.put(_task_key(summary), {"message": await self.message_of(summary)})
-            blank = {"id": summary.lineage.conversation, "owner": summary.lineage.owner, "title": summary.workflow}
+            self._journal.put(_task_key(summary), TaskEntry(await self.message_of(summary)))
+            blank = Conversation(summary.lineage.conversation, summary.lineage.owner, summary.workflow, self._runs.now)
             await self._save(await self._record(summary.lineage.conversation) or blank)
 
     async def _on_end(self, summary: RunSummary, run: Run) -> None:
@@ -177,11 +186,12 @@ class Conversations:
         conversation, runs = summary.lineage.conversation, self._runs
         was_its_turn = self._next_turn(conversation) == summary.id
         self._release(summary)
-        entry = {"message": await self.message_of(summary), "status": summary.status, "at": summary.updated_at}
-        self._journal.put_dated(_task_key(summary), entry | {"tokens": summary.usage.total_tokens})
+        message = await self.message_of(summary)
+        entry = TaskEntry(message, summary.status, summary.updated_at, summary.usage.total_tokens)
+        self._journal.put_dated(_task_key(summary), asdict(entry))
         if asides.leaves_a_transcript(summary):
             self._histories.note_end(conversation, run)
-        record = asides.after_end(await self._record(conversation), summary)
+        record = asides.after_end(await self._record_of_live(conversation), summary)
         await self._save(asides.before_turn(record) if was_its_turn else record)
         if (turn := self._next_turn(conversation)) is not None:
             for key in [key for key, wait in runs.live[turn].waits.items() if isinstance(wait, AwaitTurn)]:
