@@ -5,6 +5,7 @@ from itertools import islice
 
 import msgspec
 
+from agentd.base.collector import exempt
 from agentd.base.large import weight
 from agentd.base.values import Json
 
@@ -68,9 +69,9 @@ class Joiner:
             if isinstance((holder := self._open[-1])[place := _last_place(holder)], str):
                 holder[place] = "".join(top)
         elif isinstance(top, dict):
-            top.update(msgspec.json.decode(piece[1:]))
+            top.update(exempt(msgspec.json.decode(piece[1:])))
         else:
-            top.extend(msgspec.json.decode(piece[1:]))
+            top.extend(exempt(msgspec.json.decode(piece[1:])))
 
 
 def _last_place(container: Container) -> Json:

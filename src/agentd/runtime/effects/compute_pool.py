@@ -1,12 +1,11 @@
 """The children that work out heavy computations. None is started until there is one, and an idle one soon ends."""
 
 import asyncio
-import gc
 import os
 import pickle
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -24,7 +23,6 @@ LINGER = 10.0
 _PROGRAM = "from agentd.runtime.effects.compute_process import main; main()"
 _MOST_UNSENT, _RECHECK = 2**20, 0.005
 """A pipe's buffer is copied whole whenever it has to grow, so it is kept short."""
-_RARELY = 1000
 
 
 class NoAnswer(Exception):
@@ -65,10 +63,9 @@ class ComputePool:
                     await asyncio.sleep(_RECHECK)
             _write(child, b"")
             report = msgspec.json.decode(await _receive(child), type=Report)
-            with _fewer_collections():
-                while piece := await _receive(child):
-                    joiner.add(piece)
-                    await pace.step()
+            while piece := await _receive(child):
+                joiner.add(piece)
+                await pace.step()
             yield Answer(report, joiner.items[0] if joiner.items else argument, partial(_receive, child))
 
     async def call(self, function: Callable[[Json], Json], argument: Json) -> Json:
@@ -124,21 +121,6 @@ class ComputePool:
     def _end(self, owner: AsyncExitStack) -> None:
         self._ending.add(task := asyncio.create_task(owner.aclose()))
         task.add_done_callback(self._ending.discard)
-
-
-@contextmanager
-def _fewer_collections() -> Iterator[None]:
-    """Each time that a value grew by a quarter, the garbage collector would stop the loop and walk all of it.
-
-    Of blocks that overlap, only the first changes anything.
-    """
-    young, middle, old = gc.get_threshold()
-    gc.set_threshold(young, middle, _RARELY)
-    try:
-        yield
-    finally:
-        if old != _RARELY:
-            gc.set_threshold(young, middle, old)
 
 
 def _write(child: Child, message: bytes) -> None:
