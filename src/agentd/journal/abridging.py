@@ -7,13 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from agentd.journal.changes import Chunk
-from agentd.journal.packing import REFERENCE
+from agentd.journal.packing import DATA_FIELDS, REFERENCE
 from agentd.journal.queries import Records
 from agentd.journal.store import Database
 
 _REFERENCES = re.compile(rf'(?:"(?P<field>\w+)":)?(?P<row>(?:{REFERENCE})+)')
-_DATA_FIELDS = {"output", "text", "structured", "value", "payload", "body", "arguments"}
-"""These hold a user's own data, or text, so a shorter text can stand in their place."""
+_ABRIDGED_FIELDS = {*DATA_FIELDS, "arguments"}
 _FILE = re.compile(r'"media_type":"[\w/]+",\Z')
 """What comes before the content of an attachment."""
 _EARLIER_TURNS = '{"role":"assistant","text":"…"}'
@@ -42,7 +41,7 @@ class AbridgedRecords(Records):
                 and _FILE.search(text, max(0, found.start() - 60), found.start())
             ):
                 return '"data":""'
-            if not others and (self.longest is None or found["field"] not in _DATA_FIELDS):
+            if not others and (self.longest is None or found["field"] not in _ABRIDGED_FIELDS):
                 return found[0]
             beginning = self._beginning(db, first, (self.longest or len(_EARLIER_TURNS)) + 1)
             if beginning.startswith('{"role":') and text[found.start() - 1] == "," and not found["field"]:

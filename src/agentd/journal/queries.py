@@ -7,6 +7,7 @@ import msgspec
 
 from agentd.base.events import Record
 from agentd.base.status import Status
+from agentd.base.values import Json
 from agentd.journal.changes import Chunk, Pruned
 from agentd.journal.packing import references, unpack
 from agentd.journal.store import Database, Query, damaged
@@ -83,6 +84,7 @@ class Records(Query[list[Record]]):
         self.run_id = run_id
         self._unsaved = {chunk.position: chunk.records for chunk in unsaved}
         self.unsaved_blobs = unsaved_blobs
+        self._decoded: dict[str, Json] = {}
 
     def run(self, db: Database) -> list[Record]:
         chunks = _chunks(db, self.generation, self.run_id) | self._unsaved
@@ -109,7 +111,7 @@ class Records(Query[list[Record]]):
                 raise damaged(place, "a value that it refers to is missing")
             blobs[digest] = rows[0][0]
         try:
-            return unpack(text, blobs)
+            return unpack(text, blobs, self._decoded)
         except ValueError as error:
             raise damaged(place, error) from None
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
+import msgspec
 from pydantic import model_validator
 
 from agentd.base.cpu import cpu_limit
@@ -91,7 +92,7 @@ class Assign(DataStep):
             and isinstance(value, list)
             and value[: len(old)] == old
         ):
-            check_output(value[len(old) :], so_far=len(as_text(old)))
+            check_output(value[len(old) :], so_far=len(msgspec.json.encode(old)))
             return value
         return self.checked(value)
 
