@@ -127,7 +127,8 @@ class _Attempt:
             push.open()
             await self._hold(stdio.transport(self._child, self._lost, self._log, self._deps.beside), mode, push)
         url, headers, auth = server.endpoint.value, reveal(server.headers), self._credentials()
-        link = http.Link(url, headers, auth, self._deps.tls_ca, self._connect_timeout, push, self._note_busy)
+        tls_ca, beside = self._deps.tls_ca, self._deps.beside
+        link = http.Link(url, headers, auth, tls_ca, self._connect_timeout, push, self._note_busy, beside)
         clue = sse.Clue()
         if mode == "sse":
             await self._hold(sse.transport(link, self._lost), "legacy", push)

@@ -1,6 +1,5 @@
 """MCP over Streamable HTTP: the SDK's transport, on a client that bounds replies and explains errors."""
 
-import math
 import socket
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -16,8 +15,10 @@ from agentd.base import tls
 from agentd.base.urls import is_loopback
 from agentd.tools.busy import busy_of, wrap
 from agentd.tools.errors import MAX_MESSAGE, NO_ANSWER, TOO_LARGE
+from agentd.tools.large_messages import events_with_ticket, with_ticket
+from agentd.tools.large_results import Beside
 from agentd.tools.push import Push
-from agentd.tools.surrogates import well_formed_body
+from agentd.tools.surrogates import well_formed_body, well_formed_json
 
 _GOODBYE_TIMEOUT = 1.0
 _MOST_IDLE = 20
@@ -39,6 +40,7 @@ class Link:
     patience: float
     push: Push
     on_response: Hook
+    beside: Beside
 
 
 @asynccontextmanager
@@ -59,7 +61,13 @@ def client_options(link: Link, *hooks: Hook) -> dict[str, Any]:
         "trust_env": not is_loopback(link.url),
         "event_hooks": {
             "request": [_hurry_goodbye],
-            "response": [_take_body, _clarify, partial(_track, link.push), link.on_response, *hooks],
+            "response": [
+                partial(_take_body, link.beside),
+                _clarify,
+                partial(_track, link.push),
+                link.on_response,
+                *hooks,
+            ],
         },
     }
 
@@ -81,32 +89,37 @@ async def _hurry_goodbye(request: httpx2.Request) -> None:
 class _Body(httpx2.AsyncByteStream):
     """A response's body, mended, and counted after decompression: a server may compress it though asked not to."""
 
-    def __init__(self, response: httpx2.Response) -> None:
+    def __init__(self, response: httpx2.Response, beside: Beside) -> None:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         self._stream = response.stream
         self._chunks: AsyncIterable[bytes] = response.stream
         if "content-encoding" in response.headers:
             encoded = httpx2.Response(response.status_code, headers=response.headers, stream=response.stream)
             self._chunks = encoded.aiter_bytes()
-        self._limit = math.inf if is_event_stream(response) else MAX_MESSAGE  # The SDK bounds each event of a stream.
+        self._is_events = is_event_stream(response)
+        self._beside = beside
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return well_formed_body(self._bounded(), MAX_MESSAGE)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self._is_events:  # The SDK bounds each event.
+            async for lines in well_formed_body(self._chunks, MAX_MESSAGE):
+                yield lines if len(lines) > MAX_MESSAGE else await events_with_ticket(lines, self._beside)
+        else:
+            yield well_formed_json(await with_ticket(await self._whole(), self._beside))
 
     async def aclose(self) -> None:
         await self._stream.aclose()
 
-    async def _bounded(self) -> AsyncIterator[bytes]:
-        size = 0
+    async def _whole(self) -> bytes:
+        body = bytearray()
         async for chunk in self._chunks:
-            size += len(chunk)
-            if size > self._limit:
+            body += chunk
+            if len(body) > MAX_MESSAGE:
                 raise httpx2.StreamError(TOO_LARGE)
-            yield chunk
+        return bytes(body)
 
 
-async def _take_body(response: httpx2.Response) -> None:
-    response.stream = _Body(response)
+async def _take_body(beside: Beside, response: httpx2.Response) -> None:
+    response.stream = _Body(response, beside)
     response.headers.pop("content-encoding", None)
 
 

@@ -1,5 +1,6 @@
-"""Parsing one large line from a server on stdio, beside the supervisor's loop."""
+"""Parsing one large message from a server, beside the supervisor's loop."""
 
+import re
 from contextlib import suppress
 
 import mcp_types as types
@@ -12,6 +13,7 @@ from agentd.tools.mending import mended_result
 from agentd.tools.surrogates import well_formed_json
 
 LARGE_MESSAGE = 2**20
+_DATA_FIELD = re.compile(rb"data: ?")
 
 
 async def parse_beside(line: bytes, beside: Beside) -> types.JSONRPCMessage | None:
@@ -25,6 +27,22 @@ async def parse_beside(line: bytes, beside: Beside) -> types.JSONRPCMessage | No
         return types.jsonrpc_message_adapter.validate_python(message, by_name=False)
     except ValueError:
         return None
+
+
+async def with_ticket(body: bytes, beside: Beside) -> bytes:
+    """A message from over HTTP, where the SDK takes only bytes, with a ticket in place of a large result."""
+    if len(body) > LARGE_MESSAGE and isinstance(message := await parse_beside(body, beside), types.JSONRPCResponse):
+        light = types.JSONRPCResponse(jsonrpc="2.0", id=message.id, result=set_aside(message.result))
+        return light.model_dump_json().encode()
+    return body
+
+
+async def events_with_ticket(lines: bytes, beside: Beside) -> bytes:
+    """As `with_ticket`, for whole lines of a stream of events, of which only the first can be long."""
+    if len(lines) <= LARGE_MESSAGE or not (field := _DATA_FIELD.match(lines)):
+        return lines
+    end = min((at for at in (lines.find(b"\r"), lines.find(b"\n")) if at >= 0), default=len(lines))
+    return field[0] + await with_ticket(lines[field.end() : end], beside) + lines[end:]
 
 
 def _parse(line: str) -> dict[str, Json]:

@@ -22,21 +22,21 @@ class Structured(NamedTuple):
     rest: str | None
 
 
-_SET_ASIDE: dict[str, Structured] = {}
+_SET_ASIDE: dict[str, Json] = {}
 
 
 async def right_here(function: Callable[[Json], Json], argument: Json) -> Json:
     return function(argument)
 
 
-def set_aside(structured: Structured) -> Json:
+def set_aside(value: Json) -> Json:
     """Returns a ticket to pass through the SDK in its place, since the SDK copies a result several times over."""
-    _SET_ASIDE[number := secrets.token_hex(16)] = structured
+    _SET_ASIDE[number := secrets.token_hex(16)] = value
     asyncio.get_running_loop().call_later(_UNCLAIMED_FOR, _SET_ASIDE.pop, number, None)
     return {_TICKET: number}
 
 
-def claim(ticket: Json) -> Structured | None:
-    """`None` if it is no ticket."""
+def claim(ticket: Json) -> Json:
+    """What was set aside, or `None` if it is no ticket."""
     number = ticket.get(_TICKET) if isinstance(ticket, dict) else None
     return _SET_ASIDE.pop(number, None) if isinstance(number, str) else None

@@ -32,7 +32,7 @@ from agentd.tools.errors import (
     Unresponsive,
 )
 from agentd.tools.failures import describe, failure_of, never_connected
-from agentd.tools.large_results import Beside
+from agentd.tools.large_results import Beside, claim
 from agentd.tools.listing import Listing
 from agentd.tools.mending import mended_result
 from agentd.tools.pausing import Pausable
@@ -343,6 +343,7 @@ async def open_session(
             if turned_away and message.method == "initialize":  # It is a newer server, and wanted a login.
                 raise turned_away from None
             raise
+        result = claim(result) or result
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
             return listing.take_page(result)
         return mended_result(result) if message.method == "tools/call" else result

@@ -30,9 +30,9 @@ def echo(text, times):
 
 
 @pytest.fixture
-def stub(site, tmp_path):
+def stub(site, tmp_path, request):
     with Servers(tmp_path) as servers:
-        site.configure(mcp={"servers": [servers.stub().entry()]})
+        site.configure(mcp={"servers": [servers.stub(**getattr(request, "param", {})).entry()]})
         yield
 
 
@@ -84,6 +84,7 @@ def test_a_large_result_is_redacted_stored_once_in_pieces_and_shown_in_part(site
     assert longest <= 2**18 and total < 3.1 * len(json.dumps("e word " * 150_000))
 
 
+@pytest.mark.parametrize("stub", [{"transport": "stdio"}, {"transport": "http", "sse": True}], indirect=True, ids=str)
 @pytest.mark.parametrize("depth", [1, 101])
 def test_large_structured_content_is_read_as_small_is(site, stub, depth):
     nested = {"kind": "parse", "text": "[" * (depth - 1) + '"deep"' + "]" * (depth - 1)}
