@@ -4,7 +4,6 @@ The listeners, the peers and the fleet are plugged into it here, and each is imp
 """
 
 import asyncio
-import gc
 import io
 import os
 import signal
@@ -23,6 +22,7 @@ from agentd.app.instances import Registration
 from agentd.app.invoking import invoked
 from agentd.app.loading import Loaded, load
 from agentd.base.authorized import Authorized
+from agentd.base.collector import start_collecting
 from agentd.base.effects import CallPeer
 from agentd.base.errors import ConfigError, explain
 from agentd.base.outcomes import Outcome
@@ -76,7 +76,7 @@ def launch(
         return supervisor.settings.lifecycle.exit_code(ending.status)
 
     def note_ready() -> None:
-        _start_collecting()
+        start_collecting()
         registration.note_ready()
         on_ready()
 
@@ -258,9 +258,3 @@ def _deliver(deliver: Callable[[], None], ending: Ending) -> Ending:
     except KeyboardInterrupt:
         return replace(ending, status="interrupted", error="stopped while writing the result")
     return ending
-
-
-def _start_collecting() -> None:
-    """The collector is off during start-up, where it would only scan modules. It never needs to."""
-    gc.freeze()
-    gc.enable()

@@ -69,9 +69,13 @@ class Joiner:
             if isinstance((holder := self._open[-1])[place := _last_place(holder)], str):
                 holder[place] = "".join(top)
         elif isinstance(top, dict):
-            top.update(exempt(msgspec.json.decode(piece[1:])))
+            top.update(_items_in(piece))
         else:
-            top.extend(exempt(msgspec.json.decode(piece[1:])))
+            top.extend(_items_in(piece))
+
+
+def _items_in(piece: bytes) -> Json:
+    return exempt(msgspec.json.decode(piece[1:]), len(piece))
 
 
 def _last_place(container: Container) -> Json:

@@ -57,10 +57,10 @@ def unpack(text: str, blobs: Mapping[str, str], decoded: dict[str, Json] | None 
     def set_aside(found: re.Match[str]) -> str:
         row = found["row"]
         pieces = [blobs[digest] for digest in _REFERENCE.findall(row)]
-        if sum(map(len, pieces)) < _SHARED_FROM:
+        if (size := sum(map(len, pieces))) < _SHARED_FROM:
             return found[0]
         if row not in known:
-            known[row] = exempt(msgspec.json.decode("".join(pieces)))
+            known[row] = exempt(msgspec.json.decode("".join(pieces)), size)
         by_stand_in[stand_in := secrets.token_hex(16)] = known[row]
         return f'{found["field"]}"{stand_in}"'
 

@@ -74,7 +74,7 @@ class Gate:
     async def renew_tools(self, server: str | None = None) -> bool:
         """Reads again each list that has expired, or only one server's. Says whether any tool changed."""
         due = [each for name, each in self.connections.items() if server in (None, name) and each.have_tools_expired]
-        return any(await asyncio.gather(*(each.renew_tools() for each in due)))
+        return bool(due) and any(await asyncio.gather(*(each.renew_tools() for each in due)))
 
     def tags(self, grant: Grant) -> dict[str, set[Tag]]:
         return self._tags_of(self._held(grant))

@@ -141,6 +141,8 @@ class Node:
 
     def tightest_limits(self) -> Limits:
         above = [node.limits for node in self.lineage() if node.limits]
+        if len(above) == 1:
+            return above[0]
         values = {name: [getattr(each, name) for each in above] for name in Limits.__struct_fields__}
         return Limits(**{name: min(filter(None, found), default=None) for name, found in values.items()})
 
