@@ -20,10 +20,10 @@ def test_the_snapshot_holds_the_answer_of_every_op():
     assert set(re.findall(r"^op ([\w.]+)", listed, re.M)) <= set(re.findall(r"^answer ([\w.]+)", listed, re.M))
 
 
-def test_each_break_in_the_changelog_has_its_upgrade_step():
-    tables = re.findall(r"^\| Break \| Upgrade step \|\n.*\n((?:\|.*\n)+)", CHANGELOG.read_text("utf-8"), re.M)
+def test_each_break_in_the_changelog_has_its_upgrade_step_and_its_gain():
+    tables = re.findall(r"^\| Break \|.*\n.*\n((?:\|.*\n)+)", CHANGELOG.read_text("utf-8"), re.M)
     rows = [row.strip("|").split(" | ") for table in tables for row in table.splitlines()]
-    assert rows and [row for row in rows if len(row) != 2 or not row[1].strip()] == []
+    assert rows and [row for row in rows if len(row) != 3 or not all(map(str.strip, row))] == []
 
 
 def test_the_manual_names_every_event():

@@ -327,7 +327,7 @@ def test_its_summary_search_entry_usage_and_retention_follow_it():
 def test_the_graph_shows_each_step_as_it_now_stands():
     def states():
         summary = now(flow.supervisor.journal.summary(flow.id))
-        history = RunHistory(summary, flow.records, 0)
+        history = RunHistory(summary, flow.records, lambda: flow.supervisor.clock)
         graph = Steps(history, history.workflow, partial(entries_of, history)).graph()
         return {each.id: (each.state, each.passes, each.error) for each in graph}
 
