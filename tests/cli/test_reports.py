@@ -1,10 +1,15 @@
 """The filters of `agentd runs list`, and `agentd runs usage`."""
 
+from types import SimpleNamespace
+
+import click
 import pytest
 
+from agentd.base.events import Record, StepEnded
 from agentd.cli import run_views
 from agentd.journal.folder import Folder
 from agentd.runtime.access import Denied
+from agentd.runtime.control import ops
 from agentd.runtime.control import socket as control_socket
 from agentd.runtime.runs.views import UsageInfo
 from agentd.testing import Call
@@ -75,3 +80,11 @@ def test_usage_shows_an_unknown_cost_as_unknown_and_a_name_as_text(capsys):
     _, priced, unpriced, total = capsys.readouterr().out.splitlines()
     assert priced.endswith(" 1.25") and unpriced.endswith("  unknown") and unpriced.isprintable()
     assert total.split() == ["TOTAL", "3", "1,005", "25", "0", "1.25", "+", "unknown"]
+
+
+def test_a_followed_run_keeps_its_columns_from_one_batch_to_the_next(capsys):
+    with click.Context(click.Command("show")):
+        for key in "a-step-with-a-long-name", "short":
+            run_views.timeline(ops.RunRecords(SimpleNamespace(id="run"), [Record(0, StepEnded(key, "completed"))]))
+    first, second = capsys.readouterr().out.splitlines()
+    assert first.index("completed") == second.index("completed")

@@ -25,6 +25,7 @@ _IF_ANY = "CACHED", "COST"
 _PIPED_WIDTH = 200
 _ROOM_FOR_A_NOTE = 50
 _NARROWEST_KEY = 10
+_LONGEST_KEY = "agentd.longest_key"
 _MOST_LINES = 3
 _WIDEST_NAME = 80
 
@@ -150,8 +151,7 @@ def flowchart(result: Flowchart) -> None:
 
 def timeline(found: ops.RunRecords) -> None:
     told = [(record, line) for record in found.records for line in tell(found.run.id, record)]
-    longest = max((len(key_of(record.event)) for record, _ in told), default=0)
-    key_width = min(max(longest, _NARROWEST_KEY), _width() // 4)
+    key_width = _key_width(key_of(record.event) for record, _ in told)
     for record, line in told:
         at = f"{datetime.fromtimestamp(record.at):%H:%M:%S.%f}"[:-3]
         key = _flat(key_of(record.event))
@@ -160,6 +160,14 @@ def timeline(found: ops.RunRecords) -> None:
         for part in _wrapped(_flat(line.in_local_time()), _width() - len(margin), 1 if is_brief else _MOST_LINES):
             click.echo(click.style(margin, dim=True) + _coloured(part, line.status))
             margin = " " * len(margin)
+
+
+def _key_width(keys: Iterable[str]) -> int:
+    """A run that is followed comes in batches. The column widens for a longer key, and never narrows again."""
+    kept = click.get_current_context().meta
+    longest: int = max([kept.get(_LONGEST_KEY, _NARROWEST_KEY), *map(len, keys)])
+    kept[_LONGEST_KEY] = longest
+    return min(longest, _width() // 4)
 
 
 def _coloured(text: str, status: str | None) -> str:
