@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo fleet test test-slow test-fleet test-firefox lint docs chaos bench peers
+.PHONY: demo fleet test test-slow test-fleet test-firefox test-newest lint docs chaos bench peers
 
 demo: .venv/installed
 	@$(BIN)/agentd demo
@@ -25,6 +25,20 @@ test-fleet: .venv/installed
 WEB_TESTS ?= tests/ui/test_web_*.py tests/listener/page/test_in_a_browser.py
 test-firefox: .venv/installed
 	PYTHONPATH=.peers/playwright $(BIN)/pytest -n auto --maxprocesses 8 -q -m slow --browser firefox $(WEB_TESTS)
+
+# The quick tests, on the newest versions that pyproject.toml allows, which are what `pip install .` takes.
+# A .pth file lends the test tools from .venv, so those stay pinned.
+NEWEST := .venv-newest
+NEWEST_TESTS ?= tests
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
+test-newest: .venv/installed
+	$(PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet --disable-pip-version-check --editable '.[azure,bedrock,bundle,local,otel,temporal,vertex]'
+	$(BIN)/python $(SITE_PACKAGES) >"$$($(NEWEST)/bin/python $(SITE_PACKAGES))/test-tools.pth"
+	@echo "Versions that differ from constraints.txt:"
+	@if $(NEWEST)/bin/pip freeze --local --exclude-editable | grep -vixFf constraints.txt; then \
+		$(NEWEST)/bin/python -m pytest -n auto --maxprocesses 8 -q --ignore tests/guest $(NEWEST_TESTS); \
+	else echo "None."; fi
 
 lint: .venv/installed
 	$(BIN)/ruff check .
