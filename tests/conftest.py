@@ -1,5 +1,6 @@
 """Fixtures for every test: the installed command, a scripted model, and a seeded Hypothesis."""
 
+import gc
 import resource
 import signal
 from contextlib import ExitStack
@@ -10,7 +11,8 @@ from hypothesis import settings
 
 from agentd.testing import ScriptedModel
 from tests.support import replicas
-from tests.support.command import Agentd
+from tests.support.command import COMMAND, Agentd, Process
+from tests.support.forks import ForkServers
 from tests.support.postgres import shared_postgres
 from tests.support.servers import Servers
 from tests.support.temporal import shared_server
@@ -24,6 +26,17 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
     parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium", help="For the web tests.")
     parser.addoption("--replicas", type=int, help="Make each daemon with a listener a fleet of this many.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector off the modules and the tests, which stay to the end and are slow to scan."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):
@@ -60,6 +73,28 @@ def _capped(request):
         resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**30, before[1]))
     yield
     resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+@pytest.fixture(scope="session")
+def fork_servers():
+    with ForkServers(COMMAND) as servers:
+        yield servers
+
+
+@pytest.fixture(autouse=True)
+def _forking(request, fork_servers):
+    """A quick test's commands are forks. The others start `agentd` from nothing, as a user does."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    if psutil.LINUX and not marks & {"slow", "by_hand", "limit"}:
+        Process.fork_servers = fork_servers
+    yield
+    Process.fork_servers = None
+
+
+@pytest.fixture
+def cold_start(_forking):
+    """For a quick test that needs each `agentd` to be a new interpreter."""
+    Process.fork_servers = None
 
 
 @pytest.fixture

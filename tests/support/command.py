@@ -37,10 +37,14 @@ def free_port():
 class Process:
     """One `agentd`. `code`, `stdout` and `stderr` are whole once `finish` has returned."""
 
+    fork_servers = None
+    """Set for the length of a test whose commands may be forks. See `forks.py`."""
+
     def __init__(self, arguments, folder, env, stdin):
-        pipe = subprocess.PIPE
-        self._popen = subprocess.Popen(
-            [COMMAND, *map(str, arguments)], cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe
+        arguments, pipe = list(map(str, arguments)), subprocess.PIPE
+        fork = self.fork_servers and self.fork_servers.fork(COMMAND, arguments, folder, env)
+        self._popen = fork or subprocess.Popen(
+            [COMMAND, *arguments], cwd=folder, env=env, stdin=pipe, stdout=pipe, stderr=pipe
         )
         self.pid = self._popen.pid
         self.code = None
