@@ -11,6 +11,7 @@ from agentd.runtime.control import ops
 from agentd.runtime.control.decisions import decision_for
 from agentd.runtime.definitions.registry import WorkflowRegistry
 from agentd.workflow.approvals import MOST_CALLS_TOGETHER
+from agentd.workflow.people import request_id
 from agentd.workflow.replay import first_difference
 from tests.support.flows import Flow, chain, run, value
 from tests.support.temporal import local_only
@@ -192,3 +193,15 @@ def test_a_decision_about_a_later_call_stands_once_the_first_has_made_its_addres
     decide(flow, approve=True, later=[second])
     calls = [each for each in flow.work if isinstance(each, effects.CallTool)]
     assert [each.arguments["to"] for each in calls[1:]] == [stranger, *also_sent]
+
+
+@local_only
+def test_a_request_for_another_call_at_the_same_place_has_another_id(monkeypatch):
+    """As when a crash loses a reply whose request was already shown, and the model then replies otherwise."""
+    monkeypatch.setattr("agentd.runtime.runs.manager.new_run_id", lambda: "run")
+
+    def id_for(text):
+        [((run_id, key), request)] = agent(sends(text)).questions
+        return request_id(run_id, key, request)
+
+    assert id_for("harmless") == id_for("harmless") != id_for("harmful")

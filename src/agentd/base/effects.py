@@ -549,6 +549,8 @@ class AskPerson(_Wait, frozen=True, tag="ask_person"):
     """How many retries its run had had. One may ask again under the same key, and that is another request."""
     to: str = ""
     """The name of the only channel that is to be told of it."""
+    digest: str = ""
+    """Of what it asks. A crash may lose a request that was shown, and the model may then ask for something else."""
 
     @property
     def due_at(self) -> float:

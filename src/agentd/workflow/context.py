@@ -1,5 +1,6 @@
 """What a step can do: reuse a recorded outcome, or else ask for an effect and wait for one."""
 
+import hashlib
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from itertools import count
@@ -37,7 +38,7 @@ from agentd.base.outcomes import Deferred, Done, Failure, Joined, Outcome, Unava
 from agentd.base.redaction import first_marker
 from agentd.base.status import Status
 from agentd.base.units import show_cost, show_duration
-from agentd.base.values import Json
+from agentd.base.values import Json, canonical
 from agentd.workflow.node import REDACTED, TIMEOUT, Node
 from agentd.workflow.state import Run
 from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
@@ -110,15 +111,20 @@ class Frame:
     def record(self, event: Event) -> None:
         if isinstance(event, Resolved | Abandoned | StepEnded):
             self._abandon_below(self.run.node(event.key))
-        if isinstance(event, Requested) and isinstance(event.effect, AskPerson):
-            event = Requested(event.key, replace(event.effect, reopenings=self.run.reopenings))
         event = self.run.provenance.labelled(event)
         if isinstance(event, Computed) and (redacted := self.redact(event)) is not event and redacted != event:
             self._append(Noted(REDACTED, first_marker(redacted, self.run.markers)))
             event = redacted
+        if isinstance(event, Requested) and isinstance(event.effect, AskPerson):
+            event = replace(event, effect=self._identified(event.effect))
         self._append(event)
         if isinstance(event, Resolved) and (waiter := self.waiters.pop(event.key, None)):
             self.scheduler.wake_in_turn(waiter, self.run.length)
+
+    def _identified(self, request: AskPerson) -> AskPerson:
+        """With what `request_id` needs to tell it from any other request under the same key."""
+        asked = canonical([request.question, request.schema, request.tool, request.arguments, request.calls])
+        return replace(request, reopenings=self.run.reopenings, digest=hashlib.sha256(asked).hexdigest()[:16])
 
     def _append(self, event: Event) -> None:
         self.records.append(record := Record(self.now, event))

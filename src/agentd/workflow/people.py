@@ -12,9 +12,9 @@ ANY_ANSWER: Json = {"$comment": "Any answer will do."}
 
 
 def request_id(run_id: str, key: str, request: AskPerson) -> str:
-    """A retry asks under a new id, so that an answer to what was shown before decides nothing."""
+    """An id stands for one request as it was shown, so an answer never decides another that took its place."""
     retried = f"#{request.reopenings}" if request.reopenings else ""
-    return hashlib.sha256(f"{run_id}/{key}{retried}".encode()).hexdigest()[:12]
+    return hashlib.sha256(f"{run_id}/{key}{retried}{request.digest}".encode()).hexdigest()[:12]
 
 
 async def ask(cx: Context, name: str, question: str, schema: Json = ANY_ANSWER) -> Decision:

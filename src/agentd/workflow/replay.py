@@ -252,6 +252,7 @@ def _comparable(record: Record) -> Json:
             message.pop("time", None)
     if isinstance(event, events.Requested) and isinstance(event.effect, effects.AskPerson):
         plain.pop("calls", None)
+        plain.pop("digest", None)
     if isinstance(event, events.Offered):
         plain["tools"] = sorted((tool for tool in plain["tools"] if not tool.get("idle")), key=itemgetter("name"))
         for tool in plain["tools"]:
