@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from agentd.base.status import Status
 from agentd.base.values import Value
 
@@ -38,6 +40,10 @@ class Outage(Value, frozen=True):
     retry_at: float = 0
     asked_by: str = ""
     """A digest of the endpoints that asked for that wait, which does not bind any that replace them."""
+
+    def moved_by(self, seconds: float) -> "Outage":
+        """The same outage, by a clock that has been set."""
+        return replace(self, since=self.since + seconds, retry_at=self.retry_at + seconds if self.retry_at else 0)
 
     @property
     def status(self) -> Status:

@@ -116,6 +116,9 @@ class Instance:
         self.budget.follow_clock(step, self.runs.now)
         await self.memory.follow_clock(step.seconds - step.downtime)
         self.step_cache.follow_clock(step.seconds - step.downtime)
+        for name, outage in self.outages.items():
+            self.outages[name] = outage.moved_by(step.shift_for(outage.since))
+        self.announcer.lasting.follow_clock(step)
         self.prune_at = min(self.prune_at, self.runs.now + _LONGEST_BETWEEN_PRUNES)
         if self.drain_by is not None:
             self.drain_by += step.seconds

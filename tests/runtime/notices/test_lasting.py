@@ -70,6 +70,17 @@ async def test_a_long_outage_is_told_once_across_a_restart_and_so_is_its_end(wat
     assert (end.title, end.text, end.is_over) == ("the outage of the MCP server bank is over", "It lasted 1h.", True)
 
 
+async def test_setting_the_clock_adds_nothing_to_an_outage(watched):
+    day = 86400
+    watched.instance.outages["mcp:bank"] = DOWN
+    await watched.bench.set_clock(day)
+    assert await watched.told_at(day + 179) == []
+    assert len(await watched.told_at(day + 180)) == 1
+    await watched.bench.set_clock(day)
+    watched.instance.outages.clear()
+    assert [end.text for end in await watched.told_at(2 * day + 3600)] == ["It lasted 1h."]
+
+
 async def test_a_subscription_that_stays_lost_is_told_and_so_is_its_return(watched):
     watched.watches.lost.add(("bank", "bank://balance"))
     watched.watches.on_subscription[0](SubscriptionChange("bank", "bank://balance", "its updates stopped"))

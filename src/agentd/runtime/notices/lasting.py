@@ -10,6 +10,7 @@ from agentd.base.units import show_duration
 from agentd.base.values import Json, Value
 from agentd.journal.journal import Journal
 from agentd.runtime.notices.notice import Notice
+from agentd.runtime.runs.clock import ClockStep
 
 GRACE = 180
 _KEY = "lasting"
@@ -58,6 +59,11 @@ class LastingTroubles:
         redact = self._redactor.with_markers
         self.told = {key: self.told.get(key) or redact(spell) for key, spell in lasting.items()}
         self._journal.put(_KEY, self.told or None)
+
+    def follow_clock(self, step: ClockStep) -> None:
+        if self.told:
+            self.told = {key: replace(it, since=it.since + step.shift_for(it.since)) for key, it in self.told.items()}
+            self._journal.put(_KEY, self.told)
 
 
 class SharedTroubles(LastingTroubles):
