@@ -25,7 +25,10 @@ class Traffic:
         self.accepted = {}
         """The run of each thing that was acknowledged."""
         self.requests, self.approved = set(), set()
-        """The id of each request that the person saw, and each thing that they approved."""
+        """The id of each request that the person decided, and each thing that they approved.
+
+        One that they only saw may not have been saved yet, so a crash can lose it before anybody is told.
+        """
         self.news = "first"
         self._subject = subject
         self._stop_sending = threading.Event()
@@ -101,7 +104,7 @@ class Traffic:
                 self._has_room = sum(ask("status")["runs"].values()) < _MOST_UNFINISHED
                 for request in ask("request.list"):
                     what = request["arguments"]["for"] if request["tool"] else request["question"]
-                    self.requests.add(request["id"])
                     if is_wanted(what):
                         self.approved.add(what)
-                    caller.post("request.decide", id=request["id"], approve=is_wanted(what))
+                    if caller.post("request.decide", id=request["id"], approve=is_wanted(what)).is_success:
+                        self.requests.add(request["id"])

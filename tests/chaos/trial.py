@@ -1,5 +1,6 @@
 """The two trials: one of faults, and one of a long life."""
 
+import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from tests.support.listening import answer_of
 
 _SETTLING = 300
 _SAMPLES = 10
+_REPORT_EVERY = 100
 _ON_ONE_MACHINE = Machine, Faults, WEIGHTS
 _ON_A_FLEET = FleetTarget, FleetFaults, FLEET_WEIGHTS
 
@@ -35,6 +37,8 @@ def take_faults(folder, count, seed, on_a_fleet=False):
                 if fault(faults) is not False:
                     done[fault.__name__] += 1
                     each_once = each_once[1:]
+                    if done.total() % _REPORT_EVERY == 0:
+                        print(f"{done.total():,} of {count:,} faults", file=sys.stderr)
             faults.outlast()
             traffic.stop_sending()
             me, loops = target.caller(), [each["name"] for each in LOOPS]
@@ -58,11 +62,13 @@ def _logs_kept(target):
 
 
 def _see_a_new_run_complete(me, loops):
-    def latest(loop):
-        return me.command("run.list", workflow=loop, status="completed", limit=1)
+    """By count, since a new run is not the first in a list once the clock has been set back."""
 
-    before = {loop: latest(loop) for loop in loops}
-    eventually(lambda: all(latest(loop) != before[loop] for loop in loops), _SETTLING)
+    def completed(loop):
+        return len(me.command("run.list", workflow=loop, status="completed", limit=0))
+
+    before = {loop: completed(loop) for loop in loops}
+    eventually(lambda: all(completed(loop) > before[loop] for loop in loops), _SETTLING)
 
 
 def _unfinished(me):
