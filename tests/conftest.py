@@ -92,12 +92,6 @@ def _forking(request, fork_servers):
 
 
 @pytest.fixture
-def cold_start(_forking):
-    """For a quick test that needs each `agentd` to be a new interpreter."""
-    Process.fork_servers = None
-
-
-@pytest.fixture
 def anyio_backend():
     return "asyncio"
 
