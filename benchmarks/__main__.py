@@ -5,6 +5,7 @@ Exits 0 if every target is met, 1 if one is missed, and 2 if something could not
 
 import argparse
 import sys
+import traceback
 from pathlib import Path
 
 from benchmarks import report
@@ -47,6 +48,8 @@ def main() -> int:
             results.append(measure(figure, [*ours, *figure.peers], arguments.rounds or figure.rounds))
         except BenchmarkError as error:
             print(f"benchmarks: {figure.name}: {error}", file=sys.stderr)
+        except Exception:  # Or one broken figure would lose half an hour of the others.
+            print(f"benchmarks: {figure.name}: {traceback.format_exc()}", file=sys.stderr)
     print(report.table(results), report.conditions(contestants), sep="\n\n")
     if arguments.chart:
         arguments.chart.write_text(chart(results), encoding="utf-8")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import sysconfig
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -65,6 +66,15 @@ _LANGCHAIN = "langchain==1.7.1", "langchain-openai==1.8.11", "langchain-mcp-adap
 LANGGRAPH_AGENT = Contestant("langgraph-agent", (*LANGGRAPH.requirements, *_LANGCHAIN, "mcp==1.30.0"))
 AGENTDOJO = Contestant("agentdojo", ("agentdojo==0.1.35", "psutil"))
 BARE_PYTHON = Contestant("python")
+
+
+@cache
+def with_extras() -> Contestant:
+    """agentd with Temporal and PostgreSQL, which is installed for the first figure that needs it."""
+    contestant = Contestant("agentd-fleet", (f"{ROOT}[temporal,postgres]",))
+    contestant.install()
+    return contestant
+
 
 REPORTED_PACKAGES = (
     "agentd-runtime",

@@ -8,14 +8,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import datetime
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import httpx2
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.contestants import ROOT, Contestant
+from benchmarks.contestants import ROOT, with_extras
 from benchmarks.errors import BenchmarkError
 from benchmarks.figures.daemon import cpu_seconds
 from benchmarks.process import Process, free_port, start
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from temporalio.api.history.v1 import HistoryEvent
 
 MODEL_S = 1.0
-_WITH_EXTRAS = Contestant("agentd-fleet", (f"{ROOT}[temporal,postgres]",))
 _LIFETIME_S = 300
 _HEARTBEATS = {"operation": "RecordActivityTaskHeartbeat", "service_name": "frontend"}
 
@@ -164,10 +162,8 @@ class Fleet(ExitStack):
         return Replica(process, webhooks, metrics)
 
 
-@cache
 def program() -> str:
-    _WITH_EXTRAS.install()
-    return _WITH_EXTRAS.program("agentd")
+    return with_extras().program("agentd")
 
 
 def _until_said(process: Process, text: str) -> None:
