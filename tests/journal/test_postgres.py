@@ -50,6 +50,22 @@ async def test_a_writer_that_lost_its_connection_goes_on_unless_it_was_replaced(
 
 
 @pytest.mark.anyio
+async def test_a_connection_that_is_stuck_in_a_pipeline_is_replaced(postgres, name):
+    def leave_stuck(db):
+        db.connection.pgconn.enter_pipeline_mode()
+        db.connection.pgconn.send_query_params(b"SELECT 1", None)
+        db.connection.execute("SELECT 2")
+
+    with closing(PostgresStore(postgres.url, name)) as store:
+        journal = await Journal.open(store)
+        with pytest.raises(StoreUnavailable, match="pipeline"):
+            await store._main.call(leave_stuck)
+        journal.put("key", "kept")
+        await journal.commit()
+        assert await journal.get("key") == "kept"
+
+
+@pytest.mark.anyio
 async def test_each_write_checks_who_holds_the_store(postgres):
     with closing(PostgresStore(postgres.url, "checked")) as store:
         journal = await Journal.open(store)

@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import PipelineStatus
 from psycopg.sql import SQL, Identifier
 
 from agentd.journal import memory_index, tables
@@ -99,9 +100,10 @@ class Session:
             return function(self._db)
         except psycopg.Error as error:
             problem = " ".join(str(error).split()).rstrip(".")
-            if not (_may_pass(error) or (self._db and self._db.connection.broken)):
+            is_lost = self._db is not None and _is_lost(self._db.connection)
+            if not (is_lost or _may_pass(error)):
                 raise StoreUnusable(f"the store {self._place} cannot be used: {problem}.") from None
-            if self._db and (self._db.connection.broken or isinstance(error, psycopg.errors.ReadOnlySqlTransaction)):
+            if is_lost or isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
                 self._disconnect()
             raise StoreUnavailable(f"cannot use the store {self._place}: {problem}") from None
 
@@ -109,6 +111,11 @@ class Session:
         if self._db:
             self._db.connection.close()
             self._db = None
+
+
+def _is_lost(connection: psycopg.Connection[Any]) -> bool:
+    """One that is cut in the middle of a pipeline may never count as broken, and yet refuse every statement."""
+    return connection.broken or connection.info.pipeline_status != PipelineStatus.OFF
 
 
 def _may_pass(error: psycopg.Error) -> bool:
