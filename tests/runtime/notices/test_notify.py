@@ -211,9 +211,12 @@ def test_a_server_that_stays_down_is_told_and_so_is_its_return(site, chat):
     site.configure(chain("w", tool("look", "rent")), notify=chat.url)
     daemon = site.daemon(env=clock.environment)
     daemon.wait_for("outage.start")
-    assert chat.posts == []
-    clock.set_offset(200)
     run = site.start("w")
+    eventually(lambda: site.runs("list", "--status", "waiting"))
+    daemon.stop()
+    assert chat.posts == []
+    clock.set_offset(200)  # With no supervisor up, this passes for time gone by.
+    daemon = site.daemon(env=clock.environment)
     assert "runs list --status waiting" in chat.wait_for("the MCP server bank is down")["message"]
     daemon.wait_for("notify.sent", on="outage")
     clock.set_offset(400)  # Past the quiet that follows a message.
