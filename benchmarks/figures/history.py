@@ -5,7 +5,6 @@ import os
 import subprocess
 
 from benchmarks.contestants import PEER_SCRIPTS, Contestant, with_extras
-from benchmarks.errors import BenchmarkError
 from benchmarks.measure import Figure
 from tests.support.postgres import PostgresServer
 
@@ -13,10 +12,7 @@ from tests.support.postgres import PostgresServer
 def page_growth(contestant: Contestant, database_url: str = "") -> float:
     command = [with_extras().program("python"), str(PEER_SCRIPTS / "list_runs.py"), "1000", "1000000"]
     env = os.environ | {"DATABASE_URL": database_url}
-    done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
-    if done.returncode:
-        raise BenchmarkError(f"could not list runs:\n{done.stderr}")
-    few, many = json.loads(done.stdout)
+    few, many = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, env=env).stdout)
     return max(many[page] / few[page] for page in few)
 
 
