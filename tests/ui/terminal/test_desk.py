@@ -122,8 +122,8 @@ async def test_a_workflow_that_needs_inputs_opens_its_form(sit_down):
 async def test_a_file_is_attached_by_its_path(desk, sit_down, tmp_path):
     (tmp_path / "my dot.png").write_bytes(PNG)
     async with sit_down() as person:
-        await person.begin(f"/attach {tmp_path}/nothing")
-        await person.sees("Nothing was attached", "directory.")
+        await person.begin("/attach /no/such/thing")
+        await person.sees("Nothing was attached", "No such file")
         await person.press("ctrl+c")
         await person.say(f"/attach {tmp_path}/my dot.png")
         await person.sees("1 file: my dot.png")
