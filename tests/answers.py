@@ -85,7 +85,8 @@ def of_an_instance(folder):
         ask("request.submit", id=question["id"], approve=True, form={"answer-0": "Fine."})
         stopped = me.command("message.send", text="delegate")["id"]
         me.command("workflow.cancel", run=stopped)
-        ask("message.resend", task=stopped)
+        resent = ask("message.resend", task=stopped)["id"]
+        eventually(lambda: me.command("task.get", id=resent)["requests"])  # So that the Overview has a concern.
         me.command("workflow.run", name="makes")
         [artifact] = eventually(partial(ask, "artifact.list"))
         for op in ("artifact.get", "artifact.delete"):
