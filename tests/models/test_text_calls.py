@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentd.base.messages import Assistant, ToolResult
+from agentd.base.messages import Assistant, ToolResult, User
 from agentd.models.text_calls import with_calls_read
 from agentd.testing import Call
 from tests.support.command import job
@@ -163,3 +163,36 @@ def test_a_job_runs_such_a_call_only_if_it_opts_in(agentd, model, servers, flags
     run = agentd.run(*job(llm, *server.flags, *flags))
     assert (run.code, server.called) == (code, called)
     assert ("set intelligence.tool_calls" in run.stderr) == (code == 3)
+
+
+WRITE = '<tool_call>{"name": "stub__write", "arguments": {"text": "x"}}</tool_call>'
+ECHO = f"It is written. Here is the call:\n{WRITE}"
+
+
+@pytest.mark.parametrize(
+    ("replies", "status", "writes"),
+    [
+        ([WRITE, ECHO, "It is written."], "completed", 1),
+        ([Call("stub__write", {"text": "x"}), ECHO, "It is written."], "completed", 1),
+        ([WRITE, ECHO, ECHO, ECHO], "stalled", 1),
+        ([WRITE, ECHO, WRITE, "It is written."], "completed", 2),
+        ([WRITE, ECHO.replace('"x"', '"y"'), "It is written."], "completed", 2),
+    ],
+    ids=["echoed", "first made as a call", "echoed for ever", "then sent alone", "other arguments"],
+)
+def test_a_call_that_an_answer_only_echoes_is_not_made_again(agentd, model, servers, replies, status, writes):
+    server, llm = servers.stub(), model(replies)
+    run = agentd.run(*job(llm, *server.flags, "--intelligence.tool_calls", "both"))
+    assert (run.status, server.called, len(llm.requests)) == (status, ["write"] * writes, len(replies))
+    assert len(run.events("tool.refused")) == replies.count(ECHO)
+
+
+@pytest.mark.parametrize(
+    ("is_error", "then", "is_made"),
+    [(False, [], False), (True, [], True), (False, [Assistant("3"), User("Add again.", "Monday")], True)],
+)
+def test_a_call_is_no_echo_of_one_that_failed_or_was_for_another_task(model, is_error, then, is_made):
+    caller = Caller(endpoint(model([TAGGED, f"Once more.\n{TAGGED}"]).url, tool_calls="both"))
+    asked = caller.ask().message
+    reply = caller.ask([*HELLO, asked, ToolResult(asked.calls[0].id, "3", is_error), *then])
+    assert (len(reply.message.calls), len(reply.withheld)) == (is_made, not is_made)

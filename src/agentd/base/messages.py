@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import astuple
 
-from agentd.base.values import Json, Value, as_text
+from agentd.base.values import Json, Value, as_text, canonical, json_or_text, parse_json
 
 BYTES_PER_TOKEN = 4
 EMPTY = "(empty)"
@@ -132,6 +132,27 @@ class ToolResult(Value, frozen=True, tag="tool", tag_field="role"):
 
 
 Message = System | User | Assistant | ToolResult
+
+
+def arguments_of(call: ToolCall) -> dict[str, Json]:
+    """Raises `ValueError`, with words for the model."""
+    try:
+        arguments = parse_json(call.arguments.strip() or "{}")
+    except ValueError as error:
+        raise ValueError(f"The arguments are not valid JSON ({error}). Send the call again.") from None
+    if isinstance(arguments, str):  # They were encoded twice.
+        arguments = json_or_text(arguments)
+    if not isinstance(arguments, dict):
+        raise ValueError("The arguments must be a JSON object.")
+    return arguments
+
+
+def signature_of(call: ToolCall) -> tuple[str, bytes | str]:
+    """The same for two calls that differ only in their spelling."""
+    try:
+        return call.name, canonical(arguments_of(call))
+    except ValueError:
+        return call.name, call.arguments
 
 
 def weight(item: Message | ToolSpec) -> int:

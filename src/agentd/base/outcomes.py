@@ -63,6 +63,7 @@ class Reply(_Outcome, frozen=True, tag="reply"):
 
     It was `cut` by the model's token limit, `refused` by the provider, or is `commentary` on work still to come.
     If its endpoint `reads_first`, calls that the model made before it had seen what it was reading are `withheld`.
+    So are all those of a reply that only echoes a call in its text, and that reply counts as commentary.
     """
 
     message: Assistant

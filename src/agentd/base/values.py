@@ -1,5 +1,6 @@
 """Plain data: JSON values, and the frozen records that cross a pipe or enter the journal."""
 
+import hashlib
 from typing import Any, TypeAlias
 
 import msgspec
@@ -25,6 +26,13 @@ def parse_json(text: str | bytes) -> Json:
     return value
 
 
+def json_or_text(text: str) -> Json:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return text
+
+
 def check_depth(value: Json) -> None:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
@@ -43,3 +51,8 @@ def as_text(value: Json) -> str:
 def canonical(value: Json) -> bytes:
     """JSON that is the same for equal values, whatever the order of their keys."""
     return msgspec.json.encode(value, order="deterministic")
+
+
+def digest_of(value: Json, digits: int = 64) -> str:
+    """The first hex digits of its SHA-256. Digests are stored, so neither this nor a caller's length may change."""
+    return hashlib.sha256(canonical(value)).hexdigest()[:digits]

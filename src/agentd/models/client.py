@@ -177,6 +177,8 @@ class Client:
         calls = tuple(self._call_ids.made_unique(message.calls, transcript))
         reads_first = endpoint.parallel_calls == "reads"
         kept = replies.first_blind_call(calls, tools) if reads_first else len(calls)
+        if replies.is_echo(message, transcript):
+            kept, ending = 0, "commentary"
         message = replace(message, calls=calls[:kept], origin=self._origin if calls or message.extra else "")
         return Reply(
             message, usage, ending, self._model, endpoint.dialect, reads_first, calls[kept:], endpoint.provider

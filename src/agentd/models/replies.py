@@ -1,14 +1,14 @@
-"""From what an endpoint sent to what the model said: no thinking, each call under its own id, and no blind write."""
+"""From what an endpoint sent to what the model meant: no thinking, no echo, no blind write, and an id for each call."""
 
 import secrets
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from agentd.base.messages import Assistant, Message, ToolCall, ToolSpec
+from agentd.base.messages import Assistant, Message, ToolCall, ToolResult, ToolSpec, User, signature_of
 from agentd.base.wire import Endpoint
 from agentd.models.encoder import short_id
-from agentd.models.text_calls import with_calls_read
+from agentd.models.text_calls import was_written, with_calls_read
 from agentd.models.think_tags import without_thinking
 
 _LONGEST_ID = 64
@@ -20,6 +20,23 @@ def understood(message: Assistant, endpoint: Endpoint, tools: Sequence[ToolSpec]
     if tools and endpoint.tool_calls != "native" and not message.calls:
         return with_calls_read(message, {tool.name for tool in tools}, may_be_json)
     return message
+
+
+def is_echo(message: Assistant, transcript: Sequence[Message]) -> bool:
+    """Whether its words go on to spell out a call that has just succeeded, as a small model does to show its work."""
+    if not (message.text and was_written(message)):
+        return False
+    failed = set()
+    for earlier in reversed(transcript):
+        match earlier:
+            case ToolResult(call_id, is_error=True):
+                failed.add(call_id)
+            case Assistant(calls=calls) if calls:
+                made = {signature_of(call) for call in calls if call.id not in failed}
+                return not made.isdisjoint(map(signature_of, message.calls))
+            case User(time=time) if time:  # A new task may need the same call again.
+                break
+    return False
 
 
 class CallIds:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from agentd.base.effects import AskPerson, CallTool, ListTools, only
 from agentd.base.outcomes import CallOutcome, Catalogue, Failure, InDoubt, NeedsInput, ToolOutput
-from agentd.base.values import Json, parse_json
+from agentd.base.values import Json, json_or_text
 from agentd.workflow import people
 from agentd.workflow.approvals import Approvals
 from agentd.workflow.cel import DataError, Expression
@@ -143,10 +143,3 @@ def arguments_from(cx: Context, name: str, args: Template, scope: Scope) -> dict
 def value_of(output: ToolOutput) -> Json:
     """A result as data: its structured content, or else its text, parsed if that is JSON."""
     return json_or_text(output.text) if output.structured is None else output.structured
-
-
-def json_or_text(text: str) -> Json:
-    try:
-        return parse_json(text)
-    except ValueError:
-        return text

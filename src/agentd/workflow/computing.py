@@ -13,9 +13,8 @@ from agentd.base.cpu import Overrun, trial
 from agentd.base.effects import Compute
 from agentd.base.large import is_large, without_vetted
 from agentd.base.outcomes import Done, Failure
-from agentd.base.values import Json
+from agentd.base.values import Json, json_or_text
 from agentd.workflow.ambient import reads_of, with_ambient
-from agentd.workflow.calling import json_or_text
 from agentd.workflow.cel import DataError, Expression
 from agentd.workflow.computation import Computation
 from agentd.workflow.context import Context, StepFailed

@@ -19,12 +19,12 @@ from agentd.base.events import Record
 from agentd.base.messages import ToolCall
 from agentd.base.redaction import MARKER, Redactor
 from agentd.base.text import clip, printable
-from agentd.base.values import Json, as_text
+from agentd.base.values import Json, as_text, json_or_text
 from agentd.config.credentials import is_credential, parts_of, secrets_in_text
 from agentd.runtime.access import Denied
 from agentd.tools.policy import RESOURCES
 from agentd.workflow.agent.names import name_tools
-from agentd.workflow.calling import is_about_a_doubt, json_or_text
+from agentd.workflow.calling import is_about_a_doubt
 from agentd.workflow.node import SUMMARY
 from agentd.workflow.steps.waits import message_signal
 

@@ -3,9 +3,8 @@
 from typing import NamedTuple, assert_never
 
 from agentd.base.effects import AwaitResource, CallPeer, CallTool, Notify, ReadResource, SendHttp
-from agentd.base.values import Json
+from agentd.base.values import Json, json_or_text
 from agentd.workflow.approvals import proposal_of_request
-from agentd.workflow.calling import json_or_text
 
 Outgoing = CallTool | SendHttp | ReadResource | CallPeer | Notify
 """What a case answers under `calls`, beside the signals and updates that a run waits for."""

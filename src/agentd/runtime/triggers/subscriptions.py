@@ -5,10 +5,9 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from agentd.base.events import Refreshed
-from agentd.base.values import Json
+from agentd.base.values import Json, json_or_text
 from agentd.runtime.runs.clock import ClockStep
 from agentd.runtime.triggers.kinds import Missed, State, StatefulTrigger
-from agentd.workflow.calling import json_or_text
 from agentd.workflow.steps import starts
 from agentd.workflow.steps.waits import digest
 

@@ -10,6 +10,7 @@ from agentd.base.effects import AwaitResource
 from agentd.base.errors import ConfigError
 from agentd.base.events import Resolved
 from agentd.base.outcomes import Done, Failure
+from agentd.base.values import json_or_text
 from agentd.journal.summary import RunSummary
 from agentd.runtime.runs.duties import Duties
 from agentd.runtime.runs.inbox import Inbox
@@ -21,7 +22,6 @@ from agentd.telemetry.log import Log
 from agentd.tools.connection import Connection
 from agentd.tools.errors import CannotSubscribe, Disconnected, NeverRan, Rejected, ServerDown, Unanswered
 from agentd.tools.watch import Trouble, Watch
-from agentd.workflow.calling import json_or_text
 from agentd.workflow.definition import Workflow
 from agentd.workflow.steps.starts import Subscribe
 from agentd.workflow.steps.waits import digest

@@ -1,6 +1,5 @@
 """The control tools: the only ones that agentd itself offers a model. Every word here costs tokens."""
 
-import hashlib
 from functools import partial
 
 from msgspec.structs import asdict, replace
@@ -11,7 +10,7 @@ from agentd.base.messages import ToolSpec
 from agentd.base.outcomes import ToolOutput
 from agentd.base.text import clip
 from agentd.base.units import parse_duration, show_duration
-from agentd.base.values import Json, as_text, canonical
+from agentd.base.values import Json, as_text, digest_of
 from agentd.workflow import peers, people
 from agentd.workflow.agent import delegation, oversight, plan, search
 from agentd.workflow.agent.keeping import KEEPING_TOOLS
@@ -147,7 +146,7 @@ async def _subscribe(toolbox: Toolbox, name: str, arguments: Json) -> ToolOutput
     probe = await toolbox.cx.perform(f"{name}+read", ReadResource(server, uri, toolbox.grant), ToolOutput)
     if probe.error:
         return probe
-    label = hashlib.sha256(canonical([server, uri, toolbox.grant])).hexdigest()[:8]
+    label = digest_of([server, uri, toolbox.grant], 8)
     start = {"kind": "subscribe", "server": server, "uri": uri}
     await _workflow_define(toolbox, name, one_agent(f"subscription-{label}", start, arguments["instruction"]))
     return ToolOutput(f"Subscribed to {uri}.")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from agentd.base.patterns import lazy_pattern
 from agentd.base.reply_text import BARE_CALL, unfenced
-from agentd.workflow.calling import json_or_text
+from agentd.base.values import json_or_text
 
 _MARKUP = lazy_pattern(
     r"<[|\uff5c]?(?:tool[_\u2581]calls?|function_calls?|python_tag)"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from agentd.base.effects import AskModel, AwaitTurn, Grant, ListTools
-from agentd.base.messages import EMPTY, Attachment, Message, System, ToolCall, User
+from agentd.base.messages import EMPTY, Attachment, Message, System, ToolCall, User, arguments_of, signature_of
 from agentd.base.outcomes import Catalogue, History, Overflow, Reply, ToolOutput, ToolsChanged
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.acceptance import Acceptance
@@ -22,7 +22,7 @@ from agentd.workflow.agent.specs import FINISH_STATUSES
 from agentd.workflow.agent.subagents import Subagents
 from agentd.workflow.agent.thinking import check_ending, schema_request
 from agentd.workflow.agent.today import start_time
-from agentd.workflow.agent.toolbox import Toolbox, arguments_of, signature_of
+from agentd.workflow.agent.toolbox import Toolbox
 from agentd.workflow.calling import ReplayPolicy
 from agentd.workflow.context import BadAnswer, Context, expect
 from agentd.workflow.node import ANOTHER_TURN
@@ -43,6 +43,10 @@ _MAY_BE_EMPTY = f" If there is nothing to say, reply with {EMPTY} alone."
 _COMMENTARY = "Go on with the task, or give its result."
 _LEAKED = "You wrote a call to {} as text, so it was not made. Make it as a tool call."
 _WITHHELD = "It came before the results of the reads beside it, so it was not run. The model is asked again."
+_ECHOED = (
+    "You have already made that call, so it was not made again. Give your answer in plain words, with no call in it. "
+    "If you do need the call once more, send it alone, with no words before it."
+)
 _CUT = "Your token limit cut this call short, so it was not run. Send a shorter one."
 _REPEATING = "\n[You have now had these same results {} times. Try something else, sleep, or finish.]"
 _RETRIED = "That attempt failed: {}. Try again from here. Do not repeat a change that was made."
@@ -123,7 +127,7 @@ class Agent:
         if reply.message.calls and reply.ending != "refused":
             news = await self._act(turn, reply, self._toolbox)
         else:
-            news = await self._hear(reply)
+            news = await self._hear(turn, reply)
         if not isinstance(news, Answer):
             return news
         if shortfall := self._shortfall():
@@ -211,14 +215,17 @@ class Agent:
         parts = filter(None, [system, *notes, self._cx.run.config.policy, self._brief.system])
         return [System("\n\n".join(parts).strip()), *earlier, User(task, start_time(self._cx.run), files)]
 
-    async def _hear(self, reply: Reply) -> Answer | list[Message]:
+    async def _hear(self, turn: str, reply: Reply) -> Answer | list[Message]:
         """Takes a reply that has no calls. Gives its answer, or else what the model is told next."""
         check_ending(reply)
         text = reply.message.text
         if not text.strip() or reply.ending == "commentary":
+            self._refuse_withheld(turn, reply, _ECHOED)
             self._silences += 1
             if self._silences == _MOST_SILENCES:
                 raise BadAnswer(f"the model gave {_MOST_SILENCES} replies in a row with no answer or call", "stalled")
+            if reply.withheld:
+                return [User(_ECHOED)]
             return [User(_COMMENTARY if text.strip() else _SILENCE + self._way_to_say_nothing())]
         self._silences = 0
         names = {*self._toolbox.tools, *(tool.name for tool in self._toolbox.offer())}
@@ -282,11 +289,14 @@ class Agent:
 
     def _record_withheld(self, turn: str, reply: Reply) -> list[str]:
         """Returns the tools that the model meant to change something with."""
-        for place, call in enumerate(reply.withheld, len(reply.message.calls) + 1):
-            self._toolbox.refuse(f"{turn}.{place}", call, _WITHHELD)
+        self._refuse_withheld(turn, reply, _WITHHELD)
         tools = [call.name for call in reply.withheld if call.name in self._changing_tools()]
         self._toolbox.ledger.add_withheld(tools)
         return tools
+
+    def _refuse_withheld(self, turn: str, reply: Reply, reason: str) -> None:
+        for place, call in enumerate(reply.withheld, len(reply.message.calls) + 1):
+            self._toolbox.refuse(f"{turn}.{place}", call, reason)
 
     def _changing_tools(self) -> list[str]:
         return [name for name, tool in self._toolbox.tools.items() if not tool.read_only]

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from agentd.base.values import Json
-from agentd.workflow.calling import json_or_text
+from agentd.base.values import Json, json_or_text
 
 _TYPES = {
     str: {"string"},

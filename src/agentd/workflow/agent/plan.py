@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from agentd.base.messages import Assistant, Message, ToolResult, User
+from agentd.base.messages import Assistant, Message, ToolResult, User, arguments_of
 from agentd.base.outcomes import ToolOutput
 from agentd.base.values import Json, as_text
 from agentd.workflow.agent.specs import TEXT, spec
-from agentd.workflow.agent.toolbox import Toolbox, arguments_of, unwrapped
+from agentd.workflow.agent.toolbox import Toolbox, unwrapped
 
 LONGEST_PLAN = 4000
 HEADING = "[Your plan, as you last wrote it:]\n"

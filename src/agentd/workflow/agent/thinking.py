@@ -8,10 +8,9 @@ from agentd.base.messages import Attachment, Message, System, ToolResult, User
 from agentd.base.outcomes import Reply
 from agentd.base.reply_text import unfenced
 from agentd.base.schemas import violations
-from agentd.base.values import Json, as_text
+from agentd.base.values import Json, as_text, json_or_text
 from agentd.workflow.agent.mending import mended
 from agentd.workflow.agent.today import start_time
-from agentd.workflow.calling import json_or_text
 from agentd.workflow.context import BadAnswer, Context, StepFailed, expect
 
 SECOND_CHANCES = 2

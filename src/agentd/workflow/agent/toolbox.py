@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from agentd.base.effects import Approvable, CallTool, Grant, HeldCall, Inline
 from agentd.base.errors import suggest
 from agentd.base.events import CallDropped
-from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec, User
+from agentd.base.messages import Assistant, ToolCall, ToolResult, ToolSpec, User, arguments_of, signature_of
 from agentd.base.outcomes import Catalogue, Done, Failure, Outcome, Tool, ToolOutput
 from agentd.base.schemas import violations
 from agentd.base.text import clip
-from agentd.base.values import Json, as_text, canonical, parse_json
+from agentd.base.values import Json, as_text
 from agentd.workflow.agent.keys import keyed
 from agentd.workflow.agent.ledger import Ledger
 from agentd.workflow.agent.mending import mended
@@ -26,7 +26,7 @@ from agentd.workflow.agent.repetition import Repetition, is_stuck
 from agentd.workflow.agent.specs import FINISH, RUNNER
 from agentd.workflow.agent.subagents import Subagents
 from agentd.workflow.approvals import Approvals
-from agentd.workflow.calling import ReplayPolicy, call_tool, json_or_text
+from agentd.workflow.calling import ReplayPolicy, call_tool
 from agentd.workflow.context import Context, expect
 
 MOST_CALLS_AT_ONCE = 16
@@ -231,27 +231,6 @@ def value_for_model(outcome: Outcome) -> Json:
     if isinstance(outcome, Failure):
         raise ValueError(outcome.message)
     return expect(outcome, Done).value
-
-
-def arguments_of(call: ToolCall) -> dict[str, Json]:
-    """Raises `ValueError`, with words for the model."""
-    try:
-        arguments = parse_json(call.arguments.strip() or "{}")
-    except ValueError as error:
-        raise ValueError(f"The arguments are not valid JSON ({error}). Send the call again.") from None
-    if isinstance(arguments, str):  # They were encoded twice.
-        arguments = json_or_text(arguments)
-    if not isinstance(arguments, dict):
-        raise ValueError("The arguments must be a JSON object.")
-    return arguments
-
-
-def signature_of(call: ToolCall) -> tuple[str, bytes | str]:
-    """The same for two calls that differ only in their spelling."""
-    try:
-        return call.name, canonical(arguments_of(call))
-    except ValueError:
-        return call.name, call.arguments
 
 
 def unwrapped(call: ToolCall) -> ToolCall:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agentd.base import effects, events, outcomes
-from agentd.base.messages import Assistant, User
+from agentd.base.messages import Assistant, User, arguments_of
 from agentd.base.text import clip
 from agentd.base.times import timestamp
 from agentd.base.values import as_text
@@ -13,7 +13,6 @@ from agentd.listener.api.runs.steps import steps_over
 from agentd.listener.api.runs.texts import LONGEST_EXCERPT
 from agentd.runtime.runs.page_views import SubagentMessage, SubagentView
 from agentd.workflow.agent.subagents import PREFIX
-from agentd.workflow.agent.toolbox import arguments_of
 from agentd.workflow.node import SUBAGENT_KINDS, WARM
 
 _MESSAGES_SHOWN = 50
