@@ -3,13 +3,12 @@
 A quirk is learnt from the refusal, so it works through a gateway too. A quirk's name is what the log says.
 """
 
-import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from urllib.parse import urlsplit
 
 from agentd.base.messages import ToolSpec
-from agentd.base.values import Json, canonical
+from agentd.base.values import Json, digest_of
 from agentd.base.wire import Endpoint
 from agentd.models.errors import NO_CACHING, ModelError
 from agentd.models.late_tools import Way
@@ -114,7 +113,7 @@ def _host(endpoint: Endpoint) -> str:
 
 def no_format(schema: Json) -> str:
     """An endpoint that refuses one schema may take another."""
-    return _NO_FORMAT + hashlib.sha256(canonical(schema)).hexdigest()[:8]
+    return _NO_FORMAT + digest_of(schema, 8)
 
 
 def may_blame_format(error: ModelError) -> bool:

@@ -1,13 +1,12 @@
 """The engine that executes runs in this process: an instance, its loop, and all that carries out their effects."""
 
-import hashlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import ClassVar
 
 from agentd.base.effects import Approvable
-from agentd.base.values import canonical
+from agentd.base.values import digest_of
 from agentd.journal.journal import Journal
 from agentd.process.kernel import Kernel
 from agentd.runtime.boot.setup import Configuration, Setup
@@ -239,4 +238,4 @@ def _fingerprint(setup: Setup) -> str:
     entries = [
         [each.workflow.source, each.config] for each in setup.registry.entries.values() if not each.config.by_model
     ]
-    return hashlib.sha256(canonical([repr(sections), entries])).hexdigest()
+    return digest_of([repr(sections), entries])

@@ -1,7 +1,6 @@
 """The service for a Python module: it calls its tools, and runs, pauses and resumes its nodes."""
 
 import asyncio
-import hashlib
 import inspect
 import secrets
 import sys
@@ -21,7 +20,7 @@ from agentd.base.events import Record, RunEnded, RunStarted
 from agentd.base.outcomes import Decision
 from agentd.base.tasks import is_cancelling
 from agentd.base.text import printable, well_formed
-from agentd.base.values import Json, as_text, canonical
+from agentd.base.values import Json, as_text, digest_of
 from agentd.journal.summary import RunSummary
 from agentd.serve.declare import Rejected, Resource, recording
 from agentd.serve.loading import Function, Module
@@ -36,7 +35,7 @@ _BUSY_POLL = 0.05
 
 def call_id(name: str, arguments: Json, key: str) -> str:
     """The id of a call that has an idempotency key. The same key with other arguments is another call."""
-    return hashlib.sha256(canonical([key, name, arguments])).hexdigest()[:32]
+    return digest_of([key, name, arguments], 32)
 
 
 class ModuleService:

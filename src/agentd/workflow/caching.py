@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from agentd.base.effects import LARGEST_CACHED, ReadCache, WriteCache
 from agentd.base.events import Noted
-from agentd.base.values import Json, canonical
+from agentd.base.values import Json, digest_of
 from agentd.workflow.cel import Expression
 from agentd.workflow.computing import Heavy, apart, on_the_spot, read_by, reads_much
 from agentd.workflow.context import Context, StepCached
@@ -27,7 +27,7 @@ async def look_up(cx: Context, step: Step, cache: Cache, scope: Scope) -> str:
     settings = config.vars, config.policy, config.verify, config.grant
     # No template can see a run's attachments, so no key could hold them.
     files = [hashlib.sha256(each.data.encode()).hexdigest() for each in cx.run.started.attachments]
-    entry = _digest([cx.run.defined.workflow["name"], place, _as_written(step), settings, key, files])
+    entry = digest_of([cx.run.defined.workflow["name"], place, _as_written(step), settings, key, files])
     if hit := await cx.inline(ReadCache(entry), LOOKUP):
         raise StepCached(hit["output"])
     return entry
@@ -50,11 +50,7 @@ async def _digest_of_key(cx: Context, key: Template, scope: Scope) -> Json:
 
 
 def _rendered_digest(key: Template, scope: Scope) -> str:
-    return _digest(key.render(scope))
-
-
-def _digest(value: Json) -> str:
-    return hashlib.sha256(canonical(value)).hexdigest()
+    return digest_of(key.render(scope))
 
 
 def _as_written(value: object) -> Json:

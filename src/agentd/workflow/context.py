@@ -1,6 +1,5 @@
 """What a step can do: reuse a recorded outcome, or else ask for an effect and wait for one."""
 
-import hashlib
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from itertools import count
@@ -38,7 +37,7 @@ from agentd.base.outcomes import Deferred, Done, Failure, Joined, Outcome, Unava
 from agentd.base.redaction import first_marker
 from agentd.base.status import Status
 from agentd.base.units import show_cost, show_duration
-from agentd.base.values import Json, canonical
+from agentd.base.values import Json, digest_of
 from agentd.workflow.node import REDACTED, TIMEOUT, Node
 from agentd.workflow.state import Run
 from agentd.workflow.tasks import Cancel, Group, Scheduler, Task, suspend
@@ -123,8 +122,8 @@ class Frame:
 
     def _identified(self, request: AskPerson) -> AskPerson:
         """With what `request_id` needs to tell it from any other request under the same key."""
-        asked = canonical([request.question, request.schema, request.tool, request.arguments, request.calls])
-        return replace(request, reopenings=self.run.reopenings, digest=hashlib.sha256(asked).hexdigest()[:16])
+        asked = [request.question, request.schema, request.tool, request.arguments, request.calls]
+        return replace(request, reopenings=self.run.reopenings, digest=digest_of(asked, 16))
 
     def _append(self, event: Event) -> None:
         self.records.append(record := Record(self.now, event))

@@ -1,6 +1,5 @@
 """Effects that can be settled on the spot. Each outcome is saved in the same write as its intent."""
 
-import hashlib
 from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from agentd.base.outcomes import Done, Failure, Outcome
 from agentd.base.provenance import Caller, Provenance
 from agentd.base.text import clip
 from agentd.base.threads import on_a_thread
-from agentd.base.values import canonical
+from agentd.base.values import digest_of
 from agentd.journal.summary import Lineage
 from agentd.runtime.access import Denied
 from agentd.runtime.definitions.validation import Validator
@@ -92,7 +91,7 @@ class InlineEffects:
         """A digest of the servers' tools. It is the same after a restart, so a resumed run sees no false change."""
         lists = [each.tools for each in self._gate.connections.values()]
         if lists != self._digested[0]:
-            self._digested = list(map(dict, lists)), hashlib.sha256(canonical(lists)).hexdigest()[:12]
+            self._digested = list(map(dict, lists)), digest_of(lists, 12)
         return self._digested[1]
 
     async def _settle_wait(self, run: Run, wait: Wait) -> Outcome | None:

@@ -5,7 +5,6 @@ are rebuilt from those waits at a restart. All else that is stored is how long e
 """
 
 import asyncio
-import hashlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -31,7 +30,7 @@ from agentd.base.text import clip
 from agentd.base.times import timestamp
 from agentd.base.units import show_duration
 from agentd.base.urls import show_url
-from agentd.base.values import canonical
+from agentd.base.values import digest_of
 from agentd.journal.summary import RunSummary
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.outage_probe import Probe
@@ -289,7 +288,7 @@ class Outages:
     def _endpoints_digest(self, name: str) -> str:
         briefing = briefings(self._settings).get(model_of(name) if is_model(name) else "")
         named = [(show_url(each.url), each.model) for each in briefing.endpoints] if briefing else []
-        return hashlib.sha256(canonical(named)).hexdigest()[:12]
+        return digest_of(named, 12)
 
     def _asked_wait(self, outage: Outage) -> float:
         return min(max(0, outage.retry_at - self._runs.now), LONGEST_HEEDED)

@@ -3,7 +3,6 @@
 So the same `--run-id` ends with the same status each time, and never answers a question that it was not asked.
 """
 
-import hashlib
 from copy import deepcopy
 
 import msgspec
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 from agentd.base.effects import AwaitRun
 from agentd.base.events import Requested, Resolved, RunConfig
 from agentd.base.status import Status
-from agentd.base.values import Json, Value, canonical
+from agentd.base.values import Json, Value, digest_of
 from agentd.journal.journal import Journal
 from agentd.journal.queries import job_state
 from agentd.runtime.access import Denied
@@ -136,7 +135,7 @@ def _digests(runs: Runs, workflow: Workflow, config: RunConfig) -> dict[str, str
 
 def _digest(runs: Runs, value: Json) -> str:
     """Of the redacted value, so that a rotated key is no change."""
-    return hashlib.sha256(canonical(runs.redactor.with_markers(value))).hexdigest()[:16]
+    return digest_of(runs.redactor.with_markers(value), 16)
 
 
 def _without_limits(workflow: Workflow) -> Json:

@@ -1,13 +1,12 @@
 """`agent.rules`: the operator's conditions on a model's calls."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from agentd.base.values import Json, canonical
+from agentd.base.values import Json, digest_of
 from agentd.config.fields import CountFromZero, Many, Section, required, setting
 from agentd.tools.rules import Action
 from agentd.workflow.cel import DataError, Expression
@@ -45,7 +44,7 @@ class Rule(Section):
     @cached_property
     def counter(self) -> str:
         """It stays the same if a reload moves the rule, or changes its limit."""
-        return hashlib.sha256(canonical([self.tool, self.when and self.when.source])).hexdigest()[:12]
+        return digest_of([self.tool, self.when and self.when.source], 12)
 
     @property
     def server_globs(self) -> list[str]:

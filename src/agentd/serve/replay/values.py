@@ -1,7 +1,6 @@
 """Serialisation of a step's arguments, result and exception, so that a resumed node sees the same ones."""
 
 import dataclasses
-import hashlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from agentd.base.text import well_formed
-from agentd.base.values import Json, canonical, parse_json
+from agentd.base.values import Json, canonical, digest_of, parse_json
 from agentd.serve.signature import as_json, resolve_hint
 
 
@@ -27,7 +26,7 @@ def name_of(function: Callable[..., Any]) -> str:
 def fingerprint(args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
     """A hash of a step's arguments. One that is not data, such as a client, counts only by its type."""
     given = {str(name): _argument(value) for name, value in (*enumerate(args), *kwargs.items())}
-    return hashlib.sha256(canonical(given)).hexdigest()[:16]
+    return digest_of(given, 16)
 
 
 def _argument(value: object) -> Json:
