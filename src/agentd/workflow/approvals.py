@@ -1,7 +1,7 @@
 """Getting a call past the gate when it needs a person's approval, alone or together with the rest of its turn."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cached_property
 from typing import NamedTuple, TypeVar, assert_never
 
 from msgspec.structs import replace
@@ -108,13 +108,17 @@ class Approvals:
     def __init__(self, cx: Context, turn: Callable[[], Sequence[HeldCall]] = tuple) -> None:
         """`turn` gives the turn's calls, in order. It is not called unless one of them needs approval."""
         self._cx = cx
-        self._turn = cache(turn)
+        self._turn = turn
         self._decided: dict[str, tuple[HeldCall, Decision]] = {}
         """Calls that were decided ahead of time, as they were shown, by name."""
         self._asked: set[str] = set()
         self._corrections: dict[str, tuple[Correction, ...]] = {}
         self._open_requests = 0
         self._request_closed = Change(cx.frame.scheduler)
+
+    @cached_property
+    def _calls(self) -> Sequence[HeldCall]:
+        return self._turn()
 
     async def attempt(self, names: Iterator[str], call: A) -> tuple[A, Outcome]:
         """Attempts a call under its next `names`, asking a person if the gate says so. Gives the call as it was made.
@@ -131,7 +135,7 @@ class Approvals:
         else:
             return call, outcome
         while True:
-            schema = next((each.schema for each in self._turn() if each.name == name), None)
+            schema = next((each.schema for each in self._calls if each.name == name), None)
             decision = await self._decide(next(names), HeldCall(name, call, schema, reason))
             if decision.verdict != "approved":
                 return call, refusal_of(decision, reason)
@@ -186,8 +190,8 @@ class Approvals:
     async def _later_calls(self, ask: str, name: str) -> list[HeldCall]:
         """The undecided calls after this one in its turn that need approval too."""
         cx, screen = self._cx, f"{ask}+screen"
-        names = [each.name for each in self._turn()]
-        after = self._turn()[names.index(name) + 1 :] if name in names else ()
+        names = [each.name for each in self._calls]
+        after = self._calls[names.index(name) + 1 :] if name in names else ()
         settled = self._asked | self._decided.keys()
         later = [each for each in after if each.name not in settled][: MOST_CALLS_TOGETHER - 1]
         was_asked_alone = cx.is_new(screen) and not cx.is_new(ask)
