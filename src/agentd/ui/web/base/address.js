@@ -26,7 +26,9 @@ export function amend(address) {
  */
 export function keepingPlace(pane) {
   let drawnFor = null;
-  pane.addEventListener("scroll", () => drawnFor === entry() && pane.offsetParent && places.set(drawnFor, pane.scrollTop));
+  const remember = () => drawnFor === entry() && pane.offsetParent && places.set(drawnFor, pane.scrollTop);
+  pane.addEventListener("scroll", remember);
+  pane.addEventListener("click", remember); // A scroll is reported a frame later, and by then a link may have led away.
   return () => pane.scrollTo(0, places.get((drawnFor = entry())) ?? 0);
 }
 
