@@ -3,6 +3,10 @@
 import re
 from collections import Counter
 
+import msgspec
+
+from agentd.base.events import Record
+from agentd.runtime.runs.summaries import flattened
 from tests.chaos.traffic import is_wanted
 
 _TITLE = re.compile(r"\[.*?\] (?P<what>.*?)(?: \(and (?P<more>[\d,]+) more like it\))?")
@@ -55,7 +59,17 @@ def _is_in_doubt(run):
     return re.search("in doubt|may have run", run["error"] or "")
 
 
-def audit_messages(target, traffic, crashes):
+def saved_requests(me, traffic):
+    """The id of each request in the store. A crash can lose one that the person has seen, before anybody is told."""
+    events = (
+        flattened(run, record)
+        for run in traffic.runs_that_asked
+        for record in msgspec.convert(me.command("run.get", run=run)["records"], list[Record])
+    )
+    return {event["request"] for event in events if "request" in event}
+
+
+def audit_messages(target, requests, crashes):
     """Each failure, call in doubt, request and crash was announced. Returns how many were, and how many of them again.
 
     A storm of failures is one message with a count, so those are held against counts, for each workflow and status.
@@ -64,12 +78,12 @@ def audit_messages(target, traffic, crashes):
     for title in map(_TITLE.fullmatch, target.chat.titles):
         announced[title["what"]] += 1 + int((title["more"] or "0").replace(",", ""))
     named = (set(re.findall(r"(?:approve|Request) ([0-9a-f]{12})\b", post["message"])) for post in target.chat.posts)
-    announced.update(request for requests in named for request in requests)
+    announced.update(request for in_one_post in named for request in in_one_post)
     runs = target.runs("list", "--limit", 0)
     failed = [run for run in runs if run["ended"] and run["status"] not in ("completed", "cancelled")]
     due = {
         "failures": Counter(f"{run['workflow']} {_ended_as(run['status'])}" for run in failed),
-        "requests": Counter(traffic.requests),
+        "requests": Counter(requests),
         "crashes": crashes,
     }
     doubts = Counter(f"{run['workflow']} has a call in doubt" for run in failed if _is_in_doubt(run))

@@ -24,11 +24,8 @@ class Traffic:
     def __init__(self, subject):
         self.accepted = {}
         """The run of each thing that was acknowledged."""
-        self.requests, self.approved = set(), set()
-        """The id of each request that the person decided, and each thing that they approved.
-
-        One that they only saw may not have been saved yet, so a crash can lose it before anybody is told.
-        """
+        self.approved = set()
+        self.runs_that_asked = set()
         self.news = "first"
         self._subject = subject
         self._stop_sending = threading.Event()
@@ -106,5 +103,5 @@ class Traffic:
                     what = request["arguments"]["for"] if request["tool"] else request["question"]
                     if is_wanted(what):
                         self.approved.add(what)
-                    if caller.post("request.decide", id=request["id"], approve=is_wanted(what)).is_success:
-                        self.requests.add(request["id"])
+                    self.runs_that_asked.add(request["run"])
+                    caller.post("request.decide", id=request["id"], approve=is_wanted(what))

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from random import Random
 
-from tests.chaos.audit import audit_calls, audit_messages
+from tests.chaos.audit import audit_calls, audit_messages, saved_requests
 from tests.chaos.faults import WEIGHTS, Faults
 from tests.chaos.fleet import FLEET_WEIGHTS, FleetFaults, FleetTarget
 from tests.chaos.subject import LOOPS, QUICK, Machine, Subject
@@ -45,9 +45,9 @@ def take_faults(folder, count, seed, on_a_fleet=False):
             eventually(lambda: target.has_seen(traffic.news), _SETTLING)
             eventually(lambda: all(run["workflow"] in loops for run in _unfinished(me)), _SETTLING)
             _see_a_new_run_complete(me, loops)
-        endings = audit_calls(target, me, traffic)
+        endings, requests = audit_calls(target, me, traffic), saved_requests(me, traffic)
         _stop_with_all_sent(target)
-        told = audit_messages(target, traffic, faults.crashes(done))
+        told = audit_messages(target, requests, faults.crashes(done))
         assert not [event for life in target.lives for event in life.events("proc.error")]
     return done, endings, told
 
