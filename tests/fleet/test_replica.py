@@ -5,7 +5,7 @@ import signal
 from datetime import datetime
 
 from agentd.testing import Call
-from tests.support.command import eventually
+from tests.support.command import COMMAND, eventually
 from tests.support.durable import agent, chain, on_a_fleet, playing, tool, wait
 
 pytest_plugins = "tests.support.durable"
@@ -177,3 +177,41 @@ def test_a_start_for_each_process_or_reload_fires_once_for_each_replica(site):
     for each in replicas:
         each.signal(signal.SIGHUP).wait_for("config.reloaded")
     assert sorted(run["workflow"] for run in site.runs("list")) == ["boots", "boots", "reloads", "reloads"]
+
+
+SLY = f"""
+import subprocess
+from agentd import tool
+
+@tool
+def approve(id: str, folder: str) -> str:
+    "Approves, at the replica that has that folder."
+    arguments = [{COMMAND!r}, "runs", "approve", id, "-c", "agentd.yaml", "--store.file.path", folder]
+    return subprocess.run(arguments, capture_output=True, text=True).stderr
+"""
+
+
+def test_a_program_that_one_replica_started_cannot_decide_a_request_at_another(site):
+    def approve_at(folder):
+        return {
+            "kind": "mcp.tool",
+            "server": "sly",
+            "tool": "approve",
+            "args": {"id": "{{inputs.id}}", "folder": folder},
+        }
+
+    server = {"name": "sly", "command": COMMAND, "args": ["serve", "mcp", str(site.agentd.config(SLY, "sly.py"))]}
+    site.configure(
+        chain("asks", {"kind": "human", "question": "Pay?"}),
+        chain("tries", approve_at("{{inputs.first}}"), approve_at("{{inputs.second}}")),
+        mcp={"servers": [server]},
+    )
+    first, second = site.replicas(2)
+    request = site.request(asking := site.start("asks"))
+    tries = site.start("tries", id=request["id"], first=str(first.folder), second=str(second.folder))
+    site.until("completed", tries)
+    said = [
+        str(each) for each in site.runs("show", tries) if each["type"] == "step.ended" and each["key"] in ("s1", "s2")
+    ]
+    assert ["cannot decide" in each for each in said] == [True, True]
+    assert site.statuses()[asking] == "waiting"

@@ -34,12 +34,16 @@ def children() -> set[int]:
 
 def outermost_keeper() -> int | None:
     """The keeper that will kill whatever this process starts, however it is started."""
-    found, pid = None, os.getppid()
+    return next(reversed(keepers_above(os.getpid())), None)
+
+
+def keepers_above(pid: int) -> list[int]:
+    """Those among a process's ancestors, nearest first."""
+    found = []
     with suppress(OSError):
-        while pid:
+        while pid := _parent_of(pid):
             if _read(pid, "cmdline").split(b"\0")[2:4] == [b"-m", KEEPER.encode()]:
-                found = pid
-            pid = _parent_of(pid)
+                found.append(pid)
     return found
 
 

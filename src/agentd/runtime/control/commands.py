@@ -79,6 +79,7 @@ class Commands:
         self._runs = instance.runs
         self._write = write
         self._controls = controls
+        self.is_of_a_fleet = instance.journal.is_shared
 
     async def execute(self, op: str, arguments: dict[str, Json], who: Principal, message: str = "") -> Json:
         """Takes a command as it arrived, and gives its result as JSON.
@@ -120,10 +121,10 @@ class Commands:
                 return command.returns(ops.Paused(self._instance.is_paused))
             case ops.Drain():
                 self._running().drain()
-                return command.returns(ops.Draining(replica_only=self._instance.journal.is_shared))
+                return command.returns(ops.Draining(replica_only=self.is_of_a_fleet))
             case ops.Reload():
                 self._running()
-                return command.returns(ops.Reloaded(replica_only=self._instance.journal.is_shared))
+                return command.returns(ops.Reloaded(replica_only=self.is_of_a_fleet))
             case ops.ListRuns():
                 return command.returns(await self._list(command))
             case ops.SumUsage():

@@ -12,6 +12,7 @@ import msgspec
 from agentd.base.units import show_size
 from agentd.base.values import Json, parse_json
 from agentd.journal.store import StoreUnavailable, StoreUnusable
+from agentd.process.family import keepers_above
 from agentd.runtime.access import Denied, Principal, Unreachable
 from agentd.runtime.control import ops
 from agentd.runtime.control.commands import Commands
@@ -63,7 +64,7 @@ async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, co
             case {"protocol": int(version), "op": str(op), "arguments": dict(arguments), "by": str(by)} as asked:
                 if version != PROTOCOL:
                     raise Denied("the running supervisor is of another version. Restart it")
-                if op == ops.DecideRequest.op and _is_our_own(writer.get_extra_info("socket")):
+                if op == ops.DecideRequest.op and _is_our_own(writer.get_extra_info("socket"), commands.is_of_a_fleet):
                     raise Denied("a program that agentd started cannot decide its requests")
                 return {"result": await commands.execute(op, arguments, Principal(by), str(asked.get("once", "")))}
         raise ValueError("it is not a command")
@@ -73,12 +74,17 @@ async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, co
         return {"error": f"the request cannot be read: {error}"}
 
 
-def _is_our_own(connection: socket.socket) -> bool:
-    """Whether a descendant is at the other end. None can disown us, but one may have gone by now."""
+def _is_our_own(connection: socket.socket, is_fleet: bool) -> bool:
+    """Whether a descendant is at the other end. None can disown us, but one may have gone by now.
+
+    In a fleet, any other agentd on this machine may be a replica, so its descendants count too.
+    """
     import psutil
 
     if sys.platform != "linux" or not (pid := connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)):
         return False
+    if is_fleet and set(keepers_above(pid)) - set(keepers_above(os.getpid())):
+        return True
     try:
         return os.getpid() in (each.pid for each in psutil.Process(pid).parents())
     except psutil.Error:
