@@ -6,8 +6,10 @@ from functools import partial
 import pytest
 
 from agentd.base.events import Signalled
-from agentd.base.outcomes import ToolOutput
+from agentd.base.messages import Assistant, Usage
+from agentd.base.outcomes import Reply, ToolOutput
 from agentd.fleet import presence, rescue
+from agentd.journal.reports import RunFilter
 from agentd.journal.summary import Lineage
 from agentd.runtime.control import retry_command
 from agentd.runtime.control.ops import RetryRuns
@@ -250,3 +252,31 @@ async def test_a_subscription_s_queued_run_begins_with_the_latest_content_wherev
     await watcher.engine.instance.catch_up()
     sent = sorted(call.arguments["news"] for each in fleet.replicas for _, _, call in each.started)
     assert (sent, watcher.runs.live, watcher.runs.held) == (["first", "third"], {}, {})
+
+
+async def test_a_run_goes_on_where_the_one_that_it_waited_for_ended_without_a_delivery(fleet, no_rescue):
+    await fleet.of(2, chain({"kind": "workflow", "name": "child"}), chain(tool(), name="child"))
+    parent = await fleet.start(fleet.replicas[0])
+    [(child, _)] = await fleet.until(lambda: calls(fleet))
+    _, _, call = await fleet.holder_of(child)
+    await fleet.until(lambda: not any(parent in each.runs.attended for each in fleet.replicas))
+    for each in fleet.replicas:
+        each.runs.on_need_of_temporal.clear()
+    call.set_result(DONE)
+    assert (await fleet.ending(parent)).status == "completed"
+
+
+async def test_every_replica_shows_a_running_run_s_totals_and_they_take_no_turn(fleet, no_rescue):
+    await fleet.of(2, chain({"kind": "think", "prompt": "Hm?"}, tool()))
+    run = await fleet.start(fleet.replicas[0])
+    holder, other, call = await fleet.holder_of(run)
+    version = fleet.sql("SELECT MAX(version) FROM {}.changes")
+    call.set_result(Reply(Assistant("Yes."), Usage(100, 10)))
+    await fleet.until(lambda: len(calls(fleet)) == 2)
+    [listed] = (await other.runs.journal.page(RunFilter(), 10)).runs
+    for summary in listed, await other.runs.journal.summary(run):
+        assert (summary.steps, summary.usage) == (1, Usage(100, 10))
+    assert fleet.sql("SELECT MAX(version) FROM {}.changes") == version
+    next(iter(holder.held.values())).set_result(DONE)
+    await fleet.ending(run)
+    assert fleet.sql("SELECT key FROM {}.state WHERE starts_with(key, 'totals/')") == []

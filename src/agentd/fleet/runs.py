@@ -254,6 +254,8 @@ class SharedRuns(Runs):
             self.timers.set_alarm(summary.id, alarm_of(summary))
 
     async def _end(self, run: Run, ended: RunEnded) -> None:
+        """The runs that waited for it go on here. Temporal would start each one's workflow at most once a second."""
+        self._received.update(waiter for waiter, _ in self.waiters.on("run", run.id))
         if run.id in self.held:
             self.journal.put(_HELD + run.id, None)
         await super()._end(run, ended)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import msgspec
+from msgspec.structs import replace
 
 from agentd.base.effects import Wait
 from agentd.base.events import Record, RunEnded, RunStarted
@@ -19,7 +20,7 @@ from agentd.journal.queries import NO_LIMIT, decode
 from agentd.journal.reports import ListRuns, RunFilter, RunPage, SumUsage, UsageTotal
 from agentd.journal.search import words_of
 from agentd.journal.store import Query, Store, StoreUnusable, T
-from agentd.journal.summary import Grouping, RunSummary
+from agentd.journal.summary import Grouping, RunSummary, Totals
 
 LONGEST_SHOWN = 10_000
 """More than any view shows of one value."""
@@ -168,7 +169,7 @@ class Journal:
         """A page of the runs that match, with live totals. See `ListRuns`. Raises `BadQuery`."""
         query = ListRuns(self.generation, self._unsaved_runs(), wanted, limit, cursor, offset, executing)
         page = await self._store.read(query)
-        return RunPage([self._with_totals(run) for run in page.runs], page.cursor)
+        return RunPage(await self._with_totals(page.runs), page.cursor)
 
     async def usage(self, by: Grouping, since: float | None = None) -> list[UsageTotal]:
         """What the committed model calls spent, those of unfinished runs included."""
@@ -238,10 +239,16 @@ class Journal:
     async def _write(self, changes: Changes) -> None:
         await self._store.write(changes)
 
-    def _with_totals(self, run: RunSummary) -> RunSummary:
-        if (now := self._with_live_totals.get(run.id)) is None:
-            return run
-        return msgspec.structs.replace(run, steps=now.steps, usage=now.usage)
+    async def _with_totals(self, runs: list[RunSummary]) -> list[RunSummary]:
+        """With the live totals of those that execute here, or at a replica."""
+        totals: dict[str, RunSummary | Totals] = {}
+        if any(run.status == "running" and run.id not in self._with_live_totals for run in runs):
+            totals |= msgspec.convert(await self.items(queries.LIVE_TOTALS), dict[str, Totals])
+        totals |= self._with_live_totals
+        return [
+            replace(run, steps=now.steps, usage=now.usage) if run.is_live and (now := totals.get(run.id)) else run
+            for run in runs
+        ]
 
     def _unsaved(self) -> list[Changes]:
         """Oldest first."""

@@ -19,6 +19,8 @@ T = TypeVar("T")
 ENDED_STATUSES: tuple[str, ...] = tuple(status for status in get_args(Status) if status not in LIVE)
 NO_LIMIT = 2**62
 EARLY_BLOBS = "blobs/"
+LIVE_TOTALS = "totals/"
+"""The prefix of the state in which a replica shows the others what each of its runs has spent since its last save."""
 _LAST_CHARACTER = "\U0010ffff"
 
 

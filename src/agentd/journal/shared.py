@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
+from agentd.base.events import RunEnded, RunStarted
 from agentd.base.values import Json, Value
 from agentd.journal import queries
 from agentd.journal.changes import Changes
@@ -15,10 +16,11 @@ from agentd.journal.journal import Follower, Journal
 from agentd.journal.queries import decode
 from agentd.journal.shared_store import Logged, Overtaken, SharedStore, Write
 from agentd.journal.store import Database, Query, RetryingStore
-from agentd.journal.summary import RunSummary
+from agentd.journal.summary import RunSummary, Totals
 
 RUN_HOLDS = "hold/run/"
 """The prefix of the state that names the replica which executes each run."""
+_OF_SINGLE_RUNS = queries.EARLY_BLOBS, queries.LIVE_TOTALS
 
 
 class _Entry(Value, frozen=True):
@@ -149,6 +151,20 @@ class SharedJournal(Journal):
         for forget in self.on_drop:
             forget()
 
+    def show_totals(self, summary: RunSummary) -> None:
+        """The other replicas can read them too. They are saved with the run's records, and need no turn."""
+        super().show_totals(summary)
+        self.put(queries.LIVE_TOTALS + summary.id, Totals(summary.steps, summary.usage))
+
+    def save(self, summary: RunSummary, started: RunStarted | None = None, ended: RunEnded | None = None) -> None:
+        if summary.steps or summary.id in self._with_live_totals:
+            self.put(queries.LIVE_TOTALS + summary.id, None)
+        super().save(summary, started, ended)
+
+    async def summary(self, run_id: str) -> RunSummary | None:
+        found = await super().summary(run_id)
+        return found and (await self._with_totals([found]))[0]
+
     def forget_totals(self, run_id: str) -> None:
         """For a run that no longer executes here."""
         self._with_live_totals.pop(run_id, None)
@@ -222,7 +238,7 @@ class SharedJournal(Journal):
     @staticmethod
     def _is_shared(changes: Changes) -> bool:
         """Whether they change more than what belongs to single runs."""
-        state = {key: row for key, row in changes.state.items() if not key.startswith(queries.EARLY_BLOBS)}
+        state = {key: row for key, row in changes.state.items() if not key.startswith(_OF_SINGLE_RUNS)}
         return not replace(changes, chunks=[], blobs={}, blob_uses=[], usage=[], state=state).is_empty
 
 

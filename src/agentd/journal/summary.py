@@ -38,6 +38,13 @@ class Lineage(Value, frozen=True):
         return bool(self.conversation) and not self.depth
 
 
+class Totals(Value, frozen=True):
+    """A run's model calls so far, and what they spent."""
+
+    steps: int
+    usage: Usage
+
+
 class RunSummary(Value, frozen=True):
     """A run's status, totals and waits. It is saved when its status or its waits change."""
 
