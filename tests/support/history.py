@@ -13,6 +13,7 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import msgspec
 import pytest
@@ -27,6 +28,7 @@ from agentd.journal.search import words_of
 from agentd.journal.sqlite import SqliteStore
 from agentd.journal.summary import Lineage
 from tests.support.flows import Flow, chain
+from tests.support.replicas import Fleet
 
 RUNS, DAYS = 100_000, 28
 RARE_ERROR = "the printer is jammed"
@@ -123,9 +125,13 @@ def history(runs=RUNS, days=DAYS):
 def write_history(folder, runs=RUNS, days=DAYS):
     """Makes `folder` a file store."""
 
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    _fill(partial(SqliteStore, folder / "journal.db"), runs, days)
+
+
+def _fill(new_store, runs=RUNS, days=DAYS):
     def write():
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        with closing(SqliteStore(folder / "journal.db")) as store:
+        with closing(new_store()) as store:
             for changes in history(runs, days):
                 asyncio.run(store.write(changes))
 
@@ -136,6 +142,13 @@ def write_history(folder, runs=RUNS, days=DAYS):
 @pytest.fixture(scope="session")
 def long_history(tmp_path_factory):
     """Gives a `Site` that has not started yet its own copy of the history. The site may configure `WORKFLOWS`."""
+    if Fleet.of_each_site:
+        from agentd.journal.postgres import PostgresStore
+
+        _, postgres, _ = Fleet.of_each_site
+        _fill(partial(PostgresStore, url := postgres.new_database(), "agentd"))
+        postgres.sql("ANALYZE", url)
+        return lambda site: site.fleet.start_from(url)
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     original = base / "history"

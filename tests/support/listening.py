@@ -149,6 +149,12 @@ class Listening(Site):
         ]
         self.listen(bearer="{{secret:OPERATOR}}", principals=rules)
 
+    def reload(self):
+        """As the operator, and at each replica of a fleet."""
+        for url in self.fleet.urls_behind(self.url) if self.fleet else [self.url]:
+            with (operator := Caller(url, TOKENS["operator"])).http:
+                operator.command("reload")
+
     def with_tls(self, client_ca=False):
         folder, self.authority = self.agentd.folder, trustme.CA()
         self.authority.cert_pem.write_to_path(folder / "ca.pem")

@@ -17,10 +17,10 @@ def broke(web, page, model):
     """The answers of a model that has no credit. The last is given, and the daemon gets its own model back after."""
     answers = [error(402, "<b>No</b> [red]credit")]
     web.configure(intelligence={"endpoints": model(lambda _: answers[-1]).url, "model": "scripted"})
-    web.operator.command("reload")
+    web.reload()
     yield answers
     web.configure(intelligence={"endpoints": web.model.url, "model": "scripted"})
-    web.operator.command("reload")
+    web.reload()
 
 
 def test_a_parked_turn_says_on_what_and_since_when_and_is_answered_in_the_end(web, page, broke):
@@ -36,7 +36,7 @@ def test_a_parked_turn_says_on_what_and_since_when_and_is_answered_in_the_end(we
         go(page, "Runs")
         expect(page.get_by_text("needs the model, down since").locator("visible=true")).to_be_visible()
         broke.append("Back again.")
-        web.operator.command("reload")
+        web.reload()
         terminal.sees("Back again.")
     finally:
         terminal.close()

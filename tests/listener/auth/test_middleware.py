@@ -142,7 +142,7 @@ def test_a_token_that_a_reload_takes_away_ends_its_streams(agent):
     with user.feed() as feed, user.events("GET", f"/tasks/{task}:subscribe") as updates:
         next(feed), next(updates)
         agent.listen(principals=[])
-        operator.command("reload")
+        agent.reload()
         operator.command("workflow.signal", name="go", run=task, payload="private")
         assert "completed" not in str([*feed, *updates]).lower()
     assert user.post("session").status_code == 401

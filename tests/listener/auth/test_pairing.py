@@ -37,7 +37,7 @@ def test_a_code_works_once_five_misses_lock_it_and_the_session_outlives_a_restar
     assert agent.caller(token=token).command("session")["role"] == "observer"
     assert token.encode() not in agent.stored_bytes()
     agent.configure(interface={})
-    agent.caller("operator").command("reload")
+    agent.reload()
     assert agent.caller(token=token).post("session").status_code == 401
 
 
@@ -106,6 +106,6 @@ def test_turning_pairing_on_again_brings_no_session_or_code_back(agent):
     code = operator.command("pair")["code"]
     for enabled in (False, True):
         agent.configure(interface={"pairing": {"enabled": enabled}})
-        operator.command("reload")
+        agent.reload()
     assert client.post("session").status_code == 401
     assert agent.caller().http.post("/pair", json={"code": code}).status_code == 401
