@@ -16,6 +16,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
+from agentd import __version__
 from agentd.base.errors import ConfigError
 from agentd.fleet.workflows import EXECUTE, HEARTBEAT_TIMEOUT, RunWorkflow
 from agentd.journal.store import StoreUnavailable
@@ -124,6 +125,7 @@ class RunWorker:
         await Worker(
             self._temporal.client,
             task_queue=self._temporal.queue,
+            build_id=__version__,  # The SDK would otherwise hash every module, and stop the loop meanwhile.
             workflows=[RunWorkflow],
             activities=[self._attend],
             workflow_runner=UnsandboxedWorkflowRunner(),
