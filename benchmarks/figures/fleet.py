@@ -9,6 +9,7 @@ from functools import cache
 from itertools import cycle, islice, pairwise
 from typing import NamedTuple
 
+from benchmarks.contestants import Contestant
 from benchmarks.figures.durability import workflow
 from benchmarks.measure import Figure
 from benchmarks.replicas import MODEL_S, Fleet, SlowTool
@@ -56,8 +57,7 @@ class Load(NamedTuple):
     actions: float
 
 
-@cache
-def under_load(size: int) -> Load:
+def measure_load(size: int) -> Load:
     with Fleet(size, [_AGENT], "--engine.capacity", str(CAPACITY)) as fleet:
         warm_up, count = size * CAPACITY, size * CAPACITY * WAVES
         fleet.ends_of(_post_many(fleet, "agent", warm_up))
@@ -67,6 +67,9 @@ def under_load(size: int) -> Load:
         is_done = (len(fleet.model.arrivals), len(fleet.tools.keys)) == (2 * (warm_up + count), warm_up + count)
         fleet.replicas[0].process.require(is_done, "did not make two model calls and one tool call a run")
         return Load(count / seconds, cpu_ms, turn_ms, (fleet.actions() - actions) / count)
+
+
+under_load = cache(measure_load)
 
 
 def _ms_for_each(count: int, before: dict[str, float], after: dict[str, float]) -> dict[str, float]:
@@ -193,14 +196,19 @@ def _run_cpu(size: int, part: str = "replicas") -> float:
     return under_load(size).cpu_ms[part]
 
 
+def _cpu_at_four(_: Contestant) -> float:
+    """Each sample is a new pair of fleets, since one replica's figure varies by as much as the target allows."""
+    return measure_load(4).cpu_ms["replicas"] / measure_load(1).cpu_ms["replicas"]
+
+
 _ONE = f"One replica, {CAPACITY} agents at once, on a {MODEL_S:g} s model"
 FIGURES = [
     _figure("runs-1", _ONE, "runs/s", lambda: under_load(1).runs_a_second),
     _speed_up(2, "Two replicas, against one", 1.8),
     _speed_up(4, "Four replicas, against one", 3.4),
     _figure("run-cpu", "The replica's CPU time for such a run", "ms", lambda: _run_cpu(1)),
-    _figure(
-        "run-cpu-4", "Four replicas' CPU time for it, against one's", "ratio", lambda: _run_cpu(4) / _run_cpu(1), 1.2
+    Figure(
+        "fleet-run-cpu-4", "Four replicas' CPU time for it, against one's", "ratio", _cpu_at_four, (), 1.2, rounds=3
     ),
     _figure("run-temporal", "The dev server's CPU time for it, at four", "ms", lambda: _run_cpu(4, "temporal")),
     _figure("run-postgres", "PostgreSQL's CPU time for it, at four", "ms", lambda: _run_cpu(4, "postgres")),
