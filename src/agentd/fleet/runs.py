@@ -254,7 +254,7 @@ class SharedRuns(Runs):
             self.timers.set_alarm(summary.id, alarm_of(summary))
 
     async def _end(self, run: Run, ended: RunEnded) -> None:
-        """The runs that waited for it go on here. Temporal would start each one's workflow at most once a second."""
+        """The runs that waited for it go on here, where there is now room. That spares each a delivery by Temporal."""
         self._received.update(waiter for waiter, _ in self.waiters.on("run", run.id))
         if run.id in self.held:
             self.journal.put(_HELD + run.id, None)
