@@ -37,7 +37,7 @@ _WORD = lazy_pattern(r"[A-Z]?[a-z]+|[A-Z]+")
 _STARTS_AS_URL = lazy_pattern(r"(?:https?:[/\\]*+(?=\S)|[a-z][a-z0-9+]{1,15}://[^\s/]*?[.\[]|www\.\w)", re.IGNORECASE)
 _HAS_SCHEME = lazy_pattern(r"[\w+]++://|git@")
 _STARTS_AS_HOST = lazy_pattern(r"[/\\]{2}\S|\[[0-9a-fA-F:]|(?:[\w-]++\.)++[\w-]++\.?(?:[:/?#\\]|$)")
-_FILE_PATH = lazy_pattern(r"(?:[\w~-]*+|\.\.?)(?:/[\w.-]++)++/?")
+_FILE_PATH = lazy_pattern(r"(?:[\w~-]*+|\.\.?)(?>(?:/[\w.-]++)+)/?")
 """Its first part is no host, so no later one is."""
 _BEFORE_NEXT_URL = lazy_pattern(r"[\s,;](?=https?://|www\.)")
 _BETWEEN_RECIPIENTS = lazy_pattern(r"[\s,;<>]+")

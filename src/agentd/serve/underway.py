@@ -18,14 +18,15 @@ def run_loop(main: Coroutine[None, None, None]) -> None:
 
     It avoids `asyncio.run`, whose clean-up would wait for every thread: a stuck function's, or the one reading stdin.
     """
+    error = None
     try:
         asyncio.new_event_loop().run_until_complete(main)
     except* (BrokenPipeError, ConfigError) as errors:
         error = innermost(errors)
-        if isinstance(error, ConfigError):
-            raise error from None
     finally:
         gc.disable()  # Collecting the tasks that were left running would only make them complain.
+    if isinstance(error, ConfigError):  # Raised within `except*`, it would be a group before Python 3.11.4.
+        raise error from None
 
 
 class Underway:

@@ -16,7 +16,7 @@ from agentd.stack.project import Project
 
 T = TypeVar("T")
 
-_PROGRAM = re.compile(r"\s*(?:exec\s+)?+(\w[\w.+-]*)(?:\s+(?![\s(])|$)")
+_PROGRAM = re.compile(r"\s*(?>(?:exec\s+)?)(\w[\w.+-]*)(?:\s+(?![\s(])|$)")
 """The program of a shell line, if it starts with a plain name."""
 
 
