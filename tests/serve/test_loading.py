@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from agentd.base.errors import ConfigError
@@ -28,7 +26,7 @@ def test_only_what_is_decorated_is_served(shop):
     [
         ("x = 1", "nothing to serve"),
         ("def f(:", r"shop.py:\d+: SyntaxError"),
-        ("\0", "null bytes. Save it as UTF-8" if sys.version_info >= (3, 11, 4) else "null bytes"),
+        ("\0", "null bytes. Save it as UTF-8"),
         ("raise SystemExit(0)", "cannot be imported: SystemExit"),
         ("def connect(): import absent\nconnect()", r"shop.py:\d+: .* in connect: No module named 'absent'"),
         ("@tool\ndef f(a: 'Absent'): ...", r"shop.py:\d+: f: parameter a: .*'Absent' is not defined"),

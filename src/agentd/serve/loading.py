@@ -68,6 +68,8 @@ def _import(path: Path) -> ModuleType:
     except SyntaxError as error:
         raise syntax_problem(error, _shown(error.filename, path)) from None
     except (Exception, SystemExit) as error:
+        if str(error) == "source code string cannot contain null bytes":  # A `SyntaxError` from Python 3.11.4 on.
+            raise syntax_problem(SyntaxError(str(error)), str(path)) from None
         folder = str(path.absolute().parent)
         frames = [each for each in traceback.extract_tb(error.__traceback__) if _is_local(each.filename, folder)]
         place = f"{_shown(frames[-1].filename, path)}:{frames[-1].lineno}" if frames else str(path)
