@@ -280,3 +280,11 @@ async def test_every_replica_shows_a_running_run_s_totals_and_they_take_no_turn(
     next(iter(holder.held.values())).set_result(DONE)
     await fleet.ending(run)
     assert fleet.sql("SELECT key FROM {}.state WHERE starts_with(key, 'totals/')") == []
+
+
+async def test_one_run_s_summary_reads_no_other_run_s_totals(fleet, no_rescue):
+    await fleet.of(2, chain(tool()))
+    run = await fleet.start(fleet.replicas[0])
+    _, other, _ = await fleet.holder_of(run)
+    other.runs.journal.put("totals/another", "unreadable")
+    assert (await other.runs.journal.summary(run)).status == "running"

@@ -242,8 +242,10 @@ class Journal:
     async def _with_totals(self, runs: list[RunSummary]) -> list[RunSummary]:
         """With the live totals of those that execute here, or at a replica."""
         totals: dict[str, RunSummary | Totals] = {}
-        if any(run.status == "running" and run.id not in self._with_live_totals for run in runs):
-            totals |= msgspec.convert(await self.items(queries.LIVE_TOTALS), dict[str, Totals])
+        if elsewhere := [run.id for run in runs if run.status == "running" and run.id not in self._with_live_totals]:
+            prefix = elsewhere[0] if len(elsewhere) == 1 else ""
+            shown = await self.items(queries.LIVE_TOTALS + prefix)
+            totals = {prefix + rest: msgspec.convert(each, Totals) for rest, each in shown.items()}
         totals |= self._with_live_totals
         return [
             replace(run, steps=now.steps, usage=now.usage) if run.is_live and (now := totals.get(run.id)) else run
