@@ -167,7 +167,7 @@ def serve_http(port):
             self.begin(200, "text/event-stream")
             while (retry := taken("hang_up")) is None:
                 try:
-                    self.wfile.write(f"data: {encoded(OUTGOING[self.session].get(timeout=0.01))}\n\n".encode())
+                    self.wfile.write(f"data: {encoded(OUTGOING[self.session].get(timeout=0.1))}\n\n".encode())
                 except Empty:
                     continue
             return self.wfile.write(f"retry: {retry}\nevent: bye\ndata: bye\n\n".encode())
