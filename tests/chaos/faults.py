@@ -173,8 +173,8 @@ class Faults:
 
 
 WEIGHTS = {
-    Faults.silence_proxy: 1,
-    Faults.freeze_child_server: 1,
+    Faults.silence_proxy: 0.25,
+    Faults.freeze_child_server: 0.25,
     Faults.take_channel_down: 3,
     Faults.step_clock: 5,
     Faults.take_model_down: 3,
