@@ -25,6 +25,7 @@ settings.load_profile("quick")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
     parser.addoption("--browser", choices=["chromium", "firefox"], default="chromium", help="For the web tests.")
+    parser.addoption("--lag", action="store_true", help="Delay the clients, to find the races in their tests.")
     parser.addoption("--replicas", type=int, help="Make each daemon with a listener a fleet of this many.")
 
 

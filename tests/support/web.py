@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agentd.testing import Call, Raw, Reply
+from tests.support import lag
 from tests.support.browser import BROWSERS, WIDE
 from tests.support.command import PATIENCE, eventually
 from tests.support.durable import agent as agent_step
@@ -127,7 +128,7 @@ def web(browser, tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, web):
+def visit(request, browser, web):
     """Opens a page as a role, in a browser profile of its own. `at` is its address, such as `runs?status=failed`."""
     contexts, faults = [], []
 
@@ -138,9 +139,10 @@ def visit(browser, web):
         page.set_default_timeout(PATIENCE * 500)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        contexts[-1].on("request", lambda request: request.url.startswith(f"{base}/") or faults.append(request.url))
+        contexts[-1].on("request", lambda sent: sent.url.startswith(f"{base}/") or faults.append(sent.url))
         last_read = {None: "session", "approver": "request.inbox"}.get(role or None, "conversation.list")
-        page.add_init_script(_NOTE_ANSWERS)
+        lags = request.config.getoption("--lag")
+        page.add_init_script((lag.IN_THE_BROWSER if lags else "") + _NOTE_ANSWERS)
         page.goto(f"{base}/ui/#/{at}" + (f"#token={TOKENS[role]}" if role else ""))
         eventually(lambda: page.evaluate("(op) => answered.has(op)", last_read))
         return page

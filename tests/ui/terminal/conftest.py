@@ -3,6 +3,7 @@
 import pytest
 
 from agentd.testing import Call, Hang, Raw, Reply
+from tests.support import lag
 from tests.support.durable import chain, tool, wait
 from tests.support.listening import TOKENS, Listening, by_turn
 from tests.support.piloting import HOSTILE, piloted
@@ -33,6 +34,12 @@ SCRIPT = by_turn(
         Call("ask_human", {"question": HOSTILE}),
     ],
 )
+
+
+@pytest.fixture(autouse=True)
+def _lagging(request, monkeypatch):
+    if request.config.getoption("--lag"):
+        lag.slow_the_terminal(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -193,7 +193,7 @@ async def test_a_paired_observer_watches_and_reaches_the_oldest_of_68_conversati
         while "subject 0." not in person.screen:
             await person.press("pagedown")
         await person.press(*"subject 0.")
-        await person.no_longer_sees("subject 9.")
+        await person.sees("subject 60.", "subject 0.")  # Only what matches is left between them.
         await person.press(*["down"] * 7, "enter")
         await person.sees("Heard: subject 0.")
 

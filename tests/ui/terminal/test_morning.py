@@ -200,7 +200,7 @@ async def test_debug_filters_by_the_text_of_a_row_and_an_opened_event_stays(site
     site.finish(site.run("heartbeat"))
     assert "run.started" not in await person.sees("workflow=heartbeat status=completed started=")
     await person.click("status=completed started=")
-    before = await person.sees("held", '"workflow": "heartbeat"')
+    before = await person.sees("held", '"workflow": "heartbeat"', "h Hold")
     site.finish([site.run("heartbeat") for _ in range(60)][-1])
     await person.pilot.pause()
     assert person.screen == before

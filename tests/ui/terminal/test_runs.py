@@ -11,9 +11,9 @@ async def test_a_run_is_drawn_as_it_goes_and_cancelled_only_with_a_yes(me, sit_d
         await person.begin("/fork side=l")
         await person.sees("needs a signal")
         await person.press("f4")
-        screen = await person.sees("Graph", "[l]", "wait for the signal go")  # The graph is laid out a frame later.
-        assert re.search(r"left +think +\[l\] +completed +\S+s +110 tokens", screen)
-        assert re.search(r"right +fail +\[r\] +pruned", screen) and re.search(r"hold +wait +waiting", screen)
+        await person.sees("Graph", "wait for the signal go")
+        rows = r"left +think +\[l\] +completed +\S+s +110 tokens", r"right +fail +\[r\] +pruned", r"hold +wait +waiting"
+        await person.until(lambda: all(re.search(row, person.screen) for row in rows))
         await person.press("c", "enter", "n")
         assert me.command("run.list")[0]["status"] == "waiting"
         await person.press("c", "y")
