@@ -36,9 +36,8 @@ test-newest: .venv/installed
 	$(NEWEST)/bin/pip install --quiet --disable-pip-version-check --editable '.[azure,bedrock,bundle,local,otel,temporal,vertex]'
 	$(BIN)/python $(SITE_PACKAGES) >"$$($(NEWEST)/bin/python $(SITE_PACKAGES))/test-tools.pth"
 	@echo "Versions that differ from constraints.txt:"
-	@if $(NEWEST)/bin/pip freeze --local --exclude-editable | grep -vixFf constraints.txt; then \
-		$(NEWEST)/bin/python -m pytest -n auto --maxprocesses 8 -q --ignore tests/guest $(NEWEST_TESTS); \
-	else echo "None."; fi
+	@$(NEWEST)/bin/pip freeze --local --exclude-editable | grep -vixFf constraints.txt || echo "None."
+	$(NEWEST)/bin/python -m pytest -n auto --maxprocesses 8 -q --ignore tests/guest $(NEWEST_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
