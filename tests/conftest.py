@@ -21,6 +21,8 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.register_profile("long", derandomize=False, max_examples=1000, deadline=None, database=None)
 settings.load_profile("quick")
 
+_FORK_SERVERS = ForkServers(COMMAND)
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
@@ -76,20 +78,17 @@ def _capped(request):
     resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def fork_servers():
-    with ForkServers(COMMAND) as servers:
-        yield servers
+    with _FORK_SERVERS:
+        yield _FORK_SERVERS
 
 
-@pytest.fixture(autouse=True)
-def _forking(request, fork_servers):
-    """A quick test's commands are forks. The others start `agentd` from nothing, as a user does."""
-    marks = {mark.name for mark in request.node.iter_markers()}
-    if psutil.LINUX and not marks & {"slow", "by_hand", "limit"}:
-        Process.fork_servers = fork_servers
-    yield
-    Process.fork_servers = None
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A quick test's commands are forks, as are its fixtures'. The others start from nothing, as a user's do."""
+    is_quick = not {mark.name for mark in item.iter_markers()} & {"slow", "by_hand"}
+    Process.fork_servers = _FORK_SERVERS if is_quick and psutil.LINUX else None
 
 
 @pytest.fixture

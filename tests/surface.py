@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 import tempfile
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import get_args
@@ -49,11 +50,14 @@ def commands():
         yield from below([module] * (module != "job"), import_module(f"agentd.cli.{module}").command)
 
 
+@cache
 def events():
     """Each event that the source logs by name, with the fields that it names there."""
     found = {}
     for path in SOURCE.rglob("*.py"):
-        for call in ast.walk(ast.parse(path.read_bytes())):
+        if not re.search("log|_warn_once", source := path.read_text("utf-8")):
+            continue
+        for call in ast.walk(ast.parse(source)):
             if isinstance(call, ast.Call) and re.search(_LOGGING, ast.unparse(call.func)):
                 name = call.args[call.func.attr in ("emit", "always") :][:1]
                 if name and isinstance(name[0], ast.Constant) and " " not in name[0].value:

@@ -8,7 +8,7 @@ import pytest
 from agentd.app.short_flags import SHORT_FLAGS
 from agentd.app.sources import SETTINGS
 from agentd.base.errors import ConfigError
-from tests.support.settings import JOB, URL, loaded, problem, problems, settings, write
+from tests.support.settings import JOB, URL, loaded, loader, problem, problems, settings, write
 from tests.support.settings import scratch_folder as scratch_folder
 
 
@@ -238,9 +238,11 @@ def test_any_value_under_any_key_is_taken_or_refused_with_its_place(value):
     documents = [reduce(lambda inner, key: {key: inner}, reversed(path.split(".")), value) for path in sorted(paths)]
     keys = "name", "endpoint", "headers", "command", "args", "env", "cwd", "timeout", "tags", "annotations"
     documents += [{"mcp": {"servers": {"name": "s", "command": "x", key: value}}} for key in keys]
+    load = loader(*JOB, "-c", "a.json")
     for document in documents:
+        write("a.json", json.dumps(document))
         try:
-            settings(*JOB, "-c", write("a.json", json.dumps(document)))
+            load()
         except ConfigError as error:
             assert any(each.startswith("a.json:1: ") for each in error.problems), document
 

@@ -6,6 +6,7 @@ server's command line in `/proc`, has its hash seed, and has imported more than 
 
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -35,7 +36,8 @@ class Fork:
         socket.send_fds(requests, [b"."], descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
-        request = {"arguments": arguments, "folder": folder, "env": env}
+        memory_cap = resource.getrlimit(resource.RLIMIT_DATA)
+        request = {"arguments": arguments, "folder": folder, "env": env, "memory_cap": memory_cap}
         with connection:
             connection.sendall(json.dumps(request, default=os.fspath).encode() + b"\n")
             reports = connection.makefile("rb")

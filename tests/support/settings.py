@@ -25,13 +25,21 @@ def write(name, content):
     """Writes a file in the current folder, and returns its name."""
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)  # On ext4, a file that was truncated is flushed to the disk as it is closed.
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return name
 
 
+def loader(*flags, **env):
+    """Parses the flags once, and gives a function that loads the files as they then are."""
+    in_environment = patch.dict(os.environ, env, clear=True)
+    with in_environment:
+        values = command.make_context("agentd", list(map(str, flags))).params
+    return in_environment(lambda: load(sources_from(values)))
+
+
 def loaded(*flags, **env):
-    with patch.dict(os.environ, env, clear=True):
-        return load(sources_from(command.make_context("agentd", list(map(str, flags))).params))
+    return loader(*flags, **env)()
 
 
 def settings(*flags, **env):

@@ -3,12 +3,14 @@
     fork_server.py COMMAND KIND DESCRIPTOR
 
 A request is four descriptors, sent to the socket at DESCRIPTOR: a connection, then stdin, stdout and stderr. The
-connection gives a line of JSON with the arguments, folder and environment. It gets the pid, and later the exit code.
+connection gives a line of JSON with the arguments, folder, environment and cap on memory. It gets the pid, and later
+the exit code.
 """
 
 import gc
 import json
 import os
+import resource
 import runpy
 import socket
 import sys
@@ -63,7 +65,8 @@ def fork_and_report(connection, stdio):
     os._exit(0)
 
 
-def become(command, stdio, arguments, folder, env):
+def become(command, stdio, arguments, folder, env, memory_cap):
+    resource.setrlimit(resource.RLIMIT_DATA, memory_cap)
     for number, descriptor in enumerate(stdio):
         os.dup2(descriptor, number)
         os.close(descriptor)
