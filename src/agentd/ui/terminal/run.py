@@ -264,13 +264,13 @@ class RunView(Vertical):
         if is_new:
             self._outline.forget()
             self._timeline.rewind()
-            self.call_after_refresh(_move_to, self._graph, graph.most_notable(steps))
+            self._graph.start_at(graph.most_notable(steps))
         self._draw_outline()
         if has_turned:
             had_focus, is_graph = self.has_focus_within, isinstance(self._part, ShowGraph)
             self._graph.display = self._timeline.display = is_graph
             self._outline.display = not is_graph
-            self.call_after_refresh(_move_to, self._outline, len(self._outline.blocks) if self._opens_at_end else 0)
+            self._outline.start_at(len(self._outline.blocks) if self._opens_at_end else 0)
             if had_focus:
                 self.focus()
         self.refresh_bindings()
@@ -308,11 +308,6 @@ class RunView(Vertical):
 
 def _opening(view: RunDetail) -> Part:
     return ShowTranscript() if view.is_one_agent and view.agents else ShowGraph()
-
-
-def _move_to(picker: Picker, at: int) -> None:
-    picker.action_move(-len(picker.blocks))
-    picker.action_move(at)
 
 
 def _heading(value: tuple[RunDetail, int]) -> RenderableType:

@@ -245,6 +245,11 @@ class Picker(Sheet):
             self._arrange(at, max(min(0, self.scroll_offset.y - self._tops[at]), height - room))
             self.post_message(self.Moved())
 
+    def start_at(self, at: int) -> None:
+        """The cursor is there at once, so that the next key moves it from there. The scroll waits for a layout."""
+        self._cursor = max(0, min(at, len(self.blocks) - 1))
+        self.call_after_refresh(self._scroll_down_to_cursor)
+
     def point_at(self, key: Hashable) -> None:
         """Moves the cursor to that block. If there is none, the cursor is hidden until it moves or has the focus."""
         if (at := self._places.get(key)) is not None and at != self._cursor:
@@ -258,6 +263,10 @@ class Picker(Sheet):
     def action_pick(self) -> None:
         if self.chosen:
             self.post_message(self.Picked())
+
+    def _scroll_down_to_cursor(self) -> None:
+        self.rewind()
+        self.action_move(0)
 
     def _on_block_clicked(self, at: int) -> None:
         self.action_move(at - self._cursor)
