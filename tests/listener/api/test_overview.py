@@ -185,6 +185,7 @@ def test_a_server_and_its_subscription_are_shown_down_and_up_again(agent, server
     assert health(operator) == [("server", "up"), ("subscription", "up")]
     server.kill()
     eventually(lambda: health(operator) == [("server", "down"), ("subscription", "down")])
-    assert titles(operator) == [f"The MCP server {server.name} is down", f"A subscription on {server.name} is lost"]
+    as_an_outage = [f"The MCP server {server.name} is down", f"A subscription on {server.name} is lost"]
+    eventually(lambda: titles(operator) == as_an_outage)  # That begins once it has failed to connect again.
     server.start()
     eventually(lambda: not titles(operator))
