@@ -64,7 +64,7 @@ def test_both_come_back_after_a_kill_with_the_request_and_what_was_typed(web, pa
     terminal.press("Enter")
     composer(page).press("Enter")
     terminal.sees("Heard: typed in the browser", "Heard: typed in the terminal")
-    expect(page.get_by_text("Heard: typed in the")).to_have_count(2)
+    expect(page.get_by_role("article").get_by_text("Heard: typed in the")).to_have_count(2)
     assert web.paid() == [*paid, {"for": "rent"}]
 
 
