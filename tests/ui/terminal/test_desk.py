@@ -194,6 +194,7 @@ async def test_a_paired_observer_watches_and_reaches_the_oldest_of_68_conversati
             await person.press("pagedown")
         await person.press(*"subject 0.")
         await person.sees("subject 60.", "subject 0.")  # Only what matches is left between them.
+        await person.no_longer_sees("subject 9.")
         await person.press(*["down"] * 7, "enter")
         await person.sees("Heard: subject 0.")
 
