@@ -1,3 +1,4 @@
+import anyio.lowlevel
 import pytest
 
 pytestmark = pytest.mark.anyio
@@ -53,6 +54,18 @@ async def test_what_was_typed_for_a_request_that_is_decided_elsewhere_never_answ
         me.command("request.decide", id=person.app.chat.requests.shown.id, approve=True)
         await person.sees("Allow bank.pay?", "Press Tab to answer")
         assert (person.app.chat.requests.line.value, person.app.focused) == ("", person.app.chat.composer)
+
+
+async def test_a_late_drawing_of_the_transcript_leaves_an_answer_that_is_being_typed(me, sit_down, monkeypatch):
+    async with sit_down() as person:
+        chat = person.app.chat
+        monkeypatch.setattr(chat._redraw, "_read", anyio.lowlevel.checkpoint)
+        await person.begin("work")
+        await person.sees("Allow bank.pay?")
+        await person.press("tab", "n", " ")
+        await chat._draw()
+        await person.press(*"too dear")
+        assert (chat.requests.line.value, person.typed) == ("n too dear", "")
 
 
 @pytest.mark.slow

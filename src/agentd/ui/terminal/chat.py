@@ -59,7 +59,7 @@ class Chat(Pane):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._redraw = Refresher(self, self._draw, rest=0.03)
-        self.conversation = Conversation(self, session, self._redraw, self._has_draft)
+        self.conversation = Conversation(self, session, self._redraw, self._start_over, self._has_draft)
         self.requests = Requests(session, has_background=False)
         self.composer = Composer(self._vocabulary)
         self._transcript = Sheet("transcript", follows=True, can_focus=False)
@@ -71,7 +71,6 @@ class Chat(Pane):
         self._reread_requests = Refresher(self, self._read_requests)
         self._offered: tuple[str, str] | None = None
         """The text in the composer, and the id of the open question that it is on offer to answer, or none."""
-        self._shown = ""
         self._frame = 0
         self._in_order = asyncio.Lock()
         self._unsent: dict[str, str] = {}
@@ -158,6 +157,12 @@ class Chat(Pane):
         self._tell(None)
         self.run_worker(self._send(event, question if text == event.text else None))
 
+    def _start_over(self) -> None:
+        """Another conversation is open. This cannot wait for a drawing, by when its requests may be on show."""
+        self._transcript.rewind()
+        self.requests.offer([])
+        self._reread_requests.hurry()
+
     def _has_draft(self) -> bool:
         return bool(self.composer.text.strip() or self._files) or self._in_order.locked()
 
@@ -192,11 +197,6 @@ class Chat(Pane):
         if not tasks and here.is_loaded:
             blocks = [Block("welcome", notes.welcome, self._vocabulary())]
         self._transcript.show(blocks)
-        if self._shown != here.id:
-            self._shown = here.id
-            self._transcript.rewind()
-            self.requests.offer([])
-            self._reread_requests.hurry()
 
     def _tell(self, note: RenderableType | None) -> None:
         self._offered, self._note.display = None, note is not None

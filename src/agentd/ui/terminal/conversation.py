@@ -29,7 +29,12 @@ class Conversation:
     """The tasks of the open conversation, and the drafts of their replies."""
 
     def __init__(
-        self, owner: Widget, session: Session, on_change: Callable[[], None], has_draft: Callable[[], bool]
+        self,
+        owner: Widget,
+        session: Session,
+        on_change: Callable[[], None],
+        on_open: Callable[[], None],
+        has_draft: Callable[[], bool],
     ) -> None:
         self.id = ""
         """Empty for one that has no message yet."""
@@ -43,6 +48,7 @@ class Conversation:
         self._session = session
         self._ask = session.client.command
         self._on_change = on_change
+        self._on_open = on_open
         self._has_draft = has_draft
         self._drafts: dict[str, dict[str, str]] = {}
         self._stale: set[str] = set()
@@ -65,6 +71,7 @@ class Conversation:
             self.earlier = self.earlier_tokens = 0
             self.is_loaded, self._wants_page = not id, bool(id)
             self._refresh()
+            self._on_open()
             self._on_change()
 
     def join(self, id: str, task: str) -> None:
