@@ -219,8 +219,9 @@ async def test_a_probe_that_wanted_a_login_is_what_is_reported_if_the_handshake_
         assert "agentd login stub" in rig.events("mcp.disconnect")[0]["error"]
 
 
-async def test_a_pinned_protocol_is_the_only_one_tried(servers, monkeypatch):
+async def test_a_pinned_protocol_is_the_only_one_tried_for_all_the_time_to_connect(servers, monkeypatch):
     monkeypatch.setattr("agentd.tools.session._LONGEST_PROBE", 0.001)
+    monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 0.3)
     old, new, unfit = servers.stub(name="old"), servers.sdk(), servers.stub(name="unfit")
     modern = {"protocol": "2026-07-28"}
     async with connected(old.entry(protocol="legacy"), new.entry(**modern), unfit.entry(**modern)) as rig:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from agentd.tools.errors import NeverRan
 from tests.support.gate import connected, soon
 from tests.tools.test_watch import watching
 
@@ -45,6 +46,19 @@ async def test_a_frozen_program_that_nothing_watches_is_restarted_once_a_call_ti
         await soon(lambda: len(rig.events("mcp.connect")) == 2)
         assert (await rig.call("feed.state.list")).error is None
         assert rig.events("mcp.disconnect")[0]["error"] == "it did not answer a ping within 1s"
+
+
+@pytest.mark.slow
+async def test_a_frozen_newer_server_is_not_taken_for_alive_when_the_probes_own_time_is_up(servers, monkeypatch):
+    server = servers.sdk()
+    async with connected(server.entry()) as rig:
+        session = await rig.connections["sdk"].session()
+        await soon(lambda: server.received("subscriptions/listen") and not session.is_busy)
+        monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 0.2)
+        monkeypatch.setattr("agentd.tools.session._LONGEST_PROBE", 0.1)
+        freeze(server, monkeypatch)
+        with pytest.raises(NeverRan, match="it did not answer a ping within 1s"):
+            await session.check_alive()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from typing import Any, NamedTuple, NoReturn
 
 import mcp_types as types
-from mcp import Client, MCPError, SessionNotFoundError
+from mcp import Client, MCPError, RequestTimeoutError, SessionNotFoundError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from agentd.base.effects import CallTool
@@ -151,7 +151,7 @@ class Session:
 
     async def _ping(self) -> None:
         if self.protocol in MODERN_PROTOCOL_VERSIONS:  # They have no ping.
-            await self._client.session.send_discover(self.protocol)
+            await _discover(self._client, self.protocol)
         else:
             await self._client.session.send_ping()
 
@@ -327,11 +327,12 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """Raises `TimeoutError` if the tools are not listed in time."""
     turned_away: Unauthorised | None = None
+    is_probing = mode == "auto"
 
     async def tolerate(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
         """Keeps a probe that is ignored or turned away, or one flaw in an answer, from costing all the rest."""
         nonlocal turned_away
-        if message.method == "server/discover" and mode == "auto":
+        if message.method == "server/discover" and is_probing:
             try:
                 return await asyncio.wait_for(call_next(message), min(timeouts.connect / 2, _LONGEST_PROBE))
             except (TimeoutError, Unauthorised) as error:
@@ -369,8 +370,9 @@ async def open_session(
         message_handler=hear,
     )
     async with asyncio.timeout(timeouts.connect) as limit, client:
+        is_probing = False
         if mode not in ("auto", "legacy"):  # Pinning skips the probe, which is what lists the capabilities.
-            client.session.adopt(types.DiscoverResult.model_validate(await client.session.send_discover(mode)))
+            client.session.adopt(types.DiscoverResult.model_validate(await _discover(client, mode)))
         if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
             _number_afresh(client)
         await listing.read(client)
@@ -379,6 +381,13 @@ async def open_session(
             yield Session(client, listing, timeouts.request, lost, open_calls, subscriptions, tokens, log, beside)
         finally:
             subscriptions.close()
+
+
+async def _discover(client: Client, protocol: str) -> Json:
+    """Waits as long as its caller does. The SDK gives up after 10 s, with an error that would pass for an answer."""
+    while True:
+        with suppress(RequestTimeoutError):
+            return await client.session.send_discover(protocol)
 
 
 def _entries(by_uri: Mapping[str, types.Resource | types.ResourceTemplate]) -> list[Json]:
