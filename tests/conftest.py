@@ -9,6 +9,7 @@ import psutil
 import pytest
 from hypothesis import settings
 
+from agentd.base.collector import start_collecting
 from agentd.testing import ScriptedModel
 from tests.support import replicas
 from tests.support.command import COMMAND, Agentd, Process
@@ -38,8 +39,7 @@ def pytest_collection():
     try:
         return (yield)
     finally:
-        gc.freeze()
-        gc.enable()
+        start_collecting()
 
 
 def pytest_collection_modifyitems(config, items):

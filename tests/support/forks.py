@@ -7,6 +7,7 @@ server's command line in `/proc`, has its hash seed, and has imported more than 
 import json
 import os
 import resource
+import shlex
 import signal
 import socket
 import subprocess
@@ -17,6 +18,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 _SERVER = Path(__file__).with_name("programs") / "fork_server.py"
+_CLIENT = _SERVER.with_name("fork_client.py")
 _READ_AT_START = "PYTHON", "LD_", "LANG", "LC_", "TZ"
 """How the variables begin that the interpreter reads before a fork could be given them."""
 _LOCALE = {"LANG": "C.UTF-8"}
@@ -80,13 +82,24 @@ class ForkServers(ExitStack):
         read_at_start = {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}
         if command != self._command or not kind or read_at_start != _LOCALE:
             return None
-        if kind not in self._running or self._running[kind][0].poll() is not None:
-            self._running[kind] = self._start(kind)
-        server, requests = self._running[kind]
+        server, requests = self._server(kind)
         try:
             return Fork(requests, arguments, folder, env)
         except ConnectionError:
             raise AssertionError(f"the fork server ended:\n{server.stderr.read().decode()}") from None
+
+    def put_client_in(self, folder):
+        """Writes an `agentd` whose commands are forks. Returns a descriptor that it must inherit."""
+        descriptor = self._server("agent")[1].fileno()
+        client = shlex.join([sys.executable, "-I", "-S", str(_CLIENT), self._command, str(descriptor)])
+        (script := folder / "agentd").write_text(f'#!/bin/sh\nexec {client} "$@"\n')
+        script.chmod(0o755)
+        return descriptor
+
+    def _server(self, kind):
+        if kind not in self._running or self._running[kind][0].poll() is not None:
+            self._running[kind] = self._start(kind)
+        return self._running[kind]
 
     def _start(self, kind):
         ours, theirs = socket.socketpair()

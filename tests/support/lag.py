@@ -1,4 +1,4 @@
-"""With `--lag`, the clients' commands and the terminal's layouts come late, as on a busy machine.
+"""With `--lag`, the clients' commands and the terminal's drawings come late, as on a busy machine.
 
 A test that acts or looks before it has seen what it needs then fails at once, and not one day in CI.
 """
@@ -11,6 +11,7 @@ from textual.screen import Screen
 
 from agentd.ui.client import Client
 from agentd.ui.terminal.app import Terminal
+from agentd.ui.terminal.pane import Refresher
 
 _DELAYS = [0, 0, 0.05, 0.4]
 _LAYOUT_DELAY = 0.7
@@ -26,7 +27,7 @@ IN_THE_BROWSER = """{
 
 
 def slow_the_terminal(monkeypatch):
-    command, update, due = Client.command, Screen._on_timer_update, {}
+    command, update, make_refresher, due = Client.command, Screen._on_timer_update, Refresher.__init__, {}
 
     async def late_command(client, *arguments, **options):
         await asyncio.sleep(random.choice(_DELAYS))
@@ -41,5 +42,10 @@ def slow_the_terminal(monkeypatch):
             del due[screen]
             update(screen)
 
+    def make_tired_refresher(refresher, owner, read, rest=0.05):
+        """A slow read is followed by as long a rest."""
+        make_refresher(refresher, owner, read, rest + 2 * random.choice(_DELAYS))
+
+    monkeypatch.setattr(Refresher, "__init__", make_tired_refresher)
     monkeypatch.setattr(Client, "command", late_command)
     monkeypatch.setattr(Screen, "_on_timer_update", late_update)

@@ -22,10 +22,23 @@ from pathlib import Path
 def import_for_an_agent():
     from agentd.tools.sdk_import import import_client
 
-    for module in ("cli.job", "app.invoking", "app.launch", "config.parsing", "listener.listener"):
-        import_module(f"agentd.{module}")
     import_client()
-    import_module("jsonschema")
+    for module in ("cli.job", "app.invoking", "app.launch", "app.serving", "config.parsing", "listener.listener"):
+        import_module(f"agentd.{module}")
+    for module in ("agentd.tools.http", "anyio._backends._asyncio", "httpcore2", "jsonschema", "psutil"):
+        import_module(module)
+    build_models()
+
+
+def build_models():
+    """Each command would build anew those that it uses, of the settings and of the MCP SDK."""
+    from pydantic import BaseModel
+
+    models = [BaseModel]
+    for model in models:
+        models += model.__subclasses__()
+    for model in set(models) - {BaseModel}:
+        model.model_rebuild(raise_errors=False)
 
 
 def import_for_serving():
