@@ -11,7 +11,7 @@ fleet: .venv/installed
 	@$(BIN)/python -m deploy.local_fleet
 
 test: .venv/installed
-	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -q --ignore tests/guest
 
 test-slow: .venv/installed
 	$(BIN)/pytest -n auto --maxprocesses 8 -q --ignore tests/guest -m slow

@@ -3,7 +3,9 @@
 import gc
 import resource
 import signal
+import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,7 +14,7 @@ from hypothesis import settings
 from agentd.base.collector import start_collecting
 from agentd.testing import ScriptedModel
 from tests.support import replicas
-from tests.support.command import COMMAND, Agentd, Process
+from tests.support.command import COMMAND, PATIENCE, Agentd, Process
 from tests.support.forks import ForkServers
 from tests.support.postgres import shared_postgres
 from tests.support.servers import Servers
@@ -100,6 +102,22 @@ def anyio_backend():
 def agentd(tmp_path):
     with Agentd(tmp_path) as command:
         yield command
+
+
+@pytest.fixture
+def bash(agentd, fork_servers, tmp_path_factory):
+    """Runs a script in the test's folder, where `agentd` is on the PATH and its commands are forks."""
+    programs = tmp_path_factory.mktemp("programs")
+    return lambda script: subprocess.run(
+        ["bash", "-c", script],
+        cwd=agentd.folder,
+        env=agentd.env | {"PATH": f"{programs}:{Path(COMMAND).parent}:{agentd.env['PATH']}"},
+        pass_fds=[fork_servers.put_client_in(programs)] if psutil.LINUX else [],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
 
 
 @pytest.fixture

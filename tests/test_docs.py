@@ -7,11 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 
 from agentd.app.cases.case import read_case
-from tests.support.command import COMMAND, PATIENCE
 from tests.support.settings import URL, loaded, scratch_folder, write  # noqa: F401
 
 ROOT = Path(__file__).parent.parent
@@ -78,21 +76,12 @@ def test_yaml_examples_are_valid_settings(page, block):
 
 
 @pytest.mark.parametrize(("page", "block"), each("console"))
-def test_console_examples_print_what_they_show(agentd, fork_servers, tmp_path_factory, page, block):
+def test_console_examples_print_what_they_show(bash, page, block):
     for source in filter(file_name, blocks(page, "(?:yaml|python)")):
         write(file_name(source), source)
     lines = block.splitlines(keepends=True)
     script = "".join(line.removeprefix("$ ") for line in lines if line.startswith("$ "))
-    programs = tmp_path_factory.mktemp("programs")
-    run = subprocess.run(
-        ["bash", "-ec", script],
-        env=agentd.env | {"PATH": f"{programs}:{Path(COMMAND).parent}:{agentd.env['PATH']}"},
-        pass_fds=[fork_servers.put_client_in(programs)] if psutil.LINUX else [],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
+    run = bash(f"set -e\n{script}")
     assert (run.returncode, run.stdout) == (0, "".join(line for line in lines if not line.startswith("$ "))), run.stderr
 
 

@@ -1,13 +1,10 @@
 """Help fits a screen, and a shell completes what it offers."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from tests.support.command import COMMAND
 from tests.surface import commands
 
 COMMANDS = {" ".join(["agentd", *words]): command for words, command in commands()}
@@ -39,15 +36,15 @@ def test_rare_flags_are_one_step_away(agentd):
         ("serve mcp --transport h", ["http"]),
     ],
 )
-def test_bash_completes(agentd, typed, offered):
+def test_bash_completes(bash, typed, offered):
     script = f"""
         eval "$(agentd completion bash)"
         COMP_WORDS=(agentd {typed}) COMP_CWORD={len(typed.split())}
         _agentd_completion agentd
         echo "${{COMPREPLY[@]}}"
     """
-    env = agentd.env | {"PATH": f"{Path(COMMAND).parent}:{agentd.env['PATH']}"}
-    assert sorted(subprocess.check_output(["bash", "-c", script], env=env, text=True).split()) == offered
+    run = bash(script)
+    assert (run.returncode, sorted(run.stdout.split())) == (0, offered)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import anthropic.types
 import openai.types.responses
 import pydantic
 import pytest
@@ -32,6 +31,8 @@ def provider(model, monkeypatch):
 
 
 def test_anthropic_is_sent_deferred_tools_from_the_start_and_a_result_that_refers_to_them(provider):
+    import anthropic.types  # It takes seconds, which every process that collects the tests would pay.
+
     server, caller = provider("anthropic")
     caller.ask(HELLO, OFFER)
     caller.ask([*HELLO, *found("c1", RAIN)], OFFER)

@@ -5,6 +5,7 @@ import pytest
 from tests.simulation.crashes import simulate
 from tests.simulation.faults import simulate_faults
 
+pytestmark = pytest.mark.timeout(600)
 SEEDS = [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in (*range(3, 24), 27, 30))]
 """The last two have the variants that the others lack."""
 

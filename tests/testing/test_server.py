@@ -1,7 +1,6 @@
 import json
 import ssl
 
-import anthropic
 import httpx2
 import openai
 import pytest
@@ -72,6 +71,8 @@ def test_the_openai_sdk_reads_responses(model, streams):
 
 @pytest.mark.parametrize("streams", [True, False])
 def test_the_anthropic_sdk_reads_messages_and_models(model, streams):
+    import anthropic  # It takes seconds, which every process that collects the tests would pay.
+
     def ask():
         if not streams:
             return sdk.messages.create(**ASK, max_tokens=9)

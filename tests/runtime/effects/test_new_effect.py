@@ -88,8 +88,9 @@ print(Flow(chain({"kind": "CountRuns"}, value("{{steps.s1.output}} live"))).outp
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_mypy_finds_each_part_that_is_left_out_and_each_send_without_proof(tmp_path):
-    """One run of `mypy` checks them all, since it takes several seconds."""
+    """One run of `mypy` checks them all, since it has no cache to start from."""
     source = Source(tmp_path)
     source.add_whole_step()
     source.add_effect("NotInUnion", "_Inline", "Inline")
