@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -17,6 +18,14 @@ from tests.support.command import PATIENCE, eventually
 from tests.support.family import is_alive
 
 FOREVER = 600
+WARMING = """
+import os
+
+def warm():
+    with open(f"{__file__}.log", "a") as log:
+        print("warmed", file=log)
+    return lambda: os.write(1, b"forked")
+"""
 
 
 def isolated(scenario):
@@ -162,6 +171,22 @@ async def test_the_keeper_takes_requests_while_its_reports_go_unread():
         for child in children:
             await child.gone.wait()
         assert {child.code for child in children} == {0}
+
+
+@isolated
+async def test_the_keeper_warms_up_once_and_only_when_a_fork_is_wanted():
+    async def output(child):
+        async with child:
+            return await child.stdout.read()
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "warming.py").write_text(WARMING)
+        sys.path.append(folder)
+        async with Kernel("warming") as kernel:
+            assert await output(run(kernel, "ls", folder)) == b"warming.py\n"
+            for _ in range(2):
+                assert await output(kernel.spawn(None, patience=FOREVER, grace=FOREVER)) == b"forked"
+            assert Path(folder, "warming.py.log").read_text() == "warmed\n"
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from importlib import import_module
 from agentd.process import family
 from agentd.process.launch import become_child
 from agentd.process.privacy import keep_private
-from agentd.process.protocol import EXITED, GONE, REPORT, REQUEST, SPAWN
+from agentd.process.protocol import EXITED, GONE, REPORT, REQUEST, SPAWN, WARM_UP
 
 _LEFTOVER_GRACE = 2.0
 """How long the rest of a group has between TERM and KILL, when its leader ends unasked."""
@@ -53,9 +53,10 @@ class Group:
 class Keeper:
     """The keeper's loop, which carries out its owner's orders and reports on each child."""
 
-    def __init__(self, lifeline: socket.socket, warm_main: Callable[[], None] | None) -> None:
+    def __init__(self, lifeline: socket.socket, warm_module: str | None) -> None:
         self._lifeline = lifeline
-        self._warm_main = warm_main
+        self._warm_module = warm_module
+        self._warm_main: Callable[[], None] | None = None
         self._groups: dict[int, Group] = {}
         self._reports = bytearray()  # Queued: the owner may be too busy writing to us to read.
         self._woken, self._waker = socket.socketpair()
@@ -94,9 +95,18 @@ class Keeper:
         operation, child, term_after, kill_after = REQUEST.unpack(message)
         if operation == SPAWN:
             self._spawn(child, descriptors)
+        elif operation == WARM_UP:
+            self._warm_up()
         elif group := next((each for each in self._groups.values() if each.child == child), None):
             term_at = time.monotonic() + term_after
             group.stop(term_at, term_at + kill_after)
+
+    def _warm_up(self) -> None:
+        if self._warm_module and not self._warm_main:
+            gc.disable()
+            self._warm_main = import_module(self._warm_module).warm()
+            gc.freeze()  # The collector would otherwise write to the pages that children share.
+            gc.enable()
 
     def _spawn(self, child: int, descriptors: list[int]) -> None:
         try:
@@ -140,7 +150,6 @@ class Keeper:
 
 
 def main(warm_module: str | None = None) -> None:
-    gc.disable()
     with suppress(FileNotFoundError):  # What the owner inherited is not for its children.
         os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
     os.setsid()  # Some builds of Python cannot do this in `posix_spawn`.
@@ -150,11 +159,8 @@ def main(warm_module: str | None = None) -> None:
     family.adopt_orphans()
     if warm_module:
         keep_private()  # Before there is a fork, which will be given a credential.
-    warm_main = import_module(warm_module).warm() if warm_module else None
-    gc.freeze()  # The collector would otherwise write to the pages that children share.
-    gc.enable()
     lifeline = socket.socket(fileno=0)  # Held open until the exit, so that the owner learns the true code.
-    Keeper(lifeline, warm_main).serve()
+    Keeper(lifeline, warm_module).serve()
     os._exit(0)
 
 

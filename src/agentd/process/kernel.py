@@ -15,7 +15,7 @@ from typing import NamedTuple
 from agentd.process import family
 from agentd.process.cgroups import Leaves
 from agentd.process.child import Child, SpawnError
-from agentd.process.protocol import EXITED, REPORT, REQUEST, SPAWN, STOP
+from agentd.process.protocol import EXITED, REPORT, REQUEST, SPAWN, STOP, WARM_UP
 from agentd.process.sandbox.policy import Sandbox
 from agentd.process.sandbox.scratch import Scratch
 
@@ -44,8 +44,8 @@ def python_environment() -> dict[str, str]:
 class Kernel:
     """Runs children under a keeper for as long as its `async with` block lasts.
 
-    The keeper starts with a clean environment and calls `warm()` in the module named `warm_module`. That
-    loads what forks will share, and returns the function that each fork runs.
+    The keeper starts with a clean environment. Before its first warm fork, it calls `warm()` in the module named
+    `warm_module`. That loads what forks will share, and returns the function that each fork runs.
     """
 
     def __init__(self, warm_module: str | None = None, make_leaves: Callable[[], Leaves | None] = lambda: None) -> None:
@@ -91,6 +91,8 @@ class Kernel:
             self._remove_scratch(number)
             raise SpawnError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror) from error
         self._children[number] = child
+        if program is None:
+            self.warm_up()
         with suppress(ConnectionError):  # The keeper died: entering the child will say so.
             try:
                 descriptors = [end.fileno() for end in child.their_ends]
@@ -102,6 +104,12 @@ class Kernel:
             child.launch.sendall(json.dumps(order).encode())
             child.launch.shutdown(socket.SHUT_WR)
         return child
+
+    def warm_up(self) -> None:
+        """Has the keeper load what forks share. An owner that is sure to need one can ask for that ahead of time."""
+        if self._lifeline is not None:
+            with suppress(ConnectionError):
+                self._lifeline.sendall(REQUEST.pack(WARM_UP, 0, 0, 0))
 
     def kill_all(self) -> None:
         for child in self._children.values():

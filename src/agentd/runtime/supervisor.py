@@ -176,6 +176,8 @@ class Supervisor:
         vitals = Vitals(self._inbox, awaits_store=storage.is_down)
         async with self._kernel, asyncio.TaskGroup() as owner:
             descriptors.raise_limit()  # The keeper has started, so servers keep the limit that we were given.
+            if any(model.endpoints for model in self.settings.intelligence.named().values()):
+                self._kernel.warm_up()
             companions = [owner.create_task(companion(vitals)) for companion in self._companions()]
             host = self._launch.host
             servers = Servers(self._kernel, owner, self._log, host.local_server if host else None)
