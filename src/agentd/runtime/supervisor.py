@@ -26,6 +26,7 @@ from agentd.runtime.control import prompt
 from agentd.runtime.control import socket as control_socket
 from agentd.runtime.control.commands import Commands, Controls, operator
 from agentd.runtime.control.ports import Engine, Host, Listener, Peers, Serve
+from agentd.runtime.effects.endpoints import endpoints_of
 from agentd.runtime.effects.executor import EffectExecutor
 from agentd.runtime.effects.local_models import ModelDown
 from agentd.runtime.effects.worker_pool import WorkerPool
@@ -176,7 +177,7 @@ class Supervisor:
         vitals = Vitals(self._inbox, awaits_store=storage.is_down)
         async with self._kernel, asyncio.TaskGroup() as owner:
             descriptors.raise_limit()  # The keeper has started, so servers keep the limit that we were given.
-            if any(model.endpoints for model in self.settings.intelligence.named().values()):
+            if endpoints_of(self.settings):
                 self._kernel.warm_up()
             companions = [owner.create_task(companion(vitals)) for companion in self._companions()]
             host = self._launch.host
