@@ -208,7 +208,7 @@ async def test_a_redirect_to_another_origin_is_refused_by_name(servers):
 )
 async def test_any_other_answer_to_the_probe_leads_to_the_handshake(servers, monkeypatch, transport, probe):
     if probe == "silence":
-        monkeypatch.setattr("agentd.tools.session._LONGEST_PROBE", 0.05)
+        monkeypatch.setattr("agentd.tools.opening._LONGEST_PROBE", 0.05)
     async with connected(servers.stub(transport, probe=probe).entry()) as rig:
         assert await rig.call("stub.echo", text="hi") == ToolOutput("hi")
         assert not rig.events("mcp.disconnect")
@@ -220,7 +220,7 @@ async def test_a_probe_that_wanted_a_login_is_what_is_reported_if_the_handshake_
 
 
 async def test_a_pinned_protocol_is_the_only_one_tried_for_all_the_time_to_connect(servers, monkeypatch):
-    monkeypatch.setattr("agentd.tools.session._LONGEST_PROBE", 0.001)
+    monkeypatch.setattr("agentd.tools.opening._LONGEST_PROBE", 0.001)
     monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 0.3)
     old, new, unfit = servers.stub(name="old"), servers.sdk(), servers.stub(name="unfit")
     modern = {"protocol": "2026-07-28"}

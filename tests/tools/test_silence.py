@@ -55,7 +55,7 @@ async def test_a_frozen_newer_server_is_not_taken_for_alive_when_the_probes_own_
         session = await rig.connections["sdk"].session()
         await soon(lambda: server.received("subscriptions/listen") and not session.is_busy)
         monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 0.2)
-        monkeypatch.setattr("agentd.tools.session._LONGEST_PROBE", 0.1)
+        monkeypatch.setattr("agentd.tools.opening._LONGEST_PROBE", 0.1)
         freeze(server, monkeypatch)
         with pytest.raises(NeverRan, match="it did not answer a ping within 1s"):
             await session.check_alive()

@@ -149,7 +149,7 @@ class _Attempt:
         self._busy = trouble_of(response.status_code, response.headers) or self._busy
 
     async def _hold(self, transport: object, mode: str, push: Push) -> NoReturn:
-        from agentd.tools.session import Timeouts, open_session
+        from agentd.tools.opening import Timeouts, open_session
 
         server = self._server
         timeouts = Timeouts(self._connect_timeout, server.timeout or self._deps.mcp.default_timeout)

@@ -28,7 +28,7 @@ def import_client() -> None:
         except (ImportError, TypeError):  # A later patch release needs more of its server than a stand-in gives.
             for name in [name for name in sys.modules if name.partition(".")[0] == "mcp"]:
                 del sys.modules[name]
-        import_module("agentd.tools.session")
+        import_module("agentd.tools.opening")
 
 
 @contextmanager
