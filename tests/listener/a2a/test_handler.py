@@ -6,7 +6,7 @@ import json
 import pytest
 
 from agentd.testing import Call, Raw, Reply
-from tests.support.command import text_of
+from tests.support.command import eventually, text_of
 from tests.support.durable import chain, tool, wait
 from tests.support.listening import Listening, answer_of, by_turn, command, message, state_of
 
@@ -27,6 +27,8 @@ def agent(tmp_path_factory):
             half=[Reply("Half an ans", finish_reason="length")],
             refuse=[Call("finish", {"status": "refused", "output": "No."})],
             start=[Call("workflow_run", {"name": "asks"})],
+            errands=[Call("bank__pay", {"for": each}) for each in ("bread", "gold", "milk")],
+            late=[Call("workflow_run", {"name": "lapses"}), Call("bank__pay", {"for": "silver"})],
         )
         agent.with_model(script)
         agent.configure(
@@ -36,6 +38,7 @@ def agent(tmp_path_factory):
             chain("echoes", {"kind": "assign", "value": "{{inputs.value}}"}),
             chain("asks", {"kind": "human", "question": "How many?", "schema": NUMBER}),
             chain("waits", wait("go")),
+            chain("lapses", {"kind": "human", "question": "Is it raining?", "timeout": "1ms"}),
             chain("hidden", tool("look", "x"), start={"kind": "signal", "name": "never"}),
             agent={"name": "helper", "instruction": "Keep it short.", "approve": "destructive"},
         )
@@ -58,7 +61,7 @@ def test_the_card_claims_what_works_and_holds_no_instruction(agent, me):
         False,
     )
     assert {each["url"] for each in card["supportedInterfaces"]} == {agent.url}
-    assert [skill["id"] for skill in card["skills"]] == ["conversation", "adds", "echoes", "asks", "waits"]
+    assert [skill["id"] for skill in card["skills"]] == ["conversation", "adds", "echoes", "asks", "waits", "lapses"]
     assert "Keep it short" not in response.text
     assert me.http.get(response.url, headers={"if-none-match": response.headers["etag"]}).status_code == 304
     assert me.rpc("CreateTaskPushNotificationConfig", taskId="x", url="https://example.com") == NO_PUSH
@@ -125,6 +128,38 @@ def test_an_approval_shows_its_arguments_and_only_yes_grants_it(agent, me, reply
     assert data["data"]["agentd"]["request"]["arguments"] == {"for": "tea"}
     answer_of(me.say(reply, taskId=task["id"]))
     assert len(agent.bank.keys_of("tea")) == before + calls
+
+
+def request_of(task):
+    return task["status"]["message"]["parts"][1]["data"]["agentd"]["request"]
+
+
+def test_a_yes_to_a_request_that_another_decided_does_not_grant_the_next(agent, me):
+    def once_it_asks_for(what):
+        def asked():
+            now = me.rpc("GetTask", id=task["id"])
+            return state_of(now) == "input_required" and request_of(now)["arguments"] == {"for": what} and now
+
+        return request_of(eventually(asked))
+
+    task = me.say("errands")
+    agent.runs("reject", request_of(task)["id"])
+    unseen = once_it_asks_for("gold")
+    refusal = me.call("SendMessage", message=message("yes", taskId=task["id"])).json()["error"]
+    assert refusal["code"] == INVALID
+    assert f"request.decide with the id {unseen['id']}" in refusal["message"]
+    me.say(command("request.decide", id=unseen["id"], approve=False))
+    once_it_asks_for("milk")
+    answer_of(me.say("yes", taskId=task["id"]))
+    assert [len(agent.bank.keys_of(each)) for each in ("bread", "gold", "milk")] == [0, 0, 1]
+
+
+def test_a_yes_to_a_request_that_expired_in_a_run_below_does_not_grant_the_next(agent, me):
+    task = me.say("yes", taskId=me.say("late")["id"], wait=False)
+    eventually(lambda: "silver" in str(me.rpc("GetTask", id=task["id"])["status"]))
+    assert me.say("yes", taskId=task["id"]) == INVALID
+    assert state_of(me.rpc("CancelTask", id=task["id"])) == "canceled"
+    assert not agent.bank.keys_of("silver")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, assert_never, cast
 from agentd.base.text import clip
 from agentd.base.values import Json
 from agentd.journal.summary import RunSummary
-from agentd.listener.api import addressed, composer, forms, inbox, rendering
+from agentd.listener.api import addressed, composer, forms, inbox, rendering, replies
 from agentd.listener.api.chat_queries import ChatQueries, can_resend
 from agentd.listener.api.feed import Feed
 from agentd.listener.api.overview.activity_reader import ActivityReader
@@ -160,7 +160,8 @@ class RemoteCommands(Commands):
             if await addressed.deliver(self._instance, who, summary.lineage.conversation, text, ()):
                 return ops.NewTask(summary.id, summary.lineage.conversation)
             raise Ended(f"the task {summary.id} has asked nothing. Leave its id out, to add a turn after it")
-        await self._decide(who, ops.DecideRequest(requests[0].id, text=text))
+        request = await replies.request_meant(self._runs.journal, who, summary.id, requests)
+        await self._decide(who, ops.DecideRequest(request.id, text=text))
         return ops.NewTask(summary.id, summary.lineage.conversation)
 
     async def _start_task(self, who: Principal, task: ops.StartTask) -> ops.NewTask:
