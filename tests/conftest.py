@@ -108,16 +108,25 @@ def agentd(tmp_path):
 def bash(agentd, fork_servers, tmp_path_factory):
     """Runs a script in the test's folder, where `agentd` is on the PATH and its commands are forks."""
     programs = tmp_path_factory.mktemp("programs")
+    if psutil.LINUX:
+        fork_servers.put_client_in(programs)
     return lambda script: subprocess.run(
         ["bash", "-c", script],
         cwd=agentd.folder,
         env=agentd.env | {"PATH": f"{programs}:{Path(COMMAND).parent}:{agentd.env['PATH']}"},
-        pass_fds=[fork_servers.put_client_in(programs)] if psutil.LINUX else [],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=PATIENCE,
     )
+
+
+@pytest.fixture
+def forked_supervisors(monkeypatch):
+    """In a quick test, the supervisors that `agentd.run` starts are forks."""
+    if Process.fork_servers:
+        supervisor = [*Process.fork_servers.python(), "-m", "agentd.app.hosted"]
+        monkeypatch.setattr("agentd.app.library.host._SUPERVISOR", supervisor)
 
 
 @pytest.fixture

@@ -4,21 +4,21 @@ A fork runs the installed script in a process of its own, with real signals, pip
 server's command line in `/proc`, has its hash seed, and has imported more than it may need.
 """
 
-import json
 import os
-import resource
 import shlex
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-_SERVER = Path(__file__).with_name("programs") / "fork_server.py"
-_CLIENT = _SERVER.with_name("fork_client.py")
+from tests.support.programs import fork_client
+
+_SERVER = Path(fork_client.__file__).with_name("fork_server.py")
 _READ_AT_START = "PYTHON", "LD_", "LANG", "LC_", "TZ"
 """How the variables begin that the interpreter reads before a fork could be given them."""
 _LOCALE = {"LANG": "C.UTF-8"}
@@ -29,20 +29,13 @@ _KINDS = {"serve": "serve", "dev": None, "stack": None}
 class Fork:
     """The part of `subprocess.Popen` that the tests use."""
 
-    def __init__(self, requests, arguments, folder, env):
-        connection, theirs = socket.socketpair()
+    def __init__(self, address, arguments, folder, env):
         (stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
         self.stdin = os.fdopen(to_stdin, "wb")
         self.stdout, self.stderr = os.fdopen(from_stdout, "rb"), os.fdopen(from_stderr, "rb")
-        descriptors = theirs.detach(), stdin, stdout, stderr
-        socket.send_fds(requests, [b"."], descriptors)
-        for descriptor in descriptors:
+        reports = fork_client.request(address, arguments, folder, env, {0: stdin, 1: stdout, 2: stderr})
+        for descriptor in (stdin, stdout, stderr):
             os.close(descriptor)
-        memory_cap = resource.getrlimit(resource.RLIMIT_DATA)
-        request = {"arguments": arguments, "folder": folder, "env": env, "memory_cap": memory_cap}
-        with connection:
-            connection.sendall(json.dumps(request, default=os.fspath).encode() + b"\n")
-            reports = connection.makefile("rb")
         self.pid, self._code = int(reports.readline()), Future()
         threading.Thread(target=self._read_code, args=[reports], daemon=True).start()
 
@@ -82,19 +75,23 @@ class ForkServers(ExitStack):
         read_at_start = {name: value for name, value in env.items() if name.startswith(_READ_AT_START)}
         if command != self._command or not kind or read_at_start != _LOCALE:
             return None
-        server, requests = self._server(kind)
+        server, address = self._server(kind)
         try:
-            return Fork(requests, arguments, folder, env)
+            return Fork(address, [command, *arguments], folder, env)
         except ConnectionError:
             raise AssertionError(f"the fork server ended:\n{server.stderr.read().decode()}") from None
 
+    def python(self):
+        """A command that stands in for `python`, whose script or module is run by a fork of the agent's server."""
+        return [sys.executable, "-I", "-S", fork_client.__file__, self._server("agent")[1]]
+
     def put_client_in(self, folder):
-        """Writes an `agentd` whose commands are forks. Returns a descriptor that it must inherit."""
-        descriptor = self._server("agent")[1].fileno()
-        client = shlex.join([sys.executable, "-I", "-S", str(_CLIENT), self._command, str(descriptor)])
-        (script := folder / "agentd").write_text(f'#!/bin/sh\nexec {client} "$@"\n')
+        """Writes an `agentd` whose commands are forks, if the agent's server has their imports."""
+        command, python = shlex.quote(self._command), shlex.join(self.python())
+        (script := folder / "agentd").write_text(
+            f'#!/bin/sh\ncase "$1" in {"|".join(_KINDS)}) exec {command} "$@";; esac\nexec {python} {command} "$@"\n'
+        )
         script.chmod(0o755)
-        return descriptor
 
     def _server(self, kind):
         if kind not in self._running or self._running[kind][0].poll() is not None:
@@ -102,9 +99,9 @@ class ForkServers(ExitStack):
         return self._running[kind]
 
     def _start(self, kind):
-        ours, theirs = socket.socketpair()
-        argv = [sys.executable, _SERVER, self._command, kind, str(theirs.fileno())]
+        address = f"{self.enter_context(tempfile.TemporaryDirectory())}/socket"
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)  # Python buffers by their type.
-        with theirs:
-            server = self.enter_context(subprocess.Popen(argv, env=_LOCALE, pass_fds=[theirs.fileno()], **pipes))
-        return server, self.enter_context(ours)
+        with socket.create_server(address, family=socket.AF_UNIX) as listener:
+            argv = [sys.executable, _SERVER, kind, str(listener.fileno())]
+            server = subprocess.Popen(argv, env=_LOCALE, pass_fds=[listener.fileno()], **pipes)
+        return self.enter_context(server), address

@@ -15,6 +15,8 @@ from agentd.app.library.typed import OutputType
 from agentd.testing import Call
 from tests.app.library.test_client import giving
 
+pytestmark = pytest.mark.usefixtures("forked_supervisors")
+
 
 @dataclass
 class Line:

@@ -13,6 +13,8 @@ from agentd.testing import Call, Hang
 from tests.app.library.test_local_tools import telling
 from tests.app.test_api import alive
 
+pytestmark = pytest.mark.usefixtures("forked_supervisors")
+
 
 @pytest.fixture
 def bank(model):

@@ -21,6 +21,8 @@ from agentd.testing import Call
 from tests.app.test_api import alive
 from tests.support.command import eventually
 
+pytestmark = pytest.mark.usefixtures("forked_supervisors")
+
 TENANT = contextvars.ContextVar("tenant")
 
 

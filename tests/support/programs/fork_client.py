@@ -1,6 +1,6 @@
-"""Stands in for `agentd` on a shell's PATH, and has a fork server run the command. See `fork_server.py`.
+"""Stands in for `python`, and has a fork server run the script or the module. See `fork_server.py`.
 
-fork_client.py COMMAND DESCRIPTOR [ARGUMENT ...]
+fork_client.py SOCKET (SCRIPT | -m MODULE) [ARGUMENT ...]
 """
 
 import json
@@ -11,20 +11,27 @@ import socket
 import sys
 
 
-def main(command, descriptor, *arguments):
-    if arguments and arguments[0] in ("serve", "dev", "stack"):
-        os.close(int(descriptor))
-        os.execv(command, [command, *arguments])
-    connection, theirs = socket.socketpair()
-    with theirs:
-        socket.send_fds(socket.socket(fileno=int(descriptor)), [b"."], [theirs.fileno(), 0, 1, 2])
-    memory_cap = resource.getrlimit(resource.RLIMIT_DATA)
-    request = {"arguments": arguments, "folder": os.getcwd(), "env": dict(os.environ), "memory_cap": memory_cap}  # noqa: PTH109
-    connection.sendall(json.dumps(request).encode() + b"\n")
-    reports = connection.makefile("rb")
+def request(address, arguments, folder, env, descriptors):
+    """`descriptors` are ours, by the numbers that they will have in the fork. Returns the server's reports."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(address)
+        socket.send_fds(connection, [b"."], list(descriptors.values()))
+        asked = {"arguments": arguments, "folder": folder, "env": env, "numbers": list(descriptors)}
+        asked["memory_cap"] = resource.getrlimit(resource.RLIMIT_DATA)
+        connection.sendall(json.dumps(asked, default=os.fspath).encode() + b"\n")
+        return connection.makefile("rb")
+
+
+def main(address, *arguments):
+    listed = os.listdir("/dev/fd")  # noqa: PTH208
+    inherited = [int(name) for name in listed if os.path.lexists(f"/dev/fd/{name}")]  # Less the listing's own.
+    reports = request(address, arguments, os.getcwd(), dict(os.environ), {each: each for each in inherited})  # noqa: PTH109
+    for descriptor in set(inherited) - {sys.stderr.fileno()}:  # Only the fork's closing of one should count.
+        os.close(descriptor)
     pid = int(reports.readline())
     signal.signal(signal.SIGTERM, lambda number, _: os.kill(pid, number))
-    sys.exit(int(reports.readline()))
+    os._exit(int(reports.readline()))
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

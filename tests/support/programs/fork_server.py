@@ -1,17 +1,18 @@
-"""Imports what one kind of `agentd` command needs, and then runs the command in a fork for each request.
+"""Imports what one kind of `agentd` command needs, and then runs a command in a fork for each connection.
 
-    fork_server.py COMMAND KIND DESCRIPTOR
+    fork_server.py KIND DESCRIPTOR
 
-A request is four descriptors, sent to the socket at DESCRIPTOR: a connection, then stdin, stdout and stderr. The
-connection gives a line of JSON with the arguments, folder, environment and cap on memory. It gets the pid, and later
-the exit code.
+It listens on the socket at DESCRIPTOR until its stdin closes. `request` in `fork_client.py` says what a connection
+brings. It gets a line with the pid, and later one with the exit code.
 """
 
+import fcntl
 import gc
 import json
 import os
 import resource
 import runpy
+import select
 import socket
 import sys
 from contextlib import suppress
@@ -25,6 +26,8 @@ def import_for_an_agent():
     import_client()
     for module in ("cli.job", "app.invoking", "app.launch", "app.serving", "config.parsing", "listener.listener"):
         import_module(f"agentd.{module}")
+    for module in ("remote_host", "orders", "results"):
+        import_module(f"agentd.app.library.{module}")
     for module in ("agentd.tools.http", "anyio._backends._asyncio", "httpcore2", "jsonschema", "psutil"):
         import_module(module)
     build_models()
@@ -46,14 +49,14 @@ def import_for_serving():
         import_module(f"agentd.{module}")
 
 
-def fork_for_each(requests):
-    """Returns a request's descriptors in each fork. The server itself exits when the socket closes."""
-    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+def fork_for_each(listener):
+    """Returns a connection in each fork."""
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        connection, _ = listener.accept()
         if os.fork() == 0:
-            requests.close()
-            return descriptors
-        for descriptor in descriptors:
-            os.close(descriptor)
+            listener.close()
+            return connection
+        connection.close()
         reap()
     reap()
     os._exit(0)
@@ -65,42 +68,54 @@ def reap():
             pass
 
 
-def fork_and_report(connection, stdio):
+def fork_and_report(connection, descriptors):
     """Returns in the command's process. Its parent stays to report on it."""
     if (pid := os.fork()) == 0:
-        os.close(connection)
+        connection.close()
         return
-    for descriptor in stdio:
+    for descriptor in descriptors:
         os.close(descriptor)
     with suppress(BrokenPipeError):
-        os.write(connection, b"%d\n" % pid)
-        os.write(connection, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        connection.sendall(b"%d\n" % pid)
+        connection.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
     os._exit(0)
 
 
-def become(command, stdio, arguments, folder, env, memory_cap):
-    resource.setrlimit(resource.RLIMIT_DATA, memory_cap)
-    for number, descriptor in enumerate(stdio):
+def renumber(descriptors, numbers):
+    out_of_the_way = [fcntl.fcntl(each, fcntl.F_DUPFD, max(numbers) + 1) for each in descriptors]
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for descriptor, number in zip(out_of_the_way, numbers, strict=True):
         os.dup2(descriptor, number)
         os.close(descriptor)
+
+
+def become(arguments, folder, env, memory_cap):
+    resource.setrlimit(resource.RLIMIT_DATA, memory_cap)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
-    sys.argv = [command, *arguments]
-    runpy.run_path(command, run_name="__main__")
+    if arguments[0] == "-m":
+        sys.argv = arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv = arguments
+        runpy.run_path(arguments[0], run_name="__main__")
 
 
-def main(command, kind, descriptor):
-    sys.path[0] = str(Path(command).parent)
+def main(kind, descriptor):
+    sys.path[0] = str(Path(sys.executable).parent)
     gc.disable()
     {"agent": import_for_an_agent, "serve": import_for_serving}[kind]()
     gc.freeze()
     gc.enable()
-    connection, *stdio = fork_for_each(socket.socket(fileno=int(descriptor)))
-    with os.fdopen(connection, "rb", closefd=False) as lines:
+    connection = fork_for_each(socket.socket(fileno=int(descriptor)))
+    descriptors = socket.recv_fds(connection, 1, 16)[1]
+    with connection.makefile("rb") as lines:
         request = json.loads(lines.readline())
-    fork_and_report(connection, stdio)
-    become(command, stdio, **request)
+    fork_and_report(connection, descriptors)
+    renumber(descriptors, request.pop("numbers"))
+    become(**request)
 
 
 main(*sys.argv[1:])
