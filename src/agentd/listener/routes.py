@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+from a2a.server.jsonrpc_models import JSONParseError
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict, build_error_response
 from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from a2a.utils.constants import A2A_JSON_MEDIA_TYPE
@@ -140,12 +141,25 @@ def _sdk_routes(handler: Handler) -> Iterator[Route]:
 async def _in_json(endpoint: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
     """Editions of the specification differ on the media type of an answer, so it is plain JSON unless asked for."""
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if request.scope["path"] == "/" and kind and not kind.endswith(("json", "urlencoded")):  # That is `curl -d`.
+    is_rpc = request.scope["path"] == "/"
+    if is_rpc and kind and not kind.endswith(("json", "urlencoded")):  # That is `curl -d`.
         return answer(build_error_response(None, ContentTypeNotSupportedError("send application/json")))
+    if await _has_half_a_character(request):
+        reason = "the body has half of a surrogate pair"
+        return answer(build_error_response(None, JSONParseError(message=reason))) if is_rpc else failure(400, reason)
     response = await endpoint(request)
     if response.media_type == A2A_JSON_MEDIA_TYPE and A2A_JSON_MEDIA_TYPE not in request.headers.get("accept", ""):
         response.headers["content-type"] = "application/json"
     return response
+
+
+async def _has_half_a_character(request: Request) -> bool:
+    """The SDK reads such a body, and then cannot write an answer that repeats it, as one does a request's id."""
+    try:
+        msgspec.json.encode(await request.json())
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, UnicodeEncodeError)  # The SDK answers any other flaw.
+    return False
 
 
 class _Pages(StaticFiles):

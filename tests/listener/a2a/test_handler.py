@@ -11,6 +11,7 @@ from tests.support.durable import chain, tool, wait
 from tests.support.listening import Listening, answer_of, by_turn, command, message, state_of
 
 NOT_FOUND, NOT_CANCELABLE, NO_PUSH, UNSUPPORTED, BAD_TYPE, INVALID = -32001, -32002, -32003, -32004, -32005, -32602
+NOT_JSON = -32700
 NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 FILE = {"filename": "a.txt", "mediaType": "text/plain", "raw": base64.b64encode(b"hi").decode()}
 
@@ -128,6 +129,19 @@ def test_an_approval_shows_its_arguments_and_only_yes_grants_it(agent, me, reply
     assert data["data"]["agentd"]["request"]["arguments"] == {"for": "tea"}
     answer_of(me.say(reply, taskId=task["id"]))
     assert len(agent.bank.keys_of("tea")) == before + calls
+
+
+@pytest.mark.parametrize("half", [rb"\ud83d", b"\xed\xa0\xbd"], ids=["escaped", "raw"])
+def test_half_a_character_is_refused_before_the_message_runs(me, half):
+    params = {"message": message("hello", contextId="halved")}
+    call = {"jsonrpc": "2.0", "id": "HALF", "method": "SendMessage", "params": params}
+    rpc, rest = (
+        me.http.post(path, content=json.dumps(body).encode().replace(b"HALF", half)).json()["error"]
+        for path, body in (("/", call), ("/message:send", params | {"metadata": {"HALF": 1}}))
+    )
+    assert (rpc["code"], rest["code"]) == (NOT_JSON, 400)
+    assert rpc["message"] == rest["message"] == "the body has half of a surrogate pair"
+    assert me.rpc("ListTasks", contextId="halved")["totalSize"] == 0
 
 
 def request_of(task):
