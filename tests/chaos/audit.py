@@ -7,6 +7,7 @@ import msgspec
 
 from agentd.base.events import Record
 from agentd.runtime.runs.summaries import flattened
+from tests.chaos.subject import ASKING_NOBODY
 from tests.chaos.traffic import is_wanted
 
 _TITLE = re.compile(r"\[.*?\] (?P<what>.*?)(?: \(and (?P<more>[\d,]+) more like it\))?")
@@ -59,12 +60,16 @@ def _is_in_doubt(run):
     return re.search("in doubt|may have run", run["error"] or "")
 
 
-def saved_requests(me, traffic):
-    """The id of each request in the store. A crash can lose one that the person has seen, before anybody is told."""
+def saved_requests(me):
+    """The id of each request in the store.
+
+    The person may have seen others: a request is listed before it is saved, so a crash can lose it, and even its run.
+    """
     events = (
-        flattened(run, record)
-        for run in traffic.runs_that_asked
-        for record in msgspec.convert(me.command("run.get", run=run)["records"], list[Record])
+        flattened(run["id"], record)
+        for run in me.command("run.list", limit=0)
+        if run["workflow"] not in ASKING_NOBODY
+        for record in msgspec.convert(me.command("run.get", run=run["id"])["records"], list[Record])
     )
     return {event["request"] for event in events if "request" in event}
 

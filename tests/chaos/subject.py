@@ -56,6 +56,7 @@ _WORKFLOWS = [
     _subscriber("news", "feed"),
     _subscriber("wires", "wire"),
 ]
+ASKING_NOBODY = {workflow["name"] for workflow in _WORKFLOWS} - {"asks"}
 
 
 class Subject(Listening):

@@ -25,7 +25,6 @@ class Traffic:
         self.accepted = {}
         """The run of each thing that was acknowledged."""
         self.approved = set()
-        self.runs_that_asked = set()
         self.news = "first"
         self._subject = subject
         self._stop_sending = threading.Event()
@@ -103,5 +102,4 @@ class Traffic:
                     what = request["arguments"]["for"] if request["tool"] else request["question"]
                     if is_wanted(what):
                         self.approved.add(what)
-                    self.runs_that_asked.add(request["run"])
                     caller.post("request.decide", id=request["id"], approve=is_wanted(what))

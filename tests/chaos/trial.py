@@ -45,7 +45,7 @@ def take_faults(folder, count, seed, on_a_fleet=False):
             eventually(lambda: target.has_seen(traffic.news), _SETTLING)
             eventually(lambda: all(run["workflow"] in loops for run in _unfinished(me)), _SETTLING)
             _see_a_new_run_complete(me, loops)
-        endings, requests = audit_calls(target, me, traffic), saved_requests(me, traffic)
+        endings, requests = audit_calls(target, me, traffic), saved_requests(me)
         _stop_with_all_sent(target)
         told = audit_messages(target, requests, faults.crashes(done))
         assert not [event for life in target.lives for event in life.events("proc.error")]
