@@ -8,12 +8,21 @@ import pytest
 from agentd.testing import Call, Raw, Reply
 from tests.support.command import eventually, text_of
 from tests.support.durable import chain, tool, wait
+from tests.support.flows import body
 from tests.support.listening import Listening, answer_of, by_turn, command, message, state_of
 
 NOT_FOUND, NOT_CANCELABLE, NO_PUSH, UNSUPPORTED, BAD_TYPE, INVALID = -32001, -32002, -32003, -32004, -32005, -32602
 NOT_JSON = -32700
 NUMBER = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 FILE = {"filename": "a.txt", "mediaType": "text/plain", "raw": base64.b64encode(b"hi").decode()}
+
+
+def ask(question):
+    return {"kind": "human", "question": question}
+
+
+def request_of(task):
+    return task["status"]["message"]["parts"][1]["data"]["agentd"]["request"]
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +49,7 @@ def agent(tmp_path_factory):
             chain("asks", {"kind": "human", "question": "How many?", "schema": NUMBER}),
             chain("waits", wait("go")),
             chain("lapses", {"kind": "human", "question": "Is it raining?", "timeout": "1ms"}),
+            chain("quizzes", {"kind": "parallel", "branches": {"a": body(ask("A?")), "b": body(ask("B?"))}}, ask("C?")),
             chain("hidden", tool("look", "x"), start={"kind": "signal", "name": "never"}),
             agent={"name": "helper", "instruction": "Keep it short.", "approve": "destructive"},
         )
@@ -62,7 +72,8 @@ def test_the_card_claims_what_works_and_holds_no_instruction(agent, me):
         False,
     )
     assert {each["url"] for each in card["supportedInterfaces"]} == {agent.url}
-    assert [skill["id"] for skill in card["skills"]] == ["conversation", "adds", "echoes", "asks", "waits", "lapses"]
+    workflows = ["adds", "echoes", "asks", "waits", "lapses", "quizzes"]
+    assert [skill["id"] for skill in card["skills"]] == ["conversation", *workflows]
     assert "Keep it short" not in response.text
     assert me.http.get(response.url, headers={"if-none-match": response.headers["etag"]}).status_code == 304
     assert me.rpc("CreateTaskPushNotificationConfig", taskId="x", url="https://example.com") == NO_PUSH
@@ -124,9 +135,8 @@ def test_the_question_of_a_workflow_that_a_turn_started_is_the_turns_own(me):
 @pytest.mark.parametrize(("reply", "calls"), [("yes", 1), ("no too dear", 0), ("perhaps", 0)])
 def test_an_approval_shows_its_arguments_and_only_yes_grants_it(agent, me, reply, calls):
     before, task = len(agent.bank.keys_of("tea")), me.say("pay")
-    text, data = task["status"]["message"]["parts"]
-    assert '{"for":"tea"}' in text["text"]
-    assert data["data"]["agentd"]["request"]["arguments"] == {"for": "tea"}
+    assert '{"for":"tea"}' in task["status"]["message"]["parts"][0]["text"]
+    assert request_of(task)["arguments"] == {"for": "tea"}
     answer_of(me.say(reply, taskId=task["id"]))
     assert len(agent.bank.keys_of("tea")) == before + calls
 
@@ -142,10 +152,6 @@ def test_half_a_character_is_refused_before_the_message_runs(me, half):
     assert (rpc["code"], rest["code"]) == (NOT_JSON, 400)
     assert rpc["message"] == rest["message"] == "the body has half of a surrogate pair"
     assert me.rpc("ListTasks", contextId="halved")["totalSize"] == 0
-
-
-def request_of(task):
-    return task["status"]["message"]["parts"][1]["data"]["agentd"]["request"]
 
 
 def test_a_yes_to_a_request_that_another_decided_does_not_grant_the_next(agent, me):
@@ -166,6 +172,20 @@ def test_a_yes_to_a_request_that_another_decided_does_not_grant_the_next(agent, 
     once_it_asks_for("milk")
     answer_of(me.say("yes", taskId=task["id"]))
     assert [len(agent.bank.keys_of(each)) for each in ("bread", "gold", "milk")] == [0, 0, 1]
+
+
+def test_of_two_requests_that_were_open_at_once_the_one_that_closed_last_counts(agent, me):
+    def open_requests():
+        return {each["question"]: each["id"] for each in me.command("request.list") if each["run"] == task["id"]}
+
+    task = me.say(command("workflow.run", name="quizzes"))
+    both = eventually(lambda: len(ids := open_requests()) == 2 and ids)
+    me.command("request.decide", id=both["B?"], approve=True)
+    agent.runs("approve", both["A?"])
+    eventually(lambda: "C?" in open_requests())
+    assert me.say("yes", taskId=task["id"]) == INVALID
+    assert list(open_requests()) == ["C?"]
+    me.rpc("CancelTask", id=task["id"])
 
 
 def test_a_yes_to_a_request_that_expired_in_a_run_below_does_not_grant_the_next(agent, me):

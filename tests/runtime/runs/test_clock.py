@@ -10,7 +10,9 @@ from agentd.runtime.runs.clock import read_clocks
 from agentd.workflow.replay import first_difference
 from tests.support.chains import chain, operate, tool
 from tests.support.clockwork import EPOCH, bench_fixture  # noqa: F401
+from tests.support.command import eventually
 from tests.support.faketime import FakeTime
+from tests.support.listening import Listening, command
 from tests.support.stores import ended_runs
 
 pytestmark = pytest.mark.anyio
@@ -287,3 +289,24 @@ def test_a_real_daemon_goes_on_through_steps_and_a_restart(agentd, servers):
     daemon.kill()
     clock.set_offset(0)
     wait_for_ticks(agentd.start("-c", config, env=clock.environment))
+
+
+@pytest.mark.slow
+def test_a_late_yes_is_refused_although_the_clock_was_set_back_between_two_requests(tmp_path):
+    def id_of(question):
+        return eventually(lambda: [it["id"] for it in me.command("request.list") if it["question"] == question])[0]
+
+    with Listening(tmp_path) as agent:
+        clock, me = FakeTime(tmp_path), agent.caller()
+        agent.agentd.env |= clock.environment
+        agent.configure(chain("quiz", "manual", *({"kind": "human", "question": each} for each in ("A?", "B?", "C?"))))
+        (daemon := agent.launch()).wait_for("proc.ready")
+        task = me.say(command("workflow.run", name="quiz"))
+        clock.set_offset(-HOUR)
+        daemon.wait_for("clock.step")
+        me.command("request.decide", id=id_of("A?"), approve=True)
+        agent.runs("approve", id_of("B?"))
+        unseen = id_of("C?")
+        refusal = me.post("message.send", task=task["id"], text="yes")
+        assert f"request.decide with the id {unseen}" in refusal.text
+        daemon.stop()

@@ -1,9 +1,9 @@
 """Which request a reply is for, when it names only a task."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from agentd.base.effects import AskPerson, AwaitRun
-from agentd.base.events import Record, Requested, Resolved
+from agentd.base.events import Abandoned, Record, Requested, Resolved
 from agentd.base.outcomes import Decision
 from agentd.journal.journal import Journal
 from agentd.runtime.access import Denied, Principal
@@ -23,31 +23,33 @@ async def request_meant(journal: Journal, who: Principal, task: str, open_reques
 
 
 async def _has_missed_a_request(journal: Journal, who: Principal, task: str, open_ids: set[str]) -> bool:
-    """Whether the latest that is no longer open expired, was withdrawn, or was decided by somebody else."""
-    asked_at: dict[str, float] = {}
-    deciders: dict[str, str] = {}
-    async for run, records in _awaited_from(journal, task):
-        ids_by_key: dict[str, str] = {}
-        for record in records:
-            match record.event:
-                case Requested(key, AskPerson() as request):
-                    ids_by_key[key] = request_id(run, key, request)
-                    asked_at[ids_by_key[key]] = record.at
-                case Resolved(key, Decision(by=by)) if key in ids_by_key:
-                    deciders[ids_by_key[key]] = by
-    closed = sorted((id for id in asked_at if id not in open_ids), key=lambda id: asked_at[id])
-    return bool(closed) and deciders.get(closed[-1]) != str(who)
+    """Whether one has closed since the caller's last answer, in the task or in a run that it has waited for.
+
+    Only the order of records counts, since a clock can be set back. That says nothing of the order between two runs, so
+    an answer to a run below makes up for no request but that run's own.
+    """
+    runs = [task]
+    for run in runs:  # The list grows as it is walked.
+        for wait in _waits_since_last_answer(await journal.read_abridged(run, longest=None), who):
+            match wait:
+                case Requested(key, AskPerson() as request) if request_id(run, key, request) not in open_ids:
+                    return True
+                case Requested(_, AwaitRun(awaited)) if awaited not in runs:
+                    runs.append(awaited)
+    return False
 
 
-async def _awaited_from(journal: Journal, task: str) -> AsyncIterator[tuple[str, list[Record]]]:
-    """The records of the task, and of each run that has held it up."""
-    unread, seen = [task], {task}
-    while unread:
-        run = unread.pop()
-        records = await journal.read_abridged(run, longest=None)
-        yield run, records
-        for record in records:
-            match record.event:
-                case Requested(_, AwaitRun(awaited)) if awaited not in seen:
-                    seen.add(awaited)
-                    unread.append(awaited)
+def _waits_since_last_answer(records: Sequence[Record], who: Principal) -> list[Requested]:
+    """A run's waits for a person or another run, but for those that had ended when the caller last answered it."""
+    ended: list[Requested] = []
+    pending: dict[str, Requested] = {}
+    for record in records:
+        match record.event:
+            case Requested(key, AskPerson() | AwaitRun()) as wait:
+                pending[key] = wait
+            case Resolved(key, Decision(by=by)) if by == str(who):
+                pending.pop(key, None)
+                ended.clear()
+            case Resolved(key) | Abandoned(key) if key in pending:
+                ended.append(pending.pop(key))
+    return [*ended, *pending.values()]
