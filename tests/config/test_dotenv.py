@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from agentd.config.dotenv import read_dotenv
+from tests.support.chains import chain
 from tests.support.settings import JOB, URL, loaded, problem, problems, settings, write
 from tests.support.settings import scratch_folder as scratch_folder
 
@@ -86,3 +87,14 @@ def test_a_later_file_wins_and_its_paths_are_relative_to_it():
 def test_a_bad_value_is_blamed_on_its_line():
     write(".env", "\n\nAGENTD_LIMITS_RUN_STEPS=many")
     assert problem(*JOB, "--env", ".env") == ".env:3: limits.run.steps: must be a whole number."
+
+
+@pytest.mark.slow
+def test_a_value_that_the_locale_cannot_put_into_an_environment_is_refused_by_its_line(agentd):
+    (agentd.folder / "place.env").write_text("A=1\nPLACE=café\n", encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    flags = "-c", agentd.config({"workflows": [chain("job", "once")]}), "--env", "place.env"
+    refused = agentd.run(*flags, env=ascii_only)
+    assert refused.code == 2
+    assert refused.stderr == "agentd: place.env:2: PLACE has a character that the locale lacks. Set PYTHONUTF8=1.\n"
+    assert agentd.run(*flags, env=ascii_only | {"PYTHONUTF8": "1"}).code == 0

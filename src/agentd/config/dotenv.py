@@ -1,6 +1,7 @@
 """Dotenv files, with their variables expanded. A bad line is an error, and no error quotes a value."""
 
 import io
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -50,6 +51,9 @@ def read_dotenv(
             try:
                 if not is_single_quoted:
                     value = _expand(value, known, room)
+                os.fsencode(key + value)  # As it will be, to go into an environment.
+            except UnicodeEncodeError:
+                problems.append(origin.problem(f"{key} has a character that the locale lacks. Set PYTHONUTF8=1."))
             except ValueError as failure:
                 problems.append(origin.problem(f"{key} {failure}"))
             known[key] = variables[key] = Text(value, origin)
