@@ -135,7 +135,8 @@ def test_the_question_of_a_workflow_that_a_turn_started_is_the_turns_own(me):
 @pytest.mark.parametrize(("reply", "calls"), [("yes", 1), ("no too dear", 0), ("perhaps", 0)])
 def test_an_approval_shows_its_arguments_and_only_yes_grants_it(agent, me, reply, calls):
     before, task = len(agent.bank.keys_of("tea")), me.say("pay")
-    assert '{"for":"tea"}' in task["status"]["message"]["parts"][0]["text"]
+    text, _ = task["status"]["message"]["parts"]
+    assert '{"for":"tea"}' in text["text"]
     assert request_of(task)["arguments"] == {"for": "tea"}
     answer_of(me.say(reply, taskId=task["id"]))
     assert len(agent.bank.keys_of("tea")) == before + calls
