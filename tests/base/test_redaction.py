@@ -11,7 +11,7 @@ from agentd.base.effects import Sleep
 from agentd.base.events import Resolved
 from agentd.base.messages import Attachment
 from agentd.base.outcomes import Catalogue, Decision, Tool, ToolOutput
-from agentd.base.redaction import Redactor
+from agentd.base.redaction import Redactor, StreamRedactor
 
 SECRET = "pa\"ss/wörd <1&2> 😀's"
 
@@ -99,14 +99,48 @@ def test_the_json_around_a_secret_is_left_as_it_was():
     assert marked == r'{"a": "\/\u00e9 100%[redacted:KEY]\n", "b": "[redacted:KEY]\\"}'
 
 
+def shown_of(pieces, redactor):
+    """What is let out of a text that arrives in these pieces, and what only at its end."""
+    stream = StreamRedactor(redactor)
+    return "".join(map(stream.add, pieces)), stream.flush()
+
+
 @pytest.mark.parametrize("echo", ECHOES.values(), ids=ECHOES)
 def test_no_part_of_a_secret_is_let_out_while_it_arrives(echo):
-    redactor, held, shown = Redactor([("KEY", SECRET)]), "", ""
-    for character in f"It is {echo}!":
-        text = redactor.with_markers(held + character)
-        cut = len(text) - redactor.unfinished(text)
-        shown, held = shown + text[:cut], text[cut:]
-    assert shown == "It is [redacted:KEY]!"
+    shown = shown_of(f"It is {echo}!" + " So" * 6, Redactor([("KEY", SECRET)]))
+    assert shown == ("It is [redacted:KEY]! So ", "So So So So So")
+
+
+@given(st.lists(st.text("ab %20\\né\n", min_size=8, max_size=14), min_size=1, max_size=3), st.data())
+def test_a_text_is_redacted_the_same_however_it_is_cut_into_pieces(secrets, data):
+    redactor = Redactor((f"K{number}", secret) for number, secret in enumerate(secrets))
+    echoes = [spell(secret) for secret in secrets for spell in (str, quote, in_json)]
+    text = "".join(data.draw(st.lists(st.sampled_from([*echoes, " ", "a", " x y z "]), min_size=1, max_size=8)))
+    size = data.draw(st.integers(1, 9))
+    shown, held = shown_of((text[at : at + size] for at in range(0, len(text), size)), redactor)
+    assert shown + held == redactor.with_markers(text)
+
+
+@pytest.mark.parametrize("secret", ["sk-live-0123456789", "correct horse battery", "пароль-от-базы"])
+def test_what_is_held_back_does_not_tell_a_right_guess_at_a_secret_from_a_wrong_one(secret):
+    right, wrong = Redactor([("KEY", secret)]), Redactor([("KEY", secret[::-1])])
+    guesses = ["one two three " * 5 + secret[:size] for size in range(len(secret))]
+    assert [shown_of(guess, right) for guess in guesses] == [shown_of(guess, wrong) for guess in guesses]
+
+
+@pytest.mark.parametrize(
+    ("secrets", "text", "held"),
+    [
+        ([], "Once upon a ti", ""),
+        (["12345678"], "Once upon a ti", "ti"),
+        (["12345678"], "Once upon a ", ""),
+        (["Bearer 12345678"], "Once upon a ti", "a ti"),
+        (["12345678"], "むかしむかし", ""),
+    ],
+    ids=["no secret", "a word", "a space", "a secret of two words", "a script with no spaces"],
+)
+def test_as_many_words_are_held_back_as_a_secret_has(secrets, text, held):
+    assert shown_of(text, Redactor(("KEY", each) for each in secrets))[1] == held
 
 
 def test_secrets_that_overlap_leave_no_part_of_either():

@@ -17,9 +17,6 @@ _ANY_CODE = rf"u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|x{_HEX}{{2}}|u
 _NEXT_BYTE = f"(?:%[89abAB]{_HEX})"
 _PERCENT = rf"%(?:[0-7]{_HEX}|[cdCD]{_HEX}{_NEXT_BYTE}|[eE]{_HEX}{_NEXT_BYTE}{{2}}|[fF][0-4]{_NEXT_BYTE}{{3}})"
 _ENTITY = rf"&(?:#[0-9]{{1,7}}|#[xX]{_HEX}{{1,6}}|amp|lt|gt|quot|apos);"
-_ESCAPED_END = re.compile(r"[\\%&][\\%&#;\w]*\Z", re.ASCII)
-_LONGEST_SPELLING = 48
-"""Of one character, through every level."""
 
 BACKSLASH_LEVELS = 3
 """JSON in a string of JSON in a string of JSON."""
@@ -70,12 +67,6 @@ class Unescaper:
                 if len(undone) == len(reading.text):
                     break
                 yield (reading := Reading(undone, reading, escape))
-
-
-def unfinished_escapes(text: str) -> list[int]:
-    """Each place near the end of a text where the spelling of a character may have begun, and not yet ended."""
-    end = _ESCAPED_END.search(text, max(0, len(text) - _LONGEST_SPELLING))
-    return [place for place in range(*end.span()) if text[place] in "\\%&"] if end else []
 
 
 @lru_cache(maxsize=4096)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeVar, Union, cast, get_args, get_orig
 
 import msgspec
 
-from agentd.base.escapes import BACKSLASH_LEVELS, Unescaper, unfinished_escapes
+from agentd.base.escapes import BACKSLASH_LEVELS, Unescaper
 from agentd.base.events import Defined, RunConfig
 from agentd.base.large import without_vetted
 from agentd.base.messages import Attachment
@@ -22,6 +22,8 @@ SHORTEST = 8
 """A shorter value would match ordinary words, so it is not searched for."""
 MARKER = re.compile(r'\[redacted:[^][\n"]++\]')
 _MOST_ROTATED = 16
+_WORD_BREAK = re.compile("[^!-~]")
+"""White space, or a character beyond ASCII. No escape holds one, so no spelling of a secret has more than it does."""
 _EVERY_ESCAPE = Unescaper("\b\f\n\r\t/\"'é")
 _NAMING_FIELDS = {
     *("key", "idempotency_key", "start", "kind", "run", "workflow", "name", "tool", "peer"),
@@ -84,15 +86,19 @@ class Redactor:
         """The value with `***` for each secret: what a log shows."""
         return self._replace(value, lambda _: "***")
 
-    def unfinished(self, text: str) -> int:
-        """How many characters at the end of a text that is still arriving could be the start of a secret."""
-        if not self._markers:
-            return 0
-        starts = [len(text)]
-        for end in (len(text), *unfinished_escapes(text)):
-            for reading in self._unescaper.readings(text[:end]):
-                starts += reading.traced([min(_unfinished_at(reading.text, form) for form in self._markers)])
-        return len(text) - min(starts)
+    def settled(self, text: str) -> int:
+        """How much of a text that is still arriving can be redacted now, because no secret can reach past it.
+
+        The rest is its last words: as many as a secret has. Whether they match the start of a secret must play no
+        part, or a reader who chooses the text could guess the secret one character at a time.
+        """
+        most_words = 1 + max((len(_WORD_BREAK.findall(form)) for form in self._markers), default=0)
+        word_starts = [found.end() for found in _WORD_BREAK.finditer(text)]
+        cut = word_starts[-most_words] if len(word_starts) >= most_words else 0
+        for start, end, _ in reversed(self._finds(text)):
+            if start < cut < end:
+                cut = start
+        return cut
 
     def marker_in(self, text: str) -> str | None:
         """One of its markers that the text holds, perhaps escaped, as in a URL."""
@@ -142,6 +148,31 @@ class Redactor:
             yield _Find(start, end := start + len(form), self._markers[form])
 
 
+class StreamRedactor:
+    """Redacts one text that arrives in pieces, to the same result as if it had come whole."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._held_back: list[str] = []
+
+    def add(self, piece: str) -> str:
+        """Returns what can now be shown."""
+        self._held_back.append(piece)
+        if not self._redactor.markers:
+            return self.flush()
+        if not _WORD_BREAK.search(piece):  # So that a long word is not searched again at each piece.
+            return ""
+        text = "".join(self._held_back)
+        cut = self._redactor.settled(text)
+        self._held_back = [text[cut:]]
+        return self._redactor.with_markers(text[:cut])
+
+    def flush(self) -> str:
+        """Returns the rest, once the text has ended."""
+        text, self._held_back = "".join(self._held_back), []
+        return self._redactor.with_markers(text)
+
+
 def first_marker(value: object, ours: Collection[str]) -> str | None:
     """One of our markers that the value holds, which shows that redaction has altered it."""
     found = MARKER.findall(as_text(without_vetted(value, lambda vetted: vetted.marker))) if ours else []
@@ -158,15 +189,6 @@ def _forms(value: str) -> set[str]:
     forms |= {value.replace(" ", "+"), value.replace('"', '""'), value.replace("'", "''")}
     forms |= {reading.text for reading in _EVERY_ESCAPE.readings(value)}
     return {form for form in forms if len(form) >= SHORTEST}
-
-
-def _unfinished_at(text: str, form: str) -> int:
-    """Where the longest end of the text begins that is a start of the form. With none, that is its length."""
-    at = max(0, len(text) - len(form) + 1) - 1
-    while (at := text.find(form[0], at + 1)) >= 0:
-        if form.startswith(text[at:]):
-            return at
-    return len(text)
 
 
 def _rewritten(value: object, rewrite: Callable[[str], str]) -> object:

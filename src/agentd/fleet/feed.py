@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from agentd.base.events import Abandoned, Record, Resolved
+from agentd.base.outcomes import Reply
 from agentd.base.values import Json
 from agentd.base.wire import Setback
 from agentd.journal.changes import Changes
@@ -77,7 +78,7 @@ class FeedPublisher:
         if self._writer.written != self._told:
             self._has_news.set()
 
-    def _on_text(self, run: str, key: str, news: str | Setback) -> None:
-        if self._is_kept:
-            self._writer.add(self._drafts.hear(run, key, news))
+    def _on_text(self, run: str, key: str, news: str | Setback | Reply) -> None:
+        if self._is_kept and (piece := self._drafts.hear(run, key, news)):
+            self._writer.add(piece)
             self._has_news.set()

@@ -28,7 +28,7 @@ def drafts_in(events):
 def test_a_reply_arrives_in_pieces_a_cut_one_is_taken_back_and_a_secret_never_shows(agent):
     token = TOKENS["operator"]
     cut = Raw(
-        chunk(f"It is {token[:9]}") + chunk(token[9:]),
+        chunk(f"It is {token[:9]}") + chunk(f"{token[9:]} and"),
         headers={"content-type": "text/event-stream"},
         pace=0.1,
         drop=True,
@@ -40,8 +40,21 @@ def test_a_reply_arrives_in_pieces_a_cut_one_is_taken_back_and_a_secret_never_sh
     with user.feed() as feed:
         drafts = list(drafts_in(until_end(feed, user.say("hello", wait=False)["id"])))
     assert drafts[-1] == "Good day to you"
-    assert {"It is [redacted:OPERATOR]", ""} <= set(drafts)
+    assert {"It is [redacted:OPERATOR] ", ""} <= set(drafts)
     assert not any(token[:5] in draft for draft in drafts)
+
+
+def test_a_user_who_has_the_model_repeat_guesses_at_a_secret_learns_nothing_from_the_pieces(agent):
+    guesses, silence = [TOKENS["operator"][:10], "wrong-word"], ": waiting\n\n" * 1000
+    headers = {"content-type": "text/event-stream"}
+    agent.with_model([Raw(chunk(f"Guess {guess}") + silence, headers=headers, pace=0.1) for guess in guesses])
+    agent.with_principals()
+    agent.daemon()
+    user, shown = agent.caller("user"), []
+    for _ in guesses:
+        with user.feed() as feed:
+            shown.append(next(drafts_in(until_end(feed, user.say("repeat it", wait=False)["id"]))))
+    assert shown == ["Guess ", "Guess "]
 
 
 def test_a_reader_resumes_where_it_was_and_is_told_of_a_gap(agent):

@@ -14,6 +14,7 @@ from itertools import islice
 
 from agentd.base.effects import AskModel
 from agentd.base.events import Abandoned, Noted, Record, Resolved
+from agentd.base.outcomes import Reply
 from agentd.base.wire import Setback
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import feed_entries as entries
@@ -145,6 +146,6 @@ class LocalFeed(Feed):
             else:
                 self._asking.discard(summary.id)
 
-    def _on_text(self, run: str, key: str, news: str | Setback) -> None:
-        if summary := self._runs.live.get(run):
-            self._add(entries.of_piece(self.seq + 1, summary, self._drafts.hear(run, key, news)))
+    def _on_text(self, run: str, key: str, news: str | Setback | Reply) -> None:
+        if (summary := self._runs.live.get(run)) and (piece := self._drafts.hear(run, key, news)):
+            self._add(entries.of_piece(self.seq + 1, summary, piece))

@@ -15,7 +15,7 @@ from agentd.base import wire
 from agentd.base.authorized import Authorized
 from agentd.base.effects import AskModel, CallPeer, CallTool, Compute, ReadResource, SendHttp, ServerRequest, Work
 from agentd.base.messages import Assistant
-from agentd.base.outcomes import Decision, Failure, Outcome, Overflow, Question, ToolOutput, ToolsChanged
+from agentd.base.outcomes import Decision, Failure, Outcome, Overflow, Question, Reply, ToolOutput, ToolsChanged
 from agentd.base.text import clip
 from agentd.base.tracing import span_id
 from agentd.base.values import Json
@@ -41,8 +41,8 @@ W = TypeVar("W", bound=Work)
 
 Asker = Callable[[Question], Awaitable[Decision]]
 PeerCaller = Callable[[Authorized[CallPeer], float], Awaitable[Outcome]]
-Overhearer = Callable[[str, str, str | wire.Setback], None]
-"""Is told a run's id, a model call's key and more of its reply. A setback takes back what came before."""
+Overhearer = Callable[[str, str, str | wire.Setback | Reply], None]
+"""Is told a run's id, a model call's key and more of its text. A setback takes that back, and the reply ends it."""
 _MODELS_CALL = re.compile(r"\d+\.(\d+)(?:\+.*)?")
 """The name of a call in the journal: its turn, and its place in that turn."""
 
@@ -171,6 +171,8 @@ class EffectExecutor:
         elif isinstance(reply, Overflow):
             handle.log.info("model.overflow", tokens=reply.tokens, room=reply.room, refused=reply.refused)
         else:
+            if listener:
+                listener(reply)
             reply = await self._billing.priced(reply, unpriced)
             handle.log.info(
                 "model.result",
@@ -187,7 +189,7 @@ class EffectExecutor:
             return self._billing.review(model, reply, unpriced, has_cost_limit) or reply
         return reply
 
-    def _tell_overhearers(self, run_id: str, key: str, news: str | wire.Setback) -> None:
+    def _tell_overhearers(self, run_id: str, key: str, news: str | wire.Setback | Reply) -> None:
         for overhearer in self.overhearers:
             overhearer(run_id, key, news)
 

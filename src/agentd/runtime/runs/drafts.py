@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agentd.base.redaction import Redactor
+from agentd.base.outcomes import Reply
+from agentd.base.redaction import Redactor, StreamRedactor
 from agentd.base.values import Value
 from agentd.base.wire import Setback
 
@@ -40,9 +41,9 @@ class _Writing:
     """A draft that this process is hearing."""
 
     pulse: Pulse
+    redactor: StreamRedactor
     texts: list[str] = field(default_factory=list)
     length: int = 0
-    held_back: str = ""
 
 
 class Drafts:
@@ -52,19 +53,19 @@ class Drafts:
         self._redactor = redactor
         self._writing: dict[tuple[str, str], _Writing] = {}
 
-    def hear(self, run: str, key: str, news: str | Setback) -> Piece:
-        """A secret may arrive in pieces, so what could be the start of one is held back."""
+    def hear(self, run: str, key: str, news: str | Setback | Reply) -> Piece | None:
+        """A secret may arrive in pieces, so the last words are held back until more follow, or the reply is whole."""
+        pulse = Pulse(time.time())
         if isinstance(news, Setback):
             self.forget(run, key)
-            text, pulse = "", Pulse(time.time(), self._redactor.with_markers(news.error), news.delay or 0)
-        else:
-            text, pulse = news, Pulse(time.time())
-        writing = self._writing.setdefault((run, key), _Writing(pulse))
-        text = self._redactor.with_markers(writing.held_back + text)
-        cut = len(text) - self._redactor.unfinished(text)
-        piece = Piece(run, key, writing.length, text[:cut], pulse)
-        writing.texts.append(piece.text)
-        writing.pulse, writing.length, writing.held_back = pulse, writing.length + cut, text[cut:]
+            pulse = Pulse(pulse.at, self._redactor.with_markers(news.error), news.delay or 0)
+        writing = self._writing.setdefault((run, key), _Writing(pulse, StreamRedactor(self._redactor)))
+        text = writing.redactor.add(news) if isinstance(news, str) else writing.redactor.flush()
+        if isinstance(news, Reply) and not text:
+            return None
+        piece = Piece(run, key, writing.length, text, pulse)
+        writing.texts.append(text)
+        writing.pulse, writing.length = pulse, writing.length + len(text)
         return piece
 
     def get(self, run: str, keys: Iterable[str]) -> dict[str, Draft]:
