@@ -68,7 +68,7 @@ async def test_a_subagent_is_sent_a_message_and_killed(sit_down):
 async def test_debug_shows_the_feed(me, sit_down):
     async with sit_down() as person:
         await person.press("ctrl+t", "ctrl+t", "ctrl+t", "d")
-        me.say("hello")
+        me.say("hello there")  # A reply's last word may come in a delta of its own.
         await person.sees("with token deltas", "run.started", "text=Heard: hello")
         await person.click("run.ended")
         await person.sees('"status": "completed"')
