@@ -154,7 +154,9 @@ def test_spending_is_shown_against_the_budget(agent):
     assert (chart["title"], chart["limit"]["text"], chart["top"]["value"]) == ("Cost by day", "2.40", 3)
     assert chart["summary"] == "2.00 in 14 days"
     assert [each["used"] for each in page["budget"]] == ["2.00 of 2.40"]
-    assert (titles(operator), health(operator)) == (["The day's budget is nearly spent"], [("endpoint", "up")])
+    assert titles(operator) == ["The day's budget is nearly spent"]
+    replicas = agent.fleet.size if agent.fleet else 1  # Only the one that called the endpoint knows that it is up.
+    assert [health(operator) for _ in range(replicas)].count([("endpoint", "up")]) == 1
     run(operator, "thinks")
     assert titles(operator) == ["The day's budget is spent"]
 
