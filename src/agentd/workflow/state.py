@@ -240,7 +240,9 @@ class Run:
     def _move_timers(self, event: events.ClockSet) -> None:
         self._idled += event.seconds
         for key, wait in self.waits.items():
-            if wait.due_at is not None:
+            if isinstance(wait, effects.AwaitRecovery):
+                self.waits[key] = replace(wait, outage=wait.outage.moved_by(event.timers))
+            elif wait.due_at is not None:
                 self.waits[key] = replace(wait, until=wait.due_at + event.timers)
         starts = self.subagent_starts
         self.subagent_starts = deque((at + event.seconds for at in starts), starts.maxlen)

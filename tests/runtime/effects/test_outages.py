@@ -12,6 +12,7 @@ from agentd.journal.sqlite import SqliteStore
 from agentd.runtime.definitions.validation import Validator
 from agentd.runtime.effects.outage_probe import LONGEST_BACKOFF
 from agentd.runtime.effects.outages import MOST_RELAPSES, Outages
+from agentd.runtime.runs.clock import ClockStep
 from agentd.telemetry.log import Log
 from agentd.tools.errors import ServerDown
 from agentd.workflow.replay import first_difference
@@ -280,6 +281,20 @@ def test_nothing_is_sent_before_retry_after_even_across_a_crash():
     assert (len(world.asked), world.statuses(runs)) == (8, {"waiting"})
     world.live(2)
     assert (len(world.asked), world.statuses(runs)) == (8 + 201, {"completed"})
+
+
+@pytest.mark.parametrize("step", [-6 * HOUR, 6 * HOUR])
+def test_retry_after_lasts_as_long_as_was_asked_across_a_clock_step_and_a_crash(step):
+    world, runs = parked(chain(THINK), 1, fails(retry_after=180))
+    world.live(100)
+    world.time = world.runs.now = world.time + step
+    now(world.runs.follow_clock(ClockStep(step)))
+    now(world.runs.journal.commit())
+    world.boot()
+    recover(world, 79)
+    assert (len(world.asked), world.statuses(runs)) == (1, {"waiting"})
+    world.live(2)
+    assert world.statuses(runs) == {"completed"}
 
 
 def test_a_wait_that_one_endpoint_asked_for_does_not_bind_its_replacement():

@@ -13,6 +13,7 @@ from tests.support.clockwork import EPOCH, bench_fixture  # noqa: F401
 from tests.support.command import eventually
 from tests.support.faketime import FakeTime
 from tests.support.listening import Listening, command
+from tests.support.models import error
 from tests.support.stores import ended_runs
 
 pytestmark = pytest.mark.anyio
@@ -264,6 +265,25 @@ async def test_a_value_in_memory_keeps_its_time_to_live(bench, step):
         await bench.live(seconds)
         found.append((await bench.instance.use_memory(UseMemory("get", "k"))).value["found"])
     assert found == [True, False]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_seen", [True, False], ids=["while it runs", "while it is down"])
+def test_a_restart_after_the_clock_was_set_back_waits_no_longer_than_the_model_asked(agentd, model, is_seen):
+    endpoint, clock = model(lambda _: error(429, **{"retry-after": "600"})), FakeTime(agentd.folder)
+    thinks = chain("thinks", {"kind": "schedule", "every": "1000h"}, {"kind": "think", "prompt": "Ponder."})
+    config = agentd.config({"intelligence": {"endpoints": endpoint.url, "model": "m"}, "workflows": [thinks]})
+    daemon = agentd.start("-c", config, env=clock.environment)
+    daemon.wait_for("proc.ready")
+    operate(agentd, config, "start", "thinks")
+    daemon.wait_for("run.wait", on="outage")
+    if is_seen:
+        clock.set_offset(-DAY)
+        daemon.wait_for("clock.step")
+    daemon.stop()
+    clock.set_offset(-DAY)
+    daemon = agentd.start("-c", config, env=clock.environment)
+    assert 300_000 < daemon.wait_for("outage.start")["delay_ms"] <= 600_000
 
 
 @pytest.mark.slow

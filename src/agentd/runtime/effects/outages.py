@@ -114,9 +114,11 @@ class Outages:
             dependency.parked.on_outage_start()
             for run_id, _ in waits:
                 dependency.parked.add(run_id)
-            dependency.probe.reset(self._clock() + self._asked_wait(outage))
+            # The clock may have been set back meanwhile, and timers are moved for that only later.
+            now = max(self._runs.now, *(self._runs.live[run_id].updated_at for run_id, _ in waits))
+            dependency.probe.reset(self._clock() + _asked_wait(outage, now))
             dependency.was_reached = True
-            self._log_start(outage)
+            self._log_start(outage, now)
 
     def reconfigure(self, settings: Settings, gate: Gate, validator: Validator) -> None:
         """A reload may bring a new key or follow a payment, so each model is probed at once, unless it forbade that."""
@@ -124,7 +126,7 @@ class Outages:
             if briefings(settings).get(model_of(name)) != briefings(self._settings).get(model_of(name)):
                 self._current[name] = replace(self._current[name], retry_at=0)
             model = self._dependency(name)
-            model.probe.reset(self._clock() + self._asked_wait(self._current[name]))
+            model.probe.reset(self._clock() + _asked_wait(self._current[name], self._runs.now))
             model.parked.wake_at = 0
         self._settings, self._gate, self._validator = settings, gate, validator
         self._unchecked = self._never_connected()
@@ -281,7 +283,7 @@ class Outages:
     async def _start(self, dependency: WatchedDependency, outage: Outage) -> None:
         dependency.probe.begin(self._clock())
         dependency.parked.on_outage_start()
-        self._log_start(outage)
+        self._log_start(outage, self._runs.now)
         for hook in self.on_start:
             await hook(outage)
 
@@ -290,16 +292,13 @@ class Outages:
         named = [(show_url(each.url), each.model) for each in briefing.endpoints] if briefing else []
         return digest_of(named, 12)
 
-    def _asked_wait(self, outage: Outage) -> float:
-        return min(max(0, outage.retry_at - self._runs.now), LONGEST_HEEDED)
-
-    def _log_start(self, outage: Outage) -> None:
+    def _log_start(self, outage: Outage, now: float) -> None:
         self._log.warn(
             "outage.start",
             dependency=outage.dependency,
             error=outage.cause,
             since=timestamp(outage.since),
-            delay_ms=round(self._asked_wait(outage) * 1000) or None,
+            delay_ms=round(_asked_wait(outage, now) * 1000) or None,
             limit_ms=round(self._limit * 1000),
         )
 
@@ -378,6 +377,10 @@ class Outages:
     async def _forget(self, summary: RunSummary, run: Run) -> None:
         for dependency in self._dependencies.values():
             dependency.parked.remove(summary.id)
+
+
+def _asked_wait(outage: Outage, now: float) -> float:
+    return min(max(0, outage.retry_at - now), LONGEST_HEEDED)
 
 
 def _shows_model_is_up(outcome: Outcome) -> bool:
