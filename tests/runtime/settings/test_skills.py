@@ -89,6 +89,7 @@ def test_a_skill_that_does_not_get_all_that_it_asks_for_loads_with_a_warning(set
     [
         ("", "needs a description"),
         ("---\nname: a\n", "needs a --- line at its end"),
+        ("---\nname: a\n\x1b[1mdescription\x1b[0m: Plans.\n---\nPlan.", "colour codes"),
         ("\0", "Save it as UTF-8"),
         (HAIKU + "x" * 2**20, "over the limit of 1 MiB"),
         (HAIKU, "is also named 'haiku'"),

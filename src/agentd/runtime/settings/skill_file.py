@@ -59,7 +59,10 @@ def _split(text: str, path: Path) -> tuple[dict[str, Json], str]:
         return {}, text.strip()
     if not (closing := _CLOSING.search(text, opening.end())):
         raise ConfigError(f"{path}: its front matter needs a --- line at its end.")
-    return _front_matter(text[opening.end() : closing.start()]), text[closing.end() :].strip()
+    front_matter = text[opening.end() : closing.start()]
+    if "\x1b" in front_matter:  # They would hide a key, which would pass for more of the value above it.
+        raise ConfigError(f"{path}: its front matter holds a terminal's colour codes. Remove them.")
+    return _front_matter(front_matter), text[closing.end() :].strip()
 
 
 def _front_matter(text: str) -> dict[str, Json]:
