@@ -4,15 +4,13 @@ import asyncio
 from contextlib import suppress
 
 from agentd.base.events import Abandoned, Record, Resolved
-from agentd.base.outcomes import Reply
 from agentd.base.values import Json
-from agentd.base.wire import Setback
 from agentd.journal.changes import Changes
 from agentd.journal.store import Database, StoreUnavailable
 from agentd.journal.summary import RunSummary
 from agentd.runtime.control.ports import Engine, Fleet
 from agentd.runtime.runs import feed_table
-from agentd.runtime.runs.drafts import Drafts
+from agentd.runtime.runs.drafts import DraftNews, Drafts
 
 _TRIMMED_EVERY = feed_table.MOST_KEPT // 10
 
@@ -78,7 +76,7 @@ class FeedPublisher:
         if self._writer.written != self._told:
             self._has_news.set()
 
-    def _on_text(self, run: str, key: str, news: str | Setback | Reply) -> None:
+    def _on_text(self, run: str, key: str, news: DraftNews) -> None:
         if self._is_kept and (piece := self._drafts.hear(run, key, news)):
             self._writer.add(piece)
             self._has_news.set()

@@ -14,15 +14,13 @@ from itertools import islice
 
 from agentd.base.effects import AskModel
 from agentd.base.events import Abandoned, Noted, Record, Resolved
-from agentd.base.outcomes import Reply
-from agentd.base.wire import Setback
 from agentd.journal.summary import RunSummary
 from agentd.listener.api import feed_entries as entries
 from agentd.listener.api.feed_entries import Entry, framed
 from agentd.listener.api.holdups import pending
 from agentd.runtime.access import Denied, Principal
 from agentd.runtime.control.ports import Engine
-from agentd.runtime.runs.drafts import Draft, Drafts
+from agentd.runtime.runs.drafts import Draft, DraftNews, Drafts
 from agentd.runtime.runs.feed_table import GATHER, MOST_KEPT
 from agentd.runtime.runs.manager import Runs
 from agentd.runtime.runs.summaries import run_info
@@ -146,6 +144,6 @@ class LocalFeed(Feed):
             else:
                 self._asking.discard(summary.id)
 
-    def _on_text(self, run: str, key: str, news: str | Setback | Reply) -> None:
+    def _on_text(self, run: str, key: str, news: DraftNews) -> None:
         if (summary := self._runs.live.get(run)) and (piece := self._drafts.hear(run, key, news)):
             self._add(entries.of_piece(self.seq + 1, summary, piece))

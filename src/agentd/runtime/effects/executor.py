@@ -15,7 +15,7 @@ from agentd.base import wire
 from agentd.base.authorized import Authorized
 from agentd.base.effects import AskModel, CallPeer, CallTool, Compute, ReadResource, SendHttp, ServerRequest, Work
 from agentd.base.messages import Assistant
-from agentd.base.outcomes import Decision, Failure, Outcome, Overflow, Question, Reply, ToolOutput, ToolsChanged
+from agentd.base.outcomes import Decision, Failure, Outcome, Overflow, Question, ToolOutput, ToolsChanged
 from agentd.base.text import clip
 from agentd.base.tracing import span_id
 from agentd.base.values import Json
@@ -28,6 +28,7 @@ from agentd.runtime.effects.price_list import PriceList
 from agentd.runtime.effects.worker_pool import WorkerPool
 from agentd.runtime.effects.worker_process import Persistence, Request
 from agentd.runtime.effects.workers import WorkerHandle
+from agentd.runtime.runs.drafts import DraftNews
 from agentd.runtime.settings.root import Settings
 from agentd.telemetry.log import Log
 from agentd.tools.call_policy import tool_name
@@ -41,8 +42,8 @@ W = TypeVar("W", bound=Work)
 
 Asker = Callable[[Question], Awaitable[Decision]]
 PeerCaller = Callable[[Authorized[CallPeer], float], Awaitable[Outcome]]
-Overhearer = Callable[[str, str, str | wire.Setback | Reply], None]
-"""Is told a run's id, a model call's key and more of its text. A setback takes that back, and the reply ends it."""
+Overhearer = Callable[[str, str, DraftNews], None]
+"""Is told a run's id, a model call's key and the news of its draft."""
 _MODELS_CALL = re.compile(r"\d+\.(\d+)(?:\+.*)?")
 """The name of a call in the journal: its turn, and its place in that turn."""
 
@@ -189,7 +190,7 @@ class EffectExecutor:
             return self._billing.review(model, reply, unpriced, has_cost_limit) or reply
         return reply
 
-    def _tell_overhearers(self, run_id: str, key: str, news: str | wire.Setback | Reply) -> None:
+    def _tell_overhearers(self, run_id: str, key: str, news: DraftNews) -> None:
         for overhearer in self.overhearers:
             overhearer(run_id, key, news)
 

@@ -10,6 +10,9 @@ from agentd.base.redaction import Redactor, StreamRedactor
 from agentd.base.values import Value
 from agentd.base.wire import Setback
 
+DraftNews = str | Setback | Reply
+"""More of a draft's text, a setback that takes it all back, or the reply that ends it."""
+
 
 class Pulse(NamedTuple):
     """When a model call last gave news, which may be the `error` of an attempt and the `delay` before the next."""
@@ -53,7 +56,7 @@ class Drafts:
         self._redactor = redactor
         self._writing: dict[tuple[str, str], _Writing] = {}
 
-    def hear(self, run: str, key: str, news: str | Setback | Reply) -> Piece | None:
+    def hear(self, run: str, key: str, news: DraftNews) -> Piece | None:
         """A secret may arrive in pieces, so the last words are held back until more follow, or the reply is whole."""
         pulse = Pulse(time.time())
         if isinstance(news, Setback):
